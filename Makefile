@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n 2
+
+.PHONY: demo test test-all lint typecheck filecheck wheel bench clean
+
+demo: .venv/has-core
+	$(BIN)/python examples/demo.py
+
+test: lint typecheck filecheck
+	$(PYTEST)
+
+test-all: lint typecheck filecheck
+	$(PYTEST) --exhaustive
+
+lint: .venv/has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy cannot follow pyproject.toml's package-dir table, so it reads a tree of links instead.
+typecheck: .venv/has-test
+	rm -rf build/typing && mkdir -p build/typing/tenfold
+	ln -s $(abspath $(wildcard compiler/*) dialects passes runtime tools) build/typing/tenfold/
+	MYPYPATH=build/typing $(BIN)/mypy -p tenfold
+
+filecheck: .venv/has-test
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/lit -sv tests/filecheck
+
+# Builds the wheel, installs it alone in a new environment, and runs the demo away from the checkout.
+wheel: .venv/has-test
+	rm -rf dist build/lib && $(BIN)/python -m build --wheel .
+	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
+	$(PYTHON) -m venv "$$away/env"; "$$away/env/bin/pip" install -q dist/*.whl; \
+	cp examples/demo.py "$$away"; cd "$$away"; env/bin/python demo.py
+
+bench: .venv/has-bench
+	$(BIN)/python benchmarks/compare.py $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-core: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[$*]'
+	touch $@
+
+clean:
+	rm -rf .venv build dist *.egg-info

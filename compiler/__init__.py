@@ -1,0 +1,27 @@
+"""Tenfold: a tensor compiler for ordinary NumPy code."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tenfold.api import Spec, compile
+    from tenfold.errors import CompileError
+
+__all__ = ["CompileError", "Spec", "compile"]
+
+# Names load on first use, so that `tenfold opt` and `import tenfold.dialects` start no front end.
+_HOMES = {"CompileError": "errors", "Spec": "api", "compile": "api"}
+_SUBMODULES = ("numpy", "special")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"tenfold.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tenfold' has no attribute {name!r}")
+    globals()[name] = found = getattr(import_module(f"tenfold.{_HOMES[name]}"), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, *_SUBMODULES})

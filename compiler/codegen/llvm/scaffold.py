@@ -1,0 +1,109 @@
+"""Small conveniences over llvmlite's builder: types, constants, functions and counted loops."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from llvmlite import ir
+
+VOID, PTR = ir.VoidType(), ir.PointerType()
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+
+
+def i32(value: int) -> ir.Constant:
+    return ir.Constant(I32, value)
+
+
+def i64(value: int | ir.Value) -> ir.Value:
+    return ir.Constant(I64, value) if isinstance(value, int) else value
+
+
+def mangled(kind: ir.Type) -> str:
+    """A type as the names of intrinsics spell it."""
+    if isinstance(kind, ir.VectorType):
+        return f"v{kind.count}{mangled(kind.element)}"
+    return "p0" if isinstance(kind, ir.PointerType) else kind.intrinsic_name
+
+
+def call(builder: ir.IRBuilder, name: str, result: ir.Type, arguments: Sequence[ir.Value]) -> ir.Value:
+    """Call an intrinsic or external function, declaring it on first use."""
+    function = builder.module.globals.get(name)
+    if function is None:
+        function = ir.Function(builder.module, ir.FunctionType(result, [x.type for x in arguments]), name)
+    return builder.call(function, arguments)
+
+
+def define(module: ir.Module, name: str, result: ir.Type, arguments: Sequence[ir.Type]) -> ir.IRBuilder:
+    """Start an internal function under a name not yet taken; `builder.function` is the function."""
+    function = ir.Function(module, ir.FunctionType(result, arguments), module.get_unique_name(name))
+    function.linkage = "internal"
+    function.attributes.add("nounwind")
+    return ir.IRBuilder(function.append_basic_block("entry"))
+
+
+def stack_array(builder: ir.IRBuilder, size: int, align: int = 64) -> ir.Value:
+    """`size` bytes in the function's frame, reserved once however often this point runs."""
+    current = builder.block
+    builder.position_at_start(builder.function.entry_basic_block)
+    memory = builder.alloca(ir.ArrayType(I8, size))
+    memory.align, memory.type = align, PTR
+    builder.position_at_end(current)
+    return memory
+
+
+def advance(builder: ir.IRBuilder, pointer: ir.Value, offset: int | ir.Value, element: ir.Type) -> ir.Value:
+    return builder.gep(pointer, [i64(offset)], source_etype=element)
+
+
+def splat(builder: ir.IRBuilder, scalar: ir.Value, lanes: int) -> ir.Value:
+    """A vector of `lanes` copies of a scalar, or of a one-lane vector."""
+    if not isinstance(scalar.type, ir.VectorType):
+        scalar = builder.insert_element(
+            ir.Constant(ir.VectorType(scalar.type, 1), ir.Undefined), scalar, i32(0)
+        )
+    if lanes == 1:
+        return scalar
+    return builder.shuffle_vector(scalar, scalar, ir.Constant(ir.VectorType(I32, lanes), [0] * lanes))
+
+
+def minimum(builder: ir.IRBuilder, a: int | ir.Value, b: int | ir.Value) -> ir.Value:
+    return call(builder, "llvm.smin.i64", I64, [i64(a), i64(b)])
+
+
+@dataclass
+class Loop:
+    index: ir.Value
+    carried: list[ir.Value]
+    """On entry to the body, the values so far. The body assigns the next; after the loop, the last."""
+
+
+@contextmanager
+def counted(
+    builder: ir.IRBuilder,
+    start: int | ir.Value,
+    stop: int | ir.Value,
+    step: int = 1,
+    carried: Sequence[ir.Value] = (),
+) -> Iterator[Loop]:
+    """`for index in range(start, stop, step)`, with `step` positive."""
+    before = builder.block
+    body, after = builder.append_basic_block("loop"), builder.append_basic_block("done")
+    builder.cbranch(builder.icmp_signed("<", i64(start), i64(stop)), body, after)
+
+    builder.position_at_end(body)
+    phis = [builder.phi(value.type) for value in (i64(start), *carried)]
+    loop = Loop(phis[0], phis[1:])
+    yield loop
+    following = builder.add(phis[0], i64(step), flags=["nsw"])
+    last = builder.block
+    for phi, first, later in zip(phis, (i64(start), *carried), (following, *loop.carried), strict=True):
+        phi.add_incoming(first, before)
+        phi.add_incoming(later, last)
+    builder.cbranch(builder.icmp_signed("<", following, i64(stop)), body, after)
+
+    builder.position_at_end(after)
+    results = [builder.phi(value.type) for value in carried]
+    for phi, first, later in zip(results, carried, loop.carried, strict=True):
+        phi.add_incoming(first, before)
+        phi.add_incoming(later, last)
+    loop.carried = results

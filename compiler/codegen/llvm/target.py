@@ -1,0 +1,48 @@
+"""The CPU that code is generated for."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import llvmlite.binding as llvm
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: frozenset[str]
+    fastmath: bool = False
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def has_avx512(self) -> bool:
+        return self.features >= {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
+
+    @property
+    def has_fma(self) -> bool:
+        return "fma" in self.features or not self.is_x86
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if self.has_avx512 else 32 if "avx2" in self.features else 16
+
+    @property
+    def vector_registers(self) -> int:
+        return 16 if self.is_x86 and not self.has_avx512 else 32
+
+    def machine(self, level: int = 2) -> llvm.TargetMachine:
+        features = ",".join(f"+{feature}" for feature in sorted(self.features))
+        return llvm.Target.from_triple(self.triple).create_target_machine(
+            cpu=self.cpu, features=features, opt=level, reloc="pic", codemodel="small"
+        )
+
+
+@cache
+def host() -> Target:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    features = frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)

@@ -1,0 +1,47 @@
+"""Errors that point at the user's code."""
+
+import linecache
+import os
+import sys
+from typing import NamedTuple
+
+import numpy as np
+
+import tenfold.dialects
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        source = linecache.getline(self.file, self.number).strip()
+        return f'File "{self.file}", line {self.number}' + (f"\n    {source}" if source else "")
+
+
+_LIBRARY_FOLDERS = tuple(
+    os.path.dirname(path or "") + os.sep for path in (__file__, tenfold.dialects.__file__, np.__file__)
+)
+
+
+def user_line() -> Line | None:
+    """The innermost line that is running outside Tenfold and NumPy."""
+    frame = sys._getframe(1)
+    while frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
+        if frame.f_back is None:
+            return None
+        frame = frame.f_back
+    return Line(frame.f_code.co_filename, frame.f_lineno)
+
+
+class CompileError(Exception):
+    """Tenfold cannot compile this code. The message gives the cause, the user's line and the way out."""
+
+    __module__ = "tenfold"
+
+    def __init__(self, cause: str, way_out: str, line: Line | None = None) -> None:
+        self.cause, self.way_out, self.line = cause, way_out, line or user_line()
+        super().__init__(cause, way_out, self.line)
+
+    def __str__(self) -> str:
+        return "\n".join([self.cause, *([f"  {self.line}"] if self.line else []), self.way_out])

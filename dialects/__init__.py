@@ -1,0 +1,1 @@
+"""Tenfold's xDSL dialects: `ten` for arrays and `kernel` for fused loops."""

@@ -1,0 +1,168 @@
+"""What every op of both dialects shares: named parameters that hold plain Python values."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, Self, TypeVar, overload
+
+import numpy as np
+from xdsl.ir import Attribute, Data, Operation, OpTraits, Region, SSAValue
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from tenfold.dialects.dtypes import DTYPES, NAMES
+
+T = TypeVar("T")
+REQUIRED: Any = object()
+
+
+def format_parameter(value: object) -> str:
+    match value:
+        case None:
+            return "none"
+        case bool():
+            return str(value).lower()
+        case str():
+            return json.dumps(value, ensure_ascii=False)
+        case tuple():
+            return f"[{', '.join(map(format_parameter, value))}]"
+        case np.dtype():
+            return NAMES[value]
+    return str(value)
+
+
+def parse_parameter(parser: AttrParser) -> Any:
+    items = parser.parse_optional_comma_separated_list(
+        parser.Delimiter.SQUARE, lambda: parse_parameter(parser)
+    )
+    if items is not None:
+        return tuple(items)
+    for parse in (parser.parse_optional_boolean, parser.parse_optional_str_literal):
+        if (value := parse()) is not None:
+            return value
+    if name := parser.parse_optional_keyword_in((*DTYPES, "none")):
+        return DTYPES.get(name)
+    return parser.parse_integer(context_msg=" as a parameter's value")
+
+
+@irdl_attr_definition
+class ParameterAttr(Data[Any]):
+    """Holds one parameter: an int, bool, string, dtype or None, or a tuple of them."""
+
+    name = "ten.parameter"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Any:
+        with parser.in_angle_brackets():
+            return parse_parameter(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{format_parameter(self.data)}>")
+
+
+class Parameter(Generic[T]):
+    """Declares a parameter on an op class, and reads it from an op."""
+
+    def __init__(self, default: T = REQUIRED) -> None:
+        self.default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    @overload
+    def __get__(self, op: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, op: Operation, owner: type) -> T: ...
+    def __get__(self, op: Any, owner: type) -> Any:
+        return self if op is None else op.properties[self.name].data
+
+    def __set__(self, op: Operation, value: T) -> None:
+        op.properties[self.name] = ParameterAttr(value)
+
+
+class Op(Operation):
+    """An operation whose properties are its declared `Parameter`s, written `name=value`."""
+
+    traits = OpTraits(tuple)
+    declared: ClassVar[dict[str, Parameter[Any]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        own = {name: field for name, field in vars(cls).items() if isinstance(field, Parameter)}
+        cls.declared = cls.declared | own
+
+    @classmethod
+    def with_defaults(cls, parameters: dict[str, Any]) -> dict[str, Any]:
+        complete = {name: parameters.get(name, field.default) for name, field in cls.declared.items()}
+        if unknown := parameters.keys() - complete.keys():
+            raise TypeError(f"{cls.name} has no parameter {min(unknown)!r}")
+        if missing := [name for name, value in complete.items() if value is REQUIRED]:
+            raise TypeError(f"{cls.name} needs the parameter {missing[0]!r}")
+        return complete
+
+    @classmethod
+    def make(
+        cls,
+        operands: Sequence[SSAValue] = (),
+        result_types: Sequence[Attribute] = (),
+        regions: Sequence[Region] = (),
+        **parameters: Any,
+    ) -> Self:
+        properties = {name: ParameterAttr(value) for name, value in cls.with_defaults(parameters).items()}
+        return cls.create(
+            operands=operands, result_types=result_types, properties=properties, regions=regions
+        )
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.declared}
+
+    @property
+    def result(self) -> SSAValue:
+        (result,) = self.results
+        return result
+
+    def validate(self) -> None:
+        """Raise TypeError or ValueError if the op is malformed."""
+
+    def verify_(self) -> None:
+        try:
+            self.validate()
+        except (TypeError, ValueError, LookupError, AttributeError) as error:
+            raise VerifyException(f"{self.name}: {error}") from None
+
+    def print_operands(self, printer: Printer) -> None:
+        if self.operands:
+            printer.print_string(" ")
+            printer.print_list(self.operands, printer.print_ssa_value)
+
+    def print_parameters(self, printer: Printer, omit: Sequence[str] = ()) -> None:
+        for name, value in self.parameters.items():
+            default = self.declared[name].default
+            if name not in omit and (default is REQUIRED or value != default):
+                printer.print_string(f" {name}={format_parameter(value)}")
+
+    @staticmethod
+    def parse_operands(parser: Parser) -> list[SSAValue]:
+        """Parse operands, which must be defined already: nothing in these dialects refers forward."""
+        found = parser.parse_optional_undelimited_comma_separated_list(
+            parser.parse_optional_operand, parser.parse_operand
+        )
+        return found or []
+
+    @classmethod
+    def parse_parameters(cls, parser: Parser, omit: Sequence[str] = ()) -> dict[str, Any]:
+        wanted = cls.declared.keys() - set(omit)
+        found: dict[str, Any] = {}
+        while name := parser.parse_optional_keyword_in(wanted - found.keys()):
+            parser.parse_punctuation("=")
+            found[name] = parse_parameter(parser)
+        for name in sorted(wanted - found.keys()):
+            if cls.declared[name].default is REQUIRED:
+                parser.raise_error(f"{cls.name} needs the parameter '{name}'")
+        return found
+
+
+def require(condition: object, complaint: str) -> None:
+    if not condition:
+        raise ValueError(complaint)

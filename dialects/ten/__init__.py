@@ -1,0 +1,35 @@
+"""`ten`, the tensor dialect: pure values and few primitives."""
+
+from xdsl.ir import Dialect
+
+from tenfold.dialects.base import ParameterAttr
+from tenfold.dialects.ten.builder import Builder, EagerBuilder, IRBuilder, Value
+from tenfold.dialects.ten.elementwise import ELEMENTWISE, BitcastOp, CastOp, ElementwiseOp, SelectOp
+from tenfold.dialects.ten.external import CheckOp, LibraryOp
+from tenfold.dialects.ten.function import FuncOp, ReturnOp
+from tenfold.dialects.ten.indexing import ConcatenateOp, GatherOp, ScatterOp, UpdateOp
+from tenfold.dialects.ten.interpreter import interpret
+from tenfold.dialects.ten.primitive import Primitive
+from tenfold.dialects.ten.reductions import ArgReduceOp, ContractOp, CumulativeOp, ReduceOp
+from tenfold.dialects.ten.sources import ConstantOp, IotaOp, Literal
+from tenfold.dialects.ten.views import BroadcastOp, ReshapeOp, SliceOp, TransposeOp, ViewOp
+from tenfold.dialects.types import ArrayType
+
+PRIMITIVES: tuple[type[Primitive], ...] = (
+    *ELEMENTWISE.values(),
+    *(ConstantOp, IotaOp),
+    *(BroadcastOp, ReshapeOp, SliceOp, TransposeOp),
+    *(ConcatenateOp, GatherOp, ScatterOp, UpdateOp),
+    *(ArgReduceOp, ContractOp, CumulativeOp, ReduceOp),
+    *(CheckOp, LibraryOp),
+)
+
+Ten = Dialect("ten", [FuncOp, ReturnOp, *PRIMITIVES], [ArrayType, ParameterAttr])
+
+__all__ = [
+    "ELEMENTWISE", "PRIMITIVES", "ArgReduceOp", "BitcastOp", "BroadcastOp", "Builder", "CastOp", "CheckOp",
+    "ConcatenateOp", "ConstantOp", "ContractOp", "CumulativeOp", "EagerBuilder", "ElementwiseOp", "FuncOp",
+    "GatherOp", "IRBuilder", "IotaOp", "LibraryOp", "Literal", "Primitive", "ReduceOp", "ReshapeOp",
+    "ReturnOp", "ScatterOp", "SelectOp", "SliceOp", "Ten", "TransposeOp", "UpdateOp", "Value", "ViewOp",
+    "interpret",
+]  # fmt: skip

@@ -1,0 +1,195 @@
+"""Elementwise primitives. They broadcast as NumPy does, but never promote: casts are explicit.
+
+A primitive named after a ufunc means exactly what that ufunc's loop for the dtype means.
+"""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenfold.dialects.base import Parameter, require
+from tenfold.dialects.dtypes import BOOL, INDEX, NAMES, DType, complex_dtype, kind, real_dtype
+from tenfold.dialects.ten.primitive import Primitive, broadcast_shapes
+from tenfold.dialects.types import ArrayType, array_type
+
+ELEMENTWISE: dict[str, type["ElementwiseOp"]] = {}
+"""Every elementwise primitive, by its name without the dialect's prefix."""
+
+
+class ElementwiseOp(Primitive):
+    function: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "function" in vars(cls):
+            cls.name = f"ten.{cls.function}"
+            ELEMENTWISE[cls.function] = cls
+
+    @classmethod
+    def result_dtype(cls, *dtypes: Any, **parameters: Any) -> DType:
+        raise NotImplementedError
+
+    @classmethod
+    def infer(cls, *operands: ArrayType, **parameters: Any) -> ArrayType:
+        dtype = cls.result_dtype(*(operand.dtype for operand in operands), **parameters)
+        return array_type(broadcast_shapes(*(operand.shape for operand in operands)), dtype)
+
+
+class UniformOp(ElementwiseOp):
+    """An elementwise primitive whose operands all have one dtype."""
+
+    arity: ClassVar[int]
+    kinds: ClassVar[str]
+    gives: ClassVar[Callable[[DType], DType]]
+    reference: ClassVar[Callable[..., Any]]
+
+    @classmethod
+    def result_dtype(cls, *dtypes: DType) -> DType:
+        if len(dtypes) != cls.arity:
+            raise TypeError(f"takes {cls.arity} operands, not {len(dtypes)}")
+        if any(dtype != dtypes[0] for dtype in dtypes):
+            raise TypeError(f"operands differ in dtype: {', '.join(NAMES[dtype] for dtype in dtypes)}")
+        if kind(dtypes[0]) not in cls.kinds:
+            raise TypeError(f"{cls.function} is not defined on {NAMES[dtypes[0]]}")
+        return cls.gives(dtypes[0])
+
+    @classmethod
+    def evaluate(cls, *operands: NDArray[Any]) -> Any:
+        return np.asarray(cls.reference(*operands)).astype(cls.gives(operands[0].dtype), copy=False)
+
+
+def _define(
+    names: str,
+    arity: int,
+    kinds: str,
+    gives: Callable[[DType], DType] = lambda dtype: dtype,
+    reference: Callable[..., Any] | None = None,
+) -> None:
+    for name in names.split():
+        fields = {
+            "function": name,
+            "arity": arity,
+            "kinds": kinds,
+            "gives": staticmethod(gives),
+            "reference": staticmethod(reference or getattr(np, name)),
+        }
+        type(f"{name.title().replace('_', '')}Op", (UniformOp,), fields)
+
+
+def _power(base: NDArray[Any], exponent: NDArray[Any]) -> Any:
+    """Total, unlike NumPy's: a negative integer exponent counts as 0. The front end checks for it."""
+    if base.dtype.kind == "i":
+        return np.power(base, np.maximum(exponent, 0))
+    # Dense operands keep NumPy from its shortcuts for scalar exponents, such as sqrt for 0.5.
+    base, exponent = np.broadcast_arrays(base, exponent)
+    return np.power(base.flatten(), exponent.flatten()).reshape(base.shape)
+
+
+def _complex(real: NDArray[Any], imag: NDArray[Any]) -> Any:
+    result = np.empty(broadcast_shapes(real.shape, imag.shape), complex_dtype(real.dtype))
+    result.real, result.imag = real, imag
+    return result
+
+
+def _complex_of(part: DType) -> DType:
+    require(part.itemsize >= 4, "the parts of a complex number are f32 or f64")
+    return complex_dtype(part)
+
+
+def _special(name: str) -> Callable[..., Any]:
+    def reference(x: NDArray[Any]) -> Any:
+        import scipy.special
+
+        return getattr(scipy.special, name)(x.astype(np.float64))
+
+    return reference
+
+
+_define("add multiply maximum minimum fmax fmin", 2, "biufc")
+_define("subtract", 2, "iufc")
+_define("power", 2, "iufc", reference=_power)
+_define("divide", 2, "fc")
+_define("floor_divide remainder fmod", 2, "iuf")
+_define("arctan2 hypot logaddexp logaddexp2 copysign nextafter heaviside", 2, "f")
+_define("bitwise_and bitwise_or bitwise_xor", 2, "biu")
+_define("left_shift right_shift gcd lcm", 2, "iu")
+_define("equal not_equal less less_equal greater greater_equal", 2, "biufc", lambda _: BOOL)
+_define("complex", 2, "f", _complex_of, _complex)
+
+_define("negative sign reciprocal", 1, "iufc")
+_define("absolute", 1, "biufc", real_dtype)
+_define("invert", 1, "biu")
+_define("bitwise_count", 1, "iu", lambda _: np.dtype(np.uint8))
+_define("sqrt exp exp2 expm1 log log2 log10 log1p rint", 1, "fc")
+_define("sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh", 1, "fc")
+_define("cbrt floor ceil trunc spacing", 1, "f")
+_define("erf", 1, "f", reference=_special("erf"))
+_define("erfc", 1, "f", reference=_special("erfc"))
+_define("isnan isinf isfinite", 1, "fc", lambda _: BOOL)
+_define("signbit", 1, "f", lambda _: BOOL)
+_define("mantissa", 1, "f", reference=lambda x: np.frexp(x)[0])
+_define("exponent", 1, "f", lambda _: np.dtype(np.int32), lambda x: np.frexp(x)[1])
+_define("conjugate", 1, "c")
+_define("real imag", 1, "c", real_dtype)
+
+
+class LdexpOp(ElementwiseOp):
+    function = "ldexp"
+
+    @classmethod
+    def result_dtype(cls, x: DType, power: DType) -> DType:
+        require(kind(x) == "f" and power == INDEX, "takes a float and an i64")
+        return x
+
+    @classmethod
+    def evaluate(cls, x: NDArray[Any], power: NDArray[Any]) -> Any:
+        return np.ldexp(x, power).astype(x.dtype)
+
+
+class SelectOp(ElementwiseOp):
+    function = "select"
+
+    @classmethod
+    def result_dtype(cls, condition: DType, chosen: DType, otherwise: DType) -> DType:
+        require(condition == BOOL, "the condition must be bool")
+        require(chosen == otherwise, "both choices must have one dtype")
+        return chosen
+
+    @classmethod
+    def evaluate(cls, condition: NDArray[Any], chosen: NDArray[Any], otherwise: NDArray[Any]) -> Any:
+        return np.where(condition, chosen, otherwise)
+
+
+class CastOp(ElementwiseOp):
+    """`astype`: converts each value."""
+
+    function = "cast"
+    dtype = Parameter[DType]()
+
+    @classmethod
+    def result_dtype(cls, source: DType, *, dtype: DType) -> DType:
+        return dtype
+
+    @classmethod
+    def evaluate(cls, x: NDArray[Any], *, dtype: DType) -> Any:
+        drops_imaginary = x.dtype.kind == "c" and dtype.kind not in "bc"
+        return (x.real if drops_imaginary else x).astype(dtype)
+
+
+class BitcastOp(ElementwiseOp):
+    """`view`: reads each value's bits as another dtype of the same size."""
+
+    function = "bitcast"
+    dtype = Parameter[DType]()
+
+    @classmethod
+    def result_dtype(cls, source: DType, *, dtype: DType) -> DType:
+        require(source.itemsize == dtype.itemsize, "both dtypes must have one size")
+        require(kind(source) in "iuf" and kind(dtype) in "iuf", "takes integers and floats only")
+        return dtype
+
+    @classmethod
+    def evaluate(cls, x: NDArray[Any], *, dtype: DType) -> Any:
+        return x.view(dtype)

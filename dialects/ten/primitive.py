@@ -1,0 +1,82 @@
+"""The base class of the `ten` dialect's primitives."""
+
+from typing import Any, ClassVar, Self
+
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from tenfold.dialects.base import Op, require
+from tenfold.dialects.types import ArrayType, Shape, parse_array_type
+
+# The text form leaves these parameters out, because the result type states them.
+_IN_RESULT_TYPE = ("shape", "dtype")
+
+
+class Primitive(Op):
+    """An operation on arrays, defined by a type rule and a NumPy evaluation.
+
+    Both take the operands by position and the parameters by name, and give one result or a tuple.
+    """
+
+    has_effect: ClassVar[bool] = False
+    """Ops with effects keep their order and are never dropped as dead."""
+
+    @classmethod
+    def infer(cls, *operands: Any, **parameters: Any) -> ArrayType | tuple[ArrayType, ...]:
+        raise NotImplementedError
+
+    @classmethod
+    def evaluate(cls, *operands: Any, **parameters: Any) -> Any:
+        raise NotImplementedError
+
+    def validate(self) -> None:
+        require(all(isinstance(t, ArrayType) for t in self.operand_types), "operands must be arrays")
+        expected = as_tuple(self.infer(*self.operand_types, **self.parameters))
+        if expected != tuple(self.result_types):
+            raise TypeError(f"the result is {_listed(expected)}, not {_listed(self.result_types)}")
+
+    def print(self, printer: Printer) -> None:
+        self.print_operands(printer)
+        self.print_parameters(printer, omit=_IN_RESULT_TYPE)
+        if self.results:
+            printer.print_string(f" : {_listed(self.result_types)}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands = cls.parse_operands(parser)
+        parameters = cls.parse_parameters(parser, omit=_IN_RESULT_TYPE)
+        types = []
+        if parser.parse_optional_punctuation(":"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_array_type(parser))
+        for name in cls.declared.keys() & _IN_RESULT_TYPE:
+            if not types:
+                parser.raise_error("expected ':' and the result type")
+            parameters[name] = getattr(types[0], name)
+        return cls.make(operands, types, **parameters)
+
+
+def as_tuple(results: Any) -> tuple[Any, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
+def require_axes(axes: Shape, ndim: int, *, increasing: bool = True) -> None:
+    valid = len(set(axes)) == len(axes) and all(0 <= axis < ndim for axis in axes)
+    require(valid, f"{list(axes)} are not distinct axes of an array of rank {ndim}")
+    require(not increasing or list(axes) == sorted(axes), f"axes {list(axes)} must increase")
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """NumPy's rule, without the limit of 32 axes that `np.broadcast_shapes` has."""
+    result = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = size
+            elif size not in (1, result[axis]):
+                listed = " ".join(str(shape).replace(" ", "") for shape in shapes)
+                raise ValueError(f"operands could not be broadcast together with shapes {listed} ")
+    return tuple(result)
+
+
+def _listed(types: Any) -> str:
+    return ", ".join(map(str, types)) or "nothing"

@@ -1,0 +1,98 @@
+"""The array type, written `f32[4, 8]`."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+from xdsl.ir import Data, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from tenfold.dialects.dtypes import DTYPES, NAMES, DType
+
+Shape: TypeAlias = tuple[int, ...]
+
+MAX_RANK = 64
+
+
+@irdl_attr_definition
+class ArrayType(Data[tuple[Shape, DType]], TypeAttribute):
+    """A static shape and a dtype. Scalars have rank 0."""
+
+    name = "ten.array"
+
+    @property
+    def shape(self) -> Shape:
+        return self.data[0]
+
+    @property
+    def dtype(self) -> DType:
+        return self.data[1]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.data[0])
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.data[0])
+
+    def __str__(self) -> str:
+        return f"{NAMES[self.dtype]}[{', '.join(map(str, self.shape))}]" if self.shape else NAMES[self.dtype]
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[Shape, DType]:
+        with parser.in_angle_brackets():
+            return parse_array_type(parser).data
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self}>")
+
+
+def array_type(shape: Iterable[int], dtype: DTypeLike) -> ArrayType:
+    return _interned(tuple(shape), np.dtype(dtype))
+
+
+@lru_cache(maxsize=4096)
+def _interned(shape: Shape, dtype: DType) -> ArrayType:
+    if dtype not in NAMES:
+        raise TypeError(f"dtype {dtype} is not supported")
+    if len(shape) > MAX_RANK or any(size < 0 for size in shape):
+        raise ValueError(f"{shape} is not a valid shape")
+    # Looking the name up again folds aliases, such as longlong and int64, into one dtype object.
+    return ArrayType((tuple(map(int, shape)), DTYPES[NAMES[dtype]]))
+
+
+def type_of(value: SSAValue) -> ArrayType:
+    assert isinstance(value.type, ArrayType)
+    return value.type
+
+
+def dense_strides(shape: Sequence[int]) -> Shape:
+    """The strides, in elements, of a C-ordered array."""
+    strides, step = [], 1
+    for size in reversed(shape):
+        strides.append(step)
+        step *= max(size, 1)
+    return tuple(reversed(strides))
+
+
+def parse_dtype(parser: AttrParser) -> DType:
+    name = parser.parse_optional_keyword_in(DTYPES)
+    if name is None:
+        parser.raise_error(f"expected a dtype: one of {', '.join(DTYPES)}")
+    return DTYPES[name]
+
+
+def parse_array_type(parser: AttrParser) -> ArrayType:
+    dtype = parse_dtype(parser)
+    shape = parser.parse_optional_comma_separated_list(
+        parser.Delimiter.SQUARE, lambda: parser.parse_integer(allow_boolean=False, allow_negative=False)
+    )
+    if shape and len(shape) > MAX_RANK:
+        parser.raise_error(f"an array has at most {MAX_RANK} axes")
+    return array_type(shape or (), dtype)

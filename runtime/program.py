@@ -1,0 +1,64 @@
+"""What the back end hands to the runtime: object code, and how to call it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+ENTRY_SYMBOL = "tenfold_program"
+"""`i32 (ptr slots, ptr scratch, ptr details)`: the whole program. It runs without the GIL.
+
+`slots` holds the data pointers of the arguments, then the results, then the constants. `scratch` has
+`scratch_bytes` bytes, aligned to 64. The status is 0, or `n + 1` where `failures[n]` happened, with its
+details in `details` (four i64), or -1 where a library call left a Python exception behind.
+"""
+
+PARALLEL_SYMBOL = "tenfold_parallel"
+"""`void (ptr task, ptr environment, i64 count)`: runs `void task(ptr environment, i64 index)` for each
+index below `count`, on any threads, and returns when all are done. A task may use 1 MiB of stack."""
+
+LIBRARY_SYMBOL = "tenfold_library"
+"""`i32 (i64 n, ptr pointers)`: runs `library_calls[n]` on its operands' and results' data pointers.
+Gives 0, or -1 after an exception."""
+
+
+@dataclass(frozen=True)
+class ArrayLayout:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    strides: tuple[int, ...]
+    """In elements."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A run-time check. Each `{}` in the message takes one detail."""
+
+    error: type[Exception]
+    message: str
+    file: str | None
+    line: int | None
+
+
+@dataclass(frozen=True)
+class LibraryCall:
+    run: Callable[..., tuple[NDArray[Any], ...]]
+    """Takes the operands and gives new arrays, which the runtime copies into the results."""
+    operands: tuple[ArrayLayout, ...]
+    results: tuple[ArrayLayout, ...]
+
+
+@dataclass(frozen=True)
+class Program:
+    object_code: bytes
+    arguments: tuple[ArrayLayout, ...]
+    results: tuple[ArrayLayout, ...]
+    """The arrays that the caller allocates. Results stored into arguments are not among them."""
+    constants: tuple[NDArray[Any], ...]
+    scratch_bytes: int
+    failures: tuple[Failure, ...]
+    library_calls: tuple[LibraryCall, ...]
+    work: int
+    """Roughly how many element operations a call does. A brief one need not release the GIL."""
