@@ -1,6 +1,6 @@
 """Small conveniences over llvmlite's builder: types, constants, functions and counted loops."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from llvmlite import ir
 
 VOID, PTR = ir.VoidType(), ir.PointerType()
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+NULL = ir.Constant(PTR, None)
 
 
 def i32(value: int) -> ir.Constant:
@@ -39,6 +40,33 @@ def define(module: ir.Module, name: str, result: ir.Type, arguments: Sequence[ir
     function.linkage = "internal"
     function.attributes.add("nounwind")
     return ir.IRBuilder(function.append_basic_block("entry"))
+
+
+def export(module: ir.Module, name: str, result: ir.Type, arguments: Sequence[ir.Type]) -> ir.IRBuilder:
+    """Start a function that can be looked up by `name` after linking."""
+    builder = define(module, name, result, arguments)
+    builder.function.linkage = ""
+    return builder
+
+
+def call_pointer(
+    builder: ir.IRBuilder, pointer: ir.Value, result: ir.Type, arguments: Sequence[ir.Value]
+) -> ir.Value:
+    """Call the function that an opaque pointer points at."""
+    callee = ir.FormattedConstant(PTR, pointer.get_reference())
+    callee.function_type = ir.FunctionType(result, [x.type for x in arguments])
+    return builder.call(callee, arguments)
+
+
+def global_bytes(module: ir.Module, name: str, contents: bytes | None = None) -> ir.Value:
+    """A pointer to a constant holding `contents`, or without them to a symbol that the linker binds."""
+    variable = module.globals.get(name)
+    if variable is None:
+        variable = ir.GlobalVariable(module, ir.ArrayType(I8, len(contents or b"")), name)
+        if contents is not None:
+            variable.initializer = ir.Constant(variable.value_type, bytearray(contents))
+            variable.linkage, variable.global_constant = "private", True
+    return ir.FormattedConstant(PTR, variable.get_reference())
 
 
 def stack_array(builder: ir.IRBuilder, size: int, align: int = 64) -> ir.Value:
@@ -107,3 +135,20 @@ def counted(
         phi.add_incoming(first, before)
         phi.add_incoming(later, last)
     loop.carried = results
+
+
+@contextmanager
+def forever(builder: ir.IRBuilder) -> Iterator[Callable[[ir.Value], None]]:
+    """`while True`. Yields `leave_if(condition)`, its `break`."""
+    body, after = builder.append_basic_block("forever"), builder.append_basic_block("left")
+
+    def leave_if(condition: ir.Value) -> None:
+        stay = builder.append_basic_block("stay")
+        builder.cbranch(condition, after, stay)
+        builder.position_at_end(stay)
+
+    builder.branch(body)
+    builder.position_at_end(body)
+    yield leave_if
+    builder.branch(body)
+    builder.position_at_end(after)

@@ -34,15 +34,23 @@ class Target:
         return 16 if self.is_x86 and not self.has_avx512 else 32
 
     def machine(self, level: int = 2) -> llvm.TargetMachine:
-        features = ",".join(f"+{feature}" for feature in sorted(self.features))
+        # A CPU's name implies features that a hypervisor may have switched off.
+        lacking = [name for name, present in _host_features().items() if not present]
+        features = [f"-{name}" for name in lacking if self.triple == llvm.get_process_triple()]
+        features += [f"+{name}" for name in sorted(self.features)]
         return llvm.Target.from_triple(self.triple).create_target_machine(
-            cpu=self.cpu, features=features, opt=level, reloc="pic", codemodel="small"
+            cpu=self.cpu, features=",".join(features), opt=level, reloc="pic", codemodel="small"
         )
 
 
 @cache
-def host() -> Target:
+def _host_features() -> dict[str, bool]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    features = frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
+    return dict(llvm.get_host_cpu_features())
+
+
+@cache
+def host() -> Target:
+    features = frozenset(name for name, present in _host_features().items() if present)
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)

@@ -1,0 +1,108 @@
+"""Loads object code and binds the runtime's symbols in it."""
+
+import ctypes
+import linecache
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import NDArray
+
+from tenfold.runtime import library, memory, native, threads
+from tenfold.runtime.native import NativeCode, assembly, object_code, optimized_ir
+from tenfold.runtime.program import ENTRY_SYMBOL, PARALLEL_SYMBOL, ArrayLayout, Program
+from tenfold.runtime.target import host
+
+__all__ = ["LoadedProgram", "NativeCode", "assembly", "link", "load", "object_code", "optimized_ir"]
+
+_PROVIDERS = {PARALLEL_SYMBOL: threads.pool} | dict.fromkeys(memory.SYMBOLS, memory.allocator)
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+_ALIGNMENT = 64
+
+
+def link(
+    code: ir.Module | bytes, exports: Iterable[str], imports: Mapping[str, int] | None = None
+) -> NativeCode:
+    """Load a module or its object code, with the thread pool and the allocator if it uses them."""
+    return _link([code if isinstance(code, bytes) else object_code(code, host())], exports, imports or {})
+
+
+def _link(objects: Sequence[bytes], exports: Iterable[str], imports: Mapping[str, int]) -> NativeCode:
+    # An object file spells out each symbol that it needs. The other parts of the runtime are not built.
+    provided = {
+        name: provider()[name]
+        for name, provider in _PROVIDERS.items()
+        if any(name.encode() in code for code in objects)
+    }
+    return native.link(objects, exports, {**provided, **imports})
+
+
+class LoadedProgram:
+    """A program in memory. `address` is its `ENTRY_SYMBOL`, which is valid while this object lives."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._calls = library.LibraryCalls(program.library_calls)
+        objects = [program.object_code, *([library.bridge()] if program.library_calls else [])]
+        self._code = _link(objects, [ENTRY_SYMBOL], self._calls.imports)
+        self.address = self._code[ENTRY_SYMBOL]
+
+    def run(self, arguments: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        """Call the program through ctypes, which is plain and slow, and give its results."""
+        program = self.program
+        if len(arguments) != len(program.arguments):
+            raise TypeError(f"The program takes {len(program.arguments)} arguments, not {len(arguments)}.")
+        for number, (array, layout) in enumerate(zip(arguments, program.arguments, strict=True)):
+            if not _has_layout(array, layout):
+                raise TypeError(
+                    f"Argument {number} must have {layout}, but has shape {array.shape}, "
+                    f"dtype {array.dtype} and byte strides {array.strides}."
+                )
+        results = [_allocate(layout) for layout in program.results]
+        slots = np.array([x.ctypes.data for x in (*arguments, *results, *program.constants)], np.uintp)
+        scratch, details = _aligned_bytes(program.scratch_bytes), np.zeros(4, np.int64)
+        status = _ENTRY(self.address)(slots.ctypes.data, scratch.ctypes.data, details.ctypes.data)
+        if status:
+            self.raise_failure(status, details.tolist())
+        return results
+
+    def raise_failure(self, status: int, details: Sequence[int]) -> NoReturn:
+        """Raise what a nonzero status stands for. Call it on the thread that ran the program."""
+        if status < 0:
+            raise self._calls.take_error()
+        failure = self.program.failures[status - 1]
+        message = failure.message
+        for detail in details:
+            message = message.replace("{}", str(detail), 1)
+        error = failure.error(message)
+        if failure.file is not None and failure.line is not None:
+            source = linecache.getline(failure.file, failure.line).strip()
+            error.add_note(f'  File "{failure.file}", line {failure.line}' + (source and f"\n    {source}"))
+        raise error
+
+
+def load(program: Program) -> LoadedProgram:
+    return LoadedProgram(program)
+
+
+def _byte_strides(layout: ArrayLayout) -> list[int]:
+    return [stride * layout.dtype.itemsize for stride in layout.strides]
+
+
+def _has_layout(array: NDArray[Any], layout: ArrayLayout) -> bool:
+    if (array.shape, array.dtype) != (layout.shape, layout.dtype):
+        return False
+    axes = zip(array.shape, array.strides, _byte_strides(layout), strict=True)
+    return array.size == 0 or all(extent == 1 or actual == wanted for extent, actual, wanted in axes)
+
+
+def _aligned_bytes(size: int) -> NDArray[np.uint8]:
+    padded = np.empty(size + _ALIGNMENT, np.uint8)
+    return padded[-padded.ctypes.data % _ALIGNMENT :][:size]
+
+
+def _allocate(layout: ArrayLayout) -> NDArray[Any]:
+    return np.ndarray(
+        layout.shape, layout.dtype, strides=None if 0 in layout.shape else _byte_strides(layout)
+    )

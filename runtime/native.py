@@ -1,0 +1,110 @@
+"""From LLVM IR to machine code in this process."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, wraps
+from typing import TypeVar
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+
+from tenfold.runtime.target import Target, host
+
+__all__ = ["NativeCode", "assembly", "link", "object_code", "once", "optimized_ir"]
+
+T = TypeVar("T")
+
+# Held around all use of LLVM, and across `fork`, so that a child never inherits a half-done compilation.
+_lock = threading.RLock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release)
+os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+def once(build: Callable[[], T]) -> Callable[[], T]:
+    """Like `functools.cache`, but racing threads cannot each build their own."""
+    cached = cache(build)
+
+    @wraps(build)
+    def get() -> T:
+        with _lock:
+            return cached()
+
+    return get
+
+
+@cache
+def _machine(target: Target) -> llvm.TargetMachine:
+    return target.machine()
+
+
+@contextmanager
+def _optimized(module: ir.Module, target: Target) -> Iterator[llvm.ModuleRef]:
+    text = str(module)
+    # A context of its own, because LLVM frees types and constants only with their context.
+    with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as parsed:
+        machine = _machine(target)
+        parsed.triple, parsed.data_layout = target.triple, str(machine.target_data)
+        parsed.verify()
+        with (
+            llvm.create_pipeline_tuning_options() as options,
+            llvm.create_pass_builder(machine, options) as analyses,
+            llvm.create_new_module_pass_manager() as passes,
+        ):
+            # The emitters vectorise and unroll by themselves, so tidying up is all that is left.
+            passes.add_always_inliner_pass()
+            passes.add_global_dead_code_eliminate_pass()
+            passes.add_sroa_pass()
+            passes.add_simplify_cfg_pass()
+            passes.add_instruction_combine_pass()
+            passes.add_simplify_cfg_pass()
+            passes.run(parsed, analyses)
+        yield parsed
+
+
+def object_code(module: ir.Module, target: Target) -> bytes:
+    with _optimized(module, target) as parsed:
+        return _machine(target).emit_object(parsed)
+
+
+def optimized_ir(module: ir.Module, target: Target) -> str:
+    with _optimized(module, target) as parsed:
+        return str(parsed)
+
+
+def assembly(module: ir.Module, target: Target) -> str:
+    with _optimized(module, target) as parsed:
+        return _machine(target).emit_assembly(parsed)
+
+
+class NativeCode:
+    """Linked code. `code[name]` is an export's address, which is valid while this object lives."""
+
+    def __init__(self, linker: llvm.LLJIT, library: llvm.ResourceTracker) -> None:
+        self._library, self._linker = library, linker
+
+    def __getitem__(self, name: str) -> int:
+        return self._library[name]
+
+    def forever(self) -> "NativeCode":
+        """Never unload: for code that threads or arrays may still use while the interpreter exits."""
+        self._library.detach()
+        self._linker.detach()
+        return self
+
+
+def link(objects: Iterable[bytes], exports: Iterable[str], imports: Mapping[str, int]) -> NativeCode:
+    """Load object code. A symbol that is not in `imports` comes from the process: libc, libm or Python."""
+    library = llvm.JITLibraryBuilder().add_current_process()
+    for code in objects:
+        library.add_object_img(code)
+    for name in exports:
+        library.export_symbol(name)
+    for name, address in imports.items():
+        library.import_symbol(name, address)
+    with _lock:
+        # A linker never forgets a library, so each has its own. JITLink keeps the sections within
+        # reach of each other, which the small code model needs.
+        linker = llvm.create_lljit_compiler(_machine(host()), use_jit_link=True)
+        return NativeCode(linker, library.link(linker, "tenfold"))
