@@ -95,7 +95,7 @@ def bridge() -> bytes:
     call(builder, "Py_DecRef", VOID, [outcome])
     call(builder, "PyGILState_Release", VOID, [gil])
     builder.ret(builder.select(failed, i32(-1), i32(0)))
-    return native.object_code(module, host())
+    return native.object_code(module, host(), quick=True)
 
 
 def _set_error_aside(builder: ir.IRBuilder) -> None:

@@ -81,7 +81,7 @@ def allocator() -> native.NativeCode:
     """The code that exports `SYMBOLS`. Arrays may be freed at any time, so nothing of it ever is."""
     blocks = _immortal(bytes(_LIST_BYTES))
     imports = {_LIST_SYMBOL: blocks, _ARRAY_TYPE_SYMBOL: id(np.ndarray), **_numpy_functions()}
-    code = native.object_code(_AllocatorEmitter().module, host())
+    code = native.object_code(_AllocatorEmitter().module, host(), quick=True)
     linked = native.link([code], [*SYMBOLS, *_HANDLER_FUNCTIONS], imports).forever()
 
     handler = _HANDLER.pack(b"tenfold", 1, 0, *(linked[name] for name in _HANDLER_FUNCTIONS))

@@ -35,8 +35,8 @@ def once(build: Callable[[], T]) -> Callable[[], T]:
 
 
 @cache
-def _machine(target: Target) -> llvm.TargetMachine:
-    return target.machine()
+def _machine(target: Target, quick: bool = False) -> llvm.TargetMachine:
+    return target.machine(level=0 if quick else 2)
 
 
 @contextmanager
@@ -63,9 +63,10 @@ def _optimized(module: ir.Module, target: Target) -> Iterator[llvm.ModuleRef]:
         yield parsed
 
 
-def object_code(module: ir.Module, target: Target) -> bytes:
+def object_code(module: ir.Module, target: Target, *, quick: bool = False) -> bytes:
+    """`quick` suits scalar glue: it compiles several times faster, and keeps few values in registers."""
     with _optimized(module, target) as parsed:
-        return _machine(target).emit_object(parsed)
+        return _machine(target, quick).emit_object(parsed)
 
 
 def optimized_ir(module: ir.Module, target: Target) -> str:

@@ -30,7 +30,9 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, arguments: Sequence[
     """Call an intrinsic or external function, declaring it on first use."""
     function = builder.module.globals.get(name)
     if function is None:
-        function = ir.Function(builder.module, ir.FunctionType(result, [x.type for x in arguments]), name)
+        # The address of a function or a variable has a typed pointer, which would fit no other argument.
+        kinds = [PTR if isinstance(x.type, ir.PointerType) else x.type for x in arguments]
+        function = ir.Function(builder.module, ir.FunctionType(result, kinds), name)
     return builder.call(function, arguments)
 
 
