@@ -1,0 +1,134 @@
+"""Copying a block of the right matrix into panels, which a tile then reads from front to back."""
+
+from llvmlite import ir
+
+from tenfold.codegen.llvm.matmul.plan import Plan
+from tenfold.runtime.scaffold import (
+    I1,
+    I32,
+    I64,
+    PTR,
+    VOID,
+    advance,
+    call,
+    counted,
+    define,
+    i32,
+    i64,
+    mangled,
+    minimum,
+)
+
+
+def define_pack(module: ir.Module, plan: Plan) -> ir.Function:
+    """`pack(right, depth, columns, panels)`. The last panel is filled up with zeros."""
+    builder = define(module, "matmul.pack", VOID, [PTR, I64, I64, PTR])
+    packer = _Packer(builder, plan)
+    if plan.product.right_strides[1] == 1:
+        packer.copy_rows()
+    else:
+        packer.gather_columns()
+    builder.ret_void()
+    return builder.function
+
+
+class _Packer:
+    def __init__(self, builder: ir.IRBuilder, plan: Plan) -> None:
+        self.builder, self.plan, self.element = builder, plan, plan.product.element
+        self.right, self.depth, self.columns, self.panels = builder.function.args
+        self.zeros = ir.Constant(plan.vector, None)
+
+    def _step(self, pointer: ir.Value, index: ir.Value, stride: int) -> ir.Value:
+        return advance(self.builder, pointer, self.builder.mul(index, i64(stride)), self.element)
+
+    def _load(self, pointer: ir.Value, offset: int, count: int | None = None) -> ir.Value:
+        """A vector of which only the first `count` lanes are read."""
+        builder, vector = self.builder, self.plan.vector
+        pointer = advance(builder, pointer, offset, self.element)
+        if count is None or count >= vector.count:
+            return builder.load(pointer, align=1, typ=vector)
+        mask = ir.Constant(ir.VectorType(I1, vector.count), [int(n < count) for n in range(vector.count)])
+        return call(
+            builder, f"llvm.masked.load.{mangled(vector)}.p0", vector, [pointer, i32(1), mask, self.zeros]
+        )
+
+    def copy_rows(self) -> None:
+        """For adjacent columns. It reads in the order of memory, which is what hardware prefetches."""
+        builder, plan = self.builder, self.plan
+        whole_panels = builder.udiv(self.columns, i64(plan.tile_columns))
+        edge = plan.product.columns % plan.tile_columns
+
+        def copy(step: ir.Value, panel: ir.Value, width: int) -> None:
+            row = self._step(self.right, step, plan.product.right_strides[0])
+            source = self._step(row, panel, plan.tile_columns)
+            target = self._step(self._step(self.panels, step, plan.tile_columns), panel, plan.panel_size)
+            for column in range(0, plan.tile_columns, plan.lanes):
+                values = self._load(source, column, width - column)
+                builder.store(values, advance(builder, target, column, self.element))
+
+        if plan.product.columns >= plan.tile_columns:
+            with counted(builder, 0, self.depth) as steps, counted(builder, 0, whole_panels) as panels:
+                copy(steps.index, panels.index, plan.tile_columns)
+        if edge:
+            at_edge = builder.icmp_signed("!=", builder.urem(self.columns, i64(plan.tile_columns)), i64(0))
+            with builder.if_then(at_edge), counted(builder, 0, self.depth) as steps:
+                copy(steps.index, whole_panels, edge)
+
+    def gather_columns(self) -> None:
+        """For any strides, a vector's worth of columns at a time."""
+        builder, plan, product = self.builder, self.plan, self.plan.product
+        depth_stride, column_stride = product.right_strides
+        transposes = depth_stride == 1 and min(product.depth, product.columns) >= plan.lanes
+        width = i64(plan.tile_columns)
+        padded = builder.mul(
+            builder.udiv(builder.add(self.columns, i64(plan.tile_columns - 1)), width), width
+        )
+        with counted(builder, 0, padded, plan.lanes) as columns:
+            source = self._step(self.right, columns.index, column_stride)
+            panel = self._step(self.panels, builder.udiv(columns.index, width), plan.panel_size)
+            target = self._step(panel, builder.urem(columns.index, width), 1)
+            present = minimum(builder, builder.sub(self.columns, columns.index), plan.lanes)
+
+            done = i64(0)
+            if transposes:
+                is_whole = builder.icmp_signed("==", present, i64(plan.lanes))
+                done = builder.select(is_whole, builder.and_(self.depth, i64(-plan.lanes)), done)
+                self._transpose_squares(source, target, done)
+            if not transposes or product.depth % plan.lanes or product.columns % plan.tile_columns:
+                self._copy_elements(source, target, done, present)
+
+    def _transpose_squares(self, source: ir.Value, target: ir.Value, depth: ir.Value) -> None:
+        builder, plan = self.builder, self.plan
+        with counted(builder, 0, depth, plan.lanes) as steps:
+            square = self._step(source, steps.index, 1)
+            columns = [self._load(square, n * plan.product.right_strides[1]) for n in range(plan.lanes)]
+            rows = self._step(target, steps.index, plan.tile_columns)
+            for n, row in enumerate(_transposed(builder, columns)):
+                builder.store(row, advance(builder, rows, n * plan.tile_columns, self.element))
+
+    def _copy_elements(self, source: ir.Value, target: ir.Value, start: ir.Value, columns: ir.Value) -> None:
+        builder = self.builder
+        depth_stride, column_stride = self.plan.product.right_strides
+        with counted(builder, start, self.depth) as steps:
+            source_row = self._step(source, steps.index, depth_stride)
+            target_row = self._step(target, steps.index, self.plan.tile_columns)
+            builder.store(self.zeros, target_row)
+            with counted(builder, 0, columns) as lanes:
+                value = builder.load(
+                    self._step(source_row, lanes.index, column_stride), align=1, typ=self.element
+                )
+                builder.store(value, self._step(target_row, lanes.index, 1))
+
+
+def _transposed(builder: ir.IRBuilder, vectors: list[ir.Value]) -> list[ir.Value]:
+    """Transpose a square. A perfect shuffle rotates the bits of each element's position by one."""
+    lanes, half = len(vectors), len(vectors) // 2
+    masks = [
+        ir.Constant(ir.VectorType(I32, lanes), [start + n // 2 + lanes * (n % 2) for n in range(lanes)])
+        for start in (0, half)
+    ]
+    for _ in range(lanes.bit_length() - 1):
+        vectors = [
+            builder.shuffle_vector(vectors[n], vectors[n + half], mask) for n in range(half) for mask in masks
+        ]
+    return vectors
