@@ -1,0 +1,83 @@
+"""Runs a library function outside any trace, on NumPy arrays, through the code that traces it."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from tenfold.dialects.ten import EagerBuilder
+from tenfold.frontend.storage import Storage
+from tenfold.frontend.trace import Trace, active_trace
+from tenfold.frontend.tracer import Scalar, Tracer, supported_dtype
+
+P = ParamSpec("P")
+
+
+class EagerTrace(Trace):
+    builder: EagerBuilder
+
+    def __init__(self) -> None:
+        super().__init__(EagerBuilder())
+        self._tracers: dict[int, Tracer] = {}
+        self._memory: dict[Storage, NDArray[Any]] = {}
+
+    def adopt(self, array: NDArray[Any]) -> Tracer:
+        if id(array) not in self._tracers:
+            supported_dtype(array.dtype)
+            storage = Storage(self.builder.wrap(array), array.strides, array.flags.writeable)
+            self._tracers[id(array)], self._memory[storage] = Tracer.of(storage), array
+        return self._tracers[id(array)]
+
+    adopt_for_writing = adopt
+
+    def export(self, result: Any) -> Any:
+        """`result` with arrays and scalars for its tracers. Views of the caller's arrays stay views."""
+        if isinstance(result, tuple | list):
+            return getattr(result, "_make", type(result))(map(self.export, result))
+        if isinstance(result, Scalar):
+            return result.concrete()
+        if not isinstance(result, Tracer):
+            return result
+        storage = result.storage
+        if storage not in self._memory:
+            contents = storage.value.handle
+            memory = as_strided(np.empty(contents.size, contents.dtype), contents.shape, storage.strides)
+            memory[...] = contents
+            self._memory[storage], storage.written = memory, False
+        memory = self._memory[storage]
+        if not result.window.steps and result.writeable == memory.flags.writeable:
+            return memory
+        offset = result.offset
+        first = as_strided(memory, (1,), (memory.itemsize,)).view(np.uint8)
+        start = offset if isinstance(offset, int) else int(offset.handle)
+        item = as_strided(first, (2, result.itemsize), (start, 1))[1].view(result.dtype)
+        return as_strided(item, result.shape, result.strides, writeable=result.writeable)
+
+    def write_back(self) -> None:
+        # A new value may still be a view of an array that is about to be overwritten.
+        written = [(memory, s.value.handle.copy()) for s, memory in self._memory.items() if s.written]
+        for memory, contents in written:
+            memory[...] = contents
+
+
+def eagerly(function: Callable[P, Any]) -> Callable[P, Any]:
+    """Let a function of tracers also be called outside a trace, with arrays in and arrays out."""
+
+    @wraps(function)
+    def run(*args: P.args, **keywords: P.kwargs) -> Any:
+        if active_trace() is not None:
+            return function(*args, **keywords)
+        with EagerTrace() as trace:
+
+            def adopt(x: Any) -> Any:
+                return trace.adopt(x) if isinstance(x, np.ndarray) else x
+
+            call: Callable[..., Any] = function
+            result = trace.export(call(*map(adopt, args), **{k: adopt(x) for k, x in keywords.items()}))
+            trace.write_back()
+            return result
+
+    return run

@@ -1,0 +1,162 @@
+"""`x[key]`, `x[key] = value` and `ufunc.at`."""
+
+from typing import Any
+
+import numpy as np
+
+from tenfold.dialects.dtypes import BOOL, INDEX
+from tenfold.dialects.ten import Value
+from tenfold.dialects.ten.primitive import broadcast_shapes
+from tenfold.dialects.types import Shape
+from tenfold.frontend import layout
+from tenfold.frontend.layout import shape_text
+from tenfold.frontend.masked import Masked, refuse_mask
+from tenfold.frontend.promotion import convert, convert_element
+from tenfold.frontend.registry import implements
+from tenfold.frontend.subscript import IndexArray, Subscript, checked_index, parse
+from tenfold.frontend.trace import current_trace
+from tenfold.frontend.tracer import Scalar, Tracer
+
+__all__ = ["checked_index", "combine_at", "getitem", "setitem"]
+
+
+@implements(np.ndarray.__getitem__)
+def getitem(x: Tracer, key: Any) -> Tracer:
+    subscript = parse(x, key)
+    view = subscript.view
+    if subscript.is_element:
+        return Scalar.holding(view.read())
+    if not subscript.arrays:
+        return Tracer.fresh(view.read(), (view,), "K") if subscript.copies else view
+    mask = _sole_mask(subscript)
+    if mask is not None and not subscript.place and current_trace().peek(mask) is None:
+        return Masked(Tracer.fresh(view.read()), mask)
+    indices, shape = _indices(subscript)
+    rest = view.shape[len(indices) :]
+    axes = _placement(len(shape), len(rest), subscript.place)
+    gathered = view.read().gather(*indices).transpose(axes)
+    # NumPy keeps the axes of the indices outermost in memory, wherever they go in the result.
+    outer = layout.axis_order(len(shape), None, [i.array for i in subscript.arrays if i.array.dtype != BOOL])
+    inner = (len(shape) + axis for axis in layout.by_stride(view.strides[len(indices) :]))
+    return Tracer.fresh(gathered, order=tuple(map(axes.index, (*outer, *inner))))
+
+
+@implements(np.ndarray.__setitem__)
+def setitem(x: Tracer, key: Any, value: Any) -> None:
+    x.require_writeable("assignment destination")
+    subscript = parse(x, key)
+    view = subscript.view
+    if not subscript.arrays:
+        # `x[key] += y` ends by assigning the view to itself.
+        if not (
+            isinstance(value, Tracer)
+            and value.storage is x.storage
+            and value.window.same_elements(view.window)
+        ):
+            new = convert_element(value, x.dtype)
+            if subscript.is_element and new.ndim:
+                raise ValueError("setting an array element with a sequence.")
+            view.write(
+                _fitted(new, view.shape, "could not broadcast input array from shape {} into shape {}")
+            )
+        return
+    mask = _sole_mask(subscript)
+    if mask is not None and isinstance(value, Masked) and not subscript.place:
+        _select(view, mask, value.under(mask, view.ndim).read().cast(x.dtype))
+        return
+    new = convert(value, x.dtype)
+    if mask is not None and (spread := _same_for_all(new, mask, subscript)) is not None:
+        _select(view, mask, spread)
+    else:
+        _scatter(subscript, new, None)
+
+
+def combine_at(x: Tracer, key: Any, new: Value, combine: str) -> None:
+    """`ufunc.at`, for the primitive `combine` and values of the array's dtype."""
+    subscript = parse(x, key)
+    view, mask = subscript.view, _sole_mask(subscript)
+    if not subscript.arrays:
+        view.write(view.read().apply(combine, _fitted(new, view.shape, _MISMATCH)))
+    elif mask is not None and (spread := _same_for_all(new, mask, subscript)) is not None:
+        _select(view, mask, view.read().apply(combine, spread))
+    else:
+        _scatter(subscript, new, combine)
+
+
+_MISMATCH = "shape mismatch: value array of shape {} could not be broadcast to indexing result of shape {}"
+
+
+def _fitted(new: Value, shape: Shape, complaint: str) -> Value:
+    """`new` broadcast for an assignment, which also drops leading axes of size 1."""
+    extra = max(new.ndim - len(shape), 0)
+    sizes = zip(reversed(new.shape), (*reversed(shape), *(1,) * extra), strict=False)
+    if any(size not in (1, wanted) for size, wanted in sizes):
+        raise ValueError(complaint.format(shape_text(new.shape), shape_text(shape)))
+    return new.reshape(new.shape[extra:]).broadcast(shape)
+
+
+def _placement(index_rank: int, other_rank: int, place: int) -> Shape:
+    """The transposition that takes a gather's result, whose index axes come first, to NumPy's."""
+    others = range(index_rank, index_rank + other_rank)
+    return (*others[:place], *range(index_rank), *others[place:])
+
+
+def _scatter(subscript: Subscript, new: Value, combine: str | None) -> None:
+    view = subscript.view
+    indices, shape = _indices(subscript)
+    gathered = shape + view.shape[len(indices) :]
+    axes = _placement(len(shape), len(gathered) - len(shape), subscript.place)
+    new = _fitted(new, tuple(gathered[axis] for axis in axes), _MISMATCH)
+    if new.size:
+        new = new.transpose(map(axes.index, range(len(axes))))
+        view.write(view.read().scatter(new, *indices, combine=combine))
+
+
+def _indices(subscript: Subscript) -> tuple[list[Value], Shape]:
+    """An index for each leading axis of the view, and the shape to which they broadcast."""
+    arrays = [integers for index in subscript.arrays for integers in _as_integers(index)]
+    try:
+        shape = broadcast_shapes(*(index.array.shape for index in arrays))
+    except ValueError:
+        shapes = " ".join(shape_text(index.array.shape) for index in arrays)
+        raise IndexError(
+            f"shape mismatch: indexing arrays could not be broadcast together with shapes {shapes} "
+        ) from None
+    if 0 in shape:
+        return [current_trace().builder.full(shape, 0, INDEX)] * len(arrays), shape
+    extents = zip(arrays, subscript.view.shape, strict=False)
+    return [checked_index(index.array, extent, index.axis) for index, extent in extents], shape
+
+
+def _as_integers(index: IndexArray) -> list[IndexArray]:
+    if index.array.dtype != BOOL:
+        return [index]
+    trace, mask = current_trace(), index.array.read()
+    if mask.size and trace.peek(mask) is None:
+        refuse_mask()
+    found = np.nonzero(np.atleast_1d(trace.demand(mask) if mask.size else np.empty(mask.shape)))
+    return [IndexArray(Tracer.constant(positions), axis) for axis, positions in enumerate(found, index.axis)]
+
+
+def _sole_mask(subscript: Subscript) -> Value | None:
+    """The mask over the view's leading axes, if that is the only index array."""
+    if len(subscript.arrays) != 1 or (mask := subscript.arrays[0].array).dtype != BOOL or not mask.size:
+        return None
+    return mask.read().reshape(mask.shape or (1,))
+
+
+def _same_for_all(new: Value, mask: Value, subscript: Subscript) -> Value | None:
+    """`new` for the axes behind the mask, unless it varies from one selected element to the next."""
+    rest, place = subscript.view.shape[mask.ndim :], subscript.place
+    try:
+        return _fitted(new, (*rest[:place], 1, *rest[place:]), _MISMATCH).reshape(rest)
+    except ValueError:
+        behind = len(rest) - place
+        if new.ndim <= behind:
+            raise
+        return None
+
+
+def _select(view: Tracer, mask: Value, new: Value) -> None:
+    condition = mask.reshape(mask.shape + (1,) * (view.ndim - mask.ndim))
+    view.write(condition.select(new, view.read()))

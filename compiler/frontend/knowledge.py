@@ -1,0 +1,91 @@
+"""Evaluates, while tracing, the values that depend only on constants and on run-time scalars."""
+
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.ir import SSAValue
+
+from tenfold.dialects.ten import Primitive
+from tenfold.dialects.ten.interpreter import evaluate
+from tenfold.dialects.ten.primitive import as_tuple
+from tenfold.dialects.types import type_of
+
+Sources: TypeAlias = frozenset[Any]
+"""Names for run-time scalars, chosen by whoever made them."""
+
+Formula: TypeAlias = Callable[[Mapping[Any, Any]], Any]
+
+_LARGEST_REMEMBERED = 1 << 16
+
+
+class Known(NamedTuple):
+    array: NDArray[Any]
+    sources: Sources
+
+
+class Knowledge:
+    def __init__(self) -> None:
+        self._inputs: dict[SSAValue, Hashable] = {}
+        self._arrays: dict[SSAValue, NDArray[Any]] = {}
+        # None marks a value that depends on array data.
+        self._sources: dict[SSAValue, Sources | None] = {}
+
+    def add_input(self, value: SSAValue, example: NDArray[Any], source: Hashable) -> None:
+        self._inputs[value] = source
+        self._arrays[value] = example
+        self._sources[value] = frozenset([source])
+
+    def sources(self, value: SSAValue) -> Sources | None:
+        for op in _cone(value, self._sources):
+            found = [self._sources.get(operand) for operand in op.operands]
+            merged = None if None in found else frozenset().union(*filter(None, found))
+            self._sources.update(dict.fromkeys(op.results, merged))
+        return self._sources.get(value)
+
+    def evaluate(self, value: SSAValue) -> Known | None:
+        if (sources := self.sources(value)) is None:
+            return None
+        arrays, large = self._arrays, []
+        for op in _cone(value, arrays):
+            arrays.update(zip(op.results, evaluate(op, [arrays[x] for x in op.operands]), strict=True))
+            large += [result for result in op.results if arrays[result].size > _LARGEST_REMEMBERED]
+        known = Known(arrays[value], sources)
+        for result in large:
+            del arrays[result]
+        return known
+
+    def formula(self, value: SSAValue) -> Formula:
+        # The steps are copied out of the IR, which passes may later change.
+        steps = [
+            (op.evaluate, op.parameters, tuple(op.operands), op.results) for op in _cone(value, self._inputs)
+        ]
+        needed = self.sources(value) or ()
+        inputs = [(x, source, type_of(x).dtype) for x, source in self._inputs.items() if source in needed]
+
+        def compute(scalars: Mapping[Any, Any]) -> Any:
+            arrays = {x: np.asarray(scalars[source], dtype) for x, source, dtype in inputs}
+            with np.errstate(all="ignore"):
+                for run, parameters, operands, results in steps:
+                    found = as_tuple(run(*(arrays[x] for x in operands), **parameters))
+                    arrays.update(zip(results, map(np.asarray, found), strict=True))
+            return arrays[value].item()
+
+        return compute
+
+
+def _cone(value: SSAValue, boundary: Container[SSAValue]) -> Iterator[Primitive]:
+    """The ops between `boundary` and `value`, each after those that it uses."""
+    seen: set[Primitive] = set()
+    pending = [(value, False)]
+    while pending:
+        current, operands_done = pending.pop()
+        op = current.owner
+        if not isinstance(op, Primitive):
+            continue
+        if operands_done:
+            yield op
+        elif op not in seen and current not in boundary:
+            seen.add(op)
+            pending += [(current, True), *((operand, False) for operand in op.operands)]

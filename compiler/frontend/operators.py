@@ -1,0 +1,88 @@
+"""Python's operators on tracers. Mostly they are ufuncs; here are the places where they are not."""
+
+from typing import Any
+
+import numpy as np
+
+from tenfold.dialects.dtypes import BOOL, kind
+from tenfold.frontend import python_numbers
+from tenfold.frontend.masked import Masked, apply_masked
+from tenfold.frontend.promotion import as_operand, convert, is_python_number, python_type_of, result_type
+from tenfold.frontend.protocols import Protocols
+from tenfold.frontend.registry import implements, resolve
+from tenfold.frontend.scalars import concrete
+from tenfold.frontend.trace import current_trace
+from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, finish
+
+_NUMBERS = (Scalar, np.generic, int, float, complex)
+_ARRAY_LIKE = (Tracer, np.ndarray, list, tuple, range, *_NUMBERS)
+
+
+@implements(Protocols._operate)
+def operate(ufunc: np.ufunc, *operands: Any, **out: Any) -> Any:
+    if any(isinstance(x, Masked) for x in operands):
+        return apply_masked(operate, ufunc, operands, [out.get("out")])
+    if all(map(is_python_number, operands)):
+        return python_numbers.operate(ufunc, *operands)
+    if _is_python_s_business(ufunc, operands):
+        return python_numbers.OPERATORS[ufunc](*(concrete(x) if _is_scalar(x) else x for x in operands))
+    if not all(isinstance(x, _ARRAY_LIKE) for x in operands):
+        return _with_stranger(ufunc, *operands)
+    if ufunc is np.power:
+        return _power(*operands, **out)
+    if ufunc is np.matmul and out and np.ndim(operands[1]) < 2:
+        raise ValueError("inplace matrix multiplication requires the second operand to have two dimensions")
+    return resolve(ufunc)(*operands, **out)
+
+
+def _is_scalar(x: Any) -> bool:
+    return isinstance(x, Scalar)
+
+
+def _is_python_s_business(ufunc: np.ufunc, operands: tuple[Any, ...]) -> bool:
+    """Whether a scalar meets an object that NumPy leaves alone, as in `[0] * n` and `n == "auto"`."""
+    if not any(map(_is_scalar, operands)):
+        return False
+    if any(isinstance(x, list | tuple | str) for x in operands):
+        return ufunc is np.multiply or any(isinstance(x, PythonScalar) for x in operands)
+    return any(type(x).__module__ in ("fractions", "decimal") for x in operands)
+
+
+def _with_stranger(ufunc: np.ufunc, left: Any, right: Any) -> Any:
+    x, stranger = (left, right) if isinstance(left, Tracer) else (right, left)
+    if ufunc not in (np.equal, np.not_equal) or isinstance(x, Scalar):
+        return NotImplemented
+    if stranger is None or isinstance(stranger, str):
+        return finish(x.read().builder.full(x.shape, ufunc is np.not_equal, BOOL), (x,))
+    return resolve(ufunc)(left, right)
+
+
+def _power(base: Any, exponent: Any, modulus: Any = None, /, **out: Any) -> Any:
+    if modulus is not None:
+        return NotImplemented
+    if isinstance(base, _NUMBERS) and isinstance(exponent, _NUMBERS):
+        # Scalars call `pow` itself, without the shortcuts that arrays take.
+        dtype = result_type(base, exponent)
+        if dtype.kind == "f":
+            return finish(convert(base, dtype).apply("power", convert(exponent, dtype)))
+    elif python_type_of(base) is np.ndarray and python_type_of(exponent) in (int, float):
+        base = as_operand(base)
+        for special, ufunc in _shortcuts(base):
+            if python_type_of(exponent) is type(special) and _equals(exponent, special):
+                return resolve(ufunc)(base, **out)
+    return resolve(np.power)(base, exponent, **out)
+
+
+def _shortcuts(base: Tracer) -> list[tuple[float, np.ufunc]]:
+    """The exponents for which `ndarray.__pow__` calls another ufunc, unless `np.power` does the same."""
+    if base.dtype in (np.float32, np.float64):
+        return []
+    inexact: list[tuple[float, np.ufunc]] = [(-1, np.reciprocal), (0.5, np.sqrt)]
+    return [(2, np.square), *(inexact if kind(base.dtype) in "fc" and base.dtype.kind != "V" else [])]
+
+
+def _equals(exponent: Any, special: float) -> bool:
+    if not isinstance(exponent, Tracer):
+        return exponent == special
+    same = exponent.read().equal(special)
+    return current_trace().peek(same) is not None and current_trace().decide(same)

@@ -1,0 +1,196 @@
+"""Python's built-in functions and NumPy's scalar types, for arguments that are tracers.
+
+Left alone, `float(x)` must give a real float. Called through the registry, it stays a run-time value.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from tenfold.dialects.dtypes import BOOL, DTYPES, INDEX, DType, kind
+from tenfold.dialects.ten import Value
+from tenfold.frontend.promotion import convert, fit, is_python_number, python_type_of, result_type, truncate
+from tenfold.frontend.python_numbers import COMPLEX, FLOAT
+from tenfold.frontend.registry import Function, implements, resolve
+from tenfold.frontend.scalars import concrete
+from tenfold.frontend.trace import current_trace
+from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, asarray, finish
+
+_PYTHON_DTYPES = {"b": BOOL, "i": INDEX, "u": INDEX, "f": FLOAT, "c": COMPLEX}
+
+
+def on_tracers(original: Any) -> Callable[[Function], Function]:
+    """Register a function for `original`, which still answers the calls that hold no tracer."""
+
+    def register(function: Function) -> Function:
+        @implements(original)
+        def choose(*args: Any, **keywords: Any) -> Any:
+            traced = any(isinstance(x, Tracer) for x in (*args, *keywords.values()))
+            return (function if traced else original)(*args, **keywords)
+
+        return function
+
+    return register
+
+
+def to_python(x: Tracer) -> PythonScalar:
+    """`x.item()`, for a tracer without axes."""
+    return PythonScalar.holding(fit(x.read(), _PYTHON_DTYPES[kind(x.dtype)]))
+
+
+def real_number(x: Any) -> Value:
+    """The scalar that Python's conversions to int and float start from."""
+    if not isinstance(x, Tracer):
+        return convert(x if isinstance(x, np.generic) else x + 0.0, FLOAT)
+    if x.ndim:
+        raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+    if x.dtype.kind == "c" and not issubclass(x.python_type, np.generic):
+        raise TypeError("must be real number, not complex")
+    return x.read().apply("real") if x.dtype.kind == "c" else x.read()
+
+
+@on_tracers(float)
+def to_float(x: Tracer, /) -> PythonScalar:
+    return PythonScalar.holding(real_number(x).cast(FLOAT))
+
+
+@on_tracers(int)
+def to_int(x: Any, /, *base: Any, **keywords: Any) -> Any:
+    if base or keywords:
+        return int(concrete(x), *concrete(base), **concrete(keywords))
+    return PythonScalar.holding(fit(real_number(x), INDEX))
+
+
+@on_tracers(bool)
+def to_bool(x: Tracer, /) -> Any:
+    # The result of `bool` is often compared by identity, so it is a real one where that is possible.
+    if x.size != 1 or current_trace().peek(x.read()) is not None:
+        return bool(x)
+    return PythonScalar.holding(x.read().reshape(()).cast(BOOL))
+
+
+@on_tracers(complex)
+def to_complex(real: Any = 0, imag: Any = None) -> PythonScalar:
+    parts = [convert(x, COMPLEX) for x in (real, 0 if imag is None else imag)]
+    if any(part.ndim for part in parts):
+        raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+    if imag is None:
+        return PythonScalar.holding(parts[0])
+    x, y = (part.apply("real") for part in parts)
+    if result_type(imag).kind == "c":
+        x -= parts[1].apply("imag")
+    if result_type(real).kind == "c":
+        y += parts[0].apply("imag")
+    return PythonScalar.holding(x.apply("complex", y))
+
+
+@on_tracers(round)
+def rounded(number: Any, ndigits: Any = None) -> Any:
+    ndigits = concrete(ndigits)
+    if not isinstance(number, Tracer):
+        return round(number, ndigits)
+    if not isinstance(number, Scalar) or number.dtype.kind == "c":
+        raise TypeError(f"type {number.python_type.__name__} doesn't define __round__ method")
+    is_float = kind(number.dtype) == "f"
+    if ndigits is None:
+        return PythonScalar.holding(truncate(number.read().apply("rint"))) if is_float else to_int(number)
+    if not isinstance(number, PythonScalar):
+        return resolve(np.round)(number, ndigits)
+    if not 0 <= ndigits <= 22:
+        return round(number.concrete(), ndigits)
+    return PythonScalar.holding(_round_decimal(number.read(), 10.0**ndigits)) if is_float else to_int(number)
+
+
+def _round_decimal(x: Value, scale: float) -> Value:
+    """Python rounds the exact product `x * scale`, so the product's rounding error must break a tie."""
+
+    def halves(y: Value) -> tuple[Value, Value]:
+        spread = y * (2.0**27 + 1)
+        high = spread - (spread - y)
+        return high, y - high
+
+    product = x * scale
+    (a, b), (c, d) = halves(x), halves(x.like(scale))
+    error = ((a * c - product) + a * d + b * c) + b * d
+    nearest = product.apply("rint")
+    is_tie = abs(product - nearest).equal(0.5)
+    nearest = (is_tie & error.not_equal(0)).select(product + error.apply("sign") * 0.5, nearest)
+    return (abs(product) < 2.0**53).select((nearest / scale).apply("copysign", x), x)
+
+
+@on_tracers(float.is_integer)
+def is_integer(x: Tracer, /) -> Any:
+    value = real_number(x).cast(FLOAT)
+    return PythonScalar.holding(value.apply("floor").equal(value) & value.apply("isfinite"))
+
+
+@on_tracers(isinstance)
+def is_instance(x: Any, classes: Any, /) -> bool:
+    return issubclass(python_type_of(x), classes)
+
+
+@implements(type)
+def type_of(*args: Any, **keywords: Any) -> Any:
+    return python_type_of(*args) if len(args) == 1 else type(*args, **keywords)
+
+
+@on_tracers(hasattr)
+def has_attribute(x: Any, name: str, /) -> bool:
+    return hasattr(python_type_of(x), name)
+
+
+@on_tracers(getattr)
+def get_attribute(x: Any, name: str, /, *default: Any) -> Any:
+    if isinstance(x, Tracer) and not hasattr(x.python_type, name):
+        return getattr(np.empty(0) if x.python_type is np.ndarray else x.python_type(), name, *default)
+    return getattr(x, name, *default)
+
+
+@on_tracers(np.isscalar)
+def is_scalar(element: Tracer) -> bool:
+    return isinstance(element, Scalar)
+
+
+def _extreme(original: Any, beats: Callable[[Any, Any], Any]) -> None:
+    def better(best: Any, other: Any) -> Any:
+        wins = beats(other, best)
+        if not isinstance(wins, Scalar) or np.ndarray in map(python_type_of, (best, other)):
+            return other if wins else best
+        if (
+            python_type_of(best) is not python_type_of(other)
+            and current_trace().peek(wins.read()) is not None
+        ):
+            return other if wins else best
+        dtype = result_type(best, other)
+        holder = PythonScalar if is_python_number(best) and is_python_number(other) else Scalar
+        return holder.holding(wins.read().select(convert(other, dtype), convert(best, dtype)))
+
+    @implements(original)
+    def extreme(*args: Any, **keywords: Any) -> Any:
+        if not args or keywords.get("key") is not None:
+            return original(*args, **keywords)
+        items = list(args[0]) if len(args) == 1 else args
+        if any(isinstance(x, Tracer) for x in items):
+            return reduce(better, items)
+        return original(*([items] if len(args) == 1 else args), **keywords)
+
+
+def _scalar_type(dtype: DType) -> None:
+    @implements(dtype.type)
+    def construct(*args: Any) -> Any:
+        if len(args) != 1 or not _holds_tracer(args[0]):
+            return dtype.type(*concrete(args))
+        array = asarray(args[0], dtype)
+        return array if array.ndim else finish(array.read())
+
+
+def _holds_tracer(x: Any) -> bool:
+    return any(map(_holds_tracer, x)) if isinstance(x, list | tuple) else isinstance(x, Tracer)
+
+
+_extreme(min, lambda other, best: other < best)
+_extreme(max, lambda other, best: other > best)
+for _dtype in DTYPES.values():
+    _scalar_type(_dtype)

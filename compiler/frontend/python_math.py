@@ -1,0 +1,133 @@
+"""The `math` module on tracers. Unlike NumPy it raises where a result would be NaN or overflow.
+
+Its other functions work too, on the values of their arguments, as any Python code does.
+"""
+
+import math
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.ten import Value
+from tenfold.frontend.promotion import convert, python_type_of, truncate
+from tenfold.frontend.python_builtins import on_tracers, real_number, to_int
+from tenfold.frontend.python_numbers import FLOAT
+from tenfold.frontend.trace import current_trace
+from tenfold.frontend.tracer import PythonScalar
+
+# The primitive behind each function, by what an infinite result of finite arguments means.
+_TOTAL = {
+    "atan": "arctan", "atan2": "arctan2", "asinh": "arcsinh", "fabs": "absolute",
+    **{name: name for name in ["tanh", "cbrt", "erf", "erfc", "copysign", "nextafter", "isnan", "isinf", "isfinite"]},
+}  # fmt: skip
+_WITH_POLES = {
+    "asin": "arcsin", "acos": "arccos", "acosh": "arccosh", "atanh": "arctanh",
+    **{name: name for name in ["sqrt", "sin", "cos", "tan", "log2", "log10", "log1p", "fmod"]},
+}  # fmt: skip
+_OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh")
+
+
+def _real(x: Any) -> Value:
+    return real_number(x).cast(FLOAT)
+
+
+def _checked(result: Value, arguments: list[Value], at_infinity: type[Exception]) -> Value:
+    trace = current_trace()
+    is_invalid, is_infinite = result.apply("isnan"), result.apply("isinf")
+    for argument in arguments:
+        is_invalid &= argument.equal(argument)
+        is_infinite &= argument.apply("isfinite")
+    if at_infinity is ValueError:
+        trace.require(~(is_invalid | is_infinite), ValueError, "math domain error")
+    else:
+        trace.require(~is_invalid, ValueError, "math domain error")
+        trace.require(~is_infinite, OverflowError, "math range error")
+    return result
+
+
+def _define(name: str, primitive: str, at_infinity: type[Exception] | None) -> None:
+    original = getattr(math, name)
+
+    @on_tracers(original)
+    def function(*arguments: Any) -> PythonScalar:
+        values = [_real(x) for x in arguments]
+        result = values[0].apply(primitive, *values[1:])
+        return PythonScalar.holding(_checked(result, values, at_infinity) if at_infinity else result)
+
+
+def _define_rounding(name: str) -> None:
+    @on_tracers(getattr(math, name))
+    def function(x: Any, /) -> PythonScalar:
+        if x.dtype.kind in "biu":
+            return to_int(x)
+        return PythonScalar.holding(truncate(_real(x).apply(name)))
+
+
+for _name, _primitive in _TOTAL.items():
+    _define(_name, _primitive, None)
+for _name, _primitive in _WITH_POLES.items():
+    _define(_name, _primitive, ValueError)
+for _name in _OVERFLOWING:
+    _define(_name, _name, OverflowError)
+for _name in ("floor", "ceil", "trunc"):
+    _define_rounding(_name)
+
+
+@on_tracers(math.log)
+def log(x: Any, base: Any = None, /) -> Any:
+    value = _real(x)
+    natural = PythonScalar.holding(_checked(value.apply("log"), [value], ValueError))
+    return natural if base is None else natural / log(base)
+
+
+@on_tracers(math.pow)
+def power(x: Any, y: Any, /) -> PythonScalar:
+    base, exponent = _real(x), _real(y)
+    is_pole = base.equal(0) & (exponent < 0) & (exponent > -math.inf)
+    current_trace().require(~is_pole, ValueError, "math domain error")
+    return PythonScalar.holding(_checked(base.apply("power", exponent), [base, exponent], OverflowError))
+
+
+@on_tracers(math.hypot)
+def hypot(*coordinates: Any) -> PythonScalar:
+    first, *rest = map(_real, coordinates)
+    return PythonScalar.holding(reduce(lambda a, b: a.apply("hypot", b), rest, abs(first)))
+
+
+@on_tracers(math.radians)
+def radians(x: Any, /) -> PythonScalar:
+    return PythonScalar.holding(_real(x) * (math.pi / 180))
+
+
+@on_tracers(math.degrees)
+def degrees(x: Any, /) -> PythonScalar:
+    return PythonScalar.holding(_real(x) * (180 / math.pi))
+
+
+@on_tracers(math.ldexp)
+def ldexp(x: Any, i: Any, /) -> PythonScalar:
+    if python_type_of(i) not in (bool, int):
+        raise TypeError("Expected an int as second argument to ldexp.")
+    value = _real(x)
+    return PythonScalar.holding(_checked(value.apply("ldexp", convert(i, INDEX)), [value], OverflowError))
+
+
+@on_tracers(math.frexp)
+def frexp(x: Any, /) -> tuple[Any, ...]:
+    return tuple(part.item() for part in np.frexp(PythonScalar.holding(_real(x))))
+
+
+@on_tracers(math.modf)
+def modf(x: Any, /) -> tuple[Any, ...]:
+    return tuple(part.item() for part in np.modf(PythonScalar.holding(_real(x))))
+
+
+@on_tracers(math.isclose)
+def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> PythonScalar:
+    x, y, relative, absolute = map(_real, (a, b, rel_tol, abs_tol))
+    current_trace().require(~((relative < 0) | (absolute < 0)), ValueError, "tolerances must be non-negative")
+    gap = abs(x - y)
+    near = (gap <= abs(relative * x)) | (gap <= abs(relative * y)) | (gap <= absolute)
+    return PythonScalar.holding(x.equal(y) | (near & x.apply("isfinite") & y.apply("isfinite")))

@@ -1,0 +1,101 @@
+"""Maps the callables of NumPy, SciPy, `math` and Python itself to the functions that trace them."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from functools import cache, partial, wraps
+from importlib import import_module
+from types import BuiltinMethodType
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from tenfold.errors import CompileError
+
+Function: TypeAlias = Callable[..., Any]
+F = TypeVar("F", bound=Function)
+
+# Each module that registers functions, with the module whose callables it stands in for.
+_PROVIDERS = {
+    "tenfold.frontend.ufuncs": "numpy",
+    "tenfold.frontend.operators": "numpy",
+    "tenfold.frontend.indexing": "numpy",
+    "tenfold.frontend.methods": "numpy",
+    "tenfold.frontend.python_builtins": "builtins",
+    "tenfold.frontend.python_math": "math",
+    "tenfold.numpy": "numpy",
+    "tenfold.special": "scipy.special",
+}
+
+# Keyed by identity, since any object may be called. The entry keeps its key's object alive.
+_implementations: dict[int, tuple[object, Function]] = {}
+_loaded: set[str] = set()
+
+
+def implements(*originals: object) -> Callable[[F], F]:
+    """Register a function as what each of `originals` does while tracing."""
+
+    def register(function: F) -> F:
+        for original in originals:
+            _implementations[id(original)] = original, _refusing_other_keywords(function, original)
+        return function
+
+    return register
+
+
+def lookup(original: object) -> Function | None:
+    if entry := _implementations.get(id(original)):
+        return entry[1]
+    if type(original) is BuiltinMethodType and isinstance(ufunc := original.__self__, np.ufunc):
+        return partial(resolve(getattr(np.ufunc, original.__name__)), ufunc)
+    for provider, subject in _PROVIDERS.items():
+        if provider not in _loaded and subject in sys.modules:
+            import_module(provider)
+            _loaded.add(provider)
+            if entry := _implementations.get(id(original)):
+                return entry[1]
+    return None
+
+
+def resolve(original: object) -> Function:
+    if (function := lookup(original)) is None:
+        raise unsupported(name_of(original))
+    return function
+
+
+def unsupported(what: str) -> CompileError:
+    return CompileError(
+        f"Tenfold cannot compile {what}.",
+        "Write it with the functions of tenfold.numpy, or move it out of the compiled function.",
+    )
+
+
+def name_of(original: object) -> str:
+    name = getattr(original, "__qualname__", None) or getattr(original, "__name__", repr(original))
+    module = getattr(original, "__module__", None)
+    return name if module in (None, "builtins") else f"{module}.{name}"
+
+
+def _refusing_other_keywords(function: Function, original: object) -> Function:
+    @wraps(function)
+    def checked(*args: Any, **keywords: Any) -> Any:
+        for keyword in keywords:
+            if not _accepts(function, keyword):
+                if not _accepts(original, keyword):
+                    raise TypeError(f"{name_of(original)}() got an unexpected keyword argument {keyword!r}")
+                raise CompileError(
+                    f"Tenfold cannot compile {name_of(original)} with the argument {keyword!r}.",
+                    "Leave that argument out, or move the call out of the compiled function.",
+                )
+        return function(*args, **keywords)
+
+    return checked
+
+
+@cache
+def _accepts(function: Any, keyword: str) -> bool:
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:
+        return True
+    return keyword in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())

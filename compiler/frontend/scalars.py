@@ -1,0 +1,32 @@
+"""Run-time scalars, and the way back from a tracer to the object that it stands for."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from tenfold.dialects.ten import Value
+from tenfold.frontend.trace import current_trace
+from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
+
+
+def scalar_input(value: Value, example: Any, source: Hashable) -> Scalar:
+    """A scalar that the program receives as `value`, and that is `example` on the call being traced.
+
+    If the trace comes to rely on the example, it names `source` to `Trace.specialise` or `Trace.pin`.
+    """
+    current_trace().knowledge.add_input(value.handle, np.asarray(example, value.dtype), source)
+    return (Scalar if isinstance(example, np.generic) else PythonScalar).holding(value)
+
+
+def concrete(x: Any) -> Any:
+    """`x` with each tracer in it replaced by its value: for a shape, an axis or any other setting."""
+    if isinstance(x, Tracer):
+        return x.concrete()
+    if type(x) in (tuple, list):
+        return type(x)(map(concrete, x))
+    if type(x) is dict:
+        return {key: concrete(item) for key, item in x.items()}
+    if isinstance(x, slice):
+        return slice(concrete(x.start), concrete(x.stop), concrete(x.step))
+    return x

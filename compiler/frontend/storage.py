@@ -1,0 +1,48 @@
+"""The memory behind traced arrays. Aliases share one storage, and a write gives it a new pure value."""
+
+from collections.abc import Iterable
+
+from tenfold.dialects.ten import Value
+from tenfold.dialects.types import Shape
+from tenfold.errors import CompileError
+from tenfold.frontend.trace import active_trace, escaped
+
+
+class Storage:
+    """A root buffer. `value` has its logical shape; `strides`, in bytes, say how NumPy would lay it out."""
+
+    __slots__ = ("_trace", "_value", "exported", "strides", "writeable", "written")
+
+    def __init__(self, value: Value, strides: Iterable[int], writeable: bool = True) -> None:
+        self._trace = active_trace()
+        self._value = value
+        self.strides: Shape = tuple(strides)
+        self.writeable = writeable
+        self.written = False
+        self.exported = False
+        """Untraced code holds a copy that it takes for this memory, and would miss a write."""
+
+    @property
+    def value(self) -> Value:
+        return self._value
+
+    @property
+    def stale(self) -> bool:
+        return self._trace is not None and self._trace.ended
+
+    def current(self) -> Value:
+        """The value, for use in the running trace."""
+        if self.stale:
+            raise escaped()
+        return self._value
+
+    def write(self, value: Value) -> None:
+        """Every write to a traced array ends here."""
+        assert value.type == self.current().type
+        if self.exported:
+            raise CompileError(
+                "This array was handed to code that Tenfold cannot trace, which would not see this write.",
+                "Hand that code a copy: np.array(x).",
+            )
+        self._value = value
+        self.written = True

@@ -1,0 +1,188 @@
+"""Reads a subscript: applies its basic part as a view, and leaves the index arrays for a gather."""
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tenfold.dialects.dtypes import BOOL, INDEX
+from tenfold.dialects.ten import Value
+from tenfold.frontend.promotion import python_type_of
+from tenfold.frontend.scalars import concrete
+from tenfold.frontend.steps import Range, Selection
+from tenfold.frontend.trace import current_trace
+from tenfold.frontend.tracer import Scalar, Tracer, asarray
+
+_VALID = (
+    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays "
+    "are valid indices"
+)
+
+
+class IndexArray(NamedTuple):
+    array: Tracer
+    axis: int
+    """The first axis that it addresses in the subscripted array, for messages."""
+
+
+class Subscript(NamedTuple):
+    view: Tracer
+    """What the integers and slices select, with the axes of `arrays` first. A 0-d mask gets a new one."""
+    arrays: list[IndexArray]
+    place: int
+    """Where the axes of the index arrays go in the result."""
+    is_element: bool
+    copies: bool
+    """An integer was given as a 0-d array, which makes NumPy copy."""
+
+
+def parse(x: Tracer, key: Any) -> Subscript:
+    given = key if isinstance(key, tuple) else (key,)
+    items = [_classified(item) for item in given]
+    if sum(item is ... for item in items) > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    if (used := sum(map(_width, items))) > x.ndim:
+        raise IndexError(
+            f"too many indices for array: array is {x.ndim}-dimensional, but {used} were indexed"
+        )
+
+    ranges = [Range(0, size) for size in x.shape]
+    indexed: list[int | None] = []
+    kept: list[int | None] = []
+    arrays: list[IndexArray] = []
+    # Beside an index array, an integer counts as one too: (position in the key, axes kept before it).
+    advanced: list[tuple[int, int]] = []
+    axis = 0
+    for position, item in enumerate(items):
+        width = x.ndim - used if item is ... else _width(item)
+        if item is None:
+            kept.append(None)
+        elif item is ...:
+            kept += range(axis, axis + width)
+        elif isinstance(item, slice):
+            ranges[axis] = _slice_range(item, x.shape[axis])
+            kept.append(axis)
+        else:
+            advanced.append((position, len(kept)))
+            if _is_integer(item):
+                ranges[axis] = _integer_range(item, x.shape[axis], axis)
+            else:
+                _require_mask_fits(item, x, axis)
+                arrays.append(IndexArray(item, axis))
+                indexed += range(axis, axis + width) or [None]
+        axis += width
+    axes = (*indexed, *kept, *range(axis, x.ndim))
+    adjacent = arrays and advanced[-1][0] - advanced[0][0] < len(advanced)
+    return Subscript(
+        view=x.through(x.window.select(Selection(tuple(ranges), axes))),
+        arrays=arrays,
+        place=advanced[0][1] if adjacent else 0,
+        is_element=not axes and len(items) == x.ndim == len(advanced),
+        copies=any(python_type_of(item) is np.ndarray for item in given),
+    )
+
+
+def _classified(item: Any) -> Any:
+    """None, an ellipsis, a slice, an int, or a tracer of integers or booleans."""
+    if item is None or item is ... or isinstance(item, slice):
+        return item
+    if not isinstance(item, Tracer | np.ndarray | bool | np.bool_ | list | tuple | range):
+        if not hasattr(item, "__index__"):
+            raise IndexError(_VALID)
+        return operator.index(item)
+    array = item if isinstance(item, Tracer) else asarray(item)
+    is_array = python_type_of(item) is np.ndarray
+    if not array.size and not is_array:
+        return asarray(array, INDEX)
+    if array.dtype.kind not in "biu":
+        raise IndexError(
+            "arrays used as indices must be of integer (or boolean) type" if is_array else _VALID
+        )
+    return array
+
+
+def _is_integer(item: Any) -> bool:
+    return isinstance(item, int) or (isinstance(item, Tracer) and not item.ndim and item.dtype != BOOL)
+
+
+def _width(item: Any) -> int:
+    if item is None or item is ...:
+        return 0
+    return item.ndim if isinstance(item, Tracer) and item.dtype == BOOL else 1
+
+
+def _require_mask_fits(index: Tracer, x: Tracer, first: int) -> None:
+    for axis, size in enumerate(index.shape if index.dtype == BOOL else (), first):
+        if size not in (0, x.shape[axis]):
+            raise IndexError(
+                f"boolean index did not match indexed array along axis {axis}; size of axis is "
+                f"{x.shape[axis]} but size of corresponding boolean axis is {size}"
+            )
+
+
+def _static(bound: Any) -> Any:
+    """A scalar that depends on constants alone, as itself."""
+    if isinstance(bound, Tracer) and not bound.ndim and bound.dtype.kind in "iu":
+        known = current_trace().peek(bound.read())
+        if known is not None and not known.sources:
+            return known.array.item()
+    return bound
+
+
+def _out_of_bounds(axis: int, extent: int) -> str:
+    return f"index {{}} is out of bounds for axis {axis} with size {extent}"
+
+
+def _integer_range(index: int | Tracer, extent: int, axis: int) -> Range:
+    index = _static(index)
+    if isinstance(index, Tracer):
+        return Range(0, 1, 1, checked_index(index, extent, axis))
+    if not -extent <= index < extent:
+        raise IndexError(_out_of_bounds(axis, extent).format(index))
+    return Range(index % extent, 1)
+
+
+def checked_index(index: Tracer, extent: int, axis: int) -> Value:
+    """Indices into an axis, as i64 counted from its start. One outside it raises IndexError."""
+    trace, given = current_trace(), index.read()
+    if (key := ("index", given, extent)) in trace.memo:
+        return trace.memo[key]
+    positions, message = given.cast(INDEX), _out_of_bounds(axis, extent)
+    known = trace.peek(positions)
+    may_be_negative = index.dtype.kind == "i" or index.itemsize == INDEX.itemsize
+    if known is not None and not known.sources:
+        outside = known.array[(known.array < -extent) | (known.array >= extent)]
+        if outside.size:
+            raise IndexError(message.format(outside[0]))
+        may_be_negative = bool((known.array < 0).any())
+    elif index.size and not extent:
+        raise IndexError(f"every index is out of bounds for axis {axis} with size 0")
+    elif index.size:
+        lowest, highest = (
+            positions.reduce(end) if index.ndim else positions for end in ("minimum", "maximum")
+        )
+        culprit = (highest >= extent).select(highest, lowest) if index.ndim else positions
+        trace.require((lowest >= -extent) & (highest < extent), IndexError, message, culprit)
+    trace.memo[key] = (positions < 0).select(positions + extent, positions) if may_be_negative else positions
+    return trace.memo[key]
+
+
+def _slice_range(cut: slice, extent: int) -> Range:
+    start, stop, step = _static(cut.start), _static(cut.stop), concrete(cut.step)
+    if all(isinstance(bound, Scalar) and bound.dtype.kind == "i" for bound in (start, stop)):
+        step = 1 if step is None else operator.index(step)
+        if step > 0:
+            # The trace relies on the length alone, so `x[i : i + 32]` is one program for most `i`.
+            first, last = (_clipped(bound.read(), extent) for bound in (start, stop))
+            length = current_trace().decide((last - first).apply("maximum", 0))
+            return Range(0, len(range(0, length, step)), step, first)
+    positions = range(extent)[concrete(start) : concrete(stop) : step]
+    return Range(positions.start if positions else 0, len(positions), positions.step)
+
+
+def _clipped(bound: Value, extent: int) -> Value:
+    memo = current_trace().memo
+    if (key := ("bound", bound, extent)) not in memo:
+        bound = bound.cast(INDEX)
+        memo[key] = (bound < 0).select((bound + extent).apply("maximum", 0), bound.apply("minimum", extent))
+    return memo[key]

@@ -1,0 +1,139 @@
+"""The trace in progress: where ops go, and which of their values are known before the program runs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Self
+
+from numpy.typing import NDArray
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringAttr
+
+from tenfold.dialects.ten import Builder, EagerBuilder, IRBuilder, Value
+from tenfold.errors import CompileError, Line, user_line
+from tenfold.frontend.knowledge import Formula, Knowledge, Known, Sources
+
+if TYPE_CHECKING:
+    from tenfold.frontend.tracer import Tracer
+
+_current: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+def active_trace() -> Trace | None:
+    return _current.get()
+
+
+def current_trace() -> Trace:
+    if (trace := _current.get()) is None:
+        raise escaped()
+    return trace
+
+
+def escaped() -> CompileError:
+    return CompileError(
+        "A traced array was used outside the trace that made it: it escaped from a compiled function.",
+        "Return the array from that function instead of keeping it elsewhere.",
+    )
+
+
+@lru_cache(maxsize=4096)
+def _location(line: Line) -> LocationAttr:
+    return FileLineColLoc(StringAttr(line.file), IntAttr(line.number), IntAttr(0))
+
+
+class TracingBuilder(IRBuilder):
+    """Stamps each op with the line of the user's code that caused it."""
+
+    def locate(self) -> LocationAttr:
+        line = user_line()
+        return self.location if line is None else _location(line)
+
+
+class Trace:
+    """One run of a Python function on tracers. It is current inside its `with` block."""
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.ended = False
+        self.knowledge = Knowledge()
+        self.memo: dict[Hashable, Value] = {}
+        """Values that must not be emitted twice, because views compare them by identity."""
+
+    def __enter__(self) -> Self:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _current.reset(self._token)
+        self.ended = True
+
+    # The outside world. A trace that can reach it on each call overrides these.
+
+    def adopt(self, array: NDArray[Any]) -> Tracer:
+        """The tracer that stands for a NumPy array which the function reads."""
+        from tenfold.frontend.tracer import Tracer
+
+        return Tracer.constant(array)
+
+    def adopt_for_writing(self, array: NDArray[Any]) -> Tracer:
+        """The tracer whose writes will reach a NumPy array."""
+        raise CompileError(
+            "A traced value cannot be written into a NumPy array that the trace does not follow.",
+            "Pass that array to the compiled function, or create it inside.",
+        )
+
+    def specialise(self, sources: Sources) -> None:
+        """Note that the trace holds only while these run-time scalars keep their values."""
+
+    def pin(self, value: Value, sources: Sources) -> None:
+        """Note that the trace holds only while the scalar `value`, made from `sources`, stays the same."""
+        self.specialise(sources)
+
+    # Values before the program runs
+
+    def peek(self, value: Value) -> Known | None:
+        """What `value` is on the call being traced, unless it depends on array data. Commits to nothing."""
+        if isinstance(value.builder, EagerBuilder):
+            return Known(value.handle, frozenset())
+        return self.knowledge.evaluate(value.handle)
+
+    def formula(self, value: Value) -> Formula:
+        """Computes the known scalar `value` from other values of its sources."""
+        return self.knowledge.formula(value.handle)
+
+    def demand(self, value: Value) -> NDArray[Any]:
+        """The contents of `value`, which Python needs now."""
+        array, sources = self._known(value)
+        if sources:
+            self.specialise(sources)
+        return array
+
+    def decide(self, value: Value) -> Any:
+        """Like `demand`, for a scalar that stays the same over many values of its sources: a condition."""
+        array, sources = self._known(value)
+        if sources:
+            self.pin(value, sources)
+        return array.item()
+
+    def _known(self, value: Value) -> Known:
+        if (known := self.peek(value)) is None:
+            raise CompileError(
+                f"Python needs the value of a traced {value.type} here, but it depends on array data, "
+                "which is not known while compiling.",
+                "Choose between values with np.where, or compute this one outside the compiled function "
+                "and pass it in as a scalar.",
+            )
+        return known
+
+    def require(self, holds: Value, error: type[Exception], message: str, *details: Value) -> None:
+        """Raise `error` unless `holds`: at once if it is known to fail, else when the program runs."""
+        known = self.peek(holds)
+        if known is not None and not known.array:
+            shown = [self.peek(detail) for detail in details]
+            if None not in shown:
+                # The function may catch this error, and then its path depends on the condition.
+                self.decide(holds)
+                raise error(message.format(*(detail.array for detail in shown if detail is not None)))
+        if known is None or known.sources or not known.array:
+            self.builder.check(holds, error, message, *details)

@@ -1,0 +1,377 @@
+"""What stands in for NumPy's arrays and scalars, and for Python's numbers, while a function is traced."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tenfold.dialects.dtypes import NAMES, DType
+from tenfold.dialects.ten import Value
+from tenfold.dialects.ten.primitive import broadcast_shapes
+from tenfold.dialects.types import Shape
+from tenfold.errors import CompileError
+from tenfold.frontend import layout
+from tenfold.frontend.layout import Order, shape_text
+from tenfold.frontend.protocols import Protocols
+from tenfold.frontend.registry import Function, resolve
+from tenfold.frontend.storage import Storage
+from tenfold.frontend.trace import active_trace, current_trace
+from tenfold.frontend.window import Window
+
+PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
+"""The Python number that each kind of dtype holds."""
+
+
+class Tracer(Protocols):
+    """An ndarray: a window on a storage."""
+
+    __slots__ = ("__weakref__", "_last_read", "storage", "window")
+
+    def __init__(self, storage: Storage, window: Window) -> None:
+        self.storage = storage
+        self.window = window
+        self._last_read: tuple[Value, Value] | None = None
+
+    @classmethod
+    def of(cls, storage: Storage) -> Self:
+        """The whole of a storage."""
+        value = storage.value
+        return cls(storage, Window(value.shape, value.dtype, storage.strides, storage.writeable))
+
+    @classmethod
+    def fresh(cls, value: Value, like: Sequence[Any] = (), order: Order = None) -> Self:
+        """A new array, laid out as NumPy lays out a result that it computes from `like`."""
+        like = [x for x in ([like] if isinstance(like, Tracer) else like) if isinstance(x, _ARRAYS)]
+        axes = layout.axis_order(value.ndim, order, like)
+        return cls.of(Storage(value, layout.dense(value.shape, value.dtype.itemsize, axes)))
+
+    @classmethod
+    def constant(cls, array: NDArray[Any]) -> Self:
+        """A new array that holds a copy of `array`."""
+        value = current_trace().builder.constant(array, supported_dtype(array.dtype))
+        return cls.fresh(value, (array,), "K")
+
+    @staticmethod
+    def strided(
+        storage: Storage, offset: int, shape: Shape, strides: Shape, writeable: bool = True
+    ) -> Tracer:
+        """Any view of a storage without gaps. The offset and strides count bytes."""
+        from tenfold.frontend.strided import strided
+
+        return strided(storage, offset, tuple(shape), tuple(strides), writeable)
+
+    def through(self, window: Window) -> Tracer:
+        """Another view of this array's storage."""
+        return Tracer(self.storage, window)
+
+    # Contents
+
+    def read(self) -> Value:
+        root = self.storage.current()
+        if self._last_read is None or self._last_read[0] is not root:
+            self._last_read = root, self.window.read(root)
+        return self._last_read[1]
+
+    def write(self, value: Value) -> None:
+        """Replace the contents by `value`, which has this dtype and broadcasts to this shape."""
+        self.require_writeable("assignment destination")
+        if self.size:
+            self.storage.write(self.window.write(self.storage.current(), value.broadcast(self.shape)))
+
+    def require_writeable(self, role: str) -> None:
+        if not self.writeable:
+            raise ValueError(f"{role} is read-only")
+
+    def concrete(self) -> Any:
+        """The object that this tracer stands for, on the call being traced."""
+        return np.array(current_trace().demand(self.read()))
+
+    # Geometry
+
+    @property
+    def shape(self) -> Shape:
+        return self.window.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        self._set_attribute("shape", shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self.window.dtype
+
+    @property
+    def strides(self) -> Shape:
+        return self.window.strides
+
+    @property
+    def writeable(self) -> bool:
+        return self.window.writeable
+
+    @property
+    def ndim(self) -> int:
+        return len(self.window.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.window.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.window.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def offset(self) -> int | Value:
+        """Bytes from the storage's first element to this array's."""
+        offset: Any = self.window.start
+        for index, stride in self.window.moves:
+            offset = index * stride + offset
+        return offset
+
+    @property
+    def python_type(self) -> type:
+        """The type of the object that this tracer stands for."""
+        return np.ndarray
+
+    # Operators and methods
+
+    def _operate(self, ufunc: np.ufunc, *operands: Any) -> Any:
+        return resolve(Protocols._operate)(ufunc, *operands)
+
+    def _operate_in_place(self, ufunc: np.ufunc, other: Any) -> Any:
+        return resolve(Protocols._operate)(ufunc, self, other, out=self)
+
+    def _call_method(self, function: Function, /, *args: Any, **keywords: Any) -> Any:
+        return function(self, *args, **keywords)
+
+    def _set_attribute(self, name: str, value: Any) -> None:
+        if name not in ("real", "imag", "flat"):
+            raise CompileError(
+                f"Tenfold cannot compile an assignment to an array's {name!r}.",
+                "Make a new view instead, as with x = x.reshape(shape).",
+            )
+        if name == "imag" and self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        getattr(self, name)[...] = value
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        return (self[index] for index in range(len(self)))
+
+    def __copy__(self) -> Any:
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return self.__copy__()
+
+    # Where Python needs the value
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            which = "an array with more than one element" if self.size else "an empty array"
+            raise ValueError(f"The truth value of {which} is ambiguous. Use a.any() or a.all()")
+        truth = self.read().reshape(()).cast(bool)
+        return bool(current_trace().decide(truth))
+
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return operator.index(self.concrete())
+
+    def __int__(self) -> int:
+        return int(self.concrete())
+
+    def __float__(self) -> float:
+        return float(self.concrete())
+
+    def __complex__(self) -> complex:
+        return complex(self.concrete())
+
+    def __format__(self, specification: str) -> str:
+        return format(self.concrete(), specification)
+
+    def __str__(self) -> str:
+        return str(self.concrete()) if active_trace() else repr(self)
+
+    def __repr__(self) -> str:
+        trace = active_trace()
+        if trace is not None and not self.storage.stale and trace.peek(self.read()) is not None:
+            return repr(self.concrete())
+        return f"<traced {NAMES[self.dtype]}{list(self.shape) or ''}>"
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        array = np.asarray(self.concrete(), dtype)
+        if not copy and not isinstance(self, Scalar) and array.dtype == self.dtype:
+            # The caller expects shared memory. A copy passes for that as long as neither side writes.
+            array.flags.writeable = False
+            self.storage.exported = True
+        return array
+
+
+_ARRAYS = (Tracer, np.ndarray)
+
+
+class Scalar(Tracer):
+    """A NumPy scalar. It is immutable, so `s += 1` makes a new one."""
+
+    __slots__ = ()
+
+    @classmethod
+    def holding(cls, value: Value) -> Self:
+        return cls.of(Storage(value, (), writeable=False))
+
+    def concrete(self) -> Any:
+        return super().concrete()[()]
+
+    @property
+    def python_type(self) -> type:
+        return self.dtype.type
+
+    def _operate_in_place(self, ufunc: np.ufunc, other: Any) -> Any:
+        return self._operate(ufunc, self, other)
+
+    def _call_method(self, function: Function, /, *args: Any, **keywords: Any) -> Any:
+        result = function(asarray(self), *args, **keywords)
+        return finish(result.read()) if type(result) is Tracer and not result.ndim else result
+
+    def _set_attribute(self, name: str, value: Any) -> None:
+        raise AttributeError(f"attribute {name!r} of {self.python_type.__name__!r} objects is not writable")
+
+    def __getitem__(self, key: Any) -> Any:
+        return asarray(self)[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise TypeError(f"{self.python_type.__name__!r} object does not support item assignment")
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __hash__(self) -> int:
+        return hash(self.concrete())
+
+    def __round__(self, ndigits: Any = None) -> Any:
+        return resolve(round)(self, ndigits)
+
+    def is_integer(self) -> Any:
+        return resolve(float.is_integer)(self)
+
+
+class PythonScalar(Scalar):
+    """A Python bool, int, float or complex, held in 64 bits a part. Beside an array it is weak."""
+
+    __slots__ = ()
+
+    def concrete(self) -> Any:
+        return super().concrete().item()
+
+    @property
+    def python_type(self) -> type:
+        return PYTHON_TYPES[self.dtype.kind]
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "bi":
+            raise TypeError(f"{self.python_type.__name__!r} object cannot be interpreted as an integer")
+        return int(self.concrete())
+
+    @property
+    def real(self) -> Any:
+        return PythonScalar.holding(self.read().apply("real")) if self.dtype.kind == "c" else +self
+
+    @property
+    def imag(self) -> Any:
+        if self.dtype.kind == "c":
+            return PythonScalar.holding(self.read().apply("imag"))
+        return 0.0 if self.dtype.kind == "f" else 0
+
+    def conjugate(self) -> Any:
+        return PythonScalar.holding(self.read().apply("conjugate")) if self.dtype.kind == "c" else +self
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self.python_type, name):
+            raise AttributeError(f"{self.python_type.__name__!r} object has no attribute {name!r}")
+        return getattr(self.concrete(), name)
+
+
+def supported_dtype(dtype: DTypeLike) -> DType:
+    dtype = np.dtype(dtype)
+    if dtype not in NAMES:
+        raise CompileError(
+            f"Tenfold cannot compile arrays of dtype {dtype}.",
+            "Use booleans, integers, or floats of up to 64 bits, real or complex, in native byte order.",
+        )
+    return dtype
+
+
+def asarray(x: Any, dtype: DTypeLike | None = None) -> Tracer:
+    """`np.asarray`: an array is itself unless its dtype must change; anything else makes a new one."""
+    if isinstance(x, np.ndarray):
+        x = current_trace().adopt(x)
+    if not isinstance(x, Tracer) or isinstance(x, Scalar):
+        from tenfold.frontend.promotion import assemble
+
+        return Tracer.fresh(assemble(x, None if dtype is None else supported_dtype(dtype)))
+    if dtype is None or x.dtype == dtype:
+        return x
+    return Tracer.fresh(x.read().cast(supported_dtype(dtype)), (x,), "K")
+
+
+def finish(value: Value, like: Sequence[Any] = (), order: Order = None) -> Tracer:
+    """The result of a computation: a new array, or a NumPy scalar if it has no axes."""
+    return Tracer.fresh(value, like, order) if value.ndim else Scalar.holding(value)
+
+
+def destination(out: Any) -> Tracer:
+    """The tracer to write for an `out` argument."""
+    if isinstance(out, np.ndarray):
+        out = current_trace().adopt_for_writing(out)
+    if not isinstance(out, Tracer) or isinstance(out, Scalar):
+        raise TypeError("return arrays must be of ArrayType")
+    out.require_writeable("output array")
+    return out
+
+
+def store_result(
+    value: Value, out: Any, where: Any = True, casting: Any = "same_kind", like: Sequence[Any] = ()
+) -> Tracer:
+    """Write `value` into `out` where `where` holds, and give `out`. Without one, give a new result."""
+    if isinstance(out, tuple):
+        (out,) = out
+    mask = None if where is True else as_mask(where)
+    shape = value.shape if mask is None else broadcast_shapes(value.shape, mask.shape)
+    if out is None:
+        # NumPy leaves the masked elements of a new result uninitialised, so any value will do.
+        return finish(value.broadcast(shape), like)
+    out = destination(out)
+    if not np.can_cast(value.dtype, out.dtype, casting):
+        raise TypeError(f"Cannot cast the result from {value.dtype!r} to {out.dtype!r} with rule {casting!r}")
+    if (shape := broadcast_shapes(shape, out.shape)) != out.shape:
+        raise ValueError(
+            f"non-broadcastable output operand with shape {shape_text(out.shape)} "
+            f"doesn't match the broadcast shape {shape_text(shape)}"
+        )
+    value = value.cast(out.dtype)
+    out.write(value if mask is None else mask.select(value, out.read()))
+    return out
+
+
+def as_mask(where: Any) -> Value:
+    """A `where` argument."""
+    is_array = isinstance(where, _ARRAYS) and not isinstance(where, Scalar)
+    if is_array and where.dtype != bool:
+        raise TypeError(f"Cannot cast array data from {where.dtype!r} to dtype('bool') by the rule 'safe'")
+    return asarray(where, bool).read()

@@ -1,0 +1,137 @@
+"""The primitive views and copies, from which the library composes NumPy's shape functions."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
+
+from tenfold.dialects.dtypes import real_dtype
+from tenfold.dialects.types import Shape
+from tenfold.frontend import layout
+from tenfold.frontend.scalars import concrete
+from tenfold.frontend.steps import Broadcast, ComplexPart, Range, Reinterpret, Reshape, Selection
+from tenfold.frontend.strided import as_strided, lattice
+from tenfold.frontend.tracer import Tracer, supported_dtype
+
+__all__ = [
+    "as_shape", "as_strided", "astype", "broadcast_to", "copy", "flip", "imag", "lattice", "ravel", "real",
+    "reinterpret", "reshape", "transpose",
+]  # fmt: skip
+
+
+def as_shape(sizes: Any) -> Shape:
+    """An integer or a sequence of them, as a tuple."""
+    sizes = concrete(sizes)
+    return tuple(map(operator.index, sizes if np.iterable(sizes) else (sizes,)))
+
+
+def transpose(x: Tracer, axes: Any = None) -> Tracer:
+    axes = range(x.ndim)[::-1] if axes is None else as_shape(axes)
+    if len(axes) != x.ndim:
+        raise ValueError("axes don't match array")
+    return x.through(x.window.arrange(normalize_axis_tuple(tuple(axes), x.ndim)))
+
+
+def flip(x: Tracer, axes: Iterable[int]) -> Tracer:
+    ranges = [Range(0, size) for size in x.shape]
+    for axis in axes:
+        ranges[axis] = Range(max(x.shape[axis] - 1, 0), x.shape[axis], -1)
+    return x.through(x.window.select(Selection(tuple(ranges), tuple(range(x.ndim)))))
+
+
+def reshape(x: Tracer, shape: Any, order: str | None = "C", copy: bool | None = None) -> Tracer:
+    """A view where the strides allow one, and otherwise a copy."""
+    shape = layout.complete_shape(as_shape(shape), x.size)
+    order = layout.order_letter(order, "C")
+    if order == "K":
+        raise ValueError("order 'K' is not permitted for reshaping")
+    if order == "F" or (order == "A" and layout.is_f_contiguous(x) and not layout.is_c_contiguous(x)):
+        return transpose(reshape(transpose(x), shape[::-1], "C", copy))
+    strides = x.strides if shape == x.shape else layout.reshaped_strides(x, shape)
+    if copy or strides is None:
+        if copy is not None and not copy:
+            raise ValueError("Unable to avoid creating a copy while reshaping.")
+        return Tracer.fresh(x.read().reshape(shape))
+    long_axes = [axis for axis, size in enumerate(x.shape) if size != 1]
+    if [x.shape[axis] for axis in long_axes] == [size for size in shape if size != 1]:
+        # As a selection, this merges with the indexing around it.
+        axes = [None if size == 1 else long_axes.pop(0) for size in shape]
+        return x.through(x.window.arrange(axes)._replace(strides=strides))
+    return x.through(x.window.then(Reshape(shape), shape=shape, strides=strides))
+
+
+def ravel(x: Tracer, order: str | None = "C") -> Tracer:
+    """Unlike `reshape`, this always gives contiguous memory."""
+    order = layout.order_letter(order, "C")
+    x = transpose(x, layout.axis_order(x.ndim, None if order == "K" else order, (x,)))
+    return reshape(x, -1, copy=not layout.is_c_contiguous(x))
+
+
+def broadcast_to(x: Tracer, shape: Any) -> Tracer:
+    shape = as_shape(shape)
+    if any(size < 0 for size in shape):
+        raise ValueError("all elements of broadcast shape must be non-negative")
+    added = len(shape) - x.ndim
+    if added < 0 or any(own not in (1, size) for own, size in zip(x.shape, shape[added:], strict=True)):
+        raise ValueError(f"cannot broadcast an array of shape {x.shape} to shape {shape}")
+    strides = (0,) * added + tuple(s * (n != 1) for n, s in zip(x.shape, x.strides, strict=True))
+    return x.through(x.window.then(Broadcast(shape), shape=shape, strides=strides, writeable=False))
+
+
+def real(x: Tracer) -> Tracer:
+    if x.dtype.kind != "c":
+        return x
+    return x.through(x.window.then(ComplexPart("real"), dtype=real_dtype(x.dtype)))
+
+
+def imag(x: Tracer) -> Tracer:
+    if x.dtype.kind != "c":
+        zeros = Tracer.fresh(x.read().builder.full(x.shape, 0, x.dtype), (x,), "A")
+        return zeros.through(zeros.window._replace(writeable=False))
+    part = real_dtype(x.dtype)
+    return x.through(x.window.then(ComplexPart("imag"), dtype=part, start=x.window.start + part.itemsize))
+
+
+def reinterpret(x: Tracer, dtype: DTypeLike) -> Tracer:
+    """`x.view(dtype)`."""
+    dtype = supported_dtype(dtype)
+    if dtype == x.dtype:
+        return x.through(x.window)
+    shape: Sequence[int] = x.shape
+    strides: Sequence[int] = x.strides
+    if dtype.itemsize != x.itemsize:
+        if not x.ndim:
+            raise ValueError(
+                "Changing the dtype of a 0d array is only supported if the itemsize is unchanged"
+            )
+        if x.size and shape[-1] != 1 and strides[-1] != x.itemsize:
+            raise ValueError("To change to a dtype of a different size, the last axis must be contiguous")
+        count, left_over = divmod(shape[-1] * x.itemsize, dtype.itemsize)
+        if left_over:
+            raise ValueError("The new dtype's size must be a divisor of the last axis's size in bytes")
+        shape, strides = (*shape[:-1], count), (*strides[:-1], dtype.itemsize)
+    return x.through(x.window.then(Reinterpret(dtype), dtype=dtype, shape=shape, strides=strides))
+
+
+def copy(x: Tracer, order: str | None = "K") -> Tracer:
+    return Tracer.fresh(x.read(), (x,), layout.order_letter(order, "K"))
+
+
+def astype(
+    x: Tracer,
+    dtype: DTypeLike,
+    order: str | None = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Tracer:
+    dtype, order = supported_dtype(dtype), layout.order_letter(order, "K")
+    if not np.can_cast(x.dtype, dtype, casting):
+        raise TypeError(f"Cannot cast array data from {x.dtype!r} to {dtype!r} by the rule {casting!r}")
+    in_order = order == "K" or layout.is_dense(x, layout.axis_order(x.ndim, order, (x,)))
+    if not copy and dtype == x.dtype and in_order:
+        return x
+    return Tracer.fresh(x.read().cast(dtype), (x,), order)

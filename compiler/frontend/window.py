@@ -1,0 +1,61 @@
+"""Where a traced array lies in its storage: as steps for the IR, and as the strides that NumPy sees."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from tenfold.dialects.dtypes import DType
+from tenfold.dialects.ten import Value
+from tenfold.dialects.types import Shape
+from tenfold.frontend.steps import Selection, Step
+
+
+class Window(NamedTuple):
+    shape: Shape
+    dtype: DType
+    strides: Shape
+    writeable: bool
+    start: int = 0
+    """Bytes from the storage's first element to this array's, without `moves`."""
+    moves: tuple[tuple[Value, int], ...] = ()
+    """Run-time indices, each with the stride by which it moves the start."""
+    steps: tuple[Step, ...] = ()
+
+    def then(self, step: Step, **changes: Any) -> Window:
+        merged = self.steps[-1].merged(step) if self.steps and 0 not in self.shape else None
+        return self._replace(steps=(*self.steps[:-1], merged) if merged else (*self.steps, step), **changes)
+
+    def select(self, selection: Selection) -> Window:
+        cuts = list(zip(selection.ranges, self.strides, strict=True))
+        strides = [cut.step * stride for cut, stride in cuts]
+        return self.then(
+            selection,
+            shape=selection.shape,
+            strides=tuple(0 if axis is None else strides[axis] for axis in selection.axes),
+            start=self.start + sum(cut.start * stride for cut, stride in cuts),
+            moves=self.moves + tuple((cut.shift, stride) for cut, stride in cuts if cut.shift is not None),
+        )
+
+    def arrange(self, axes: Iterable[int | None]) -> Window:
+        return self.select(Selection.arranging(self.shape, tuple(axes)))
+
+    def same_elements(self, other: Window) -> bool:
+        """Whether both windows, on one storage, are the same memory in the same arrangement."""
+        return self._replace(steps=(), writeable=True) == other._replace(steps=(), writeable=True)
+
+    def read(self, root: Value) -> Value:
+        if 0 in self.shape:
+            return root.builder.full(self.shape, 0, self.dtype) if self.steps else root
+        for step in self.steps:
+            root = step.read(root)
+        return root
+
+    def write(self, root: Value, new: Value) -> Value:
+        """`root` with `new` in this window."""
+        wholes = [root]
+        for step in self.steps[:-1]:
+            wholes.append(step.read(wholes[-1]))
+        for step, whole in zip(reversed(self.steps), reversed(wholes), strict=False):
+            new = step.write(whole, new)
+        return new
