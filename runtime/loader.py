@@ -10,6 +10,7 @@ from llvmlite import ir
 from numpy.typing import NDArray
 
 from tenfold.runtime import library, memory, native, threads
+from tenfold.runtime.cores import thread_count
 from tenfold.runtime.native import NativeCode, assembly, object_code, optimized_ir
 from tenfold.runtime.program import ENTRY_SYMBOL, PARALLEL_SYMBOL, ArrayLayout, Program
 from tenfold.runtime.target import host
@@ -83,6 +84,7 @@ class LoadedProgram:
 
 
 def load(program: Program) -> LoadedProgram:
+    thread_count()  # Reports a bad setting now, and not only when the first large program comes.
     return LoadedProgram(program)
 
 

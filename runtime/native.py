@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, wraps
@@ -84,15 +85,24 @@ class NativeCode:
 
     def __init__(self, linker: llvm.LLJIT, library: llvm.ResourceTracker) -> None:
         self._library, self._linker = library, linker
+        self._unload = weakref.finalize(self, _unload, linker, library)
+        self._unload.atexit = False
 
     def __getitem__(self, name: str) -> int:
         return self._library[name]
 
     def forever(self) -> "NativeCode":
         """Never unload: for code that threads or arrays may still use while the interpreter exits."""
+        self._unload.detach()
         self._library.detach()
         self._linker.detach()
         return self
+
+
+def _unload(linker: llvm.LLJIT, library: llvm.ResourceTracker) -> None:
+    with _lock:
+        library.close()
+        linker.close()
 
 
 def link(objects: Iterable[bytes], exports: Iterable[str], imports: Mapping[str, int]) -> NativeCode:

@@ -74,6 +74,12 @@ def test_arguments_of_another_layout_are_refused(arguments):
         load_adder(1).run(arguments)
 
 
+def test_a_bad_thread_count_is_reported_for_any_program(monkeypatch):
+    monkeypatch.setenv("TENFOLD_NUM_THREADS", "many")
+    with pytest.raises(ValueError, match="TENFOLD_NUM_THREADS"):
+        load_adder(1)
+
+
 def test_ir_and_assembly_as_text():
     module = adder().module
     assert f"define i32 @{ENTRY_SYMBOL}" in loader.optimized_ir(module, host())
