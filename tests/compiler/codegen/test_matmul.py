@@ -129,6 +129,8 @@ def test_awkward_shapes_in_any_layout(name, right, sample, exhaustive):
         (np.float64, (2, 203, 401, 517), "columns", "columns"),
         (np.float32, (1, 32, 768, 1536), "rows", "columns"),
         (np.float32, (1, 515, 1024, 96), "columns", "rows"),
+        (np.float64, (1, 1031, 50, 40), "columns", "spaced"),
+        (np.float32, (2, 13, 803, 601), "rows", "rows"),
         (np.float64, (1, 9, 5000, 11), "rows", "rows"),
         (np.int32, (3001, 5, 6, 7), "rows", "columns"),
     ],

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from llvmlite import ir
 
@@ -61,6 +62,16 @@ def emit_product(
         call(builder, PARALLEL_SYMBOL, VOID, [task.function, environment, i64(tasks)])
 
 
+class _Pass(NamedTuple):
+    """One stretch of the depth."""
+
+    start: ir.Value
+    depth: ir.Value
+    is_last: ir.Value
+    ahead: ir.Value
+    """The part of the right matrix that this thread will most likely pack next."""
+
+
 class _Block:
     """Emits the work on one block of the result."""
 
@@ -99,43 +110,54 @@ class _Block:
             )
         return pointer
 
-    def emit(self) -> None:
-        builder, plan, product = self.builder, self.plan, self.product
-        with counted(builder, 0, product.depth, plan.block_depth) as passes:
-            depth = self._clipped(passes.index, plan.block_depth, product.depth)
-            right = self._at(
-                self.right, *zip((passes.index, self.column), product.right_strides, strict=True)
-            )
-            builder.call(self.pack, [right, depth, self.columns, self.panels])
-            with counted(builder, 0, self.rows, plan.tile_rows) as strips:
-                self._emit_strip(strips.index, passes.index, depth)
+    def _left_at(self, row: ir.Value, step: ir.Value) -> ir.Value:
+        return self._at(self.left, *zip((row, step), self.product.left_strides, strict=True))
 
-    def _emit_strip(self, offset: ir.Value, start: ir.Value, depth: ir.Value) -> None:
+    def _right_at(self, step: ir.Value, column: ir.Value) -> ir.Value:
+        return self._at(self.right, *zip((step, column), self.product.right_strides, strict=True))
+
+    def emit(self) -> None:
+        builder, plan = self.builder, self.plan
+        with counted(builder, 0, self.product.depth, plan.block_depth) as passes:
+            current = self._pass_from(passes.index)
+            right = self._right_at(current.start, self.column)
+            builder.call(self.pack, [right, current.depth, self.columns, self.panels])
+            with counted(builder, 0, self.rows, plan.tile_rows, carried=[i64(0)]) as strips:
+                (first_tile,) = strips.carried
+                self._emit_strip(current, strips.index, first_tile)
+                strips.carried = [builder.add(first_tile, i64(plan.block_panels))]
+
+    def _pass_from(self, start: ir.Value) -> _Pass:
+        builder = self.builder
+        depth = self._clipped(start, self.plan.block_depth, self.product.depth)
+        stop = builder.add(start, depth)
+        is_last = builder.icmp_signed("==", stop, i64(self.product.depth))
+        next_block = self._right_at(i64(0), builder.add(self.column, self.columns))
+        ahead = builder.select(is_last, next_block, self._right_at(stop, self.column))
+        return _Pass(start, depth, is_last, ahead)
+
+    def _emit_strip(self, current: _Pass, offset: ir.Value, first_tile: ir.Value) -> None:
         builder, plan, product = self.builder, self.plan, self.product
         row = builder.add(self.row, offset)
         # A strip that would stick out below moves up and repeats some rows, so one tile serves throughout.
         top = minimum(builder, row, product.rows - plan.tile_rows)
-        left = self._at(self.left, *zip((top, start), product.left_strides, strict=True))
+        left = self._left_at(top, current.start)
 
         sums = self.sums
         if plan.is_deep:
             sums = self._at(sums, (offset, plan.block_columns))
-            with builder.if_then(builder.icmp_signed("==", start, i64(0))):
-                call(
-                    builder,
-                    "llvm.memset.p0.i64",
-                    VOID,
-                    [sums, ir.Constant(I8, 0), i64(plan.strip_bytes), ir.Constant(I1, 0)],
-                )
-        with counted(builder, 0, self.columns, plan.tile_columns) as tiles:
-            panel = self._at(self.panels, (tiles.index, plan.block_depth))
-            builder.call(self.tile, [left, panel, depth, self._at(sums, (tiles.index, 1))])
+            with builder.if_then(builder.icmp_signed("==", current.start, i64(0))):
+                call(builder, "llvm.memset.p0.i64", VOID, [sums, I8(0), i64(plan.strip_bytes), I1(0)])
 
-        with builder.if_then(builder.icmp_signed("==", builder.add(start, depth), i64(product.depth))):
+        with counted(builder, 0, self.columns, plan.tile_columns, carried=[first_tile]) as tiles:
+            (number,) = tiles.carried
+            panel = self._at(self.panels, (tiles.index, plan.block_depth))
+            tile_sums = self._at(sums, (tiles.index, 1))
+            builder.call(self.tile, [left, panel, current.depth, tile_sums, current.ahead, number])
+            tiles.carried = [builder.add(number, i64(1))]
+
+        with builder.if_then(current.is_last):
             repeated = builder.sub(row, top)
-            rows, fresh = (
-                builder.sub(i64(plan.tile_rows), repeated),
-                self._at(sums, (repeated, plan.block_columns)),
-            )
-            place = [self.batch, row, rows, self.column, self.columns]
+            place = [self.batch, row, builder.sub(i64(plan.tile_rows), repeated), self.column, self.columns]
+            fresh = self._at(sums, (repeated, plan.block_columns))
             builder.call(self.epilogue, [self.environment, *place, fresh, i64(plan.block_columns)])

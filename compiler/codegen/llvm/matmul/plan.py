@@ -8,11 +8,17 @@ from llvmlite import ir
 
 from tenfold.runtime.target import Target
 
+CACHE_LINE = 64
+
 _MOST_DEPTH = 384
 """Terms summed in a row. It alone decides the rounding, so it must not depend on the thread count."""
 _PACKED_VECTORS = 4096
 """The packed block's size, in vectors, because CPUs with wider vectors have the larger L2 caches."""
 _SUMS_BYTES = 512 << 10
+_CACHED_BYTES = 1536 << 10
+"""A right matrix smaller than this is likely to be in a cache, where prefetching only costs."""
+_MOST_PREFETCHING_STRIPS = 64
+_MOST_BURST_LINES = 5
 _FMAS_IN_FLIGHT = 10
 _MOST_TILE_ROWS, _MOST_TILE_VECTORS = 12, 4
 _LEAST_TASK_FMAS = 8192
@@ -39,6 +45,19 @@ class Product:
         if self.dtype.kind == "f":
             return {4: ir.FloatType(), 8: ir.DoubleType()}[self.dtype.itemsize]
         return ir.IntType(8 * self.dtype.itemsize)
+
+
+@dataclass(frozen=True)
+class Prefetch:
+    """The tiles of one pass fetch the next block of the right matrix between them, in short bursts.
+
+    The block is made of runs of adjacent elements, `run_stride` elements apart.
+    """
+
+    run_stride: int
+    burst_lines: int
+    run_bursts: int
+    tile_bursts: int
 
 
 @dataclass(frozen=True)
@@ -94,6 +113,27 @@ class Plan:
     @property
     def sums_bytes(self) -> int:
         return self.strip_bytes * (self.block_strips if self.is_deep else 1)
+
+    @property
+    def prefetch(self) -> Prefetch | None:
+        """Set where packing would otherwise wait for memory for a fair part of the time."""
+        product, size = self.product, self.product.dtype.itemsize
+        if (
+            self.block_strips > _MOST_PREFETCHING_STRIPS
+            or product.depth * product.columns * size < _CACHED_BYTES
+        ):
+            return None
+        match product.right_strides:
+            case stride, 1:
+                runs, length = self.block_depth, self.block_columns
+            case 1, stride:
+                runs, length = self.block_columns, self.block_depth
+            case _:
+                return None
+        lines = pieces(length * size, CACHE_LINE) + 1  # A run may start anywhere in a line.
+        bursts = pieces(lines, _MOST_BURST_LINES)
+        tiles = self.block_strips * self.block_panels
+        return Prefetch(stride, pieces(lines, bursts), bursts, pieces(runs * bursts, tiles))
 
     @property
     def grid(self) -> tuple[int, int, int]:
