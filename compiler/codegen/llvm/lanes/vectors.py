@@ -56,15 +56,20 @@ def intrinsic(code: ir.IRBuilder, name: str, *operands: ir.Value) -> ir.Value:
     return call(code, f"llvm.{name}.{mangled(operands[0].type)}", operands[0].type, operands)
 
 
+@cache
+def _lane_run(start: int, lanes: int) -> ir.Constant:
+    return ir.Constant(ir.VectorType(I32, lanes), list(range(start, start + lanes)))
+
+
 def split(code: ir.IRBuilder, vector: ir.Value, lanes: int) -> list[ir.Value]:
     if vector.type.count == lanes:
         return [vector]
     starts = range(0, vector.type.count, lanes)
-    return [code.shuffle_vector(vector, vector, listed(I32, range(at, at + lanes))) for at in starts]
+    return [code.shuffle_vector(vector, vector, _lane_run(at, lanes)) for at in starts]
 
 
 def concatenate(code: ir.IRBuilder, pieces: list[ir.Value]) -> ir.Value:
     while len(pieces) > 1:
-        both = listed(I32, range(2 * pieces[0].type.count))
+        both = _lane_run(0, 2 * pieces[0].type.count)
         pieces = [code.shuffle_vector(a, b, both) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
     return pieces[0]
