@@ -1,1 +1,19 @@
-"""IR-to-IR passes."""
+"""IR-to-IR passes. Each runs alone under `tenfold opt`."""
+
+from xdsl.passes import ModulePass
+
+from tenfold.passes.canonicalize_broadcasts import CanonicalizeBroadcasts
+from tenfold.passes.cse import CSE
+from tenfold.passes.dce import DCE
+from tenfold.passes.fold_constants import FoldConstants
+from tenfold.passes.fusion import Fuse
+from tenfold.passes.legalize import Legalize
+from tenfold.passes.plan_buffers import PlanBuffers
+from tenfold.passes.simplify import Simplify
+
+__all__ = ["PASSES"]
+
+PASSES: dict[str, type[ModulePass]] = {
+    each.name: each
+    for each in (CanonicalizeBroadcasts, FoldConstants, Simplify, CSE, DCE, Legalize, Fuse, PlanBuffers)
+}

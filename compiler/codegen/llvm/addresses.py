@@ -1,0 +1,91 @@
+"""Evaluates index expressions, for one element or for every lane of a vector."""
+
+from itertools import count
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from tenfold.dialects.kernel import Index, Var
+from tenfold.dialects.kernel.index import Atom, Quotient
+from tenfold.runtime.scaffold import I32, I64, splat
+
+
+class Lanes(NamedTuple):
+    """The vector that the code being emitted works on. Only its first `active` lanes are real."""
+
+    width: int
+    active: int
+
+    @property
+    def var(self) -> Var:
+        """Stands for the lane's number in index expressions."""
+        return Var(-1, self.active)
+
+
+SCALAR = Lanes(1, 1)
+
+
+def integers(kind: ir.IntType, numbers: list[int]) -> ir.Constant:
+    # llvmlite would build and print a constant object for each lane.
+    text = ", ".join(f"{kind} {number}" for number in numbers)
+    return ir.FormattedConstant(ir.VectorType(kind, len(numbers)), f"<{text}>")
+
+
+class Addresses:
+    """Knows the run-time values of index variables: an i64, or a vector of them for clamped data."""
+
+    def __init__(self, code: ir.IRBuilder) -> None:
+        self.code = code
+        self._values: dict[Var, ir.Value] = {}
+        self._ids = count()
+
+    def variable(self, value: int | ir.Value, extent: int) -> Index:
+        if isinstance(value, int):
+            return Index.of(value)
+        var = Var(next(self._ids), extent)
+        self._values[var] = value
+        return Index.of(var)
+
+    def separate(self, index: Index) -> tuple[Index, Index]:
+        """The part that all lanes share, and the part that differs among them."""
+        shared, differing = index.partition(lambda var: var in self._values and self._values[var].type == I64)
+        return shared + differing.constant, differing - differing.constant
+
+    def scalar(self, index: Index) -> ir.Value:
+        return self._evaluate(index, I64, None)
+
+    def vector(self, index: Index, lanes: Lanes, *, narrow: bool = False) -> ir.Value:
+        """With `narrow`, in i32 if nothing can overflow that, which halves the work of a gather."""
+        parts = [index, *(division.numerator for division in index.divisions())]
+        fits = narrow and all(max(-part.low, part.high) < 2**31 for part in parts)
+        return self._evaluate(index, I32 if fits else I64, lanes)
+
+    def _evaluate(self, index: Index, kind: ir.IntType, lanes: Lanes | None) -> ir.Value:
+        code = self.code
+
+        def number(value: int) -> ir.Value:
+            return ir.Constant(kind, value) if lanes is None else integers(kind, [value] * lanes.width)
+
+        def narrowed(value: ir.Value) -> ir.Value:
+            is_vector = isinstance(value.type, ir.VectorType)
+            return code.trunc(value, ir.VectorType(kind, value.type.count) if is_vector else kind)
+
+        def evaluated(atom: Atom) -> ir.Value:
+            if isinstance(atom, Var):
+                return narrowed(self._values[atom])
+            divide = code.udiv if isinstance(atom, Quotient) else code.urem
+            return divide(self._evaluate(atom.numerator, kind, lanes), number(atom.divisor))
+
+        if lanes is None:
+            total = number(index.constant)
+        else:
+            shared, index = self.separate(index)
+            fixed, index = index.partition(lambda var: var == lanes.var)
+            by_lane = [
+                fixed.evaluate(lambda _, n=min(lane, lanes.active - 1): n) for lane in range(lanes.width)
+            ]
+            total = code.add(splat(code, narrowed(self.scalar(shared)), lanes.width), integers(kind, by_lane))
+        for atom, coefficient in index.terms.items():
+            term = evaluated(atom)
+            total = code.add(total, term if coefficient == 1 else code.mul(term, number(coefficient)))
+        return total

@@ -1,0 +1,239 @@
+"""Emits a kernel's loops and scalar operations into one LLVM function.
+
+Inside a vector loop, a value has either one lane, if it is the same for all iterations, or all of them.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from llvmlite import ir
+from xdsl.ir import Operation, SSAValue
+
+from tenfold.codegen.llvm.addresses import SCALAR, Addresses, Lanes
+from tenfold.codegen.llvm.lanes import LaneBuilder
+from tenfold.codegen.llvm.memory import Memory, Place, mask
+from tenfold.codegen.llvm.reducers import BLOCK_STEPS, Reducer, State, reducer
+from tenfold.codegen.llvm.schedule import Schedule, cost_of
+from tenfold.dialects import kernel, ten
+from tenfold.dialects.dtypes import BOOL, INDEX
+from tenfold.dialects.kernel import Index, LoopOp, Var, buffer_of, extent_of
+from tenfold.dialects.kernel.loops import ADD_PRODUCTS
+from tenfold.dialects.ten import Value
+from tenfold.dialects.types import type_of
+from tenfold.runtime.scaffold import counted, i32, i64, minimum, splat, stack_array
+
+Bound: TypeAlias = int | ir.Value
+Step: TypeAlias = Callable[[list[State]], list[State]]
+
+_MOST_UNROLLED_STEPS = 4
+_MOST_UNROLLED_OPS = 48
+
+
+class LoopEmitter:
+    def __init__(self, code: ir.IRBuilder, schedule: Schedule) -> None:
+        self.code, self.schedule = code, schedule
+        self.addresses = Addresses(code)
+        self.lanes = SCALAR
+        self.values: dict[SSAValue, Value] = {}
+        self.indices: dict[SSAValue, Index] = {}
+        self.buffers: dict[SSAValue, Memory] = {}
+        self.ranges: dict[LoopOp, tuple[Bound, Bound]] = {}
+        """The steps that this function runs, for loops that it shares with other tasks."""
+
+    def builder(self, width: int) -> LaneBuilder:
+        return LaneBuilder(self.code, self.schedule.target, width)
+
+    def value(self, ssa: SSAValue, width: int) -> Value:
+        builder = self.builder(width)
+        if isinstance(ssa.owner, ten.ConstantOp):
+            return builder.constant(ssa.owner.value.array)
+        value = self.values[ssa]
+        if _width(value) == width:
+            return value
+        return builder.wrap([splat(self.code, part, width) for part in value.handle], value.dtype)
+
+    def _widest(self, operands: Iterable[SSAValue]) -> int:
+        return max((_width(self.values[x]) for x in operands if x in self.values), default=1)
+
+    # Scalar operations
+
+    def emit(self, op: Operation) -> None:
+        match op:
+            case ten.ElementwiseOp():
+                width = self._widest(op.operands)
+                operands = [self.value(operand, width) for operand in op.operands]
+                (self.values[op.result],) = self.builder(width).emit(type(op), operands, **op.parameters)
+            case kernel.LoadOp():
+                self.values[op.result] = self.load(self.buffers[op.buffer], self._index(op))
+            case kernel.StoreOp():
+                self.store(
+                    self.buffers[op.buffer], self._index(op), self.value(op.value, self._widest([op.value]))
+                )
+            case kernel.PositionOp():
+                index = self._index(op)
+                differs = self.addresses.separate(index)[1].terms
+                self.values[op.result] = self._position(index, self.lanes if differs else SCALAR)
+            case kernel.ClampOp():
+                extent, position = extent_of(op.result), self.value(op.operands[0], self._widest(op.operands))
+                (clamped,) = position.apply("maximum", 0).apply("minimum", extent - 1).handle
+                clamped = clamped if _width(position) > 1 else self.code.extract_element(clamped, i32(0))
+                self.indices[op.result] = self.addresses.variable(clamped, extent)
+            case kernel.LocalOp():
+                declared, copies = buffer_of(op.result), self.lanes.width
+                self.buffers[op.result] = Memory(
+                    self._stack(op, declared.nbytes * copies), declared.dtype, copies
+                )
+            case LoopOp():
+                for result, (each, state) in zip(op.results, self.run(op), strict=True):
+                    self.values[result] = each.result(state)
+            case ten.ConstantOp() | kernel.YieldOp():
+                pass
+            case _:
+                raise NotImplementedError(f"{op.name} cannot stand inside a loop")
+
+    def _stack(self, op: kernel.LocalOp, size: int) -> ir.Value:
+        # A loop's tail and its unrolled steps emit the same op again, and can reuse its memory.
+        if op.result in self.buffers and self.buffers[op.result].copies == self.lanes.width:
+            return self.buffers[op.result].pointer
+        return stack_array(self.code, size)
+
+    def _index(self, op: kernel.IndexedOp) -> Index:
+        return op.index.substitute(
+            {Var(n, extent_of(x)): self.indices[x] for n, x in enumerate(op.variables)}
+        )
+
+    def _position(self, index: Index, lanes: Lanes) -> Value:
+        return self.builder(lanes.width).wrap([self.addresses.vector(index, lanes)], INDEX)
+
+    def load(self, memory: Memory, index: Index) -> Value:
+        parts = Place(self.addresses, memory, index, self.lanes).load()
+        return self.builder(parts[0].type.count).decode(parts, memory.dtype)
+
+    def store(self, memory: Memory, index: Index, value: Value) -> None:
+        Place(self.addresses, memory, index, self.lanes).store(self.builder(_width(value)).encode(value))
+
+    # Loops
+
+    def reducers(self, loop: LoopOp, steps: int) -> list[Reducer]:
+        return [
+            reducer(how, type_of(term).dtype, steps)
+            for how, term in zip(loop.reduce, loop.terms, strict=True)
+        ]
+
+    def run(self, loop: LoopOp) -> list[tuple[Reducer, State]]:
+        """Emit a loop, and give the settled state of each of its reductions."""
+        width = self.schedule.lanes.get(loop, 1) if self.lanes is SCALAR else 1
+        steps = -(-loop.extent // width)
+        reducers = self.reducers(loop, steps)
+
+        def step(states: list[State]) -> list[State]:
+            for op in loop.body.ops:
+                self.emit(op)
+            return [self._accumulate(loop, n, each, states[n], width > 1) for n, each in enumerate(reducers)]
+
+        states = [each.start(self.builder(max(width, self.lanes.width))) for each in reducers]
+        is_short = steps <= _MOST_UNROLLED_STEPS and _is_small(loop, steps)
+        begin, end = self.ranges.get(loop, (0, steps))
+        states = self.sweep(loop.variable, width, begin, end, step, states, reducers, unroll=is_short)
+        settled = [each.settle(state) for each, state in zip(reducers, states, strict=True)]
+        return [(r, r.across_lanes(s) if width > 1 else s) for r, s in zip(reducers, settled, strict=True)]
+
+    def _accumulate(self, loop: LoopOp, number: int, each: Reducer, state: State, owns_lanes: bool) -> State:
+        term, lanes = loop.terms[number], self.lanes
+        assert isinstance(term.owner, Operation)
+        factors = term.owner.operands if loop.reduce[number] == ADD_PRODUCTS else [term]
+        terms = [self.value(factor, lanes.width) for factor in factors]
+        following = each.step(state, terms, lambda: self._position(self.indices[loop.variable], lanes))
+        return self.where_active(following, state) if owns_lanes else following
+
+    def where_active(self, state: State, otherwise: State) -> State:
+        width, active = self.lanes
+        if width == active:
+            return state
+        is_active = self.builder(width).wrap([mask([lane < active for lane in range(width)])], BOOL)
+        return tuple(map(is_active.select, state, otherwise))
+
+    @contextmanager
+    def on(self, lanes: Lanes) -> Iterator[None]:
+        outer, self.lanes = self.lanes, lanes
+        yield
+        self.lanes = outer
+
+    def sweep(
+        self,
+        variable: SSAValue,
+        width: int,
+        begin: Bound,
+        end: Bound,
+        step: Step,
+        states: list[State],
+        reducers: Iterable[Reducer] = (),
+        *,
+        unroll: bool = False,
+    ) -> list[State]:
+        """Run steps `begin` to `end` of a variable, `width` values at a time. The very last may be partial."""
+        whole, leftover = divmod(extent_of(variable), width)
+
+        def at(number: Bound, active: int, states: list[State]) -> list[State]:
+            lanes = Lanes(width, active) if width > 1 else self.lanes
+            first = self.addresses.variable(number, whole) * width
+            self.indices[variable] = first + Index.of(lanes.var) if width > 1 else first
+            with self.on(lanes):
+                return step(states)
+
+        def whole_steps(begin: Bound, end: Bound, states: list[State]) -> list[State]:
+            return self._repeat(
+                begin, end, 1, lambda number, states: at(number, width, states), states, unroll
+            )
+
+        def block(first: Bound, states: list[State]) -> list[State]:
+            last = minimum(self.code, self.code.add(i64(first), i64(BLOCK_STEPS)), stop)
+            return [r.end_block(s) for r, s in zip(reducers, whole_steps(first, last, states), strict=True)]
+
+        stop = min(end, whole) if isinstance(end, int) else minimum(self.code, end, whole)
+        if any(each.wants_blocks for each in reducers):
+            states = self._repeat(begin, stop, BLOCK_STEPS, block, states)
+        elif whole:
+            states = whole_steps(begin, stop, states)
+        if leftover:
+            states = self._repeat(whole, end, 1, lambda _, states: at(whole, leftover, states), states)
+        return states
+
+    def _repeat(
+        self,
+        begin: Bound,
+        end: Bound,
+        stride: int,
+        body: Callable[[Bound, list[State]], list[State]],
+        states: list[State],
+        unroll: bool = False,
+    ) -> list[State]:
+        if isinstance(begin, int) and isinstance(end, int) and (unroll or end - begin <= stride):
+            for number in range(begin, end, stride):
+                states = body(number, states)
+            return states
+
+        def rebuilt(parts: list[ir.Value]) -> list[State]:
+            rest = iter(parts)
+            return [
+                tuple(Value(x.builder, tuple(next(rest) for _ in x.handle), x.type) for x in s)
+                for s in states
+            ]
+
+        with counted(self.code, begin, end, stride, _parts(states)) as loop:
+            loop.carried = _parts(body(loop.index, rebuilt(loop.carried)))
+        return rebuilt(loop.carried)
+
+
+def _width(value: Value) -> int:
+    return value.handle[0].type.count
+
+
+def _parts(states: list[State]) -> list[ir.Value]:
+    return [part for state in states for value in state for part in value.handle]
+
+
+def _is_small(loop: LoopOp, steps: int) -> bool:
+    ops = list(loop.body.ops)
+    return not any(op.regions for op in ops) and steps * sum(map(cost_of, ops)) <= _MOST_UNROLLED_OPS

@@ -1,0 +1,120 @@
+"""Vector loads and stores: contiguous, strided through a shuffle, or gathered. Idle lanes touch nothing."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from tenfold.codegen.llvm.addresses import Addresses, Lanes, integers
+from tenfold.codegen.llvm.lanes import memory_type
+from tenfold.codegen.llvm.schedule import LONGEST_SHUFFLED_STRIDE
+from tenfold.dialects.dtypes import DType, real_dtype
+from tenfold.dialects.kernel import Index
+from tenfold.runtime.scaffold import I1, I32, PTR, VOID, advance, call, i32, mangled
+
+
+class Memory(NamedTuple):
+    pointer: ir.Value
+    dtype: DType
+    copies: int = 1
+    """A local inside a vector loop holds each element once per lane, side by side."""
+
+
+def mask(bits: Sequence[bool]) -> ir.Constant:
+    return integers(I1, list(map(int, bits)))
+
+
+def shuffle(
+    code: ir.IRBuilder, first: ir.Value, lanes: Sequence[int], second: ir.Value | None = None
+) -> ir.Value:
+    second = ir.Constant(first.type, None) if second is None else second
+    return code.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes)))
+
+
+class Place:
+    """Where the lanes of one access lie. It counts in parts: a complex element has two."""
+
+    def __init__(self, addresses: Addresses, memory: Memory, index: Index, lanes: Lanes) -> None:
+        self.code = addresses.code
+        self.part, self.parts = memory_type(memory.dtype), 2 if memory.dtype.kind == "c" else 1
+        self.align = real_dtype(memory.dtype).itemsize
+        if memory.copies > 1:
+            index = index * memory.copies + Index.of(lanes.var)
+        shared, differing = addresses.separate(index * self.parts)
+        self.lanes = lanes if differing.terms else Lanes(1, 1)
+
+        stride = differing.coefficient(lanes.var) if differing.terms else self.parts
+        self.offsets: ir.Value | None = None
+        if differing.terms.keys() - {lanes.var} or abs(stride) > LONGEST_SHUFFLED_STRIDE:
+            self.offsets = addresses.vector(differing, lanes, narrow=True)
+        else:
+            # One run of memory covers all the lanes. `slots` says where in it each lane's first part is.
+            lowest = min(0, stride * (self.lanes.active - 1))
+            self.slots = [stride * lane - lowest for lane in range(self.lanes.active)]
+            self.run = ir.VectorType(self.part, 1 << (abs(stride) * self.lanes.width - 1).bit_length())
+            shared += lowest
+        self.pointer = advance(self.code, memory.pointer, addresses.scalar(shared), self.part)
+
+    def load(self) -> list[ir.Value]:
+        """A vector for each part: of one lane, if all lanes read the same element. Idle lanes hold 0 or data."""
+        code, lanes = self.code, self.lanes
+        if self.offsets is not None:
+            kind = ir.VectorType(self.part, lanes.width)
+            return [
+                self._masked("gather", kind, [p], self._active, ir.Constant(kind, None))
+                for p in self._pointers
+            ]
+        length = max(self.slots) + self.parts
+        if length == self.run.count:
+            run = code.load(self.pointer, typ=self.run, align=self.align)
+        else:
+            within = mask([slot < length for slot in range(self.run.count)])
+            run = self._masked("load", self.run, [self.pointer], within, ir.Constant(self.run, None))
+        if self._is_plain:
+            return [run]
+        idle = [self.run.count] * (lanes.width - lanes.active)
+        return [shuffle(code, run, [slot + part for slot in self.slots] + idle) for part in range(self.parts)]
+
+    def store(self, parts: Sequence[ir.Value]) -> None:
+        code, lanes = self.code, self.lanes
+        if parts[0].type.count != lanes.width:
+            parts = [shuffle(code, part, [0] * lanes.width) for part in parts]
+        if self.offsets is not None:
+            for part, pointers in zip(parts, self._pointers, strict=True):
+                self._masked("scatter", VOID, [part, pointers], self._active)
+            return
+        sources = {
+            slot + part: lane + part * lanes.width
+            for lane, slot in enumerate(self.slots)
+            for part in range(self.parts)
+        }
+        order = [sources.get(slot, 0) for slot in range(self.run.count)]
+        run = parts[0] if self._is_plain else shuffle(code, parts[0], order, parts[-1])
+        if len(sources) == self.run.count:
+            code.store(run, self.pointer, align=self.align)
+        else:
+            self._masked(
+                "store", VOID, [run, self.pointer], mask([slot in sources for slot in range(self.run.count)])
+            )
+
+    @property
+    def _is_plain(self) -> bool:
+        return self.run.count == self.lanes.width and self.slots == list(range(self.lanes.active))
+
+    @property
+    def _active(self) -> ir.Constant:
+        return mask([lane < self.lanes.active for lane in range(self.lanes.width)])
+
+    @property
+    def _pointers(self) -> list[ir.Value]:
+        pointers = []
+        for part in range(self.parts):
+            base = advance(self.code, self.pointer, part, self.part)
+            pointers.append(each := self.code.gep(base, [self.offsets], source_etype=self.part))
+            each.type = ir.VectorType(PTR, self.lanes.width)
+        return pointers
+
+    def _masked(self, action: str, result: ir.Type, operands: list[ir.Value], *rest: ir.Value) -> ir.Value:
+        types = [kind for kind in (result, *(operand.type for operand in operands)) if kind != VOID]
+        name = ".".join(["llvm.masked", action, *map(mangled, types)])
+        return call(self.code, name, result, [*operands, i32(self.align), *rest])

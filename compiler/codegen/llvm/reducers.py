@@ -1,0 +1,117 @@
+"""How each kind of reduction accumulates. A state is a tuple of values, of any number of lanes."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from tenfold.codegen.llvm.lanes import LaneBuilder
+from tenfold.codegen.llvm.memory import shuffle
+from tenfold.dialects.dtypes import INDEX, DType, kind
+from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
+from tenfold.dialects.ten import Value
+from tenfold.dialects.ten.reductions import identity
+
+State: TypeAlias = tuple[Value, ...]
+
+BLOCK_STEPS = 16
+"""A float sum adds this many terms plainly before it compensates, as NumPy does before it goes pairwise."""
+
+
+class Reducer:
+    """Folds terms with an elementwise primitive."""
+
+    wants_blocks = False
+
+    def __init__(self, combine: str, dtype: DType) -> None:
+        self.combine, self.dtype = combine, dtype
+
+    def start(self, builder: LaneBuilder) -> State:
+        return (builder.constant(identity(self.combine, self.dtype)),)
+
+    def step(self, state: State, terms: list[Value], position: Callable[[], Value]) -> State:
+        """Take in one term, or the two factors of one."""
+        if len(terms) == 1:
+            return (state[0].apply(self.combine, terms[0]), *state[1:])
+        builder = state[0].builder
+        assert isinstance(builder, LaneBuilder)
+        return (builder.multiply_add(terms[0], terms[1], state[0]), *state[1:])
+
+    def end_block(self, state: State) -> State:
+        return state
+
+    def settle(self, state: State) -> State:
+        """The state once no more terms will come. Only settled states merge."""
+        return state
+
+    def merge(self, first: State, second: State) -> State:
+        return (first[0].apply(self.combine, second[0]),)
+
+    def result(self, state: State) -> Value:
+        return state[0]
+
+    def across_lanes(self, state: State) -> State:
+        """Merge the lanes of a settled state pairwise, down to one."""
+        wide = state[0].builder
+        assert isinstance(wide, LaneBuilder)
+        lanes = wide.lanes
+        while lanes := lanes // 2:
+            narrow = LaneBuilder(wide.code, wide.target, lanes)
+            halves = (
+                tuple(
+                    narrow.wrap([shuffle(wide.code, part, half) for part in x.handle], x.dtype) for x in state
+                )
+                for half in (range(lanes), range(lanes, 2 * lanes))
+            )
+            state = self.merge(*halves)
+        return state
+
+
+class CompensatedSum(Reducer):
+    """Sums short blocks plainly, and keeps the rounding error of adding up the blocks."""
+
+    wants_blocks = True
+
+    def start(self, builder: LaneBuilder) -> State:
+        return super().start(builder) * 3
+
+    def end_block(self, state: State) -> State:
+        block, total, error = state
+        rounded = total + block
+        absorbed = rounded - total
+        lost = (total - (rounded - absorbed)) + (block - absorbed)
+        return block.like(0), rounded, error + lost
+
+    def settle(self, state: State) -> State:
+        block, total, error = state
+        # Once the total overflows, the error is NaN and means nothing.
+        return (total + (block + error.apply("isfinite").select(error, 0)),)
+
+
+class Search(Reducer):
+    """argmax and argmin: the best value so far, and where it first occurred. NaN beats everything."""
+
+    def start(self, builder: LaneBuilder) -> State:
+        return (*super().start(builder), builder.constant(np.zeros((), INDEX)))
+
+    def _beats(self, a: Value, b: Value) -> Value:
+        better = a > b if self.combine == "maximum" else a < b
+        return (better | a.apply("isnan")) & ~b.apply("isnan") if kind(self.dtype) in "fc" else better
+
+    def step(self, state: State, terms: list[Value], position: Callable[[], Value]) -> State:
+        return tuple(map(self._beats(terms[0], state[0]).select, (terms[0], position()), state))
+
+    def merge(self, first: State, second: State) -> State:
+        wins = self._beats(second[0], first[0]) | (~self._beats(first[0], second[0]) & (second[1] < first[1]))
+        return tuple(map(wins.select, second, first))
+
+    def result(self, state: State) -> Value:
+        return state[1]
+
+
+def reducer(combine: str, dtype: DType, steps: int) -> Reducer:
+    if combine in ARG_COMBINES:
+        return Search(ARG_COMBINES[combine], dtype)
+    combine = "add" if combine == ADD_PRODUCTS else combine
+    is_long_sum = combine == "add" and kind(dtype) in "fc" and steps > BLOCK_STEPS
+    return (CompensatedSum if is_long_sum else Reducer)(combine, dtype)

@@ -1,0 +1,183 @@
+"""Chooses, for one kernel, which loops run on vectors, how wide, and how they are cut into tasks."""
+
+import math
+from typing import NamedTuple
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from tenfold.dialects import kernel, ten
+from tenfold.dialects.dtypes import real_dtype
+from tenfold.dialects.kernel import Index, LoopOp, Var, buffer_of
+from tenfold.dialects.ten.costs import cost
+from tenfold.dialects.types import type_of
+from tenfold.runtime.target import Target
+
+LONGEST_SHUFFLED_STRIDE = 4
+"""Up to this stride, a vector is loaded whole and shuffled; beyond it, it is gathered."""
+
+# Costs count simple instructions.
+_LOOP_STEP = 2
+_ACCUMULATOR_LATENCY = 6
+_GATHER_PER_LANE = 3
+_SCATTER_PER_LANE = 5
+_TASK_COST = 10_000
+_MOST_TASKS = 256
+_MOST_REDUCING_TASKS = 64
+_MOST_LOCAL_BYTES = 1 << 16
+_MOST_LANES = 128
+
+
+class Tasks(NamedTuple):
+    """The outer loops take one iteration per task, and the last of `loops` takes `chunk` steps."""
+
+    loops: list[LoopOp]
+    counts: list[int]
+    chunk: int
+
+
+class Schedule:
+    def __init__(self, function: kernel.KernelOp, target: Target) -> None:
+        self.target = target
+        self.lanes: dict[LoopOp, int] = {}
+        """The loops that run on vectors. One that lies inside another of them does not."""
+        self.costs: dict[LoopOp, float] = {}
+        self.cost = self._scalar_cost(function.body)
+
+    def steps(self, loop: LoopOp) -> int:
+        return math.ceil(loop.extent / self.lanes.get(loop, 1))
+
+    def tasks(self, loop: LoopOp) -> Tasks | None:
+        """How to share out an outermost loop. The thread count plays no part, so results never depend on it."""
+        wanted = min(
+            int(self.costs[loop] // _TASK_COST), _MOST_REDUCING_TASKS if loop.reduce else _MOST_TASKS
+        )
+        if wanted < 3 or not isinstance(loop, kernel.ParallelOp):
+            return None
+        loops, counts = [loop], []
+        while self.steps(loop) * 2 <= wanted and loop not in self.lanes and (inner := _only_loop(loop)):
+            counts.append(loop.extent)
+            wanted //= loop.extent
+            loops.append(loop := inner)
+        chunk = math.ceil(self.steps(loop) / wanted)
+        counts.append(math.ceil(self.steps(loop) / chunk))
+        return Tasks(loops, counts, chunk) if math.prod(counts) > 1 else None
+
+    def _scalar_cost(self, block: Block) -> float:
+        total = 0.0
+        for op in block.ops:
+            if isinstance(op, LoopOp):
+                total += self._choose(op)
+            elif isinstance(op, kernel.MatmulOp):
+                total += math.prod(var.extent for var in op.variables) / 8
+            else:
+                total += cost_of(op)
+        return total
+
+    def _choose(self, loop: LoopOp) -> float:
+        best = loop.extent * _step_cost(loop, self._scalar_cost(loop.body))
+        if isinstance(loop, kernel.ParallelOp) and loop.extent > 1:
+            lanes, vectorised = _VectorCost(loop, self.target).best()
+            if vectorised < best:
+                self.lanes[loop], best = lanes, vectorised
+        self.costs[loop] = best
+        return best
+
+
+def _only_loop(loop: LoopOp) -> LoopOp | None:
+    """The parallel loop inside, if all else there is free of effects and so may be repeated."""
+    acting = [op for op in loop.body.ops if op.regions or isinstance(op, kernel.StoreOp | kernel.LocalOp)]
+    if (
+        len(acting) == 1
+        and isinstance(acting[0], kernel.ParallelOp)
+        and not (loop.reduce or acting[0].reduce)
+    ):
+        return acting[0]
+    return None
+
+
+def cost_of(op: Operation) -> int:
+    if isinstance(op, ten.ElementwiseOp):
+        return cost(op.function, type_of(op.operands[0]).dtype)
+    return 0 if isinstance(op, ten.ConstantOp | kernel.LocalOp) else 1
+
+
+def _step_cost(loop: LoopOp, body: float) -> float:
+    return max(body + _LOOP_STEP, _ACCUMULATOR_LATENCY if loop.reduce else 0)
+
+
+class _VectorCost:
+    """Estimates a loop with its iterations side by side in vector lanes, and all inner loops as they are."""
+
+    def __init__(self, loop: LoopOp, target: Target) -> None:
+        self.loop, self.target = loop, target
+        self.ops = list(loop.body.walk())
+        self.varying: set[SSAValue] = {loop.variable}
+        for op in self.ops:
+            if isinstance(op, LoopOp | kernel.LocalOp) or not self.varying.isdisjoint(op.operands):
+                self.varying.update(op.results)
+
+    def best(self) -> tuple[int, float]:
+        dtypes = [type_of(term).dtype for term in self.loop.terms]
+        local_bytes = code_size = 0
+        for op in self.ops:
+            if isinstance(op, kernel.LocalOp):
+                local_bytes += buffer_of(op.result).nbytes
+            elif not self.varying.isdisjoint(op.operands):
+                code_size += cost_of(op)
+                if isinstance(op, kernel.LoadOp | kernel.StoreOp):
+                    dtypes.append(buffer_of(op.buffer).dtype)
+                elif isinstance(op, ten.ElementwiseOp) and type_of(op.result).dtype.kind in "fc":
+                    dtypes.append(type_of(op.result).dtype)
+        native = self.target.vector_bytes // max((real_dtype(dtype).itemsize for dtype in dtypes), default=8)
+
+        # Several registers a step hide latency, above all an accumulator's, but multiply the code.
+        reduces = any(isinstance(op, LoopOp) and op.reduce for op in self.loop.walk())
+        registers = 4 if reduces and code_size <= 16 else 2 if code_size <= 120 else 1
+        widest = min(native * registers, _MOST_LANES, 1 << (self.loop.extent - 1).bit_length())
+        choices = {widest, *(n for n in (native, 2 * native) if n < widest and self.loop.extent < 4 * widest)}
+        allowed = [
+            lanes for lanes in sorted(choices, reverse=True) if lanes * local_bytes <= _MOST_LOCAL_BYTES
+        ]
+        options = [(lanes, self._cost(lanes, math.ceil(lanes / native))) for lanes in allowed]
+        return min(options, key=lambda option: option[1], default=(1, math.inf))
+
+    def _cost(self, lanes: int, registers: int) -> float:
+        step = self._block_cost(self.loop.body, lanes, registers)
+        across_lanes = len(self.loop.reduce) * (registers + 3 * math.log2(lanes / registers))
+        return math.ceil(self.loop.extent / lanes) * _step_cost(self.loop, step) + across_lanes
+
+    def _block_cost(self, block: Block, lanes: int, registers: int) -> float:
+        total = 0.0
+        for op in block.ops:
+            if isinstance(op, LoopOp):
+                total += op.extent * _step_cost(op, self._block_cost(op.body, lanes, registers))
+            elif self.varying.isdisjoint(op.operands):
+                total += cost_of(op)
+            elif isinstance(op, kernel.LoadOp | kernel.StoreOp):
+                total += self._access_cost(op, lanes, registers)
+            else:
+                total += cost_of(op) * registers
+        return total
+
+    def _access_cost(self, op: kernel.LoadOp | kernel.StoreOp, lanes: int, registers: int) -> float:
+        stride = 1 if op.buffer in self.varying else self._lane_stride(op, lanes)
+        parts = 2 if buffer_of(op.buffer).dtype.kind == "c" else 1
+        if stride is not None and abs(stride) * parts <= LONGEST_SHUFFLED_STRIDE:
+            return registers * (2 * abs(stride) * parts - 1)
+        return lanes * parts * (_GATHER_PER_LANE if isinstance(op, kernel.LoadOp) else _SCATTER_PER_LANE)
+
+    def _lane_stride(self, op: kernel.IndexedOp, lanes: int) -> int | None:
+        if any(x in self.varying and x is not self.loop.variable for x in op.variables):
+            return None
+        if self.loop.variable not in op.variables:
+            return 1
+        var = Var(list(op.variables).index(self.loop.variable), self.loop.extent)
+        if op.index.is_linear:
+            return op.index.coefficient(var)
+        step, lane = Var(-2, math.ceil(var.extent / lanes)), Var(-1, lanes)
+        index = op.index.substitute({var: Index.of(step) * lanes + Index.of(lane)})
+        return (
+            None
+            if lane in (index - Index.of(lane) * index.coefficient(lane)).variables
+            else index.coefficient(lane)
+        )

@@ -1,0 +1,82 @@
+"""The way from a traced function to object code."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from tenfold.codegen.llvm.program import ProgramEmitter
+from tenfold.dialects import kernel, ten
+from tenfold.dialects.text import to_text
+from tenfold.passes import PASSES
+from tenfold.runtime import loader
+from tenfold.runtime.program import Program
+from tenfold.runtime.target import Target, host
+
+OPTIMIZING = (
+    "fold-constants",
+    "cse",
+    "simplify",
+    "dce",
+    "canonicalize-broadcasts",
+    "fold-constants",
+    "cse",
+    "dce",
+)
+FUSING = ("legalize", "fuse", "plan-buffers")
+STAGES = ("traced", "optimized", "kernels", "llvm", "asm")
+
+
+class Compilation:
+    """One function on its way through the compiler. Each stage runs when it is first asked for."""
+
+    def __init__(self, function: ten.FuncOp, target: Target) -> None:
+        self._function, self._target = function, target
+
+    def after_each_pass(self, passes: Sequence[str] = OPTIMIZING + FUSING) -> Iterator[tuple[str, ModuleOp]]:
+        """Run passes on a copy of the function. The module that it yields changes with each step."""
+        module, context = ModuleOp([self._function.clone()]), Context()
+        for name in passes:
+            PASSES[name]().apply(context, module)
+            yield name, module
+
+    def _after(self, passes: Sequence[str]) -> ModuleOp:
+        *_, (_, module) = self.after_each_pass(passes)
+        return module
+
+    @cached_property
+    def _fused(self) -> ModuleOp:
+        return self._after(OPTIMIZING + FUSING)
+
+    @property
+    def kernels(self) -> Sequence[kernel.KernelOp]:
+        """The kernel of each launch, in order. Equal kernels are one object, compiled once."""
+        by_symbol = {op.symbol: op for op in self._fused.ops if isinstance(op, kernel.KernelOp)}
+        return tuple(by_symbol[op.kernel] for op in self._fused.walk() if isinstance(op, kernel.LaunchOp))
+
+    @cached_property
+    def program(self) -> Program:
+        emitter = ProgramEmitter(self._fused, self._target)
+        return emitter.program(loader.object_code(emitter.module, self._target))
+
+    def ir(self, stage: str = "kernels", *, lines: bool = False) -> str:
+        match stage:
+            case "traced":
+                return to_text(ModuleOp([self._function.clone()]), lines=lines)
+            case "optimized":
+                return to_text(self._after(OPTIMIZING), lines=lines)
+            case "kernels":
+                return to_text(self._fused, lines=lines)
+            case "llvm":
+                return loader.optimized_ir(ProgramEmitter(self._fused, self._target).module, self._target)
+            case "asm":
+                return loader.assembly(ProgramEmitter(self._fused, self._target).module, self._target)
+        raise ValueError(f"There is no stage {stage!r}. The stages are {', '.join(STAGES)}.")
+
+
+def compile_function(
+    function: ten.FuncOp, *, fastmath: bool = False, target: Target | None = None
+) -> Compilation:
+    return Compilation(function, replace(target or host(), fastmath=fastmath))

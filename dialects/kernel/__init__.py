@@ -1,0 +1,35 @@
+"""`kernel`, the fused dialect: loop nests over flat buffers, for any back end."""
+
+from xdsl.ir import Dialect
+
+from tenfold.dialects.kernel.index import Index, Var
+from tenfold.dialects.kernel.loops import KernelOp, LoopOp, MatmulOp, ParallelOp, SequentialOp, YieldOp
+from tenfold.dialects.kernel.memory import ClampOp, IndexedOp, LoadOp, LocalOp, PositionOp, StoreOp
+from tenfold.dialects.kernel.program import (
+    AllocOp,
+    ArgumentOp,
+    CheckOp,
+    DataOp,
+    LaunchOp,
+    LibraryOp,
+    ProgramOp,
+    ResultOp,
+)
+from tenfold.dialects.kernel.types import BufferType, IndexType, buffer_of, extent_of
+
+Kernel = Dialect(
+    "kernel",
+    [
+        *(ProgramOp, ArgumentOp, ResultOp, AllocOp, DataOp, LaunchOp, LibraryOp, CheckOp),
+        *(KernelOp, ParallelOp, SequentialOp, MatmulOp, YieldOp),
+        *(LocalOp, LoadOp, StoreOp, PositionOp, ClampOp),
+    ],
+    [BufferType, IndexType],
+)
+
+__all__ = [
+    "AllocOp", "ArgumentOp", "BufferType", "CheckOp", "ClampOp", "DataOp", "Index", "IndexType", "IndexedOp",
+    "Kernel", "KernelOp", "LaunchOp", "LibraryOp", "LoadOp", "LocalOp", "LoopOp", "MatmulOp", "ParallelOp",
+    "PositionOp", "ProgramOp", "ResultOp", "SequentialOp", "StoreOp", "Var", "YieldOp", "buffer_of",
+    "extent_of",
+]  # fmt: skip

@@ -1,0 +1,232 @@
+"""Integer expressions over loop variables with known ranges. Every view becomes one of these."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+
+class Var(NamedTuple):
+    """A variable that ranges over `0 .. extent - 1`."""
+
+    id: int
+    extent: int
+
+
+class Quotient(NamedTuple):
+    """`numerator // divisor`. The numerator is never negative."""
+
+    numerator: Index
+    divisor: int
+
+
+class Remainder(NamedTuple):
+    """`numerator % divisor`. The numerator is never negative."""
+
+    numerator: Index
+    divisor: int
+    # Tuples compare by content, so without this a remainder would equal its quotient.
+    is_remainder: bool = True
+
+
+Atom: TypeAlias = Var | Quotient | Remainder
+
+
+class Index:
+    """`constant + sum(coefficient * atom)`, kept in a canonical form so that `==` is meaningful."""
+
+    def __init__(self, terms: Iterable[tuple[Atom, int]] = (), constant: int = 0) -> None:
+        total: dict[Atom, int] = {}
+        for atom, coefficient in terms:
+            total[atom] = total.get(atom, 0) + coefficient
+        self.terms = {atom: coefficient for atom, coefficient in total.items() if coefficient}
+        self.constant = constant
+
+    @staticmethod
+    def of(value: Index | Var | int) -> Index:
+        if isinstance(value, Var):
+            return Index([(value, 1)] if value.extent > 1 else [])
+        return value if isinstance(value, Index) else Index((), value)
+
+    @staticmethod
+    def dot(indices: Iterable[Index], strides: Iterable[int], constant: int = 0) -> Index:
+        terms: list[tuple[Atom, int]] = []
+        for index, stride in zip(indices, strides, strict=True):
+            terms += [(atom, coefficient * stride) for atom, coefficient in index.terms.items()]
+            constant += index.constant * stride
+        return Index(terms, constant)._recombined()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Index) and self.constant == other.constant and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((frozenset(self.terms.items()), self.constant))
+
+    def __repr__(self) -> str:
+        return self.format(lambda var: f"v{var.id}")
+
+    def __add__(self, other: Index | int) -> Index:
+        other = Index.of(other)
+        return Index([*self.terms.items(), *other.terms.items()], self.constant + other.constant)
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + other * -1
+
+    def __mul__(self, factor: int) -> Index:
+        return Index([(atom, c * factor) for atom, c in self.terms.items()], self.constant * factor)
+
+    def __floordiv__(self, divisor: int) -> Index:
+        whole, rest = self._divided(divisor)
+        if rest.high < divisor:
+            return whole
+        if factored := rest._factored(divisor):
+            factor, coarse, _ = factored
+            return whole + coarse // (divisor // factor)
+        match rest._lone_atom():
+            case Quotient(numerator, inner):
+                return whole + numerator // (inner * divisor)
+            case Remainder(numerator, inner) if inner % divisor == 0:
+                return whole + numerator // divisor % (inner // divisor)
+        return whole + Index([(Quotient(rest, divisor), 1)])
+
+    def __mod__(self, divisor: int) -> Index:
+        _, rest = self._divided(divisor)
+        if rest.high < divisor:
+            return rest
+        if factored := rest._factored(divisor):
+            factor, coarse, fine = factored
+            return coarse % (divisor // factor) * factor + fine
+        match rest._lone_atom():
+            case Remainder(numerator, inner) if inner % divisor == 0:
+                return numerator % divisor
+        return Index([(Remainder(rest, divisor), 1)])
+
+    def _divided(self, divisor: int) -> tuple[Index, Index]:
+        """`whole` and `rest` with `self == divisor * whole + rest` and `0 <= rest.low < divisor`."""
+        rest = Index([(atom, c) for atom, c in self.terms.items() if c % divisor], self.constant)
+        carry = rest.low // divisor
+        whole = Index([(atom, c // divisor) for atom, c in self.terms.items() if not c % divisor], carry)
+        return whole, rest - carry * divisor
+
+    def _factored(self, divisor: int) -> tuple[int, Index, Index] | None:
+        """A proper factor of `divisor`, with `self == factor * coarse + fine` and `0 <= fine < factor`."""
+        for factor in sorted({math.gcd(c, divisor) for c in self.terms.values()} - {1}, reverse=True):
+            coarse, fine = self._divided(factor)
+            if fine.high < factor:
+                return factor, coarse, fine
+        return None
+
+    def _lone_atom(self) -> Atom | None:
+        return next(iter(self.terms)) if not self.constant and list(self.terms.values()) == [1] else None
+
+    def _recombined(self) -> Index:
+        """Put `n * (x // n) + x % n` together again, as a reshape and its inverse leave it."""
+        for atom, coefficient in self.terms.items():
+            if isinstance(atom, Remainder):
+                upper = atom.numerator // atom.divisor * (atom.divisor * coefficient)
+                digits = [item for item in upper.terms.items() if not isinstance(item[0], Var)]
+                if digits and all(item in self.terms.items() for item in digits):
+                    return (
+                        self - upper - Index([(atom, coefficient)]) + atom.numerator * coefficient
+                    )._recombined()
+        return self
+
+    @cached_property
+    def low(self) -> int:
+        """No value is smaller. Exact for a linear expression, as `high` is."""
+        return self.constant + sum(c * _bounds(atom)[c < 0] for atom, c in self.terms.items())
+
+    @cached_property
+    def high(self) -> int:
+        return self.constant + sum(c * _bounds(atom)[c > 0] for atom, c in self.terms.items())
+
+    @cached_property
+    def variables(self) -> frozenset[Var]:
+        return frozenset().union(*map(variables_of, self.terms))
+
+    @property
+    def is_linear(self) -> bool:
+        return all(isinstance(atom, Var) for atom in self.terms)
+
+    def coefficient(self, var: Var) -> int:
+        return self.terms.get(var, 0)
+
+    def stride(self, var: Var) -> int:
+        """The change when `var` steps from 0 to 1 and all others are 0."""
+        if var not in self.variables or self.is_linear:
+            return self.coefficient(var)
+        return self.evaluate(lambda other: int(other == var)) - self.evaluate(lambda _: 0)
+
+    def divisions(self) -> Iterator[Quotient | Remainder]:
+        for atom in self.terms:
+            if not isinstance(atom, Var):
+                yield atom
+                yield from atom.numerator.divisions()
+
+    def partition(self, belongs: Callable[[Var], bool]) -> tuple[Index, Index]:
+        """The terms whose variables all belong, and the remainder with the constant."""
+        inside = Index((atom, c) for atom, c in self.terms.items() if all(map(belongs, variables_of(atom))))
+        return inside, self - inside
+
+    def substitute(self, replacements: Mapping[Var, Index]) -> Index:
+        if self.variables.isdisjoint(replacements):
+            return self
+
+        def replaced(atom: Atom) -> Index:
+            if isinstance(atom, Var):
+                return replacements[atom] if atom in replacements else Index.of(atom)
+            numerator = atom.numerator.substitute(replacements)
+            return numerator // atom.divisor if isinstance(atom, Quotient) else numerator % atom.divisor
+
+        return Index.dot(map(replaced, self.terms), self.terms.values(), self.constant)
+
+    def evaluate(self, value_of: Callable[[Var], int]) -> int:
+        def value(atom: Atom) -> int:
+            if isinstance(atom, Var):
+                return value_of(atom)
+            return divmod(atom.numerator.evaluate(value_of), atom.divisor)[isinstance(atom, Remainder)]
+
+        return self.constant + sum(c * value(atom) for atom, c in self.terms.items())
+
+    def digits(self, shape: Sequence[int]) -> tuple[Index, ...]:
+        """The position in `shape` whose C-order offset this is."""
+        digits, stride = [], math.prod(shape)
+        for size in shape:
+            stride //= size
+            digits.append(self // stride % size)
+        return tuple(digits)
+
+    def format(self, name: Callable[[Var], str]) -> str:
+        def spelled(atom: Atom) -> str:
+            if isinstance(atom, Var):
+                return name(atom)
+            numerator = atom.numerator.format(name)
+            numerator = numerator if atom.numerator._lone_atom() else f"({numerator})"
+            return f"({numerator} {'floordiv' if isinstance(atom, Quotient) else 'mod'} {atom.divisor})"
+
+        terms = sorted(
+            ((c, spelled(atom)) for atom, c in self.terms.items()), key=lambda t: (-abs(t[0]), t[1])
+        )
+        parts = [(c, text if abs(c) == 1 else f"{abs(c)} * {text}") for c, text in terms]
+        if self.constant or not parts:
+            parts.append((self.constant, str(abs(self.constant))))
+        text = " ".join(f"{'-' if sign < 0 else '+'} {part}" for sign, part in parts)
+        return text[2:] if text[0] == "+" else f"-{text[2:]}"
+
+
+def variables_of(atom: Atom) -> frozenset[Var]:
+    return frozenset([atom]) if isinstance(atom, Var) else atom.numerator.variables
+
+
+def _bounds(atom: Atom) -> tuple[int, int]:
+    if isinstance(atom, Var):
+        return 0, atom.extent - 1
+    if isinstance(atom, Quotient):
+        return atom.numerator.low // atom.divisor, atom.numerator.high // atom.divisor
+    return 0, atom.divisor - 1

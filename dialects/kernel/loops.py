@@ -1,0 +1,225 @@
+"""Kernels, and the loops that they are made of."""
+
+from typing import Self
+
+from xdsl.ir import Block, OpTraits, SSAValue
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
+
+from tenfold.dialects.base import Op, Parameter, require
+from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.kernel.index import Index, Var
+from tenfold.dialects.kernel.memory import require_inside
+from tenfold.dialects.kernel.types import (
+    BufferType,
+    IndexType,
+    buffer_of,
+    extent_of,
+    parse_buffer_type,
+    parse_extent,
+    parse_index,
+)
+from tenfold.dialects.ten.elementwise import ELEMENTWISE
+from tenfold.dialects.ten.indexing import require_closed
+from tenfold.dialects.ten.primitive import Primitive
+from tenfold.dialects.ten.reductions import REORDERABLE
+from tenfold.dialects.types import array_type, parse_array_type, type_of
+
+ADD_PRODUCTS = "add_products"
+"""A sum whose terms come from `ten.multiply`, and which may therefore use FMA."""
+ARG_COMBINES = {"argmax": "maximum", "argmin": "minimum"}
+
+
+class BodyOp(Op):
+    """Has one block, of scalar arithmetic and `kernel` ops."""
+
+    traits = OpTraits(lambda: (NoTerminator(),))
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0].block
+
+    def validate(self) -> None:
+        for op in self.body.ops:
+            on_scalars = not isinstance(op, Primitive) or all(not type_of(r).ndim for r in op.results)
+            require(on_scalars, f"{op.name} must work on scalars here")
+
+    def print_body(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_region(self.regions[0], print_entry_block_args=False)
+
+
+def _print_variable(printer: Printer, variable: SSAValue) -> None:
+    printer.print_ssa_value(variable)
+    printer.print_string(f" < {extent_of(variable)}")
+
+
+def _parse_variable(parser: Parser) -> Parser.Argument:
+    name = parser.parse_argument(expect_type=False)
+    parser.parse_punctuation("<")
+    return name.resolve(IndexType(parse_extent(parser)))
+
+
+class KernelOp(BodyOp):
+    """A function of buffers, no two of which overlap if either is written."""
+
+    name = "kernel.func"
+    traits = OpTraits(lambda: (NoTerminator(), IsolatedFromAbove()))
+    symbol = Parameter[str]()
+
+    def print(self, printer: Printer) -> None:
+        def print_argument(argument: SSAValue) -> None:
+            printer.print_ssa_value(argument)
+            printer.print_string(f": {argument.type}")
+
+        printer.print_string(" ")
+        printer.print_symbol_name(self.symbol)
+        with printer.in_parens():
+            printer.print_list(self.body.args, print_argument)
+        self.print_body(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def argument() -> Parser.Argument:
+            name = parser.parse_argument(expect_type=False)
+            parser.parse_punctuation(":")
+            return name.resolve(parse_buffer_type(parser))
+
+        symbol = parser.parse_symbol_name().data
+        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, argument)
+        return cls.make(regions=[parser.parse_region(arguments)], symbol=symbol)
+
+
+class YieldOp(Op):
+    """Hands one iteration's terms to the reductions of its loop."""
+
+    name = "kernel.yield"
+    traits = OpTraits(lambda: (IsTerminator(),))
+
+    def print(self, printer: Printer) -> None:
+        self.print_operands(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.make(cls.parse_operands(parser))
+
+
+class LoopOp(BodyOp):
+    """Runs its body for each value of a variable. Each result combines one yielded value over all of them."""
+
+    reduce = Parameter[tuple[str, ...]](())
+
+    @property
+    def variable(self) -> SSAValue:
+        return self.body.args[0]
+
+    @property
+    def extent(self) -> int:
+        return extent_of(self.variable)
+
+    @property
+    def terms(self) -> list[SSAValue]:
+        return list(self.body.last_op.operands) if isinstance(self.body.last_op, YieldOp) else []
+
+    def validate(self) -> None:
+        super().validate()
+        require(len(self.reduce) == len(self.terms) == len(self.results), "needs a term for each reduction")
+        for combine, term, result in zip(self.reduce, self.terms, self.results, strict=True):
+            if combine == ADD_PRODUCTS:
+                require(isinstance(term.owner, ELEMENTWISE["multiply"]), f"{combine} needs a product")
+            elif combine not in ARG_COMBINES:
+                require(combine in REORDERABLE, f"cannot reduce with {combine!r}")
+                require_closed(combine, type_of(term))
+            expected = array_type((), INDEX) if combine in ARG_COMBINES else term.type
+            require(result.type == expected, f"{combine} gives {expected}, not {result.type}")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        _print_variable(printer, self.variable)
+        self.print_parameters(printer)
+        if self.results:
+            printer.print_string(f" : {', '.join(map(str, self.result_types))}")
+        self.print_body(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        variable, parameters, types = _parse_variable(parser), cls.parse_parameters(parser), []
+        if parser.parse_optional_punctuation(":"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_array_type(parser))
+        return cls.make((), types, [parser.parse_region([variable])], **parameters)
+
+
+class ParallelOp(LoopOp):
+    """No iteration touches memory that another writes, so they may run in any order, or at once."""
+
+    name = "kernel.parallel"
+
+
+class SequentialOp(LoopOp):
+    name = "kernel.sequential"
+
+
+class MatmulOp(BodyOp):
+    """For each batch, row and column: sums `left * right` over the depth, then runs its body on the sum.
+
+    The block's arguments are those four variables and the sum. The offsets number the variables in the
+    same order, and are linear in all but the batch.
+    """
+
+    name = "kernel.matmul"
+    left = Parameter[Index]()
+    right = Parameter[Index]()
+
+    @property
+    def variables(self) -> list[Var]:
+        return [Var(argument.index, extent_of(argument)) for argument in self.body.args[:4]]
+
+    def validate(self) -> None:
+        super().validate()
+        batch, row, column, depth = self.variables
+        require(not self.body.args[3].uses, "the body cannot use the depth")
+        for operand, index, own in zip(self.operands, (self.left, self.right), (row, column), strict=True):
+            require_inside(index, buffer_of(operand))
+            require(array_type((), buffer_of(operand).dtype) == self.body.args[4].type, "needs one dtype")
+            _, matrix = index.partition(lambda var: var == batch)
+            require(
+                matrix.is_linear and matrix.variables <= {own, depth}, "an operand must be a strided matrix"
+            )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_list(self.body.args[:4], lambda variable: _print_variable(printer, variable))
+        names = [f"%{printer.ssa_values[variable]}" for variable in self.body.args[:4]]
+        printer.print_string(", ")
+        printer.print_ssa_value(self.body.args[4])
+        for sign, operand, index in zip("=*", self.operands, (self.left, self.right), strict=True):
+            printer.print_string(f" {sign} ")
+            printer.print_ssa_value(operand)
+            printer.print_string(f"[{index.format(lambda var: names[var.id])}]")
+        self.print_body(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        arguments, variables = [], {}
+        for position in range(4):
+            arguments.append(argument := _parse_variable(parser))
+            assert isinstance(argument.type, IndexType)
+            variables[argument.name.text] = Var(position, argument.type.data)
+            parser.parse_punctuation(",")
+
+        def variable() -> Var:
+            name = parser.parse_argument(expect_type=False).name
+            if name.text not in variables:
+                parser.raise_error("expected one of the product's variables", name)
+            return variables[name.text]
+
+        total = parser.parse_argument(expect_type=False)
+        parser.parse_punctuation("=")
+        left, left_index = parser.parse_operand(), parse_index(parser, variable)
+        parser.parse_punctuation("*")
+        right, right_index = parser.parse_operand(), parse_index(parser, variable)
+        if not isinstance(left.type, BufferType):
+            parser.raise_error(f"expected a buffer, not {left.type}")
+        region = parser.parse_region([*arguments, total.resolve(array_type((), left.type.dtype))])
+        return cls.make([left, right], (), [region], left=left_index, right=right_index)

@@ -1,0 +1,179 @@
+"""The ops inside a kernel that touch memory or indices. Arithmetic there is `ten`'s, on scalars."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+from xdsl.ir import SSAValue
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from tenfold.dialects.base import Op, Parameter, require
+from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.kernel.index import Index, Var
+from tenfold.dialects.kernel.types import (
+    BufferType,
+    IndexType,
+    buffer_of,
+    extent_of,
+    parse_buffer_type,
+    parse_extent,
+    parse_index,
+)
+from tenfold.dialects.types import array_type, parse_array_type
+
+
+def require_inside(index: Index, buffer: BufferType) -> None:
+    # The bounds of an expression that divides are not tight, so they prove nothing.
+    inside = not index.is_linear or (index.low >= 0 and index.high < buffer.size)
+    require(inside, f"offsets {index.low} to {index.high} leave the buffer {buffer}")
+
+
+class IndexedOp(Op):
+    """Has an index expression, whose variable `n` stands for `variables[n]`."""
+
+    leading: ClassVar[int]
+    """How many operands come before the variables."""
+    index = Parameter[Index]()
+
+    @property
+    def variables(self) -> Sequence[SSAValue]:
+        return self.operands[self.leading :]
+
+    def validate(self) -> None:
+        declared = {Var(position, extent_of(value)) for position, value in enumerate(self.variables)}
+        require(self.index.variables <= declared, "the index does not fit its operands")
+
+    def print_index(self, printer: Printer) -> None:
+        names = [f"%{printer.ssa_values.get(value, '?')}" for value in self.variables]
+        printer.print_string(f"[{self.index.format(lambda var: names[var.id])}]")
+
+    @staticmethod
+    def parse_index(parser: Parser) -> tuple[Index, list[SSAValue]]:
+        variables: list[SSAValue] = []
+
+        def variable() -> Var:
+            value = parser.parse_operand()
+            if not isinstance(value.type, IndexType):
+                parser.raise_error(f"expected an index, not {value.type}")
+            if value not in variables:
+                variables.append(value)
+            return Var(variables.index(value), value.type.data)
+
+        return parse_index(parser, variable), variables
+
+
+class LoadOp(IndexedOp):
+    name = "kernel.load"
+    leading = 1
+
+    @property
+    def buffer(self) -> SSAValue:
+        return self.operands[0]
+
+    def validate(self) -> None:
+        super().validate()
+        require_inside(self.index, buffer_of(self.buffer))
+        require(self.result.type == array_type((), buffer_of(self.buffer).dtype), "gives one element")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.buffer)
+        self.print_index(printer)
+        printer.print_string(f" : {self.result.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        buffer = parser.parse_operand()
+        index, variables = cls.parse_index(parser)
+        parser.parse_punctuation(":")
+        return cls.make([buffer, *variables], [parse_array_type(parser)], index=index)
+
+
+class StoreOp(IndexedOp):
+    name = "kernel.store"
+    leading = 2
+
+    @property
+    def buffer(self) -> SSAValue:
+        return self.operands[0]
+
+    @property
+    def value(self) -> SSAValue:
+        return self.operands[1]
+
+    def validate(self) -> None:
+        super().validate()
+        require_inside(self.index, buffer_of(self.buffer))
+        require(self.value.type == array_type((), buffer_of(self.buffer).dtype), "takes one element")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_list((self.value, self.buffer), printer.print_ssa_value)
+        self.print_index(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parser.parse_operand()
+        parser.parse_punctuation(",")
+        buffer = parser.parse_operand()
+        index, variables = cls.parse_index(parser)
+        return cls.make([buffer, value, *variables], index=index)
+
+
+class PositionOp(IndexedOp):
+    """The value of an index expression, as an i64."""
+
+    name = "kernel.position"
+    leading = 0
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        self.print_index(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        index, variables = cls.parse_index(parser)
+        return cls.make(variables, [array_type((), INDEX)], index=index)
+
+
+class ClampOp(Op):
+    """Turns an i64 into an index, by clamping it into range."""
+
+    name = "kernel.clamp"
+
+    def validate(self) -> None:
+        require(tuple(self.operand_types) == (array_type((), INDEX),), "takes one i64")
+        extent_of(self.result)
+
+    def print(self, printer: Printer) -> None:
+        self.print_operands(printer)
+        printer.print_string(f" < {extent_of(self.result)}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parser.parse_operand()
+        parser.parse_punctuation("<")
+        return cls.make([value], [IndexType(parse_extent(parser))])
+
+
+class BufferOp(Op):
+    """Defines a buffer."""
+
+    def validate(self) -> None:
+        buffer_of(self.result)
+
+    def print(self, printer: Printer) -> None:
+        self.print_parameters(printer)
+        printer.print_string(f" : {self.result.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        parameters = cls.parse_parameters(parser)
+        parser.parse_punctuation(":")
+        return cls.make((), [parse_buffer_type(parser)], **parameters)
+
+
+class LocalOp(BufferOp):
+    """A small buffer that lives for one run of its block, such as the row of a softmax."""
+
+    name = "kernel.local"

@@ -1,0 +1,161 @@
+"""A program: its buffers, and the kernels, library calls and checks that run on them in order."""
+
+from typing import Self
+
+from xdsl.ir import Block, OpTraits
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsolatedFromAbove, NoTerminator
+
+from tenfold.dialects.base import Op, Parameter, require
+from tenfold.dialects.kernel.loops import KernelOp
+from tenfold.dialects.kernel.memory import BufferOp
+from tenfold.dialects.kernel.types import BufferType, buffer_of
+from tenfold.dialects.ten import external
+from tenfold.dialects.ten.sources import Literal, parse_literal
+from tenfold.dialects.types import Shape, array_type
+
+
+def span(shape: Shape, strides: Shape) -> tuple[int, int]:
+    """Where an array's first element lies in the smallest buffer that holds it, and that buffer's size."""
+    if 0 in shape:
+        return 0, 0
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    return -sum(reach for reach in reaches if reach < 0), 1 + sum(map(abs, reaches))
+
+
+class ProgramOp(Op):
+    name = "kernel.program"
+    traits = OpTraits(lambda: (NoTerminator(), IsolatedFromAbove()))
+    symbol = Parameter[str]()
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0].block
+
+    def validate(self) -> None:
+        siblings = self.parent.ops if self.parent else ()
+        kernels = {op.symbol: op for op in siblings if isinstance(op, KernelOp)}
+        for launch in self.body.walk():
+            if isinstance(launch, LaunchOp):
+                require(launch.kernel in kernels, f"there is no kernel {launch.kernel!r}")
+                wanted = list(map(buffer_of, kernels[launch.kernel].body.args))
+                require(len(wanted) == len(launch.operands), f"{launch.kernel} takes {len(wanted)} buffers")
+                for given, start, need in zip(
+                    map(buffer_of, launch.operands), launch.starts, wanted, strict=True
+                ):
+                    fits = given.dtype == need.dtype and 0 <= start <= given.size - need.size
+                    require(fits, f"{launch.kernel} takes {need}, which {given} from {start} on is not")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_symbol_name(self.symbol)
+        printer.print_string(" ")
+        printer.print_region(self.regions[0], print_empty_block=False)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        symbol, region = parser.parse_symbol_name().data, parser.parse_region()
+        if not region.blocks:
+            region.add_block(Block())
+        return cls.make(regions=[region], symbol=symbol)
+
+
+class ExternalOp(BufferOp):
+    """The memory of one of the caller's arrays, from its lowest address on. They are numbered in order."""
+
+    shape = Parameter[Shape]()
+    strides = Parameter[Shape]()
+
+    def validate(self) -> None:
+        require(buffer_of(self.result).size == span(self.shape, self.strides)[1], "the size does not fit")
+
+
+class ArgumentOp(ExternalOp):
+    name = "kernel.argument"
+
+
+class ResultOp(ExternalOp):
+    name = "kernel.result"
+
+
+class AllocOp(BufferOp):
+    """A temporary. `plan-buffers` gives it an offset, in bytes, into the program's scratch memory."""
+
+    name = "kernel.alloc"
+    offset = Parameter[int | None](None)
+
+
+class DataOp(Op):
+    """A read-only buffer of constants."""
+
+    name = "kernel.data"
+    value = Parameter[Literal]()
+
+    @classmethod
+    def holding(cls, value: Literal) -> Self:
+        return cls.make((), [BufferType((value.type.dtype, value.type.size))], value=value)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.value} : {self.value.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.holding(parse_literal(parser))
+
+
+class StepOp(Op):
+    """Works on buffers and has no results."""
+
+    def print(self, printer: Printer) -> None:
+        self.print_operands(printer)
+        self.print_parameters(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.make(cls.parse_operands(parser), **cls.parse_parameters(parser))
+
+
+class LaunchOp(StepOp):
+    """Runs a kernel. With `offsets`, it sees each buffer from that element on, so equal kernels are one."""
+
+    name = "kernel.launch"
+    kernel = Parameter[str]()
+    offsets = Parameter[Shape](())
+
+    @property
+    def starts(self) -> Shape:
+        return self.offsets or (0,) * len(self.operands)
+
+
+class LibraryOp(StepOp):
+    """Runs a routine of `ten.library`. The last `outputs` buffers take its results."""
+
+    name = "kernel.library"
+    routine = Parameter[str]()
+    outputs = Parameter[int]()
+    shapes = Parameter[tuple[Shape, ...]]()
+    strides = Parameter[tuple[Shape, ...]]()
+
+    def validate(self) -> None:
+        arrays = []
+        for buffer, shape, strides in zip(
+            map(buffer_of, self.operands), self.shapes, self.strides, strict=True
+        ):
+            require(span(shape, strides)[1] <= buffer.size, "an array leaves its buffer")
+            arrays.append(array_type(shape, buffer.dtype))
+        results = external.LibraryOp.infer(*arrays[: -self.outputs], routine=self.routine)
+        require(list(results) == arrays[-self.outputs :], "the outputs do not fit the routine")
+
+
+class CheckOp(StepOp):
+    """`ten.check`, on buffers of one element."""
+
+    name = "kernel.check"
+    error = Parameter[str]()
+    message = Parameter[str]()
+
+    def validate(self) -> None:
+        buffers = list(map(buffer_of, self.operands))
+        require(all(buffer.size == 1 for buffer in buffers), "takes buffers of one element")
+        external.CheckOp.infer(*(array_type((), buffer.dtype) for buffer in buffers), **self.parameters)

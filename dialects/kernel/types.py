@@ -1,0 +1,111 @@
+"""The `kernel` dialect's types, and the text form of index expressions."""
+
+from collections.abc import Callable
+
+from xdsl.ir import Data, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+
+from tenfold.dialects.dtypes import NAMES, DType
+from tenfold.dialects.kernel.index import Index, Var
+from tenfold.dialects.types import parse_array_type
+
+
+@irdl_attr_definition
+class BufferType(Data[tuple[DType, int]], TypeAttribute):
+    """Flat, mutable memory for `size` elements. The ops write it as `f32[1024]`."""
+
+    name = "kernel.buffer"
+
+    @property
+    def dtype(self) -> DType:
+        return self.data[0]
+
+    @property
+    def size(self) -> int:
+        return self.data[1]
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __str__(self) -> str:
+        return f"{NAMES[self.dtype]}[{self.size}]"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[DType, int]:
+        with parser.in_angle_brackets():
+            return parse_buffer_type(parser).data
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self}>")
+
+
+@irdl_attr_definition
+class IndexType(Data[int], TypeAttribute):
+    """An integer known to lie in `0 .. extent - 1`, which is what makes addresses provably safe."""
+
+    name = "kernel.index"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> int:
+        with parser.in_angle_brackets():
+            return parse_extent(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+def buffer_of(value: SSAValue) -> BufferType:
+    if not isinstance(value.type, BufferType):
+        raise TypeError(f"expected a buffer, not {value.type}")
+    return value.type
+
+
+def extent_of(value: SSAValue) -> int:
+    if not isinstance(value.type, IndexType):
+        raise TypeError(f"expected an index, not {value.type}")
+    return value.type.data
+
+
+def parse_buffer_type(parser: AttrParser) -> BufferType:
+    array = parse_array_type(parser)
+    if array.ndim != 1:
+        parser.raise_error("a buffer has one axis")
+    return BufferType((array.dtype, array.size))
+
+
+def parse_extent(parser: AttrParser) -> int:
+    extent = parser.parse_integer(allow_boolean=False)
+    if extent < 1:
+        parser.raise_error("expected a positive number")
+    return extent
+
+
+def parse_index(parser: Parser, parse_variable: Callable[[], Var]) -> Index:
+    """Parse what `Index.format` prints, in square brackets."""
+
+    def atom() -> Index:
+        if not parser.parse_optional_punctuation("("):
+            return Index.of(parse_variable())
+        inner = expression()
+        if operator := parser.parse_optional_keyword_in(("floordiv", "mod")):
+            inner = inner // parse_extent(parser) if operator == "floordiv" else inner % parse_extent(parser)
+        parser.parse_punctuation(")")
+        return inner
+
+    def term() -> Index:
+        number = parser.parse_optional_integer(allow_boolean=False, allow_negative=False)
+        if number is None:
+            return atom()
+        return atom() * number if parser.parse_optional_punctuation("*") else Index.of(number)
+
+    def expression() -> Index:
+        total = term() * -1 if parser.parse_optional_punctuation("-") else term()
+        while sign := parser.parse_optional_punctuation("+") or parser.parse_optional_punctuation("-"):
+            total = total + term() if sign == "+" else total - term()
+        return total
+
+    with parser.in_square_brackets():
+        return expression()

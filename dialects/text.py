@@ -1,0 +1,34 @@
+"""Reading and writing the text form."""
+
+from io import StringIO
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import Builtin, ModuleOp
+from xdsl.ir import Operation
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from tenfold.dialects.kernel import Kernel
+from tenfold.dialects.ten import Ten
+
+__all__ = ["new_context", "parse", "to_text"]
+
+
+def new_context() -> Context:
+    context = Context()
+    for dialect in (Builtin, Ten, Kernel):
+        context.load_dialect(dialect)
+    return context
+
+
+def parse(text: str, name: str = "<string>") -> ModuleOp:
+    module = Parser(new_context(), text, name).parse_module()
+    module.verify()
+    return module
+
+
+def to_text(op: Operation, *, lines: bool = False) -> str:
+    """With `lines`, each op is followed by the Python line that it came from."""
+    stream = StringIO()
+    Printer(stream, print_debuginfo=lines).print_op(op)
+    return stream.getvalue() + "\n"

@@ -1,0 +1,35 @@
+"""Common subexpression elimination."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
+from xdsl.passes import ModulePass
+
+from tenfold.dialects.ten import Primitive
+from tenfold.passes.rewriting import functions
+
+
+@dataclass(frozen=True)
+class CSE(ModulePass):
+    """Merges equal primitives. A repeated check goes too: the first would have raised already."""
+
+    name = "cse"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            _merge(function.body)
+
+
+def _merge(block: Block) -> None:
+    seen: dict[Hashable, Primitive] = {}
+    for op in block.ops:
+        if not isinstance(op, Primitive):
+            continue
+        first = seen.setdefault((op.name, *op.operands, *op.parameters.values()), op)
+        if first is not op:
+            for result, earlier in zip(op.results, first.results, strict=True):
+                result.replace_all_uses_with(earlier)
+            block.erase_op(op)

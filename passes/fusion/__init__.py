@@ -1,0 +1,34 @@
+"""Fusion: from a `ten` function to kernels and the program that launches them.
+
+1. `inlining` decides which values get memory. Every other value is inlined into those that use it.
+2. `placement` gives those values buffers, and turns updates back into in-place writes.
+3. `addressing` makes each a stage: a loop nest over flat offsets, ordered by stride.
+4. `grouping` lets stages share outer loops wherever `dependence` allows.
+5. `locals` shrinks temporaries that live within one iteration, and `emission` writes the IR.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tenfold.passes.fusion.addressing import address
+from tenfold.passes.fusion.emission import KernelTable, emit_program
+from tenfold.passes.fusion.grouping import group
+from tenfold.passes.fusion.inlining import inline
+from tenfold.passes.fusion.placement import place
+from tenfold.passes.rewriting import functions
+
+
+@dataclass(frozen=True)
+class Fuse(ModulePass):
+    name = "fuse"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        kernels, programs = KernelTable(), []
+        for function in functions(op):
+            externals, steps = place(function, inline(function))
+            programs.append(emit_program(function, externals, group(address(steps)), kernels))
+            op.body.block.erase_op(function)
+        op.body.block.add_ops([*kernels.all(), *programs])

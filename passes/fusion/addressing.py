@@ -1,0 +1,151 @@
+"""Turns sketches into stages: fixes each temporary's layout, and flattens indices into offsets."""
+
+from collections.abc import Iterator
+
+from tenfold.dialects import ten
+from tenfold.dialects.dtypes import INDEX, DType
+from tenfold.dialects.kernel import ClampOp, Index, LoadOp, MatmulOp, PositionOp, Var
+from tenfold.dialects.kernel.loops import ARG_COMBINES
+from tenfold.dialects.types import Shape, dense_strides
+from tenfold.passes.fusion.loop_order import normalized, ordered
+from tenfold.passes.fusion.sketches import FIRST_SYMBOL, Buffer, Call, Element, Order, Sketch
+from tenfold.passes.fusion.stages import Access, Node, Stage
+from tenfold.passes.fusion.two_level import split_reduction
+
+_WORTH_A_BORDER = 1 << 12
+
+
+def address(steps: list[Sketch | Call]) -> list[Stage | Call]:
+    stages: list[Stage | Call] = []
+    for step in steps:
+        if isinstance(step, Call):
+            for result in step.results:
+                result.buffer.strides = result.buffer.strides or dense_strides(result.type.shape)
+            stages.append(step)
+        elif step.factors:
+            stages += _matrix_product(step, *step.factors)
+        else:
+            for part in _without_window(_Flattener(step).stage(), step.window):
+                stages += split_reduction(normalized(part))
+    # Only an empty temporary has had no writer to give it a layout.
+    for step in steps:
+        for array in step.operands if isinstance(step, Call) else ():
+            array.buffer.strides = array.buffer.strides or dense_strides(array.type.shape)
+    return stages
+
+
+class _Flattener:
+    def __init__(self, sketch: Sketch) -> None:
+        self.sketch = sketch
+        self.nodes: list[Node] = []
+        self.slots: list[tuple[Buffer | None, Index]] = []
+        self.done: dict[Element | Var, int] = {}
+
+    def stage(self) -> Stage:
+        sketch, target = self.sketch, self.sketch.target.buffer
+        self.define_symbols(*sketch.indices)
+        is_trivial_search = sketch.combine in ARG_COMBINES and all(
+            axis.var.extent == 1 for axis in sketch.axes if axis.order is Order.REDUCED
+        )
+        root = self.indexed(PositionOp, None, Index(), INDEX) if is_trivial_search else self.node(sketch.root)
+        if target.strides is None:
+            target.strides = _layout(sketch, [index for buffer, index in self.slots if buffer])
+        store = target.offset(sketch.indices)
+        if sketch.accumulate:
+            held = self.indexed(LoadOp, target, store, target.type.dtype)
+            root = self.add(
+                Node(ten.ELEMENTWISE[sketch.accumulate], target.type.dtype, sketch.location, (held, root))
+            )
+        buffers, indices = zip((target, store), *self.slots, strict=True)
+        return Stage(
+            tuple(sketch.axes), tuple(self.nodes), root, indices, buffers, sketch.location, sketch.combine
+        )
+
+    def add(self, node: Node) -> int:
+        self.nodes.append(node)
+        return len(self.nodes) - 1
+
+    def define_symbols(self, *indices: Index) -> None:
+        for var in sorted(var for index in indices for var in index.variables):
+            if var.id >= FIRST_SYMBOL and var not in self.done:
+                value = self.node(self.sketch.symbols[var])
+                self.done[var] = self.add(Node(ClampOp, INDEX, self.sketch.location, (value,), symbol=var))
+
+    def indexed(
+        self, op: type[LoadOp | PositionOp], buffer: Buffer | None, index: Index, dtype: DType
+    ) -> int:
+        self.define_symbols(index)
+        self.slots.append((buffer, index))
+        return self.add(Node(op, dtype, self.sketch.location, slot=len(self.slots)))
+
+    def node(self, element: Element) -> int:
+        element = element.resolved()
+        if element not in self.done:
+            if element.source is not None:
+                buffer = element.source.buffer
+                self.done[element] = self.indexed(
+                    LoadOp, buffer, buffer.offset(element.indices), element.dtype
+                )
+            elif element.position is not None:
+                self.done[element] = self.indexed(PositionOp, None, element.position, INDEX)
+            else:
+                assert element.op is not None
+                operands = tuple(map(self.node, element.operands))
+                location = element.location or self.sketch.location
+                self.done[element] = self.add(
+                    Node(element.op, element.dtype, location, operands, element.parameters)
+                )
+        return self.done[element]
+
+
+def _layout(sketch: Sketch, offsets: list[Index]) -> Shape:
+    """Dense strides that follow the order in which the sketch would best read its operands."""
+    shape = sketch.target.type.shape
+    depths = {axis.var: depth for depth, axis in enumerate(ordered(sketch.axes, offsets))}
+    walked = [[depths.get(var, -1) for var in index.variables] for index in sketch.indices]
+    if any(len(each) != 1 for each, size in zip(walked, shape, strict=True) if size > 1):
+        return dense_strides(shape)
+    order = sorted(range(len(shape)), key=walked.__getitem__)
+    strides = dict(zip(order, dense_strides([shape[axis] for axis in order]), strict=True))
+    return tuple(strides[axis] for axis in range(len(shape)))
+
+
+def _without_window(copy: Stage, window: Sketch | None) -> Iterator[Stage]:
+    """Copy only the border, where most of a large array is about to be overwritten."""
+    if window is None or 2 * window.size < copy.size or copy.size < _WORTH_A_BORDER or not _is_box(window):
+        yield copy
+        return
+    box: dict[Var, range] = {}
+    for (var, _), index in zip(copy.axes, window.indices, strict=True):
+        for side in (range(index.low), range(index.high + 1, var.extent)):
+            if side:
+                yield copy.restricted(box | {var: side})
+        box[var] = range(index.low, index.high + 1)
+
+
+def _is_box(window: Sketch) -> bool:
+    if window.symbols or any(axis.order is not Order.PARALLEL for axis in window.axes):
+        return False
+    pairs = zip(window.indices, window.axes, strict=False)
+    return len(window.indices) == len(window.axes) and all(
+        i - i.constant == Index.of(a.var) for i, a in pairs
+    )
+
+
+def _matrix_product(product: Sketch, left: Sketch, right: Sketch) -> list[Stage]:
+    """The product reads an operand where it lies, if that is a strided matrix, and otherwise copies it."""
+    stages, operands = [], []
+    for factor in (left, right):
+        copy = _Flattener(factor).stage()
+        in_memory = [node.op for node in copy.nodes] == [LoadOp]
+        if in_memory and copy.loads[0].offset.partition(lambda var: var.id == 0)[1].is_linear:
+            operands.append(copy.loads[0])
+        else:
+            stages.append(normalized(copy))
+            operands.append(copy.store)
+    target = product.target.buffer
+    target.strides = target.strides or dense_strides(target.type.shape)
+    buffers, indices = zip(Access(target, target.offset(product.indices)), *operands, strict=True)
+    total = Node(MatmulOp, target.type.dtype, product.location)
+    depth = left.axes[2].var.extent
+    return [*stages, Stage(tuple(product.axes), (total,), 0, indices, buffers, product.location, depth=depth)]

@@ -1,0 +1,51 @@
+"""Whether two stages may share a loop."""
+
+from collections.abc import Iterator
+
+from tenfold.dialects.kernel import Index, Var
+from tenfold.passes.fusion.stages import Stage
+
+
+def shared_accesses(a: Stage, b: Stage) -> Iterator[tuple[Index, Index, bool]]:
+    """Each pair of offsets at which the stages touch one buffer, and whether either of them writes."""
+    for i, (buffer, first) in enumerate(a.accesses):
+        for j, (other, second) in enumerate(b.accesses):
+            if buffer is other:
+                yield first, second, i == 0 or j == 0
+
+
+def may_share(earlier: Stage, later: Stage, depth: int) -> bool:
+    """Whether nothing that one stage writes is touched by the other in a different iteration."""
+    alike = earlier.axes == later.axes and earlier.is_elementwise
+    var = earlier.axes[depth].var
+    return all(
+        (alike and first == second) or apart(first, second) or in_step(first, second, var)
+        for first, second, is_written in shared_accesses(earlier, later)
+        if is_written
+    )
+
+
+def gain_from_sharing(earlier: Stage, later: Stage, depth: int) -> bool:
+    """Whether each iteration would find in cache, or in registers, something that both stages touch."""
+    var = earlier.axes[depth].var
+    return any(
+        in_step(first, second, var) or (first == second and var in first.variables)
+        for first, second, _ in shared_accesses(earlier, later)
+    )
+
+
+def apart(first: Index, second: Index) -> bool:
+    return first.high < second.low or second.high < first.low
+
+
+def in_step(first: Index, second: Index, var: Var) -> bool:
+    """Whether both offsets stay inside one slab of memory, which moves on with every step of `var`."""
+    step = first.coefficient(var)
+    if not step or step != second.coefficient(var):
+        return False
+    (outer, rest), (other_outer, other_rest) = (
+        (offset - Index.of(var) * step).partition(lambda other: other.id < var.id)
+        for offset in (first, second)
+    )
+    width = max(rest.high, other_rest.high) - min(rest.low, other_rest.low)
+    return outer == other_outer and width < abs(step)

@@ -1,0 +1,197 @@
+"""Writes one kernel's loop tree as IR. Each op goes in the outermost loop that has its operands."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Attribute, Block, Region, SSAValue
+
+from tenfold.dialects import kernel
+from tenfold.dialects.base import Op
+from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.kernel import BufferType, Index, IndexType, Var
+from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
+from tenfold.dialects.types import array_type
+from tenfold.passes.fusion.grouping import Kernel, Loop, Product, Tree, stages_in
+from tenfold.passes.fusion.locals import Local
+from tenfold.passes.fusion.sketches import Buffer, Order
+from tenfold.passes.fusion.stages import Node, Stage
+
+
+@dataclass
+class _Scope:
+    block: Block
+    is_sequential: bool = False
+    computed: dict[Hashable, SSAValue] = field(default_factory=dict)
+    held: dict[Buffer, dict[Hashable, SSAValue]] = field(default_factory=dict)
+    """What memory is known to hold, by address."""
+
+
+class KernelWriter:
+    def __init__(self, trees: Kernel, locals: dict[Buffer, Local]) -> None:
+        self.locals = locals
+        stages = list(stages_in(trees))
+        self.written = {stage.store.buffer for stage in stages}
+
+        # A kernel sees only the stretch of each buffer that it touches, so equal work on other rows is equal IR.
+        self.stretches: dict[Buffer, range] = {}
+        for buffer, offset in (access for stage in stages for access in stage.accesses):
+            if buffer not in locals:
+                low, stop = max(offset.low, 0), min(offset.high + 1, buffer.size)
+                known = self.stretches.get(buffer, range(low, stop))
+                self.stretches[buffer] = range(min(low, known.start), max(stop, known.stop))
+        self.body = Block(arg_types=[BufferType((b.type.dtype, len(r))) for b, r in self.stretches.items()])
+        self.memory: dict[Buffer, SSAValue] = dict(zip(self.stretches, self.body.args, strict=True))
+
+        self.scopes = [_Scope(self.body)]
+        self.levels: dict[SSAValue, int] = {}
+        self.variables: dict[Var, SSAValue] = {}
+        self.passed: dict[Buffer, SSAValue] = {}
+        self.location = stages[-1].location
+        self._write_body(None, trees)
+
+    # Loops
+
+    def _write_body(self, owner: Loop | Product | None, trees: Sequence[Tree]) -> dict[Stage, SSAValue]:
+        """Write the trees in the innermost scope. Give the terms of reductions that are still open."""
+        for buffer, local in self.locals.items():
+            if local.size and local.scope is owner:
+                declared = BufferType((buffer.type.dtype, local.size))
+                self.memory[buffer] = self._append(kernel.LocalOp.make((), [declared]), self.location).result
+        open_terms = {}
+        for tree in trees:
+            if isinstance(tree, Product):
+                self._write_product(tree)
+                continue
+            values = self._write_loop(tree) if isinstance(tree, Loop) else {tree: self._evaluate(tree)}
+            for stage, value in values.items():
+                if isinstance(owner, Product) or stage.store_depth == len(self.scopes) - 1:
+                    self._store(stage, value)
+                else:
+                    open_terms[stage] = value
+        return open_terms
+
+    def _enter(self, variables: Sequence[Var], *others: Attribute, is_sequential: bool = False) -> Block:
+        block = Block(arg_types=[*(IndexType(var.extent) for var in variables), *others])
+        self.variables.update(zip(variables, block.args, strict=False))
+        self.levels.update(dict.fromkeys(block.args, len(self.scopes)))
+        self.scopes.append(_Scope(block, is_sequential))
+        return block
+
+    def _write_loop(self, loop: Loop) -> dict[Stage, SSAValue]:
+        var, is_sequential = loop.axis.var, loop.axis.order is Order.SEQUENTIAL
+        block = self._enter([var], is_sequential=is_sequential)
+        terms = self._write_body(loop, loop.children)
+        location = next(stages_in([loop])).location
+        if terms:
+            self._append(kernel.YieldOp.make(list(terms.values())), location)
+        self.scopes.pop()
+
+        # Only the innermost loop of a contraction sees products; the outer ones add up its sums.
+        combines = tuple(
+            "add" if stage.combine == ADD_PRODUCTS and len(stage.axes) > var.id + 1 else stage.combine
+            for stage in terms
+        )
+        types = [
+            array_type((), INDEX) if s.combine in ARG_COMBINES else term.type for s, term in terms.items()
+        ]
+        kind = kernel.SequentialOp if is_sequential else kernel.ParallelOp
+        op = self._append(kind.make((), types, [Region(block)], reduce=combines), location)
+        return dict(zip(terms, op.results, strict=True))
+
+    def _write_product(self, tree: Product) -> None:
+        product = tree.children[0]
+        variables = [*(axis.var for axis in product.axes), Var(3, product.depth)]
+        block = self._enter(variables, array_type((), product.nodes[0].dtype))
+        self._write_body(tree, tree.children)
+        self.scopes.pop()
+        left, right = (offset - self.stretches[buffer].start for buffer, offset in product.loads)
+        operands = [self.memory[buffer] for buffer, _ in product.loads]
+        self._append(
+            kernel.MatmulOp.make(operands, (), [Region(block)], left=left, right=right), product.location
+        )
+
+    # Scalars
+
+    def _append(self, op: Op, location: LocationAttr, level: int = -1) -> Op:
+        op.location = location
+        self.scopes[level].block.add_op(op)
+        self.levels.update(dict.fromkeys(op.results, level % len(self.scopes)))
+        return op
+
+    def _hoisted(
+        self, node: Node, operands: Sequence[SSAValue], type: Attribute, **parameters: Any
+    ) -> SSAValue:
+        level = max((self.levels.get(operand, 0) for operand in operands), default=0)
+        computed, key = self.scopes[level].computed, (node.op, type, *operands, *parameters.values())
+        if key not in computed:
+            computed[key] = self._append(
+                node.op.make(operands, [type], **parameters), node.location, level
+            ).result
+        return computed[key]
+
+    def _evaluate(self, stage: Stage) -> SSAValue:
+        values: list[SSAValue] = []
+        for node in stage.nodes:
+            operands, scalar = [values[operand] for operand in node.operands], array_type((), node.dtype)
+            if node.op is kernel.MatmulOp:
+                value: SSAValue = self.scopes[-1].block.args[-1]
+            elif node.symbol is not None:
+                value = self.variables[node.symbol] = self._hoisted(
+                    node, operands, IndexType(node.symbol.extent)
+                )
+            elif node.op is kernel.PositionOp:
+                index, variables = self._bound(stage.indices[node.slot])
+                value = self._hoisted(node, variables, scalar, index=index)
+            elif node.op is kernel.LoadOp:
+                buffer = stage.buffers[node.slot]
+                assert buffer is not None
+                value = self._load(node, buffer, stage.indices[node.slot])
+            else:
+                value = self._hoisted(node, operands, scalar, **node.parameters)
+            values.append(value)
+        return values[stage.root]
+
+    # Memory
+
+    def _bound(self, index: Index) -> tuple[Index, list[SSAValue]]:
+        """The index over operand positions, and those operands."""
+        values = list(dict.fromkeys(self.variables[var] for var in sorted(index.variables)))
+        positions = {var: Var(values.index(self.variables[var]), var.extent) for var in index.variables}
+        return index.substitute({old: Index.of(new) for old, new in positions.items() if old != new}), values
+
+    def _address(self, buffer: Buffer, offset: Index) -> tuple[Index, list[SSAValue]]:
+        base = self.locals[buffer].base if buffer in self.locals else self.stretches[buffer].start
+        return self._bound(offset - base)
+
+    def _load(self, node: Node, buffer: Buffer, offset: Index) -> SSAValue:
+        if buffer in self.passed:
+            return self.passed[buffer]
+        index, variables = self._address(buffer, offset)
+        operands, scalar = [self.memory[buffer], *variables], array_type((), node.dtype)
+        if buffer not in self.written:
+            return self._hoisted(node, operands, scalar, index=index)
+        key = (index, *variables)
+        for scope in reversed(self.scopes):
+            if key in scope.held.get(buffer, ()):
+                return scope.held[buffer][key]
+            if scope.is_sequential:
+                # An earlier iteration may have overwritten what was known outside.
+                break
+        value = self._append(kernel.LoadOp.make(operands, [scalar], index=index), node.location).result
+        self.scopes[-1].held.setdefault(buffer, {})[key] = value
+        return value
+
+    def _store(self, stage: Stage, value: SSAValue) -> None:
+        buffer, offset = stage.store
+        if buffer in self.locals and not self.locals[buffer].size:
+            self.passed[buffer] = value
+            return
+        index, variables = self._address(buffer, offset)
+        self._append(
+            kernel.StoreOp.make([self.memory[buffer], value, *variables], index=index), stage.location
+        )
+        for scope in self.scopes:
+            scope.held.pop(buffer, None)
+        self.scopes[-1].held[buffer] = {(index, *variables): value}

@@ -1,0 +1,46 @@
+"""Contractions, seen as batches of matrix products."""
+
+import math
+from typing import NamedTuple
+
+from tenfold.dialects import ten
+from tenfold.dialects.dtypes import real_dtype
+from tenfold.dialects.types import Shape, type_of
+from tenfold.passes.fusion.sketches import Indices
+
+_SHORTEST_SIDE = 4
+_FEWEST_PRODUCTS = 2048
+
+
+class Geometry(NamedTuple):
+    """The sizes of a contraction's axes, in four groups."""
+
+    batch: Shape
+    rows: Shape
+    columns: Shape
+    depth: Shape
+
+
+def geometry(op: ten.ContractOp) -> Geometry:
+    left, right = (type_of(x).shape for x in op.operands)
+    rows, columns = (op.free_axes(len(x), side, op.batch + op.over) for side, x in enumerate((left, right)))
+    return Geometry(
+        tuple(left[axis] for axis, _ in op.batch),
+        tuple(left[axis] for axis in rows),
+        tuple(right[axis] for axis in columns),
+        tuple(left[axis] for axis, _ in op.over),
+    )
+
+
+def fills_tiles(op: ten.ContractOp) -> bool:
+    """Whether a register-tiled product pays. Thinner ones are ordinary reductions, which fuse more freely."""
+    _, *sides = map(math.prod, geometry(op))
+    is_float = real_dtype(type_of(op.result).dtype).char in "fd"
+    return is_float and min(sides) >= _SHORTEST_SIDE and math.prod(sides) >= _FEWEST_PRODUCTS
+
+
+def operand_indices(op: ten.ContractOp, side: int, batch: Indices, free: Indices, depth: Indices) -> Indices:
+    ndim = type_of(op.operands[side]).ndim
+    axes = [pair[side] for pair in op.batch + op.over] + list(op.free_axes(ndim, side, op.batch + op.over))
+    placed = dict(zip(axes, batch + depth + free, strict=True))
+    return tuple(placed[axis] for axis in range(ndim))

@@ -1,0 +1,72 @@
+"""Whether to store a value, or to compute it again wherever it is wanted."""
+
+import math
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from tenfold.dialects import ten
+from tenfold.dialects.ten.costs import cost
+from tenfold.dialects.types import type_of
+from tenfold.passes.fusion.products import fills_tiles
+from tenfold.passes.fusion.sketches import Element
+
+INLINABLE = (ten.ElementwiseOp, ten.ViewOp, ten.GatherOp, ten.IotaOp)
+
+_CHEAP = 3
+"""The most operations and loads that are done again rather than stored: `a - b` is three."""
+_MOST_REPEATED_WORK = 12
+_DEEPEST_EXPRESSION = 120
+_MOST_DIVISIONS = 24
+
+
+class Recomputation:
+    def __init__(self, block: Block, times: dict[Operation, int]) -> None:
+        self._times = times
+        self._work: dict[SSAValue, int] = {}
+        # When an array that a value reads is next updated, and that array's size.
+        self._expiry: dict[SSAValue, tuple[float, int]] = {}
+        for op in reversed(block.ops):
+            if isinstance(op, ten.UpdateOp | ten.ScatterOp):
+                self._expiry[op.operands[0]] = times[op], type_of(op.result).size
+        for op in block.ops:
+            if isinstance(op, INLINABLE):
+                own = (
+                    cost(op.function, type_of(op.operands[0]).dtype)
+                    if isinstance(op, ten.ElementwiseOp)
+                    else 0
+                )
+                self._work[op.result] = own + sum(map(self._work_to_get, set(op.operands)))
+                if expiries := [self._expiry[x] for x in (op.result, *op.operands) if x in self._expiry]:
+                    self._expiry[op.result] = min(expiries)
+
+    def _work_to_get(self, value: SSAValue) -> int:
+        op = value.owner
+        if isinstance(op, ten.ConstantOp) and not type_of(value).ndim:
+            return 0
+        if isinstance(op, ten.ContractOp) and fills_tiles(op):
+            # What follows a matrix product is best done once, as its epilogue.
+            return _CHEAP
+        work = self._work.get(value, 1)
+        will_be_stored = work > _CHEAP and len({use.operation for use in value.uses}) > 1
+        return 1 if will_be_stored else work
+
+    def should_store(self, op: ten.Primitive, wanted: list[Element]) -> bool:
+        size, work = type_of(op.result).size, self._work[op.result]
+        update_time, updated_size = self._expiry.get(op.result, (math.inf, 0))
+        if 2 * size <= updated_size and self._times[op] < update_time < max(e.sketch.time for e in wanted):
+            # Reading this small value late would keep the large array from being updated in place.
+            return True
+        if isinstance(op, ten.ReshapeOp):
+            return any(sum(1 for i in e.indices for _ in i.divisions()) > _MOST_DIVISIONS for e in wanted)
+        if isinstance(op, ten.ViewOp | ten.IotaOp):
+            return False
+        if any(element.depth >= _DEEPEST_EXPRESSION for element in wanted):
+            return True
+        if len(wanted) > 1 and any(element.sketch.is_copy and not element.depth for element in wanted):
+            return True
+        if sum(element.sketch.size for element in wanted) <= size and len(wanted) <= _MOST_REPEATED_WORK:
+            return False
+        if size == 1 and len(wanted) == 1:
+            # Emission hoists it out of the loops.
+            return False
+        return work > _CHEAP or work * (len(wanted) - 1) > _MOST_REPEATED_WORK

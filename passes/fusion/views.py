@@ -1,0 +1,79 @@
+"""Views as index algebra."""
+
+from collections.abc import Callable
+
+from xdsl.ir import SSAValue
+
+from tenfold.dialects import ten
+from tenfold.dialects.kernel import Index
+from tenfold.dialects.ten.views import WindowOp, room_to_move
+from tenfold.dialects.types import Shape, dense_strides, type_of
+from tenfold.passes.fusion.sketches import Indices
+
+Clamp = Callable[[SSAValue, int], Index]
+"""Gives a scalar as an index below an extent."""
+
+
+def aligned(indices: Indices, shape: Shape) -> Indices:
+    """Where an operand of `shape` is read when NumPy's broadcasting stretches it."""
+    trailing = indices[len(indices) - len(shape) :]
+    return tuple(index if size > 1 else Index() for index, size in zip(trailing, shape, strict=True))
+
+
+def window_indices(op: WindowOp, shape: Shape, indices: Indices, clamp: Clamp) -> Indices:
+    whole = type_of(op.operands[0]).shape
+    placed = [index * step + start for index, step, start in zip(indices, op.steps, op.starts, strict=True)]
+    for axis, shift in zip(op.moving, op.operands[len(op.operands) - len(op.moving) :], strict=True):
+        placed[axis] += clamp(
+            shift, 1 + room_to_move(whole[axis], op.starts[axis], op.steps[axis], shape[axis])
+        )
+    return tuple(placed)
+
+
+def viewed_indices(op: ten.ViewOp, indices: Indices, clamp: Clamp) -> Indices:
+    """Where the view's element at `indices` lies in its operand."""
+    shape = type_of(op.operands[0]).shape
+    match op:
+        case ten.BroadcastOp():
+            return aligned(tuple(indices[axis] for axis in op.axes), shape)
+        case ten.TransposeOp():
+            return tuple(indices[op.axes.index(axis)] for axis in range(len(shape)))
+        case ten.ReshapeOp():
+            return Index.dot(indices, dense_strides(op.shape)).digits(shape)
+    assert isinstance(op, ten.SliceOp)
+    return window_indices(op, op.shape, indices, clamp)
+
+
+def as_index(value: SSAValue, indices: Indices, patience: int = 12) -> Index | None:
+    """An i64 element as an expression, if it is arithmetic on `iota`: then a gather is a plain load."""
+    op = value.owner
+    if isinstance(op, ten.IotaOp):
+        return indices[0]
+    if isinstance(op, ten.ConstantOp) and op.value.array.size == 1:
+        return Index.of(op.value.array.item())
+    if patience and isinstance(op, ten.ViewOp) and len(op.operands) == 1:
+        return as_index(op.operands[0], viewed_indices(op, indices, lambda *_: Index()), patience - 1)
+    if not patience or not isinstance(op, ten.ElementwiseOp) or op.function not in _ARITHMETIC:
+        return None
+    operands = []
+    for operand in op.operands:
+        if (known := as_index(operand, aligned(indices, type_of(operand).shape), patience - 1)) is None:
+            return None
+        operands.append(known)
+    result = _ARITHMETIC[op.function](*operands)
+    # An expression has no overflow, so it must stay well inside what an i64 holds.
+    return result if result is not None and max(-result.low, result.high) < 2**62 else None
+
+
+def _product(a: Index, b: Index) -> Index | None:
+    return a * b.constant if not b.terms else b * a.constant if not a.terms else None
+
+
+_ARITHMETIC: dict[str, Callable[..., Index | None]] = {
+    "add": Index.__add__,
+    "subtract": Index.__sub__,
+    "negative": lambda a: a * -1,
+    "multiply": _product,
+    "floor_divide": lambda a, b: a // b.constant if not b.terms and b.constant > 0 else None,
+    "remainder": lambda a, b: a % b.constant if not b.terms and b.constant > 0 else None,
+}

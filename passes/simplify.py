@@ -1,0 +1,150 @@
+"""Algebraic simplification that is exact in IEEE arithmetic.
+
+So `x * 1` goes, but `x * 0`, `x - x` and `x + 0.0` stay: they matter for inf, NaN and -0.0.
+"""
+
+import math
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+from tenfold.dialects import ten
+from tenfold.dialects.dtypes import DType, kind
+from tenfold.dialects.ten import ELEMENTWISE, IRBuilder, Primitive, Value
+from tenfold.dialects.ten.reductions import identity
+from tenfold.dialects.ten.views import WindowOp
+from tenfold.dialects.types import type_of
+from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of, scalar_constant
+
+_SELF_INVERSE = ("negative", "invert", "conjugate")
+_COMMUTATIVE = ("add", "multiply", "bitwise_and", "bitwise_or", "bitwise_xor")
+
+
+@dataclass(frozen=True)
+class Simplify(RewritePass):
+    name = "simplify"
+
+    def rewrite(self, builder: IRBuilder, op: Primitive, operands: list[Value]) -> Replacement:
+        if isinstance(op, ten.CheckOp):
+            return [] if scalar_constant(operands[0]) else None
+        if len(op.results) != 1 or not operands:
+            return None
+        result, first = type_of(op.result), operands[0]
+        if not result.size:
+            return builder.constant(np.empty(result.shape, result.dtype))
+        match op:
+            case ten.ElementwiseOp():
+                simpler = _elementwise(op, operands)
+                return None if simpler is None else simpler.broadcast(result.shape)
+            case ten.ReshapeOp() if made_by(first, ten.ReshapeOp):
+                return operands_of(first)[0].reshape(op.shape)
+            case ten.ReshapeOp() if first.shape == op.shape:
+                return first
+            case ten.TransposeOp() if inner := made_by(first, ten.TransposeOp):
+                return operands_of(first)[0].transpose(inner.axes[axis] for axis in op.axes)
+            case ten.SliceOp():
+                return _slice(op, first)
+            case ten.UpdateOp():
+                return _update(builder, op, operands)
+            case ten.ConcatenateOp() if len(pieces := [x for x in operands if x.size]) < max(
+                2, len(operands)
+            ):
+                return builder.concatenate(pieces, op.axis) if len(pieces) > 1 else pieces[0]
+            case ten.ScatterOp() if not operands[1].size:
+                return first
+            case ten.ReduceOp() if not first.size:
+                return builder.constant(identity(op.combine, result.dtype)).broadcast(result.shape)
+            case ten.ContractOp() if not first.size:
+                return builder.full(result.shape, 0, result.dtype)
+        return None
+
+
+def _elementwise(op: ten.ElementwiseOp, operands: list[Value]) -> Value | None:
+    function, first = op.function, operands[0]
+    if function in _SELF_INVERSE and made_by(first, type(op)):
+        return operands_of(first)[0]
+    if function in ("real", "imag") and made_by(first, ELEMENTWISE["complex"]):
+        return operands_of(first)[function == "imag"]
+    if isinstance(op, ten.CastOp):
+        return _cast(first, op.dtype)
+    if isinstance(op, ten.SelectOp):
+        condition = scalar_constant(first)
+        return None if condition is None else operands[1 if condition else 2]
+    if len(operands) != 2 or kind(first.dtype) == "c":
+        return None
+    for x, other in (operands, operands[::-1])[: 2 if function in _COMMUTATIVE else 1]:
+        if (constant := scalar_constant(other)) is not None:
+            return _with_constant(function, x, constant.item())
+    return None
+
+
+def _with_constant(function: str, x: Value, number: float) -> Value | None:
+    is_float, is_negative = kind(x.dtype) == "f", math.copysign(1, number) < 0
+    match function:
+        case "multiply" | "divide" if number == 1:
+            return x
+        case "add" if number == 0 and (is_negative or not is_float):
+            return x
+        case "subtract" if number == 0 and not is_negative:
+            return x
+        case "bitwise_or" | "bitwise_xor" | "left_shift" | "right_shift" if number == 0:
+            return x
+        case "bitwise_and" if number == identity(function, x.dtype):
+            return x
+        case "divide" if abs(math.frexp(number)[0]) == 0.5:
+            limits = ml_dtypes.finfo(x.dtype)
+            if float(limits.smallest_normal) <= abs(1 / number) <= float(limits.max):
+                return x * (1 / number)
+    return None
+
+
+def _cast(x: Value, dtype: DType) -> Value | None:
+    if x.dtype == dtype:
+        return x
+    if made_by(x, ten.CastOp):
+        (source,) = operands_of(x)
+        # NumPy calls int64 to float64 safe although it rounds, hence the test of kinds.
+        widened = kind(source.dtype) in ("b", kind(x.dtype)) and np.can_cast(source.dtype, x.dtype, "safe")
+        if widened and source.dtype == dtype:
+            return source
+    return None
+
+
+def _window(op: WindowOp) -> tuple[object, ...]:
+    if isinstance(op, ten.UpdateOp):
+        return type_of(op.operands[1]).shape, op.starts, op.steps, op.moving, *op.operands[2:]
+    return type_of(op.result).shape, op.starts, op.steps, op.moving, *op.operands[1:]
+
+
+def _is_whole(op: WindowOp, whole: Value) -> bool:
+    forwards = all(step == 1 or size == 1 for step, size in zip(op.steps, whole.shape, strict=True))
+    return forwards and _window(op)[0] == whole.shape
+
+
+def _slice(op: ten.SliceOp, x: Value) -> Value | None:
+    if _is_whole(op, x):
+        return x
+    if (update := made_by(x, ten.UpdateOp)) and _window(update) == _window(op):
+        return operands_of(x)[1]
+    if (inner := made_by(x, ten.SliceOp)) and not (inner.moving or op.moving):
+        starts = (a + step * b for a, step, b in zip(inner.starts, inner.steps, op.starts, strict=True))
+        steps = (a * b for a, b in zip(inner.steps, op.steps, strict=True))
+        return operands_of(x)[0].slice(starts, op.shape, steps)
+    return None
+
+
+def _update(builder: IRBuilder, op: ten.UpdateOp, operands: list[Value]) -> Replacement:
+    x, new, *shifts = operands
+    if not new.size:
+        return x
+    if _is_whole(op, x):
+        return new
+    if (read := made_by(new, ten.SliceOp)) and read.operands[0] is x.handle and _window(read) == _window(op):
+        return x
+    if (earlier := made_by(x, ten.UpdateOp)) and _window(earlier) == _window(op):
+        if earlier.operands[1] is new.handle:
+            return x
+        if x.handle.has_one_use():
+            return builder.emit(ten.UpdateOp, [operands_of(x)[0], new, *shifts], **op.parameters)
+    return None
