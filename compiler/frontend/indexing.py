@@ -10,7 +10,7 @@ from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.dialects.types import Shape
 from tenfold.frontend import layout
 from tenfold.frontend.layout import shape_text
-from tenfold.frontend.masked import Masked, refuse_mask
+from tenfold.frontend.masked import Masked, true_positions
 from tenfold.frontend.promotion import convert, convert_element
 from tenfold.frontend.registry import implements
 from tenfold.frontend.subscript import IndexArray, Subscript, checked_index, parse
@@ -29,7 +29,7 @@ def getitem(x: Tracer, key: Any) -> Tracer:
     if not subscript.arrays:
         return Tracer.fresh(view.read(), (view,), "K") if subscript.copies else view
     mask = _sole_mask(subscript)
-    if mask is not None and not subscript.place and current_trace().peek(mask) is None:
+    if mask is not None and not subscript.place and current_trace().sources(mask) != frozenset():
         return Masked(Tracer.fresh(view.read()), mask)
     indices, shape = _indices(subscript)
     rest = view.shape[len(indices) :]
@@ -47,28 +47,39 @@ def setitem(x: Tracer, key: Any, value: Any) -> None:
     subscript = parse(x, key)
     view = subscript.view
     if not subscript.arrays:
-        # `x[key] += y` ends by assigning the view to itself.
-        if not (
-            isinstance(value, Tracer)
-            and value.storage is x.storage
-            and value.window.same_elements(view.window)
-        ):
-            new = convert_element(value, x.dtype)
-            if subscript.is_element and new.ndim:
-                raise ValueError("setting an array element with a sequence.")
-            view.write(
-                _fitted(new, view.shape, "could not broadcast input array from shape {} into shape {}")
-            )
+        _assign(view, value, subscript.is_element)
         return
     mask = _sole_mask(subscript)
-    if mask is not None and isinstance(value, Masked) and not subscript.place:
-        _select(view, mask, value.under(mask, view.ndim).read().cast(x.dtype))
+    if (
+        mask is not None
+        and not subscript.place
+        and isinstance(value, Masked)
+        and value.lines_up(mask, view.ndim)
+    ):
+        _select(view, mask, value.spread.read().cast(x.dtype))
         return
     new = convert(value, x.dtype)
     if mask is not None and (spread := _same_for_all(new, mask, subscript)) is not None:
         _select(view, mask, spread)
     else:
         _scatter(subscript, new, None)
+
+
+def _assign(view: Tracer, value: Any, is_element: bool) -> None:
+    if (
+        isinstance(value, Tracer)
+        and value.storage is view.storage
+        and value.window.same_elements(view.window)
+    ):
+        return  # This is how `x[key] += y` ends.
+    is_sequence = isinstance(value, list | tuple)
+    if is_element and (is_sequence or getattr(value, "ndim", 0)):
+        # Which error this is, if any, varies with the dtype and with NumPy's version.
+        np.empty(1, view.dtype)[0] = [0] if is_sequence else np.broadcast_to(0, value.shape)
+    new = convert_element(value, view.dtype)
+    if is_sequence and new.ndim > view.ndim:
+        raise ValueError("setting an array element with a sequence.")
+    view.write(_fitted(new, view.shape, "could not broadcast input array from shape {} into shape {}"))
 
 
 def combine_at(x: Tracer, key: Any, new: Value, combine: str) -> None:
@@ -131,10 +142,7 @@ def _indices(subscript: Subscript) -> tuple[list[Value], Shape]:
 def _as_integers(index: IndexArray) -> list[IndexArray]:
     if index.array.dtype != BOOL:
         return [index]
-    trace, mask = current_trace(), index.array.read()
-    if mask.size and trace.peek(mask) is None:
-        refuse_mask()
-    found = np.nonzero(np.atleast_1d(trace.demand(mask) if mask.size else np.empty(mask.shape)))
+    found = true_positions(index.array.read())
     return [IndexArray(Tracer.constant(positions), axis) for axis, positions in enumerate(found, index.axis)]
 
 

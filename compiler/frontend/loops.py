@@ -41,7 +41,7 @@ def _modf(x: Value) -> tuple[Value, Value]:
 
 
 def _power(base: Value, exponent: Value) -> Value:
-    """NumPy's float32 and float64 loops replace `pow` for some scalar exponents, so `(-inf) ** 0.5` is NaN."""
+    """NumPy's float32 and float64 loops avoid `pow` for some scalar exponents: `(-inf) ** 0.5` is NaN."""
     if exponent.size != 1 or base.dtype not in (np.float32, np.float64):
         return base.apply("power", exponent)
     base = base.reshape((1,) * (exponent.ndim - base.ndim) + base.shape)
@@ -51,9 +51,8 @@ def _power(base: Value, exponent: Value) -> Value:
         -1: lambda: 1 / base,
         1: lambda: base,
     }
-    known = current_trace().peek(exponent)
-    if known is not None and not known.sources:
-        shortcut = shortcuts.get(known.array.item())
+    if (constant := current_trace().constant(exponent)) is not None:
+        shortcut = shortcuts.get(constant.item())
         return shortcut() if shortcut else base.apply("power", exponent)
     result = base.apply("power", exponent)
     for special, shortcut in shortcuts.items():

@@ -1,37 +1,45 @@
-"""`x[mask]` for a mask that depends on the data, as far as it works without knowing its size.
+"""`x[mask]` for a mask that is not constant, as far as it works without knowing its size.
 
 The selection stays spread out in an array of the full shape. Elementwise work on it, stored back
-through the same mask, is then a `select`: `x[mask] *= 2`, or `y[mask] = np.log(x[mask])`.
+through the same mask, is then a `select`: `x[mask] *= 2`, or `y[mask] = np.log(x[mask])`. Any other
+use settles it into an ordinary array, for which the mask must be known while tracing.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from xdsl.ir import SSAValue
 
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Primitive, Value
 from tenfold.errors import CompileError, Line, user_line
 from tenfold.frontend.promotion import as_operand
+from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer
 
 _DEEPEST_COMPARISON = 8
 
 
-class Masked(Tracer):
+class _Settled(Tracer):
+    __slots__ = ("line", "mask", "spread")
+
+
+class Masked(_Settled):
     """The elements of `spread` at which `mask`, over its leading axes, holds."""
 
-    __slots__ = ("line", "mask", "spread")
+    __slots__ = ()
 
     def __init__(self, spread: Tracer, mask: Value) -> None:
         self.spread, self.mask, self.line = spread, mask, user_line()
 
     def __getattr__(self, name: str) -> Any:
         # Whatever needs the storage or the window needs the size.
-        if name in Tracer.__slots__:
-            refuse_mask(self.line)
-        raise AttributeError(name)
+        if name not in Tracer.__slots__:
+            raise AttributeError(name)
+        self.settle()
+        return getattr(self, name)
 
     def __repr__(self) -> str:
         return f"<masked {self.spread!r}>"
@@ -44,37 +52,49 @@ class Masked(Tracer):
     def ndim(self) -> int:
         return self.spread.ndim - self.mask.ndim + 1
 
-    def under(self, mask: Value, ndim: int) -> Tracer:
-        """The spread-out elements, if they line up with an array of `ndim` axes under `mask`."""
-        if self.spread.ndim != ndim or not _same(self.mask.handle, mask.handle, _DEEPEST_COMPARISON):
-            refuse_mask(self.line)
-        return self.spread
+    def settle(self) -> None:
+        """Become an ordinary array, in place, since the function may hold this object under several names."""
+        indices = map(current_trace().builder.constant, true_positions(self.mask, self.line))
+        array = Tracer.fresh(self.spread.read().gather(*indices))
+        Tracer.__init__(self, array.storage, array.window)
+        object.__setattr__(self, "__class__", _Settled)
+
+    def lines_up(self, mask: Value, ndim: int) -> bool:
+        """Whether these are the positions that `mask` selects from an array of `ndim` axes."""
+        return self.spread.ndim == ndim and _same(self.mask.handle, mask.handle, _DEEPEST_COMPARISON)
 
 
-def refuse_mask(line: Line | None = None) -> NoReturn:
-    raise CompileError(
-        "The size of what this boolean mask selects depends on array data, which is not known while compiling.",
-        "Keep the full shape: use np.where(mask, x, fill), or a reduction's where=mask.",
-        line,
-    )
+def true_positions(mask: Value, line: Line | None = None) -> tuple[NDArray[Any], ...]:
+    trace = current_trace()
+    if mask.size and trace.sources(mask) is None:
+        raise CompileError(
+            "The size of what this boolean mask selects depends on array data, "
+            "which is not known while compiling.",
+            "Keep the full shape: use np.where(mask, x, fill), or a reduction's where=mask.",
+            line,
+        )
+    return np.nonzero(np.atleast_1d(trace.demand(mask) if mask.size else np.empty(mask.shape)))
 
 
 def apply_masked(
-    apply: Callable[..., Any], ufunc: np.ufunc, inputs: Sequence[Any], outs: Sequence[Any], **keywords: Any
+    apply: Callable[..., Any], ufunc: np.ufunc, inputs: Sequence[Any], out: Any, **keywords: Any
 ) -> Any:
-    first = next(x for x in inputs if isinstance(x, Masked))
-
-    def spread(x: Any) -> Any:
-        if isinstance(x, Masked):
-            return x.under(first.mask, first.spread.ndim)
-        x = as_operand(x)
-        if isinstance(x, Tracer) and x.ndim >= first.ndim:
-            refuse_mask(first.line)
-        return x
-
-    operands, (out, *more) = [spread(x) for x in inputs], outs
-    if more or ufunc.signature or not (out is None or isinstance(out, Masked)):
-        refuse_mask(first.line)
+    """`apply(ufunc, *inputs)` on the spread-out arrays. If they do not line up, settle them and give None."""
+    masked = [x for x in (*inputs, out) if isinstance(x, Masked)]
+    first = masked[0]
+    operands = [x.spread if isinstance(x, Masked) else as_operand(x) for x in inputs]
+    others = [x for x, given in zip(operands, inputs, strict=True) if not isinstance(given, Masked)]
+    if not (
+        ufunc.nout == 1
+        and not ufunc.signature
+        and (out is None or isinstance(out, Masked))
+        and all(x.lines_up(first.mask, first.spread.ndim) for x in masked)
+        and all(getattr(x, "ndim", 0) < first.ndim for x in others)
+    ):
+        for x in masked:
+            if isinstance(x, Masked):
+                x.settle()
+        return None
     if ufunc is np.power and isinstance(inputs[1], Masked):
         # An exponent outside the mask must not raise.
         exponent = operands[1].read()
@@ -82,7 +102,7 @@ def apply_masked(
         operands[1] = Tracer.fresh(inside.select(exponent, 1))
     if out is None:
         return Masked(apply(ufunc, *operands, **keywords), first.mask)
-    apply(ufunc, *operands, out=spread(out), **keywords)
+    apply(ufunc, *operands, out=out.spread, **keywords)
     return out
 
 

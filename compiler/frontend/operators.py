@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.dialects.dtypes import BOOL, kind
+from tenfold.dialects.dtypes import BFLOAT16, BOOL
 from tenfold.frontend import python_numbers
 from tenfold.frontend.masked import Masked, apply_masked
 from tenfold.frontend.promotion import as_operand, convert, is_python_number, python_type_of, result_type
@@ -21,10 +21,15 @@ _ARRAY_LIKE = (Tracer, np.ndarray, list, tuple, range, *_NUMBERS)
 @implements(Protocols._operate)
 def operate(ufunc: np.ufunc, *operands: Any, **out: Any) -> Any:
     if any(isinstance(x, Masked) for x in operands):
-        return apply_masked(operate, ufunc, operands, [out.get("out")])
+        masked = apply_masked(operate, ufunc, operands, out.get("out"))
+        if masked is not None:
+            return masked
+    if tuple(map(python_type_of, operands)) == (complex, np.float64):
+        # A float64 is a Python float too, so the complex number on the left never asks NumPy.
+        operands = operands[0], resolve(float)(operands[1])
     if all(map(is_python_number, operands)):
         return python_numbers.operate(ufunc, *operands)
-    if _is_python_s_business(ufunc, operands):
+    if _is_left_to_python(ufunc, operands):
         return python_numbers.OPERATORS[ufunc](*(concrete(x) if _is_scalar(x) else x for x in operands))
     if not all(isinstance(x, _ARRAY_LIKE) for x in operands):
         return _with_stranger(ufunc, *operands)
@@ -39,7 +44,7 @@ def _is_scalar(x: Any) -> bool:
     return isinstance(x, Scalar)
 
 
-def _is_python_s_business(ufunc: np.ufunc, operands: tuple[Any, ...]) -> bool:
+def _is_left_to_python(ufunc: np.ufunc, operands: tuple[Any, ...]) -> bool:
     """Whether a scalar meets an object that NumPy leaves alone, as in `[0] * n` and `n == "auto"`."""
     if not any(map(_is_scalar, operands)):
         return False
@@ -75,14 +80,13 @@ def _power(base: Any, exponent: Any, modulus: Any = None, /, **out: Any) -> Any:
 
 def _shortcuts(base: Tracer) -> list[tuple[float, np.ufunc]]:
     """The exponents for which `ndarray.__pow__` calls another ufunc, unless `np.power` does the same."""
-    if base.dtype in (np.float32, np.float64):
-        return []
-    inexact: list[tuple[float, np.ufunc]] = [(-1, np.reciprocal), (0.5, np.sqrt)]
-    return [(2, np.square), *(inexact if kind(base.dtype) in "fc" and base.dtype.kind != "V" else [])]
+    if base.dtype.kind == "c" or base.dtype == np.float16:
+        return [(2, np.square), (-1, np.reciprocal), (0.5, np.sqrt)]
+    return [(2, np.square)] if base.dtype in (BOOL, BFLOAT16) else []
 
 
 def _equals(exponent: Any, special: float) -> bool:
     if not isinstance(exponent, Tracer):
         return exponent == special
     same = exponent.read().equal(special)
-    return current_trace().peek(same) is not None and current_trace().decide(same)
+    return current_trace().sources(same) is not None and current_trace().decide(same)

@@ -98,7 +98,7 @@ def assemble(x: Any, dtype: DType | None) -> Value:
     """The contents of `np.array(x, dtype)`, for a scalar or for nested sequences that may hold tracers."""
     leaves = list(_leaves(x))
     if not any(isinstance(leaf, Tracer | np.ndarray) for leaf in leaves):
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             array = np.asarray(x, dtype)
         return current_trace().builder.constant(array, supported_dtype(array.dtype))
     if dtype is None:

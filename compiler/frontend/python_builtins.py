@@ -66,7 +66,7 @@ def to_int(x: Any, /, *base: Any, **keywords: Any) -> Any:
 @on_tracers(bool)
 def to_bool(x: Tracer, /) -> Any:
     # The result of `bool` is often compared by identity, so it is a real one where that is possible.
-    if x.size != 1 or current_trace().peek(x.read()) is not None:
+    if x.size != 1 or current_trace().sources(x.read()) is not None:
         return bool(x)
     return PythonScalar.holding(x.read().reshape(()).cast(BOOL))
 
@@ -160,7 +160,7 @@ def _extreme(original: Any, beats: Callable[[Any, Any], Any]) -> None:
             return other if wins else best
         if (
             python_type_of(best) is not python_type_of(other)
-            and current_trace().peek(wins.read()) is not None
+            and current_trace().sources(wins.read()) is not None
         ):
             return other if wins else best
         dtype = result_type(best, other)

@@ -4,6 +4,7 @@ Its other functions work too, on the values of their arguments, as any Python co
 """
 
 import math
+import re
 from functools import reduce
 from typing import Any
 
@@ -17,16 +18,10 @@ from tenfold.frontend.python_numbers import FLOAT
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar
 
-# The primitive behind each function, by what an infinite result of finite arguments means.
-_TOTAL = {
-    "atan": "arctan", "atan2": "arctan2", "asinh": "arcsinh", "fabs": "absolute",
-    **{name: name for name in ["tanh", "cbrt", "erf", "erfc", "copysign", "nextafter", "isnan", "isinf", "isfinite"]},
-}  # fmt: skip
-_WITH_POLES = {
-    "asin": "arcsin", "acos": "arccos", "acosh": "arccosh", "atanh": "arctanh",
-    **{name: name for name in ["sqrt", "sin", "cos", "tan", "log2", "log10", "log1p", "fmod"]},
-}  # fmt: skip
-_OVERFLOWING = ("exp", "exp2", "expm1", "sinh", "cosh")
+# These functions are primitives, grouped by what an infinite result of finite arguments means.
+_TOTAL = "atan atan2 asinh tanh cbrt erf erfc fabs copysign nextafter isnan isinf isfinite"
+_WITH_POLES = "sqrt sin cos tan asin acos acosh atanh log2 log10 log1p fmod"
+_OVERFLOWING = "exp exp2 expm1 sinh cosh"
 
 
 def _real(x: Any) -> Value:
@@ -47,10 +42,10 @@ def _checked(result: Value, arguments: list[Value], at_infinity: type[Exception]
     return result
 
 
-def _define(name: str, primitive: str, at_infinity: type[Exception] | None) -> None:
-    original = getattr(math, name)
+def _define(name: str, at_infinity: type[Exception] | None) -> None:
+    primitive = "absolute" if name == "fabs" else re.sub("^a", "arc", name)
 
-    @on_tracers(original)
+    @on_tracers(getattr(math, name))
     def function(*arguments: Any) -> PythonScalar:
         values = [_real(x) for x in arguments]
         result = values[0].apply(primitive, *values[1:])
@@ -60,17 +55,16 @@ def _define(name: str, primitive: str, at_infinity: type[Exception] | None) -> N
 def _define_rounding(name: str) -> None:
     @on_tracers(getattr(math, name))
     def function(x: Any, /) -> PythonScalar:
+        if name == "trunc" and not hasattr(x.python_type, "__trunc__"):
+            raise TypeError(f"type {x.python_type.__name__} doesn't define __trunc__ method")
         if x.dtype.kind in "biu":
             return to_int(x)
         return PythonScalar.holding(truncate(_real(x).apply(name)))
 
 
-for _name, _primitive in _TOTAL.items():
-    _define(_name, _primitive, None)
-for _name, _primitive in _WITH_POLES.items():
-    _define(_name, _primitive, ValueError)
-for _name in _OVERFLOWING:
-    _define(_name, _name, OverflowError)
+for _names, _error in ((_TOTAL, None), (_WITH_POLES, ValueError), (_OVERFLOWING, OverflowError)):
+    for _name in _names.split():
+        _define(_name, _error)
 for _name in ("floor", "ceil", "trunc"):
     _define_rounding(_name)
 

@@ -36,10 +36,10 @@ def operate(ufunc: np.ufunc, *operands: Any) -> Any:
     sample = OPERATORS[ufunc](*(number(1) for number in types))
     dtype = np.result_type(*types, type(sample))
     if ufunc in COMPARISONS.values():
-        return PythonScalar.holding(_compare(ufunc, *operands, dtype))
+        return PythonScalar.holding(_compare(ufunc, operands[0], operands[1], dtype))
     values = [convert(x, dtype) for x in operands]
     if ufunc is np.power:
-        return PythonScalar.holding(_power(*values, whole_exponent=types[1] in (bool, int)))
+        return PythonScalar.holding(_power(values[0], values[1], whole_exponent=types[1] in (bool, int)))
     if ufunc in (np.divide, np.floor_divide, np.remainder):
         _require(values[1].not_equal(0), ZeroDivisionError, "division by zero")
     if ufunc in (np.left_shift, np.right_shift):
@@ -125,14 +125,14 @@ def _power(base: Value, exponent: Value, whole_exponent: bool) -> Value:
 
 
 def _never(condition: Value) -> bool:
-    known = current_trace().peek(condition)
-    return known is not None and not known.sources and not known.array
+    constant = current_trace().constant(condition)
+    return constant is not None and not constant
 
 
 def _changes_type(condition: Value, complaint: str) -> bool:
     """Whether a result takes its unusual type. A type cannot follow array data, so there that is an error."""
     trace = current_trace()
-    if trace.peek(condition) is not None:
+    if trace.sources(condition) is not None:
         return trace.decide(condition)
     trace.require(~condition, ValueError, complaint)
     return False

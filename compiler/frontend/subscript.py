@@ -123,9 +123,8 @@ def _require_mask_fits(index: Tracer, x: Tracer, first: int) -> None:
 def _static(bound: Any) -> Any:
     """A scalar that depends on constants alone, as itself."""
     if isinstance(bound, Tracer) and not bound.ndim and bound.dtype.kind in "iu":
-        known = current_trace().peek(bound.read())
-        if known is not None and not known.sources:
-            return known.array.item()
+        constant = current_trace().constant(bound.read())
+        return bound if constant is None else constant.item()
     return bound
 
 
@@ -148,13 +147,12 @@ def checked_index(index: Tracer, extent: int, axis: int) -> Value:
     if (key := ("index", given, extent)) in trace.memo:
         return trace.memo[key]
     positions, message = given.cast(INDEX), _out_of_bounds(axis, extent)
-    known = trace.peek(positions)
     may_be_negative = index.dtype.kind == "i" or index.itemsize == INDEX.itemsize
-    if known is not None and not known.sources:
-        outside = known.array[(known.array < -extent) | (known.array >= extent)]
+    if (constant := trace.constant(positions)) is not None:
+        outside = constant[(constant < -extent) | (constant >= extent)]
         if outside.size:
             raise IndexError(message.format(outside[0]))
-        may_be_negative = bool((known.array < 0).any())
+        may_be_negative = bool((constant < 0).any())
     elif index.size and not extent:
         raise IndexError(f"every index is out of bounds for axis {axis} with size 0")
     elif index.size:

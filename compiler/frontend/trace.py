@@ -92,6 +92,16 @@ class Trace:
 
     # Values before the program runs
 
+    def sources(self, value: Value) -> Sources | None:
+        """The run-time scalars on which `value` depends, or None if it depends on array data."""
+        return (
+            frozenset() if isinstance(value.builder, EagerBuilder) else self.knowledge.sources(value.handle)
+        )
+
+    def constant(self, value: Value) -> NDArray[Any] | None:
+        """The contents of `value`, if they are the same on every call."""
+        return self._known(value).array if self.sources(value) == frozenset() else None
+
     def peek(self, value: Value) -> Known | None:
         """What `value` is on the call being traced, unless it depends on array data. Commits to nothing."""
         if isinstance(value.builder, EagerBuilder):

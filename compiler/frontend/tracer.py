@@ -210,7 +210,7 @@ class Tracer(Protocols):
 
     def __repr__(self) -> str:
         trace = active_trace()
-        if trace is not None and not self.storage.stale and trace.peek(self.read()) is not None:
+        if trace is not None and not self.storage.stale and trace.sources(self.read()) is not None:
             return repr(self.concrete())
         return f"<traced {NAMES[self.dtype]}{list(self.shape) or ''}>"
 
@@ -266,6 +266,15 @@ class Scalar(Tracer):
 
     def __round__(self, ndigits: Any = None) -> Any:
         return resolve(round)(self, ndigits)
+
+    def __floor__(self) -> Any:
+        return resolve(math.floor)(self)
+
+    def __ceil__(self) -> Any:
+        return resolve(math.ceil)(self)
+
+    def __trunc__(self) -> Any:
+        return resolve(math.trunc)(self)
 
     def is_integer(self) -> Any:
         return resolve(float.is_integer)(self)

@@ -35,7 +35,9 @@ def call(
 ) -> Any:
     inputs, outs = _split_arguments(ufunc, arguments, out)
     if any(isinstance(x, Masked) for x in inputs) and where is True:
-        return apply_masked(call, ufunc, inputs, outs, casting=casting, dtype=dtype, signature=signature)
+        masked = apply_masked(call, ufunc, inputs, outs[0], casting=casting, dtype=dtype, signature=signature)
+        if masked is not None:
+            return masked
     operands = [as_operand(x) for x in inputs]
     outs = [None if out is None else destination(out) for out in outs]
     if dtype is not None:
