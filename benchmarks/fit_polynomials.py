@@ -89,6 +89,10 @@ def fits(width: int) -> Iterator[Fit]:
         "EXP", "exp(x) = 1 + x + x^2 P(x)", -0.348, 0.348,
         lambda x: (mp.expm1(x) - x) / x**2, lambda x: x**2 / mp.expm1(x),
     )  # fmt: skip
+    yield Fit(
+        "COTH", "x / tanh(x) = 1 + x^2 P(x^2)", 0, 0.174**2,
+        lambda z: (mp.sqrt(z) * mp.coth(mp.sqrt(z)) - 1) / z, lambda z: z,
+    )  # fmt: skip
     if width == 32:
         yield Fit(
             "LOG", "log(1 + x) = x + x^2 P(x)", 1 / root2 - 1, root2 - 1,

@@ -23,6 +23,7 @@ TARGETS = {"host": host()} | {
 }
 """The targets whose code this machine can run."""
 
+MOST_PLANES = 16
 AARCH64 = Target("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"}))
 
 
@@ -33,7 +34,7 @@ def build(function, dtypes, target, lanes):
     loop = ir.Function(module, ir.FunctionType(VOID, [I64, PTR]), "loop")
     code = ir.IRBuilder(loop.append_basic_block())
     builder = LaneBuilder(code, target, lanes)
-    planes = iter([code.load(advance(code, loop.args[1], at, PTR), typ=PTR) for at in range(16)])
+    planes = iter([code.load(advance(code, loop.args[1], at, PTR), typ=PTR) for at in range(MOST_PLANES)])
     with counted(code, 0, loop.args[0], lanes) as step:
 
         def load(dtype):
@@ -70,7 +71,7 @@ class Loop:
         inputs = [np.resize(part, padded) for part in parts]
         outputs = [np.empty((1 + (d.kind == "c"), padded), real_dtype(d)) for d in self.result_dtypes]
         planes = [*inputs, *(plane for output in outputs for plane in output)]
-        self.entry(padded, (ctypes.c_void_p * len(planes))(*(plane.ctypes.data for plane in planes)))
+        self.entry(padded, (ctypes.c_void_p * MOST_PLANES)(*(plane.ctypes.data for plane in planes)))
         results = [
             output.T.copy().view(dtype)[:size, 0]
             for output, dtype in zip(outputs, self.result_dtypes, strict=True)

@@ -17,7 +17,7 @@ AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
 RECIPES: dict[tuple[str, str], Recipe] = {}
 """By primitive and kind of its first operand. A primitive with no recipe is an instruction."""
 
-_SEES_NARROW_FLOATS = frozenset({"bitcast", "cast", "nextafter", "spacing"})
+_SEES_NARROW_FLOATS = frozenset({"bitcast", "cast", "nextafter", "sign", "spacing"})
 
 
 def recipe(names: str, kinds: str) -> Callable[[AnyRecipe], AnyRecipe]:

@@ -3,11 +3,9 @@
 import numpy as np
 
 from tenfold.codegen.elements.builder import is_narrow_float, recipe
-from tenfold.codegen.elements.toolkit import bits_of, instruction, known
-from tenfold.dialects.dtypes import BOOL, DType, kind, real_dtype
+from tenfold.codegen.elements.toolkit import bits_of, instruction, known, unsigned
+from tenfold.dialects.dtypes import BFLOAT16, BOOL, DType, kind, real_dtype
 from tenfold.dialects.ten import Value
-
-_FLOAT32 = np.dtype(np.float32)
 
 
 @recipe("cast", "biuf")
@@ -22,17 +20,27 @@ def _cast_real(x: Value, *, dtype: DType) -> Value:
             return x.builder.constant(np.asarray(number).astype(dtype))
     if dtype == BOOL:
         return x.not_equal(0)
-    if x.dtype == np.float64 and dtype == np.float16:
-        x = _rounded_to_odd(x)
-    elif (is_narrow_float(x.dtype) or is_narrow_float(dtype)) and _FLOAT32 not in (x.dtype, dtype):
-        return x.cast(_FLOAT32).cast(dtype)
+    if is_narrow_float(dtype):
+        x = _as_odd_float32(x)
+    elif x.dtype == BFLOAT16 and dtype.kind in "iu":
+        # ml_dtypes gives zero for what does not fit.
+        x, limits = x.cast(np.float32), np.iinfo(dtype)
+        x = ((x >= limits.min) & (x < limits.max + 1)).select(x, 0)
     return instruction("cast", x, dtype=dtype)
 
 
-def _rounded_to_odd(x: Value) -> Value:
-    """A float32 whose last bit stands for all that were dropped, so that rounding again does no harm."""
-    bits, dropped = bits_of(x), (1 << 29) - 1
-    return ((bits | ((bits & dropped) + dropped)) & ~dropped).bitcast(x.dtype).cast(_FLOAT32)
+def _as_odd_float32(x: Value) -> Value:
+    """A float32 whose last bit is set if any were dropped, so that rounding it again does no harm."""
+    if x.dtype.itemsize <= 2 or x.dtype == np.float32:
+        return x.cast(np.float32)
+    if x.dtype.kind in "iu" and x.dtype.itemsize == 8:
+        dropped = (1 << 11) - 1
+        x = (unsigned(abs(x)) < 2**53).select(x, (x | (x & dropped) + dropped) >> 11 << 11)
+    x = x.cast(np.float64)
+    nearest = x.cast(np.float32)
+    back, bits = nearest.cast(np.float64), bits_of(nearest)
+    toward_zero = (abs(back) > abs(x)).select(bits - 1, bits)
+    return back.equal(x).select(bits, toward_zero | 1).bitcast(np.float32)
 
 
 @recipe("cast", "c")

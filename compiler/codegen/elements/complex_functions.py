@@ -218,28 +218,31 @@ def _plain_product(z: Value, w: Value) -> Value:
     return join(a * c - b * d, a * d + b * c)
 
 
-@_in_double_precision
-def _polar_power(z: Value, w: Value) -> Value:
-    logarithm = _log(z)
-    exponent = _plain_product(w, logarithm)
+def _product_as_in_c(z: Value, w: Value) -> Value:
+    """Stays infinite when a factor or a term is, even if both parts would come out as NaN."""
 
-    def unit(z: Value) -> Value:
-        """The direction of an infinite number; a finite one with zero for NaN."""
-        real, imag = (
-            z.apply("isinf").select(
-                copysign(is_infinite(part).cast(part.dtype), part), is_nan(part).select(0, part)
-            )
+    def direction(z: Value) -> Value:
+        infinite = z.apply("isinf")
+        x, y = (
+            infinite.select(copysign(is_infinite(part).cast(part.dtype), part), is_nan(part).select(0, part))
             for part in parts(z)
         )
-        return join(real, imag)
+        return join(x, y)
 
-    # C's product stays infinite when a factor is, even if both its parts come out as NaN.
-    lost = (
-        is_nan(parts(exponent)[0])
-        & is_nan(parts(exponent)[1])
-        & (w.apply("isinf") | logarithm.apply("isinf"))
-    )
-    return _exp(patched(exponent, lost, lambda: _times(_plain_product(unit(w), unit(logarithm)), np.inf)))
+    def recovered() -> Value:
+        infinite = z.apply("isinf") | w.apply("isinf")
+        for part in parts(w):
+            infinite |= _times(z, part).apply("isinf")
+        return infinite.select(_times(_plain_product(direction(z), direction(w)), np.inf), product)
+
+    product = _plain_product(z, w)
+    x, y = parts(product)
+    return patched(product, is_nan(x) & is_nan(y), recovered)
+
+
+@out_of_line
+def _polar_power(z: Value, w: Value) -> Value:
+    return _exp(_product_as_in_c(w, _log(z)))
 
 
 def _small_power(z: Value, exponent: int) -> Value:

@@ -3,13 +3,14 @@
 import math
 
 from tenfold.codegen.elements.builder import recipe
-from tenfold.codegen.elements.coefficients import EXP, LN2
+from tenfold.codegen.elements.coefficients import COTH, EXP, LN2
 from tenfold.codegen.elements.toolkit import (
     at_least,
     at_most,
     copysign,
     for_width,
     format_of,
+    fused,
     multiply_add,
     nearest_whole,
     ordered_sum,
@@ -121,6 +122,11 @@ TANH_SATURATES = 20
 @recipe("tanh", "f")
 @shared
 def _tanh(x: Value) -> Value:
+    """`e / (e + 2)` for `e = expm1(2 x)`, with the division also doing half the polynomial's work."""
     size = at_most(abs(x), TANH_SATURATES)
-    grown = _modest_expm1(size + size)
-    return copysign(grown / (grown + 2), x)
+    k, whole = nearest_whole(size, 2 * LOG2_OF_E)
+    r, scale = fused(k, -LOG_OF_2 / 2, size), power_of_two(whole, format_of(x))
+    # expm1(2 r) is 2 r / divisor, so that e is 2 dividend / divisor.
+    divisor = multiply_add(multiply_add(polynomial(r * r, COTH), r, -1), r, 1)
+    dividend = multiply_add(multiply_add(scale, 0.5, -0.5), divisor, scale * r)
+    return copysign(dividend / (dividend + divisor), x)

@@ -21,6 +21,7 @@ from tenfold.codegen.elements.toolkit import (
     shared,
     while_any,
 )
+from tenfold.dialects.dtypes import BFLOAT16
 from tenfold.dialects.ten import Value
 
 recipe("isnan", "f")(is_nan)
@@ -35,7 +36,7 @@ def signbit(x: Value) -> Value:
 
 @recipe("sign", "f")
 def _sign(x: Value) -> Value:
-    return first_of((x > 0, 1), (x < 0, -1), otherwise=abs(x))
+    return first_of((x > 0, 1), (x < 0, -1), otherwise=x if x.dtype == BFLOAT16 else abs(x))
 
 
 @recipe("reciprocal", "f")
@@ -86,8 +87,9 @@ def _nextafter(x: Value, toward: Value) -> Value:
 
 @recipe("spacing", "f")
 def _spacing(x: Value) -> Value:
-    # NumPy steps away from zero, except that float16 always steps upward.
-    toward = x.like(np.inf) if x.dtype == np.float16 else (x < 0).select(x.like(-np.inf), np.inf)
+    # The step is away from zero, but upward for float16; only bfloat16 takes -0 for negative.
+    downward = signbit(x) if x.dtype == BFLOAT16 else x < 0
+    toward = x.like(np.inf) if x.dtype == np.float16 else downward.select(x.like(-np.inf), np.inf)
     return is_finite(x).select(_nextafter(x, toward) - x, np.nan)
 
 

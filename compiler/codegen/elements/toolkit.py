@@ -178,11 +178,14 @@ def _fused_in_software(a: Value, b: Value, c: Value) -> Value:
         high = ((bits_of(x) + (1 << 26)) & -(1 << 27)).bitcast(x.dtype)
         return high, x - high
 
+    # Shrinking huge factors keeps their halves and their product from overflowing.
+    a_scale, b_scale = (((abs(x) > 2.0**500) & (a * b).not_equal(0)).select(x.like(0.25), 1) for x in (a, b))
+    a, b, c = a * a_scale, b * b_scale, c * a_scale * b_scale
     (a_high, a_low), (b_high, b_low), product = halves(a), halves(b), a * b
     product_error = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
     total, total_error = exact_sum(product, c)
     error = total_error + product_error
-    return (abs(error) > 0).select(is_finite(error).select(total + error, total), total)
+    return (is_finite(error) & error.not_equal(0)).select(total + error, total) / (a_scale * b_scale)
 
 
 def exact_sum(a: Value, b: Value) -> tuple[Value, Value]:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from tenfold.codegen.elements import ElementBuilder, Values, is_narrow_float
 from tenfold.codegen.llvm.lanes import narrow_floats, tables
 from tenfold.codegen.llvm.lanes.instructions import convert, operate
-from tenfold.codegen.llvm.lanes.vectors import Splat, register_type
-from tenfold.dialects.dtypes import BFLOAT16, BOOL, NAMES, DType, kind
+from tenfold.codegen.llvm.lanes.vectors import Splat, concatenate, register_type, split
+from tenfold.dialects.dtypes import BFLOAT16, BOOL, NAMES, DType, kind, real_dtype
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.primitive import as_tuple
 from tenfold.dialects.types import ArrayType, array_type
@@ -194,13 +194,30 @@ class LaneBuilder(ElementBuilder):
         return state
 
     def call(self, function: Callable[..., Any], operands: Values, *, inline: bool) -> Any:
+        # Code that is not inlined need not be unrolled either, and then compiles that much sooner.
+        lanes = self.target.vector_bytes // max(real_dtype(operand.dtype).itemsize for operand in operands)
+        if inline or self.lanes <= lanes:
+            results = self._call(function, operands, inline)
+        else:
+            results = self._call_in_pieces(function, operands, LaneBuilder(self.code, self.target, lanes))
+        return results[0] if len(results) == 1 else results
+
+    def _call_in_pieces(
+        self, function: Callable[..., Any], operands: Values, narrow: "LaneBuilder"
+    ) -> Values:
+        dtypes = [operand.dtype for operand in operands]
+        pieces = zip(*(split(self.code, part, narrow.lanes) for part in _flattened(operands)), strict=True)
+        results = [narrow._call(function, narrow._regrouped(piece, dtypes), inline=False) for piece in pieces]
+        parts = [concatenate(self.code, list(part)) for part in zip(*map(_flattened, results), strict=True)]
+        return self._regrouped(parts, (result.dtype for result in results[0]))
+
+    def _call(self, function: Callable[..., Any], operands: Values, inline: bool) -> Values:
         family, dtypes = function.__module__.rpartition(".")[2], [operand.dtype for operand in operands]
         name = ".".join([family, function.__name__, *(NAMES[dtype] for dtype in dtypes), f"x{self.lanes}"])
         callee = self.code.module.globals.get(name) or self._define(name, function, dtypes, inline)
         packed = self.code.call(callee, _flattened(operands))
         parts = [self.code.extract_value(packed, at) for at in range(len(packed.type.elements))]
-        results = self._regrouped(parts, callee.result_dtypes)
-        return results[0] if len(results) == 1 else results
+        return self._regrouped(parts, callee.result_dtypes)
 
     def _define(self, name: str, function: Callable[..., Any], dtypes: list[DType], inline: bool) -> Any:
         arguments = [self._vector(dtype) for dtype in dtypes for _ in range(_part_count(dtype))]

@@ -1,9 +1,10 @@
-"""Table lookups, and the AVX-512 instructions that LLVM does not find by itself."""
+"""Table lookups, and the x86 instructions that LLVM does not find by itself."""
 
 import hashlib
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
@@ -16,10 +17,11 @@ from tenfold.codegen.llvm.lanes.vectors import (
     spelled,
     split,
 )
-from tenfold.runtime.scaffold import I1, PTR, call, i32, mangled
+from tenfold.runtime.scaffold import I1, I32, PTR, call, i32, mangled
 from tenfold.runtime.target import Target
 
 _REGISTER_BYTES = 64
+_AVX2_WORDS = 8
 _CURRENT_ROUNDING = 4
 
 
@@ -49,6 +51,8 @@ def lookup(code: ir.IRBuilder, target: Target, table: NDArray[Any], index: ir.Va
     element = register_type(table.dtype)
     if table.dtype.kind == "f" and len(table) == 16 and fills_avx512(target, element, index.type.count):
         return _permute(code, table, index)
+    if len(table) == 16 and "avx2" in target.features and index.type.count >= _AVX2_WORDS:
+        return _permute_words(code, table, index)
     return _gather(code, table, code.and_(index, Splat(index.type, len(table) - 1)))
 
 
@@ -59,6 +63,26 @@ def _permute(code: ir.IRBuilder, table: NDArray[Any], index: ir.Value) -> ir.Val
     first, *second = (listed(element, row) for row in table.reshape(-1, lanes))
     name = "llvm.x86.avx512.vpermi2var.pd.512" if second else "llvm.x86.avx512.permvar.sf.512"
     return _by_register(code, lanes, lambda at: call(code, name, first.type, [first, at, *second]), index)
+
+
+def _permute_words(code: ir.IRBuilder, table: NDArray[Any], index: ir.Value) -> ir.Value:
+    """AVX2 shuffles eight 32-bit words: two shuffles and a blend for each word of an entry."""
+    words = ir.VectorType(I32, index.type.count)
+    at = code.trunc(index, words)
+    in_second_half = code.icmp_signed("<", code.shl(at, Splat(words, 28)), Splat(words, 0))
+
+    def shuffled(row: ir.Value) -> ir.Value:
+        return _by_register(
+            code, _AVX2_WORDS, lambda at: call(code, "llvm.x86.avx2.permd", at.type, [row, at]), at
+        )
+
+    entries = Splat(index.type, 0)
+    for place, column in enumerate(table.view(np.int32).reshape(len(table), -1).T):
+        first, second = (shuffled(listed(I32, row)) for row in column.reshape(2, _AVX2_WORDS))
+        word = code.zext(code.select(in_second_half, second, first), index.type)
+        if column.any():
+            entries = code.or_(entries, code.shl(word, Splat(index.type, 32 * place)))
+    return code.bitcast(entries, ir.VectorType(register_type(table.dtype), index.type.count))
 
 
 def _gather(code: ir.IRBuilder, table: NDArray[Any], index: ir.Value) -> ir.Value:

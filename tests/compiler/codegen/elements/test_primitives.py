@@ -60,14 +60,15 @@ def complex_errors(name, operands, actual, expected):
     # These formulas of NumPy's round an intermediate value, and the contract is to do as they do.
     if name in ("exp2", "expm1", "log1p", "power"):
         exact = expected.astype(exact.dtype)
-        size = np.nan_to_num(abs(split(exact)), nan=0, posinf=0).max(axis=0)
+        size = np.nan_to_num(abs(split(exact)), nan=0).max(axis=0)
         size = size if name == "exp2" else np.maximum(size, 1)
-    if name == "power":
-        growth = np.nan_to_num(abs(wider[1] * np.log(wider[0])), nan=0, posinf=0)
-        size = size * (1 + growth)
     errors = np.max(
         [ulp_errors(a, b, size) for a, b in zip(split(actual), split(exact), strict=True)], axis=0
     )
+    if name == "power":
+        # exp(w log z) magnifies the roundings in its argument, NumPy's as much as ours, up to all digits.
+        growth = np.nan_to_num(abs(wider[1] * np.log(wider[0])), nan=0, posinf=0)
+        errors = np.where(growth * np.finfo(actual.dtype).eps > 0.1, 0, errors / (1 + growth))
     return np.where(differs(actual, expected), errors, 0)
 
 
@@ -133,6 +134,13 @@ def test_narrow_floats_round_once_at_every_tie(dtype, target):
             ties = every[1:].astype(source) / 2 + every[:-1].astype(source) / 2
             x = np.concatenate([ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf)])
             assert not differs(run(lambda x: x.cast(dtype), x, target=TARGETS[target]), x.astype(dtype)).any()
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8", "u8"])
+def test_integers_round_once_to_bfloat16(dtype):
+    ties = np.array([257, 259, -257, -259])[:, None] << np.arange(1, 8 * np.dtype(dtype).itemsize - 9)
+    x = np.concatenate([ties - 1, ties, ties + 1]).ravel().astype(dtype)
+    assert not differs(run(lambda x: x.cast(BFLOAT16), x), x.astype(BFLOAT16)).any()
 
 
 def test_any_nonzero_byte_is_true():
