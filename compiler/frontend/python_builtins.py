@@ -43,7 +43,7 @@ def to_python(x: Tracer) -> PythonScalar:
 def real_number(x: Any) -> Value:
     """The scalar that Python's conversions to int and float start from."""
     if not isinstance(x, Tracer):
-        return convert(x if isinstance(x, np.generic) else x + 0.0, FLOAT)
+        return convert(x if isinstance(x, np.generic) else x * 1.0, FLOAT)
     if x.ndim:
         raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
     if x.dtype.kind == "c" and not issubclass(x.python_type, np.generic):

@@ -24,7 +24,7 @@ _PROVIDERS = {
     "tenfold.frontend.python_builtins": "builtins",
     "tenfold.frontend.python_math": "math",
     "tenfold.numpy": "numpy",
-    "tenfold.special": "scipy.special",
+    "tenfold.numpy.scipy_special": "scipy.special",
 }
 
 # Keyed by identity, since any object may be called. The entry keeps its key's object alive.

@@ -86,8 +86,10 @@ def test_functions_of_one_number(function):
 
 @pytest.mark.parametrize("name", ["pow", "log", "atan2", "hypot", "fmod", "copysign", "nextafter", "isclose"])
 def test_math_of_two_numbers(name, sample):
+    function = hooked(getattr(math, name))
     for a, b in sample(itertools.product([*FLOATS, 1, -1, 2], repeat=2), 50):
-        assert_traces(hooked(getattr(math, name)), a, b, ulps=4)
+        assert_traces(function, a, b, ulps=4)
+        assert_traces(lambda x: function(x, b), a, ulps=4)  # noqa: B023
 
 
 @pytest.mark.parametrize("digits", [0, 1, 2, 5, 22, -1])
@@ -194,3 +196,14 @@ def test_ops_carry_the_user_s_line():
 
 def test_a_python_complex_keeps_a_float64_on_its_right_weak():
     assert_traces(lambda a, z: (1j * a[0] * z, a[0] * 1j * z), np.ones(2), np.ones(2, np.complex64))
+
+
+def test_a_copy_that_passes_for_shared_memory_is_never_stale():
+    def function(a):
+        constant = hooked(np.add)([1, 2], 0)
+        alias = np.asarray(constant)
+        constant[0] = 5
+        return alias
+
+    with pytest.raises(CompileError, match="would not see this write"):
+        Recording(function, np.ones(2))
