@@ -1,1 +1,73 @@
-"""NumPy's functions for traced arrays."""
+"""NumPy's functions for traced arrays. While tracing, `np.f` reaches the `f` of this package.
+
+Outside a trace they run at once, on NumPy arrays, through the same code.
+"""
+# ruff: noqa: F403
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as _np
+
+from tenfold.dialects.dtypes import DTYPES as _DTYPES
+from tenfold.numpy import (
+    addressing,
+    calculus,
+    creation,
+    diagonals,
+    einstein,
+    elementwise,
+    histograms,
+    inspection,
+    joining,
+    linalg,
+    masks,
+    moments,
+    nans,
+    padding,
+    products,
+    quantiles,
+    ranges,
+    reductions,
+    shapes,
+    sorting,
+    ufuncs,
+)
+from tenfold.numpy.addressing import *
+from tenfold.numpy.calculus import *
+from tenfold.numpy.creation import *
+from tenfold.numpy.diagonals import *
+from tenfold.numpy.einstein import *
+from tenfold.numpy.elementwise import *
+from tenfold.numpy.histograms import *
+from tenfold.numpy.inspection import *
+from tenfold.numpy.joining import *
+from tenfold.numpy.masks import *
+from tenfold.numpy.moments import *
+from tenfold.numpy.nans import *
+from tenfold.numpy.padding import *
+from tenfold.numpy.products import *
+from tenfold.numpy.quantiles import *
+from tenfold.numpy.ranges import *
+from tenfold.numpy.reductions import *
+from tenfold.numpy.shapes import *
+from tenfold.numpy.sorting import *
+
+_FAMILIES = (
+    *(addressing, calculus, creation, diagonals, einstein, elementwise, histograms, inspection, joining),
+    *(masks, moments, nans, padding, products, quantiles, ranges, reductions, shapes, sorting),
+)
+
+# The names that come from tables: the ufuncs, the scalar types and the constants.
+_TABULATED: dict[str, Any] = {
+    **ufuncs.UFUNCS,
+    **{dtype.name: dtype.type for dtype in _DTYPES.values()},
+    **{name: getattr(_np, name) for name in ("e", "euler_gamma", "inf", "nan", "newaxis", "pi")},
+    "linalg": linalg,
+}
+globals().update(_TABULATED)
+
+__all__ = sorted([*_TABULATED, *(name for family in _FAMILIES for name in family.__all__)])
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...

@@ -1,0 +1,100 @@
+"""Sums of products over labelled axes: the engine under `matmul`, its relatives and `einsum`."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from tenfold.dialects.ten import Value
+from tenfold.dialects.types import Shape
+from tenfold.frontend import layout
+from tenfold.frontend.tracer import Tracer
+
+Labels = tuple[int, ...]
+
+
+class Labelled(NamedTuple):
+    """A value with a different label on each axis. Equal labels of two values mean the same index."""
+
+    value: Value
+    labels: Labels
+
+    def summed_to(self, kept: Collection[int]) -> "Labelled":
+        axes = [axis for axis, label in enumerate(self.labels) if label not in kept]
+        labels = tuple(label for label in self.labels if label in kept)
+        return Labelled(self.value.reduce("add", axes), labels) if axes else self
+
+    def arranged(self, labels: Labels) -> Value:
+        """The value with its axes in the order of `labels`, and an axis of size 1 for each that it lacks."""
+        value = self.value.transpose(self.labels.index(label) for label in labels if label in self.labels)
+        sizes = iter(value.shape)
+        return value.reshape([next(sizes) if label in self.labels else 1 for label in labels])
+
+    def without_stretched(self, sizes: dict[int, int]) -> "Labelled":
+        """Drop the axes that broadcast, so that a shared operand is not repeated over a batch."""
+        own = {label: n for label, n in zip(self.labels, self.value.shape, strict=True) if n == sizes[label]}
+        return Labelled(self.value.reshape(own.values()), tuple(own))
+
+
+def label_sizes(operands: Sequence[Labelled]) -> dict[int, int]:
+    sizes: dict[int, int] = {}
+    for value, labels in operands:
+        for label, size in zip(labels, value.shape, strict=True):
+            if size != 1 and sizes.get(label, 1) not in (1, size):
+                shapes = " ".join(layout.shape_text(operand.value.shape) for operand in operands)
+                raise ValueError(f"operands could not be broadcast together with shapes {shapes}")
+            sizes[label] = sizes.get(label, 1) if size == 1 else size
+    return sizes
+
+
+def _pair(left: Labelled, right: Labelled, kept: set[int]) -> Labelled:
+    left, right = left.summed_to(kept | {*right.labels}), right.summed_to(kept | {*left.labels})
+    shared = {
+        label: (i, right.labels.index(label)) for i, label in enumerate(left.labels) if label in right.labels
+    }
+    batch = {label: axes for label, axes in shared.items() if label in kept}
+    over = tuple(axes for label, axes in shared.items() if label not in kept)
+    labels = (*batch, *(label for label in left.labels + right.labels if label not in shared))
+    if over:
+        return Labelled(left.value.contract(right.value, over, tuple(batch.values())), labels)
+    # A sum of one product still starts from zero, which turns -0.0 into 0.0.
+    return Labelled(left.arranged(labels) * right.arranged(labels) + 0, labels)
+
+
+def _path(operands: Sequence[Labelled], output: Labels, sizes: dict[int, int]) -> Sequence[Sequence[int]]:
+    """Which operands to combine at each step. Each result goes to the end of the list."""
+    if len(operands) <= 2:
+        return [range(len(operands))]
+    from opt_einsum import paths
+
+    return paths.auto([frozenset(operand.labels) for operand in operands], frozenset(output), sizes)
+
+
+def sum_of_products(operands: Sequence[Labelled], output: Labels) -> Value:
+    """Multiply the operands, which broadcast, and sum over every label that is not in `output`."""
+    sizes = label_sizes(operands)
+    pending = [operand.without_stretched(sizes) for operand in operands]
+    for step in _path(pending, output, sizes):
+        product, *factors = (pending[index] for index in sorted(step))
+        pending = [operand for index, operand in enumerate(pending) if index not in step]
+        while factors:
+            factor = factors.pop(0)
+            product = _pair(product, factor, set(output).union(*(x.labels for x in pending + factors)))
+        pending.append(product)
+    (result,) = pending
+    return result.summed_to(output).arranged(output)
+
+
+class _Footprint(NamedTuple):
+    shape: Shape
+    strides: Shape
+    itemsize: int
+
+
+def memory_order(operands: Sequence[tuple[Tracer, Labels]], loops: Labels) -> Labels:
+    """The labels `loops` from outermost to innermost, as NumPy's iterator would nest them."""
+    footprints = []
+    for x, labels in operands:
+        axes = [labels.index(label) if label in labels else None for label in loops]
+        shape = tuple(1 if axis is None else x.shape[axis] for axis in axes)
+        strides = tuple(0 if axis is None else x.strides[axis] for axis in axes)
+        footprints.append(_Footprint(shape, strides, x.itemsize))
+    return tuple(loops[axis] for axis in layout.axis_order(len(loops), None, footprints))

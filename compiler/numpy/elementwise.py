@@ -1,0 +1,251 @@
+"""Elementwise functions that are not ufuncs."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tenfold.dialects.dtypes import BOOL, INDEX, kind
+from tenfold.dialects.ten import Value
+from tenfold.dialects.ten.primitive import broadcast_shapes
+from tenfold.frontend import layout
+from tenfold.frontend.promotion import (
+    as_operand,
+    convert,
+    is_python_number,
+    python_type_of,
+    result_type,
+)
+from tenfold.frontend.registry import resolve
+from tenfold.frontend.tracer import Scalar, Tracer, asarray, finish, store_result
+from tenfold.numpy.conventions import OMITTED, builder, deliver, is_inexact, provides, require_castable
+from tenfold.numpy.creation import array
+from tenfold.numpy.masks import nonzero
+
+__all__ = [
+    "allclose", "angle", "around", "array_equal", "array_equiv", "clip", "fix", "imag", "isclose",
+    "iscomplex", "isneginf", "isposinf", "isreal", "nan_to_num", "real", "round", "select", "sinc", "where",
+]  # fmt: skip
+
+
+@provides(np.where)
+def where(condition: Any, x: Any = OMITTED, y: Any = OMITTED, /) -> Any:
+    if x is OMITTED and y is OMITTED:
+        return nonzero(condition)
+    if x is OMITTED or y is OMITTED:
+        raise ValueError("either both or neither of x and y should be given")
+    condition, x, y = asarray(condition), as_operand(x), as_operand(y)
+    dtype = result_type(x, y)
+    # Unlike a ufunc, `where` lets a Python integer wrap around.
+    chosen, otherwise = (convert(asarray(z) if dtype.kind in "iu" else z, dtype) for z in (x, y))
+    return Tracer.fresh(condition.read().cast(BOOL).select(chosen, otherwise), (condition, x, y))
+
+
+@provides(np.select)
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tracer:
+    if len(condlist) != len(choicelist):
+        raise ValueError("list of cases must be same length as list of conditions")
+    if not len(condlist):
+        raise ValueError("select with an empty condition list is not possible")
+    conditions = [asarray(condition).read() for condition in condlist]
+    if any(condition.dtype != BOOL for condition in conditions):
+        raise TypeError("invalid entry in condlist: should be boolean ndarray")
+    choices = [as_operand(choice) for choice in (*choicelist, default)]
+    dtype = result_type(*choices)
+    for choice in choices[:-1]:
+        require_castable(asarray(choice).dtype, dtype, "same_kind")
+    *values, result = (convert(asarray(choice), dtype) for choice in choices)
+    for condition, value in zip(conditions[::-1], values[::-1], strict=True):
+        result = condition.select(value, result)
+    return Tracer.fresh(result)
+
+
+def _binding(bound: Any, a: Tracer, end: str) -> Any:
+    """`bound`, or None if it is a Python integer at or beyond that end of `a`'s integer dtype."""
+    if a.dtype.kind not in "iu" or python_type_of(bound) is not int:
+        return bound
+    if isinstance(bound, Tracer) and a.dtype == INDEX:
+        return bound
+    limits = np.iinfo(a.dtype)
+    return None if (bound <= limits.min if end == "min" else bound >= limits.max) else bound
+
+
+@provides(np.clip)
+def clip(
+    a: Any,
+    a_min: Any = OMITTED,
+    a_max: Any = OMITTED,
+    out: Any = None,
+    *,
+    min: Any = OMITTED,
+    max: Any = OMITTED,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+    where: Any = True,
+) -> Tracer:
+    if a_min is OMITTED and a_max is OMITTED:
+        a_min, a_max = (None if bound is OMITTED else bound for bound in (min, max))
+    elif a_min is OMITTED or a_max is OMITTED:
+        raise TypeError("clip() needs both 'a_min' and 'a_max'")
+    elif min is not OMITTED or max is not OMITTED:
+        raise ValueError("`min` and `max` cannot be passed together with `a_min` and `a_max`")
+    a = asarray(a)
+    low, high = _binding(a_min, a, "min"), _binding(a_max, a, "max")
+    if low is None or high is None:
+        ufunc: np.ufunc = np.maximum if low is not None else np.positive if high is None else np.minimum
+        bounds = [bound for bound in (low, high) if bound is not None]
+        return resolve(ufunc)(a, *bounds, out=out, dtype=dtype, casting=casting, where=where)
+
+    operands = (a, as_operand(low), as_operand(high))
+    dtype = result_type(*operands) if dtype is None else np.dtype(dtype)
+    for operand in operands:
+        own = result_type(operand, dtype) if is_python_number(operand) else operand.dtype
+        require_castable(own, dtype, casting)
+    x, floor, ceiling = (convert(operand, dtype) for operand in operands)
+    if kind(dtype) == "f":
+        # A value that equals a bound is kept, with its sign of zero. A NaN anywhere is passed on.
+        x = ((x < floor) | floor.apply("isnan")).select(floor, x)
+        x = ((x > ceiling) | ceiling.apply("isnan")).select(ceiling, x)
+    else:
+        x = x.apply("maximum", floor).apply("minimum", ceiling)
+    return store_result(x, out, where, casting, operands)
+
+
+def _by_parts(function: Callable[[Value], Value], z: Value) -> Value:
+    if z.dtype.kind != "c":
+        return function(z)
+    return function(z.apply("real")).apply("complex", function(z.apply("imag")))
+
+
+@provides(np.round, np.around)
+def round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+    a, decimals = asarray(a), operator.index(decimals)
+    order = layout.axis_order(a.ndim, "A", [a])
+    if a.dtype.kind in "iu" and decimals >= 0:
+        return deliver(a.read(), out, layout.axis_order(a.ndim, "K", [a]), "same_kind")
+    if not decimals:
+        return np.rint(a, out)
+    if a.dtype == BOOL:
+        raise TypeError("booleans cannot be rounded to decimals")
+    # NumPy's power of ten is a running product, which is infinite from 309 on.
+    scale = math.prod([10.0] * min(abs(decimals), 309))
+
+    def rounded(x: Value) -> Value:
+        return (x * scale).apply("rint") / scale if decimals > 0 else (x / scale).apply("rint") * scale
+
+    result = _by_parts(rounded, a.read().cast(result_type(a, 1.0))).cast(a.dtype)
+    return deliver(result, out, order, "same_kind")
+
+
+around = round
+
+
+@provides(np.fix)
+def fix(x: Any, out: Any = None) -> Any:
+    return np.trunc(asarray(x), out)
+
+
+@provides(np.nan_to_num)
+def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tracer:
+    x = array(x, copy=copy)
+
+    def finite(part: Value) -> Value:
+        largest = float(ml_dtypes.finfo(part.dtype).max)
+        above = convert(largest if posinf is None else posinf, part.dtype)
+        below = convert(-largest if neginf is None else neginf, part.dtype)
+        bounded = part.equal(np.inf).select(above, part.equal(-np.inf).select(below, part))
+        return part.apply("isnan").select(convert(nan, part.dtype), bounded)
+
+    if is_inexact(x.dtype):
+        x.write(_by_parts(finite, x.read()))
+    return x if x.ndim else finish(x.read())
+
+
+def _with_parts(x: Any) -> Any:
+    return x if isinstance(x, Tracer) or is_python_number(x) or isinstance(x, np.generic) else asarray(x)
+
+
+@provides(np.real)
+def real(val: Any) -> Any:
+    return _with_parts(val).real
+
+
+@provides(np.imag)
+def imag(val: Any) -> Any:
+    return _with_parts(val).imag
+
+
+@provides(np.angle)
+def angle(z: Any, deg: Any = False) -> Any:
+    z = asarray(z)
+    radians = np.arctan2(z.imag if z.dtype.kind == "c" else 0, z.real)
+    return radians * (180 / math.pi) if deg else radians
+
+
+@provides(np.sinc)
+def sinc(x: Any) -> Tracer:
+    radians = math.pi * asarray(x)
+    return finish(radians.read().equal(0).select(1, (np.sin(radians) / radians).read()), [radians])
+
+
+@provides(np.isreal)
+def isreal(x: Any) -> Any:
+    return imag(x) == 0
+
+
+@provides(np.iscomplex)
+def iscomplex(x: Any) -> Any:
+    x = asarray(x)
+    return x.imag != 0 if x.dtype.kind == "c" else finish(builder().full(x.shape, False, BOOL))
+
+
+@provides(np.isposinf)
+def isposinf(x: Any, out: Any = None) -> Any:
+    x = asarray(x)
+    return np.logical_and(np.isinf(x), ~np.signbit(x), out)
+
+
+@provides(np.isneginf)
+def isneginf(x: Any, out: Any = None) -> Any:
+    x = asarray(x)
+    return np.logical_and(np.isinf(x), np.signbit(x), out)
+
+
+@provides(np.isclose)
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    a, b, rtol, atol = map(as_operand, (a, b, rtol, atol))
+    b = b * 1.0 if is_python_number(b) else asarray(b, result_type(b, 1.0))
+    near = resolve(np.less_equal)(abs(a - b), atol + rtol * abs(b))
+    close = near & resolve(np.isfinite)(b) | resolve(np.equal)(a, b)
+    return close | (resolve(np.isnan)(a) & resolve(np.isnan)(b)) if equal_nan else close
+
+
+def _python_truth(holds: Tracer) -> Scalar:
+    """Whether every element holds, as Python's bool, for which `True + True` is 2."""
+    return holds.all().item()
+
+
+@provides(np.allclose)
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    return _python_truth(isclose(a, b, rtol, atol, equal_nan))
+
+
+@provides(np.array_equal)
+def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+    a1, a2 = asarray(a1), asarray(a2)
+    if a1.shape != a2.shape:
+        return False
+    return _python_truth((a1 == a2) | (np.isnan(a1) & np.isnan(a2)) if equal_nan else a1 == a2)
+
+
+@provides(np.array_equiv)
+def array_equiv(a1: Any, a2: Any) -> Any:
+    a1, a2 = asarray(a1), asarray(a2)
+    try:
+        broadcast_shapes(a1.shape, a2.shape)
+    except ValueError:
+        return False
+    return _python_truth(a1 == a2)

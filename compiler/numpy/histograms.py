@@ -1,0 +1,126 @@
+"""Counting by bins."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.ten import Value
+from tenfold.errors import CompileError
+from tenfold.frontend import views
+from tenfold.frontend.promotion import convert, result_type
+from tenfold.frontend.trace import current_trace
+from tenfold.frontend.tracer import Tracer, asarray, finish
+from tenfold.numpy.addressing import as_indices
+from tenfold.numpy.conventions import (
+    builder,
+    is_inexact,
+    is_known,
+    on_constants,
+    provides,
+    require_all,
+    require_castable,
+    span,
+)
+from tenfold.numpy.ranges import linspace
+from tenfold.numpy.sorting import insertion_points
+
+__all__ = ["bincount", "histogram", "histogram_bin_edges"]
+
+
+def _tally(bins: Value, weights: Value | None, length: int) -> Value:
+    weights = builder().full(bins.shape, 1, INDEX) if weights is None else weights
+    zeros = builder().full((length,), 0, weights.dtype)
+    return zeros.scatter(weights, bins, combine="add") if bins.size else zeros
+
+
+@provides(np.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Tracer:
+    """Of array data, the result has `minlength` bins, and an item beyond them is an error."""
+    items, length = as_indices(x), operator.index(minlength)
+    if items.ndim != 1:
+        raise ValueError(f"x must have 1 dimension, not {items.ndim}")
+    if length < 0:
+        raise ValueError("'minlength' must not be negative")
+    if weights is not None:
+        weights = asarray(weights)
+        require_castable(weights.dtype, np.dtype(np.float64), "safe")
+        if weights.shape != items.shape:
+            raise ValueError("The weights and list don't have the same length.")
+    if not items.size:
+        return Tracer.fresh(_tally(items.read(), None, length))
+
+    trace, largest = current_trace(), items.max().read()
+    require_all(items >= 0, ValueError, "'list' argument must have no negative elements")
+    if is_known(items):
+        length = trace.decide((largest + 1).apply("maximum", length))
+    elif length:
+        message = f"np.bincount met the item {{}}, but compiled code has only minlength={length} bins"
+        trace.require(largest < length, ValueError, message, largest)
+    else:
+        raise CompileError(
+            "The size of np.bincount's result depends on array data.",
+            "Pass a minlength that is greater than every item.",
+        )
+    return Tracer.fresh(_tally(items.read(), None if weights is None else convert(weights, float), length))
+
+
+def _samples(a: Any, weights: Any) -> Tracer:
+    a = asarray(a)
+    if weights is not None and asarray(weights).shape != a.shape:
+        raise ValueError("weights should have the same shape as a.")
+    return views.reshape(asarray(a, np.uint8) if a.dtype == bool else a, -1)
+
+
+def _even_edges(a: Tracer, count: int, ends: Any) -> Tracer:
+    if count < 1:
+        raise ValueError("`bins` must be positive, when an integer")
+    if ends is None:
+        ends = (a.min(), a.max()) if a.size else (0, 1)
+    first, last = (convert(end, result_type(*ends, 1.0)) for end in ends)
+    require_all(~(first > last), ValueError, "max must be larger than min in range parameter.")
+    require_all(first.apply("isfinite") & last.apply("isfinite"), ValueError, "the range is not finite")
+    same = first.equal(last)
+    first, last = same.select(first - 0.5, first), same.select(last + 0.5, last)
+    edges = linspace(finish(first), finish(last), count + 1, dtype=result_type(*ends, a, 1.0))
+    message = f"Too many bins for data range. Cannot create {count} finite-sized bins."
+    require_all(edges[:-1] < edges[1:], ValueError, message)
+    return edges
+
+
+@provides(np.histogram_bin_edges)
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Tracer:
+    if isinstance(bins, str):
+        refusal = CompileError(
+            f"With bins={bins!r} the number of bins depends on array data.", "Pass a number."
+        )
+        return on_constants(np.histogram_bin_edges, refusal, a, bins, range, weights)
+    samples, edges = _samples(a, weights), asarray(bins)
+    if not edges.ndim:
+        return _even_edges(samples, operator.index(bins), range)
+    if edges.ndim != 1:
+        raise ValueError("`bins` must be 1d, when an array")
+    require_all(~(edges[:-1] > edges[1:]), ValueError, "`bins` must increase monotonically, when an array")
+    return edges
+
+
+@provides(np.histogram)
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Tracer, Tracer]:
+    samples, edges = _samples(a, weights), histogram_bin_edges(a, bins, range, weights)
+    dtype, count = result_type(samples, edges), edges.size - 1
+    keys, table = convert(samples, dtype), convert(edges, dtype)
+    # The first and last slots catch what is out of range. The last bin includes its right edge.
+    slots = keys.equal(span(table, 0, count, 1)).select(count, insertion_points(table, keys, "right"))
+    if weights is None:
+        totals = _tally(slots, None, count + 2)
+    else:
+        amounts = asarray(weights).read().reshape(slots.shape)
+        wide = result_type(amounts, np.float64) if is_inexact(amounts.dtype) else amounts.dtype
+        totals = _tally(slots, amounts.cast(wide), count + 2).cast(amounts.dtype)
+    counts = Tracer.fresh(span(totals, 0, 1, count))
+    if density:
+        counts = counts / asarray(edges[1:] - edges[:-1], float) / counts.sum()
+    return counts, edges

@@ -1,0 +1,182 @@
+"""Sorting, which calls the library, and searching in sorted arrays, which is generated."""
+
+from typing import Any
+
+import numpy as np
+
+from tenfold.dialects.dtypes import INDEX, kind
+from tenfold.dialects.ten import Value
+from tenfold.frontend import views
+from tenfold.frontend.promotion import result_type
+from tenfold.frontend.tracer import Tracer, asarray, finish
+from tenfold.numpy.conventions import (
+    axis_index,
+    builder,
+    coordinates,
+    moved,
+    provides,
+    require_all,
+    require_choice,
+)
+from tenfold.numpy.reductions import one_axis
+
+__all__ = ["argpartition", "argsort", "digitize", "isin", "lexsort", "partition", "searchsorted", "sort"]
+
+# Up to this many candidates, comparing with each is faster than sorting and searching them.
+_MOST_COMPARED_DIRECTLY = 64
+
+
+def run_along(routine: str, x: Value, axis: int) -> Value:
+    """Apply a library routine that works on the last axis."""
+    (result,) = builder().library(routine, moved(x, axis, x.ndim - 1))
+    return moved(result, x.ndim - 1, axis)
+
+
+def _check_options(kind: Any, order: Any, stable: Any) -> None:
+    """Any valid choice will do, since a stable order satisfies them all."""
+    if order is not None:
+        raise ValueError("Cannot specify order when the array has no fields.")
+    if kind is not None and stable is not None:
+        raise ValueError("`kind` and `stable` parameters can't be provided at the same time.")
+    if kind is not None and kind[:1].lower() not in ("q", "h", "m", "s"):
+        raise ValueError(f"sort kind must be one of 'quick', 'heap', or 'stable' (got {kind!r})")
+
+
+@provides(np.sort)
+def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Tracer:
+    _check_options(kind, order, stable)
+    a, axis = one_axis(a, None) if axis is None else (asarray(a), axis)
+    return Tracer.fresh(run_along("sort", a.read(), axis_index(axis, a.ndim)), [a], "K")
+
+
+@provides(np.argsort)
+def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Tracer:
+    _check_options(kind, order, stable)
+    a, axis = one_axis(a, axis)
+    return Tracer.fresh(run_along("argsort", a.read(), axis))
+
+
+def _check_pivots(a: Any, kth: Any, axis: Any, algorithm: Any) -> None:
+    require_choice("kind", algorithm, ("introselect",))
+    a, axis = one_axis(a, axis)
+    pivots = asarray(kth)
+    if pivots.dtype.kind not in "iu":
+        raise TypeError("Partition index must be integer")
+    if a.size:
+        size = a.shape[axis]
+        require_all((pivots >= -size) & (pivots < size), ValueError, f"kth out of bounds ({size})")
+
+
+@provides(np.partition)
+def partition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Tracer:
+    """NumPy leaves the order on each side of a pivot undefined. Here it is sorted."""
+    _check_pivots(a, kth, axis, kind)
+    return sort(a, axis, order=order)
+
+
+@provides(np.argpartition)
+def argpartition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Tracer:
+    _check_pivots(a, kth, axis, kind)
+    return argsort(a, axis, order=order)
+
+
+@provides(np.lexsort)
+def lexsort(keys: Any, axis: Any = -1) -> Tracer:
+    columns = [asarray(key).read() for key in keys]
+    if not columns:
+        raise TypeError("need sequence of keys with len > 0 in lexsort")
+    shape = columns[0].shape
+    if any(column.shape != shape for column in columns):
+        raise ValueError("all keys need to be the same shape")
+    if not shape:
+        return finish(builder().constant(0, INDEX))
+    axis = axis_index(axis, len(shape))
+    order = run_along("argsort", columns[0], axis)
+    for column in columns[1:]:
+        refinement = run_along("argsort", column.gather(*coordinates(shape, order, axis)), axis)
+        order = order.gather(*coordinates(shape, refinement, axis))
+    return Tracer.fresh(order)
+
+
+def _sorts_before(a: Value, b: Value) -> Value:
+    """The order of `np.sort`, in which NaN comes last."""
+    if kind(a.dtype) == "f":
+        return ~(a >= b) & a.equal(a)
+    if kind(a.dtype) != "c":
+        return a < b
+
+    def keys(z: Value) -> list[Value]:
+        parts = [z.apply("real"), z.apply("imag")]
+        return [*(part.apply("isnan") for part in parts), *parts]
+
+    *leading, last = zip(keys(a), keys(b), strict=True)
+    before = _sorts_before(*last)
+    for left, right in reversed(leading):
+        before = _sorts_before(left, right) | (before & ~_sorts_before(right, left))
+    return before
+
+
+def insertion_points(table: Value, keys: Value, side: str) -> Value:
+    """A binary search without branches: every key takes the same number of halvings."""
+
+    def is_passed(index: Value) -> Value:
+        item = table.gather(index)
+        return _sorts_before(item, keys) if side == "left" else ~_sorts_before(keys, item)
+
+    point, undecided = builder().constant(0, INDEX), table.size
+    while undecided:
+        stride = (undecided + 1) // 2
+        # The two halves overlap when the count is even, which keeps their sizes equal.
+        undecided -= stride
+        point = is_passed(point + undecided).select(point + stride, point)
+    return point.broadcast(keys.shape)
+
+
+@provides(np.searchsorted)
+def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Tracer:
+    require_choice("side", side, ("left", "right"))
+    a, v = asarray(a), asarray(v)
+    if a.ndim != 1:
+        raise ValueError(f"the array to search must have 1 dimension, not {a.ndim}")
+    dtype = result_type(a, v)
+    table = a.read().cast(dtype)
+    if sorter is not None:
+        sorter = asarray(sorter)
+        if sorter.dtype.kind not in "iu":
+            raise TypeError("sorter must only contain integers")
+        if sorter.shape != a.shape:
+            raise ValueError("sorter.size must equal a.size")
+        require_all((sorter >= 0) & (sorter < a.size), ValueError, "Sorter index out of range.")
+        table = table.gather(sorter.read().cast(INDEX))
+    return finish(insertion_points(table, v.read().cast(dtype), side))
+
+
+@provides(np.digitize)
+def digitize(x: Any, bins: Any, right: Any = False) -> Tracer:
+    x, bins = asarray(x), asarray(bins)
+    if "c" in (x.dtype.kind, bins.dtype.kind):
+        raise TypeError("x and bins may not be complex")
+    if bins.ndim != 1:
+        raise ValueError(f"bins must have 1 dimension, not {bins.ndim}")
+    falls, rises = (bins[1:] < bins[:-1]).any(), (bins[1:] > bins[:-1]).any()
+    require_all(~(falls & rises), ValueError, "bins must be monotonically increasing or decreasing")
+    rising = Tracer.fresh(falls.read().select(views.flip(bins, [0]).read(), bins.read()))
+    found = searchsorted(rising, x, "left" if right else "right").read()
+    return finish(falls.read().select(bins.size - found, found))
+
+
+@provides(np.isin)
+def isin(
+    element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False, *, kind: Any = None
+) -> Tracer:
+    require_choice("kind", kind, (None, "sort", "table"))
+    element, candidates = asarray(element), views.reshape(asarray(test_elements), -1)
+    dtype = result_type(element, candidates)
+    # Signed and unsigned 64-bit integers compare exactly, but have no dtype in which both can be sorted.
+    only_compare = dtype.kind == "f" and {element.dtype.kind, candidates.dtype.kind} == {"i", "u"}
+    if candidates.size <= _MOST_COMPARED_DIRECTLY or only_compare:
+        found = (element[..., None] == candidates).any(-1).read()
+    else:
+        table, keys = run_along("sort", candidates.read().cast(dtype), 0), element.read().cast(dtype)
+        found = table.gather(insertion_points(table, keys, "left")).equal(keys)
+    return Tracer.fresh(~found if invert else found)

@@ -1,0 +1,151 @@
+"""Special functions, with the dtypes and edge cases of `scipy.special`."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from tenfold.dialects.dtypes import DType
+from tenfold.dialects.ten import Value
+from tenfold.frontend import views
+from tenfold.frontend.eager import eagerly
+from tenfold.frontend.promotion import as_operand, convert, result_type
+from tenfold.frontend.registry import unsupported
+from tenfold.frontend.tracer import Tracer, asarray, finish, store_result
+from tenfold.numpy.conventions import axis_tuple
+from tenfold.numpy.reductions import kept_shape
+from tenfold.numpy.shapes import squeeze
+
+__all__ = ["erf", "erfc", "expit", "log_softmax", "logit", "logsumexp", "ndtr", "softmax", "xlogy"]
+
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def _require_real(name: str, operands: list[Any]) -> None:
+    if result_type(*operands).kind == "c":
+        raise unsupported(f"scipy.special.{name} of complex numbers")
+
+
+def _precision(operands: list[Any]) -> DType:
+    """SciPy's ufuncs have loops for singles and doubles, and turn to doubles unless one matches exactly."""
+    return _SINGLE if all(asarray(x).dtype == _SINGLE for x in operands) else _DOUBLE
+
+
+def _ufunc(formula: Callable[..., Value]) -> Callable[..., Any]:
+    """Give a formula on real values the calling convention of a ufunc."""
+    name, arity = formula.__name__, formula.__code__.co_argcount
+
+    def function(*args: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Tracer:
+        if len(args) not in (arity, arity + (out is None)):
+            raise TypeError(f"{name}() takes {arity} operands and an optional output")
+        operands = [as_operand(x) for x in args[:arity]]
+        _require_real(name, operands)
+        precision = _precision(operands) if dtype is None else np.dtype(dtype)
+        if precision not in (_SINGLE, _DOUBLE):
+            raise TypeError(f"{name} has no loop for {precision}")
+        result = formula(*(convert(x, precision) for x in operands))
+        return store_result(result, args[arity] if len(args) > arity else out, where, like=operands)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = formula.__doc__
+    return eagerly(function)
+
+
+@_ufunc
+def erf(x: Value) -> Value:
+    """The error function."""
+    return x.apply("erf")
+
+
+@_ufunc
+def erfc(x: Value) -> Value:
+    """`1 - erf(x)`, accurate also where that is tiny."""
+    return x.apply("erfc")
+
+
+@_ufunc
+def ndtr(x: Value) -> Value:
+    """The distribution function of the standard normal."""
+    # In the lower tail `erfc` magnifies the rounding of its argument, so singles go through doubles.
+    return (0.5 * (x.cast(_DOUBLE) * -math.sqrt(0.5)).apply("erfc")).cast(x.dtype)
+
+
+@_ufunc
+def expit(x: Value) -> Value:
+    """The logistic sigmoid."""
+    return 1 / (1 + (-x).apply("exp"))
+
+
+@_ufunc
+def logit(p: Value) -> Value:
+    """The inverse of `expit`."""
+    # Near 1/2 the odds are near 1, where a logarithm of them loses its digits. There `2p - 1` is exact.
+    central = 2 * (2 * p - 1).apply("arctanh")
+    return (abs(p - 0.5) < 0.25).select(central, (p / (1 - p)).apply("log"))
+
+
+@_ufunc
+def xlogy(x: Value, y: Value) -> Value:
+    """`x * log(y)`, but 0 where `x` is 0 and `y` is not NaN."""
+    return (x.equal(0) & y.equal(y)).select(0, x * y.apply("log"))
+
+
+def _real_operands(name: str, *given: Any) -> list[Tracer]:
+    operands = [as_operand(x) for x in given]
+    _require_real(name, operands)
+    arrays = [asarray(x, result_type(*operands, 1.0)) for x in operands]
+    shape = np.broadcast_shapes(1, *(x.shape for x in arrays))
+    return [views.broadcast_to(x, shape) for x in arrays]
+
+
+@eagerly
+def logsumexp(
+    a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False
+) -> Any:
+    """`log(sum(b * exp(a)))`, without overflow."""
+    operands = _real_operands("logsumexp", a, *([] if b is None else [b]))
+    exponents, *weights = (x.read() for x in operands)
+    axes = axis_tuple(axis, exponents.ndim)
+    kept = kept_shape(exponents.shape, axes)
+
+    def total(terms: Value) -> Value:
+        return reduce(Value.__mul__, weights, terms).reduce("add", axes).reshape(kept)
+
+    for weight in weights:
+        exponents = weight.equal(0).select(-math.inf, exponents)
+    peak = exponents.reduce("maximum", axes).reshape(kept)
+    # The largest terms are exactly their weights. Summed apart, they leave the others to `log1p`.
+    is_peak = exponents.equal(peak)
+    leading = total(is_peak.cast(peak.dtype))
+    rest = total(is_peak.select(0, (exponents - peak).apply("exp")))
+    ratio, sign = rest / leading, (leading + rest).apply("sign")
+    careful = ratio.apply("log1p") + abs(leading).apply("log")
+    result = ((ratio > -0.5) & (ratio < math.inf)).select(careful, abs(leading + rest).apply("log")) + peak
+
+    def shaped(value: Value) -> Tracer:
+        array = Tracer.fresh(value, operands)
+        return array if keepdims else squeeze(array, axes)[()]
+
+    if return_sign:
+        sign = peak.equal(-math.inf).select(0 if exponents.size else -1, sign)
+        return shaped(result), shaped(sign)
+    return shaped((sign < 0).select(math.nan, result) if weights else result)
+
+
+@eagerly
+def softmax(x: Any, axis: Any = None) -> Any:
+    """`exp(x) / sum(exp(x))`, without overflow."""
+    x = asarray(x)
+    powers = np.exp(x - x.max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+@eagerly
+def log_softmax(x: Any, axis: Any = None) -> Any:
+    """The logarithm of `softmax`, without underflow."""
+    x = asarray(x)
+    peak = x.max(axis, keepdims=True)
+    shifted = x - finish(np.isfinite(peak).read().select(peak.read(), 0))
+    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
