@@ -73,7 +73,7 @@ def _assign(view: Tracer, value: Any, is_element: bool) -> None:
     ):
         return  # This is how `x[key] += y` ends.
     is_sequence = isinstance(value, list | tuple)
-    if is_element and (is_sequence or getattr(value, "ndim", 0)):
+    if is_element and (is_sequence or getattr(value, "ndim", 0) > 0):
         # Which error this is, if any, varies with the dtype and with NumPy's version.
         np.empty(1, view.dtype)[0] = [0] if is_sequence else np.broadcast_to(0, value.shape)
     new = convert_element(value, view.dtype)
