@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 import tenfold.dialects
+import tenfold.tools
 
 
 class Line(NamedTuple):
@@ -20,14 +21,19 @@ class Line(NamedTuple):
 
 
 _LIBRARY_FOLDERS = tuple(
-    os.path.dirname(path or "") + os.sep for path in (__file__, tenfold.dialects.__file__, np.__file__)
+    os.path.dirname(module.__file__ or "") + os.sep
+    for module in (tenfold, tenfold.dialects, tenfold.tools, np)
 )
+
+
+def is_library_file(path: str) -> bool:
+    return path.startswith(_LIBRARY_FOLDERS)
 
 
 def user_line() -> Line | None:
     """The innermost line that is running outside Tenfold and NumPy."""
     frame = sys._getframe(1)
-    while frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
+    while is_library_file(frame.f_code.co_filename):
         if frame.f_back is None:
             return None
         frame = frame.f_back

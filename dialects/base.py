@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, Self, TypeVar, overload
 
 import numpy as np
-from xdsl.ir import Attribute, Data, Operation, OpTraits, Region, SSAValue
+from xdsl.ir import Attribute, Block, Data, Operation, OpTraits, Region, SSAValue
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
@@ -128,7 +128,7 @@ class Op(Operation):
     def verify_(self) -> None:
         try:
             self.validate()
-        except (TypeError, ValueError, LookupError, AttributeError) as error:
+        except (TypeError, ValueError, LookupError, AttributeError, AssertionError) as error:
             raise VerifyException(f"{self.name}: {error}") from None
 
     def print_operands(self, printer: Printer) -> None:
@@ -166,3 +166,13 @@ class Op(Operation):
 def require(condition: object, complaint: str) -> None:
     if not condition:
         raise ValueError(complaint)
+
+
+def require_definitions_first(block: Block, visible: set[SSAValue] | None = None) -> None:
+    """xDSL's own verifier accepts a use that comes before its definition, or outside its region."""
+    visible = {*(visible or ()), *block.args}
+    for op in block.ops:
+        require(visible.issuperset(op.operands), f"{op.name} uses a value that is not defined before it")
+        for region in op.regions:
+            require_definitions_first(region.block, visible)
+        visible.update(op.results)

@@ -7,7 +7,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 
-from tenfold.dialects.base import Op, Parameter, require
+from tenfold.dialects.base import Op, Parameter, require, require_definitions_first
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.kernel.index import Index, Var
 from tenfold.dialects.kernel.memory import require_inside
@@ -19,6 +19,7 @@ from tenfold.dialects.kernel.types import (
     parse_buffer_type,
     parse_extent,
     parse_index,
+    printed_name,
 )
 from tenfold.dialects.ten.elementwise import ELEMENTWISE
 from tenfold.dialects.ten.indexing import require_closed
@@ -67,6 +68,10 @@ class KernelOp(BodyOp):
     name = "kernel.func"
     traits = OpTraits(lambda: (NoTerminator(), IsolatedFromAbove()))
     symbol = Parameter[str]()
+
+    def validate(self) -> None:
+        super().validate()
+        require_definitions_first(self.body)
 
     def print(self, printer: Printer) -> None:
         def print_argument(argument: SSAValue) -> None:
@@ -190,7 +195,7 @@ class MatmulOp(BodyOp):
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_list(self.body.args[:4], lambda variable: _print_variable(printer, variable))
-        names = [f"%{printer.ssa_values[variable]}" for variable in self.body.args[:4]]
+        names = [printed_name(printer, variable) for variable in self.body.args[:4]]
         printer.print_string(", ")
         printer.print_ssa_value(self.body.args[4])
         for sign, operand, index in zip("=*", self.operands, (self.left, self.right), strict=True):

@@ -18,6 +18,7 @@ from tenfold.dialects.kernel.types import (
     parse_buffer_type,
     parse_extent,
     parse_index,
+    printed_name,
 )
 from tenfold.dialects.types import array_type, parse_array_type
 
@@ -44,7 +45,7 @@ class IndexedOp(Op):
         require(self.index.variables <= declared, "the index does not fit its operands")
 
     def print_index(self, printer: Printer) -> None:
-        names = [f"%{printer.ssa_values.get(value, '?')}" for value in self.variables]
+        names = [printed_name(printer, value) for value in self.variables]
         printer.print_string(f"[{self.index.format(lambda var: names[var.id])}]")
 
     @staticmethod

@@ -7,7 +7,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator
 
-from tenfold.dialects.base import Op, Parameter, require
+from tenfold.dialects.base import Op, Parameter, require, require_definitions_first
 from tenfold.dialects.kernel.loops import KernelOp
 from tenfold.dialects.kernel.memory import BufferOp
 from tenfold.dialects.kernel.types import BufferType, buffer_of
@@ -34,6 +34,7 @@ class ProgramOp(Op):
         return self.regions[0].block
 
     def validate(self) -> None:
+        require_definitions_first(self.body)
         siblings = self.parent.ops if self.parent else ()
         kernels = {op.symbol: op for op in siblings if isinstance(op, KernelOp)}
         for launch in self.body.walk():

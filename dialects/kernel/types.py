@@ -69,6 +69,11 @@ def extent_of(value: SSAValue) -> int:
     return value.type.data
 
 
+def printed_name(printer: Printer, value: SSAValue) -> str:
+    # xDSL can print a value's name, but has no public way to ask for it.
+    return f"%{printer._ssa_values.get(value, '?')}"
+
+
 def parse_buffer_type(parser: AttrParser) -> BufferType:
     array = parse_array_type(parser)
     if array.ndim != 1:

@@ -8,7 +8,14 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 
-from tenfold.dialects.base import Op, Parameter, format_parameter, parse_parameter, require
+from tenfold.dialects.base import (
+    Op,
+    Parameter,
+    format_parameter,
+    parse_parameter,
+    require,
+    require_definitions_first,
+)
 from tenfold.dialects.types import ArrayType, Shape, dense_strides, parse_array_type, type_of
 
 
@@ -71,6 +78,9 @@ class FuncOp(Op):
 
     def validate(self) -> None:
         require(isinstance(self.body.last_op, ReturnOp), "must end in ten.return")
+        require_definitions_first(self.body)
+        for op in self.body.walk():
+            require(op.dialect_name() == "ten" and not isinstance(op, FuncOp), f"cannot hold {op.name}")
         for argument, strides in zip(self.body.args, self.argument_strides, strict=True):
             require(strides is None or len(strides) == type_of(argument).ndim, "needs a stride for each axis")
         written = [position for position in self.into if position is not None]

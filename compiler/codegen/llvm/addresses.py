@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
+from tenfold.codegen.llvm.lanes.vectors import Splat, listed
 from tenfold.dialects.kernel import Index, Var
 from tenfold.dialects.kernel.index import Atom, Quotient
 from tenfold.runtime.scaffold import I32, I64, splat
@@ -23,12 +24,6 @@ class Lanes(NamedTuple):
 
 
 SCALAR = Lanes(1, 1)
-
-
-def integers(kind: ir.IntType, numbers: list[int]) -> ir.Constant:
-    # llvmlite would build and print a constant object for each lane.
-    text = ", ".join(f"{kind} {number}" for number in numbers)
-    return ir.FormattedConstant(ir.VectorType(kind, len(numbers)), f"<{text}>")
 
 
 class Addresses:
@@ -64,7 +59,9 @@ class Addresses:
         code = self.code
 
         def number(value: int) -> ir.Value:
-            return ir.Constant(kind, value) if lanes is None else integers(kind, [value] * lanes.width)
+            return (
+                ir.Constant(kind, value) if lanes is None else Splat(ir.VectorType(kind, lanes.width), value)
+            )
 
         def narrowed(value: ir.Value) -> ir.Value:
             is_vector = isinstance(value.type, ir.VectorType)
@@ -84,7 +81,7 @@ class Addresses:
             by_lane = [
                 fixed.evaluate(lambda _, n=min(lane, lanes.active - 1): n) for lane in range(lanes.width)
             ]
-            total = code.add(splat(code, narrowed(self.scalar(shared)), lanes.width), integers(kind, by_lane))
+            total = code.add(splat(code, narrowed(self.scalar(shared)), lanes.width), listed(kind, by_lane))
         for atom, coefficient in index.terms.items():
             term = evaluated(atom)
             total = code.add(total, term if coefficient == 1 else code.mul(term, number(coefficient)))

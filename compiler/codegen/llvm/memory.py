@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
-from tenfold.codegen.llvm.addresses import Addresses, Lanes, integers
+from tenfold.codegen.llvm.addresses import Addresses, Lanes
 from tenfold.codegen.llvm.lanes import memory_type
+from tenfold.codegen.llvm.lanes.vectors import Verbatim, listed
 from tenfold.codegen.llvm.schedule import LONGEST_SHUFFLED_STRIDE
 from tenfold.dialects.dtypes import DType, real_dtype
 from tenfold.dialects.kernel import Index
@@ -21,13 +22,17 @@ class Memory(NamedTuple):
 
 
 def mask(bits: Sequence[bool]) -> ir.Constant:
-    return integers(I1, list(map(int, bits)))
+    return listed(I1, bits)
+
+
+def _zeros(kind: ir.Type) -> ir.Constant:
+    return Verbatim(kind, "zeroinitializer")
 
 
 def shuffle(
     code: ir.IRBuilder, first: ir.Value, lanes: Sequence[int], second: ir.Value | None = None
 ) -> ir.Value:
-    second = ir.Constant(first.type, None) if second is None else second
+    second = _zeros(first.type) if second is None else second
     return code.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes)))
 
 
@@ -60,16 +65,13 @@ class Place:
         code, lanes = self.code, self.lanes
         if self.offsets is not None:
             kind = ir.VectorType(self.part, lanes.width)
-            return [
-                self._masked("gather", kind, [p], self._active, ir.Constant(kind, None))
-                for p in self._pointers
-            ]
+            return [self._masked("gather", kind, [p], self._active, _zeros(kind)) for p in self._pointers]
         length = max(self.slots) + self.parts
         if length == self.run.count:
             run = code.load(self.pointer, typ=self.run, align=self.align)
         else:
             within = mask([slot < length for slot in range(self.run.count)])
-            run = self._masked("load", self.run, [self.pointer], within, ir.Constant(self.run, None))
+            run = self._masked("load", self.run, [self.pointer], within, _zeros(self.run))
         if self._is_plain:
             return [run]
         idle = [self.run.count] * (lanes.width - lanes.active)

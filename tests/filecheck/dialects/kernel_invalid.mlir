@@ -1,0 +1,35 @@
+// RUN: tenfold opt %s --split-input-file --verify-diagnostics --parsing-diagnostics | filecheck %s
+
+// CHECK: kernel.load: offsets 1 to 8 leave the buffer f32[8]
+kernel.func @k(%x: f32[8]) {
+  kernel.parallel %i < 8 {
+    %v = kernel.load %x[%i + 1] : f32
+  }
+}
+// -----
+// CHECK: expected an index, not i64
+kernel.func @k(%x: i64[8]) {
+  %raw = kernel.load %x[0] : i64
+  %v = kernel.load %x[%raw] : i64
+}
+// -----
+// CHECK: kernel.parallel: needs a term for each reduction
+kernel.func @k(%x: f32[8]) {
+  %sum = kernel.parallel %i < 8 reduce=["add"] : f32 {
+    %v = kernel.load %x[%i] : f32
+  }
+}
+// -----
+// CHECK: ten.iota must work on scalars here
+kernel.func @k(%x: f32[8]) {
+  %v = ten.iota : i64[3]
+}
+// -----
+// CHECK: k takes f32[8], which f32[8] from 1 on is not
+kernel.func @k(%x: f32[8]) {
+  %v = kernel.load %x[7] : f32
+}
+kernel.program @main {
+  %t = kernel.alloc : f32[8]
+  kernel.launch %t kernel="k" offsets=[1]
+}

@@ -1,0 +1,42 @@
+"""Random `ten` functions keep their meaning through each pass, print and parse, and compile right."""
+
+import numpy as np
+import pytest
+
+from support.ir_programs import RandomFunction, run_compiled
+from tenfold.dialects import ten
+from tenfold.dialects.text import parse, to_text
+from tenfold.pipeline import compile_function
+from tenfold.runtime.target import Target, host
+
+AVX2 = Target(host().triple, "haswell", frozenset({"avx2", "fma", "f16c"}))
+
+
+def assert_equal(results, expected):
+    for result, wanted in zip(results, expected, strict=True):
+        np.testing.assert_array_equal(result, wanted, strict=True)
+
+
+def check(seed):
+    case = RandomFunction(seed)
+    expected = ten.interpret(case.function, case.arguments)
+    for _, module in compile_function(case.function).after_each_pass():
+        module.verify()
+        if isinstance(function := module.body.block.first_op, ten.FuncOp):
+            assert_equal(ten.interpret(function, case.arguments), expected)
+    for stage in (case.function, module):
+        printed = to_text(stage)
+        reread = parse(printed)
+        assert to_text(reread if stage is module else reread.body.block.first_op) == printed
+    target = AVX2 if seed % 4 == 0 and "avx2" in host().features else None
+    assert_equal(run_compiled(case.function, case.arguments, target, at_end=seed % 3 > 0), expected)
+
+
+@pytest.mark.parametrize("batch", range(8))
+def test_random_functions(batch, exhaustive):
+    for seed in range(batch, 2400 if exhaustive else 240, 8):
+        try:
+            check(seed)
+        except Exception as error:
+            error.add_note(f"seed {seed}:\n{to_text(RandomFunction(seed).function)}")
+            raise

@@ -1,0 +1,91 @@
+"""Functions and their arguments, as the command line names them."""
+
+import ast
+import re
+import sys
+from collections.abc import Callable
+from functools import reduce
+from importlib import import_module
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_loader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from tenfold import Spec
+from tenfold.dialects.dtypes import DTYPES
+from tenfold.tools import CommandError
+
+HELP = "an array as f32[128,64] (f32[] has no axes), a Python literal, or a tuple, list or dict of these"
+
+
+def load_function(reference: str) -> Callable[..., Any]:
+    """Find `model.py:softmax` or `package.module:Class.method`."""
+    location, _, name = reference.rpartition(":")
+    if not location or not name:
+        raise CommandError(f"{reference!r} does not name a function: write FILE.py:FUNCTION")
+    is_file = location.endswith(".py") or Path(location).is_file()
+    if is_file and not Path(location).is_file():
+        raise CommandError(f"there is no file {location}")
+    try:
+        module = _run_file(Path(location)) if is_file else import_module(location)
+    except Exception as error:
+        raise CommandError(f"cannot import {location}: {type(error).__name__}: {error}") from None
+    found = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+    if not callable(found):
+        raise CommandError(f"{location} has no function {name!r}")
+    return found
+
+
+def _run_file(path: Path) -> ModuleType:
+    sys.path.insert(0, str(path.resolve().parent))
+    # Under its own name, a file called `random.py` would stand in for that module.
+    loader = SourceFileLoader(path.stem + "_" * (path.stem in sys.modules), str(path))
+    spec = spec_from_loader(loader.name, loader)
+    assert spec is not None
+    module = sys.modules[loader.name] = module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def parse_arguments(text: str) -> list[Any]:
+    """One or more arguments, separated by commas."""
+    try:
+        # `f32[]` is no Python expression, but `f32[()]` is.
+        tree = ast.parse("[" + re.sub(r"(?<=\w)\[\s*\]", "[()]", text) + "]", mode="eval")
+        arguments = _argument(tree.body)
+        if not isinstance(arguments, list):
+            raise SyntaxError
+        return arguments
+    except (SyntaxError, RecursionError, MemoryError):
+        raise CommandError(f"cannot read the argument {text!r}: write {HELP}") from None
+    except (ValueError, TypeError, OverflowError) as error:
+        raise CommandError(f"cannot read the argument {text!r}: {error}") from None
+
+
+def _argument(node: ast.expr) -> Any:
+    match node:
+        case ast.Subscript(ast.Name(name), sizes):
+            shape = _literal(sizes)
+            shape = shape if isinstance(shape, tuple) else (shape,)
+            if name not in DTYPES:
+                raise ValueError(f"{name} is not one of the dtypes {', '.join(DTYPES)}")
+            if not all(type(size) is int and size >= 0 for size in shape):
+                raise ValueError("sizes are whole numbers from 0 up")
+            return Spec(shape, DTYPES[name])
+        case ast.Name(name) if name in DTYPES:
+            return Spec((), DTYPES[name])
+        case ast.List(items):
+            return list(map(_argument, items))
+        case ast.Tuple(items):
+            return tuple(map(_argument, items))
+        case ast.Dict(keys, items):
+            return {_literal(key): _argument(item) for key, item in zip(keys, items, strict=True)}
+    return _literal(node)
+
+
+def _literal(node: ast.expr | None) -> Any:
+    try:
+        return ast.literal_eval(node or "")
+    except ValueError:
+        raise SyntaxError from None
