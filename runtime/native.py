@@ -54,13 +54,14 @@ def _optimized(module: ir.Module, target: Target) -> Iterator[llvm.ModuleRef]:
             llvm.create_new_module_pass_manager() as passes,
         ):
             # The emitters vectorise and unroll by themselves, so tidying up is all that is left.
+            # SROA stays out: LLVM 22's miscompiles a stack array that is filled by vector stores out of order.
             passes.add_always_inliner_pass()
             passes.add_global_dead_code_eliminate_pass()
-            passes.add_sroa_pass()
             passes.add_simplify_cfg_pass()
             passes.add_instruction_combine_pass()
             passes.add_simplify_cfg_pass()
             passes.run(parsed, analyses)
+        parsed.verify()
         yield parsed
 
 
