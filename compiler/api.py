@@ -1,0 +1,200 @@
+"""`compile`, and the objects that it gives."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
+
+from tenfold.dialects.ten import FuncOp
+from tenfold.errors import CompileError
+from tenfold.frontend.capture import CapturingTrace, Inlined, Spec, Specialisation, capture
+from tenfold.frontend.trace import active_trace
+from tenfold.runtime import plan
+from tenfold.runtime.entry import Dispatcher, method_binder
+from tenfold.runtime.loader import LoadedProgram, load
+from tenfold.runtime.plan import Plan
+
+if TYPE_CHECKING:
+    from tenfold.pipeline import Compilation
+
+__all__ = ["CacheInfo", "CompiledFunction", "Lowered", "Spec", "compile", "lower"]
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+DEFAULT_MAX_CACHE = 128
+
+
+@overload
+def compile(
+    function: Callable[P, R], *, device: str | None = ..., fastmath: bool = ..., max_cache: int = ...
+) -> CompiledFunction[P, R]: ...
+@overload
+def compile(
+    *, device: str | None = ..., fastmath: bool = ..., max_cache: int = ...
+) -> Callable[[Callable[P, R]], CompiledFunction[P, R]]: ...
+def compile(
+    function: Callable[..., Any] | None = None,
+    *,
+    device: str | None = None,
+    fastmath: bool = False,
+    max_cache: int = DEFAULT_MAX_CACHE,
+) -> Any:
+    """Compile a NumPy function or method to machine code, once for each signature that it is called with.
+
+    Use it as a decorator, with or without parentheses. The result gives what `function` gives, or raises
+    `CompileError`. Arrays and numbers that `function` reaches through globals, closures or attributes are
+    read on each call. Its stores into them, and its calls of `print` and `warnings.warn`, are repeated after
+    each call. With `TENFOLD_DISABLE=1` in the environment, `function` runs as plain Python instead.
+
+    Args:
+        device: `"cpu"`, or None to follow the arguments.
+        fastmath: Allow rewrites that are not exact in IEEE arithmetic. A compiled function that is called
+            from another takes the setting of its caller.
+        max_cache: How many signatures to keep code for. The one that was used longest ago goes first.
+    """
+    if device not in (None, "cpu"):
+        raise ValueError(f"Tenfold cannot compile for the device {device!r}. Use 'cpu', or leave it out.")
+    if operator.index(max_cache) < 1:
+        raise ValueError(f"max_cache must be at least 1, not {max_cache}.")
+    if function is None:
+        return functools.partial(compile, device=device, fastmath=fastmath, max_cache=max_cache)
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(
+            compile(function.__func__, device=device, fastmath=fastmath, max_cache=max_cache)
+        )
+    if not callable(function):
+        raise TypeError(f"compile takes a function, not {type(function).__name__!r}. Options go by keyword.")
+    return CompiledFunction(function, fastmath, max_cache)
+
+
+def lower(function: Callable[..., Any], args: Sequence[Any], *, fastmath: bool = False) -> Lowered:
+    """Trace any callable, compiled already or not, for arguments that may hold `Spec`s."""
+    fastmath = fastmath or (isinstance(function, CompiledFunction) and function.fastmath)
+    return CompiledFunction(function, fastmath, DEFAULT_MAX_CACHE).lower(*args)
+
+
+class CacheInfo(NamedTuple):
+    hits: int
+    misses: int
+    maxsize: int
+    currsize: int
+
+
+class CompiledFunction(Inlined, Generic[P, R]):
+    """What `compile` gives. The original function is `__wrapped__`."""
+
+    # `__call__` is a slot that holds a builtin, so that a call reaches native code without a Python frame.
+    __slots__ = ("__call__", "__dict__", "__weakref__", "_dispatcher", "fastmath")
+    __call__: Callable[P, R]
+
+    def __init__(self, function: Callable[P, R], fastmath: bool, max_cache: int) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.fastmath = fastmath
+        self._dispatcher = Dispatcher(self._specialise, max_cache)
+        disabled = os.environ.get("TENFOLD_DISABLE", "") not in ("", "0")
+        self.__call__ = function if disabled else self._dispatcher.call
+        _bind_natively()
+
+    if TYPE_CHECKING:
+
+        def __get__(self, instance: object, owner: type | None = None) -> Any: ...
+
+    def __repr__(self) -> str:
+        return f"<compiled {getattr(self, '__qualname__', self.__wrapped__)}>"
+
+    def __reduce__(self) -> Any:
+        found: Any = sys.modules.get(self.__module__)
+        for name in getattr(self, "__qualname__", "").split("."):
+            found = getattr(found, name, None)
+        if found is self:
+            return self.__qualname__  # type: ignore[attr-defined]
+        return CompiledFunction, (self.__wrapped__, self.fastmath, self._dispatcher.capacity)
+
+    def lower(self, /, *args: Any, **keywords: Any) -> Lowered:
+        """Trace for these arguments without running anything. A `Spec` may stand for any array."""
+        specialisation = capture(self.__wrapped__, args, keywords)
+        if specialisation.error is not None:
+            raise specialisation.error
+        return Lowered(self, specialisation)
+
+    def cache_info(self) -> CacheInfo:
+        dispatcher = self._dispatcher
+        return CacheInfo(dispatcher.hits, dispatcher.misses, dispatcher.capacity, len(dispatcher))
+
+    def cache_clear(self) -> None:
+        self._dispatcher.clear()
+
+    def _specialise(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Plan, bool]:
+        if isinstance(trace := active_trace(), CapturingTrace):
+            # Code that the trace does not follow has called this function with tracers.
+            result = plan.Return(plan.Constant(trace.call(self, *args, **keywords)))
+            return Plan(len(args), len(keywords), 1 + len(args) + len(keywords), (result,)), False
+        specialisation = capture(self.__wrapped__, args, keywords)
+        if specialisation.has_specs:
+            raise CompileError("A Spec has no data to compute with.", "Pass it to `lower`, or pass an array.")
+        return Lowered(self, specialisation).plan(), specialisation.error is None
+
+
+class BoundFunction(functools.partial[Any]):
+    """A compiled method, taken from an instance. All instances share one cache."""
+
+    func: CompiledFunction[..., Any]
+
+    def lower(self, /, *args: Any, **keywords: Any) -> Lowered:
+        lowered = self.func.lower(*self.args, *args, **keywords)
+        lowered.callable = self
+        return lowered
+
+    @property
+    def __self__(self) -> Any:
+        return self.args[0]
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__wrapped__":
+            return self.func.__wrapped__.__get__(self.__self__)
+        return getattr(self.func, name)
+
+
+@functools.cache
+def _bind_natively() -> None:
+    """Deferred, so that importing this module generates no code."""
+    CompiledFunction.__get__ = method_binder(BoundFunction)  # type: ignore[method-assign]
+
+
+class Lowered:
+    """A function that has been traced for one signature. Later stages run when they are asked for."""
+
+    def __init__(self, compiled: CompiledFunction[..., Any], specialisation: Specialisation) -> None:
+        self.function: FuncOp = specialisation.function
+        self.callable: Callable[..., Any] = compiled
+        self._compiled, self._specialisation = compiled, specialisation
+        self._compilation = self._compile(self.function)
+
+    @property
+    def kernels(self) -> Sequence[Any]:
+        return self._compilation.kernels
+
+    def ir(self, stage: str = "optimized") -> str:
+        """The text of a stage: `traced`, `optimized`, `kernels`, `llvm` or `asm`."""
+        return self._compilation.ir(stage)
+
+    def compile(self) -> Callable[..., Any]:
+        """Generate the code now, and give the compiled function with this signature in its cache."""
+        self._compiled._dispatcher.add(self.plan())
+        return self.callable
+
+    def plan(self) -> Plan:
+        return self._specialisation.plan(load(self._compilation.program), self._load)
+
+    def _load(self, function: FuncOp) -> LoadedProgram:
+        return load(self._compile(function, exact=True).program)
+
+    def _compile(self, function: FuncOp, *, exact: bool = False) -> Compilation:
+        from tenfold.pipeline import compile_function
+
+        return compile_function(function, fastmath=self._compiled.fastmath and not exact)

@@ -1,0 +1,14 @@
+"""From a Python callable to a `ten` function, and to the plan that calls its program in the callable's place.
+
+- tracing.py runs the callable. outside.py, functions.py, proxies.py and objects.py give it stand-ins for all
+  that it reaches, and recorder.py notes where each came from and what must stay true of it.
+- source.py and rewrite.py put hooks into its code; hooks.py, calls.py and constants.py answer them.
+- inputs.py and aliasing.py make the program's parameters, conditions.py guards what was concluded from
+  scalars, results.py rebuilds what the callable gave, and specialisation.py puts these together.
+"""
+
+from tenfold.frontend.capture.kinds import Inlined, Spec
+from tenfold.frontend.capture.specialisation import Specialisation, capture
+from tenfold.frontend.capture.tracing import CapturingTrace
+
+__all__ = ["CapturingTrace", "Inlined", "Spec", "Specialisation", "capture"]

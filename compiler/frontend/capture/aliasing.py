@@ -1,0 +1,143 @@
+"""Which outside arrays share memory with one that the trace writes.
+
+A trace first assumes that none do. If that turns out wrong, it is repeated with each group of overlapping
+arrays on one storage. Plans guard distances between arrays, never addresses.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenfold.dialects.types import Shape
+from tenfold.errors import CompileError
+from tenfold.frontend.capture.recorder import Origin, Recorder
+from tenfold.runtime import plan
+
+_OVERLAP_SEARCH_STEPS = 100_000
+
+
+def is_awkward(array: NDArray[Any]) -> bool:
+    """Whether generated code cannot address the array's elements."""
+    odd = any(
+        step % array.itemsize for size, step in zip(array.shape, array.strides, strict=True) if size > 1
+    )
+    return not array.dtype.isnative or (array.size > 0 and (odd or not array.flags.aligned))
+
+
+class Footprint(NamedTuple):
+    """The bytes that an array spans, from `address + low` up to `address + high`."""
+
+    origin: Origin
+    written: bool
+    address: int | None
+    """None for a `Spec`, which overlaps nothing."""
+    low: int
+    high: int
+
+    @classmethod
+    def of(cls, origin: Origin, traced_strides: Shape, written: bool) -> Self:
+        array = origin.value
+        is_actual = isinstance(array, np.ndarray)
+        axes = zip(array.shape, array.strides if is_actual else traced_strides, strict=True)
+        reaches = [(size - 1) * step for size, step in axes]
+        low, high = sum(x for x in reaches if x < 0), sum(x for x in reaches if x > 0) + array.dtype.itemsize
+        return cls(origin, written, array.ctypes.data if is_actual else None, low, high)
+
+    def distance_if_meeting(self, other: "Footprint") -> int | None:
+        if self.address is None or other.address is None:
+            return 0 if self is other else None
+        distance = other.address - self.address
+        return distance if distance + other.low < self.high and self.low < distance + other.high else None
+
+
+class Group(NamedTuple):
+    """The storage that overlapping arrays share: flat, unless they are all the very same view."""
+
+    address: int
+    shape: Shape
+    strides: Shape
+    is_flat: bool
+
+
+@dataclass
+class Sharing:
+    groups: dict[int, Group] = field(default_factory=dict)
+    """By the identity of each member."""
+    keeps_identities: bool = False
+    """One array that is reached twice is one tracer, because the function could tell."""
+
+
+def find_groups(footprints: Sequence[Footprint]) -> dict[int, Group]:
+    actual = {id(x.origin.value): x for x in footprints if x.address is not None}
+    reached = [id(x.origin.value) for x in footprints]
+    groups: dict[int, Group] = {}
+    for start in footprints:
+        if not start.written or start.address is None or id(start.origin.value) in groups:
+            continue
+        members = {id(start.origin.value): actual[id(start.origin.value)]}
+        pending = [start]
+        while pending:
+            member = pending.pop()
+            joining = {key: x for key, x in actual.items() if key not in members and _share(member, x)}
+            members |= joining
+            pending += joining.values()
+        if len(members) > 1 or reached.count(id(start.origin.value)) > 1 or _meets_itself(start.origin.value):
+            groups |= dict.fromkeys(members, _group(list(members.values())))
+    return groups
+
+
+def guard_overlaps(recorder: Recorder, footprints: Sequence[Footprint]) -> None:
+    """Written arrays keep their distances from the arrays within their spans, and meet no others."""
+    counts = []
+    for position, written in enumerate(footprints):
+        if written.written and len(footprints) > 1:
+            distances = [(x, written.distance_if_meeting(x)) for x in footprints if x is not written]
+            meeting = [(other, distance) for other, distance in distances if distance is not None]
+            for other, distance in meeting:
+                recorder.guard(plan.Distance(written.origin.operand, other.origin.operand, distance))
+            counts.append((position, 1 + len(meeting)))
+    if counts:
+        spans = tuple((x.origin.operand, x.low, x.high) for x in footprints)
+        recorder.guard(plan.Overlaps(spans, tuple(counts)))
+
+
+def _share(a: Footprint, b: Footprint) -> bool:
+    """Interleaved arrays, such as two columns of a matrix, meet without sharing an element."""
+    if a.distance_if_meeting(b) is None:
+        return False
+    try:
+        return np.shares_memory(a.origin.value, b.origin.value, max_work=_OVERLAP_SEARCH_STEPS)
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _meets_itself(array: NDArray[Any]) -> bool:
+    """Errs towards True."""
+    span = array.itemsize
+    for step, size in sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1):
+        if step < span:
+            return True
+        span += step * (size - 1)
+    return False
+
+
+def _group(members: Sequence[Footprint]) -> Group:
+    arrays = [member.origin.value for member in members]
+    first, addresses = arrays[0], [array.ctypes.data for array in arrays]
+    in_step = all((address - addresses[0]) % first.itemsize == 0 for address in addresses)
+    if not in_step or any(array.dtype != first.dtype or is_awkward(array) for array in arrays):
+        names = " and ".join(f"`{member.origin.name}`" for member in members)
+        raise CompileError(
+            f"The function writes memory that is reached more than once, through {names}, "
+            "and not as aligned elements of one native dtype.",
+            "Pass a copy of the array that is only read, or take the other view inside the function.",
+        )
+    views = {(array.ctypes.data, array.shape, array.strides) for array in arrays}
+    if len(views) == 1 and not _meets_itself(first):
+        return Group(addresses[0], first.shape, first.strides, is_flat=False)
+    low = min(address + member.low for address, member in zip(addresses, members, strict=True))
+    high = max(address + member.high for address, member in zip(addresses, members, strict=True))
+    return Group(low, ((high - low) // first.itemsize,), (first.itemsize,), is_flat=True)

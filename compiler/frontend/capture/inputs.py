@@ -1,0 +1,170 @@
+"""The arrays and scalars that a trace reads from outside: the parameters of its program."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.ir import BlockArgument
+
+from tenfold.dialects.dtypes import NAMES, DType
+from tenfold.dialects.ten import IRBuilder, Value
+from tenfold.dialects.types import Shape, array_type, dense_strides
+from tenfold.frontend import layout
+from tenfold.frontend.capture.aliasing import Footprint, Group, Sharing, is_awkward
+from tenfold.frontend.capture.kinds import Spec
+from tenfold.frontend.capture.recorder import Origin, Recorder
+from tenfold.frontend.scalars import scalar_input
+from tenfold.frontend.storage import Storage
+from tenfold.frontend.tracer import Tracer
+from tenfold.runtime import plan
+from tenfold.runtime.plan import Constant, Operand, Passing, Slot
+
+PYTHON_DTYPES: dict[type, DType] = {int: np.dtype("i8"), float: np.dtype("f8"), complex: np.dtype("c16")}
+
+
+@dataclass
+class Buffer:
+    """The memory behind one parameter: an array, or several that overlap."""
+
+    parameter: BlockArgument
+    storage: Storage
+    origin: Origin
+    offset: int = 0
+    """Bytes from the data of the origin's array to the storage's first element."""
+    copied: bool = False
+    """The program works on an aligned, native copy."""
+
+    @property
+    def element_strides(self) -> Shape | None:
+        value = self.storage.value
+        axes = zip(value.shape, self.storage.strides, dense_strides(value.shape), strict=True)
+        strides = tuple(dense if size == 1 else step // value.dtype.itemsize for size, step, dense in axes)
+        return strides if value.size else None
+
+
+def array_problem(array: NDArray[Any]) -> tuple[str, str] | None:
+    """Why this array cannot be compiled for, and the way out."""
+    if type(array) not in (np.ndarray, np.memmap):
+        return (
+            f"is a {type(array).__name__}, which Tenfold would mistake for a plain array",
+            "Pass np.asarray(x) if that is what you mean, and any mask as an array of its own.",
+        )
+    if _native(array.dtype) not in NAMES:
+        return (
+            f"has dtype {array.dtype}, which Tenfold cannot compile",
+            "Use booleans, integers, or floats of up to 64 bits, real or complex.",
+        )
+    return None
+
+
+def is_run_time_scalar(value: object) -> bool:
+    if isinstance(value, np.generic):
+        return value.dtype in NAMES
+    return type(value) in PYTHON_DTYPES and not (isinstance(value, int) and not -(2**63) <= value < 2**63)
+
+
+def _native(dtype: DType) -> DType:
+    return dtype if dtype.isnative else dtype.newbyteorder()
+
+
+def scalar_slot(origin: Origin) -> Slot:
+    return Slot(Passing.INTEGER if type(origin.value) is int else Passing.PAYLOAD, origin.operand)
+
+
+class Inputs:
+    def __init__(self, builder: IRBuilder, recorder: Recorder, sharing: Sharing) -> None:
+        self.builder, self.recorder, self.sharing = builder, recorder, sharing
+        self.buffers: dict[Storage, Buffer] = {}
+        self.arrays: list[tuple[Origin, Tracer]] = []
+        self.scalars: dict[Origin, BlockArgument] = {}
+        self._groups: dict[Group, Storage] = {}
+        self._by_identity: dict[int, tuple[Origin, Tracer]] = {}
+
+    def _parameter(self, origin: Origin, shape: Shape, dtype: DType) -> Value:
+        block = self.builder.block
+        parameter = block.insert_arg(array_type(shape, dtype), len(block.args))
+        # The printer numbers equal names with a suffix like `_1`, so a name must not end in one.
+        name = re.sub(r"_(\d+)", r"\1", re.sub(r"[^A-Za-z0-9]+", "_", origin.name).strip("_"))
+        parameter.name_hint = name if name[:1].isalpha() else None
+        return self.builder.wrap(parameter)
+
+    def scalar(self, origin: Origin) -> Tracer:
+        self.recorder.guard_type(origin)
+        if type(origin.value) is int:
+            self.recorder.guard(plan.FitsInt64(origin.operand))
+        value = self._parameter(origin, (), PYTHON_DTYPES.get(type(origin.value)) or origin.value.dtype)
+        self.scalars[origin] = value.handle
+        return scalar_input(value, origin.value, origin)
+
+    def guard_value(self, origin: Origin) -> None:
+        if type(origin.value) is int:
+            self.recorder.guard_equality(origin)
+        else:
+            size = np.asarray(origin.value).itemsize
+            self.recorder.guard(plan.HasBits(origin.operand, Constant(origin.value), size))
+
+    def array(self, origin: Origin) -> Tracer:
+        if isinstance(origin.value, Spec):
+            tracer = self._specified(origin, origin.value)
+        elif self.sharing.keeps_identities and id(origin.value) in self._by_identity:
+            first, tracer = self._by_identity[id(origin.value)]
+            self.recorder.guard_identity(origin, first.operand)
+            return tracer
+        else:
+            tracer = self._actual(origin, origin.value)
+            self._by_identity.setdefault(id(origin.value), (origin, tracer))
+        self.arrays.append((origin, tracer))
+        return tracer
+
+    def _specified(self, origin: Origin, spec: Spec) -> Tracer:
+        strides = layout.dense(spec.shape, spec.dtype.itemsize, range(len(spec.shape)))
+        kind = Constant(np.ndarray), Constant(spec.dtype)
+        self.recorder.guard(plan.IsArray(origin.operand, *kind, plan.ARRAY_FLAGS, spec.shape, strides))
+        return Tracer.of(self._storage(origin, spec.shape, spec.dtype, strides, writeable=True))
+
+    def _actual(self, origin: Origin, array: NDArray[Any]) -> Tracer:
+        flags = array.flags.num & plan.ARRAY_FLAGS
+        kind, writeable = (Constant(type(array)), Constant(array.dtype)), bool(flags & plan.WRITEABLE)
+        self.recorder.guard(plan.IsArray(origin.operand, *kind, flags, array.shape, array.strides))
+        if is_awkward(array):
+            dtype = _native(array.dtype)
+            strides = np.empty_like(array, dtype, order="K").strides
+            return Tracer.of(self._storage(origin, array.shape, dtype, strides, writeable, copied=True))
+
+        group = self.sharing.groups.get(id(array))
+        if group is None:
+            return Tracer.of(self._storage(origin, array.shape, array.dtype, array.strides, writeable))
+        offset = array.ctypes.data - group.address
+        if group not in self._groups:
+            storage = self._storage(origin, group.shape, array.dtype, group.strides, True, offset=-offset)
+            self._groups[group] = storage
+        if group.is_flat:
+            return Tracer.strided(self._groups[group], offset, array.shape, array.strides, writeable)
+        whole = Tracer.of(self._groups[group])
+        return whole.through(whole.window._replace(writeable=writeable))
+
+    def _storage(
+        self, origin: Origin, shape: Shape, dtype: DType, strides: Shape, writeable: bool, **placement: Any
+    ) -> Storage:
+        value = self._parameter(origin, shape, dtype)
+        storage = Storage(value, strides, writeable)
+        self.buffers[storage] = Buffer(value.handle, storage, origin, **placement)
+        return storage
+
+    def footprints(self) -> list[Footprint]:
+        return [
+            Footprint.of(origin, tracer.strides, tracer.storage.written)
+            for origin, tracer in self.arrays
+            if math.prod(tracer.shape)
+        ]
+
+    def memory(self, buffer: Buffer) -> Operand:
+        """The array that the program is given for `buffer`."""
+        if not buffer.copied:
+            return buffer.origin.operand
+        copy = partial(np.array, dtype=buffer.storage.value.dtype, order="K")
+        return self.recorder.call(copy, buffer.origin.operand)

@@ -1,0 +1,120 @@
+"""Tells the user's code, which is traced, from the libraries that Tenfold knows."""
+
+import decimal
+import enum
+import fractions
+import operator
+import os
+import pathlib
+import re
+import sys
+from dataclasses import dataclass
+from functools import cache
+from types import FunctionType, GenericAlias, ModuleType, SimpleNamespace, UnionType
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tenfold.dialects.types import array_type
+
+NUMERICAL_PACKAGES = ("numpy", "scipy", "ml_dtypes")
+
+VALUE_TYPES = (
+    *(str, bytes, int, float, complex, range, slice, frozenset, np.dtype, np.generic),
+    *(decimal.Decimal, fractions.Fraction, pathlib.PurePath, re.Pattern, GenericAlias, UnionType),
+)
+"""Immutable objects, for which an equal one is as good as the same one."""
+
+_SINGULAR_TYPES = (bool, type(None), type(...), type(NotImplemented), enum.Enum, np.finfo, np.iinfo)
+_IMMUTABLE_TYPE = 1 << 8
+_STANDARD_FOLDERS = (os.path.dirname(os.__file__), os.path.join(sys.base_exec_prefix, sys.platlibdir))
+
+
+@dataclass(frozen=True, init=False)
+class Spec:
+    """Stands for a writeable C-ordered array, to compile for one without having it."""
+
+    __module__ = "tenfold"
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __init__(self, shape: int | tuple[int, ...] | list[int], dtype: DTypeLike) -> None:
+        checked = array_type(
+            map(operator.index, shape if isinstance(shape, tuple | list) else [shape]), dtype
+        )
+        object.__setattr__(self, "shape", checked.shape)
+        object.__setattr__(self, "dtype", checked.dtype)
+
+
+class Inlined:
+    """A wrapper that adds nothing inside a trace, where the function that it wraps takes its place."""
+
+    __slots__ = ()
+    __wrapped__: Any
+
+
+def is_singular(value: object) -> bool:
+    """Immutable, and known by its identity."""
+    return isinstance(value, _SINGULAR_TYPES) or package(type(value).__module__) == "typing"
+
+
+def package(module: str) -> str:
+    return module.partition(".")[0]
+
+
+@cache
+def is_library(module: str) -> bool:
+    if package(module) in (*NUMERICAL_PACKAGES, "tenfold"):
+        return True
+    # The user's own `signal.py` or `code.py` is not the standard one.
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return package(module) in sys.stdlib_module_names and (file is None or file.startswith(_STANDARD_FOLDERS))
+
+
+def home(function: Any) -> str:
+    """The name of the module whose code runs when `function` is called."""
+    if type(function) is FunctionType:
+        return function.__globals__.get("__name__") or ""
+    owner = getattr(function, "__objclass__", None) or receiver(function)
+    if owner is not None:
+        function = owner if isinstance(owner, type) else type(owner)
+    return getattr(function, "__module__", None) or type(function).__module__
+
+
+def receiver(function: Any) -> Any:
+    """The object that a bound method belongs to, or None."""
+    owner = None if isinstance(function, type) else getattr(function, "__self__", None)
+    return None if type(owner) is ModuleType else owner
+
+
+def is_user_function(value: object) -> bool:
+    """Includes a library's wrapper around one, such as `contextlib.contextmanager` makes."""
+    if type(value) is not FunctionType:
+        return False
+    if not is_library(home(value)):
+        return not home(value).startswith("namedtuple_")
+    return package(home(value)) != "tenfold" and is_user_function(vars(value).get("__wrapped__"))
+
+
+def is_user_class(value: object) -> bool:
+    if not issubclass(type(value), type):
+        return False
+    assert isinstance(value, type)
+    # `make_dataclass` and `type(...)` may put a class in the module `types` or `abc`.
+    elsewhere = value.__module__ in ("types", "abc") and not hasattr(sys.modules["types"], value.__name__)
+    return (elsewhere or not is_library(value.__module__)) and not issubclass(value, enum.Enum)
+
+
+def is_plain_class(cls: type) -> bool:
+    """Whether all the state of an instance is in its attributes."""
+    if not (is_user_class(cls) or cls is SimpleNamespace or cls.__module__ == "argparse"):
+        return False
+    native = [base for base in cls.__mro__ if base.__flags__ & _IMMUTABLE_TYPE]
+    return all(base in (object, SimpleNamespace) or base.__module__ == "typing" for base in native)
+
+
+def class_member(cls: type, name: str, default: Any = None) -> Any:
+    """What `cls` defines or inherits as `name`, without invoking it as a descriptor."""
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), default)

@@ -1,0 +1,292 @@
+"""The objects outside a trace, and the stand-ins that the traced function gets in their place.
+
+The function never holds a mutable outside object. An array is a tracer, a container or a function is a copy
+with stand-ins in it, and anything else is behind a proxy. So whatever it reads has an origin and a guard, and
+what it stores stays in the trace until a plan replays it.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterator
+from types import FunctionType, MethodType, ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tenfold.errors import CompileError
+from tenfold.frontend.capture import kinds
+from tenfold.frontend.capture.functions import Functions
+from tenfold.frontend.capture.inputs import array_problem, is_run_time_scalar
+from tenfold.frontend.capture.objects import Inner, Instance, UserClass
+from tenfold.frontend.capture.proxies import Handler, Library, Module, Opaque, Proxy
+from tenfold.frontend.capture.recorder import Origin
+from tenfold.frontend.trace import escaped
+from tenfold.frontend.tracer import Tracer
+from tenfold.runtime import plan
+from tenfold.runtime.plan import MISSING, Accessor, Constant
+
+if TYPE_CHECKING:
+    from tenfold.frontend.capture.tracing import CapturingTrace
+
+_LruCache = type(functools.cache(id))
+
+
+class Store(NamedTuple):
+    """`apply(target, *arguments)`, to be replayed after each call."""
+
+    target: Origin
+    apply: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+class Outside:
+    def __init__(self, trace: CapturingTrace) -> None:
+        self.trace, self.recorder = trace, trace.recorder
+        self.functions = Functions(self)
+        self.observes_identities = False
+        self._reached: dict[Origin, Any] = {}
+        self._origins: dict[int, Origin] = {}
+        self._mutable: dict[int, tuple[Origin, Any]] = {}
+        self._handlers: dict[int, Handler] = {}
+        self._watchers: list[tuple[Origin, Callable[[], Iterator[tuple[Any, ...]]]]] = []
+
+    def origin_of(self, stand_in: object) -> Origin | None:
+        return self._origins.get(id(stand_in))
+
+    def mutable_origins(self) -> list[Origin]:
+        return [origin for origin, _ in self._mutable.values()]
+
+    def watch(self, target: Origin, changes: Callable[[], Iterator[tuple[Any, ...]]]) -> None:
+        """When the trace ends, `changes` gives each store into `target` as `(apply, *arguments)`."""
+        self._watchers.append((target, changes))
+
+    def stores(self) -> list[Store]:
+        watchers = list(self._watchers)
+        return [Store(target, x[0], x[1:]) for target, changes in watchers for x in changes()]
+
+    def remember(self, origin: Origin, stand_in: Any) -> Any:
+        """Make `stand_in` the only one for its object. Comes before its contents, which may lead back."""
+        self._mutable[id(origin.value)] = origin, stand_in
+        self._origins[id(stand_in)] = origin
+        return stand_in
+
+    def known(self, origin: Origin) -> Any:
+        """The stand-in of an object that another path has reached, or `MISSING`."""
+        if id(origin.value) not in self._mutable:
+            return MISSING
+        first, stand_in = self._mutable[id(origin.value)]
+        self.recorder.guard_identity(origin, first.operand)
+        return stand_in
+
+    def reach(self, origin: Origin) -> Any:
+        """The stand-in for the object at `origin`."""
+        if origin not in self._reached:
+            self._reached[origin] = self._stand_in(origin)
+        return self._reached[origin]
+
+    def _stand_in(self, origin: Origin) -> Any:
+        value, recorder = origin.value, self.recorder
+        if isinstance(value, Tracer) or type(value).__base__ is Proxy:
+            raise escaped()
+        if isinstance(value, kinds.Spec) or (isinstance(value, np.ndarray) and not array_problem(value)):
+            return self._traced(origin, self.trace.inputs.array(origin))
+        if is_run_time_scalar(value):
+            return self._traced(origin, self.trace.inputs.scalar(origin))
+        if value is MISSING or kinds.is_singular(value):
+            recorder.guard_identity(origin)
+            return value
+        if isinstance(value, kinds.VALUE_TYPES) and not isinstance(value, np.void):
+            recorder.guard_equality(origin)
+            return value
+        if isinstance(value, type | ModuleType) or _is_library_function(value):
+            (recorder.guard_equality if kinds.receiver(value) else recorder.guard_identity)(origin)
+            return value if isinstance(value, type) else self.proxy(value)
+        if (stand_in := self.known(origin)) is not MISSING:
+            return stand_in
+        recorder.guard_type(origin)
+        return self._copy(origin)
+
+    def _traced(self, origin: Origin, tracer: Tracer) -> Tracer:
+        self._origins.setdefault(id(tracer), origin)
+        return tracer
+
+    def _copy(self, origin: Origin) -> Any:
+        value = origin.value
+        match value:
+            case tuple() if type(value) is tuple or hasattr(value, "_fields"):
+                return tuple.__new__(type(value), map(self.reach, self.recorder.items(origin)))
+            case list():
+                return self._list(origin)
+            case dict():
+                return self._dict(origin)
+            case set() if all(isinstance(x, kinds.VALUE_TYPES) or kinds.is_singular(x) for x in value):
+                self.recorder.guard_equality(origin, frozenset(value))
+                return self.unchanging(origin, self.remember(origin, set(value)))
+            case kinds.Inlined():
+                return self.reach(self.recorder.attribute(origin, "__wrapped__"))
+            case FunctionType() if kinds.home(value) == "numpy._core._ufunc_config":
+                # `np.errstate` as a decorator. Compiled code has no floating-point warnings to set.
+                return self.reach(self.recorder.attribute(origin, "__wrapped__"))
+            case FunctionType():
+                return self.functions.copy(origin)
+            case MethodType() if not _is_library_function(value.__func__) or _is_traceable(value.__self__):
+                function = self.recorder.fetch(
+                    Accessor.METHOD_FUNCTION, origin, None, value.__func__, origin.name
+                )
+                owner = self.recorder.fetch(Accessor.METHOD_SELF, origin, None, value.__self__, "self")
+                return MethodType(self.reach(function), self.reach(owner))
+            case functools.partial():
+                function, args, keywords = self._attributes(origin, "func", "args", "keywords")
+                bound = functools.partial(self.trace.hooks.callee(function), *args, **keywords)
+                return self.remember(origin, bound)
+            case property():
+                return property(*self._attributes(origin, "fget", "fset", "fdel"))
+            case _ if isinstance(value, _LruCache):
+                return self.remember(origin, _memoised(*self._attributes(origin, "__wrapped__")))
+        handler = Instance(self, origin) if kinds.is_plain_class(type(value)) else Opaque(self, origin)
+        return self.remember(origin, handler.proxy)
+
+    def _attributes(self, origin: Origin, *names: str) -> list[Any]:
+        return [self.reach(self.recorder.attribute(origin, name)) for name in names]
+
+    # Containers
+
+    def _empty_like(self, origin: Origin, base: Any) -> Any:
+        copy = self.remember(origin, base.__new__(type(origin.value)))
+        if kinds.is_user_class(type(copy)) and hasattr(copy, "__dict__"):
+            object.__setattr__(copy, "__dict__", *self._attributes(origin, "__dict__"))
+        return copy
+
+    def _list(self, origin: Origin) -> list[Any]:
+        copy = self._empty_like(origin, list)
+        before = [self.reach(item) for item in self.recorder.items(origin)]
+        list.extend(copy, before)
+
+        def changes() -> Iterator[tuple[Any, ...]]:
+            if len(copy) != len(before):
+                raise resized(origin)
+            yield from ((list.__setitem__, i, x) for i, x in enumerate(copy) if x is not before[i])
+
+        self.watch(origin, changes)
+        return copy
+
+    def _dict(self, origin: Origin) -> dict[Any, Any]:
+        value, recorder = origin.value, self.recorder
+        base: Any = next(x for x in (OrderedDict, defaultdict, dict) if isinstance(value, x))
+        copy = self._empty_like(origin, base)
+        if base is defaultdict:
+            (factory,) = self._attributes(origin, "default_factory")
+            copy.default_factory = factory and self.trace.hooks.callee(factory)
+        keys = recorder.keys(origin)
+        if all(type(key) is str for key in keys.value):
+            recorder.guard_equality(keys)
+            names = keys.value
+        else:
+            names = [self._key(key) for key in recorder.items(keys)]
+        before = {
+            x: self.reach(recorder.entry(origin, key)) for x, key in zip(names, keys.value, strict=True)
+        }
+        for key, entry in before.items():
+            base.__setitem__(copy, key, entry)
+
+        def changes() -> Iterator[tuple[Any, ...]]:
+            after = dict(base.items(copy))
+            reordered = list(after)[: len(before)] != list(before)
+            if reordered:
+                yield (base.clear,)
+            for key, entry in after.items():
+                if reordered or entry is not before.get(key, MISSING):
+                    yield base.__setitem__, key, entry
+
+        self.watch(origin, changes)
+        return copy
+
+    def _key(self, origin: Origin) -> Any:
+        """A dictionary's key is never a run-time value."""
+        if type(origin.value) is tuple:
+            self.recorder.guard_type(origin)
+            return tuple(map(self._key, self.recorder.items(origin)))
+        if isinstance(origin.value, kinds.VALUE_TYPES):
+            self.recorder.guard_equality(origin)
+            return origin.value
+        self.recorder.guard(plan.Is(origin.operand, Constant(origin.value)))
+        return self.reach(origin)
+
+    def unchanging(self, origin: Origin, copy: Any) -> Any:
+        """Refuse the trace if it changes `copy`, a set or a dictionary."""
+
+        def contents() -> set[Any]:
+            return {(key, id(x)) for key, x in copy.items()} if isinstance(copy, dict) else set(copy)
+
+        before = contents()
+
+        def changes() -> Iterator[tuple[Any, ...]]:
+            if contents() != before:
+                raise CompileError(
+                    f"The function changes `{origin.name}`, and Tenfold cannot repeat that on each call.",
+                    "Assign to attributes or to a dictionary's entries, or return the new value.",
+                )
+            yield from ()
+
+        self.watch(origin, changes)
+        return copy
+
+    # Proxies for objects that have no origin of their own
+
+    def handler(self, target: Any) -> Handler:
+        """For a module, a class, a library's callable, or an object that the trace has made."""
+        if id(target) not in self._handlers:
+            if isinstance(target, ModuleType):
+                kind: type[Handler] = Module
+            elif kinds.is_user_class(target):
+                kind = UserClass
+            elif kinds.is_user_class(type(target)) and not isinstance(target, type):
+                kind = Inner
+            else:
+                kind = Library
+            self._handlers[id(target)] = kind(self, target)
+        return self._handlers[id(target)]
+
+    def proxy(self, target: Any) -> Any:
+        return self.handler(target).proxy
+
+    def existing_handler(self, target: object) -> Handler | None:
+        return self._handlers.get(id(target))
+
+
+def resized(origin: Origin) -> CompileError:
+    return CompileError(
+        f"The function changes the length of the outer list `{origin.name}`, which would happen only once.",
+        "Return the new items, and add them outside the compiled function.",
+    )
+
+
+def _is_traceable(owner: object) -> bool:
+    return isinstance(owner, type | dict | list | tuple) or kinds.is_plain_class(type(owner))
+
+
+def _is_library_function(value: Any) -> bool:
+    """A callable of a library that carries no state."""
+    if not callable(value) or isinstance(value, kinds.Inlined | functools.partial):
+        return False
+    if (owner := kinds.receiver(value)) is not None:
+        is_library = kinds.is_library(kinds.home(value))
+        return is_library and isinstance(owner, (np.ufunc, type, *kinds.VALUE_TYPES))
+    if isinstance(value, _LruCache):
+        return _is_library_function(value.__wrapped__)
+    if type(value) is FunctionType:
+        return not kinds.is_user_function(value)
+    is_routine = hasattr(type(value), "__get__") or type(value).__module__ == "builtins"
+    return (is_routine or isinstance(value, _STATELESS)) and not kinds.is_plain_class(type(value))
+
+
+_STATELESS = (np.ufunc, operator.itemgetter, operator.attrgetter)
+
+
+def _memoised(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Stands for a function under `functools.cache`, with a cache that lasts as long as the trace."""
+    cached = functools.cache(function)
+    return lambda *args, **keywords: cached(*args, **keywords)

@@ -1,0 +1,210 @@
+"""Proxies, which pass each attribute and special method of an object to a handler."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import lru_cache
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tenfold.errors import CompileError
+from tenfold.frontend.capture import kinds
+from tenfold.frontend.capture.inputs import array_problem
+from tenfold.frontend.capture.recorder import Origin
+from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, UNARY
+from tenfold.runtime.plan import MISSING, Accessor
+
+if TYPE_CHECKING:
+    from tenfold.frontend.capture.outside import Outside
+
+SPECIAL_METHODS = tuple(
+    f"__{name}__"
+    for name in (
+        *(prefix + name for name in ARITHMETIC for prefix in ("", "r", "i")),
+        *COMPARISONS,
+        *UNARY,
+        *("call", "getitem", "setitem", "delitem", "len", "iter", "next", "reversed", "contains"),
+        *("bool", "int", "float", "complex", "index", "round", "hash", "repr", "str", "format"),
+        *("enter", "exit", "instancecheck", "subclasscheck", "array"),
+    )
+)
+
+
+class Proxy:
+    __slots__ = ("__weakref__", "handler")
+
+    def __getattribute__(self, name: str) -> Any:
+        handler = handler_of(self)
+        if name == "__class__":
+            # This is what `isinstance` and `super` go by.
+            return type(handler.target)
+        return handler.hooks.for_frame(handler.get(name), sys._getframe(1))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        handler_of(self).set(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        handler_of(self).set(name, MISSING)
+
+
+def is_proxy(value: object) -> bool:
+    return type(value).__base__ is Proxy
+
+
+def handler_of(proxy: object) -> Handler:
+    return object.__getattribute__(proxy, "handler")
+
+
+def unwrapped(value: Any) -> Any:
+    """The object behind a proxy, unless that is a mutable one outside the trace."""
+    return handler_of(value).target if is_proxy(value) and not handler_of(value).is_outer else value
+
+
+def _forward(name: str) -> Callable[..., Any]:
+    def method(proxy: Proxy, /, *args: Any, **keywords: Any) -> Any:
+        handler, frame = handler_of(proxy), sys._getframe(1)
+        if handler.target is super and not args:
+            args = _implicit_super_arguments(frame)
+        return handler.hooks.for_frame(handler.special(name)(*args, **keywords), frame)
+
+    return method
+
+
+def _implicit_super_arguments(frame: FrameType) -> tuple[Any, Any]:
+    return frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
+
+
+@lru_cache(maxsize=1024)
+def _proxy_class(cls: type) -> type:
+    """Has just the special methods of `cls`, since Python acts on their mere presence."""
+    members: dict[str, Any] = {x: _forward(x) for x in SPECIAL_METHODS if kinds.class_member(cls, x)}
+    if hasattr(cls, "__dataclass_fields__"):
+        members["__dataclass_fields__"] = cls.__dataclass_fields__
+    return type(cls.__name__, (Proxy,), {"__slots__": (), **members})
+
+
+class Handler:
+    is_outer = False
+
+    def __init__(self, outside: Outside, target: Any) -> None:
+        self.outside, self.target, self.hooks = outside, target, outside.trace.hooks
+        self.proxy: Any = object.__new__(_proxy_class(type(target)))
+        object.__setattr__(self.proxy, "handler", self)
+
+    def get(self, name: str) -> Any:
+        raise NotImplementedError
+
+    def set(self, name: str, value: Any) -> None:
+        """`MISSING` deletes."""
+        raise CompileError(
+            f"The function sets {name!r} on {self.target!r}, and Tenfold cannot repeat that on each call.",
+            "Set it outside the compiled function.",
+        )
+
+    def special(self, name: str) -> Callable[..., Any]:
+        """The special method `name`, bound."""
+        if name == "__call__":
+            return self.hooks.callee(self.target)
+        method = kinds.class_member(type(self.target), name).__get__(self.target)
+        return lambda *args: method(*map(unwrapped, args))
+
+    def by_identity(self, name: str) -> Callable[..., Any]:
+        """The special method `name` of `object`, for an object outside the trace."""
+        if name in ("__repr__", "__str__", "__format__"):
+            return lambda *_: f"<{type(self.target).__name__} object>"
+        self.outside.observes_identities = True
+        return getattr(object, name).__get__(self.proxy)
+
+
+class Library(Handler):
+    """A function, class or constant object of a library. Its attributes are taken to stay as they are."""
+
+    def get(self, name: str) -> Any:
+        if name == "dtype" and self._is_scalar_type():
+            # With this, NumPy accepts the proxy wherever it wants a dtype.
+            return np.dtype(self.target)
+        value = getattr(self.target, name)
+        return self.outside.proxy(value) if callable(value) and not isinstance(value, type) else value
+
+    def _is_scalar_type(self) -> bool:
+        return isinstance(self.target, type) and issubclass(self.target, np.generic | int | float | complex)
+
+    def special(self, name: str) -> Callable[..., Any]:
+        if name == "__getitem__" and not isinstance(self.target, type):
+            return self.hooks.callee(self.target.__getitem__)
+        return super().special(name)
+
+
+class Module(Handler):
+    def __init__(self, outside: Outside, target: Any) -> None:
+        super().__init__(outside, target)
+        is_library = kinds.is_library(target.__name__)
+        self._namespace = None if is_library else outside.functions.namespace(vars(target))
+
+    def get(self, name: str) -> Any:
+        if self._namespace is not None and (value := self._namespace.load(name)) is not MISSING:
+            return value
+        value, full_name = getattr(self.target, name), f"{self.target.__name__}.{name}"
+        if name.startswith("__") or isinstance(value, kinds.VALUE_TYPES):
+            return value
+        if self._namespace is None and _is_numerical_constant(value):
+            return self.outside.proxy(value)
+        if self._namespace is None and (callable(value) or type(value) is type(self.target)):
+            return self.outside.reach(Origin.pinned(value, full_name))
+        module = Origin.pinned(self.target, self.target.__name__)
+        return self.outside.reach(
+            self.outside.recorder.fetch(Accessor.CLASS_ATTRIBUTE, module, name, value, full_name)
+        )
+
+    def set(self, name: str, value: Any) -> None:
+        if self._namespace is None or value is MISSING:
+            super().set(name, value)
+        else:
+            self._namespace[name] = value
+
+
+def _is_numerical_constant(value: object) -> bool:
+    """`np.mgrid` or `scipy.stats.norm`, but not the generator behind `np.random`."""
+    module = type(value).__module__
+    is_numerical = kinds.package(module) in kinds.NUMERICAL_PACKAGES and "random" not in module
+    return is_numerical and not isinstance(value, np.ndarray | type)
+
+
+class Opaque(Handler):
+    """An outside object with state that Tenfold can neither read nor guard. It may only be passed along."""
+
+    is_outer = True
+
+    def __init__(self, outside: Outside, origin: Origin) -> None:
+        super().__init__(outside, origin.value)
+        self.origin = origin
+
+    def refusal(self) -> CompileError:
+        target, name = self.target, self.origin.name
+        if isinstance(target, np.ndarray) and (problem := array_problem(target)):
+            return CompileError(f"The array `{name}` {problem[0]}.", problem[1])
+        if "random" in kinds.home(target):
+            return CompileError(
+                f"`{name}` gives new random numbers on each call, but would run only once, while compiling.",
+                "Draw the numbers outside the compiled function and pass them in.",
+            )
+        owner = kinds.receiver(target)
+        what = f"a {type(target).__name__}" if owner is None else f"a method of a {type(owner).__name__}"
+        return CompileError(
+            f"`{name}` is {what}, whose state Tenfold cannot follow from call to call.",
+            "Use it outside the compiled function, and pass in the arrays and numbers that it gives.",
+        )
+
+    def get(self, name: str) -> Any:
+        raise self.refusal()
+
+    def set(self, name: str, value: Any) -> None:
+        raise self.refusal()
+
+    def special(self, name: str) -> Callable[..., Any]:
+        if kinds.class_member(type(self.target), name) is vars(object).get(name):
+            return self.by_identity(name)
+        raise self.refusal()

@@ -1,0 +1,201 @@
+"""Plans how the objects that a trace gave are made again from its program's results."""
+
+from __future__ import annotations
+
+import operator
+from collections import OrderedDict, defaultdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.ten import Value
+from tenfold.dialects.types import Shape
+from tenfold.errors import CompileError
+from tenfold.frontend import layout
+from tenfold.frontend.capture import kinds
+from tenfold.frontend.capture.inputs import Buffer
+from tenfold.frontend.capture.objects import rebuild, slot_names
+from tenfold.frontend.capture.proxies import handler_of, is_proxy
+from tenfold.frontend.storage import Storage
+from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
+from tenfold.runtime import plan
+from tenfold.runtime.plan import Constant, Operand, Register
+
+if TYPE_CHECKING:
+    from tenfold.frontend.capture.tracing import CapturingTrace
+
+
+class Output:
+    """A result of the program, in a new array whose axes lie in the order of `like`."""
+
+    def __init__(self, register: Register, value: Value, like: Shape) -> None:
+        self.register, self.value = register, value
+        self.axes = layout.by_stride(like)
+
+    def strides(self, itemsize: int) -> Shape:
+        return layout.dense(self.value.shape, itemsize, self.axes)
+
+    def allocation(self) -> plan.Allocate:
+        dtype = self.value.dtype
+        return plan.Allocate(self.register, Constant(dtype), self.value.shape, self.strides(dtype.itemsize))
+
+
+class Results:
+    """Call `operand` for each tree, then `arrays` for the steps that must come before the trees' own."""
+
+    def __init__(self, trace: CapturingTrace) -> None:
+        self._trace, self._recorder = trace, trace.recorder
+        self.outputs: list[Output] = []
+        self._views: dict[Storage, list[tuple[Tracer, Register]]] = defaultdict(list)
+        self._built: dict[int, tuple[object, Operand | None]] = {}
+
+    def operand(self, value: Any) -> Operand:
+        """Where the object that `value` stands for will be."""
+        if origin := self._trace.outside.origin_of(value):
+            return origin.operand
+        if is_proxy(value):
+            return self.operand(handler_of(value).target)
+        if id(value) not in self._built:
+            self._built[id(value)] = value, None
+            self._built[id(value)] = value, self._build(value)
+        if (operand := self._built[id(value)][1]) is None:
+            raise CompileError("The function gives a structure that contains itself.", "Return a tree.")
+        return operand
+
+    def _pack(self, items: Any) -> Register:
+        return self._recorder.pack([self.operand(item) for item in items])
+
+    def _build(self, value: Any) -> Operand:
+        kind, call = type(value), self._recorder.call
+        match value:
+            case np.ndarray():
+                return self.operand(self._trace.adopt(value))
+            case PythonScalar():
+                return call(np.ndarray.item, self._output(value.read(), ()))
+            case Scalar():
+                return call(operator.getitem, self._output(value.read(), ()), Constant(()))
+            case Tracer():
+                self._views[value.storage].append((value, register := self._recorder.register()))
+                return register
+            case tuple():
+                items = self._pack(value)
+                return items if kind is tuple else call(tuple.__new__, Constant(kind), items)
+            case list() | set() | frozenset() if not kinds.is_user_class(kind):
+                return call(kind, self._pack(value))
+            case slice():
+                return call(slice, *map(self.operand, (value.start, value.stop, value.step)))
+            case dict():
+                return self._dict(value)
+            case _ if _is_constant(value):
+                return Constant(value)
+            case _ if kinds.is_plain_class(kind):
+                return self._instance(value)
+        raise CompileError(
+            f"The function gives or stores a {kind.__name__} that it has made, which Tenfold cannot make again.",
+            "Use arrays, numbers and strings, in tuples, lists, dictionaries or dataclasses.",
+            self._trace.definition,
+        )
+
+    def _dict(self, value: dict[Any, Any]) -> Operand:
+        call = self._recorder.call
+        base: Any = next(x for x in (OrderedDict, defaultdict, dict) if isinstance(value, x))
+        pairs = call(zip, self._pack(base.keys(value)), self._pack(base.values(value)))
+        if type(value) is dict:
+            return call(dict, pairs)
+        made = call(base.__new__, Constant(type(value)))
+        call(
+            base.__init__,
+            made,
+            *([self.operand(value.default_factory)] if base is defaultdict else []),
+            pairs,
+        )  # type: ignore[attr-defined]
+        attributes = getattr(value, "__dict__", None)
+        if attributes is value or attributes:
+            call(
+                object.__setattr__,
+                made,
+                Constant("__dict__"),
+                made if attributes is value else self.operand(attributes),
+            )
+        return made
+
+    def _instance(self, value: object) -> Operand:
+        cls = type(value)
+        state = {name: getattr(value, name) for name in slot_names(cls) if hasattr(value, name)}
+        state |= vars(value) if kinds.class_member(cls, "__dict__") else {}
+        return self._recorder.call(rebuild, Constant(cls), Constant(tuple(state)), self._pack(state.values()))
+
+    def _output(self, value: Value, like: Shape, register: Register | None = None) -> Register:
+        self.outputs.append(Output(register or self._recorder.register(), value, like))
+        return self.outputs[-1].register
+
+    def arrays(self) -> list[plan.Step]:
+        steps: list[plan.Step] = []
+        for storage, views in self._views.items():
+            buffer = self._trace.inputs.buffers.get(storage)
+            if buffer is not None:
+                steps += [self._view_of_input(buffer, *view) for view in views]
+                continue
+            (tracer, register), *others = views
+            if not others and tracer.writeable and not _repeats(tracer):
+                # Nobody can tell that the rest of the storage is never computed.
+                self._output(tracer.read(), tracer.strides, register)
+                continue
+            whole = next((view for view in views if not view[0].window.steps and view[0].writeable), None)
+            base = self._output(storage.current(), storage.strides, whole and whole[1])
+            steps += [self._view(base, x.offset, x, into) for x, into in views if into != base]
+        return steps
+
+    def _view(self, base: Operand, offset: int | Value, tracer: Tracer, into: Register) -> plan.View:
+        start = self._output(offset, ()) if isinstance(offset, Value) else Constant(np.array(offset, INDEX))
+        flags = plan.WRITEABLE if tracer.writeable else 0
+        return plan.View(into, base, start, Constant(tracer.dtype), flags, tracer.shape, tracer.strides)
+
+    def _view_of_input(self, buffer: Buffer, tracer: Tracer, into: Register) -> plan.View:
+        view = self._view(buffer.origin.operand, tracer.offset + buffer.offset, tracer, into)
+        if not buffer.copied:
+            return view
+        original, offset = buffer.origin.value, tracer.offset
+        if isinstance(offset, int) and tracer.dtype == buffer.storage.value.dtype:
+            start = _place_in(original, buffer.storage.strides, offset)
+            axes = list(zip(tracer.shape, tracer.strides, strict=True))
+            strides = tuple(
+                _place_in(original, buffer.storage.strides, offset + s * (n > 1)) - start for n, s in axes
+            )
+            last = _place_in(original, buffer.storage.strides, offset + sum((n - 1) * s for n, s in axes))
+            if not tracer.size or last == start + sum(
+                (n - 1) * s for n, s in zip(tracer.shape, strides, strict=True)
+            ):
+                first = Constant(np.array(start, INDEX))
+                return view._replace(offset=first, dtype=Constant(original.dtype), strides=strides)
+        raise CompileError(
+            f"Tenfold cannot return this view of `{buffer.origin.name}`, which is unaligned or byte-swapped.",
+            "Return a copy of the view, or pass an ordinary array.",
+            self._trace.definition,
+        )
+
+
+def _place_in(original: Any, dense_strides: Shape, offset: int) -> int:
+    """The offset in `original` of the element that is at `offset` in its dense copy."""
+    axes = zip(original.shape, dense_strides, original.strides, strict=True)
+    return sum(offset // dense % size * stride for size, dense, stride in axes if dense)
+
+
+def _repeats(tracer: Tracer) -> bool:
+    """Whether the view may show one element twice."""
+    span = tracer.itemsize
+    for step, size in sorted((abs(s), n) for s, n in zip(tracer.strides, tracer.shape, strict=True) if n > 1):
+        if step < span:
+            return bool(tracer.size)
+        span += step * (size - 1)
+    return False
+
+
+def _is_constant(value: Any) -> bool:
+    if isinstance(value, (*kinds.VALUE_TYPES, type, type(np), np.ufunc)) or kinds.is_singular(value):
+        return True
+    is_library_function = callable(value) and kinds.receiver(value) is None and hasattr(value, "__qualname__")
+    return (
+        is_library_function and kinds.is_library(kinds.home(value)) and "<locals>" not in value.__qualname__
+    )

@@ -1,0 +1,88 @@
+"""Rewrites a function's syntax tree so that the trace sees what Python would otherwise do unseen.
+
+Hooks wrap operands and never perform the operation: `f(x)` becomes `hooks.callee(f)(x)`, and `a.b += c`
+becomes `hooks.owner(a).b += hooks.operand(c)`. Python keeps its order of evaluation, `super()` keeps its
+frame, and every line keeps its number. `Hooks` in hooks.py says what each one does.
+"""
+
+import ast
+from typing import Any
+
+HOOKS = "__tenfold__"
+"""The global through which rewritten code finds the hooks. Its last underscores keep it from mangling."""
+
+
+def _hook(name: str, at: ast.AST, *arguments: ast.expr) -> ast.expr:
+    call = ast.Call(ast.Attribute(ast.Name(HOOKS, ast.Load()), name, ast.Load()), list(arguments), [])
+    return ast.fix_missing_locations(ast.copy_location(call, at))
+
+
+def _through(name: str, node: ast.expr) -> ast.expr:
+    return node if isinstance(node, ast.Constant) else _hook(name, node, node)
+
+
+# The field of each kind of node that goes through a hook, and that hook.
+_WRAPPED: dict[type, dict[str, str]] = {
+    ast.Call: {"func": "callee"},
+    ast.Attribute: {"value": "owner"},
+    ast.Subscript: {"value": "operand"},
+    ast.BinOp: {"left": "operand", "right": "operand"},
+    ast.UnaryOp: {"operand": "operand"},
+    ast.AugAssign: {"value": "operand"},
+    ast.For: {"iter": "operand"},
+    ast.comprehension: {"iter": "operand"},
+    ast.YieldFrom: {"value": "operand"},
+    ast.withitem: {"context_expr": "operand"},
+    ast.If: {"test": "operand"},
+    ast.IfExp: {"test": "operand"},
+    ast.While: {"test": "operand"},
+}
+
+# Patterns allow no calls, and annotations may be kept as text.
+_UNTOUCHED = ("pattern", "annotation", "returns", "type_params")
+
+
+class Rewriter(ast.NodeTransformer):
+    def generic_visit(self, node: ast.AST) -> Any:
+        untouched = {field: vars(node).pop(field) for field in _UNTOUCHED if field in vars(node)}
+        super().generic_visit(node)
+        vars(node).update(untouched)
+        for field, hook in _WRAPPED.get(type(node), {}).items():
+            setattr(node, field, _through(hook, getattr(node, field)))
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        hook = "identity" if any(isinstance(op, ast.Is | ast.IsNot) for op in node.ops) else "operand"
+        node.left, *node.comparators = (_through(hook, x) for x in (node.left, *node.comparators))
+        return node
+
+    def visit_Starred(self, node: ast.Starred) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            node.value = _through("operand", node.value)
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
+        self.generic_visit(node)
+        if not isinstance(node.target, ast.Name):
+            return [node]
+        current = ast.copy_location(ast.Name(node.target.id, ast.Load()), node.target)
+        return [ast.copy_location(ast.Assign([node.target], _through("operand", current)), node), node]
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
+        self.generic_visit(node)
+        node.body.insert(0, ast.copy_location(ast.Expr(_hook("caught", node)), node))
+        return node
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        self.generic_visit(node)
+        handled = [
+            handler.type or ast.Name("BaseException", ast.Load())
+            for handler in node.handlers
+            if not (isinstance(last := handler.body[-1], ast.Raise) and last.exc is None)
+        ]
+        if handled:
+            watch = ast.withitem(_hook("catching", node, *handled))
+            node.body = [ast.copy_location(ast.With([watch], node.body), node)]
+        return node

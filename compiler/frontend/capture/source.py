@@ -1,0 +1,146 @@
+"""Finds the source of a code object and compiles its rewritten form.
+
+Source text is trusted only if it compiles to the code that is really there: the file may have been edited
+since it was imported.
+"""
+
+import __future__
+
+import ast
+import copy
+import dis
+import linecache
+import sys
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
+from types import CodeType
+
+from tenfold.frontend.capture.rewrite import HOOKS, Rewriter
+
+_FUTURE_FLAGS = __future__.annotations.compiler_flag
+
+
+def rewritten(code: CodeType) -> CodeType | None:
+    """`code` with hooks in it, or None if its source cannot be had."""
+    # Equal code objects may come from different files.
+    return _rewritten(code, code.co_filename, code.co_qualname)
+
+
+def has_hooks(code: CodeType) -> bool:
+    return HOOKS in code.co_names
+
+
+def nested_codes(code: CodeType) -> Iterator[CodeType]:
+    """`code`, and all the code that is defined inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested_codes(constant)
+
+
+@lru_cache(maxsize=4096)
+def compares_identities(code: CodeType) -> bool:
+    """Whether `code` uses `id`, or `is` with anything but a literal."""
+    for inner in nested_codes(code):
+        for before, instruction in pairwise(dis.get_instructions(inner)):
+            if instruction.opname == "IS_OP" and before.opname != "LOAD_CONST":
+                return True
+            if instruction.opname == "LOAD_GLOBAL" and instruction.argval == "id":
+                return True
+    return False
+
+
+@lru_cache(maxsize=4096)
+def _rewritten(code: CodeType, file: str, name: str) -> CodeType | None:
+    flags = code.co_flags & _FUTURE_FLAGS
+    for text in _texts(file):
+        for index, statement in enumerate(_statements(text)):
+            first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+            if not first <= code.co_firstlineno <= (statement.end_lineno or first):
+                continue
+            # The rest of a module changes how its functions compile, and a notebook compiles each
+            # statement of a cell alone.
+            for alone in (False, True):
+                for position, candidate in enumerate(
+                    _namesakes(_plain(text, file, flags, index, alone), code)
+                ):
+                    if _agree(candidate, code, statement):
+                        hooked = _namesakes(_hooked(text, file, flags, index), code)
+                        return _marked(hooked[position]) if position < len(hooked) else None
+    return None
+
+
+def _texts(file: str) -> Iterator[str]:
+    yield "".join(linecache.getlines(file))
+    linecache.checkcache(file)
+    yield "".join(linecache.getlines(file))
+    if file == "<string>" and sys.argv[:1] == ["-c"] and len(sys.orig_argv) >= len(sys.argv):
+        yield sys.orig_argv[-len(sys.argv)]
+
+
+@lru_cache(maxsize=64)
+def _statements(text: str) -> list[ast.stmt]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text).body
+    except (SyntaxError, ValueError):
+        return []
+
+
+def _compile(statements: list[ast.stmt], file: str, flags: int) -> CodeType | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return compile(ast.Module(statements, []), file, "exec", flags, dont_inherit=True)
+    except SyntaxError:
+        return None
+
+
+def _plain(text: str, file: str, flags: int, index: int, alone: bool) -> CodeType | None:
+    return _compile([_statements(text)[index]], file, flags) if alone else _whole(text, file, flags)
+
+
+@lru_cache(maxsize=64)
+def _whole(text: str, file: str, flags: int) -> CodeType | None:
+    return _compile(_statements(text), file, flags)
+
+
+@lru_cache(maxsize=256)
+def _hooked(text: str, file: str, flags: int, index: int) -> CodeType | None:
+    """The whole top-level statement is compiled, so that closures and private names come out the same."""
+    module = Rewriter().visit(ast.Module([copy.deepcopy(_statements(text)[index])], []))
+    return _compile(module.body, file, flags)
+
+
+def _namesakes(module: CodeType | None, code: CodeType) -> list[CodeType]:
+    """Several lambdas may share a line."""
+    wanted = code.co_qualname, code.co_firstlineno
+    return [x for x in nested_codes(module) if (x.co_qualname, x.co_firstlineno) == wanted] if module else []
+
+
+def _marked(code: CodeType) -> CodeType:
+    constants = tuple(_marked(x) if isinstance(x, CodeType) else x for x in code.co_consts)
+    return code.replace(co_consts=constants, co_names=code.co_names + (HOOKS,) * (not has_hooks(code)))
+
+
+def _agree(candidate: CodeType, code: CodeType, statement: ast.stmt) -> bool:
+    if not any("@pytest_ar" in inner.co_names for inner in nested_codes(code)):
+        return candidate == code
+    # pytest has rewritten the assertions, so only the other lines can be compared.
+    asserts = [node for node in ast.walk(statement) if isinstance(node, ast.Assert)]
+    skipped = {line for node in asserts for line in range(node.lineno, (node.end_lineno or 0) + 1)}
+    same_closure = candidate.co_freevars == code.co_freevars
+    return same_closure and _outline(candidate, skipped) == _outline(code, skipped)
+
+
+def _outline(code: CodeType, skipped: set[int]) -> set[tuple[object, ...]]:
+    """The names, constants and operators of `code`, each with its place in the text."""
+    named = {*dis.hasname, *dis.hasconst, *dis.hascompare, dis.opmap["BINARY_OP"]}
+    return {
+        (step.positions, repr(step.argval))
+        for inner in nested_codes(code)
+        for step in dis.get_instructions(inner)
+        if step.opcode in named and not isinstance(step.argval, CodeType | None)
+        if step.positions and step.positions.lineno not in skipped
+    }

@@ -1,0 +1,149 @@
+"""Closes a trace into a `ten` function and a plan."""
+
+import operator
+import re
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tenfold.dialects.ten import FuncOp, IRBuilder, ReturnOp
+from tenfold.dialects.types import type_of
+from tenfold.frontend.capture.aliasing import Sharing, guard_overlaps
+from tenfold.frontend.capture.conditions import Conditions, run_step
+from tenfold.frontend.capture.inputs import Buffer, scalar_slot
+from tenfold.frontend.capture.kinds import Spec
+from tenfold.frontend.capture.recorder import Origin
+from tenfold.frontend.capture.results import Results
+from tenfold.frontend.capture.tracing import CapturingTrace
+from tenfold.runtime import plan
+from tenfold.runtime.loader import LoadedProgram
+from tenfold.runtime.plan import Constant, Passing, Plan, Slot
+
+
+def capture(
+    function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
+) -> "Specialisation":
+    """Trace a call. Tracing changes nothing outside, so it can be repeated with better assumptions."""
+    sharing = Sharing()
+    while True:
+        with CapturingTrace(function, sharing) as trace:
+            trace.run(args, keywords)
+            if (actual := trace.actual_sharing()) == sharing:
+                if trace.error is not None and not trace.has_effects:
+                    raise trace.error
+                return Specialisation(trace, len(args), len(keywords))
+        sharing = actual
+
+
+def _raise(error: Exception) -> NoReturn:
+    raise error
+
+
+def _call_with(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    function(*args, **keywords)
+
+
+class Specialisation:
+    """A function for one signature.
+
+    If the trace ended in `error`, this stands for the part before it: its plan makes the writes that NumPy
+    would have made, and then raises.
+    """
+
+    def __init__(self, trace: CapturingTrace, positional: int, keywords: int) -> None:
+        self.error = trace.error
+        self.has_specs = any(isinstance(origin.value, Spec) for origin, _ in trace.inputs.arrays)
+        self._counts = positional, keywords
+        self._inputs, self._recorder = trace.inputs, trace.recorder
+        self._add_guards(trace)
+
+        # The steps after the program are planned now, and put in their place by `plan`.
+        guards, self._recorder.steps = self._recorder.steps, []
+        results = Results(trace)
+        self._plan_ending(trace, results)
+        self._ending, self._recorder.steps = [*results.arrays(), *self._recorder.steps], guards
+        self._outputs = results.outputs
+
+        body, scalars = trace.builder.block, self._inputs.scalars
+        # A condition on scalars that are all specialised holds anyway.
+        outcomes = {
+            value: outcome
+            for value, outcome in trace.outcomes.items()
+            if not trace.specialised.issuperset(trace.knowledge.sources(value) or ())
+        }
+        self._conditions = Conditions(body, outcomes, scalars) if outcomes else None
+        self.function = self._close(trace)
+
+    def _add_guards(self, trace: CapturingTrace) -> None:
+        for origin in self._inputs.scalars:
+            if origin in trace.specialised:
+                self._inputs.guard_value(origin)
+        distinct = [store.target for store in trace.stores]
+        if trace.outside.observes_identities:
+            arrays = [origin for origin, _ in self._inputs.arrays if isinstance(origin.value, np.ndarray)]
+            distinct += [*trace.outside.mutable_origins(), *arrays]
+        for origin in distinct:
+            self._recorder.guard_aliases(origin)
+        guard_overlaps(self._recorder, self._inputs.footprints())
+
+    def _plan_ending(self, trace: CapturingTrace, results: Results) -> None:
+        recorder = self._recorder
+        for function, args, keywords in trace.replays:
+            recorder.call(_call_with, Constant(function), results.operand(args), results.operand(keywords))
+        for target, apply, arguments in trace.stores:
+            recorder.call(apply, target.operand, *map(results.operand, arguments))
+        result = (
+            results.operand(trace.result)
+            if self.error is None
+            else recorder.call(_raise, Constant(self.error))
+        )
+        recorder.steps.append(plan.Return(result))
+
+    def _close(self, trace: CapturingTrace) -> FuncOp:
+        body = trace.builder.block
+        written = [buffer for buffer in self._inputs.buffers.values() if buffer.storage.written]
+        values = [*(output.value for output in self._outputs), *(buffer.storage.value for buffer in written)]
+        trace.builder.insert(ReturnOp.make([value.handle for value in values]))
+
+        front = IRBuilder(body, before=body.first_op)
+        for origin, parameter in self._inputs.scalars.items():
+            if origin in trace.specialised and parameter.uses:
+                parameter.replace_all_uses_with(front.constant(origin.value, type_of(parameter).dtype).handle)
+        unused = {parameter for parameter in self._inputs.scalars.values() if not parameter.uses}
+        for parameter in reversed(body.args):
+            if parameter in unused:
+                body.erase_arg(parameter)
+
+        sources: dict[Any, Origin | Buffer] = {x: origin for origin, x in self._inputs.scalars.items()}
+        sources |= {buffer.parameter: buffer for buffer in self._inputs.buffers.values()}
+        self._parameters = [sources[parameter] for parameter in body.args]
+        return FuncOp.around(
+            re.sub(r"\W", "", getattr(trace.function, "__name__", ""), flags=re.ASCII) or "function",
+            body,
+            [x.element_strides if isinstance(x, Buffer) else None for x in self._parameters],
+            [*(x.strides(1) if x.value.size else None for x in self._outputs), *(None for _ in written)],
+            [*(None for _ in self._outputs), *(buffer.parameter.index for buffer in written)],
+        )
+
+    def plan(self, program: LoadedProgram, load: Callable[[FuncOp], LoadedProgram]) -> Plan:
+        """`program` is this function's. `load` compiles and loads any other that the guards need."""
+        recorder = self._recorder
+        guards = list(recorder.steps)
+        if self._conditions is not None:
+            self._conditions.guard(self._inputs, load)
+
+        slots = [
+            Slot(Passing.DATA, self._inputs.memory(x), x.offset) if isinstance(x, Buffer) else scalar_slot(x)
+            for x in self._parameters
+        ]
+        recorder.steps += [output.allocation() for output in self._outputs]
+        recorder.steps.append(
+            run_step(program, [*slots, *(Slot(Passing.DATA, x.register) for x in self._outputs)])
+        )
+        for source, slot in zip(self._parameters, slots, strict=True):
+            if isinstance(source, Buffer) and source.copied and source.storage.written:
+                recorder.call(operator.setitem, source.origin.operand, Constant(...), slot.subject)
+
+        steps, recorder.steps = (*recorder.steps, *self._ending), guards
+        return Plan(*self._counts, recorder.registers, steps)

@@ -1,0 +1,128 @@
+"""One run of a Python callable on stand-ins."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+from xdsl.ir import Block, SSAValue
+
+from tenfold.dialects.ten import Value
+from tenfold.errors import CompileError, Line
+from tenfold.frontend.capture.aliasing import Sharing, find_groups
+from tenfold.frontend.capture.hooks import Hooks
+from tenfold.frontend.capture.inputs import Inputs, array_problem
+from tenfold.frontend.capture.outside import Outside, Store
+from tenfold.frontend.capture.proxies import Opaque, handler_of, is_proxy
+from tenfold.frontend.capture.recorder import Origin, Recorder
+from tenfold.frontend.knowledge import Sources
+from tenfold.frontend.trace import Trace, TracingBuilder
+from tenfold.frontend.tracer import Scalar, Tracer
+from tenfold.runtime import plan
+
+
+class CapturingTrace(Trace):
+    builder: TracingBuilder
+
+    def __init__(self, function: Callable[..., Any], sharing: Sharing) -> None:
+        super().__init__(TracingBuilder(Block()))
+        self.function = function
+        self.recorder = Recorder()
+        self.inputs = Inputs(self.builder, self.recorder, sharing)
+        self.hooks = Hooks(self)
+        self.outside = Outside(self)
+        self.specialised: set[Origin] = set()
+        self.outcomes: dict[SSAValue, NDArray[Any]] = {}
+        self.replays: list[tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]] = []
+        self.stores: list[Store] = []
+        self.result: Any = None
+        self.error: Exception | None = None
+        self._adopted: dict[int, tuple[NDArray[Any], Tracer]] = {}
+
+    @property
+    def definition(self) -> Line | None:
+        code = getattr(inspect.unwrap(self.function), "__code__", None)
+        return code and Line(code.co_filename, code.co_firstlineno)
+
+    @property
+    def has_effects(self) -> bool:
+        return bool(self.stores or self.replays) or any(x.written for x in self.inputs.buffers)
+
+    # What tracers ask of their trace
+
+    def adopt(self, array: NDArray[Any]) -> Tracer:
+        """Outside arrays are tracers before the function sees them, so this one was made while tracing."""
+        if is_proxy(array) and isinstance(handler := handler_of(array), Opaque):
+            raise handler.refusal()
+        if problem := array_problem(array):
+            raise CompileError(f"This array {problem[0]}.", problem[1])
+        if id(array) not in self._adopted:
+            self._adopted[id(array)] = array, Tracer.constant(array)
+        return self._adopted[id(array)][1]
+
+    adopt_for_writing = adopt
+
+    def specialise(self, sources: Sources) -> None:
+        self.specialised |= sources
+
+    def pin(self, value: Value, sources: Sources) -> None:
+        known = self.peek(value)
+        assert known is not None
+        self.outcomes[value.handle] = known.array
+
+    def replay(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> None:
+        """Call `function` after each run of the program, with the values that its arguments have now."""
+        self.replays.append((function, _snapshot(args), _snapshot(keywords)))
+
+    # Running
+
+    def call(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+        """Trace a call inside this trace, as the user's own code would make it."""
+        return self.hooks.callee(function)(*args, **keywords)
+
+    def run(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        names = [*_parameter_names(self.function, len(args)), *keywords]
+        values = zip((*args, *keywords.values()), names, strict=True)
+        origins = [self.recorder.origin(value, name) for value, name in values]
+        if keywords:
+            self.recorder.guard(plan.Equals(plan.KEYWORDS, plan.Constant(tuple(keywords))))
+        stand_ins = [self.outside.reach(origin) for origin in origins]
+        function = self.outside.reach(Origin.pinned(self.function, "function"))
+        code = getattr(function, "__code__", None) if inspect.isfunction(function) else None
+        stand_ins = [self.hooks.for_code(x, code) if code else x for x in stand_ins]
+        try:
+            by_keyword = dict(zip(keywords, stand_ins[len(args) :], strict=True))
+            self.result = self.call(function, *stand_ins[: len(args)], **by_keyword)
+        except CompileError:
+            raise
+        except Exception as error:
+            self.error = error
+        self.stores = self.outside.stores()
+
+    def actual_sharing(self) -> Sharing:
+        arrays = [id(origin.value) for origin, _ in self.inputs.arrays]
+        repeats = self.outside.observes_identities and len(set(arrays)) < len(arrays)
+        assumed = self.inputs.sharing
+        return Sharing(
+            assumed.groups | find_groups(self.inputs.footprints()), assumed.keeps_identities or repeats
+        )
+
+
+def _snapshot(value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(map(_snapshot, value))
+    if type(value) is dict:
+        return {key: _snapshot(item) for key, item in value.items()}
+    is_array = isinstance(value, Tracer) and not isinstance(value, Scalar)
+    return Tracer.fresh(value.read()) if is_array else value
+
+
+def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return [f"args[{position}]" for position in range(count)]
+    names = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
+    return [*names, *(f"args[{position}]" for position in range(count))][:count]
