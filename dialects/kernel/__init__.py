@@ -14,13 +14,15 @@ from tenfold.dialects.kernel.program import (
     LibraryOp,
     ProgramOp,
     ResultOp,
+    SwitchOp,
+    WhileOp,
 )
 from tenfold.dialects.kernel.types import BufferType, IndexType, buffer_of, extent_of
 
 Kernel = Dialect(
     "kernel",
     [
-        *(ProgramOp, ArgumentOp, ResultOp, AllocOp, DataOp, LaunchOp, LibraryOp, CheckOp),
+        *(ProgramOp, ArgumentOp, ResultOp, AllocOp, DataOp, LaunchOp, LibraryOp, CheckOp, WhileOp, SwitchOp),
         *(KernelOp, ParallelOp, SequentialOp, MatmulOp, YieldOp),
         *(LocalOp, LoadOp, StoreOp, PositionOp, ClampOp),
     ],
@@ -30,6 +32,6 @@ Kernel = Dialect(
 __all__ = [
     "AllocOp", "ArgumentOp", "BufferType", "CheckOp", "ClampOp", "DataOp", "Index", "IndexType", "IndexedOp",
     "Kernel", "KernelOp", "LaunchOp", "LibraryOp", "LoadOp", "LocalOp", "LoopOp", "MatmulOp", "ParallelOp",
-    "PositionOp", "ProgramOp", "ResultOp", "SequentialOp", "StoreOp", "Var", "YieldOp", "buffer_of",
-    "extent_of",
+    "PositionOp", "ProgramOp", "ResultOp", "SequentialOp", "StoreOp", "SwitchOp", "Var", "WhileOp",
+    "YieldOp", "buffer_of", "extent_of",
 ]  # fmt: skip

@@ -1,13 +1,14 @@
 """A program: its buffers, and the kernels, library calls and checks that run on them in order."""
 
-from typing import Self
+from typing import ClassVar, Self
 
-from xdsl.ir import Block, OpTraits
+from xdsl.ir import Block, OpTraits, Region
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator
 
 from tenfold.dialects.base import Op, Parameter, require, require_definitions_first
+from tenfold.dialects.dtypes import BOOL, INDEX, NAMES, DType
 from tenfold.dialects.kernel.loops import KernelOp
 from tenfold.dialects.kernel.memory import BufferOp
 from tenfold.dialects.kernel.types import BufferType, buffer_of
@@ -160,3 +161,43 @@ class CheckOp(StepOp):
         buffers = list(map(buffer_of, self.operands))
         require(all(buffer.size == 1 for buffer in buffers), "takes buffers of one element")
         external.CheckOp.infer(*(array_type((), buffer.dtype) for buffer in buffers), **self.parameters)
+
+
+class ControlOp(Op):
+    """Runs blocks of steps, as the one element of its operand directs. They see the buffers around them."""
+
+    traits = OpTraits(lambda: (NoTerminator(),))
+    selector: ClassVar[DType]
+
+    def validate(self) -> None:
+        require(self.regions, "needs a block")
+        require(
+            list(self.operand_types) == [BufferType((self.selector, 1))], f"takes one {NAMES[self.selector]}"
+        )
+
+    def print(self, printer: Printer) -> None:
+        self.print_operands(printer)
+        for region in self.regions:
+            printer.print_string(" ")
+            printer.print_region(region, print_empty_block=False)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands, regions = cls.parse_operands(parser), []
+        while (region := parser.parse_optional_region()) is not None:
+            regions.append(region if region.blocks else Region(Block()))
+        return cls.make(operands, regions=regions)
+
+
+class WhileOp(ControlOp):
+    """Repeats its block while the flag is set. The block itself clears the flag."""
+
+    name = "kernel.while"
+    selector = BOOL
+
+
+class SwitchOp(ControlOp):
+    """Runs the block that an index, clamped into range, selects."""
+
+    name = "kernel.switch"
+    selector = INDEX

@@ -4,6 +4,7 @@ from xdsl.ir import Dialect
 
 from tenfold.dialects.base import ParameterAttr
 from tenfold.dialects.ten.builder import Builder, EagerBuilder, IRBuilder, Value
+from tenfold.dialects.ten.control import CondOp, ScanOp, WhileOp
 from tenfold.dialects.ten.elementwise import ELEMENTWISE, BitcastOp, CastOp, ElementwiseOp, SelectOp
 from tenfold.dialects.ten.external import CheckOp, LibraryOp
 from tenfold.dialects.ten.function import FuncOp, ReturnOp
@@ -11,6 +12,7 @@ from tenfold.dialects.ten.indexing import ConcatenateOp, GatherOp, ScatterOp, Up
 from tenfold.dialects.ten.interpreter import interpret
 from tenfold.dialects.ten.primitive import Primitive
 from tenfold.dialects.ten.reductions import ArgReduceOp, ContractOp, CumulativeOp, ReduceOp
+from tenfold.dialects.ten.regions import RegionOp
 from tenfold.dialects.ten.sources import ConstantOp, IotaOp, Literal
 from tenfold.dialects.ten.views import BroadcastOp, ReshapeOp, SliceOp, TransposeOp, ViewOp
 from tenfold.dialects.types import ArrayType
@@ -22,14 +24,47 @@ PRIMITIVES: tuple[type[Primitive], ...] = (
     *(ConcatenateOp, GatherOp, ScatterOp, UpdateOp),
     *(ArgReduceOp, ContractOp, CumulativeOp, ReduceOp),
     *(CheckOp, LibraryOp),
+    *(CondOp, ScanOp, WhileOp),
 )
 
 Ten = Dialect("ten", [FuncOp, ReturnOp, *PRIMITIVES], [ArrayType, ParameterAttr])
 
 __all__ = [
-    "ELEMENTWISE", "PRIMITIVES", "ArgReduceOp", "BitcastOp", "BroadcastOp", "Builder", "CastOp", "CheckOp",
-    "ConcatenateOp", "ConstantOp", "ContractOp", "CumulativeOp", "EagerBuilder", "ElementwiseOp", "FuncOp",
-    "GatherOp", "IRBuilder", "IotaOp", "LibraryOp", "Literal", "Primitive", "ReduceOp", "ReshapeOp",
-    "ReturnOp", "ScatterOp", "SelectOp", "SliceOp", "Ten", "TransposeOp", "UpdateOp", "Value", "ViewOp",
+    "ELEMENTWISE",
+    "PRIMITIVES",
+    "ArgReduceOp",
+    "BitcastOp",
+    "BroadcastOp",
+    "Builder",
+    "CastOp",
+    "CheckOp",
+    "ConcatenateOp",
+    "CondOp",
+    "ConstantOp",
+    "ContractOp",
+    "CumulativeOp",
+    "EagerBuilder",
+    "ElementwiseOp",
+    "FuncOp",
+    "GatherOp",
+    "IRBuilder",
+    "IotaOp",
+    "LibraryOp",
+    "Literal",
+    "Primitive",
+    "ReduceOp",
+    "RegionOp",
+    "ReshapeOp",
+    "ReturnOp",
+    "ScanOp",
+    "ScatterOp",
+    "SelectOp",
+    "SliceOp",
+    "Ten",
+    "TransposeOp",
+    "UpdateOp",
+    "Value",
+    "ViewOp",
+    "WhileOp",
     "interpret",
 ]  # fmt: skip

@@ -29,9 +29,12 @@ class Primitive(Op):
     def evaluate(cls, *operands: Any, **parameters: Any) -> Any:
         raise NotImplementedError
 
+    def expected_types(self) -> Any:
+        return self.infer(*self.operand_types, **self.parameters)
+
     def validate(self) -> None:
         require(all(isinstance(t, ArrayType) for t in self.operand_types), "operands must be arrays")
-        expected = as_tuple(self.infer(*self.operand_types, **self.parameters))
+        expected = as_tuple(self.expected_types())
         if expected != tuple(self.result_types):
             raise TypeError(f"the result is {_listed(expected)}, not {_listed(self.result_types)}")
 
