@@ -86,8 +86,8 @@ class ElementBuilder(Builder):
     def instruction(self, name: str, *operands: Value, dtype: DType | None = None) -> Value:
         """What the hardware does for the primitive `name`, giving `dtype`: by default the operands'.
 
-        Shifts need a count below the width; `divide` and `fmod` on integers truncate, and need a quotient
-        that exists. Besides primitives there is `fma`, if `has_fma`.
+        A shift by the width or more gives a value that may only be discarded by `select`. `divide` also
+        takes unsigned integers, with a nonzero divisor. Besides primitives there is `fma`, if `has_fma`.
         """
 
     def scale(self, x: Value, power: Value) -> Value | None:

@@ -140,10 +140,10 @@ def _cosh(z: Value) -> Value:
 @_in_double_precision
 def _tanh(z: Value) -> Value:
     x, y = parts(z)
-    (sine, cosine), odd, even = sincos(y), sinh(x), cosh(x)
+    (sine, cosine), odd, slope = sincos(y), sinh(x), x.apply("tanh")
     denominator = multiply_add(odd, odd, cosine * cosine)
     saturated = abs(x) > TANH_SATURATES
-    real = saturated.select(copysign(1, x), odd * even / denominator)
+    real = saturated.select(copysign(1, x), slope / multiply_add(slope * sine, slope * sine, cosine * cosine))
     imag = saturated.select(4 * sine * cosine * exp(-2 * abs(x)), sine * cosine / denominator)
     undirected = first_of(
         (is_infinite(x), join(real, copysign(0, y))),

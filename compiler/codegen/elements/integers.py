@@ -83,6 +83,23 @@ def _whole_part(x: Value) -> Value:
     return unsigned(x.apply("floor") + 2.0**fraction_bits) & (1 << fraction_bits) - 1
 
 
+def upper_product(a: Value, b: Value) -> Value:
+    """The upper half of the 128-bit product."""
+    mask = (1 << 32) - 1
+    first = (a >> 32) * (b & mask) + ((a & mask) * (b & mask) >> 32)
+    second = (a & mask) * (b >> 32) + (first & mask)
+    return (a >> 32) * (b >> 32) + (first >> 32) + (second >> 32)
+
+
+def quotient_by_multiplying(a: Value, divisor: int) -> Value:
+    """`a // divisor` on uint64 by Granlund and Montgomery's method, for a back end that lacks it."""
+    if divisor == 1:
+        return a
+    places = (divisor - 1).bit_length()
+    estimate = upper_product(a, a.like((2**places - divisor) * 2**64 // divisor + 1))
+    return (estimate + ((a - estimate) >> 1)) >> places - 1
+
+
 def _magnitude_quotient(a: Value, b: Value) -> Value:
     """The unsigned `a` over the magnitude of `b`, as `b`'s dtype; unspecified where `b` is zero."""
     if (divisor := known(b)) is not None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from tenfold.codegen.elements.builder import Values, recipe
 from tenfold.codegen.elements.coefficients import COS, HALF_PI, SIN, TWO_OVER_PI
+from tenfold.codegen.elements.integers import upper_product
 from tenfold.codegen.elements.toolkit import (
     bits_of,
     builder_of,
@@ -36,14 +37,6 @@ def _reduced(size: Value) -> Values:
     return r, quadrant
 
 
-def _upper_product(a: Value, b: Value) -> Value:
-    """The upper half of the 128-bit product."""
-    mask = (1 << 32) - 1
-    first = (a >> 32) * (b & mask) + ((a & mask) * (b & mask) >> 32)
-    second = (a & mask) * (b >> 32) + (first & mask)
-    return (a >> 32) * (b >> 32) + (first >> 32) + (second >> 32)
-
-
 def _reduced_exactly(size: Value) -> Values:
     """`_reduced` for any float64 above 1, by Payne and Hanek's method.
 
@@ -59,8 +52,8 @@ def _reduced_exactly(size: Value) -> Values:
     first, second, third = (words[at] << shift | words[at + 1] >> 64 - shift for at in range(3))
 
     partial = mantissa * second
-    lower = partial + _upper_product(mantissa, third)
-    upper = mantissa * first + _upper_product(mantissa, second) + (lower < partial).cast(np.uint64)
+    lower = partial + upper_product(mantissa, third)
+    upper = mantissa * first + upper_product(mantissa, second) + (lower < partial).cast(np.uint64)
     quadrant = (upper + (1 << 61)) >> 62
     # Read as signed, both words are small when the angle is near a multiple of pi/2.
     upper = bits_of(upper - (quadrant << 62) + (lower >> 63))

@@ -9,6 +9,7 @@ from llvmlite import ir
 from numpy.typing import NDArray
 
 from tenfold.codegen.elements import ElementBuilder, Values, is_narrow_float
+from tenfold.codegen.elements.integers import quotient_by_multiplying
 from tenfold.codegen.llvm.lanes import narrow_floats, tables
 from tenfold.codegen.llvm.lanes.instructions import convert, operate
 from tenfold.codegen.llvm.lanes.vectors import Splat, concatenate, register_type, split
@@ -128,6 +129,9 @@ class LaneBuilder(ElementBuilder):
                 return self.decode(self._round_to_bits(first, dtype), dtype)
             case "cast":
                 parts = [convert(self.code, self.target, first.handle[0], first.dtype, dtype)]
+            case "divide" if dtype == np.uint64 and self.lanes > 2 and (divisor := self.known(others[0])):
+                # LLVM would multiply one lane at a time.
+                return quotient_by_multiplying(first, int(divisor))
             case _:
                 # The complex primitives that have no recipe treat both parts alike.
                 letter = kind(first.dtype).replace("c", "f")

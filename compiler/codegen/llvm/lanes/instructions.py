@@ -22,7 +22,7 @@ _INTEGER = _BITWISE | {
 _OPCODES = {
     "b": _BITWISE | {"add": "or_", "multiply": "and_"}
     | {"maximum": "or_", "fmax": "or_", "minimum": "and_", "fmin": "and_"},
-    "i": _INTEGER | {"divide": "sdiv", "right_shift": "ashr", "absolute": "@abs"}
+    "i": _INTEGER | {"right_shift": "ashr", "absolute": "@abs"}
     | {"maximum": "@smax", "fmax": "@smax", "minimum": "@smin", "fmin": "@smin"},
     "u": _INTEGER | {"divide": "udiv", "right_shift": "lshr"}
     | {"maximum": "@umax", "fmax": "@umax", "minimum": "@umin", "fmin": "@umin"},
@@ -59,7 +59,7 @@ def operate(code: ir.IRBuilder, name: str, letter: str, operands: Sequence[ir.Va
 
 
 def convert(code: ir.IRBuilder, target: Target, x: ir.Value, source: DType, dtype: DType) -> ir.Value:
-    """Convert a vector as C does on the target. Bool and the narrow floats can only be the source."""
+    """Convert a vector as C does on the target. The result is neither bool nor a narrow float."""
     result = ir.VectorType(register_type(dtype), x.type.count)
     if x.type == result:
         return x

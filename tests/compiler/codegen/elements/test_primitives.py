@@ -34,6 +34,7 @@ def signatures(name):
             except (TypeError, ValueError):
                 continue
             found.append((operands, parameters))
+    assert found, f"these tests do not know how to call {name}"
     return found
 
 
@@ -53,9 +54,10 @@ def cast_is_defined(x, dtype):
 
 
 def complex_errors(name, operands, actual, expected):
-    """In ulps of the larger part, against NumPy's wider loop; special values must be NumPy's own."""
+    """In ulps of the larger part, against NumPy's wider loop; zero where either loop gives the same."""
     wider = [x.astype(np.clongdouble) for x in operands]
     exact = ELEMENTWISE[name].reference(*wider)
+    unsettled = differs(actual, expected) & differs(actual, exact.astype(actual.dtype))
     size = np.nan_to_num(abs(split(exact)), nan=0, posinf=0).max(axis=0)
     # These formulas of NumPy's round an intermediate value, and the contract is to do as they do.
     if name in ("exp2", "expm1", "log1p", "power"):
@@ -69,7 +71,7 @@ def complex_errors(name, operands, actual, expected):
         # exp(w log z) magnifies the roundings in its argument, NumPy's as much as ours, up to all digits.
         growth = np.nan_to_num(abs(wider[1] * np.log(wider[0])), nan=0, posinf=0)
         errors = np.where(growth * np.finfo(actual.dtype).eps > 0.1, 0, errors / (1 + growth))
-    return np.where(differs(actual, expected), errors, 0)
+    return np.where(unsettled, errors, 0)
 
 
 def check(name, dtypes, parameters, target, lanes):
@@ -167,8 +169,8 @@ def test_user_arithmetic_is_not_fused_or_reordered():
 
 
 @pytest.mark.parametrize("name", ["floor_divide", "remainder", "fmod", "left_shift", "right_shift", "power"])
-def test_constant_integer_operands(name, sample):
-    for dtype in sample([dtype for dtype in DTYPES.values() if dtype.kind in "iu"], 3):
+def test_constant_integer_operands(name):
+    for dtype in (dtype for dtype in DTYPES.values() if dtype.kind in "iu"):
         (x,), limits = operands_for([dtype], 500), np.iinfo(dtype)
         numbers = [*np.array([0, 1, 2, 7, 8, 64, -1, -4, -7]).astype(dtype).tolist(), limits.min, limits.max]
         results = run(lambda x, numbers=numbers: tuple(x.apply(name, n) for n in numbers), x, lanes=4)
