@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -105,21 +104,18 @@ def logsumexp(
     a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False
 ) -> Any:
     """`log(sum(b * exp(a)))`, without overflow."""
-    operands = _real_operands("logsumexp", a, *([] if b is None else [b]))
-    exponents, *weights = (x.read() for x in operands)
+    operands = _real_operands("logsumexp", a, 1 if b is None else b)
+    exponents, weight = (x.read() for x in operands)
     axes = axis_tuple(axis, exponents.ndim)
     kept = kept_shape(exponents.shape, axes)
 
-    def total(terms: Value) -> Value:
-        return reduce(Value.__mul__, weights, terms).reduce("add", axes).reshape(kept)
-
-    for weight in weights:
+    if b is not None:
         exponents = weight.equal(0).select(-math.inf, exponents)
     peak = exponents.reduce("maximum", axes).reshape(kept)
     # The largest terms are exactly their weights. Summed apart, they leave the others to `log1p`.
     is_peak = exponents.equal(peak)
-    leading = total(is_peak.cast(peak.dtype))
-    rest = total(is_peak.select(0, (exponents - peak).apply("exp")))
+    leading = is_peak.select(weight, 0).reduce("add", axes).reshape(kept)
+    rest = is_peak.select(0, weight * (exponents - peak).apply("exp")).reduce("add", axes).reshape(kept)
     ratio, sign = rest / leading, (leading + rest).apply("sign")
     careful = ratio.apply("log1p") + abs(leading).apply("log")
     result = ((ratio > -0.5) & (ratio < math.inf)).select(careful, abs(leading + rest).apply("log")) + peak
@@ -131,7 +127,7 @@ def logsumexp(
     if return_sign:
         sign = peak.equal(-math.inf).select(0 if exponents.size else -1, sign)
         return shaped(result), shaped(sign)
-    return shaped((sign < 0).select(math.nan, result) if weights else result)
+    return shaped(result if b is None else (sign < 0).select(math.nan, result))
 
 
 @eagerly

@@ -111,7 +111,7 @@ def _uneven_slopes(f: Tracer, axis: int, steps: Tracer, edge_order: int) -> list
 
 def _derivative(f: Tracer, axis: int, spacing: Any, edge_order: int) -> Tracer:
     def joined(slopes: list[Tracer]) -> Value:
-        return join([convert(part, result_type(f, 1.0)) for part in slopes], axis)
+        return join([convert(part, f.dtype if is_inexact(f.dtype) else _FLOAT64) for part in slopes], axis)
 
     if f.shape[axis] <= edge_order:
         raise ValueError("at least (edge_order + 1) elements are required to calculate a numerical gradient")

@@ -8,11 +8,12 @@ from typing import Any, ParamSpec
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from tenfold.dialects.dtypes import DType, kind
+from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Builder, Value
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError
 from tenfold.frontend.eager import eagerly
+from tenfold.frontend.promotion import is_weak, python_type_of
 from tenfold.frontend.registry import Function, implements
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.trace import current_trace
@@ -70,7 +71,13 @@ def require_all(holds: Value | Tracer, error: type[Exception], message: str) -> 
 
 
 def is_inexact(dtype: DType) -> bool:
-    return kind(dtype) in "fc"
+    """As NumPy's own functions see it, for which bfloat16 is not a float."""
+    return dtype.kind in "fc"
+
+
+def specimen(operand: Any) -> Any:
+    """A zero that promotes as `operand` does, to ask NumPy for a result's dtype."""
+    return python_type_of(operand)() if is_weak(operand) else np.zeros(1, operand.dtype)
 
 
 # Results

@@ -5,10 +5,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from tenfold.dialects.dtypes import BOOL, INDEX, kind
+from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.frontend import layout
@@ -21,7 +20,15 @@ from tenfold.frontend.promotion import (
 )
 from tenfold.frontend.registry import resolve
 from tenfold.frontend.tracer import Scalar, Tracer, asarray, finish, store_result
-from tenfold.numpy.conventions import OMITTED, builder, deliver, is_inexact, provides, require_castable
+from tenfold.numpy.conventions import (
+    OMITTED,
+    builder,
+    deliver,
+    is_inexact,
+    provides,
+    require_castable,
+    specimen,
+)
 from tenfold.numpy.creation import array
 from tenfold.numpy.masks import nonzero
 
@@ -38,7 +45,7 @@ def where(condition: Any, x: Any = OMITTED, y: Any = OMITTED, /) -> Any:
     if x is OMITTED or y is OMITTED:
         raise ValueError("either both or neither of x and y should be given")
     condition, x, y = asarray(condition), as_operand(x), as_operand(y)
-    dtype = result_type(x, y)
+    dtype = np.where(True, specimen(x), specimen(y)).dtype
     # Unlike a ufunc, `where` lets a Python integer wrap around.
     chosen, otherwise = (convert(asarray(z) if dtype.kind in "iu" else z, dtype) for z in (x, y))
     return Tracer.fresh(condition.read().cast(BOOL).select(chosen, otherwise), (condition, x, y))
@@ -100,15 +107,14 @@ def clip(
         return resolve(ufunc)(a, *bounds, out=out, dtype=dtype, casting=casting, where=where)
 
     operands = (a, as_operand(low), as_operand(high))
-    dtype = result_type(*operands) if dtype is None else np.dtype(dtype)
-    for operand in operands:
-        own = result_type(operand, dtype) if is_python_number(operand) else operand.dtype
-        require_castable(own, dtype, casting)
+    dtype = np.clip(*map(specimen, operands), dtype=dtype, casting=casting).dtype
     x, floor, ceiling = (convert(operand, dtype) for operand in operands)
-    if kind(dtype) == "f":
-        # A value that equals a bound is kept, with its sign of zero. A NaN anywhere is passed on.
-        x = ((x < floor) | floor.apply("isnan")).select(floor, x)
-        x = ((x > ceiling) | ceiling.apply("isnan")).select(ceiling, x)
+    if is_inexact(dtype):
+        # A NaN anywhere is passed on. Between zeros of opposite sign, NumPy's loops choose differently.
+        keeps_ties = dtype == np.float16 or (dtype.kind == "f" and floor.size == ceiling.size == 1)
+        beyond = ("less", "greater") if keeps_ties else ("less_equal", "greater_equal")
+        for bound, comparison in zip((floor, ceiling), beyond, strict=True):
+            x = (x.apply(comparison, bound) | bound.apply("isnan")).select(bound, x)
     else:
         x = x.apply("maximum", floor).apply("minimum", ceiling)
     return store_result(x, out, where, casting, operands)
@@ -153,7 +159,7 @@ def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neg
     x = array(x, copy=copy)
 
     def finite(part: Value) -> Value:
-        largest = float(ml_dtypes.finfo(part.dtype).max)
+        largest = float(np.finfo(part.dtype).max)
         above = convert(largest if posinf is None else posinf, part.dtype)
         below = convert(-largest if neginf is None else neginf, part.dtype)
         bounded = part.equal(np.inf).select(above, part.equal(-np.inf).select(below, part))

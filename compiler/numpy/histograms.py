@@ -15,7 +15,6 @@ from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.numpy.addressing import as_indices
 from tenfold.numpy.conventions import (
     builder,
-    is_inexact,
     is_known,
     on_constants,
     provides,
@@ -118,7 +117,7 @@ def histogram(
         totals = _tally(slots, None, count + 2)
     else:
         amounts = asarray(weights).read().reshape(slots.shape)
-        wide = result_type(amounts, np.float64) if is_inexact(amounts.dtype) else amounts.dtype
+        wide = amounts.dtype if amounts.dtype.kind in "biu" else result_type(amounts, np.float64)
         totals = _tally(slots, amounts.cast(wide), count + 2).cast(amounts.dtype)
     counts = Tracer.fresh(span(totals, 0, 1, count))
     if density:

@@ -49,7 +49,7 @@ def _count(a: Tracer, axis: Any, keepdims: Any, where: Any, ddof: Any = 0) -> Va
 
 
 def _sum_dtype(a: Tracer, dtype: Any) -> DType | None:
-    return np.dtype(np.float64) if dtype is None and not is_inexact(a.dtype) else dtype
+    return np.dtype(np.float64) if dtype is None and a.dtype.kind in "biu" else dtype
 
 
 def _averaged(a: Tracer, axis: Any, dtype: Any, out: Any, keepdims: Any, where: Any, ddof: Any = 0) -> Tracer:
@@ -144,7 +144,7 @@ def average(
         scale = finish(builder().constant(a.size / result.size).cast(result.dtype))
     else:
         weights = _aligned_weights(asarray(weights), a.shape, axes)
-        dtype = result_type(a, weights, *([] if is_inexact(a.dtype) else [np.float64]))
+        dtype = result_type(a, weights, *([np.float64] if a.dtype.kind in "biu" else []))
         scale = reductions.sum(weights, axes, dtype, keepdims=keepdims)
         require_all(scale != 0, ZeroDivisionError, "Weights sum to zero, can't be normalized")
         result = reductions.sum(np.multiply(a, weights, dtype=dtype), axes, keepdims=keepdims) / scale

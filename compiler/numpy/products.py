@@ -176,7 +176,7 @@ def kron(a: Any, b: Any) -> Tracer:
     if not (a.ndim and b.ndim):
         return a * b
     ndim = max(a.ndim, b.ndim)
-    a, b = array(a, ndmin=ndim), array(b, ndmin=ndim)
+    a, b = array(a, copy=None, ndmin=ndim), array(b, copy=None, ndmin=ndim)
     blocks = expand_dims(a, range(1, 2 * ndim, 2)) * expand_dims(b, range(0, 2 * ndim, 2))
     return views.reshape(blocks, list(map(operator.mul, a.shape, b.shape)))
 

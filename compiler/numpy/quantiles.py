@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.dtypes import INDEX, kind
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.frontend.promotion import is_weak, result_type
@@ -53,7 +53,7 @@ class _SortedRows:
         return self.rows.gather(builder().iota(height).reshape((height, 1)), index)
 
     def spoiled_by_nan(self, result: Value) -> Value:
-        if self.skips_nan or not is_inexact(self.rows.dtype) or not self.length:
+        if self.skips_nan or kind(self.rows.dtype) not in "fc" or not self.length:
             return result
         last = span(self.rows, 1, self.length - 1, 1)
         return last.apply("isnan").select(last.cast(result.dtype), result)
