@@ -1,0 +1,101 @@
+"""What the executor needs of a device."""
+
+import ctypes
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
+from threading import RLock
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenfold.runtime.devices.launch_plan import Kernel
+
+Bytes: TypeAlias = NDArray[np.uint8]
+"""Contiguous."""
+
+BLOCK_ALIGNMENT = 256
+
+
+class Device(ABC):
+    """Memory at integer addresses, and one queue of work. All takes effect in the order of the calls."""
+
+    name: str
+    dlpack: tuple[int, int]
+    """DLPack's device type and number."""
+
+    @abstractmethod
+    def current(self) -> AbstractContextManager[Any]:
+        """Reserves the device for this thread. Every other method but `free` is called inside it."""
+
+    @abstractmethod
+    def allocate(self, size: int) -> int:
+        """A block of at least one byte, aligned to `BLOCK_ALIGNMENT`, or `MemoryError`."""
+
+    @abstractmethod
+    def free(self, address: int) -> None:
+        """Work that is queued may still use the block. A finaliser may call this at any moment."""
+
+    @abstractmethod
+    def upload(self, address: int, source: Bytes) -> None:
+        """`source` may change as soon as this returns."""
+
+    @abstractmethod
+    def download(self, target: Bytes, address: int) -> None:
+        """Waits for the queue."""
+
+    @abstractmethod
+    def copy(self, target: int, source: int, size: int) -> None: ...
+
+    @abstractmethod
+    def launch(self, kernel: Kernel, addresses: Sequence[int]) -> None:
+        """The executor skips kernels whose grid is empty."""
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Wait for the queue."""
+
+    def tune(self, kernel: Kernel, addresses: Sequence[int]) -> None:  # noqa: B027
+        """Choose the kernel's fastest configuration, leaving memory as it was."""
+
+    def repeat(self, recordings: dict[Hashable, Any], key: Hashable, enqueue: Callable[[], None]) -> None:
+        """Do what `enqueue` does: launches and copies, the very same whenever `key` is the same.
+
+        A device may keep in `recordings` what lets it do that faster the next time.
+        """
+        enqueue()
+
+    def __repr__(self) -> str:
+        return f"<device {self.name}>"
+
+
+class HostDevice(Device):
+    """A device whose memory is the host's, and whose work is done at once. It lacks only `launch`."""
+
+    dlpack = 1, 0
+
+    def __init__(self) -> None:
+        self._blocks: dict[int, Bytes] = {}
+        self._lock = RLock()
+
+    def current(self) -> AbstractContextManager[Any]:
+        return self._lock
+
+    def allocate(self, size: int) -> int:
+        # Not zeros, which would hide a kernel that reads what nothing has written.
+        block = np.full(size + BLOCK_ALIGNMENT, 0xA5, np.uint8)
+        address = block.ctypes.data + -block.ctypes.data % BLOCK_ALIGNMENT
+        self._blocks[address] = block
+        return address
+
+    def free(self, address: int) -> None:
+        del self._blocks[address]
+
+    def upload(self, address: int, source: Bytes) -> None:
+        ctypes.memmove(address, source.ctypes.data, source.size)
+
+    def download(self, target: Bytes, address: int) -> None:
+        ctypes.memmove(target.ctypes.data, address, target.size)
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        ctypes.memmove(target, source, size)

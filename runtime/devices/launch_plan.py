@@ -1,0 +1,137 @@
+"""What the Triton back end hands to the runtime: kernels, and the steps that run them, as plain data."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenfold.runtime.program import ArrayLayout, Failure, LibraryCall
+
+ALIGNMENT = 16
+"""In bytes: what `Pointer.aligned` promises."""
+
+
+class Space(IntEnum):
+    ARGUMENT = 0
+    RESULT = 1
+    CONSTANT = 2
+    SCRATCH = 3
+
+
+class Place(NamedTuple):
+    """`offset` bytes above the lowest address of a buffer. The one scratch block has the number 0."""
+
+    space: Space
+    number: int = 0
+    offset: int = 0
+
+
+class Pointer(NamedTuple):
+    """A kernel's parameter. The kernel touches at most `size` elements from it on."""
+
+    dtype: np.dtype[Any]
+    size: int
+    written: bool
+    aligned: bool
+    """Worth promising to the compiler. Where a real address breaks the promise, it is not made."""
+
+
+@dataclass(frozen=True, eq=False)
+class Configuration:
+    """One way to run a kernel. `source` is a module that defines it, with the pointers as first parameters."""
+
+    source: str
+    grid: tuple[int, int, int]
+    warps: int
+    stages: int
+    constants: Mapping[str, int] = field(default_factory=dict)
+    """The values of the remaining, `tl.constexpr` parameters."""
+
+
+@dataclass(frozen=True)
+class Binary:
+    """A cubin, and the part of Triton's metadata that a launcher must obey or refuse."""
+
+    cubin: bytes
+    symbol: str
+    warps: int
+    shared_bytes: int
+    scratch_bytes: int = 0
+    """Triton's global and profile scratch together."""
+    ctas: int = 1
+    cooperative: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    name: str
+    pointers: tuple[Pointer, ...]
+    configurations: tuple[Configuration, ...]
+    """The best guess first. The others are for autotuning, and for a device with too little shared memory."""
+    build: Callable[[Configuration, int, tuple[bool, ...]], Binary]
+    """Takes a configuration, an architecture such as 90, and which pointers are aligned."""
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    places: tuple[Place, ...]
+
+
+class Check(NamedTuple):
+    """Fails unless the bool at `holds` is set. Each detail is an int64.
+
+    The failure is noticed only at the next step on the host, so later kernels must stay within bounds anyway.
+    """
+
+    holds: Place
+    details: tuple[Place, ...]
+    failure: Failure
+
+
+class Library(NamedTuple):
+    """Runs on the host. `places` are the lowest addresses of the operands, then of the results."""
+
+    call: LibraryCall
+    places: tuple[Place, ...]
+
+
+class While(NamedTuple):
+    """Repeats `body` while the bool at `flag` is set."""
+
+    flag: Place
+    body: "tuple[Step, ...]"
+
+
+class Switch(NamedTuple):
+    """Runs the branch that the int64 at `index`, clamped into range, selects."""
+
+    index: Place  # type: ignore[assignment]
+    branches: "tuple[tuple[Step, ...], ...]"
+
+
+Step: TypeAlias = Launch | Check | Library | While | Switch
+
+
+@dataclass(frozen=True, eq=False)
+class LaunchPlan:
+    arguments: tuple[ArrayLayout, ...]
+    results: tuple[ArrayLayout, ...]
+    """The arrays that the caller allocates. Results stored into arguments are not among them."""
+    constants: tuple[NDArray[Any], ...]
+    """Each is laid out in C order."""
+    scratch_bytes: int
+    steps: tuple[Step, ...]
+
+
+def walk(steps: Sequence[Step]) -> Iterator[Step]:
+    """Each step, and the steps inside it."""
+    for step in steps:
+        yield step
+        if isinstance(step, While):
+            yield from walk(step.body)
+        elif isinstance(step, Switch):
+            for branch in step.branches:
+                yield from walk(branch)
