@@ -14,6 +14,20 @@ from tenfold.dialects.ten.primitive import Primitive
 from tenfold.dialects.ten.reductions import ArgReduceOp, ContractOp, CumulativeOp, ReduceOp
 from tenfold.dialects.ten.regions import RegionOp
 from tenfold.dialects.ten.sources import ConstantOp, IotaOp, Literal
+from tenfold.dialects.ten.transforms import (
+    BarrierOp,
+    CallOp,
+    CheckpointOp,
+    CustomJvpOp,
+    CustomOp,
+    CustomVjpOp,
+    IdentityOp,
+    JvpOp,
+    StopGradientOp,
+    TransformOp,
+    VjpOp,
+    VmapOp,
+)
 from tenfold.dialects.ten.views import BroadcastOp, ReshapeOp, SliceOp, TransposeOp, ViewOp
 from tenfold.dialects.types import ArrayType
 
@@ -25,6 +39,8 @@ PRIMITIVES: tuple[type[Primitive], ...] = (
     *(ArgReduceOp, ContractOp, CumulativeOp, ReduceOp),
     *(CheckOp, LibraryOp),
     *(CondOp, ScanOp, WhileOp),
+    *(JvpOp, VjpOp, VmapOp),
+    *(CheckpointOp, CustomJvpOp, CustomVjpOp, BarrierOp, StopGradientOp),
 )
 
 Ten = Dialect("ten", [FuncOp, ReturnOp, *PRIMITIVES], [ArrayType, ParameterAttr])
@@ -33,22 +49,30 @@ __all__ = [
     "ELEMENTWISE",
     "PRIMITIVES",
     "ArgReduceOp",
+    "BarrierOp",
     "BitcastOp",
     "BroadcastOp",
     "Builder",
+    "CallOp",
     "CastOp",
     "CheckOp",
+    "CheckpointOp",
     "ConcatenateOp",
     "CondOp",
     "ConstantOp",
     "ContractOp",
     "CumulativeOp",
+    "CustomJvpOp",
+    "CustomOp",
+    "CustomVjpOp",
     "EagerBuilder",
     "ElementwiseOp",
     "FuncOp",
     "GatherOp",
     "IRBuilder",
+    "IdentityOp",
     "IotaOp",
+    "JvpOp",
     "LibraryOp",
     "Literal",
     "Primitive",
@@ -60,11 +84,15 @@ __all__ = [
     "ScatterOp",
     "SelectOp",
     "SliceOp",
+    "StopGradientOp",
     "Ten",
+    "TransformOp",
     "TransposeOp",
     "UpdateOp",
     "Value",
     "ViewOp",
+    "VjpOp",
+    "VmapOp",
     "WhileOp",
     "interpret",
 ]  # fmt: skip
