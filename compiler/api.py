@@ -112,7 +112,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
         for name in getattr(self, "__qualname__", "").split("."):
             found = getattr(found, name, None)
         if found is self:
-            return self.__qualname__  # type: ignore[attr-defined]
+            return self.__qualname__
         return CompiledFunction, (self.__wrapped__, self.fastmath, self._dispatcher.capacity)
 
     def lower(self, /, *args: Any, **keywords: Any) -> Lowered:

@@ -47,6 +47,16 @@ def by_stride(strides: Shape) -> Shape:
     return tuple(sorted(range(len(strides)), key=lambda axis: -abs(strides[axis])))
 
 
+def may_repeat(x: Strided) -> bool:
+    """Whether two indices may lead to the same memory. Errs towards True."""
+    span = x.itemsize
+    for stride, size in sorted((abs(s), n) for s, n in zip(x.strides, x.shape, strict=True) if n > 1):
+        if stride < span:
+            return 0 not in x.shape
+        span += stride * (size - 1)
+    return False
+
+
 def order_letter(order: str | None, default: str) -> str:
     if order is None:
         return default

@@ -16,7 +16,7 @@ import numpy as np
 from tenfold.dialects.dtypes import INDEX, DType, real_dtype
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.views import room_to_move
-from tenfold.dialects.types import Shape
+from tenfold.dialects.types import Shape, dense_strides
 
 
 class Step(ABC):
@@ -139,12 +139,18 @@ class Lattice(Step):
     directions: tuple[Shape, ...]
 
     def read(self, whole: Value) -> Value:
-        return whole.gather(*self._indices(whole))
+        return whole.gather(*self.indices(whole))
 
     def write(self, whole: Value, part: Value) -> Value:
-        return whole.scatter(part, *self._indices(whole))
+        return whole.scatter(part, *self.indices(whole))
 
-    def _indices(self, whole: Value) -> list[Value]:
+    def repeats(self, extents: Shape) -> bool:
+        """Whether some element of an operand of that shape appears twice."""
+        steps = [int(np.dot(direction, dense_strides(extents))) for direction in self.directions]
+        places = sum(np.ix_(*(np.arange(size) * step for size, step in zip(self.shape, steps, strict=True))))
+        return np.unique(places).size < np.size(places)
+
+    def indices(self, whole: Value) -> list[Value]:
         builder, indices = whole.builder, []
         for axis, start in enumerate(self.starts):
             terms = [builder.constant(start, INDEX)] if start else []

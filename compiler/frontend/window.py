@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
-from tenfold.frontend.steps import Selection, Step
+from tenfold.frontend.registry import unsupported
+from tenfold.frontend.steps import ComplexPart, Lattice, Reinterpret, Selection, Step
 
 
 class Window(NamedTuple):
@@ -56,6 +57,15 @@ class Window(NamedTuple):
         wholes = [root]
         for step in self.steps[:-1]:
             wholes.append(step.read(wholes[-1]))
-        for step, whole in zip(reversed(self.steps), reversed(wholes), strict=False):
+        steps = list(zip(self.steps, wholes, strict=False))
+        for depth, (step, whole) in enumerate(steps[:-1]):
+            if isinstance(step, Lattice) and step.repeats(whole.shape):
+                # If all of that view were written back, an element's old copy could overwrite its new value.
+                part = self._replace(steps=self.steps[depth + 1 :])
+                if any(isinstance(later, ComplexPart | Reinterpret) for later in part.steps):
+                    raise unsupported("a write to part of each element of a view that repeats elements")
+                new, steps = whole.scatter(new, *map(part.read, step.indices(whole))), steps[:depth]
+                break
+        for step, whole in reversed(steps):
             new = step.write(whole, new)
         return new

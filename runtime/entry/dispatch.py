@@ -80,7 +80,7 @@ def _definitions() -> dict[str, _MethodDefinition]:
 
 
 def _define_bind(emit: ObjectEmitter) -> None:
-    """A `__get__(function, instance, owner)` that gives `self(function, instance)`, or on a class `function`."""
+    """A `__get__(function, instance, owner)` giving `self(function, instance)`, or else `function`."""
     builder = emit.builder
     factory, arguments, count = builder.function.args
     with builder.if_then(builder.icmp_signed("<", count, i64(2)), likely=False):

@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError
+from tenfold.frontend import layout
 from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.runtime import plan
 
-_OVERLAP_SEARCH_STEPS = 100_000
+_OVERLAP_SEARCH_STEPS: Any = 100_000
 
 
 def is_awkward(array: NDArray[Any]) -> bool:
@@ -84,7 +85,11 @@ def find_groups(footprints: Sequence[Footprint]) -> dict[int, Group]:
             joining = {key: x for key, x in actual.items() if key not in members and _share(member, x)}
             members |= joining
             pending += joining.values()
-        if len(members) > 1 or reached.count(id(start.origin.value)) > 1 or _meets_itself(start.origin.value):
+        if (
+            len(members) > 1
+            or reached.count(id(start.origin.value)) > 1
+            or layout.may_repeat(start.origin.value)
+        ):
             groups |= dict.fromkeys(members, _group(list(members.values())))
     return groups
 
@@ -114,16 +119,6 @@ def _share(a: Footprint, b: Footprint) -> bool:
         return True
 
 
-def _meets_itself(array: NDArray[Any]) -> bool:
-    """Errs towards True."""
-    span = array.itemsize
-    for step, size in sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1):
-        if step < span:
-            return True
-        span += step * (size - 1)
-    return False
-
-
 def _group(members: Sequence[Footprint]) -> Group:
     arrays = [member.origin.value for member in members]
     first, addresses = arrays[0], [array.ctypes.data for array in arrays]
@@ -136,7 +131,7 @@ def _group(members: Sequence[Footprint]) -> Group:
             "Pass a copy of the array that is only read, or take the other view inside the function.",
         )
     views = {(array.ctypes.data, array.shape, array.strides) for array in arrays}
-    if len(views) == 1 and not _meets_itself(first):
+    if len(views) == 1 and not layout.may_repeat(first):
         return Group(addresses[0], first.shape, first.strides, is_flat=False)
     low = min(address + member.low for address, member in zip(addresses, members, strict=True))
     high = max(address + member.high for address, member in zip(addresses, members, strict=True))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import pickle
 import sys
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from functools import partial
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from numpy.typing import NDArray
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import kinds
 from tenfold.frontend.capture.inputs import array_problem
-from tenfold.frontend.capture.proxies import Opaque, handler_of, is_proxy, unwrapped
+from tenfold.frontend.capture.proxies import is_proxy, usable
 from tenfold.frontend.registry import Function, name_of, unsupported
 from tenfold.frontend.tracer import Scalar, Tracer
 
@@ -21,12 +23,21 @@ if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
 
 _IMPURE_MODULES = ("scipy.io", "scipy.datasets", "scipy.stats._qmc", "numpy.ctypeslib", "numpy.lib._npyio")
-_IMPURE_NAMES = frozenset(
-    ["dump", "fromfile", "fromregex", "genfromtxt", "load", "loadtxt", "load_npz", "memmap", "open_memmap", "save", "save_npz", "savetxt", "savez", "savez_compressed", "seterr", "seterrcall", "set_printoptions", "tofile"]
-)
+_IMPURE_NAMES = frozenset((
+    "dump", "fromfile", "load_npz", "memmap", "open_memmap", "save_npz", "set_printoptions", "seterr",
+    "seterrcall", "tofile", "fromregex", "genfromtxt", "load", "loadtxt", "save", "savetxt", "savez",
+    "savez_compressed",
+))  # fmt: skip
 
 
-def is_impure(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+def once_only(function: Any) -> CompileError:
+    return CompileError(
+        f"{name_of(function)} would run only once, while compiling, and not on each call.",
+        "Call it outside the compiled function and pass in what it gives.",
+    )
+
+
+def _is_impure(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
     module, name = kinds.home(function), getattr(function, "__name__", "")
     if module.startswith("numpy.random") and kinds.receiver(function) is None:
         # A generator that the function seeds by itself gives the same numbers on every call.
@@ -35,28 +46,23 @@ def is_impure(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) ->
     return module.startswith(_IMPURE_MODULES) or name in _IMPURE_NAMES
 
 
-def evaluate(
-    trace: CapturingTrace,
-    function: Function,
-    args: tuple[Any, ...],
-    keywords: dict[str, Any],
-    refusal: Callable[[], CompileError],
-) -> Any:
+def evaluate(trace: CapturingTrace, function: Function, /, *args: Any, **keywords: Any) -> Any:
+    if _is_impure(function, args, keywords):
+        raise once_only(function)
     exchange = _Exchange(trace, function)
     args, keywords = exchange.export((args, keywords))
     before = _random_state()
     result = function(*args, **keywords)
     if before != _random_state():
-        raise refusal()
+        raise once_only(function)
     exchange.write_back()
     return exchange.adopt(result)
 
 
-def _random_state() -> str:
+def _random_state() -> bytes:
     """SciPy draws from NumPy's global generator in many places."""
     random = sys.modules.get("numpy.random")
-    state = random.get_state(legacy=False) if random else {}
-    return repr({**state, "state": [np.asarray(x).tobytes() for x in state.get("state", {}).values()]})
+    return pickle.dumps(random.get_state(legacy=False)) if random else b""
 
 
 def _map_tree(change: Callable[[Any], Any], tree: Any) -> Any:
@@ -73,6 +79,11 @@ def _map_tree(change: Callable[[Any], Any], tree: Any) -> Any:
     return change(tree)
 
 
+def _is_users_callable(value: Any) -> bool:
+    is_users = is_proxy(value) or kinds.is_user_class(type(value)) or kinds.is_user_function(value)
+    return callable(value) and (is_users or type(value) in (MethodType, partial))
+
+
 class _Exchange:
     """Turns tracers into arrays for one call, and its arrays back into tracers."""
 
@@ -84,12 +95,12 @@ class _Exchange:
         return _map_tree(self._export, tree)
 
     def _export(self, value: Any) -> Any:
-        if is_proxy(value) and isinstance(handler := handler_of(value), Opaque):
-            raise handler.refusal()
-        if isinstance(value, FunctionType | MethodType) and not is_proxy(value):
-            return lambda *args, **keywords: self.export(value(*self.adopt(args), **self.adopt(keywords)))
+        value = usable(value)
+        if _is_users_callable(value):
+            traced = self._trace.hooks.callee(value)
+            return lambda *args, **keywords: self.export(traced(*self.adopt(args), **self.adopt(keywords)))
         if not isinstance(value, Tracer):
-            return unwrapped(value)
+            return value
         if self._trace.peek(value.read()) is None:
             raise unsupported(name_of(self._function))
         if isinstance(value, Scalar):
@@ -110,6 +121,10 @@ class _Exchange:
 
     def _adopt(self, value: Any) -> Any:
         if type(value) is not np.ndarray or array_problem(value):
+            if not (isinstance(value, kinds.VALUE_TYPES) or kinds.is_singular(value)):
+                # An object such as an `nditer` may keep the arrays that it was given.
+                for tracer, _, _ in self._lent.values():
+                    tracer.storage.exported = True
             return value
         adopted = Tracer.constant(value)
         for tracer, array, _ in self._lent.values():

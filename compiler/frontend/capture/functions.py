@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.rewrite import HOOKS
 from tenfold.frontend.capture.source import compares_identities, nested_codes, rewritten
-from tenfold.runtime.plan import MISSING, Accessor
+from tenfold.frontend.trace import escaped
+from tenfold.runtime.plan import MISSING, Accessor, Register
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.outside import Outside
@@ -24,14 +25,16 @@ _MODULE_DETAILS = ("__name__", "__package__", "__spec__", "__loader__", "__file_
 
 
 class Namespace(dict[str, Any]):
-    """Stands for a module's globals. Loads reach the real ones, and the dictionary itself takes the stores."""
+    """Stands for a module's globals. Loads reach the real ones; the dictionary itself takes the stores."""
 
     def __init__(self, outside: Outside, real: dict[str, Any]) -> None:
         self._outside, self._origin = outside, Origin.pinned(real, "globals()")
-        self._builtins = Origin.pinned(vars(builtins), "builtins")
         self._seeds = {name: real[name] for name in _MODULE_DETAILS if name in real}
         self._seeds[HOOKS] = hooks = outside.trace.hooks
-        self._seeds["__builtins__"] = vars(builtins) | {"__import__": hooks.imported}
+        self._seeds["__builtins__"] = vars(builtins) | {
+            "__import__": hooks.imported,
+            "__build_class__": hooks.build_class,
+        }
         super().__init__(self._seeds)
         outside.watch(self._origin, self._changes)
 
@@ -79,8 +82,10 @@ class Functions:
     def copy(self, origin: Origin) -> FunctionType:
         """A function is guarded by its parts, so a closure that is made anew for each call compiles once."""
         real, outside = origin.value, self._outside
+        if type(real.__globals__) is Namespace:
+            raise escaped()
         self._recorder.guard_identity(self._part(origin, Accessor.CODE, real.__code__))
-        if origin.operand != Origin.pinned(real, "").operand:
+        if isinstance(origin.operand, Register):
             self._recorder.guard_identity(self._part(origin, Accessor.GLOBALS, real.__globals__))
         code = rewritten(real.__code__) or real.__code__
         namespace = self.namespace(real.__globals__)

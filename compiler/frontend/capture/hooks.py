@@ -25,13 +25,10 @@ from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.objects import Instance, Super
 from tenfold.frontend.capture.proxies import SPECIAL_METHODS, Handler, handler_of, is_proxy, unwrapped
 from tenfold.frontend.capture.source import compares_identities, has_hooks
-from tenfold.frontend.tracer import PythonScalar, Tracer
+from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
-
-# These look at the frame that calls them.
-_INTROSPECTIVE = (locals, globals, vars, dir)
 
 
 class Hooks:
@@ -62,15 +59,26 @@ class Hooks:
 
     def operand(self, value: Any) -> Any:
         """What an operator, a subscript, a loop or a `with` acts on in place of `value`."""
-        if type(value) is np.ndarray:
-            return value if array_problem(value) else self._trace.adopt(value)
-        return self._trace.outside.proxy(value) if _has_special_methods(type(value)) else value
+        kind: Any = type(value)
+        if kind is np.ndarray and not array_problem(value):
+            # Code that the trace does not follow has given this array, and may still hold it.
+            tracer = self._trace.adopt(value)
+            tracer.storage.exported = True
+            return tracer
+        return self._trace.outside.proxy(value) if _has_special_methods(kind) else value
+
+    def subject(self, value: Any) -> Any:
+        """What a `match` that tests for kinds of number or array acts on in place of `value`."""
+        if type(value) in (tuple, list):
+            return type(value)(map(self.subject, value))
+        if isinstance(value, Tracer) and not isinstance(value, Scalar):
+            raise CompileError("Tenfold cannot match an array against a class.", "Use isinstance instead.")
+        return value.concrete() if isinstance(value, Scalar) else value
 
     def identity(self, value: Any) -> Any:
         """What `is` compares in place of `value`."""
         if type(value) is PythonScalar and value.python_type is bool:
             return bool(value)
-        # A library's function is a proxy wherever it comes from, but the other proxies come and go.
         return unwrapped(value)
 
     def caught(self) -> None:
@@ -103,10 +111,15 @@ class Hooks:
         """`__import__`. Python's own C code calls this too, but ignores what it gives."""
         return self._trace.outside.proxy(builtins.__import__(*args, **keywords))
 
+    def build_class(self, body: Any, name: str, *bases: Any, **keywords: Any) -> Any:
+        made = builtins.__build_class__(body, name, *map(unwrapped, bases), **keywords)
+        self._trace.outside.made_classes.add(made)
+        return made
+
     # For handlers and namespaces
 
     def builtin(self, value: Any) -> Any:
-        is_function = callable(value) and not isinstance(value, type) and value not in _INTROSPECTIVE
+        is_function = callable(value) and not isinstance(value, type) and value not in calls.FRAME_READERS
         return self._trace.outside.proxy(value) if is_function else value
 
     def handler(self, value: Any) -> Handler | None:
@@ -120,12 +133,18 @@ class Hooks:
         if has_hooks(code) or type(value) is FunctionType or is_proxy(value):
             return value
         if not isinstance(value, type):
-            return value if isinstance(value, BaseException | tuple | list | dict) else self.owner(value)
-        # `except` needs the class itself, and `x.dtype.type is np.float32` would go wrong in silence.
-        needs_class = issubclass(value, BaseException) or compares_identities(code)
-        if value in (object, super) or not needs_class:
-            return self._trace.outside.proxy(value)
-        return value if issubclass(value, BaseException) else self.owner(value)
+            is_mere_container = isinstance(value, tuple | list | dict) and not _has_methods(type(value))
+            return value if is_mere_container or isinstance(value, BaseException) else self.owner(value)
+        if issubclass(value, BaseException):
+            return value
+        # With a proxy for a library's class, `x.dtype.type is np.float32` would go wrong in silence.
+        keeps_identity = compares_identities(code) and value not in (object, super)
+        return self.owner(value) if keeps_identity else self._trace.outside.proxy(value)
+
+
+def _has_methods(cls: type) -> bool:
+    members = (x for base in cls.__mro__ for x in vars(base).values())
+    return any(kinds.is_user_function(x) or isinstance(x, property) for x in members)
 
 
 @lru_cache(maxsize=1024)

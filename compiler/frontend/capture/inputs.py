@@ -101,6 +101,7 @@ class Inputs:
         return scalar_input(value, origin.value, origin)
 
     def guard_value(self, origin: Origin) -> None:
+        self.recorder.guard_type(origin)
         if type(origin.value) is int:
             self.recorder.guard_equality(origin)
         else:

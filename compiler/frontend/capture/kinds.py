@@ -9,14 +9,27 @@ import pathlib
 import re
 import sys
 from dataclasses import dataclass
-from functools import cache
-from types import FunctionType, GenericAlias, ModuleType, SimpleNamespace, UnionType
+from functools import cache, partial
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    GenericAlias,
+    MethodDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    SimpleNamespace,
+    UnionType,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tenfold.dialects.types import array_type
+
+LruCache = type(cache(id))
 
 NUMERICAL_PACKAGES = ("numpy", "scipy", "ml_dtypes")
 
@@ -26,7 +39,9 @@ VALUE_TYPES = (
 )
 """Immutable objects, for which an equal one is as good as the same one."""
 
-_SINGULAR_TYPES = (bool, type(None), type(...), type(NotImplemented), enum.Enum, np.finfo, np.iinfo)
+_SINGULAR_TYPES: tuple[type, ...] = (bool, type(None), type(...), type(NotImplemented), enum.Enum)
+_SINGULAR_TYPES += (np.finfo, np.iinfo, type(sys.float_info), type(sys.version_info))
+_ROUTINE_TYPES = (BuiltinMethodType, np.ufunc, operator.itemgetter, operator.attrgetter)
 _IMMUTABLE_TYPE = 1 << 8
 _STANDARD_FOLDERS = (os.path.dirname(os.__file__), os.path.join(sys.base_exec_prefix, sys.platlibdir))
 
@@ -75,18 +90,46 @@ def is_library(module: str) -> bool:
 
 def home(function: Any) -> str:
     """The name of the module whose code runs when `function` is called."""
+    if type(function) is MethodType:
+        return home(function.__func__)
     if type(function) is FunctionType:
         return function.__globals__.get("__name__") or ""
-    owner = getattr(function, "__objclass__", None) or receiver(function)
-    if owner is not None:
-        function = owner if isinstance(owner, type) else type(owner)
+    if isinstance(function, MethodDescriptorType | WrapperDescriptorType):
+        return function.__objclass__.__module__
+    if (owner := receiver(function)) is not None:
+        # A built-in method, perhaps inherited by a class of the user's.
+        bases = (*(owner.__mro__ if isinstance(owner, type) else ()), *type(owner).__mro__)
+        return next((base for base in bases if function.__name__ in vars(base)), type(owner)).__module__
     return getattr(function, "__module__", None) or type(function).__module__
 
 
 def receiver(function: Any) -> Any:
     """The object that a bound method belongs to, or None."""
-    owner = None if isinstance(function, type) else getattr(function, "__self__", None)
-    return None if type(owner) is ModuleType else owner
+    is_bound = type(function) in (MethodType, MethodWrapperType) or issubclass(
+        type(function), BuiltinMethodType
+    )
+    return function.__self__ if is_bound and type(function.__self__) is not ModuleType else None
+
+
+def is_stateless(value: Any) -> bool:
+    """A routine, or a constant of a numerical package such as `np.mgrid`. Neither is the user's."""
+    kind = type(value)
+    if is_user_class(kind) or issubclass(kind, Inlined | partial):
+        return False
+    if (owner := receiver(value)) is not None:
+        return is_library(home(value)) and (isinstance(owner, (type, *VALUE_TYPES)) or is_stateless(owner))
+    if kind is LruCache:
+        return is_stateless(value.__wrapped__)
+    if kind is FunctionType:
+        return not is_user_function(value)
+    if callable(value) and (hasattr(kind, "__get__") or kind in _ROUTINE_TYPES):
+        return True
+    # What such a package makes for its users, it keeps beside the class. Only the generator has a state.
+    is_numerical = (
+        package(kind.__module__) in (*NUMERICAL_PACKAGES, "tenfold") and "random" not in kind.__module__
+    )
+    neighbours = vars(sys.modules[kind.__module__]).values() if is_numerical else ()
+    return not isinstance(value, np.ndarray) and any(value is x for x in neighbours)
 
 
 def is_user_function(value: object) -> bool:
@@ -99,9 +142,10 @@ def is_user_function(value: object) -> bool:
 
 
 def is_user_class(value: object) -> bool:
-    if not issubclass(type(value), type):
+    if not (issubclass(type(value), type) and isinstance(value, type)):
         return False
-    assert isinstance(value, type)
+    if value.__flags__ & _IMMUTABLE_TYPE or str(value.__module__).startswith("_cython"):
+        return False
     # `make_dataclass` and `type(...)` may put a class in the module `types` or `abc`.
     elsewhere = value.__module__ in ("types", "abc") and not hasattr(sys.modules["types"], value.__name__)
     return (elsewhere or not is_library(value.__module__)) and not issubclass(value, enum.Enum)
@@ -115,6 +159,11 @@ def is_plain_class(cls: type) -> bool:
     return all(base in (object, SimpleNamespace) or base.__module__ == "typing" for base in native)
 
 
+def definer(cls: type, name: str) -> type | None:
+    """The class from which `cls` has `name`."""
+    return next((base for base in cls.__mro__ if name in vars(base)), None)
+
+
 def class_member(cls: type, name: str, default: Any = None) -> Any:
     """What `cls` defines or inherits as `name`, without invoking it as a descriptor."""
-    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), default)
+    return default if (base := definer(cls, name)) is None else vars(base)[name]

@@ -18,7 +18,7 @@ from tenfold.runtime.plan import MISSING
 if TYPE_CHECKING:
     from tenfold.frontend.capture.outside import Outside
 
-_METHODS = (FunctionType, kinds.Inlined, type(functools.cache(id)))
+_METHODS = (FunctionType, kinds.Inlined, kinds.LruCache)
 
 
 def _is_dunder(name: str) -> bool:
@@ -70,31 +70,39 @@ class _Stores:
                 yield self._base.__delattr__, name
 
 
-class UserClass(Handler):
+class UserClass(Library):
     def __init__(self, outside: Outside, target: type) -> None:
         super().__init__(outside, target)
         self.attributes = _Stores(outside, Origin.pinned(target, target.__name__), type)
 
     def get(self, name: str) -> Any:
-        member = class_member(self.target, name)
-        if _is_dunder(name) and not kinds.is_user_function(member):
-            return Library.get(self, name)  # type: ignore[arg-type]
-        if (value := stored_in_class(self.outside, self.target, name)) is None:
-            value = [self.attributes.original(name)]
-        if value[0] is MISSING:
+        if _is_dunder(name) and not isinstance(class_member(self.target, name), _METHODS):
+            return super().get(name)
+        if (stores := stores_with(self.outside, self.target, name)) is not None:
+            value = stores[name]
+        elif kinds.definer(self.target, name) in self.outside.made_classes:
+            value = getattr(self.target, name)
+        else:
+            value = self.attributes.original(name)
+        if value is MISSING:
             raise _no_attribute(self.target, name)
-        return value[0]
+        return value
 
     def set(self, name: str, value: Any) -> None:
-        self.attributes.store(name, value)
+        if self.target not in self.outside.made_classes:
+            self.attributes.store(name, value)
+        elif value is MISSING:
+            delattr(self.target, name)
+        else:
+            setattr(self.target, name, value)
 
 
-def stored_in_class(outside: Outside, cls: type, name: str) -> list[Any] | None:
-    """What the trace has stored as `name` on `cls`, or on the base that it inherits `name` from."""
+def stores_with(outside: Outside, cls: type, name: str) -> dict[str, Any] | None:
+    """The trace's stores into the class from which `cls` gets `name`, if that is where it now is."""
     for base in cls.__mro__:
         handler = outside.existing_handler(base)
         if isinstance(handler, UserClass) and name in handler.attributes.stored:
-            return [handler.attributes.stored[name]]
+            return handler.attributes.stored
         if name in vars(base):
             break
     return None
@@ -112,7 +120,9 @@ class _Object(Handler):
         member = class_member(cls, name)
         if isinstance(member, (*_METHODS, property, classmethod)) or not hasattr(type(member), "__get__"):
             return self.outside.handler(cls).get(name)
-        return self.outside.reach(Origin.pinned(getattr(member, "__func__", member), name))
+        member = member.__func__ if isinstance(member, staticmethod) else member
+        is_made = kinds.definer(cls, name) in self.outside.made_classes
+        return member if is_made else self.outside.reach(Origin.pinned(member, name))
 
     def _receiver(self, function: Any) -> Any:
         return self.proxy
@@ -145,7 +155,6 @@ class _Object(Handler):
         return self.bound(self.cls, "__getattr__")(name)
 
     def plain_get(self, name: str) -> Any:
-        """`object.__getattribute__`."""
         member = class_member(self.cls, name)
         if isinstance(member, functools.cached_property):
             if not self._owns(name):
@@ -168,7 +177,6 @@ class _Object(Handler):
             self.plain_set(name, value)
 
     def plain_set(self, name: str, value: Any = MISSING) -> None:
-        """`object.__setattr__`, or without a value `object.__delattr__`."""
         member, args = class_member(self.cls, name), () if value is MISSING else (value,)
         if isinstance(member, property):
             if (function := getattr(self._member(self.cls, name), "fset" if args else "fdel")) is None:
@@ -224,14 +232,17 @@ class Instance(_Object):
             value = self.attributes.stored[name]
             inherits = value is MISSING and member is not MISSING and name not in slot_names(self.cls)
             return self.bound(self.cls, name) if inherits else value
-        if (stored := stored_in_class(self.outside, self.cls, name)) and not self._owns(name):
-            return stored[0]
+        if (stores := stores_with(self.outside, self.cls, name)) and not self._owns(name):
+            return stores[name]
         if name == "__dict__" and member is not MISSING:
             return self.outside.unchanging(self._dictionary(), self._state(slots=False))
         if name == "__reduce_ex__" and member is object.__reduce_ex__:
-            return lambda protocol: (rebuild, (self.cls, *map(tuple, _columns(self._state(slots=True)))))
-        if _is_dunder(name) and member is not MISSING and not isinstance(member, _METHODS):
-            return member.__get__(self.proxy) if name in vars(object) and callable(member) else member
+            state = self._state(slots=True)
+            return lambda protocol: (rebuild, (self.cls, tuple(state), tuple(state.values())))
+        if name in vars(object) and callable(member) and not isinstance(member, _METHODS):
+            return member.__get__(self.proxy)
+        if _is_dunder(name) and member is not MISSING and not hasattr(type(member), "__get__"):
+            return member
         return self.attributes.original(name)
 
     def _state(self, slots: bool) -> dict[str, Any]:
@@ -256,10 +267,6 @@ class Instance(_Object):
         return self.by_identity(name)
 
 
-def _columns(state: dict[str, Any]) -> tuple[Any, Any]:
-    return state.keys(), state.values()
-
-
 class Inner(_Object):
     """An object that the trace has made or copied. Only its class is outside."""
 
@@ -273,14 +280,14 @@ class Inner(_Object):
         )
 
     def _load(self, name: str) -> Any:
-        definer = next((base for base in self.cls.__mro__ if name in vars(base)), None)
+        definer = kinds.definer(self.cls, name)
         member = class_member(self.cls, name)
         is_native = hasattr(type(member), "__get__") and not isinstance(
             member, (*_METHODS, classmethod, staticmethod)
         )
         if self._owns(name) or is_native or (definer is not None and not kinds.is_user_class(definer)):
             return object.__getattribute__(self.target, name)
-        if definer is None and not stored_in_class(self.outside, self.cls, name):
+        if definer is None and not stores_with(self.outside, self.cls, name):
             return MISSING
         return self.bound(self.cls, name)
 

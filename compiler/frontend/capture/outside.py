@@ -8,7 +8,6 @@ what it stores stays in the trace until a plan replays it.
 from __future__ import annotations
 
 import functools
-import operator
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType, ModuleType
@@ -25,13 +24,13 @@ from tenfold.frontend.capture.proxies import Handler, Library, Module, Opaque, P
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.trace import escaped
 from tenfold.frontend.tracer import Tracer
-from tenfold.runtime import plan
-from tenfold.runtime.plan import MISSING, Accessor, Constant
+from tenfold.runtime.plan import MISSING, Accessor
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
 
-_LruCache = type(functools.cache(id))
+MOST_RUN_TIME_ENTRIES = 4096
+"""A longer list or dictionary is taken for a table, whose numbers are guarded constants."""
 
 
 class Store(NamedTuple):
@@ -47,6 +46,8 @@ class Outside:
         self.trace, self.recorder = trace, trace.recorder
         self.functions = Functions(self)
         self.observes_identities = False
+        self.made_classes: set[type] = set()
+        """Those that the traced code defines, which are not outside at all."""
         self._reached: dict[Origin, Any] = {}
         self._origins: dict[int, Origin] = {}
         self._mutable: dict[int, tuple[Origin, Any]] = {}
@@ -89,7 +90,7 @@ class Outside:
 
     def _stand_in(self, origin: Origin) -> Any:
         value, recorder = origin.value, self.recorder
-        if isinstance(value, Tracer) or type(value).__base__ is Proxy:
+        if issubclass(type(value), Tracer | Proxy):
             raise escaped()
         if isinstance(value, kinds.Spec) or (isinstance(value, np.ndarray) and not array_problem(value)):
             return self._traced(origin, self.trace.inputs.array(origin))
@@ -101,8 +102,9 @@ class Outside:
         if isinstance(value, kinds.VALUE_TYPES) and not isinstance(value, np.void):
             recorder.guard_equality(origin)
             return value
-        if isinstance(value, type | ModuleType) or _is_library_function(value):
-            (recorder.guard_equality if kinds.receiver(value) else recorder.guard_identity)(origin)
+        if isinstance(value, type | ModuleType) or kinds.is_stateless(value):
+            # A bound method is made anew each time that it is fetched.
+            (recorder.guard_identity if kinds.receiver(value) is None else recorder.guard_equality)(origin)
             return value if isinstance(value, type) else self.proxy(value)
         if (stand_in := self.known(origin)) is not MISSING:
             return stand_in
@@ -117,7 +119,7 @@ class Outside:
         value = origin.value
         match value:
             case tuple() if type(value) is tuple or hasattr(value, "_fields"):
-                return tuple.__new__(type(value), map(self.reach, self.recorder.items(origin)))
+                return tuple.__new__(type(value), self._entries(self.recorder.items(origin)))
             case list():
                 return self._list(origin)
             case dict():
@@ -132,7 +134,7 @@ class Outside:
                 return self.reach(self.recorder.attribute(origin, "__wrapped__"))
             case FunctionType():
                 return self.functions.copy(origin)
-            case MethodType() if not _is_library_function(value.__func__) or _is_traceable(value.__self__):
+            case MethodType() if not kinds.is_stateless(value.__func__) or _is_traceable(value.__self__):
                 function = self.recorder.fetch(
                     Accessor.METHOD_FUNCTION, origin, None, value.__func__, origin.name
                 )
@@ -144,7 +146,7 @@ class Outside:
                 return self.remember(origin, bound)
             case property():
                 return property(*self._attributes(origin, "fget", "fset", "fdel"))
-            case _ if isinstance(value, _LruCache):
+            case _ if isinstance(value, kinds.LruCache):
                 return self.remember(origin, _memoised(*self._attributes(origin, "__wrapped__")))
         handler = Instance(self, origin) if kinds.is_plain_class(type(value)) else Opaque(self, origin)
         return self.remember(origin, handler.proxy)
@@ -154,6 +156,14 @@ class Outside:
 
     # Containers
 
+    def _entries(self, origins: list[Origin]) -> list[Any]:
+        if len(origins) > MOST_RUN_TIME_ENTRIES:
+            for origin in origins:
+                if origin not in self._reached and is_run_time_scalar(origin.value):
+                    self.trace.inputs.guard_value(origin)
+                    self._reached[origin] = origin.value
+        return [self.reach(origin) for origin in origins]
+
     def _empty_like(self, origin: Origin, base: Any) -> Any:
         copy = self.remember(origin, base.__new__(type(origin.value)))
         if kinds.is_user_class(type(copy)) and hasattr(copy, "__dict__"):
@@ -162,7 +172,7 @@ class Outside:
 
     def _list(self, origin: Origin) -> list[Any]:
         copy = self._empty_like(origin, list)
-        before = [self.reach(item) for item in self.recorder.items(origin)]
+        before = self._entries(self.recorder.items(origin))
         list.extend(copy, before)
 
         def changes() -> Iterator[tuple[Any, ...]]:
@@ -186,9 +196,7 @@ class Outside:
             names = keys.value
         else:
             names = [self._key(key) for key in recorder.items(keys)]
-        before = {
-            x: self.reach(recorder.entry(origin, key)) for x, key in zip(names, keys.value, strict=True)
-        }
+        before = dict(zip(names, self._entries([recorder.entry(origin, x) for x in keys.value]), strict=True))
         for key, entry in before.items():
             base.__setitem__(copy, key, entry)
 
@@ -212,7 +220,7 @@ class Outside:
         if isinstance(origin.value, kinds.VALUE_TYPES):
             self.recorder.guard_equality(origin)
             return origin.value
-        self.recorder.guard(plan.Is(origin.operand, Constant(origin.value)))
+        self.recorder.guard_identity(origin)
         return self.reach(origin)
 
     def unchanging(self, origin: Origin, copy: Any) -> Any:
@@ -266,24 +274,6 @@ def resized(origin: Origin) -> CompileError:
 
 def _is_traceable(owner: object) -> bool:
     return isinstance(owner, type | dict | list | tuple) or kinds.is_plain_class(type(owner))
-
-
-def _is_library_function(value: Any) -> bool:
-    """A callable of a library that carries no state."""
-    if not callable(value) or isinstance(value, kinds.Inlined | functools.partial):
-        return False
-    if (owner := kinds.receiver(value)) is not None:
-        is_library = kinds.is_library(kinds.home(value))
-        return is_library and isinstance(owner, (np.ufunc, type, *kinds.VALUE_TYPES))
-    if isinstance(value, _LruCache):
-        return _is_library_function(value.__wrapped__)
-    if type(value) is FunctionType:
-        return not kinds.is_user_function(value)
-    is_routine = hasattr(type(value), "__get__") or type(value).__module__ == "builtins"
-    return (is_routine or isinstance(value, _STATELESS)) and not kinds.is_plain_class(type(value))
-
-
-_STATELESS = (np.ufunc, operator.itemgetter, operator.attrgetter)
 
 
 def _memoised(function: Callable[..., Any]) -> Callable[..., Any]:

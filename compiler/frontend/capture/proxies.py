@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import lru_cache
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -63,11 +63,18 @@ def unwrapped(value: Any) -> Any:
     return handler_of(value).target if is_proxy(value) and not handler_of(value).is_outer else value
 
 
+def usable(value: Any) -> Any:
+    """`unwrapped`, as an argument for a library, which must not be shown an opaque object."""
+    if is_proxy(value) and isinstance(handler := handler_of(value), Opaque):
+        raise handler.refusal()
+    return unwrapped(value)
+
+
 def _forward(name: str) -> Callable[..., Any]:
     def method(proxy: Proxy, /, *args: Any, **keywords: Any) -> Any:
         handler, frame = handler_of(proxy), sys._getframe(1)
-        if handler.target is super and not args:
-            args = _implicit_super_arguments(frame)
+        if handler.target is super and name == "__call__":
+            args = (unwrapped(args[0]), *args[1:]) if args else _implicit_super_arguments(frame)
         return handler.hooks.for_frame(handler.special(name)(*args, **keywords), frame)
 
     return method
@@ -91,7 +98,8 @@ class Handler:
 
     def __init__(self, outside: Outside, target: Any) -> None:
         self.outside, self.target, self.hooks = outside, target, outside.trace.hooks
-        self.proxy: Any = object.__new__(_proxy_class(type(target)))
+        kind: Any = type(target)
+        self.proxy: Any = object.__new__(_proxy_class(kind))
         object.__setattr__(self.proxy, "handler", self)
 
     def get(self, name: str) -> Any:
@@ -103,6 +111,14 @@ class Handler:
             f"The function sets {name!r} on {self.target!r}, and Tenfold cannot repeat that on each call.",
             "Set it outside the compiled function.",
         )
+
+    def plain_get(self, name: str) -> Any:
+        """`object.__getattribute__`."""
+        return self.get(name)
+
+    def plain_set(self, name: str, value: Any = MISSING) -> None:
+        """`object.__setattr__`, or without a value `object.__delattr__`."""
+        self.set(name, value)
 
     def special(self, name: str) -> Callable[..., Any]:
         """The special method `name`, bound."""
@@ -148,11 +164,10 @@ class Module(Handler):
         if self._namespace is not None and (value := self._namespace.load(name)) is not MISSING:
             return value
         value, full_name = getattr(self.target, name), f"{self.target.__name__}.{name}"
-        if name.startswith("__") or isinstance(value, kinds.VALUE_TYPES):
+        if name.startswith("__") or isinstance(value, kinds.VALUE_TYPES) or kinds.is_singular(value):
             return value
-        if self._namespace is None and _is_numerical_constant(value):
-            return self.outside.proxy(value)
-        if self._namespace is None and (callable(value) or type(value) is type(self.target)):
+        if self._namespace is None and (isinstance(value, type | ModuleType) or kinds.is_stateless(value)):
+            # Libraries are taken not to be patched.
             return self.outside.reach(Origin.pinned(value, full_name))
         module = Origin.pinned(self.target, self.target.__name__)
         return self.outside.reach(
@@ -164,13 +179,6 @@ class Module(Handler):
             super().set(name, value)
         else:
             self._namespace[name] = value
-
-
-def _is_numerical_constant(value: object) -> bool:
-    """`np.mgrid` or `scipy.stats.norm`, but not the generator behind `np.random`."""
-    module = type(value).__module__
-    is_numerical = kinds.package(module) in kinds.NUMERICAL_PACKAGES and "random" not in module
-    return is_numerical and not isinstance(value, np.ndarray | type)
 
 
 class Opaque(Handler):

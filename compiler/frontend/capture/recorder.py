@@ -29,8 +29,8 @@ class Recorder:
         self.steps: list[Step] = []
         self.registers = plan.KEYWORDS.number + 1
         self._occurrences: Counter[int] = Counter()
-        self._fetched: dict[Hashable, Origin] = {}
-        self._guards: set[Hashable] = set()
+        self._fetched: dict[tuple[Any, ...], Origin] = {}
+        self._guards: set[tuple[Any, ...]] = set()
 
     def register(self) -> Register:
         self.registers += 1

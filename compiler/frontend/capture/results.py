@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import OrderedDict, defaultdict
+from types import MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -68,6 +69,8 @@ class Results:
 
     def _build(self, value: Any) -> Operand:
         kind, call = type(value), self._recorder.call
+        if kind in self._trace.outside.made_classes:
+            raise self._refusal(f"an instance of {kind.__name__}, a class")
         match value:
             case np.ndarray():
                 return self.operand(self._trace.adopt(value))
@@ -89,15 +92,20 @@ class Results:
                 return self._dict(value)
             case _ if _is_constant(value):
                 return Constant(value)
+            case MethodType():
+                return call(MethodType, self.operand(value.__func__), self.operand(value.__self__))
             case _ if kinds.is_plain_class(kind):
                 return self._instance(value)
-        raise CompileError(
-            f"The function gives or stores a {kind.__name__} that it has made, which Tenfold cannot make again.",
-            "Use arrays, numbers and strings, in tuples, lists, dictionaries or dataclasses.",
+        raise self._refusal(f"a {kind.__name__}")
+
+    def _refusal(self, what: str) -> CompileError:
+        return CompileError(
+            f"The function gives or stores {what} that it has made, which Tenfold cannot make again.",
+            "Use arrays, numbers and strings, in tuples, lists, dictionaries or dataclasses defined outside.",
             self._trace.definition,
         )
 
-    def _dict(self, value: dict[Any, Any]) -> Operand:
+    def _dict(self, value: Any) -> Operand:
         call = self._recorder.call
         base: Any = next(x for x in (OrderedDict, defaultdict, dict) if isinstance(value, x))
         pairs = call(zip, self._pack(base.keys(value)), self._pack(base.values(value)))
@@ -109,7 +117,7 @@ class Results:
             made,
             *([self.operand(value.default_factory)] if base is defaultdict else []),
             pairs,
-        )  # type: ignore[attr-defined]
+        )
         attributes = getattr(value, "__dict__", None)
         if attributes is value or attributes:
             call(
@@ -138,7 +146,7 @@ class Results:
                 steps += [self._view_of_input(buffer, *view) for view in views]
                 continue
             (tracer, register), *others = views
-            if not others and tracer.writeable and not _repeats(tracer):
+            if not others and tracer.writeable and not layout.may_repeat(tracer):
                 # Nobody can tell that the rest of the storage is never computed.
                 self._output(tracer.read(), tracer.strides, register)
                 continue
@@ -182,20 +190,7 @@ def _place_in(original: Any, dense_strides: Shape, offset: int) -> int:
     return sum(offset // dense % size * stride for size, dense, stride in axes if dense)
 
 
-def _repeats(tracer: Tracer) -> bool:
-    """Whether the view may show one element twice."""
-    span = tracer.itemsize
-    for step, size in sorted((abs(s), n) for s, n in zip(tracer.strides, tracer.shape, strict=True) if n > 1):
-        if step < span:
-            return bool(tracer.size)
-        span += step * (size - 1)
-    return False
-
-
 def _is_constant(value: Any) -> bool:
-    if isinstance(value, (*kinds.VALUE_TYPES, type, type(np), np.ufunc)) or kinds.is_singular(value):
+    if isinstance(value, (*kinds.VALUE_TYPES, type, ModuleType)) or kinds.is_singular(value):
         return True
-    is_library_function = callable(value) and kinds.receiver(value) is None and hasattr(value, "__qualname__")
-    return (
-        is_library_function and kinds.is_library(kinds.home(value)) and "<locals>" not in value.__qualname__
-    )
+    return kinds.is_stateless(value) and "<locals>" not in getattr(value, "__qualname__", "")

@@ -6,6 +6,7 @@ frame, and every line keeps its number. `Hooks` in hooks.py says what each one d
 """
 
 import ast
+import re
 from typing import Any
 
 HOOKS = "__tenfold__"
@@ -36,7 +37,11 @@ _WRAPPED: dict[type, dict[str, str]] = {
     ast.If: {"test": "operand"},
     ast.IfExp: {"test": "operand"},
     ast.While: {"test": "operand"},
+    ast.Assert: {"test": "operand"},
+    ast.FormattedValue: {"value": "operand"},
 }
+
+_NUMERIC_CLASS = re.compile(r"bool|int|float|complex|ndarray|Number|Real|Integral|(np|numpy|numbers)\..*")
 
 # Patterns allow no calls, and annotations may be kept as text.
 _UNTOUCHED = ("pattern", "annotation", "returns", "type_params")
@@ -55,6 +60,25 @@ class Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         hook = "identity" if any(isinstance(op, ast.Is | ast.IsNot) for op in node.ops) else "operand"
         node.left, *node.comparators = (_through(hook, x) for x in (node.left, *node.comparators))
+        return node
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        self.generic_visit(node)
+        node.values[:-1] = [_through("operand", value) for value in node.values[:-1]]
+        return node
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        self.generic_visit(node)
+        if all(isinstance(target, ast.Tuple | ast.List) for target in node.targets):
+            node.value = _through("operand", node.value)
+        return node
+
+    def visit_Match(self, node: ast.Match) -> ast.AST:
+        self.generic_visit(node)
+        patterns = (x for case in node.cases for x in ast.walk(case.pattern))
+        classes = [ast.unparse(x.cls) for x in patterns if isinstance(x, ast.MatchClass)]
+        if any(map(_NUMERIC_CLASS.fullmatch, classes)):
+            node.subject = _through("subject", node.subject)
         return node
 
     def visit_Starred(self, node: ast.Starred) -> ast.AST:

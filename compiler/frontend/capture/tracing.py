@@ -15,7 +15,7 @@ from tenfold.frontend.capture.aliasing import Sharing, find_groups
 from tenfold.frontend.capture.hooks import Hooks
 from tenfold.frontend.capture.inputs import Inputs, array_problem
 from tenfold.frontend.capture.outside import Outside, Store
-from tenfold.frontend.capture.proxies import Opaque, handler_of, is_proxy
+from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.knowledge import Sources
 from tenfold.frontend.trace import Trace, TracingBuilder
@@ -39,7 +39,6 @@ class CapturingTrace(Trace):
         self.stores: list[Store] = []
         self.result: Any = None
         self.error: Exception | None = None
-        self._adopted: dict[int, tuple[NDArray[Any], Tracer]] = {}
 
     @property
     def definition(self) -> Line | None:
@@ -54,15 +53,9 @@ class CapturingTrace(Trace):
 
     def adopt(self, array: NDArray[Any]) -> Tracer:
         """Outside arrays are tracers before the function sees them, so this one was made while tracing."""
-        if is_proxy(array) and isinstance(handler := handler_of(array), Opaque):
-            raise handler.refusal()
-        if problem := array_problem(array):
+        if problem := array_problem(usable(array)):
             raise CompileError(f"This array {problem[0]}.", problem[1])
-        if id(array) not in self._adopted:
-            self._adopted[id(array)] = array, Tracer.constant(array)
-        return self._adopted[id(array)][1]
-
-    adopt_for_writing = adopt
+        return super().adopt(array)
 
     def specialise(self, sources: Sources) -> None:
         self.specialised |= sources
@@ -99,7 +92,10 @@ class CapturingTrace(Trace):
             raise
         except Exception as error:
             self.error = error
-        self.stores = self.outside.stores()
+        try:
+            self.stores = self.outside.stores()
+        except CompileError as error:
+            raise CompileError(error.cause, error.way_out, self.definition) from None
 
     def actual_sharing(self) -> Sharing:
         arrays = [id(origin.value) for origin, _ in self.inputs.arrays]

@@ -12,6 +12,7 @@ import warnings
 
 import numpy as np
 import pytest
+import scipy.integrate
 import scipy.linalg
 import scipy.stats
 
@@ -227,3 +228,29 @@ def test_a_handler_runs_for_errors_that_scalars_decide_and_is_refused_for_data()
         assert_agrees(f, X, i, compiled=compiled)
     with pytest.raises(tenfold.CompileError, match="try"):
         compiled(X, np.array([1]))
+
+
+def test_a_write_that_an_untraced_object_should_see_is_refused():
+    def f(x):
+        z = np.zeros(4)
+        for element in np.nditer(z, op_flags=["readwrite"]):
+            element[...] = x[0]
+        return z
+
+    with pytest.raises(tenfold.CompileError, match="would not see this write"):
+        tenfold.compile(f)(X)
+
+
+def test_a_callback_of_an_evaluated_function_is_traced():
+    class Line:
+        slope = 2.0
+
+        def __call__(self, t):
+            return Line.slope * t
+
+    def f(x):
+        return x * scipy.integrate.quad(Line(), 0, 1)[0]
+
+    compiled = tenfold.compile(f)
+    for Line.slope in (2.0, 4.0):
+        assert_agrees(f, X, compiled=compiled)

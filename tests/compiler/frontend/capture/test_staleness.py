@@ -308,3 +308,23 @@ def test_a_class_defined_inside_sees_the_globals():
         return Local().apply()
 
     assert_agrees(f, X)
+
+
+def test_matching_by_class_sees_the_real_types():
+    def f(k):
+        match k:
+            case int():
+                return "int"
+            case float():
+                return "float"
+        return "other"
+
+    compiled = tenfold.compile(f)
+    assert [compiled(k) for k in (1, 1.5, "a")] == ["int", "float", "other"]
+    with pytest.raises(tenfold.CompileError, match="isinstance"):
+        compiled(X)
+
+
+def test_a_long_table_of_numbers_is_guarded():
+    table = [float(k) for k in range(5000)]
+    follows(lambda x: x * table[4321], [lambda: table.__setitem__(4321, -1.0)], X, misses=2)
