@@ -104,6 +104,15 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     return edges
 
 
+def _even_slots(edges: Value, keys: Value) -> Value:
+    """How many of the evenly spaced `edges` each key has reached: an estimate that two lookups correct."""
+    count = edges.size - 1
+    first, last = (span(edges, 0, end, 1).cast(np.float64) for end in (0, count))
+    estimate = (keys.cast(np.float64) - first) / (last - first) * count
+    guess = estimate.apply("fmax", 0).apply("fmin", count - 1).cast(INDEX)
+    return guess + (keys >= edges.gather(guess)).cast(INDEX) + (keys >= edges.gather(guess + 1)).cast(INDEX)
+
+
 @provides(np.histogram)
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
@@ -112,7 +121,9 @@ def histogram(
     dtype, count = result_type(samples, edges), edges.size - 1
     keys, table = convert(samples, dtype), convert(edges, dtype)
     # The first and last slots catch what is out of range. The last bin includes its right edge.
-    slots = keys.equal(span(table, 0, count, 1)).select(count, insertion_points(table, keys, "right"))
+    is_even = isinstance(bins, str) or not asarray(bins).ndim
+    slots = _even_slots(table, keys) if is_even else insertion_points(table, keys, "right")
+    slots = keys.equal(span(table, 0, count, 1)).select(count, slots)
     if weights is None:
         totals = _tally(slots, None, count + 2)
     else:

@@ -15,6 +15,7 @@ from tenfold.frontend.registry import unsupported
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray, destination, supported_dtype
+from tenfold.numpy import inspection
 from tenfold.numpy.addressing import as_indices, cycled
 from tenfold.numpy.conventions import (
     axis_index,
@@ -214,8 +215,8 @@ def _rolled(x: Value, shift: Any, axis: int) -> Value:
 
 
 def _as_list(x: Any) -> list[Any]:
-    items = list(x) if isinstance(x, list | tuple) or getattr(x, "ndim", 0) else [x]
-    if any(isinstance(item, list | tuple) or getattr(item, "ndim", 0) for item in items):
+    items = list(x) if inspection.ndim(x) else [x]
+    if inspection.ndim(items) > 1:
         raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
     return items
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tenfold.errors import CompileError
 from tenfold.frontend import views
+from tenfold.frontend.registry import implements
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy.addressing import take
 from tenfold.numpy.conventions import on_constants, provides
@@ -41,6 +42,11 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Trace
     if condition.ndim != 1:
         raise ValueError("condition must be a 1-d array")
     return take(a, flatnonzero(condition), axis, out)
+
+
+@implements(np.ndarray.compress)
+def _compress_method(a: Tracer, condition: Any, axis: Any = None, out: Any = None) -> Tracer:
+    return compress(condition, a, axis, out)
 
 
 @provides(np.extract)

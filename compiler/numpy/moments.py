@@ -10,6 +10,7 @@ from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.frontend import views
 from tenfold.frontend.promotion import result_type
+from tenfold.frontend.registry import resolve
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Scalar, Tracer, asarray, finish
 from tenfold.numpy import reductions
@@ -99,9 +100,10 @@ def var(
 
 
 def root_in_place(variance: Tracer) -> Tracer:
+    sqrt = resolve(np.sqrt)
     if isinstance(variance, Scalar):
-        return overwritten(variance, np.sqrt(variance).read())
-    return np.sqrt(variance, out=variance)
+        return overwritten(variance, sqrt(variance).read())
+    return sqrt(variance, out=variance)
 
 
 @provides(np.std)

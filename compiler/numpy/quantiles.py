@@ -41,7 +41,7 @@ class _SortedRows:
         self.length = math.prod(a.shape[axis] for axis in axes)
         rows = a.read().transpose([*others, *axes]).reshape((math.prod(self.shape), self.length))
         self.rows = run_along("sort", rows, 1)
-        self.skips_nan = skips_nan and is_inexact(a.dtype)
+        self.skips_nan = skips_nan and kind(a.dtype) in "fc"
         self.count = builder().full((1, 1), self.length, INDEX)
         if self.skips_nan:
             self.count = rows.equal(rows).cast(INDEX).reduce("add", [1]).reshape((rows.shape[0], 1))

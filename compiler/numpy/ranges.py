@@ -116,7 +116,7 @@ def linspace(
         values = _ending_with(values, num - 1, last)
     dtype = supported_dtype(precision if dtype is None else dtype)
     if dtype.kind in "iu":
-        values = np.floor(Tracer.fresh(values)).read()
+        values = values.apply("floor")
     result = _placed(values.cast(dtype), axis)
     return (result, finish(step) if gaps > 0 else math.nan) if retstep else result
 
@@ -145,7 +145,7 @@ def geomspace(
     start, stop, num = asarray(start), asarray(stop), operator.index(num)
     require_all((start != 0) & (stop != 0), ValueError, "Geometric sequence cannot include zero")
     precision = result_type(start, stop, 1.0, np.dtype(dtype))
-    direction = np.sign(asarray(start, precision))
+    direction = finish(convert(start, precision).apply("sign"))
     first, last = start / direction, stop / direction
     values = _ending_with(logspace(np.log10(first), np.log10(last), num, endpoint).read(), 0, first.read())
     if endpoint and num > 1:

@@ -1,35 +1,33 @@
-"""NumPy's numeric ufuncs, under all their names, as objects that also work outside a trace."""
+"""NumPy's numeric ufuncs, under all their names, as functions that also work outside a trace."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tenfold.frontend.eager import eagerly
-from tenfold.frontend.registry import resolve
+from tenfold.frontend.registry import Function, resolve
 
 
-class Ufunc:
-    """Behaves as `original` does while tracing."""
+def _traced(original: Function) -> Function:
+    # Resolved on each call, since the registry imports this module while it resolves.
+    def function(*args: Any, **keywords: Any) -> Any:
+        return resolve(original)(*args, **keywords)
 
-    def __init__(self, original: np.ufunc) -> None:
-        self.original = original
-        self.__name__ = original.__name__
+    function.__name__ = function.__qualname__ = original.__name__
+    return eagerly(function)
 
-    def __repr__(self) -> str:
-        return f"<tenfold ufunc {self.__name__!r}>"
 
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
-        return eagerly(resolve(self.original))(*args, **keywords)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "original":
-            raise AttributeError(name)
-        found = getattr(self.original, name)
-        return eagerly(resolve(found)) if name in ("reduce", "accumulate", "outer", "at") else found
+@cache
+def _with_methods(ufunc: np.ufunc) -> Function:
+    function = _traced(ufunc)
+    for method in ("reduce", "accumulate", "outer", "at"):
+        setattr(function, method, _traced(getattr(ufunc, method)))
+    return function
 
 
 UFUNCS = {
-    name: Ufunc(found)
+    name: _with_methods(found)
     for name, found in vars(np).items()
     if isinstance(found, np.ufunc) and found is not np.isnat
 }

@@ -39,6 +39,13 @@ def test_refusals_name_the_cause_and_the_line(function, argument, cause):
     assert caught.value.line.file == __file__
 
 
+def test_the_namespace_itself_compiles():
+    def function(m):
+        return tnp.sum(tnp.abs(m), 0) * tnp.pi, tnp.add.reduce(m) + m.compress([False, True], 0)
+
+    assert_agrees(function, M)
+
+
 def test_bincount_never_drops_an_item():
     count = tenfold.compile(lambda i: np.bincount(i, minlength=4))
     assert_same(count(COUNTS), np.bincount(COUNTS))
@@ -94,6 +101,14 @@ def test_ranges_have_numpys_exact_values(dtype):
         ends = (start - 50, start - 50 + span)
         assert_same(tnp.arange(*ends, span / count, dtype), np.arange(*ends, span / count, dtype))
         assert_same(tnp.linspace(*ends, int(count), dtype=dtype), np.linspace(*ends, int(count), dtype=dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_histogram_of_values_on_and_beside_its_edges(dtype):
+    for bins, ends in [(7, (0.1, 0.8)), (100, (-3.3, 1e3)), (33, (1e3, 1001.0))]:
+        edges = np.linspace(*ends, bins + 1, dtype=dtype)
+        samples = np.r_[edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf), np.inf, np.nan]
+        assert_same(tnp.histogram(samples, bins, ends), np.histogram(samples, bins, ends))
 
 
 def test_searchsorted_in_tables_of_every_small_size():

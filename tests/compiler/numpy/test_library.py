@@ -73,7 +73,8 @@ def test_compiled_in_other_dtypes_and_layouts(sample):
 def functions(module):
     """The public names, without the ufuncs, which have tests of their own, and the types and constants."""
     kinds = (FunctionType, type(tnp.mgrid), type(tnp.r_))
-    return [name for name in module.__all__ if isinstance(getattr(module, name), kinds)]
+    names = [name for name in module.__all__ if not isinstance(vars(np).get(name), np.ufunc)]
+    return [name for name in names if isinstance(getattr(module, name), kinds)]
 
 
 @pytest.mark.parametrize(("module", "prefix"), [(tnp, "np"), (tnp.linalg, "np.linalg"), (special, "special")])
