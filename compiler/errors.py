@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 import tenfold.dialects
+import tenfold.runtime
 import tenfold.tools
 
 
@@ -22,7 +23,7 @@ class Line(NamedTuple):
 
 _LIBRARY_FOLDERS = tuple(
     os.path.dirname(module.__file__ or "") + os.sep
-    for module in (tenfold, tenfold.dialects, tenfold.tools, np)
+    for module in (tenfold, tenfold.dialects, tenfold.runtime, tenfold.tools, np)
 )
 
 

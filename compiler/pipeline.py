@@ -16,6 +16,7 @@ from tenfold.runtime.program import Program
 from tenfold.runtime.target import Target, host
 
 OPTIMIZING = (
+    "move-invariants",
     "fold-constants",
     "cse",
     "simplify",

@@ -8,6 +8,7 @@ from tenfold.passes.dce import DCE
 from tenfold.passes.fold_constants import FoldConstants
 from tenfold.passes.fusion import Fuse
 from tenfold.passes.legalize import Legalize
+from tenfold.passes.move_invariants import MoveInvariants
 from tenfold.passes.plan_buffers import PlanBuffers
 from tenfold.passes.simplify import Simplify
 
@@ -15,5 +16,15 @@ __all__ = ["PASSES"]
 
 PASSES: dict[str, type[ModulePass]] = {
     each.name: each
-    for each in (CanonicalizeBroadcasts, FoldConstants, Simplify, CSE, DCE, Legalize, Fuse, PlanBuffers)
+    for each in (
+        CanonicalizeBroadcasts,
+        FoldConstants,
+        Simplify,
+        MoveInvariants,
+        CSE,
+        DCE,
+        Legalize,
+        Fuse,
+        PlanBuffers,
+    )
 }

@@ -9,7 +9,7 @@ from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
 from tenfold.dialects.ten import Primitive
-from tenfold.passes.rewriting import functions
+from tenfold.passes.rewriting import functions, structure
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,10 @@ def _merge(block: Block) -> None:
     for op in block.ops:
         if not isinstance(op, Primitive):
             continue
-        first = seen.setdefault((op.name, *op.operands, *op.parameters.values()), op)
+        for region in op.regions:
+            _merge(region.block)
+        bodies = (structure(region.block) for region in op.regions)
+        first = seen.setdefault((op.name, *op.operands, *op.parameters.values(), *bodies), op)
         if first is not op:
             for result, earlier in zip(op.results, first.results, strict=True):
                 result.replace_all_uses_with(earlier)

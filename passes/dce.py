@@ -4,16 +4,23 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
-from tenfold.dialects.ten import Primitive
+from tenfold.dialects import ten
+from tenfold.dialects.ten import IRBuilder, Primitive
+from tenfold.dialects.ten.regions import primitives, returned
 from tenfold.passes.rewriting import functions
+
+Control = ten.CondOp | ten.WhileOp | ten.ScanOp
 
 
 @dataclass(frozen=True)
 class DCE(ModulePass):
-    """Drops primitives whose results nobody uses. Checks stay, as NumPy raises for unused values too."""
+    """Drops primitives whose results nobody uses, and the unused carries and operands of control flow.
+
+    Checks stay, as NumPy raises for unused values too.
+    """
 
     name = "dce"
 
@@ -24,5 +31,70 @@ class DCE(ModulePass):
 
 def _sweep(block: Block) -> None:
     for op in reversed(block.ops):
-        if isinstance(op, Primitive) and not op.has_effect and not any(result.uses for result in op.results):
+        if not isinstance(op, Primitive):
+            continue
+        used = {result.index for result in op.results if result.uses}
+        if not used and not op.has_effect:
             block.erase_op(op)
+        elif isinstance(op, Control):
+            _prune(op, *_live_parts(op, used))
+        else:
+            for region in op.regions:
+                _sweep(region.block)
+
+
+def _has_selector(op: Control) -> bool:
+    return not isinstance(op, ten.ScanOp)
+
+
+def _live_parts(op: Control, used: set[int]) -> tuple[set[int], set[int]]:
+    """The positions of the results and of the blocks' arguments that computing `used` takes."""
+    carries, flags = getattr(op, "carries", 0), int(isinstance(op, ten.WhileOp))
+    while True:
+        wanted = {*range(flags), *(flags + position for position in used)}
+        arguments = set().union(*(_live_arguments(block, wanted) for block in op.blocks))
+        if (carried := {position for position in arguments if position < carries}) <= used:
+            return used, arguments | {position for position in used if position < carries}
+        used = used | carried
+
+
+def _live_arguments(block: Block, wanted: set[int]) -> set[int]:
+    live: set[SSAValue] = {result for position, result in enumerate(returned(block)) if position in wanted}
+    for op in reversed(primitives(block)):
+        used = {result.index for result in op.results if result in live}
+        if not used and not op.has_effect:
+            continue
+        if isinstance(op, Control):
+            first = int(_has_selector(op))
+            live.update(op.operands[:first], (op.operands[first + n] for n in _live_parts(op, used)[1]))
+        else:
+            live.update(op.operands)
+    return {argument.index for argument in block.args if argument in live}
+
+
+def _prune(op: Control, results: set[int], arguments: set[int]) -> None:
+    first, flags = int(_has_selector(op)), int(isinstance(op, ten.WhileOp))
+    for block in op.blocks:
+        assert block.last_op is not None
+        block.last_op.operands = [x for n, x in enumerate(returned(block), -flags) if n < 0 or n in results]
+        _sweep(block)
+        for position in sorted(set(range(len(block.args))) - arguments, reverse=True):
+            block.erase_arg(block.args[position])
+    if len(results) == len(op.results) and first + len(arguments) == len(op.operands):
+        return
+
+    parameters, start = op.parameters, 0
+    for count in ("carries", "sequences"):
+        if count in parameters:
+            group = range(start, start := start + parameters[count])
+            parameters[count] = len(arguments.intersection(group))
+    assert op.parent is not None
+    builder = IRBuilder(op.parent, before=op)
+    builder.location = op.location
+    operands = [builder.wrap(x) for n, x in enumerate(op.operands, -first) if n < 0 or n in arguments]
+    blocks = [region.detach_block(0) for region in op.regions]
+    for position, value in zip(
+        sorted(results), op.emit(builder, operands, blocks, **parameters), strict=True
+    ):
+        op.results[position].replace_all_uses_with(value.handle)
+    op.parent.erase_op(op)

@@ -1,21 +1,25 @@
-"""Rewrites reductions and contractions into the dtypes that kernels accumulate in."""
+"""Rewrites what kernels cannot express into what they can."""
 
 from dataclasses import dataclass
 
 from tenfold.dialects import ten
+from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.reductions import accumulator_dtype
+from tenfold.dialects.ten.regions import build_block, splice, types_of
 from tenfold.passes.fusion.products import fills_tiles
 from tenfold.passes.rewriting import Replacement, RewritePass
 
 
 @dataclass(frozen=True)
 class Legalize(RewritePass):
-    """16-bit floats accumulate in float32, and a complex matrix product becomes four real ones."""
+    """16-bit floats accumulate in float32, a complex matrix product is four real ones, a scan is a loop."""
 
     name = "legalize"
 
     def rewrite(self, builder: IRBuilder, op: Primitive, operands: list[Value]) -> Replacement:
+        if isinstance(op, ten.ScanOp):
+            return _scan_as_while(builder, op, operands)
         if not isinstance(op, ten.ReduceOp | ten.ContractOp):
             return None
         dtype = operands[0].dtype
@@ -26,3 +30,32 @@ class Legalize(RewritePass):
             ac, bd, ad, bc = (x.contract(y, op.over, op.batch) for x, y in ((a, c), (b, d), (a, d), (b, c)))
             return (ac - bd).apply("complex", ad + bc)
         return None
+
+
+def _scan_as_while(builder: IRBuilder, op: ten.ScanOp, operands: list[Value]) -> list[Value]:
+    """The loop carries the row's number and the outputs too, and writes those in place."""
+    outputs = [builder.full(x.shape, 0, x.dtype) for x in types_of(op.results[op.carries :])]
+    if not op.length:
+        return operands[: op.carries] + outputs
+    first, step = (op.length - 1, -1) if op.reverse else (0, 1)
+
+    def body(inner: IRBuilder, arguments: list[Value]) -> list[Value]:
+        row, *arguments = arguments
+        written, arguments = arguments[: len(outputs)], arguments[len(outputs) :]
+        for position in range(op.carries, op.carries + op.sequences):
+            x = arguments[position]
+            arguments[position] = x.slice([0] * x.ndim, (1, *x.shape[1:]), shifts={0: row}).reshape(
+                x.shape[1:]
+            )
+        results = splice(inner, op.blocks[0], arguments)
+        written = [
+            whole.update(new.reshape((1, *new.shape)), [0] * whole.ndim, shifts={0: row})
+            for whole, new in zip(written, results[op.carries :], strict=True)
+        ]
+        return [row.not_equal(op.length - 1 - first), row + step, *written, *results[: op.carries]]
+
+    state = [builder.constant(first, INDEX), *outputs, *operands]
+    block = build_block([x.type for x in state], body, op.location)
+    carries = 1 + len(outputs) + op.carries
+    _, *final = ten.WhileOp.emit(builder, [builder.constant(True), *state], [block], carries=carries)
+    return final[len(outputs) :] + final[: len(outputs)]

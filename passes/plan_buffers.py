@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from tenfold.dialects.kernel import AllocOp, ProgramOp, buffer_of
+from tenfold.dialects.kernel import AllocOp, ProgramOp, WhileOp, buffer_of
 
 ALIGNMENT = 64
 
@@ -26,27 +25,22 @@ class PlanBuffers(ModulePass):
 
 
 def _plan(program: ProgramOp) -> None:
-    steps = list(program.body.ops)
-    births: dict[int, list[AllocOp]] = {}
-    deaths: dict[AllocOp, int] = {}
-    for time, step in enumerate(steps):
-        for alloc in _temporaries(step):
-            if alloc not in deaths:
-                births.setdefault(time, []).append(alloc)
-            deaths[alloc] = time
+    lives: dict[AllocOp, range] = {}
+    for time, op in enumerate(program.body.walk()):
+        # A temporary from outside a loop must survive until that loop's next step.
+        steps = list(op.walk()) if isinstance(op, WhileOp) else [op]
+        for alloc in (x.owner for step in steps for x in step.operands if isinstance(x.owner, AllocOp)):
+            if not op.is_ancestor(alloc):
+                so_far = lives.get(alloc, range(time, time))
+                lives[alloc] = range(so_far.start, max(so_far.stop, time + len(steps)))
 
-    live: list[tuple[int, int, int]] = []
-    for time, born in births.items():
-        live = [(start, stop, death) for start, stop, death in live if death >= time]
-        for alloc in born:
-            size, offset = -(-buffer_of(alloc.result).nbytes // ALIGNMENT) * ALIGNMENT, 0
-            for start, stop, _ in live:
-                if offset + size <= start:
-                    break
-                offset = max(offset, stop)
-            alloc.offset = offset
-            insort(live, (offset, offset + size, deaths[alloc]))
-
-
-def _temporaries(step: Operation) -> list[AllocOp]:
-    return [x.owner for op in step.walk() for x in op.operands if isinstance(x.owner, AllocOp)]
+    taken: list[tuple[int, int, int]] = []
+    for alloc, life in lives.items():
+        taken = [(start, stop, end) for start, stop, end in taken if end > life.start]
+        size, offset = -(-buffer_of(alloc.result).nbytes // ALIGNMENT) * ALIGNMENT, 0
+        for start, stop, _ in taken:
+            if offset + size <= start:
+                break
+            offset = max(offset, stop)
+        alloc.offset = offset
+        insort(taken, (offset, offset + size, life.stop))

@@ -1,13 +1,13 @@
 """What the rewriting passes share: a driver, and ways to look at how a value was made."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
@@ -19,6 +19,19 @@ Replacement: TypeAlias = Value | Sequence[Value] | None
 
 def functions(module: ModuleOp) -> list[ten.FuncOp]:
     return [op for op in module.ops if isinstance(op, ten.FuncOp)]
+
+
+def structure(block: Block, numbers: dict[SSAValue, int] | None = None) -> Hashable:
+    """Equal for blocks that do the same, whatever their names and source lines."""
+    numbers = {} if numbers is None else numbers
+    numbers.update((argument, len(numbers)) for argument in block.args)
+    parts: list[Hashable] = [tuple(block.arg_types)]
+    for op in block.ops:
+        regions = [structure(region.block, numbers) for region in op.regions]
+        operands = [numbers[operand] for operand in op.operands]
+        parts.append((op.name, *operands, *op.properties.values(), *op.result_types, *regions))
+        numbers.update((result, len(numbers)) for result in op.results)
+    return tuple(parts)
 
 
 class RewritePass(ModulePass):
@@ -37,6 +50,8 @@ class RewritePass(ModulePass):
         while op is not None:
             previous, replacement = op.prev_op, None
             if isinstance(op, Primitive):
+                for region in op.regions:
+                    self._rewrite_block(region.block)
                 # The one place where new ops inherit their source line.
                 builder.before, builder.location = op, op.location
                 replacement = self.rewrite(builder, op, [builder.wrap(x) for x in op.operands])

@@ -13,6 +13,7 @@ from tenfold.dialects import ten
 from tenfold.dialects.dtypes import DType, kind
 from tenfold.dialects.ten import ELEMENTWISE, IRBuilder, Primitive, Value
 from tenfold.dialects.ten.reductions import identity
+from tenfold.dialects.ten.regions import splice
 from tenfold.dialects.ten.views import WindowOp
 from tenfold.dialects.types import type_of
 from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of, scalar_constant
@@ -28,7 +29,9 @@ class Simplify(RewritePass):
     def rewrite(self, builder: IRBuilder, op: Primitive, operands: list[Value]) -> Replacement:
         if isinstance(op, ten.CheckOp):
             return [] if scalar_constant(operands[0]) else None
-        if len(op.results) != 1 or not operands:
+        if isinstance(op, ten.CondOp) and (index := scalar_constant(operands[0])) is not None:
+            return splice(builder, op.blocks[min(max(int(index), 0), len(op.blocks) - 1)], operands[1:])
+        if len(op.results) != 1 or not operands or op.regions:
             return None
         result, first = type_of(op.result), operands[0]
         if not result.size:

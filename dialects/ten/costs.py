@@ -5,42 +5,11 @@ from tenfold.dialects.dtypes import DType
 _MODERATE = frozenset(
     {"divide", "sqrt", "reciprocal", "ldexp", "nextafter", "spacing", "mantissa", "exponent"}
 )
-_DEAR = frozenset(
-    [
-        "exp",
-        "exp2",
-        "expm1",
-        "log",
-        "log2",
-        "log10",
-        "log1p",
-        "logaddexp",
-        "logaddexp2",
-        "power",
-        "cbrt",
-        "hypot",
-        "erf",
-        "erfc",
-        "sin",
-        "cos",
-        "tan",
-        "arcsin",
-        "arccos",
-        "arctan",
-        "arctan2",
-        "sinh",
-        "cosh",
-        "tanh",
-        "arcsinh",
-        "arccosh",
-        "arctanh",
-        "floor_divide",
-        "remainder",
-        "fmod",
-        "gcd",
-        "lcm",
-    ]
-)
+_DEAR = frozenset({
+    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "logaddexp", "logaddexp2", "power", "cbrt",
+    "hypot", "erf", "erfc", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh",
+    "tanh", "arcsinh", "arccosh", "arctanh", "floor_divide", "remainder", "fmod", "gcd", "lcm",
+})  # fmt: skip
 
 
 def cost(function: str, dtype: DType) -> int:

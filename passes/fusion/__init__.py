@@ -13,11 +13,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tenfold.passes.fusion.addressing import address
 from tenfold.passes.fusion.emission import KernelTable, emit_program
-from tenfold.passes.fusion.grouping import group
-from tenfold.passes.fusion.inlining import inline
-from tenfold.passes.fusion.placement import place
 from tenfold.passes.rewriting import functions
 
 
@@ -28,7 +24,6 @@ class Fuse(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         kernels, programs = KernelTable(), []
         for function in functions(op):
-            externals, steps = place(function, inline(function))
-            programs.append(emit_program(function, externals, group(address(steps)), kernels))
+            programs.append(emit_program(function, kernels))
             op.body.block.erase_op(function)
         op.body.block.add_ops([*kernels.all(), *programs])

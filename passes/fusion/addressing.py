@@ -19,18 +19,14 @@ def address(steps: list[Sketch | Call]) -> list[Stage | Call]:
     stages: list[Stage | Call] = []
     for step in steps:
         if isinstance(step, Call):
-            for result in step.results:
-                result.buffer.strides = result.buffer.strides or dense_strides(result.type.shape)
+            for array in step.operands + step.results:
+                array.buffer.strides = array.buffer.strides or dense_strides(array.type.shape)
             stages.append(step)
         elif step.factors:
             stages += _matrix_product(step, *step.factors)
         else:
             for part in _without_window(_Flattener(step).stage(), step.window):
                 stages += split_reduction(normalized(part))
-    # Only an empty temporary has had no writer to give it a layout.
-    for step in steps:
-        for array in step.operands if isinstance(step, Call) else ():
-            array.buffer.strides = array.buffer.strides or dense_strides(array.type.shape)
     return stages
 
 

@@ -1,17 +1,24 @@
 """Writes the program that runs the kernels. Equal kernels are written once."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Region, SSAValue
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.base import Op
-from tenfold.passes.fusion.grouping import Kernel, stages_in
+from tenfold.dialects.ten.regions import returned
+from tenfold.dialects.types import Shape, dense_strides, type_of
+from tenfold.passes.fusion.addressing import address
+from tenfold.passes.fusion.control import ties
+from tenfold.passes.fusion.grouping import Kernel, group, stages_in
+from tenfold.passes.fusion.inlining import inline
 from tenfold.passes.fusion.kernel_writer import KernelWriter
 from tenfold.passes.fusion.locals import find_locals
-from tenfold.passes.fusion.sketches import Buffer, Call, Role
+from tenfold.passes.fusion.placement import place
+from tenfold.passes.fusion.sketches import Array, Buffer, Call, Role
+from tenfold.passes.rewriting import structure
 
 
 class KernelTable:
@@ -19,7 +26,7 @@ class KernelTable:
         self._by_structure: dict[Hashable, kernel.KernelOp] = {}
 
     def symbol_for(self, body: Block, location: LocationAttr) -> str:
-        key = _structure(body, {})
+        key = structure(body)
         if key not in self._by_structure:
             made = kernel.KernelOp.make(regions=[Region(body)], symbol=f"kernel{len(self._by_structure)}")
             made.location, self._by_structure[key] = location, made
@@ -29,54 +36,96 @@ class KernelTable:
         return list(self._by_structure.values())
 
 
-def _structure(block: Block, numbers: dict[SSAValue, int]) -> Hashable:
-    numbers.update((argument, len(numbers)) for argument in block.args)
-    parts: list[Hashable] = [block.arg_types]
-    for op in block.ops:
-        regions = [_structure(region.block, numbers) for region in op.regions]
-        operands = [numbers[operand] for operand in op.operands]
-        parts.append((op.name, *operands, *op.properties.values(), *op.result_types, *regions))
-        numbers.update((result, len(numbers)) for result in op.results)
-    return tuple(parts)
+def emit_program(function: ten.FuncOp, kernels: KernelTable) -> kernel.ProgramOp:
+    def external(value: SSAValue, role: Role, strides: Shape | None) -> Buffer:
+        return Buffer(type_of(value), role, strides or dense_strides(type_of(value).shape))
 
-
-def emit_program(
-    function: ten.FuncOp, externals: list[Buffer], steps: list[Kernel | Call], kernels: KernelTable
-) -> kernel.ProgramOp:
-    body = Block()
-    declared: dict[Buffer, SSAValue] = {}
-
-    def append(op: Op, location: LocationAttr) -> None:
-        op.location = location
-        body.add_op(op)
-
-    def memory(buffer: Buffer) -> SSAValue:
-        if buffer not in declared:
-            append(op := _declaration(buffer), function.location)
-            declared[buffer] = op.result
-        return declared[buffer]
-
-    for buffer in externals:
-        memory(buffer)
-    users = Counter(buffer for step in steps for buffer in _buffers(step))
-    for step in steps:
-        if isinstance(step, Call):
-            append(
-                _call(step, [memory(array.buffer) for array in step.operands + step.results]),
-                step.op.location,
-            )
-            continue
-        writer = KernelWriter(step, find_locals(step, lambda b: b.role is Role.TEMPORARY and users[b] == 1))
-        offsets = tuple(stretch.start for stretch in writer.stretches.values())
-        launch = kernel.LaunchOp.make(
-            list(map(memory, writer.stretches)),
-            kernel=kernels.symbol_for(writer.body, writer.location),
-            offsets=offsets if any(offsets) else (),
-        )
-        append(launch, writer.location)
-    program = kernel.ProgramOp.make(regions=[Region(body)], symbol=function.symbol)
+    layouts = zip(function.body.args, function.argument_strides, strict=True)
+    arguments = [external(argument, Role.ARGUMENT, strides) for argument, strides in layouts]
+    results = zip(returned(function.body), function.result_strides, function.into, strict=True)
+    destinations = [
+        external(result, Role.RESULT, strides) if position is None else arguments[position]
+        for result, strides, position in results
+    ]
+    writer = _StepWriter(kernels, function.location)
+    for buffer in arguments + destinations:
+        writer.memory(buffer)
+    writer.write(function.body, arguments, destinations)
+    program = kernel.ProgramOp.make(regions=[Region(writer.body)], symbol=function.symbol)
     program.location = function.location
     return program
+
+
+class _StepWriter:
+    """Fuses one block, and writes its steps."""
+
+    def __init__(self, kernels: KernelTable, location: LocationAttr) -> None:
+        self.kernels, self.location = kernels, location
+        self.body = Block()
+        self.declared: dict[Buffer, SSAValue] = {}
+
+    def append(self, op: Op, location: LocationAttr) -> None:
+        op.location = location
+        self.body.add_op(op)
+
+    def memory(self, buffer: Buffer) -> SSAValue:
+        if buffer not in self.declared:
+            self.append(op := _declaration(buffer), self.location)
+            self.declared[buffer] = op.result
+        return self.declared[buffer]
+
+    def write(self, block: Block, arguments: list[Buffer], destinations: list[Buffer]) -> None:
+        steps = group(address(place(block, inline(block), arguments, destinations)))
+        users = Counter(buffer for step in steps for buffer in _buffers(step))
+        for step in steps:
+            if isinstance(step, Call):
+                self.append(self.call(step), step.op.location)
+            else:
+                self.launch(step, lambda buffer: buffer.role is Role.TEMPORARY and users[buffer] == 1)
+
+    def launch(self, trees: Kernel, is_private: Callable[[Buffer], bool]) -> None:
+        writer = KernelWriter(trees, find_locals(trees, is_private))
+        offsets = tuple(stretch.start for stretch in writer.stretches.values())
+        launch = kernel.LaunchOp.make(
+            list(map(self.memory, writer.stretches)),
+            kernel=self.kernels.symbol_for(writer.body, writer.location),
+            offsets=offsets if any(offsets) else (),
+        )
+        self.append(launch, writer.location)
+
+    def call(self, call: Call) -> Op:
+        arrays = call.operands + call.results
+        buffers = [self.memory(array.buffer) for array in arrays]
+        match call.op:
+            case ten.CheckOp():
+                return kernel.CheckOp.make(buffers, **call.op.parameters)
+            case ten.WhileOp():
+                body = self.nested(call.op.blocks[0], call.results[1:] + call.operands, call.results)
+                return kernel.WhileOp.make([self.memory(call.results[0].buffer)], regions=[body])
+            case ten.CondOp():
+                tied = {argument: call.results[result] for result, argument in ties(call.op).items()}
+                others = iter(call.operands[1:])
+                arguments = [
+                    tied.get(position) or next(others) for position in range(len(call.op.operands) - 1)
+                ]
+                branches = [self.nested(block, arguments, call.results) for block in call.op.blocks]
+                return kernel.SwitchOp.make(buffers[:1], regions=branches)
+        return kernel.LibraryOp.make(
+            buffers,
+            outputs=len(call.results),
+            shapes=tuple(array.type.shape for array in arrays),
+            strides=tuple(array.buffer.strides for array in arrays),
+            **call.op.parameters,
+        )
+
+    def nested(self, block: Block, arguments: list[Array], results: list[Array]) -> Region:
+        """To the inner block, this block's buffers are its caller's."""
+        inner, seen_as = _StepWriter(self.kernels, self.location), {}
+        for arrays, role in ((results, Role.RESULT), (arguments, Role.ARGUMENT)):
+            seen_as |= {array.buffer: Buffer(array.type, role, array.buffer.strides) for array in arrays}
+        inner.declared = {proxy: self.memory(buffer) for buffer, proxy in seen_as.items()}
+        inner.write(block, *([seen_as[array.buffer] for array in arrays] for arrays in (arguments, results)))
+        return Region(inner.body)
 
 
 def _buffers(step: Kernel | Call) -> set[Buffer]:
@@ -93,16 +142,3 @@ def _declaration(buffer: Buffer) -> Op:
         return kernel.AllocOp.make((), types)
     external = kernel.ArgumentOp if buffer.role is Role.ARGUMENT else kernel.ResultOp
     return external.make((), types, shape=buffer.type.shape, strides=buffer.strides)
-
-
-def _call(call: Call, buffers: list[SSAValue]) -> Op:
-    if isinstance(call.op, ten.CheckOp):
-        return kernel.CheckOp.make(buffers, **call.op.parameters)
-    arrays = call.operands + call.results
-    return kernel.LibraryOp.make(
-        buffers,
-        routine=call.op.routine,
-        outputs=len(call.results),
-        shapes=tuple(array.type.shape for array in arrays),
-        strides=tuple(array.buffer.strides for array in arrays),
-    )

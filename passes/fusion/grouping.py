@@ -85,7 +85,8 @@ class _Group:
         self.touches: set[object] = {access.buffer for stage in self.stages for access in stage.accesses}
         if self.call:
             # Checks keep their order by all writing to one imaginary buffer.
-            self.writes = {array.buffer for array in self.call.results} or {ten.CheckOp}
+            self.writes = {array.buffer for array in self.call.results}
+            self.writes |= {ten.CheckOp} if self.call.op.has_effect else set()
             self.touches = self.writes | {array.buffer for array in self.call.operands}
 
     def conflicts(self, other: _Group) -> bool:

@@ -8,13 +8,16 @@ from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
+from xdsl.utils.exceptions import DiagnosticException
 
 from tenfold.dialects import ten
 from tenfold.dialects.kernel import Index, Var
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.ten.reductions import identity
+from tenfold.dialects.ten.regions import returned
 from tenfold.dialects.types import Shape, array_type, dense_strides, type_of
+from tenfold.passes.fusion.control import ties
 from tenfold.passes.fusion.products import fills_tiles, geometry, operand_indices
 from tenfold.passes.fusion.recomputation import INLINABLE, Recomputation
 from tenfold.passes.fusion.sketches import (
@@ -39,26 +42,26 @@ class Inlined:
     steps: list[Sketch | Call]
 
 
-def inline(function: ten.FuncOp) -> Inlined:
-    return _Inliner(function).run()
+def inline(block: Block) -> Inlined:
+    return _Inliner(block).run()
 
 
 class _Inliner:
-    def __init__(self, function: ten.FuncOp) -> None:
-        self.function = function
-        self.times = {op: time for time, op in enumerate(function.body.ops)}
-        self.recomputation = Recomputation(function.body, self.times)
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self.times = {op: time for time, op in enumerate(block.ops)}
+        self.recomputation = Recomputation(block, self.times)
         self.wanted: dict[SSAValue, list[Element]] = defaultdict(list)
         self.arrays: dict[SSAValue, Array] = {}
 
     def run(self) -> Inlined:
-        for result in self.function.terminator.operands:
+        for result in returned(self.block):
             self.stored(result, until=math.inf)
         steps: list[Sketch | Call] = []
-        for op in reversed(self.function.body.ops):
+        for op in reversed(self.block.ops):
             if isinstance(op, ten.Primitive):
                 steps += reversed(self.visit(op))
-        for argument in self.function.body.args:
+        for argument in self.block.args:
             self.serve_from_memory(argument)
         return Inlined(self.arrays, steps[::-1])
 
@@ -98,6 +101,10 @@ class _Inliner:
         if isinstance(op, ten.LibraryOp | ten.CheckOp):
             operands = [self.stored(operand, until=self.times[op]) for operand in op.operands]
             return [Call(self.times[op], op, operands, list(map(self.serve_from_memory, op.results)))]
+        if isinstance(op, ten.WhileOp | ten.CondOp):
+            return [self.control(op)]
+        if isinstance(op, ten.RegionOp):
+            raise DiagnosticException(f"{op.name} must be expanded or legalized before fusion")
         if isinstance(op, ten.ConstantOp):
             self.constant(op)
             return []
@@ -108,6 +115,20 @@ class _Inliner:
             return []
         target = self.serve_from_memory(op.result)
         return list(self.sketches(op, target)) if target.type.size else []
+
+    def control(self, op: ten.WhileOp | ten.CondOp) -> Call:
+        """Only untied arguments are operands. The selector comes first: for a loop, among the results."""
+        (selector, *arguments), tied, time = op.operands, ties(op), self.times[op]
+        results = list(map(self.serve_from_memory, op.results))
+        starts = [(results[result], arguments[argument]) for result, argument in tied.items()]
+        operands = [x for position, x in enumerate(arguments) if position not in tied.values()]
+        if isinstance(op, ten.WhileOp):
+            results.insert(0, flag := Array.temporary(type_of(selector)))
+            starts.append((flag, selector))
+        else:
+            operands.insert(0, selector)
+        seeds = [self.copy(op, value, target) for target, value in starts if target.type.size]
+        return Call(time, op, [self.stored(x, until=time) for x in operands], results, seeds)
 
     def constant(self, op: ten.ConstantOp) -> None:
         literal = op.value
@@ -170,6 +191,11 @@ class _Inliner:
         sketch.root = Element(sketch, sketch.indices, target.type.dtype)
         self.expand(op, sketch.root)
         return [sketch]
+
+    def copy(self, op: ten.Primitive, value: SSAValue, target: Array) -> Sketch:
+        sketch = self.sketch(op, target, axes_over(target.type.shape))
+        sketch.is_copy, sketch.root = True, self.want(sketch, value, sketch.indices)
+        return sketch
 
     def filled(self, op: ten.Primitive, target: Array, combine: str) -> Sketch:
         """The result of reducing nothing."""
@@ -250,8 +276,7 @@ class _Inliner:
     def overwrite(self, op: ten.UpdateOp | ten.ScatterOp, target: Array) -> list[Sketch]:
         """Copy the whole, then write the part. Placement removes the copy where it can."""
         whole, new, *indices = op.operands
-        copy = self.sketch(op, target, axes_over(target.type.shape))
-        copy.is_copy, copy.root = True, self.want(copy, whole, copy.indices)
+        copy = self.copy(op, whole, target)
         if not type_of(new).size:
             return [copy]
         axes = axes_over(type_of(new).shape)

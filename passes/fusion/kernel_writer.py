@@ -34,7 +34,7 @@ class KernelWriter:
         stages = list(stages_in(trees))
         self.written = {stage.store.buffer for stage in stages}
 
-        # A kernel sees only the stretch of each buffer that it touches, so equal work on other rows is equal IR.
+        # A kernel sees only the stretch that it touches, so equal work on other rows is equal IR.
         self.stretches: dict[Buffer, range] = {}
         for buffer, offset in (access for stage in stages for access in stage.accesses):
             if buffer not in locals:

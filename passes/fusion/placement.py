@@ -2,14 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy as shallow_copy
 
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Block
 
-from tenfold.dialects import ten
 from tenfold.dialects.kernel import Index
-from tenfold.dialects.types import array_type, dense_strides, type_of
+from tenfold.dialects.ten.regions import returned
+from tenfold.dialects.types import array_type
+from tenfold.passes.fusion.control import versions
 from tenfold.passes.fusion.inlining import Inlined
 from tenfold.passes.fusion.sketches import (
     FIRST_SYMBOL,
@@ -26,45 +28,50 @@ from tenfold.passes.fusion.sketches import (
 )
 
 
-def place(function: ten.FuncOp, inlined: Inlined) -> tuple[list[Buffer], list[Sketch | Call]]:
-    """Give the buffers of the arguments and then the returned results, and the steps that remain."""
-    arrays, externals = inlined.arrays, []
-    for argument, strides in zip(function.body.args, function.argument_strides, strict=True):
-        declared = type_of(argument)
-        externals.append(Buffer(declared, Role.ARGUMENT, strides or dense_strides(declared.shape)))
-        arrays[argument].buffer = externals[-1]
-
-    destinations, bound_for = [], {}
-    results = function.terminator.operands
-    for result, strides, position in zip(results, function.result_strides, function.into, strict=True):
-        if position is None:
-            externals.append(
-                Buffer(type_of(result), Role.RESULT, strides or dense_strides(type_of(result).shape))
-            )
-        else:
-            bound_for |= {arrays[x]: externals[position] for x in _versions(result) if x in arrays}
-        destinations.append(externals[-1 if position is None else position])
+def place(
+    block: Block, inlined: Inlined, arguments: Sequence[Buffer], destinations: Sequence[Buffer]
+) -> list[Sketch | Call]:
+    """Give the steps that remain. The destination of a result may be one of the arguments."""
+    arrays = inlined.arrays
+    for argument, buffer in zip(block.args, arguments, strict=True):
+        arrays[argument].buffer = buffer
+    results = list(zip(returned(block), destinations, strict=True))
+    bound_for = {arrays[x]: to for result, to in results for x in versions(result) if x in arrays}
 
     steps: list[Sketch | Call] = []
     for step in inlined.steps:
-        steps += _update(step, bound_for) if isinstance(step, Sketch) and step.window else [step]
-    deliveries = [(arrays[x], to) for x, to in zip(results, destinations, strict=True) if type_of(x).size]
-    return externals, steps + _deliver(function, deliveries, list(arrays.values()), steps)
+        if isinstance(step, Call):
+            steps += [*_seeds(step, bound_for), step]
+        else:
+            steps += _update(step, bound_for) if step.window else [step]
+    deliveries = [(arrays[result], to) for result, to in results if to.type.size]
+    assert block.last_op is not None
+    return steps + _deliver(deliveries, list(arrays.values()), steps, block.last_op.location)
 
 
-def _versions(value: SSAValue) -> Iterator[SSAValue]:
-    while isinstance(value.owner, ten.UpdateOp | ten.ScatterOp):
-        yield value
-        value = value.owner.operands[0]
+def _expendable(copy: Sketch, bound_for: dict[Array, Buffer]) -> Array | None:
+    """The array that is copied, if nobody needs it afterwards and its memory may be overwritten."""
+    old = copy.root.source
+    if old is None or old.last_use > copy.time:
+        return None
+    return old if old.buffer.role is Role.TEMPORARY or bound_for.get(copy.target) is old.buffer else None
+
+
+def _seeds(call: Call, bound_for: dict[Array, Buffer]) -> Iterator[Sketch]:
+    taken = {operand.buffer for operand in call.operands}
+    for copy in call.seeds:
+        if (old := _expendable(copy, bound_for)) is None or old.buffer in taken:
+            yield copy
+        else:
+            copy.target.buffer = old.buffer
+            taken.add(old.buffer)
 
 
 def _update(copy: Sketch, bound_for: dict[Array, Buffer]) -> list[Sketch]:
     """The steps of an update: without its copy, if the old array is not needed any more."""
-    part, old = copy.window, copy.root.source
+    part = copy.window
     assert part is not None
-    if old is None or old.last_use > copy.time:
-        return [copy, part]
-    if old.buffer.role is not Role.TEMPORARY and bound_for.get(copy.target) is not old.buffer:
+    if (old := _expendable(copy, bound_for)) is None:
         return [copy, part]
     hazards = {read for read in old.reads if read.sketch is part and not _survives(read, part)}
     if hazards and (2 * part.size > copy.size or hazards & _cone(part, _symbols(part, part.indices))):
@@ -109,10 +116,10 @@ def _staged(write: Sketch) -> list[Sketch]:
 
 
 def _deliver(
-    function: ten.FuncOp,
     deliveries: list[tuple[Array, Buffer]],
     arrays: list[Array],
     steps: list[Sketch | Call],
+    location: LocationAttr,
 ) -> list[Sketch]:
     """Move each result's temporary into its destination, or else give the copies that take it there."""
     tenants: dict[Buffer, list[Array]] = defaultdict(list)
@@ -129,7 +136,7 @@ def _deliver(
             for tenant in tenants[source]:
                 tenant.buffer = destination
 
-    early, late, location = [], [], function.terminator.location
+    early, late = [], []
     for array, destination in deliveries:
         if array.buffer is destination:
             continue

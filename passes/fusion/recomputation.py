@@ -7,6 +7,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from tenfold.dialects import ten
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.types import type_of
+from tenfold.passes.fusion.control import ties
 from tenfold.passes.fusion.products import fills_tiles
 from tenfold.passes.fusion.sketches import Element
 
@@ -28,6 +29,9 @@ class Recomputation:
         for op in reversed(block.ops):
             if isinstance(op, ten.UpdateOp | ten.ScatterOp):
                 self._expiry[op.operands[0]] = times[op], type_of(op.result).size
+            elif isinstance(op, ten.WhileOp | ten.CondOp):
+                for overwritten in (op.operands[1 + position] for position in ties(op).values()):
+                    self._expiry[overwritten] = times[op], type_of(overwritten).size
         for op in block.ops:
             if isinstance(op, INLINABLE):
                 own = (

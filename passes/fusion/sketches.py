@@ -143,12 +143,14 @@ class Sketch:
 
 @dataclass(eq=False)
 class Call:
-    """A library call or a check: a step that is no kernel."""
+    """A step that is no kernel: a library call, a check, or control flow."""
 
     time: float
-    op: ten.LibraryOp | ten.CheckOp
+    op: ten.Primitive
     operands: list[Array]
     results: list[Array]
+    seeds: list[Sketch] = field(default_factory=list)
+    """The copies that fill those results which the step then changes in place, such as a loop's carries."""
 
 
 def axes_over(shape: Shape, order: Order = Order.PARALLEL, first_id: int = 0) -> list[Axis]:

@@ -17,8 +17,12 @@ def assert_equal(results, expected):
         np.testing.assert_array_equal(result, wanted, strict=True)
 
 
+def random_function(seed):
+    return RandomFunction(seed, control=seed % 5 < 2)
+
+
 def check(seed):
-    case = RandomFunction(seed)
+    case = random_function(seed)
     expected = ten.interpret(case.function, case.arguments)
     for _, module in compile_function(case.function).after_each_pass():
         module.verify()
@@ -38,5 +42,5 @@ def test_random_functions(batch, exhaustive):
         try:
             check(seed)
         except Exception as error:
-            error.add_note(f"seed {seed}:\n{to_text(RandomFunction(seed).function)}")
+            error.add_note(f"seed {seed}:\n{to_text(random_function(seed).function)}")
             raise

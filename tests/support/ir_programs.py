@@ -10,6 +10,7 @@ from xdsl.ir import Block
 
 from tenfold.dialects import ten
 from tenfold.dialects.kernel.program import span
+from tenfold.dialects.ten.regions import build_block
 from tenfold.dialects.types import array_type, dense_strides, type_of
 from tenfold.pipeline import compile_function
 from tenfold.runtime.loader import load
@@ -56,20 +57,24 @@ def function_of(body, *arguments):
 class RandomFunction:
     """Works on small integers, whatever the dtype, so that any order of summation gives the same bits."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, control=False):
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.limit = self.random.choice((60, 600, 6000, 200_000))
         self.dtype = np.dtype(self.random.choice(("f4", "f8", "f8", "i4", "i8", "u1", "i2", "c16")))
         self.block = Block()
         self.builder = ten.IRBuilder(self.block)
         self.arguments, self.strides, self.values = [], [], []
+        self.nesting, self.moves = 0, self.MOVES + self.CONTROL * (2 if control else 0)
         self.argument(self.shape())
-        for _ in range(self.random.randint(1, 14)):
-            move = self.random.choice(self.MOVES)
+        self.play(self.random.randint(1, 14))
+        self.function = self.finish()
+
+    def play(self, count):
+        for _ in range(count):
+            move = self.random.choice(self.moves if self.nesting < 2 else self.MOVES)
             x = self.random.choice(self.values[-3:] if self.random.random() < 0.7 else self.values)
             if (made := move(self, x)) is not None and made.size <= 2 * self.limit:
                 self.values.append(made)
-        self.function = self.finish()
 
     def shape(self):
         while True:
@@ -94,6 +99,8 @@ class RandomFunction:
         data = np.asarray(self.numbers.integers(low, high, shape)).astype(dtype or self.dtype)
         if data.dtype.kind == "c":
             data += 1j * self.numbers.integers(low, high, shape)
+        if self.nesting:
+            return self.builder.constant(data)
         self.arguments.append(data)
         self.strides.append(self.layout(shape, dense=False))
         value = self.builder.wrap(self.block.insert_arg(array_type(shape, data.dtype), len(self.block.args)))
@@ -267,6 +274,60 @@ class RandomFunction:
             constant,
         ),
     )
+
+    # Control flow
+
+    def nested(self, types, finish):
+        """A block of a few moves on its arguments. `finish` gives its results."""
+
+        def body(builder, arguments):
+            outer = self.builder, self.values
+            self.builder, self.values = builder, [x for x in arguments if x.dtype == self.dtype]
+            self.nesting += 1
+            self.play(self.random.randint(0, 4))
+            results = finish(arguments)
+            self.nesting -= 1
+            self.builder, self.values = outer
+            return results
+
+        return build_block(types, body, self.builder.location)
+
+    def successor(self, x):
+        return self.random.choice((self.update, self.update, lambda x: self.tamed(self.of_shape(x.shape))))(x)
+
+    def some(self, most):
+        return self.random.choices(self.values, k=self.random.randint(0, most))
+
+    def loop(self, x):
+        carries, steps = [x, *self.some(2)], self.argument((), np.uint32, 0, 4)
+        operands, count = [steps, *carries, *self.some(2)], 1 + len(carries)
+        body = self.nested(
+            [x.type for x in operands], lambda xs: [xs[0] > 1, xs[0] - 1, *map(self.successor, xs[1:count])]
+        )
+        _, *results = ten.WhileOp.emit(self.builder, [steps > 0, *operands], [body], carries=count)
+        self.values += results
+
+    def scan(self, x):
+        if x.ndim and x.shape[0] <= 17:
+            carries, invariants = self.some(2), self.some(1)
+            types = [y.type for y in (*carries, x, *invariants)]
+            types[len(carries)] = array_type(x.shape[1:], x.dtype)
+            body = self.nested(types, lambda xs: [*map(self.successor, xs[: len(carries)]), self.values[-1]])
+            options = {"length": x.shape[0], "carries": len(carries), "reverse": self.random.random() < 0.3}
+            *carries, rows = ten.ScanOp.emit(
+                self.builder, [*carries, x, *invariants], [body], sequences=1, **options
+            )
+            self.values += carries
+            return rows
+
+    def cond(self, x):
+        operands, count = [x, *self.some(2)], self.random.randint(1, 3)
+        types = [x.type for x in operands]
+        branches = [self.nested(types, lambda xs: list(map(self.successor, xs[:2]))) for _ in range(count)]
+        index = (self.argument((), np.int16, -1, count + 1) + 0).cast(np.int64)
+        self.values += ten.CondOp.emit(self.builder, [index, *operands], branches)
+
+    CONTROL = (loop, scan, cond)
 
     def finish(self):
         results = [self.values[-1], *self.random.choices(self.values, k=self.random.choice((0, 0, 1, 3)))]

@@ -78,9 +78,8 @@ class Addresses:
         else:
             shared, index = self.separate(index)
             fixed, index = index.partition(lambda var: var == lanes.var)
-            by_lane = [
-                fixed.evaluate(lambda _, n=min(lane, lanes.active - 1): n) for lane in range(lanes.width)
-            ]
+            numbers = [min(lane, lanes.active - 1) for lane in range(lanes.width)]
+            by_lane = [fixed.evaluate({lanes.var: number}.__getitem__) for number in numbers]
             total = code.add(splat(code, narrowed(self.scalar(shared)), lanes.width), listed(kind, by_lane))
         for atom, coefficient in index.terms.items():
             term = evaluated(atom)

@@ -172,7 +172,7 @@ class LoopEmitter:
         *,
         unroll: bool = False,
     ) -> list[State]:
-        """Run steps `begin` to `end` of a variable, `width` values at a time. The very last may be partial."""
+        """Run steps `begin` to `end` of a variable, `width` values at a time. The last may be partial."""
         whole, leftover = divmod(extent_of(variable), width)
 
         def at(number: Bound, active: int, states: list[State]) -> list[State]:

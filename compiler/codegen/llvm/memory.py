@@ -61,7 +61,7 @@ class Place:
         self.pointer = advance(self.code, memory.pointer, addresses.scalar(shared), self.part)
 
     def load(self) -> list[ir.Value]:
-        """A vector for each part: of one lane, if all lanes read the same element. Idle lanes hold 0 or data."""
+        """A vector for each part: of one lane, if all lanes read the same element."""
         code, lanes = self.code, self.lanes
         if self.offsets is not None:
             kind = ir.VectorType(self.part, lanes.width)

@@ -2,7 +2,7 @@
 
 from llvmlite import ir
 from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.codegen.llvm.kernels import emit_kernel
 from tenfold.codegen.llvm.schedule import Schedule
@@ -11,10 +11,26 @@ from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp, span
 from tenfold.dialects.ten.external import ERRORS, ROUTINES
 from tenfold.runtime.program import ENTRY_SYMBOL, LIBRARY_SYMBOL, ArrayLayout, Failure, LibraryCall, Program
-from tenfold.runtime.scaffold import I8, I32, I64, PTR, advance, call, export, i32, i64, stack_array
+from tenfold.runtime.scaffold import (
+    I8,
+    I32,
+    I64,
+    NULL,
+    PTR,
+    advance,
+    call,
+    export,
+    forever,
+    i32,
+    i64,
+    stack_array,
+)
 from tenfold.runtime.target import Target
 
 _LIBRARY_CALL_WORK = 1_000
+_WORK_BETWEEN_POLLS = 1 << 28
+"""A loop lets Python see Ctrl-C after this much work, which is some tens of milliseconds."""
+_MOST_INLINED_WORK = 400
 
 
 class ProgramEmitter:
@@ -30,7 +46,7 @@ class ProgramEmitter:
                 schedule = Schedule(op, target)
                 self._kernels[op.symbol] = emit_kernel(self.module, op, schedule), schedule.cost
 
-        ops = list(program.body.ops)
+        ops = list(program.body.walk())
         self._arguments = [op for op in ops if isinstance(op, kernel.ArgumentOp)]
         self._results = [op for op in ops if isinstance(op, kernel.ResultOp)]
         self._constants = [op for op in ops if isinstance(op, kernel.DataOp)]
@@ -39,11 +55,12 @@ class ProgramEmitter:
         }
         self._failures: list[Failure] = []
         self._library_calls: list[LibraryCall] = []
-        self._scratch_bytes, self._work = 0, 0.0
+        self._scratch_bytes, self._work, self._has_loops = 0, 0.0, False
 
         self._code = export(self.module, ENTRY_SYMBOL, I32, [PTR, PTR, PTR])
-        for op in ops:
-            self._emit(op)
+        self._fuel = stack_array(self._code, 8, align=8)
+        self._code.store(i64(_WORK_BETWEEN_POLLS), self._fuel)
+        self._emit_block(program.body)
         self._code.ret(i32(0))
 
     def program(self, object_code: bytes) -> Program:
@@ -55,7 +72,7 @@ class ProgramEmitter:
             scratch_bytes=self._scratch_bytes,
             failures=tuple(self._failures),
             library_calls=tuple(self._library_calls),
-            work=int(self._work),
+            work=int(self._work) + self._has_loops * _WORK_BETWEEN_POLLS,
         )
 
     def _pointer(self, buffer: SSAValue, offset: int = 0) -> ir.Value:
@@ -71,16 +88,51 @@ class ProgramEmitter:
         first = code.load(advance(code, slots, self._slots[buffer], PTR), typ=PTR)
         return advance(code, first, (offset - origin) * itemsize, I8)
 
+    def _emit_block(self, block: Block) -> None:
+        for op in block.ops:
+            self._emit(op)
+
     def _emit(self, op: Operation) -> None:
         match op:
             case kernel.LaunchOp():
                 function, work = self._kernels[op.kernel]
                 self._code.call(function, list(map(self._pointer, op.operands, op.starts)))
                 self._work += work
+                if work <= _MOST_INLINED_WORK and not isinstance(op.parent_op(), kernel.ProgramOp):
+                    function.attributes.add("alwaysinline")
             case kernel.CheckOp():
                 self._check(op)
             case kernel.LibraryOp():
                 self._library(op)
+            case kernel.WhileOp():
+                self._while(op)
+            case kernel.SwitchOp():
+                self._switch(op)
+
+    def _while(self, op: kernel.WhileOp) -> None:
+        code, before = self._code, self._work
+        with forever(code) as leave_if:
+            leave_if(code.icmp_unsigned("==", code.load(self._pointer(op.operands[0]), typ=I8), I8(0)))
+            self._emit_block(op.regions[0].block)
+            spent = 1 + int(min(self._work - before, _WORK_BETWEEN_POLLS))
+            code.store(left := code.sub(code.load(self._fuel, typ=I64), i64(spent)), self._fuel)
+            with code.if_then(code.icmp_signed("<", left, i64(0)), likely=False):
+                code.store(i64(_WORK_BETWEEN_POLLS), self._fuel)
+                # Python runs its signal handlers as soon as it runs anything.
+                self._call_out(LibraryCall(tuple, (), ()), NULL)
+        self._has_loops = True
+
+    def _switch(self, op: kernel.SwitchOp) -> None:
+        code = self._code
+        *branches, after = (code.append_basic_block("case") for _ in range(len(op.regions) + 1))
+        index = code.load(self._pointer(op.operands[0]), typ=I64)
+        switch = code.switch(call(code, "llvm.smax.i64", I64, [index, i64(0)]), branches[-1])
+        for number, (branch, region) in enumerate(zip(branches, op.regions, strict=True)):
+            switch.add_case(i64(number), branch)
+            code.position_at_end(branch)
+            self._emit_block(region.block)
+            code.branch(after)
+        code.position_at_end(after)
 
     def _check(self, op: kernel.CheckOp) -> None:
         code, where = self._code, op.location
@@ -105,12 +157,16 @@ class ProgramEmitter:
         ):
             layouts.append(ArrayLayout(shape, buffer_of(buffer).dtype, strides))
             code.store(self._pointer(buffer, span(shape, strides)[0]), advance(code, pointers, number, PTR))
+        operands, results = tuple(layouts[: -op.outputs]), tuple(layouts[-op.outputs :])
+        self._call_out(LibraryCall(ROUTINES[op.routine].run, operands, results), pointers)
+        self._work += _LIBRARY_CALL_WORK
+
+    def _call_out(self, routine: LibraryCall, pointers: ir.Value) -> None:
+        code = self._code
         status = call(code, LIBRARY_SYMBOL, I32, [i64(len(self._library_calls)), pointers])
+        self._library_calls.append(routine)
         with code.if_then(code.icmp_signed("!=", status, i32(0)), likely=False):
             code.ret(status)
-        operands, results = tuple(layouts[: -op.outputs]), tuple(layouts[-op.outputs :])
-        self._library_calls.append(LibraryCall(ROUTINES[op.routine].run, operands, results))
-        self._work += _LIBRARY_CALL_WORK
 
 
 def _layout(op: ExternalOp) -> ArrayLayout:

@@ -47,7 +47,7 @@ class Schedule:
         return math.ceil(loop.extent / self.lanes.get(loop, 1))
 
     def tasks(self, loop: LoopOp) -> Tasks | None:
-        """How to share out an outermost loop. The thread count plays no part, so results never depend on it."""
+        """How to share out an outermost loop. Results must not depend on the thread count, so nor does this."""
         wanted = min(
             int(self.costs[loop] // _TASK_COST), _MOST_REDUCING_TASKS if loop.reduce else _MOST_TASKS
         )

@@ -1,0 +1,91 @@
+"""Moves values across the edge of control flow, to the side where they cost least."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, SSAValue
+from xdsl.passes import ModulePass
+
+from tenfold.dialects import ten
+from tenfold.dialects.ten.costs import cost
+from tenfold.dialects.ten.regions import primitives
+from tenfold.dialects.types import type_of
+from tenfold.passes.rewriting import functions
+
+Control = ten.CondOp | ten.WhileOp | ten.ScanOp
+
+
+@dataclass(frozen=True)
+class MoveInvariants(ModulePass):
+    """Real work that is the same on every step leaves its loop. Views, `iota` and scalar constants go in.
+
+    An operand of control flow must be in memory, while inside the block a view is only an index expression.
+    """
+
+    name = "move-invariants"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            controls = [each for each in function.walk(region_first=True) if isinstance(each, Control)]
+            for loop in controls:
+                if not isinstance(loop, ten.CondOp):
+                    _hoist(loop)
+            for control in reversed(controls):
+                _sink(control)
+
+
+def _invariants(op: Control) -> dict[int, SSAValue]:
+    """The operand for each block argument that never changes."""
+    arguments = op.operands if isinstance(op, ten.ScanOp) else op.operands[1:]
+    first = getattr(op, "carries", 0) + getattr(op, "sequences", 0)
+    return dict(enumerate(arguments[first:], first))
+
+
+def _pass_in(op: Control, value: SSAValue) -> list[SSAValue]:
+    op.operands = [*op.operands, value]
+    return [block.insert_arg(value.type, len(block.args)) for block in op.blocks]
+
+
+def _is_free(op: object) -> bool:
+    is_scalar = isinstance(op, ten.ConstantOp) and op.value.array.size == 1
+    return is_scalar or isinstance(op, ten.ViewOp | ten.IotaOp)
+
+
+def _hoist(loop: ten.WhileOp | ten.ScanOp) -> None:
+    (body,), outer = loop.blocks, loop.parent
+    assert isinstance(outer, Block)
+    outside: dict[SSAValue, SSAValue] = {body.args[n]: x for n, x in _invariants(loop).items()}
+    for op in primitives(body):
+        # A loop inside might never end on the operands of an outer loop that never starts.
+        if op.has_effect or op.regions or not all(operand in outside for operand in op.operands):
+            continue
+        outer.insert_op_before(op.clone(outside), loop)
+        if _is_worth_storing(op):
+            for result in op.results:
+                (argument,) = _pass_in(loop, outside[result])
+                result.replace_all_uses_with(argument)
+                outside[argument] = outside[result]
+
+
+def _is_worth_storing(op: ten.Primitive) -> bool:
+    if isinstance(op, ten.ElementwiseOp):
+        return not type_of(op.result).ndim or cost(op.function, type_of(op.operands[0]).dtype) > 1
+    return not isinstance(op, ten.ConstantOp | ten.GatherOp) and not _is_free(op)
+
+
+def _sink(op: Control) -> None:
+    pending = list(_invariants(op).items())
+    for position, value in pending:
+        if not _is_free(source := value.owner):
+            continue
+        assert isinstance(source, ten.Primitive)
+        passed = []
+        for operand in source.operands:
+            passed.append(_pass_in(op, operand))
+            pending.append((len(op.blocks[0].args) - 1, operand))
+        for number, block in enumerate(op.blocks):
+            assert block.first_op is not None
+            copy = source.clone({x: inner[number] for x, inner in zip(source.operands, passed, strict=True)})
+            block.insert_op_before(copy, block.first_op)
+            block.args[position].replace_all_uses_with(copy.result)

@@ -1,0 +1,91 @@
+"""What fusion promises about kernels and memory, seen through the public API."""
+
+import numpy as np
+import pytest
+
+import tenfold
+from support.agreement import assert_agrees
+from tenfold.pipeline import compile_function
+
+rng = np.random.default_rng(0)
+
+
+def softmax(x):
+    e = np.exp(x - x.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def layer_norm(x):
+    return (x - x.mean(axis=-1, keepdims=True)) / np.sqrt(x.var(axis=-1, keepdims=True) + 1e-5)
+
+
+def group_norm(x):
+    return layer_norm(x.reshape(-1, x.shape[-1] // 5)).reshape(x.shape)
+
+
+def plan(function, *shapes):
+    """How many kernels the function launches, and how many bytes of scratch memory they need."""
+    lowered = tenfold.compile(function).lower(*(tenfold.Spec(shape, np.float32) for shape in shapes))
+    return len(lowered.kernels), compile_function(lowered.function).program.scratch_bytes
+
+
+@pytest.mark.parametrize("function", [softmax, layer_norm, group_norm])
+@pytest.mark.parametrize("shape", [(100,), (333, 770), (2, 12, 37, 35)])
+def test_row_functions_are_one_kernel_without_temporaries(function, shape):
+    assert plan(function, shape) == (1, 0)
+    assert_agrees(function, rng.standard_normal(shape), rtol=1e-12, atol=1e-13)
+
+
+@pytest.mark.parametrize("width", [3, 64])
+def test_pairwise_distances_never_build_their_temporary(width):
+    assert plan(lambda a, b: ((a[:, None] - b[None]) ** 2).sum(-1), (500, width), (300, width)) == (1, 0)
+
+
+def test_a_dense_layer_is_one_kernel():
+    assert plan(lambda x, w, b: np.maximum(x @ w.T + b, 0), (2, 50, 40), (70, 40), (70,)) == (1, 0)
+
+
+def test_several_outputs_share_a_pass():
+    def moments(x):
+        e = np.exp(x)
+        return e, e.sum(), (x * x).max()
+
+    assert plan(moments, (100_000,)) == (1, 0)
+
+
+def test_an_embedding_is_reduced_as_it_is_gathered():
+    lowered = tenfold.compile(lambda table, ids: table[ids].sum(1)).lower(
+        np.ones((99, 64)), np.ones((500, 40), int)
+    )
+    assert compile_function(lowered.function).program.scratch_bytes < 1000
+
+
+def test_swapping_two_rows_does_not_copy_the_matrix():
+    def swap(a):
+        row = a[3].copy()
+        a[3] = a[70]
+        a[70] = row
+
+    assert plan(swap, (500, 100))[1] <= 2 * 448
+    assert_agrees(swap, rng.standard_normal((500, 100)))
+
+
+def test_equal_layers_compile_once_and_reuse_memory():
+    def network(x, weights):
+        for w in list(weights):
+            x = softmax(x @ w)
+        return x
+
+    lowered = tenfold.compile(network).lower(np.ones((256, 128)), np.ones((12, 128, 128)))
+    assert len(lowered.kernels) == 24
+    assert len(set(lowered.kernels)) == 2
+    assert compile_function(lowered.function).program.scratch_bytes == 2 * 256 * 128 * 8
+
+
+def test_a_long_chain_needs_no_deep_recursion():
+    def chain(x):
+        for factor in [1.001] * 1500:
+            x = x * factor + 0.5
+        return x
+
+    assert_agrees(chain, rng.standard_normal(20))
