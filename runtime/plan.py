@@ -136,10 +136,13 @@ class Overlaps(NamedTuple):
     """Each span is `(array, low, high)`, in bytes from the array's data pointer.
 
     For each `(position, count)`, the span at that position meets exactly `count` spans, itself included.
+    `remembered` starts as a zero for each span. There the entry keeps the data pointers that passed last,
+    since comparing all pairs again would be most of a training step's overhead.
     """
 
     spans: tuple[tuple[Operand, int, int], ...]
     counts: tuple[tuple[int, int], ...]
+    remembered: Constant
 
 
 class Distance(NamedTuple):

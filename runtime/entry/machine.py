@@ -203,14 +203,22 @@ class _Machine(ObjectEmitter):
             loop.carried = [builder.add(loop.carried[0], builder.zext(found, I64))]
         self.require(self.same(loop.carried[0], times))
 
-    def step_overlaps(self, spans: ir.Value, counts: ir.Value) -> None:
-        builder, total = self.builder, self.length(spans)
-        lows, highs = self.words(total), self.words(total)
-        with counted(builder, 0, total) as loop:
+    def step_overlaps(self, spans: ir.Value, counts: ir.Value, remembered: ir.Value) -> None:
+        builder, total, previous = self.builder, self.length(spans), self.data(remembered)
+        starts, lows, highs = (self.words(total) for _ in range(3))
+        with counted(builder, 0, total, carried=[i64(0)]) as loop:
             array, low, high = self.row(spans, loop.index, 3)
             start = builder.ptrtoint(self.data(array), I64)
+            self.set_word(starts, loop.index, start)
             self.set_word(lows, loop.index, builder.add(start, low))
             self.set_word(highs, loop.index, builder.add(start, high))
+            loop.carried = [builder.or_(loop.carried[0], builder.xor(start, self.word(previous, loop.index)))]
+        with builder.if_then(self.differ(loop.carried[0], i64(0))):
+            self._count_overlaps(lows, highs, total, counts)
+            self.api("memcpy", PTR, previous, starts, builder.mul(total, i64(8)))
+
+    def _count_overlaps(self, lows: ir.Value, highs: ir.Value, total: ir.Value, counts: ir.Value) -> None:
+        builder = self.builder
         with counted(builder, 0, self.length(counts)) as written:
             position, expected = self.row(counts, written.index, 2)
             low, high = self.word(lows, position), self.word(highs, position)

@@ -106,7 +106,7 @@ def guard_overlaps(recorder: Recorder, footprints: Sequence[Footprint]) -> None:
             counts.append((position, 1 + len(meeting)))
     if counts:
         spans = tuple((x.origin.operand, x.low, x.high) for x in footprints)
-        recorder.guard(plan.Overlaps(spans, tuple(counts)))
+        recorder.guard(plan.Overlaps(spans, tuple(counts), plan.Constant(np.zeros(len(spans), np.int64))))
 
 
 def _share(a: Footprint, b: Footprint) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pickle
-import sys
 from collections.abc import Callable
 from functools import partial
 from types import MethodType
@@ -61,8 +60,7 @@ def evaluate(trace: CapturingTrace, function: Function, /, *args: Any, **keyword
 
 def _random_state() -> bytes:
     """SciPy draws from NumPy's global generator in many places."""
-    random = sys.modules.get("numpy.random")
-    return pickle.dumps(random.get_state(legacy=False)) if random else b""
+    return pickle.dumps(np.random.get_state(legacy=False))
 
 
 def _map_tree(change: Callable[[Any], Any], tree: Any) -> Any:

@@ -7,6 +7,7 @@ rewritten code would pass through `owner` and `callee`, and so it is followed ne
 from __future__ import annotations
 
 import builtins
+import enum
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -132,6 +133,8 @@ class Hooks:
         """`value` as the user's `code` should see it."""
         if has_hooks(code) or type(value) is FunctionType or is_proxy(value):
             return value
+        if isinstance(value, enum.Enum) and _has_methods(type(value)) and not compares_identities(code):
+            return self._trace.outside.proxy(value)
         if not isinstance(value, type):
             is_mere_container = isinstance(value, tuple | list | dict) and not _has_methods(type(value))
             return value if is_mere_container or isinstance(value, BaseException) else self.owner(value)
@@ -143,7 +146,9 @@ class Hooks:
 
 
 def _has_methods(cls: type) -> bool:
-    members = (x for base in cls.__mro__ for x in vars(base).values())
+    members = (
+        x for base in cls.__mro__ if not kinds.is_library(base.__module__) for x in vars(base).values()
+    )
     return any(kinds.is_user_function(x) or isinstance(x, property) for x in members)
 
 

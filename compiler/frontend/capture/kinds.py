@@ -94,12 +94,13 @@ def home(function: Any) -> str:
         return home(function.__func__)
     if type(function) is FunctionType:
         return function.__globals__.get("__name__") or ""
-    if isinstance(function, MethodDescriptorType | WrapperDescriptorType):
+    if isinstance(function, MethodDescriptorType | MethodWrapperType | WrapperDescriptorType):
         return function.__objclass__.__module__
     if (owner := receiver(function)) is not None:
         # A built-in method, perhaps inherited by a class of the user's.
         bases = (*(owner.__mro__ if isinstance(owner, type) else ()), *type(owner).__mro__)
-        return next((base for base in bases if function.__name__ in vars(base)), type(owner)).__module__
+        definers = (base for base in bases if function.__name__ in vars(base) and not is_user_class(base))
+        return next(definers, type(owner)).__module__
     return getattr(function, "__module__", None) or type(function).__module__
 
 

@@ -139,7 +139,7 @@ class Outside:
                     Accessor.METHOD_FUNCTION, origin, None, value.__func__, origin.name
                 )
                 owner = self.recorder.fetch(Accessor.METHOD_SELF, origin, None, value.__self__, "self")
-                return MethodType(self.reach(function), self.reach(owner))
+                return self._method(self.reach(function), self.reach(owner))
             case functools.partial():
                 function, args, keywords = self._attributes(origin, "func", "args", "keywords")
                 bound = functools.partial(self.trace.hooks.callee(function), *args, **keywords)
@@ -150,6 +150,11 @@ class Outside:
                 return self.remember(origin, _memoised(*self._attributes(origin, "__wrapped__")))
         handler = Instance(self, origin) if kinds.is_plain_class(type(value)) else Opaque(self, origin)
         return self.remember(origin, handler.proxy)
+
+    def _method(self, function: Any, owner: Any) -> MethodType:
+        if type(function) is FunctionType:
+            owner = self.trace.hooks.for_code(owner, function.__code__)
+        return MethodType(function, owner)
 
     def _attributes(self, origin: Origin, *names: str) -> list[Any]:
         return [self.reach(self.recorder.attribute(origin, name)) for name in names]

@@ -14,6 +14,7 @@ from tenfold.errors import CompileError
 from tenfold.frontend.capture import kinds
 from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.recorder import Origin
+from tenfold.frontend.capture.source import compares_identities
 from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, UNARY
 from tenfold.runtime.plan import MISSING, Accessor
 
@@ -38,10 +39,13 @@ class Proxy:
 
     def __getattribute__(self, name: str) -> Any:
         handler = handler_of(self)
-        if name == "__class__":
-            # This is what `isinstance` and `super` go by.
-            return type(handler.target)
-        return handler.hooks.for_frame(handler.get(name), sys._getframe(1))
+        frame = sys._getframe(1)
+        if name != "__class__":
+            return handler.hooks.for_frame(handler.get(name), frame)
+        # `isinstance` and `super` ask for this too, and need the class itself.
+        is_explicit = name in frame.f_code.co_names and not compares_identities(frame.f_code)
+        cls = type(handler.target)
+        return handler.hooks.for_frame(cls, frame) if is_explicit else cls
 
     def __setattr__(self, name: str, value: Any) -> None:
         handler_of(self).set(name, value)

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from numpy.typing import NDArray
+from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, SSAValue
 
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError, Line
 from tenfold.frontend.capture.aliasing import Sharing, find_groups
+from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.hooks import Hooks
 from tenfold.frontend.capture.inputs import Inputs, array_problem
+from tenfold.frontend.capture.kinds import is_library
 from tenfold.frontend.capture.outside import Outside, Store
 from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.capture.recorder import Origin, Recorder
@@ -23,11 +28,30 @@ from tenfold.frontend.tracer import Scalar, Tracer
 from tenfold.runtime import plan
 
 
+class _WatchfulBuilder(TracingBuilder):
+    """Refuses ops from the user's code where it runs with its real globals, whose reads nothing guards."""
+
+    def locate(self) -> LocationAttr:
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and type(frame.f_globals) is not Namespace:
+            module = frame.f_globals.get("__name__") or ""
+            if module == "tenfold.frontend.capture.specialisation":
+                # Every trace begins there. Beyond is the caller of the compiled function.
+                break
+            if not is_library(module):
+                raise CompileError(
+                    f"Python has called {frame.f_code.co_qualname} by a route that Tenfold cannot follow.",
+                    "Call it by name from the compiled function.",
+                )
+            frame = frame.f_back
+        return super().locate()
+
+
 class CapturingTrace(Trace):
     builder: TracingBuilder
 
     def __init__(self, function: Callable[..., Any], sharing: Sharing) -> None:
-        super().__init__(TracingBuilder(Block()))
+        super().__init__(_WatchfulBuilder(Block()))
         self.function = function
         self.recorder = Recorder()
         self.inputs = Inputs(self.builder, self.recorder, sharing)

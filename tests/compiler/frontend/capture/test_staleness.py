@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import operator
 import sys
 import types
 from collections import OrderedDict, defaultdict, namedtuple
@@ -328,3 +329,34 @@ def test_matching_by_class_sees_the_real_types():
 def test_a_long_table_of_numbers_is_guarded():
     table = [float(k) for k in range(5000)]
     follows(lambda x: x * table[4321], [lambda: table.__setitem__(4321, -1.0)], X, misses=2)
+
+
+def test_constructors_and_class_methods_are_traced():
+    class Base:
+        def __init__(self):
+            super().__init__()
+            self.gain = gain * 1
+
+        @classmethod
+        def make(cls, x):
+            return cls(x)
+
+    class Layer(Base):
+        def __init__(self, w):
+            super().__init__()
+            self.w = w * self.gain
+
+    gain = X.copy()
+    follows(lambda x: Layer.make(x).make(x).w, [lambda: gain.fill(2.0)], X, misses=1)
+
+
+def test_code_that_the_trace_cannot_follow_is_refused():
+    class Scaled:
+        def __init__(self, x):
+            self.x = x
+
+        def value(self):
+            return self.x * TABLE
+
+    with pytest.raises(tenfold.CompileError, match=r"Scaled\.value"):
+        tenfold.compile(lambda x: operator.methodcaller("value")(Scaled(x)))(X)
