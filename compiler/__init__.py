@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tenfold.api import Spec, compile
     from tenfold.errors import CompileError
+    from tenfold.placement import to_device
 
-__all__ = ["CompileError", "Spec", "compile"]
+__all__ = ["CompileError", "Spec", "compile", "to_device"]
 
 # Names load on first use, so that `tenfold opt` and `import tenfold.dialects` start no front end.
-_HOMES = {"CompileError": "errors", "Spec": "api", "compile": "api"}
+_HOMES = {"CompileError": "errors", "Spec": "api", "compile": "api", "to_device": "placement"}
 _SUBMODULES = ("numpy", "special")
 
 

@@ -13,7 +13,10 @@ from tenfold.dialects.ten import FuncOp
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import CapturingTrace, Inlined, Spec, Specialisation, capture
 from tenfold.frontend.trace import active_trace
+from tenfold.placement import choose_device
 from tenfold.runtime import plan
+from tenfold.runtime.devices import registry
+from tenfold.runtime.devices.calls import DeviceProgram
 from tenfold.runtime.entry import Dispatcher, method_binder
 from tenfold.runtime.loader import LoadedProgram, load
 from tenfold.runtime.plan import Plan
@@ -31,11 +34,16 @@ DEFAULT_MAX_CACHE = 128
 
 @overload
 def compile(
-    function: Callable[P, R], *, device: str | None = ..., fastmath: bool = ..., max_cache: int = ...
+    function: Callable[P, R],
+    *,
+    device: str | None = ...,
+    fastmath: bool = ...,
+    max_cache: int = ...,
+    autotune: bool = ...,
 ) -> CompiledFunction[P, R]: ...
 @overload
 def compile(
-    *, device: str | None = ..., fastmath: bool = ..., max_cache: int = ...
+    *, device: str | None = ..., fastmath: bool = ..., max_cache: int = ..., autotune: bool = ...
 ) -> Callable[[Callable[P, R]], CompiledFunction[P, R]]: ...
 def compile(
     function: Callable[..., Any] | None = None,
@@ -43,6 +51,7 @@ def compile(
     device: str | None = None,
     fastmath: bool = False,
     max_cache: int = DEFAULT_MAX_CACHE,
+    autotune: bool = False,
 ) -> Any:
     """Compile a NumPy function or method to machine code, once for each signature that it is called with.
 
@@ -52,24 +61,25 @@ def compile(
     each call. With `TENFOLD_DISABLE=1` in the environment, `function` runs as plain Python instead.
 
     Args:
-        device: `"cpu"`, or None to follow the arguments.
+        device: `"cpu"`, `"cuda"`, `"cuda:1"` or `"triton-interpreter"`, or None to follow the arguments.
         fastmath: Allow rewrites that are not exact in IEEE arithmetic. A compiled function that is called
             from another takes the setting of its caller.
         max_cache: How many signatures to keep code for. The one that was used longest ago goes first.
+        autotune: On a GPU, time each kernel's configurations on the first call, and remember the fastest.
     """
-    if device not in (None, "cpu"):
-        raise ValueError(f"Tenfold cannot compile for the device {device!r}. Use 'cpu', or leave it out.")
+    device = None if device is None else registry.canonical(device)
     if operator.index(max_cache) < 1:
         raise ValueError(f"max_cache must be at least 1, not {max_cache}.")
+    decorate = functools.partial(
+        compile, device=device, fastmath=fastmath, max_cache=max_cache, autotune=autotune
+    )
     if function is None:
-        return functools.partial(compile, device=device, fastmath=fastmath, max_cache=max_cache)
+        return decorate
     if isinstance(function, staticmethod | classmethod):
-        return type(function)(
-            compile(function.__func__, device=device, fastmath=fastmath, max_cache=max_cache)
-        )
+        return type(function)(decorate(function.__func__))
     if not callable(function):
         raise TypeError(f"compile takes a function, not {type(function).__name__!r}. Options go by keyword.")
-    return CompiledFunction(function, fastmath, max_cache)
+    return CompiledFunction(function, fastmath, max_cache, device, autotune)
 
 
 def lower(function: Callable[..., Any], args: Sequence[Any], *, fastmath: bool = False) -> Lowered:
@@ -89,12 +99,19 @@ class CompiledFunction(Inlined, Generic[P, R]):
     """What `compile` gives. The original function is `__wrapped__`."""
 
     # `__call__` is a slot that holds a builtin, so that a call reaches native code without a Python frame.
-    __slots__ = ("__call__", "__dict__", "__weakref__", "_dispatcher", "fastmath")
+    __slots__ = ("__call__", "__dict__", "__weakref__", "_dispatcher", "autotune", "device", "fastmath")
     __call__: Callable[P, R]
 
-    def __init__(self, function: Callable[P, R], fastmath: bool, max_cache: int) -> None:
+    def __init__(
+        self,
+        function: Callable[P, R],
+        fastmath: bool,
+        max_cache: int,
+        device: str | None = None,
+        autotune: bool = False,
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.fastmath = fastmath
+        self.fastmath, self.device, self.autotune = fastmath, device, autotune
         self._dispatcher = Dispatcher(self._specialise, max_cache)
         disabled = os.environ.get("TENFOLD_DISABLE", "") not in ("", "0")
         self.__call__ = function if disabled else self._dispatcher.call
@@ -113,7 +130,8 @@ class CompiledFunction(Inlined, Generic[P, R]):
             found = getattr(found, name, None)
         if found is self:
             return self.__qualname__
-        return CompiledFunction, (self.__wrapped__, self.fastmath, self._dispatcher.capacity)
+        options = self.fastmath, self._dispatcher.capacity, self.device, self.autotune
+        return CompiledFunction, (self.__wrapped__, *options)
 
     def lower(self, /, *args: Any, **keywords: Any) -> Lowered:
         """Trace for these arguments without running anything. A `Spec` may stand for any array."""
@@ -180,7 +198,7 @@ class Lowered:
         return self._compilation.kernels
 
     def ir(self, stage: str = "optimized") -> str:
-        """The text of a stage: `traced`, `optimized`, `kernels`, `llvm` or `asm`."""
+        """The text of a stage: `traced`, `optimized`, `kernels`, `llvm`, `asm`, `triton` or `ptx`."""
         return self._compilation.ir(stage)
 
     def compile(self) -> Callable[..., Any]:
@@ -189,7 +207,12 @@ class Lowered:
         return self.callable
 
     def plan(self) -> Plan:
-        return self._specialisation.plan(load(self._compilation.program), self._load)
+        name = choose_device(self._compiled.device, self._specialisation.residences)
+        if name == registry.CPU:
+            return self._specialisation.plan(load(self._compilation.program), self._load)
+        device, autotune = registry.open_device(name), self._compiled.autotune
+        program = functools.partial(DeviceProgram, self._compilation.launch_plan, device, autotune=autotune)
+        return self._specialisation.plan(program, self._load)
 
     def _load(self, function: FuncOp) -> LoadedProgram:
         return load(self._compile(function, exact=True).program)

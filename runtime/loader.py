@@ -1,7 +1,6 @@
 """Loads object code and binds the runtime's symbols in it."""
 
 import ctypes
-import linecache
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -72,15 +71,7 @@ class LoadedProgram:
         """Raise what a nonzero status stands for. Call it on the thread that ran the program."""
         if status < 0:
             raise self._calls.take_error()
-        failure = self.program.failures[status - 1]
-        message = failure.message
-        for detail in details:
-            message = message.replace("{}", str(detail), 1)
-        error = failure.error(message)
-        if failure.file is not None and failure.line is not None:
-            source = linecache.getline(failure.file, failure.line).strip()
-            error.add_note(f'  File "{failure.file}", line {failure.line}' + (source and f"\n    {source}"))
-        raise error
+        raise self.program.failures[status - 1].exception(details)
 
 
 def load(program: Program) -> LoadedProgram:

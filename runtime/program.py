@@ -1,6 +1,7 @@
 """What the back end hands to the runtime: object code, and how to call it."""
 
-from collections.abc import Callable
+import linecache
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +41,16 @@ class Failure:
     message: str
     file: str | None
     line: int | None
+
+    def exception(self, details: Sequence[int]) -> Exception:
+        message = self.message
+        for detail in details:
+            message = message.replace("{}", str(detail), 1)
+        error = self.error(message)
+        if self.file is not None and self.line is not None:
+            source = linecache.getline(self.file, self.line).strip()
+            error.add_note(f'  File "{self.file}", line {self.line}' + (source and f"\n    {source}"))
+        return error
 
 
 @dataclass(frozen=True)

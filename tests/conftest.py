@@ -5,6 +5,19 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--exhaustive", action="store_true", help="run every combination, not a seeded sample")
+    parser.addoption("--device", default="cpu", help="where compiled functions that name no device run")
+
+
+def pytest_configure(config):
+    if config.getoption("--device") != "cpu":
+        from tenfold import placement
+        from tenfold.runtime.devices import registry
+
+        try:
+            placement.DEFAULT_DEVICE = registry.canonical(config.getoption("--device"))
+            registry.open_device(placement.DEFAULT_DEVICE)
+        except (RuntimeError, ValueError) as error:
+            raise pytest.UsageError(str(error)) from None
 
 
 @pytest.fixture

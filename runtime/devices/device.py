@@ -2,10 +2,10 @@
 
 import ctypes
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from threading import RLock
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,17 @@ Bytes: TypeAlias = NDArray[np.uint8]
 """Contiguous."""
 
 BLOCK_ALIGNMENT = 256
+
+
+class Command(NamedTuple):
+    """Launches a kernel, or copies this many bytes from the second operand to the first."""
+
+    action: Kernel | int
+    operands: tuple[tuple[int, int], ...]
+    """Each is a position among a call's base addresses, and an offset in bytes."""
+
+    def addresses(self, bases: Sequence[int]) -> list[int]:
+        return [bases[base] + offset for base, offset in self.operands]
 
 
 class Device(ABC):
@@ -56,17 +67,33 @@ class Device(ABC):
         """Wait for the queue."""
 
     def tune(self, kernel: Kernel, addresses: Sequence[int]) -> None:  # noqa: B027
-        """Choose the kernel's fastest configuration, leaving memory as it was."""
+        """Choose the kernel's fastest configuration, unless that is done. Memory stays as it was."""
 
-    def repeat(self, recordings: dict[Hashable, Any], key: Hashable, enqueue: Callable[[], None]) -> None:
-        """Do what `enqueue` does: launches and copies, the very same whenever `key` is the same.
+    def batch(self, commands: Sequence[Command]) -> "Batch":
+        return Batch(self, commands)
 
-        A device may keep in `recordings` what lets it do that faster the next time.
-        """
-        enqueue()
+    def hand_over(self, address: int, stream: int | None) -> None:  # noqa: B027
+        """Another library is about to use this block on `stream`, which is numbered as in DLPack."""
 
     def __repr__(self) -> str:
         return f"<device {self.name}>"
+
+
+class Batch:
+    """Commands with no step on the host between them. A device may know a faster way to repeat them."""
+
+    def __init__(self, device: Device, commands: Sequence[Command]) -> None:
+        self.device, self.commands = device, commands
+
+    def run(self, bases: Sequence[int], *, tune: bool = False) -> None:
+        for command in self.commands:
+            addresses = command.addresses(bases)
+            if isinstance(command.action, int):
+                self.device.copy(addresses[0], addresses[1], command.action)
+                continue
+            if tune:
+                self.device.tune(command.action, addresses)
+            self.device.launch(command.action, addresses)
 
 
 class HostDevice(Device):

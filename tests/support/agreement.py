@@ -12,15 +12,16 @@ import tenfold
 from tenfold.dialects.dtypes import BFLOAT16, kind, real_dtype
 
 
-def assert_agrees(function, *args, ulps=0, rtol=0.0, atol=0.0, compiled=None, **kwargs):
+def assert_agrees(function, *args, ulps=0, rtol=0.0, atol=0.0, compiled=None, device=None, **kwargs):
     """Run `function` plainly and compiled, each on its own copy of the arguments, and compare.
 
     Compared: the exception's type, or else the results and the arguments afterwards (structure, Python
     types, dtypes, shapes, values with NaN and the sign of zero), and which of them are one object or share
     memory. Values must be identical unless `ulps`, `rtol` or `atol` allows more. Pass `compiled` to reuse a
-    compiled function and its cache. Gives the compiled result, or the exception.
+    compiled function and its cache. `device` defaults to pytest's `--device`. Gives the compiled result, or
+    the exception.
     """
-    compiled = compiled or tenfold.compile(function)
+    compiled = compiled or tenfold.compile(function, device=device)
     expected_inputs, actual_inputs = clone((args, kwargs)), clone((args, kwargs))
     expected_before, actual_before = arrays_in(expected_inputs), arrays_in(actual_inputs)
     try:

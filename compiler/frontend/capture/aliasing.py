@@ -69,6 +69,8 @@ class Sharing:
     """By the identity of each member."""
     keeps_identities: bool = False
     """One array that is reached twice is one tracer, because the function could tell."""
+    outlines: dict[int, tuple[object, Any]] = field(default_factory=dict, compare=False)
+    """Other libraries' arrays with their outlines, which must keep their identities from trace to trace."""
 
 
 def find_groups(footprints: Sequence[Footprint]) -> dict[int, Group]:

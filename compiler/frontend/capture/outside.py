@@ -22,6 +22,7 @@ from tenfold.frontend.capture.inputs import array_problem, is_run_time_scalar
 from tenfold.frontend.capture.objects import Inner, Instance, UserClass
 from tenfold.frontend.capture.proxies import Handler, Library, Module, Opaque, Proxy
 from tenfold.frontend.capture.recorder import Origin
+from tenfold.frontend.capture.residents import is_resident, trace_resident
 from tenfold.frontend.trace import escaped
 from tenfold.frontend.tracer import Tracer
 from tenfold.runtime.plan import MISSING, Accessor
@@ -118,6 +119,8 @@ class Outside:
     def _copy(self, origin: Origin) -> Any:
         value = origin.value
         match value:
+            case _ if is_resident(value):
+                return self.remember(origin, trace_resident(self.trace.inputs, origin))
             case tuple() if type(value) is tuple or hasattr(value, "_fields"):
                 return tuple.__new__(type(value), self._entries(self.recorder.items(origin)))
             case list():

@@ -24,9 +24,8 @@ def is_resident(value: object) -> bool:
 
 
 def trace_resident(inputs: Inputs, origin: Origin) -> Tracer:
-    """From here on the array's outline takes its place, in the trace and in the guards."""
+    """The array's type is guarded. From here on its outline takes its place, in the trace and the guards."""
     recorder, known = inputs.recorder, inputs.sharing.outlines
-    recorder.guard_type(origin)
     if isinstance(origin.value, DeviceArray):
         found = recorder.fetch(Accessor.ATTRIBUTE, origin, "_outline", origin.value._outline, origin.name)
     else:

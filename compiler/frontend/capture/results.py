@@ -33,6 +33,8 @@ class Output:
     def __init__(self, register: Register, value: Value, like: Shape) -> None:
         self.register, self.value = register, value
         self.axes = layout.by_stride(like)
+        self.is_scalar = False
+        """The plan reads a number from it, so it must come to the host."""
 
     def strides(self, itemsize: int) -> Shape:
         return layout.dense(self.value.shape, itemsize, self.axes)
@@ -75,9 +77,9 @@ class Results:
             case np.ndarray():
                 return self.operand(self._trace.adopt(value))
             case PythonScalar():
-                return call(np.ndarray.item, self._output(value.read(), ()))
+                return call(np.ndarray.item, self._scalar(value.read()))
             case Scalar():
-                return call(operator.getitem, self._output(value.read(), ()), Constant(()))
+                return call(operator.getitem, self._scalar(value.read()), Constant(()))
             case Tracer():
                 self._views[value.storage].append((value, register := self._recorder.register()))
                 return register
@@ -138,6 +140,11 @@ class Results:
         self.outputs.append(Output(register or self._recorder.register(), value, like))
         return self.outputs[-1].register
 
+    def _scalar(self, value: Value) -> Register:
+        register = self._output(value, ())
+        self.outputs[-1].is_scalar = True
+        return register
+
     def arrays(self) -> list[plan.Step]:
         steps: list[plan.Step] = []
         for storage, views in self._views.items():
@@ -156,7 +163,7 @@ class Results:
         return steps
 
     def _view(self, base: Operand, offset: int | Value, tracer: Tracer, into: Register) -> plan.View:
-        start = self._output(offset, ()) if isinstance(offset, Value) else Constant(np.array(offset, INDEX))
+        start = self._scalar(offset) if isinstance(offset, Value) else Constant(np.array(offset, INDEX))
         flags = plan.WRITEABLE if tracer.writeable else 0
         return plan.View(into, base, start, Constant(tracer.dtype), flags, tracer.shape, tracer.strides)
 

@@ -3,12 +3,13 @@
 import operator
 import re
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from tenfold.dialects.ten import FuncOp, IRBuilder, ReturnOp
 from tenfold.dialects.types import type_of
+from tenfold.frontend.capture import residents
 from tenfold.frontend.capture.aliasing import Sharing, guard_overlaps
 from tenfold.frontend.capture.conditions import Conditions, run_step
 from tenfold.frontend.capture.inputs import Buffer, scalar_slot
@@ -17,8 +18,12 @@ from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.results import Results
 from tenfold.frontend.capture.tracing import CapturingTrace
 from tenfold.runtime import plan
+from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.loader import LoadedProgram
-from tenfold.runtime.plan import Constant, Passing, Plan, Slot
+from tenfold.runtime.plan import Constant, Passing, Plan, Slot, Step
+
+DeviceLoader: TypeAlias = Callable[..., Callable[..., Any]]
+"""Makes a `DeviceProgram`, given its `offsets` and `resident`."""
 
 
 def capture(
@@ -54,6 +59,7 @@ class Specialisation:
     def __init__(self, trace: CapturingTrace, positional: int, keywords: int) -> None:
         self.error = trace.error
         self.has_specs = any(isinstance(origin.value, Spec) for origin, _ in trace.inputs.arrays)
+        self.residences = residents.residences(trace.inputs)
         self._counts = positional, keywords
         self._inputs, self._recorder = trace.inputs, trace.recorder
         self._add_guards(trace)
@@ -90,7 +96,10 @@ class Specialisation:
     def _plan_ending(self, trace: CapturingTrace, results: Results) -> None:
         recorder = self._recorder
         for function, args, keywords in trace.replays:
-            recorder.call(_call_with, Constant(function), results.operand(args), results.operand(keywords))
+            operands = [results.operand(args), results.operand(keywords)]
+            if self.residences:
+                operands = [recorder.call(residents.on_host, operand) for operand in operands]
+            recorder.call(_call_with, Constant(function), *operands)
         for target, apply, arguments in trace.stores:
             recorder.call(apply, target.operand, *map(results.operand, arguments))
         result = (
@@ -126,7 +135,7 @@ class Specialisation:
             [*(None for _ in self._outputs), *(buffer.parameter.index for buffer in written)],
         )
 
-    def plan(self, program: LoadedProgram, load: Callable[[FuncOp], LoadedProgram]) -> Plan:
+    def plan(self, program: LoadedProgram | DeviceLoader, load: Callable[[FuncOp], LoadedProgram]) -> Plan:
         """`program` is this function's. `load` compiles and loads any other that the guards need."""
         recorder = self._recorder
         guards = list(recorder.steps)
@@ -137,13 +146,33 @@ class Specialisation:
             Slot(Passing.DATA, self._inputs.memory(x), x.offset) if isinstance(x, Buffer) else scalar_slot(x)
             for x in self._parameters
         ]
-        recorder.steps += [output.allocation() for output in self._outputs]
-        recorder.steps.append(
-            run_step(program, [*slots, *(Slot(Passing.DATA, x.register) for x in self._outputs)])
-        )
+        if isinstance(program, LoadedProgram):
+            recorder.steps += [output.allocation() for output in self._outputs]
+            recorder.steps.append(
+                run_step(program, [*slots, *(Slot(Passing.DATA, x.register) for x in self._outputs)])
+            )
+            ending = self._ending
+        else:
+            ending = self._run_on_device(program, slots)
         for source, slot in zip(self._parameters, slots, strict=True):
             if isinstance(source, Buffer) and source.copied and source.storage.written:
                 recorder.call(operator.setitem, source.origin.operand, Constant(...), slot.subject)
 
-        steps, recorder.steps = (*recorder.steps, *self._ending), guards
+        steps, recorder.steps = (*recorder.steps, *ending), guards
         return Plan(*self._counts, recorder.registers, steps)
+
+    def _run_on_device(self, load: DeviceLoader, slots: list[Slot]) -> list[Step]:
+        """Gives the steps that end the plan. If any input lives on the device, new arrays stay there too."""
+        resident = {x.register: bool(self.residences) and not x.is_scalar for x in self._outputs}
+        program = load(offsets=[slot.offset for slot in slots], resident=list(resident.values()))
+        residents.run_on_device(self._recorder, program, [slot.subject for slot in slots], list(resident))
+
+        bases = {origin.operand for origin, _ in self._inputs.arrays if isinstance(origin.value, Outline)}
+        bases.update(register for register, stays in resident.items() if stays)
+        ending: list[Step] = []
+        for step in self._ending:
+            if isinstance(step, plan.View) and step.base in bases:
+                ending += residents.view_on_device(self._recorder, step)
+            else:
+                ending.append(step)
+        return ending

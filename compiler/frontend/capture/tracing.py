@@ -126,7 +126,9 @@ class CapturingTrace(Trace):
         repeats = self.outside.observes_identities and len(set(arrays)) < len(arrays)
         assumed = self.inputs.sharing
         return Sharing(
-            assumed.groups | find_groups(self.inputs.footprints()), assumed.keeps_identities or repeats
+            assumed.groups | find_groups(self.inputs.footprints()),
+            assumed.keeps_identities or repeats,
+            assumed.outlines,
         )
 
 

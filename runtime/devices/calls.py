@@ -1,0 +1,139 @@
+"""Brings a program on a device its arguments, and takes its results back."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenfold.runtime.devices.array import DeviceArray
+from tenfold.runtime.devices.device import BLOCK_ALIGNMENT, Device
+from tenfold.runtime.devices.executor import Executor
+from tenfold.runtime.devices.launch_plan import Launch, LaunchPlan, Library, Place, Space, walk
+from tenfold.runtime.devices.memory import Block, Extent, Outline, host_bytes
+
+_MOST_PACKED_BYTES = 1 << 14
+"""Arguments up to this size travel together, since a copy costs microseconds however small it is."""
+
+
+class _Visitor(NamedTuple):
+    """An argument whose home is the host."""
+
+    number: int
+    home: int
+    extent: Extent
+    """`home` is its lowest address."""
+
+    def meets(self, other: "_Visitor") -> bool:
+        return self.home < other.home + other.extent.size and other.home < self.home + self.extent.size
+
+
+class DeviceProgram:
+    """A launch plan, ready on a device.
+
+    Args:
+        offsets: For each argument, the bytes from the data of the array that is passed to its first element.
+        resident: For each result, whether it stays on the device. By default none does.
+    """
+
+    def __init__(
+        self,
+        plan: LaunchPlan,
+        device: Device,
+        *,
+        offsets: Sequence[int] | None = None,
+        resident: Sequence[bool] | None = None,
+        autotune: bool = False,
+    ) -> None:
+        self._device, self._executor = device, Executor(plan, device, autotune=autotune)
+        self._arguments = list(map(Extent.of_layout, plan.arguments))
+        self._results = list(map(Extent.of_layout, plan.results))
+        offsets = offsets or [0] * len(plan.arguments)
+        self._lowest = [offset - x.origin for offset, x in zip(offsets, self._arguments, strict=True)]
+        self._resident = resident or [False] * len(plan.results)
+        self._written = {place.number for place in _written(plan) if place.space is Space.ARGUMENT}
+
+    def __call__(self, *arguments: Any) -> tuple[NDArray[Any] | DeviceArray, ...]:
+        """Each argument has the plan's layout, and is a scalar, a NumPy array or an `Outline`."""
+        device, addresses, visitors, is_shared = self._device, [], [], False
+        arrays = []  # Holds the arrays that scalars become.
+        for number, (argument, extent) in enumerate(zip(arguments, self._arguments, strict=True)):
+            if type(argument) is Outline:
+                addresses.append(argument.address + self._lowest[number])
+                is_shared |= argument.owner.is_shared
+            else:
+                is_array = isinstance(argument, np.ndarray)
+                arrays.append(argument if is_array else np.array(argument, extent.dtype))
+                visitors.append(_Visitor(number, arrays[-1].ctypes.data + self._lowest[number], extent))
+                addresses.append(0)
+
+        with device.current():
+            try:
+                lodging = self._bring(visitors, addresses) if visitors else None
+                blocks = [Block(device, extent.size) for extent in self._results]
+                self._executor.execute([*addresses, *(block.address for block in blocks)])
+                if lodging and self._written:
+                    self._write_back([x for x in visitors if x.number in self._written], addresses)
+                return tuple(map(self._result, blocks, self._results, self._resident))
+            finally:
+                if is_shared:
+                    # DLPack has no way to make the other library's stream wait for ours.
+                    device.synchronize()
+
+    def _bring(self, visitors: Sequence[_Visitor], addresses: list[int]) -> Block:
+        """Copy the visitors into one block, and put their new places into `addresses`."""
+        placed, end, packed_bytes = [], 0, 0
+        for visitor in sorted(visitors, key=lambda x: x.extent.size):
+            placed.append((visitor, end))
+            end += -(-visitor.extent.size // BLOCK_ALIGNMENT) * BLOCK_ALIGNMENT
+            if visitor.extent.size <= _MOST_PACKED_BYTES:
+                packed_bytes = end
+        block, packed = Block(self._device, end), np.zeros(packed_bytes, np.uint8)
+        for (number, home, extent), start in placed:
+            addresses[number] = block.address + start
+            if extent.size > _MOST_PACKED_BYTES:
+                self._device.upload(addresses[number], host_bytes(home, extent.size))
+            elif extent.size:
+                packed[start : start + extent.size] = host_bytes(home, extent.size)
+        if packed_bytes:
+            self._device.upload(block.address, packed)
+        return block
+
+    def _write_back(self, visitors: Sequence[_Visitor], addresses: Sequence[int]) -> None:
+        """Touches only the arguments' own elements: another array may lie between them."""
+        merges = []
+        for visitor in visitors:
+            number, home, extent = visitor
+            if not extent.size:
+                continue
+            memory = host_bytes(home, extent.size)
+            if any(visitor.meets(other) for other in visitors if other is not visitor):
+                # Overlapping arrays arrive as one flat argument, which takes in the others' elements too.
+                after = np.empty_like(memory)
+                self._device.download(after, addresses[number])
+                merges.append((memory, after, after != memory))
+            elif (array := extent.over(memory)).nbytes == extent.size:
+                self._device.download(memory, addresses[number])
+            else:
+                array[...] = extent.download(self._device, addresses[number])
+        for memory, after, changed in merges:
+            np.copyto(memory, after, where=changed)
+
+    def _result(self, block: Block, extent: Extent, is_resident: bool) -> NDArray[Any] | DeviceArray:
+        if is_resident:
+            return DeviceArray(Outline.at(block, block.address, extent.shape, extent.dtype, extent.strides))
+        if not extent.size:
+            return np.empty(extent.shape, extent.dtype)
+        array = np.ndarray(extent.shape, extent.dtype, strides=extent.strides)
+        self._device.download(host_bytes(array.ctypes.data, extent.size), block.address)
+        return array
+
+
+def _written(plan: LaunchPlan) -> Iterator[Place]:
+    for step in walk(plan.steps):
+        if isinstance(step, Launch):
+            yield from (
+                place for place, x in zip(step.places, step.kernel.pointers, strict=True) if x.written
+            )
+        elif isinstance(step, Library):
+            yield from step.places[len(step.call.operands) :]

@@ -1,0 +1,184 @@
+"""Carries out a launch plan on a device."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from tenfold.runtime.devices.device import Batch, Command, Device
+from tenfold.runtime.devices.launch_plan import (
+    Check,
+    Launch,
+    LaunchPlan,
+    Library,
+    Place,
+    Space,
+    Step,
+    Switch,
+    While,
+)
+from tenfold.runtime.devices.memory import Block, Extent, host_bytes
+from tenfold.runtime.program import Failure
+
+_WORD = 8
+
+Action: TypeAlias = Callable[[Sequence[int]], object]
+"""Takes a call's base addresses: those of the arguments, the results, the constants and the scratch block."""
+
+
+class _Stretch(NamedTuple):
+    """Steps that the device runs without the host, and what they leave for it in the ledger."""
+
+    commands: list[Command]
+    checks: list[tuple[int, int, Failure]]
+    """The ledger's word for the flag, how many details follow it, and what a cleared flag means."""
+
+
+class Executor:
+    """Use it while the device is current.
+
+    The host waits for the device only where it must decide or compute. Until then, each check copies its flag
+    and details into a ledger behind the scratch memory. One download reads them all, with the value that the
+    host is waiting for, and the first failure in the program's order is raised.
+    """
+
+    def __init__(self, plan: LaunchPlan, device: Device, *, autotune: bool = False) -> None:
+        self._plan, self._device, self._autotune = plan, device, autotune
+        arguments, results = len(plan.arguments), len(plan.results)
+        self._firsts = 0, arguments, arguments + results, arguments + results + len(plan.constants)
+        self._ledger = -(-plan.scratch_bytes // _WORD) * _WORD
+        self._scratch_bytes = max(plan.scratch_bytes, 1)
+        self._main = self._prepare(plan.steps)
+
+    def execute(self, addresses: Sequence[int]) -> None:
+        """Takes the lowest address of each argument and each result. The device may still be at work after."""
+        constants = [block.address for block in self._constants]
+        scratch = self._device.allocate(self._scratch_bytes)
+        try:
+            self._main([*addresses, *constants, scratch])
+        finally:
+            self._device.free(scratch)
+
+    @cached_property
+    def _constants(self) -> list[Block]:
+        blocks = []
+        for constant in map(np.ascontiguousarray, self._plan.constants):
+            blocks.append(Block(self._device, constant.nbytes))
+            if constant.size:
+                self._device.upload(blocks[-1].address, host_bytes(constant.ctypes.data, constant.nbytes))
+        return blocks
+
+    # Before the first call
+
+    def _operand(self, place: Place) -> tuple[int, int]:
+        return self._firsts[place.space] + place.number, place.offset
+
+    def _prepare(self, steps: Sequence[Step], flag: Place | None = None) -> Action:
+        """With a `flag`, the action gives its value after the steps."""
+        actions: list[Action] = []
+        stretch = _Stretch([], [])
+        for step in steps:
+            match step:
+                case Launch(kernel, places):
+                    if 0 not in kernel.configurations[0].grid:
+                        stretch.commands.append(Command(kernel, tuple(map(self._operand, places))))
+                    continue
+                case Check(holds, details, failure):
+                    stretch.checks.append((self._note(stretch, holds, 1), len(details), failure))
+                    for detail in details:
+                        self._note(stretch, detail, _WORD)
+                    continue
+                case Library():
+                    actions += [self._close(stretch), partial(self._call_library, step)]
+                case While(condition, body):
+                    enter, repeat = self._close(stretch, condition, 1), self._prepare(body, condition)
+                    actions.append(partial(_loop, enter, repeat))
+                case Switch(index, branches):
+                    choose = self._close(stretch, index, _WORD)
+                    actions.append(partial(_switch, choose, [self._prepare(x) for x in branches]))
+            stretch = _Stretch([], [])
+        last = self._close(stretch, flag, 1)
+        return partial(_in_order, actions, last) if actions else last
+
+    def _note(self, stretch: _Stretch, place: Place, size: int) -> int:
+        """Copy a value into the ledger's next word, which this gives."""
+        word = sum(isinstance(command.action, int) for command in stretch.commands)
+        target = Place(Space.SCRATCH, 0, self._ledger + word * _WORD)
+        stretch.commands.append(Command(size, (self._operand(target), self._operand(place))))
+        self._scratch_bytes = max(self._scratch_bytes, target.offset + _WORD)
+        return word
+
+    def _close(self, stretch: _Stretch, wanted: Place | None = None, size: int = 0) -> Action:
+        """An action that runs the stretch, raises its first failure, and gives the integer at `wanted`."""
+        if not stretch.checks:
+            read = wanted and partial(self._read, self._operand(wanted), size)
+        else:
+            word = wanted and self._note(stretch, wanted, size)
+            words = sum(isinstance(command.action, int) for command in stretch.commands)
+            read = partial(self._settle, stretch.checks, words, None if word is None else (word, size))
+        return partial(self._run, self._device.batch(stretch.commands), read)
+
+    # During a call
+
+    def _run(self, batch: Batch, read: Action | None, bases: Sequence[int]) -> object:
+        batch.run(bases, tune=self._autotune)
+        return read and read(bases)
+
+    def _download(self, address: int, size: int) -> bytes:
+        contents = np.empty(size, np.uint8)
+        self._device.download(contents, address)
+        return contents.tobytes()
+
+    def _read(self, operand: tuple[int, int], size: int, bases: Sequence[int]) -> int:
+        return _integer(self._download(bases[operand[0]] + operand[1], size), 0, size)
+
+    def _settle(
+        self,
+        checks: Sequence[tuple[int, int, Failure]],
+        words: int,
+        wanted: tuple[int, int] | None,
+        bases: Sequence[int],
+    ) -> int | None:
+        ledger = self._download(bases[-1] + self._ledger, words * _WORD)
+        for word, details, failure in checks:
+            if not ledger[word * _WORD]:
+                raise failure.exception([_integer(ledger, word + 1 + n, _WORD) for n in range(details)])
+        return wanted and _integer(ledger, *wanted)
+
+    def _call_library(self, step: Library, bases: Sequence[int]) -> None:
+        device, call = self._device, step.call
+        addresses = [bases[base] + offset for base, offset in map(self._operand, step.places)]
+        extents = list(zip(map(Extent.of_layout, (*call.operands, *call.results)), addresses, strict=True))
+        operands = [extent.download(device, address) for extent, address in extents[: len(call.operands)]]
+        with np.errstate(all="ignore"):
+            values = call.run(*operands)
+        for (extent, address), value in zip(extents[len(operands) :], values, strict=True):
+            if extent.size:
+                memory = np.empty(extent.size, np.uint8)
+                if extent.size > value.nbytes:
+                    device.download(memory, address)  # What lies between the elements must stay.
+                np.copyto(extent.over(memory), value, casting="equiv")
+                device.upload(address, memory)
+
+
+def _integer(contents: bytes, word: int, size: int) -> int:
+    return int.from_bytes(contents[word * _WORD :][:size], "little", signed=True)
+
+
+def _in_order(actions: Sequence[Action], last: Action, bases: Sequence[int]) -> object:
+    for action in actions:
+        action(bases)
+    return last(bases)
+
+
+def _loop(enter: Action, repeat: Action, bases: Sequence[int]) -> None:
+    going = enter(bases)
+    while going:
+        going = repeat(bases)
+
+
+def _switch(choose: Action, branches: Sequence[Action], bases: Sequence[int]) -> None:
+    index = choose(bases)
+    assert isinstance(index, int)
+    branches[min(max(index, 0), len(branches) - 1)](bases)
