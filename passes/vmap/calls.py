@@ -1,0 +1,44 @@
+"""Batching rules for the primitives that steer differentiation. Each stays itself, around batched blocks."""
+
+from tenfold.dialects import ten
+from tenfold.dialects.ten import Value
+from tenfold.dialects.ten.transforms import pick
+from tenfold.passes.vmap.batch import Batch, Batched, Draft, batches, flags_of, mapped, tagged, values_of
+
+
+@batches(ten.IdentityOp)
+def _identity(batch: Batch, op: ten.IdentityOp, operands: list[Batched]) -> Value:
+    return batch.builder.emit(type(op), values_of(operands))[0]
+
+
+@batches(ten.CheckpointOp)
+def _checkpoint(batch: Batch, op: ten.CheckpointOp, operands: list[Batched]) -> list[Batched]:
+    body = Draft(batch, op.blocks[0], flags_of(operands))
+    block = body.returning(values_of(body.results))
+    return tagged(op.emit(batch.builder, values_of(operands) + batch.mask, [block]), flags_of(body.results))
+
+
+@batches(ten.CustomOp)
+def _custom(batch: Batch, op: ten.CustomOp, operands: list[Batched]) -> list[Batched]:
+    """Every result is mapped, so that a rule sees each element's own cotangent. Shared operands stay so."""
+    flags, every_result = flags_of(operands), [True] * len(op.results)
+    primal, *rule = op.blocks
+    blocks = [Draft(batch, primal, flags).conformed(every_result)]
+    if rule and isinstance(op, ten.CustomJvpOp):
+        jvp = Draft(batch, rule[0], [*flags, *pick(flags, op.wrt)], extra_at=len(flags))
+        blocks.append(jvp.conformed([True] * len(jvp.results)))
+    elif rule:
+        forward = Draft(batch, rule[0], flags)
+        residuals = flags_of(forward.results[len(op.results) :])
+        cotangents = [True] * (len(rule[1].args) - len(flags) - len(residuals))
+        backward = Draft(batch, rule[1], flags + residuals + cotangents, extra_at=len(flags))
+        wanted = zip(backward.results, pick(flags, op.wrt), strict=True)
+        blocks.append(forward.conformed(every_result + residuals))
+        blocks.append(backward.returning(_cotangent(backward.batch, x, flag) for x, flag in wanted))
+    return mapped(op.emit(batch.builder, values_of(operands) + batch.mask, blocks, **op.parameters))
+
+
+def _cotangent(batch: Batch, x: Batched, of_mapped: bool) -> Value:
+    """A shared operand collects from every active element."""
+    rows = batch.zeroed(Batched(batch.rows(x), True)).value
+    return rows if of_mapped else rows.reduce("add", [0])
