@@ -12,7 +12,7 @@ __all__ = ["CompileError", "Spec", "compile", "to_device"]
 
 # Names load on first use, so that `tenfold opt` and `import tenfold.dialects` start no front end.
 _HOMES = {"CompileError": "errors", "Spec": "api", "compile": "api", "to_device": "placement"}
-_SUBMODULES = ("numpy", "special")
+_SUBMODULES = ("numpy", "random", "special")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Batching rules for the primitives without blocks. One runs only if an operand is mapped, or under a mask."""
+"""Batching rules for the primitives without blocks. They run if an operand is mapped, or under a mask."""
 
 from collections.abc import Iterable
 

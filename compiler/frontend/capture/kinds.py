@@ -33,6 +33,9 @@ LruCache = type(cache(id))
 
 NUMERICAL_PACKAGES = ("numpy", "scipy", "ml_dtypes")
 
+_STATEFUL_MODULES = ("tenfold.random.generator",)
+"""Tenfold's own classes whose instances hold arrays. They are traced just as the user's are."""
+
 VALUE_TYPES = (
     *(str, bytes, int, float, complex, range, slice, frozenset, np.dtype, np.generic),
     *(decimal.Decimal, fractions.Fraction, pathlib.PurePath, re.Pattern, GenericAlias, UnionType),
@@ -82,7 +85,7 @@ def package(module: str) -> str:
 @cache
 def is_library(module: str) -> bool:
     if package(module) in (*NUMERICAL_PACKAGES, "tenfold"):
-        return True
+        return module not in _STATEFUL_MODULES
     # The user's own `signal.py` or `code.py` is not the standard one.
     file = getattr(sys.modules.get(module), "__file__", None)
     return package(module) in sys.stdlib_module_names and (file is None or file.startswith(_STANDARD_FOLDERS))
