@@ -26,7 +26,7 @@ OPTIMIZING = (
     "cse",
     "dce",
 )
-FUSING = ("legalize", "fuse", "plan-buffers")
+FUSING = ("legalize", "fuse", "narrow-loops", "plan-buffers")
 STAGES = ("traced", "optimized", "kernels", "llvm", "asm")
 
 

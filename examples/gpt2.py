@@ -77,7 +77,7 @@ def load(model):
     return (
         weights,
         json.loads(Path(path("config.json")).read_text()),
-        Tokenizer.from_file(path("tokenizer.json")),
+        Tokenizer.from_file(path("tokenizer.json")).compile(),
     )
 
 

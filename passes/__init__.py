@@ -9,6 +9,7 @@ from tenfold.passes.fold_constants import FoldConstants
 from tenfold.passes.fusion import Fuse
 from tenfold.passes.legalize import Legalize
 from tenfold.passes.move_invariants import MoveInvariants
+from tenfold.passes.narrow_loops import NarrowLoops
 from tenfold.passes.plan_buffers import PlanBuffers
 from tenfold.passes.simplify import Simplify
 
@@ -25,6 +26,7 @@ PASSES: dict[str, type[ModulePass]] = {
         DCE,
         Legalize,
         Fuse,
+        NarrowLoops,
         PlanBuffers,
     )
 }

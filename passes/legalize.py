@@ -8,6 +8,8 @@ from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.dialects.ten.regions import build_block, splice, types_of
 from tenfold.passes.fusion.products import fills_tiles
+from tenfold.passes.fusion.ranges import selects_a_range
+from tenfold.passes.fusion.recomputation import INLINABLE
 from tenfold.passes.rewriting import Replacement, RewritePass
 
 
@@ -20,6 +22,9 @@ class Legalize(RewritePass):
     def rewrite(self, builder: IRBuilder, op: Primitive, operands: list[Value]) -> Replacement:
         if isinstance(op, ten.ScanOp):
             return _scan_as_while(builder, op, operands)
+        if selects_a_range(op) and _could_be_overwritten(op, old := operands[2]):
+            # As an update, it can happen in place, and then only the range needs any work.
+            return old.update(builder.emit(ten.SelectOp, operands)[0], [0] * old.ndim)
         if not isinstance(op, ten.ReduceOp | ten.ContractOp):
             return None
         dtype = operands[0].dtype
@@ -30,6 +35,13 @@ class Legalize(RewritePass):
             ac, bd, ad, bc = (x.contract(y, op.over, op.batch) for x, y in ((a, c), (b, d), (a, d), (b, c)))
             return (ac - bd).apply("complex", ad + bc)
         return None
+
+
+def _could_be_overwritten(select: Primitive, old: Value) -> bool:
+    is_stored = not isinstance(old.handle.owner, (*INLINABLE, ten.ConstantOp))
+    user = select.result.get_user_of_unique_use()
+    is_done = isinstance(user, ten.UpdateOp) and user.operands[0] is old.handle
+    return is_stored and old.type == select.result.type and not is_done
 
 
 def _scan_as_while(builder: IRBuilder, op: ten.ScanOp, operands: list[Value]) -> list[Value]:

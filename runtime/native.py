@@ -17,6 +17,9 @@ __all__ = ["NativeCode", "assembly", "link", "object_code", "once", "optimized_i
 
 T = TypeVar("T")
 
+WORTH_OPTIMIZING = "inlinehint"
+"""The attribute that marks a function of scalar loops, which gets LLVM's full function pipeline."""
+
 # Held around all use of LLVM, and across `fork`, so that a child never inherits a half-done compilation.
 _lock = threading.RLock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release)
@@ -54,15 +57,27 @@ def _optimized(module: ir.Module, target: Target) -> Iterator[llvm.ModuleRef]:
             llvm.create_new_module_pass_manager() as passes,
         ):
             # The emitters vectorise and unroll by themselves, so tidying up is all that is left.
-            # SROA stays out: LLVM 22's miscompiles a stack array that is filled by vector stores out of order.
+            # SROA stays out: LLVM 22's breaks a stack array that is filled by vector stores out of order.
             passes.add_always_inliner_pass()
             passes.add_global_dead_code_eliminate_pass()
             passes.add_simplify_cfg_pass()
             passes.add_instruction_combine_pass()
             passes.add_simplify_cfg_pass()
             passes.run(parsed, analyses)
+        for function in module.functions:
+            if WORTH_OPTIMIZING in function.attributes:
+                _optimize_fully(parsed.get_function(function.name), machine)
         parsed.verify()
         yield parsed
+
+
+def _optimize_fully(function: llvm.ValueRef, machine: llvm.TargetMachine) -> None:
+    with (
+        llvm.create_pipeline_tuning_options() as options,
+        llvm.create_pass_builder(machine, options) as analyses,
+        analyses.getFunctionPassManager() as passes,
+    ):
+        passes.run(function, analyses)
 
 
 def object_code(module: ir.Module, target: Target, *, quick: bool = False) -> bytes:

@@ -111,7 +111,11 @@ class YieldOp(Op):
 
 
 class LoopOp(BodyOp):
-    """Runs its body for each value of a variable. Each result combines one yielded value over all of them."""
+    """Runs its body for each value of a variable. Each result combines one yielded value over all of them.
+
+    Two optional i64 operands, from 0 to the extent, promise that iterations before the first, and from the
+    second on, have no effect. A back end may skip any of those, or none.
+    """
 
     reduce = Parameter[tuple[str, ...]](())
 
@@ -129,6 +133,7 @@ class LoopOp(BodyOp):
 
     def validate(self) -> None:
         super().validate()
+        require(list(self.operand_types) in ([], [array_type((), INDEX)] * 2), "its range is two i64 values")
         require(len(self.reduce) == len(self.terms) == len(self.results), "needs a term for each reduction")
         for combine, term, result in zip(self.reduce, self.terms, self.results, strict=True):
             if combine == ADD_PRODUCTS:
@@ -142,6 +147,9 @@ class LoopOp(BodyOp):
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         _print_variable(printer, self.variable)
+        if self.operands:
+            printer.print_string(" within")
+            self.print_operands(printer)
         self.print_parameters(printer)
         if self.results:
             printer.print_string(f" : {', '.join(map(str, self.result_types))}")
@@ -149,10 +157,12 @@ class LoopOp(BodyOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        variable, parameters, types = _parse_variable(parser), cls.parse_parameters(parser), []
+        variable = _parse_variable(parser)
+        operands = cls.parse_operands(parser) if parser.parse_optional_keyword("within") else []
+        parameters, types = cls.parse_parameters(parser), []
         if parser.parse_optional_punctuation(":"):
             types = parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_array_type(parser))
-        return cls.make((), types, [parser.parse_region([variable])], **parameters)
+        return cls.make(operands, types, [parser.parse_region([variable])], **parameters)
 
 
 class ParallelOp(LoopOp):

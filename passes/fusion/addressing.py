@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from tenfold.dialects import ten
 from tenfold.dialects.dtypes import INDEX, DType
 from tenfold.dialects.kernel import ClampOp, Index, LoadOp, MatmulOp, PositionOp, Var
-from tenfold.dialects.kernel.loops import ARG_COMBINES
+from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
+from tenfold.dialects.ten.reductions import identity
 from tenfold.dialects.types import Shape, dense_strides
 from tenfold.passes.fusion.loop_order import normalized, ordered
 from tenfold.passes.fusion.sketches import FIRST_SYMBOL, Buffer, Call, Element, Order, Sketch
@@ -40,10 +41,8 @@ class _Flattener:
     def stage(self) -> Stage:
         sketch, target = self.sketch, self.sketch.target.buffer
         self.define_symbols(*sketch.indices)
-        is_trivial_search = sketch.combine in ARG_COMBINES and all(
-            axis.var.extent == 1 for axis in sketch.axes if axis.order is Order.REDUCED
-        )
-        root = self.indexed(PositionOp, None, Index(), INDEX) if is_trivial_search else self.node(sketch.root)
+        is_lone = all(axis.var.extent == 1 for axis in sketch.axes if axis.order is Order.REDUCED)
+        root = self.lone_term(sketch.combine) if sketch.combine and is_lone else self.node(sketch.root)
         if target.strides is None:
             target.strides = _layout(sketch, [index for buffer, index in self.slots if buffer])
         store = target.offset(sketch.indices)
@@ -56,6 +55,18 @@ class _Flattener:
         return Stage(
             tuple(sketch.axes), tuple(self.nodes), root, indices, buffers, sketch.location, sketch.combine
         )
+
+    def lone_term(self, combine: str) -> int:
+        """A reduction of one term has no loop, but still starts from its identity: -0.0 sums to 0.0."""
+        if combine in ARG_COMBINES:
+            return self.indexed(PositionOp, None, Index(), INDEX)
+        combine, dtype = "add" if combine == ADD_PRODUCTS else combine, self.sketch.root.dtype
+        start = {"value": ten.Literal(identity(combine, dtype))}
+        operands = (
+            self.add(Node(ten.ConstantOp, dtype, self.sketch.location, (), start)),
+            self.node(self.sketch.root),
+        )
+        return self.add(Node(ten.ELEMENTWISE[combine], dtype, self.sketch.location, operands))
 
     def add(self, node: Node) -> int:
         self.nodes.append(node)
@@ -108,6 +119,8 @@ def _layout(sketch: Sketch, offsets: list[Index]) -> Shape:
 
 def _without_window(copy: Stage, window: Sketch | None) -> Iterator[Stage]:
     """Copy only the border, where most of a large array is about to be overwritten."""
+    if window is not None and window.size == copy.size and _is_box(window):
+        return
     if window is None or 2 * window.size < copy.size or copy.size < _WORTH_A_BORDER or not _is_box(window):
         yield copy
         return

@@ -19,6 +19,7 @@ from tenfold.dialects.ten.regions import returned
 from tenfold.dialects.types import Shape, array_type, dense_strides, type_of
 from tenfold.passes.fusion.control import ties
 from tenfold.passes.fusion.products import fills_tiles, geometry, operand_indices
+from tenfold.passes.fusion.ranges import selects_a_range
 from tenfold.passes.fusion.recomputation import INLINABLE, Recomputation
 from tenfold.passes.fusion.sketches import (
     Array,
@@ -77,12 +78,15 @@ class _Inliner:
             element.read(array)
         return array
 
-    def want(self, sketch: Sketch, value: SSAValue, indices: Indices, depth: int = 0) -> Element:
+    def want(
+        self, sketch: Sketch, value: SSAValue, indices: Indices, depth: int = 0, in_range: bool = False
+    ) -> Element:
         element = sketch.wanted.get((value, indices))
         if element is None:
             element = sketch.wanted[value, indices] = Element(sketch, indices, type_of(value).dtype)
+            element.in_range = True
             self.wanted[value].append(element)
-        element.depth = max(element.depth, depth)
+        element.depth, element.in_range = max(element.depth, depth), element.in_range and in_range
         return element
 
     def clamped(self, sketch: Sketch, depth: int, value: SSAValue, extent: int, at: Indices = ()) -> Index:
@@ -141,20 +145,21 @@ class _Inliner:
     def expand(self, op: ten.Primitive, element: Element) -> None:
         """Express an element of an inlinable op through elements of its operands."""
         sketch, at, depth = element.sketch, element.indices, element.depth
-        element.location = op.location
+        element.location, in_range = op.location, element.in_range or selects_a_range(op)
         match op:
             case ten.IotaOp():
                 element.position = at[0]
             case ten.ViewOp():
                 at = viewed_indices(op, at, partial(self.clamped, sketch, depth))
-                element.same_as = self.want(sketch, op.operands[0], at, depth)
+                element.same_as = self.want(sketch, op.operands[0], at, depth, in_range)
             case ten.GatherOp():
                 at = self.addressed(sketch, depth, op.operands[0], op.operands[1:], at)
-                element.same_as = self.want(sketch, op.operands[0], at, depth + 1)
+                element.same_as = self.want(sketch, op.operands[0], at, depth + 1, in_range)
             case _:
                 element.op, element.parameters = type(op), op.parameters
                 element.operands = [
-                    self.want(sketch, x, aligned(at, type_of(x).shape), depth + 1) for x in op.operands
+                    self.want(sketch, x, aligned(at, type_of(x).shape), depth + 1, in_range)
+                    for x in op.operands
                 ]
 
     def addressed(

@@ -16,6 +16,7 @@ INLINABLE = (ten.ElementwiseOp, ten.ViewOp, ten.GatherOp, ten.IotaOp)
 _CHEAP = 3
 """The most operations and loads that are done again rather than stored: `a - b` is three."""
 _MOST_REPEATED_WORK = 12
+_MOST_RANGED_USES = 4
 _DEEPEST_EXPRESSION = 120
 _MOST_DIVISIONS = 24
 
@@ -28,7 +29,12 @@ class Recomputation:
         self._expiry: dict[SSAValue, tuple[float, int]] = {}
         for op in reversed(block.ops):
             if isinstance(op, ten.UpdateOp | ten.ScatterOp):
-                self._expiry[op.operands[0]] = times[op], type_of(op.result).size
+                # A small update is staged through a temporary if need be. A large one must not need to be.
+                size = type_of(op.result).size
+                self._expiry[op.operands[0]] = (
+                    times[op] - 0.5 * (2 * type_of(op.operands[1]).size > size),
+                    size,
+                )
             elif isinstance(op, ten.WhileOp | ten.CondOp):
                 for overwritten in (op.operands[1 + position] for position in ties(op).values()):
                     self._expiry[overwritten] = times[op], type_of(overwritten).size
@@ -66,6 +72,9 @@ class Recomputation:
             return False
         if any(element.depth >= _DEEPEST_EXPRESSION for element in wanted):
             return True
+        if len(wanted) <= _MOST_RANGED_USES and all(e.in_range and e.sketch.size <= size for e in wanted):
+            # Each use works on a part of unknown size, while storing would compute all of it.
+            return False
         if len(wanted) > 1 and any(element.sketch.is_copy and not element.depth for element in wanted):
             return True
         if sum(element.sketch.size for element in wanted) <= size and len(wanted) <= _MOST_REPEATED_WORK:

@@ -84,6 +84,8 @@ class Element:
     dtype: DType
     depth: int = 0
     """How many inlined operations lie between this and the sketch's root."""
+    in_range: bool = False
+    """Whether it is only wanted where a mask of the form `lo <= iota < hi` holds."""
 
     source: Array | None = None
     position: Index | None = None

@@ -257,6 +257,27 @@ class RandomFunction:
     def constant(self, x):
         return x + self.builder.constant(self.numbers.integers(0, 3, x.shape[-1:]), self.dtype)
 
+    def ranged(self, x):
+        """What slices of run-time length turn into: a masked write, reduction or product."""
+        if not x.ndim:
+            return None
+        axes, mask = self.random.sample(range(x.ndim), self.random.randint(1, min(2, x.ndim))), None
+        for axis in axes:
+            count = self.builder.iota(x.shape[axis])
+            low, high = (self.argument((), np.int64, -2, x.shape[axis] + 3) for _ in range(2))
+            inside = self.random.choice(((count >= low) & (count < high), low < count, high >= count))
+            mask = inside.broadcast(x.shape, [axis]) & (True if mask is None else mask)
+        other = self.of_shape(x.shape).transpose([axis, *(a for a in range(x.ndim) if a != axis)])
+        other = other.gather(count + low) if self.random.random() < 0.5 else other
+        other = other.transpose([*range(1, axis + 1), 0, *range(axis + 1, x.ndim)])
+        match self.random.randrange(4):
+            case 0:
+                return self.tamed(mask.select(other, 0).reduce("add", axes))
+            case 1:
+                pairs = [(a, a) for a in range(x.ndim)]
+                return self.tamed(mask.select(x, 0).contract(mask.select(other, 0), pairs[-1:], pairs[:-1]))
+        return mask.select(self.tamed(x + other), x)
+
     MOVES = (
         *(binary, binary, cheap, outer, normalise, normalise, reduce, search, cumulative, contract, contract),
         *(
@@ -327,7 +348,7 @@ class RandomFunction:
         index = (self.argument((), np.int16, -1, count + 1) + 0).cast(np.int64)
         self.values += ten.CondOp.emit(self.builder, [index, *operands], branches)
 
-    CONTROL = (loop, scan, cond)
+    CONTROL = (loop, scan, cond, ranged, ranged)
 
     def finish(self):
         results = [self.values[-1], *self.random.choices(self.values, k=self.random.choice((0, 0, 1, 3)))]

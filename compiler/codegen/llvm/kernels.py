@@ -30,7 +30,7 @@ def emit_kernel(module: ir.Module, function: kernel.KernelOp, schedule: Schedule
         if isinstance(op, kernel.MatmulOp):
             _emit_matmul(emitter, op)
         elif isinstance(op, LoopOp) and (tasks := schedule.tasks(op)):
-            _emit_tasks(emitter, op, tasks)
+            _emit_shared(emitter, op, tasks)
         else:
             emitter.emit(op)
     code.ret_void()
@@ -76,7 +76,22 @@ class _Closure:
         return self.open(code, code.function.args[0])
 
 
-def _emit_tasks(outer: LoopEmitter, loop: LoopOp, tasks: Tasks) -> None:
+def _emit_shared(emitter: LoopEmitter, loop: LoopOp, tasks: Tasks) -> None:
+    def alone() -> list[State]:
+        return [(reducer.result(state),) for reducer, state in emitter.run(loop)]
+
+    if loop.operands:
+        code, (begin, end) = emitter.code, map(emitter.integer, loop.operands)
+        is_short = code.icmp_signed(
+            "<", code.sub(end, begin), i64(emitter.schedule.fewest_shared_iterations(loop))
+        )
+        results = emitter.either(is_short, alone, lambda: _emit_tasks(emitter, loop, tasks))
+    else:
+        results = _emit_tasks(emitter, loop, tasks)
+    emitter.values.update((result, value) for result, (value,) in zip(loop.results, results, strict=True))
+
+
+def _emit_tasks(outer: LoopEmitter, loop: LoopOp, tasks: Tasks) -> list[State]:
     count = math.prod(tasks.counts)
     column_bytes = count * _SLOT_BYTES
     closure = _Closure(outer, loop, spare_bytes=2 * len(loop.reduce) * column_bytes)
@@ -106,6 +121,7 @@ def _emit_tasks(outer: LoopEmitter, loop: LoopOp, tasks: Tasks) -> None:
 
     # The tasks' results become the lanes of one vector, and are merged pairwise like any other lanes.
     lanes = Lanes(1 << (count - 1).bit_length(), count)
+    results: list[State] = []
     for reduction, (reducer, state) in enumerate(reductions):
         with outer.on(lanes):
             loaded = (
@@ -114,7 +130,8 @@ def _emit_tasks(outer: LoopEmitter, loop: LoopOp, tasks: Tasks) -> None:
             state = outer.where_active(
                 tuple(loaded), reducer.settle(reducer.start(outer.builder(lanes.width)))
             )
-        outer.values[loop.results[reduction]] = reducer.result(reducer.across_lanes(state))
+        results.append((reducer.result(reducer.across_lanes(state)),))
+    return results
 
 
 def _opaque(code: ir.IRBuilder, function: ir.Function) -> ir.Value:

@@ -14,14 +14,14 @@ from tenfold.codegen.llvm.addresses import SCALAR, Addresses, Lanes
 from tenfold.codegen.llvm.lanes import LaneBuilder
 from tenfold.codegen.llvm.memory import Memory, Place, mask
 from tenfold.codegen.llvm.reducers import BLOCK_STEPS, Reducer, State, reducer
-from tenfold.codegen.llvm.schedule import Schedule, cost_of
+from tenfold.codegen.llvm.schedule import Schedule, cost_of, sliding
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.kernel import Index, LoopOp, Var, buffer_of, extent_of
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import type_of
-from tenfold.runtime.scaffold import counted, i32, i64, minimum, splat, stack_array
+from tenfold.runtime.scaffold import I64, call, counted, i32, i64, minimum, splat, stack_array
 
 Bound: TypeAlias = int | ir.Value
 Step: TypeAlias = Callable[[list[State]], list[State]]
@@ -53,6 +53,9 @@ class LoopEmitter:
             return value
         return builder.wrap([splat(self.code, part, width) for part in value.handle], value.dtype)
 
+    def integer(self, ssa: SSAValue) -> ir.Value:
+        return self.code.extract_element(self.value(ssa, 1).handle[0], i32(0))
+
     def _widest(self, operands: Iterable[SSAValue]) -> int:
         return max((_width(self.values[x]) for x in operands if x in self.values), default=1)
 
@@ -65,7 +68,7 @@ class LoopEmitter:
                 operands = [self.value(operand, width) for operand in op.operands]
                 (self.values[op.result],) = self.builder(width).emit(type(op), operands, **op.parameters)
             case kernel.LoadOp():
-                self.values[op.result] = self.load(self.buffers[op.buffer], self._index(op))
+                self.values[op.result] = self._load(op)
             case kernel.StoreOp():
                 self.store(
                     self.buffers[op.buffer], self._index(op), self.value(op.value, self._widest([op.value]))
@@ -106,6 +109,43 @@ class LoopEmitter:
     def _position(self, index: Index, lanes: Lanes) -> Value:
         return self.builder(lanes.width).wrap([self.addresses.vector(index, lanes)], INDEX)
 
+    def _load(self, op: kernel.LoadOp) -> Value:
+        """A gather at `iota + shift` is one plain load, unless the clamp cuts in."""
+        memory, code, lanes = self.buffers[op.buffer], self.code, self.lanes
+        slides = [(x, found) for x in op.variables if (found := sliding(x))]
+        if len(slides) != 1:
+            return self.load(memory, self._index(op))
+        ((clamped, (position, shift)),) = slides
+        shared, differing = self.addresses.separate(self._index(position))
+        room = extent_of(clamped) - lanes.active + 1
+        if lanes.active == 1 or differing != Index.of(lanes.var) or self._widest([shift]) > 1 or room < 1:
+            return self.load(memory, self._index(op))
+        first, general = code.add(self.addresses.scalar(shared), self.integer(shift)), self.indices[clamped]
+
+        def load_at(index: Index) -> list[State]:
+            self.indices[clamped] = index
+            return [(self.load(memory, self._index(op)),)]
+
+        inside, plain = (
+            code.icmp_unsigned("<", first, i64(room)),
+            self.addresses.variable(first, room) + differing,
+        )
+        return self.either(inside, lambda: load_at(plain), lambda: load_at(general))[0][0]
+
+    def either(
+        self, condition: ir.Value, then: Callable[[], list[State]], otherwise: Callable[[], list[State]]
+    ) -> list[State]:
+        outcomes = []
+        with self.code.if_else(condition, likely=True) as branches:
+            for branch, emit in zip(branches, (then, otherwise), strict=True):
+                with branch:
+                    outcomes.append((states := emit(), self.code.block))
+        phis = [self.code.phi(part.type) for part in _parts(states)]
+        for states, block in outcomes:
+            for phi, part in zip(phis, _parts(states), strict=True):
+                phi.add_incoming(part, block)
+        return _rebuilt(states, phis)
+
     def load(self, memory: Memory, index: Index) -> Value:
         parts = Place(self.addresses, memory, index, self.lanes).load()
         return self.builder(parts[0].type.count).decode(parts, memory.dtype)
@@ -135,6 +175,11 @@ class LoopEmitter:
         states = [each.start(self.builder(max(width, self.lanes.width))) for each in reducers]
         is_short = steps <= _MOST_UNROLLED_STEPS and _is_small(loop, steps)
         begin, end = self.ranges.get(loop, (0, steps))
+        if loop.operands and self._widest(loop.operands) == 1:
+            # Rounded outwards to whole vectors: the loop's own mask takes care of the extra lanes.
+            first, last = (self.integer(operand) for operand in loop.operands)
+            begin = call(self.code, "llvm.smax.i64", I64, [i64(begin), self.code.udiv(first, i64(width))])
+            end = minimum(self.code, end, self.code.udiv(self.code.add(last, i64(width - 1)), i64(width)))
         states = self.sweep(loop.variable, width, begin, end, step, states, reducers, unroll=is_short)
         settled = [each.settle(state) for each, state in zip(reducers, states, strict=True)]
         return [(r, r.across_lanes(s) if width > 1 else s) for r, s in zip(reducers, settled, strict=True)]
@@ -214,16 +259,9 @@ class LoopEmitter:
                 states = body(number, states)
             return states
 
-        def rebuilt(parts: list[ir.Value]) -> list[State]:
-            rest = iter(parts)
-            return [
-                tuple(Value(x.builder, tuple(next(rest) for _ in x.handle), x.type) for x in s)
-                for s in states
-            ]
-
         with counted(self.code, begin, end, stride, _parts(states)) as loop:
-            loop.carried = _parts(body(loop.index, rebuilt(loop.carried)))
-        return rebuilt(loop.carried)
+            loop.carried = _parts(body(loop.index, _rebuilt(states, loop.carried)))
+        return _rebuilt(states, loop.carried)
 
 
 def _width(value: Value) -> int:
@@ -232,6 +270,11 @@ def _width(value: Value) -> int:
 
 def _parts(states: list[State]) -> list[ir.Value]:
     return [part for state in states for value in state for part in value.handle]
+
+
+def _rebuilt(like: list[State], parts: list[ir.Value]) -> list[State]:
+    rest = iter(parts)
+    return [tuple(Value(x.builder, tuple(next(rest) for _ in x.handle), x.type) for x in s) for s in like]
 
 
 def _is_small(loop: LoopOp, steps: int) -> bool:

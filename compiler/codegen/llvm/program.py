@@ -10,6 +10,7 @@ from tenfold.dialects import kernel
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp, span
 from tenfold.dialects.ten.external import ERRORS, ROUTINES
+from tenfold.runtime.native import WORTH_OPTIMIZING
 from tenfold.runtime.program import ENTRY_SYMBOL, LIBRARY_SYMBOL, ArrayLayout, Failure, LibraryCall, Program
 from tenfold.runtime.scaffold import (
     I8,
@@ -30,7 +31,6 @@ from tenfold.runtime.target import Target
 _LIBRARY_CALL_WORK = 1_000
 _WORK_BETWEEN_POLLS = 1 << 28
 """A loop lets Python see Ctrl-C after this much work, which is some tens of milliseconds."""
-_MOST_INLINED_WORK = 400
 
 
 class ProgramEmitter:
@@ -40,11 +40,17 @@ class ProgramEmitter:
         (program,) = (op for op in source.ops if isinstance(op, kernel.ProgramOp))
         self.module = ir.Module(program.symbol)
         self.module.triple = target.triple
+        self._has_loops = any(isinstance(op, kernel.WhileOp) for op in program.walk())
         self._kernels: dict[str, tuple[ir.Function, float]] = {}
         for op in source.ops:
             if isinstance(op, kernel.KernelOp):
                 schedule = Schedule(op, target)
-                self._kernels[op.symbol] = emit_kernel(self.module, op, schedule), schedule.cost
+                function = emit_kernel(self.module, op, schedule)
+                self._kernels[op.symbol] = function, schedule.cost
+                is_scalar = not any(
+                    inner.regions or isinstance(inner, kernel.LocalOp) for inner in op.body.ops
+                )
+                function.attributes.add("alwaysinline" if is_scalar and self._has_loops else "noinline")
 
         ops = list(program.body.walk())
         self._arguments = [op for op in ops if isinstance(op, kernel.ArgumentOp)]
@@ -55,13 +61,16 @@ class ProgramEmitter:
         }
         self._failures: list[Failure] = []
         self._library_calls: list[LibraryCall] = []
-        self._scratch_bytes, self._work, self._has_loops = 0, 0.0, False
+        self._scratch_bytes, self._work = 0, 0.0
+        self._scalars: dict[SSAValue, ir.Value] = {}
 
         self._code = export(self.module, ENTRY_SYMBOL, I32, [PTR, PTR, PTR])
         self._fuel = stack_array(self._code, 8, align=8)
         self._code.store(i64(_WORK_BETWEEN_POLLS), self._fuel)
         self._emit_block(program.body)
         self._code.ret(i32(0))
+        if self._has_loops:
+            self._code.function.attributes.add(WORTH_OPTIMIZING)
 
     def program(self, object_code: bytes) -> Program:
         return Program(
@@ -79,6 +88,11 @@ class ProgramEmitter:
         """Derived anew for each use: kept in a register, it would only be spilled around the calls."""
         code, op, itemsize = self._code, buffer.owner, buffer_of(buffer).dtype.itemsize
         slots, scratch, _ = code.function.args
+        if isinstance(op, kernel.AllocOp) and self._has_loops and buffer_of(buffer).size == 1:
+            # On the stack, LLVM can keep a scalar in a register across the kernels that it inlines.
+            if buffer not in self._scalars:
+                self._scalars[buffer] = stack_array(code, itemsize, align=itemsize)
+            return self._scalars[buffer]
         if isinstance(op, kernel.AllocOp):
             assert op.offset is not None, "plan-buffers has not run"
             self._scratch_bytes = max(self._scratch_bytes, op.offset + buffer_of(buffer).nbytes)
@@ -86,6 +100,7 @@ class ProgramEmitter:
         # The caller points at the first element, which negative strides put above the buffer's start.
         origin = span(op.shape, op.strides)[0] if isinstance(op, ExternalOp) else 0
         first = code.load(advance(code, slots, self._slots[buffer], PTR), typ=PTR)
+        first.set_metadata("invariant.load", self.module.add_metadata([]))
         return advance(code, first, (offset - origin) * itemsize, I8)
 
     def _emit_block(self, block: Block) -> None:
@@ -98,8 +113,6 @@ class ProgramEmitter:
                 function, work = self._kernels[op.kernel]
                 self._code.call(function, list(map(self._pointer, op.operands, op.starts)))
                 self._work += work
-                if work <= _MOST_INLINED_WORK and not isinstance(op.parent_op(), kernel.ProgramOp):
-                    function.attributes.add("alwaysinline")
             case kernel.CheckOp():
                 self._check(op)
             case kernel.LibraryOp():
@@ -120,7 +133,6 @@ class ProgramEmitter:
                 code.store(i64(_WORK_BETWEEN_POLLS), self._fuel)
                 # Python runs its signal handlers as soon as it runs anything.
                 self._call_out(LibraryCall(tuple, (), ()), NULL)
-        self._has_loops = True
 
     def _switch(self, op: kernel.SwitchOp) -> None:
         code = self._code

@@ -7,7 +7,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.dtypes import real_dtype
-from tenfold.dialects.kernel import Index, LoopOp, Var, buffer_of
+from tenfold.dialects.kernel import Index, LoopOp, Var, buffer_of, extent_of
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.types import type_of
 from tenfold.runtime.target import Target
@@ -47,7 +47,7 @@ class Schedule:
         return math.ceil(loop.extent / self.lanes.get(loop, 1))
 
     def tasks(self, loop: LoopOp) -> Tasks | None:
-        """How to share out an outermost loop. Results must not depend on the thread count, so nor does this."""
+        """How to share out an outermost loop. Like the results, this does not depend on the thread count."""
         wanted = min(
             int(self.costs[loop] // _TASK_COST), _MOST_REDUCING_TASKS if loop.reduce else _MOST_TASKS
         )
@@ -61,6 +61,10 @@ class Schedule:
         chunk = math.ceil(self.steps(loop) / wanted)
         counts.append(math.ceil(self.steps(loop) / chunk))
         return Tasks(loops, counts, chunk) if math.prod(counts) > 1 else None
+
+    def fewest_shared_iterations(self, loop: LoopOp) -> int:
+        """A run-time range that is shorter does not wake the threads."""
+        return math.ceil(3 * _TASK_COST * loop.extent / self.costs[loop])
 
     def _scalar_cost(self, block: Block) -> float:
         total = 0.0
@@ -92,6 +96,16 @@ def _only_loop(loop: LoopOp) -> LoopOp | None:
         and not (loop.reduce or acting[0].reduce)
     ):
         return acting[0]
+    return None
+
+
+def sliding(index: SSAValue) -> tuple[kernel.PositionOp, SSAValue] | None:
+    """The position and the shift, if the index is a clamp of their sum."""
+    total = index.owner.operands[0].owner if isinstance(index.owner, kernel.ClampOp) else None
+    if isinstance(total, ten.ELEMENTWISE["add"]):
+        for position, shift in (total.operands, total.operands[::-1]):
+            if isinstance(position.owner, kernel.PositionOp):
+                return position.owner, shift
     return None
 
 
@@ -133,6 +147,8 @@ class _VectorCost:
         # Several registers a step hide latency, above all an accumulator's, but multiply the code.
         reduces = any(isinstance(op, LoopOp) and op.reduce for op in self.loop.walk())
         registers = 4 if reduces and code_size <= 16 else 2 if code_size <= 120 else 1
+        # A range of unknown length is often short.
+        registers = 1 if self.loop.operands else registers
         widest = min(native * registers, _MOST_LANES, 1 << (self.loop.extent - 1).bit_length())
         choices = {widest, *(n for n in (native, 2 * native) if n < widest and self.loop.extent < 4 * widest)}
         allowed = [
@@ -167,8 +183,11 @@ class _VectorCost:
         return lanes * parts * (_GATHER_PER_LANE if isinstance(op, kernel.LoadOp) else _SCATTER_PER_LANE)
 
     def _lane_stride(self, op: kernel.IndexedOp, lanes: int) -> int | None:
-        if any(x in self.varying and x is not self.loop.variable for x in op.variables):
-            return None
+        if data := [x for x in op.variables if x in self.varying and x is not self.loop.variable]:
+            slide = sliding(data[0]) if isinstance(op, kernel.LoadOp) and len(data) == 1 else None
+            if slide is None or slide[1] in self.varying:
+                return None
+            return op.index.coefficient(Var(list(op.variables).index(data[0]), extent_of(data[0])))
         if self.loop.variable not in op.variables:
             return 1
         var = Var(list(op.variables).index(self.loop.variable), self.loop.extent)

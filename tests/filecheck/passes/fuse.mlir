@@ -1,6 +1,7 @@
 // RUN: tenfold opt %s --split-input-file -p fuse | filecheck %s
 
 // A softmax is one row kernel. It computes each exponential once, and keeps the row on the stack.
+// CHECK-LABEL: kernel.func
 // CHECK:      kernel.parallel %[[I:[0-9]+]] < 64 {
 // CHECK-NEXT:   %[[ROW:[0-9]+]] = kernel.local : f32[128]
 // CHECK-NEXT:   kernel.parallel %{{[0-9]+}} < 128 reduce=["maximum"]

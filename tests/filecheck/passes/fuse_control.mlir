@@ -2,7 +2,7 @@
 
 // The array is the loop's carry and then a branch's operand, and is never copied.
 // CHECK-LABEL: kernel.program @in_place
-// CHECK-NEXT:  %[[X:[0-9]+]] = kernel.argument shape=[1000]
+// CHECK-NEXT:  kernel.argument shape=[1000] strides=[1] : f32[1000]
 // CHECK-NOT:   f32[1000]
 // CHECK:       kernel.while
 // CHECK-NOT:   f32[1000]

@@ -97,5 +97,5 @@ def _gather(code: ir.IRBuilder, table: NDArray[Any], index: ir.Value) -> ir.Valu
     addresses = code.gep(entries, [index], source_etype=element)
     addresses.type = ir.VectorType(PTR, lanes)
     result = ir.VectorType(element, lanes)
-    operands = [addresses, Splat(ir.VectorType(I1, lanes), 1), Splat(result, 0)]
+    operands = [addresses, i32(table.itemsize), Splat(ir.VectorType(I1, lanes), 1), Splat(result, 0)]
     return call(code, f"llvm.masked.gather.{mangled(result)}.{mangled(addresses.type)}", result, operands)
