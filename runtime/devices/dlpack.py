@@ -13,8 +13,8 @@ from tenfold.runtime.devices.registry import open_device
 LEGACY_DEFAULT_STREAM = 1
 """How DLPack numbers the stream on which Tenfold works."""
 
-_CUDA_TYPES = (2, 13)
-"""Device memory and managed memory."""
+CUDA, _CUDA_MANAGED = 2, 13
+_CUDA_TYPES = CUDA, _CUDA_MANAGED
 _VERSION, _READ_ONLY = (1, 0), 1
 _BFLOAT16, _BFLOAT_CODE = np.dtype(ml_dtypes.bfloat16), 4
 _DTYPES: dict[tuple[int, int], np.dtype[Any]] = {
@@ -93,9 +93,8 @@ def borrow(producer: Any) -> Outline | None:
         tensor, writeable = _contents(capsule)
         dtype = _DTYPES.get((tensor.code, tensor.bits))
         if dtype is None or tensor.lanes != 1:
-            raise BufferError(
-                f"Tenfold cannot compile for DLPack's type {tensor.code} of {tensor.lanes} x {tensor.bits} bits."
-            )
+            element = f"type {tensor.code} of {tensor.lanes} x {tensor.bits} bits"
+            raise BufferError(f"Tenfold cannot compile for DLPack's {element}.")
         shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
         if 0 in shape:
             block = Block(device, 0)

@@ -52,7 +52,7 @@ class Executor:
         self._main = self._prepare(plan.steps)
 
     def execute(self, addresses: Sequence[int]) -> None:
-        """Takes the lowest address of each argument and each result. The device may still be at work after."""
+        """Takes the lowest address of each argument and each result. The device may still be busy after."""
         constants = [block.address for block in self._constants]
         scratch = self._device.allocate(self._scratch_bytes)
         try:

@@ -41,7 +41,7 @@ class Pointer(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Configuration:
-    """One way to run a kernel. `source` is a module that defines it, with the pointers as first parameters."""
+    """One way to run a kernel. `source` is a module that defines it, with the pointers first."""
 
     source: str
     grid: tuple[int, int, int]

@@ -33,7 +33,8 @@ def open_device(name: str) -> Device:
 
 def _open(name: str) -> Device:
     if name == INTERPRETER:
-        require_triton(name)
+        if problem := triton_problem():
+            raise RuntimeError(f"The device {name!r} cannot be used. {problem}")
         from tenfold.runtime.devices.interpreter import InterpreterDevice
 
         return InterpreterDevice()
@@ -42,13 +43,12 @@ def _open(name: str) -> Device:
     return CudaDevice(int(name.removeprefix("cuda:")))
 
 
-def require_triton(name: str) -> None:
+def triton_problem() -> str | None:
     try:
         import triton  # noqa: F401
     except ImportError as error:
-        raise RuntimeError(
-            f"The device {name!r} needs Triton, which is missing. Run: pip install 'tenfold[gpu]'"
-        ) from error
+        return f"Triton is missing ({error}): pip install 'tenfold[gpu]' brings it."
+    return None
 
 
 def _unlock_in_child() -> None:

@@ -1,0 +1,97 @@
+"""Loads the cubins that Triton makes, and launches them as Triton would."""
+
+import ctypes
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+from tenfold.runtime.cuda.context import Context
+from tenfold.runtime.cuda.driver import STREAM, Constant, KernelNode
+from tenfold.runtime.devices.launch_plan import ALIGNMENT, Binary, Configuration, Kernel
+
+_WARP = 32
+_SHARED_BYTES_UNASKED = 48 * 1024
+_HIDDEN_POINTERS = 2
+"""Triton's global and profile scratch follow a kernel's own parameters. Both are null."""
+
+
+class Unfit(RuntimeError):
+    """This GPU, or this launcher, cannot run a configuration."""
+
+
+class Function:
+    """A cubin on a GPU, with the shape of its launch."""
+
+    def __init__(self, context: Context, binary: Binary, grid: tuple[int, int, int], pointers: int) -> None:
+        if binary.scratch_bytes or binary.ctas != 1 or binary.cooperative:
+            raise Unfit("it needs Triton's scratch memory, clusters or a cooperative launch")
+        if binary.shared_bytes > context.shared_bytes:
+            raise Unfit(f"it needs {binary.shared_bytes} bytes of shared memory, of {context.shared_bytes}")
+        self._driver = driver = context.driver
+        module = driver.get("cuModuleLoadData", binary.cubin)
+        context.destroy_with(self, driver.cuModuleUnload, module)
+        handle = driver.get("cuModuleGetFunction", module, binary.symbol.encode())
+
+        threads = _WARP * binary.warps
+        if threads > driver.get("cuFuncGetAttribute", Constant.FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle):
+            raise Unfit(f"it needs too many registers for {threads} threads")
+        static = driver.get("cuFuncGetAttribute", Constant.FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, handle)
+        if static + binary.shared_bytes > _SHARED_BYTES_UNASKED:
+            room = context.shared_bytes - static
+            if binary.shared_bytes > room:
+                raise Unfit(f"it needs {binary.shared_bytes} bytes of shared memory, of {room}")
+            driver.cuFuncSetCacheConfig(handle, Constant.FUNC_CACHE_PREFER_SHARED)
+            driver.cuFuncSetAttribute(handle, Constant.FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, room)
+
+        # The driver takes a pointer to each parameter, and copies the values before it returns.
+        self._pointers, count = pointers, pointers + _HIDDEN_POINTERS
+        self._values = (ctypes.c_uint64 * count)()
+        self._table = (ctypes.c_void_p * count)(
+            *(ctypes.addressof(self._values) + 8 * n for n in range(count))
+        )
+        self._shape = handle, *grid, threads, 1, 1, binary.shared_bytes
+        self._node = KernelNode(*self._shape, ctypes.addressof(self._table))
+
+    def launch(self, addresses: Sequence[int]) -> None:
+        self._values[: self._pointers] = addresses
+        self._driver.cuLaunchKernel(*self._shape, STREAM, self._table, None)
+
+    def node(self, addresses: Sequence[int]) -> KernelNode:
+        """This launch for a graph. It is valid until this function's next use."""
+        self._values[: self._pointers] = addresses
+        return self._node
+
+
+def promises(kernel: Kernel, addresses: Sequence[int]) -> tuple[bool, ...]:
+    """Which pointers may be declared aligned. A broken promise would fault, and take the context with it."""
+    return tuple([x.aligned and not at % ALIGNMENT for x, at in zip(kernel.pointers, addresses, strict=True)])
+
+
+class Launcher:
+    """Has a function for each kernel and each set of promises that real addresses have kept."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._functions: WeakKeyDictionary[Kernel, dict[tuple[bool, ...], Function]] = WeakKeyDictionary()
+        self.choices: WeakKeyDictionary[Kernel, Configuration] = WeakKeyDictionary()
+        """What tuning has found. It comes before a kernel's first launch."""
+
+    def function(self, kernel: Kernel, addresses: Sequence[int]) -> Function:
+        known, aligned = self._functions.setdefault(kernel, {}), promises(kernel, addresses)
+        if aligned not in known:
+            known[aligned] = self._first_that_fits(kernel, aligned)
+        return known[aligned]
+
+    def load(self, kernel: Kernel, configuration: Configuration, aligned: tuple[bool, ...]) -> Function:
+        binary = kernel.build(configuration, self._context.architecture, aligned)
+        return Function(self._context, binary, configuration.grid, len(kernel.pointers))
+
+    def _first_that_fits(self, kernel: Kernel, aligned: tuple[bool, ...]) -> Function:
+        reasons = []
+        for configuration in sorted(kernel.configurations, key=lambda x: x is not self.choices.get(kernel)):
+            try:
+                return self.load(kernel, configuration, aligned)
+            except Unfit as error:
+                reasons.append(str(error))
+        raise RuntimeError(
+            f"The kernel {kernel.name} cannot run on the {self._context.model}: {reasons[-1]}."
+        )
