@@ -5,17 +5,22 @@ from dataclasses import replace
 from functools import cached_property
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
 
 from tenfold.codegen.llvm.program import ProgramEmitter
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.text import to_text
+from tenfold.errors import CompileError, Line
 from tenfold.passes import PASSES
+from tenfold.passes.expansion_errors import TransformError
 from tenfold.runtime import loader
 from tenfold.runtime.program import Program
 from tenfold.runtime.target import Target, host
 
 OPTIMIZING = (
+    "autodiff",
+    "vmap",
+    "inline",
     "move-invariants",
     "fold-constants",
     "cse",
@@ -40,7 +45,10 @@ class Compilation:
         """Run passes on a copy of the function. The module that it yields changes with each step."""
         module, context = ModuleOp([self._function.clone()]), Context()
         for name in passes:
-            PASSES[name]().apply(context, module)
+            try:
+                PASSES[name]().apply(context, module)
+            except TransformError as error:
+                raise _refusal(error) from None
             yield name, module
 
     def _after(self, passes: Sequence[str]) -> ModuleOp:
@@ -75,6 +83,13 @@ class Compilation:
             case "asm":
                 return loader.assembly(ProgramEmitter(self._fused, self._target).module, self._target)
         raise ValueError(f"There is no stage {stage!r}. The stages are {', '.join(STAGES)}.")
+
+
+def _refusal(error: TransformError) -> CompileError:
+    place = error.location
+    line = Line(place.filename.data, place.line.data) if isinstance(place, FileLineColLoc) else None
+    way_out = "Write it another way, or give the function a rule for this mode with custom_jvp or custom_vjp."
+    return CompileError(f"Cannot transform this code: {error}.", way_out, line)
 
 
 def compile_function(

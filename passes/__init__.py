@@ -5,8 +5,10 @@ from xdsl.passes import ModulePass
 from tenfold.passes.canonicalize_broadcasts import CanonicalizeBroadcasts
 from tenfold.passes.cse import CSE
 from tenfold.passes.dce import DCE
+from tenfold.passes.expansion import Autodiff, Vmap
 from tenfold.passes.fold_constants import FoldConstants
 from tenfold.passes.fusion import Fuse
+from tenfold.passes.inline import Inline
 from tenfold.passes.legalize import Legalize
 from tenfold.passes.move_invariants import MoveInvariants
 from tenfold.passes.narrow_loops import NarrowLoops
@@ -18,6 +20,9 @@ __all__ = ["PASSES"]
 PASSES: dict[str, type[ModulePass]] = {
     each.name: each
     for each in (
+        Autodiff,
+        Vmap,
+        Inline,
         CanonicalizeBroadcasts,
         FoldConstants,
         Simplify,

@@ -26,10 +26,10 @@ class DCE(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            _sweep(function.body)
+            sweep(function.body)
 
 
-def _sweep(block: Block) -> None:
+def sweep(block: Block) -> None:
     for op in reversed(block.ops):
         if not isinstance(op, Primitive):
             continue
@@ -40,7 +40,7 @@ def _sweep(block: Block) -> None:
             _prune(op, *_live_parts(op, used))
         else:
             for region in op.regions:
-                _sweep(region.block)
+                sweep(region.block)
 
 
 def _has_selector(op: Control) -> bool:
@@ -77,7 +77,7 @@ def _prune(op: Control, results: set[int], arguments: set[int]) -> None:
     for block in op.blocks:
         assert block.last_op is not None
         block.last_op.operands = [x for n, x in enumerate(returned(block), -flags) if n < 0 or n in results]
-        _sweep(block)
+        sweep(block)
         for position in sorted(set(range(len(block.args))) - arguments, reverse=True):
             block.erase_arg(block.args[position])
     if len(results) == len(op.results) and first + len(arguments) == len(op.operands):

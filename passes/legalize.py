@@ -20,6 +20,8 @@ class Legalize(RewritePass):
     name = "legalize"
 
     def rewrite(self, builder: IRBuilder, op: Primitive, operands: list[Value]) -> Replacement:
+        if isinstance(op, ten.BarrierOp):
+            return operands[0]
         if isinstance(op, ten.ScanOp):
             return _scan_as_while(builder, op, operands)
         if selects_a_range(op) and _could_be_overwritten(op, old := operands[2]):

@@ -19,7 +19,7 @@ from tenfold.dialects.types import type_of
 from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of, scalar_constant
 
 _SELF_INVERSE = ("negative", "invert", "conjugate")
-_COMMUTATIVE = ("add", "multiply", "bitwise_and", "bitwise_or", "bitwise_xor")
+_COMMUTATIVE = ("add", "multiply", "scale", "bitwise_and", "bitwise_or", "bitwise_xor")
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,8 @@ def _with_constant(function: str, x: Value, number: float) -> Value | None:
     match function:
         case "multiply" | "divide" if number == 1:
             return x
+        case "scale" if math.isfinite(number):
+            return x * number if number else x.like(0)
         case "add" if number == 0 and (is_negative or not is_float):
             return x
         case "subtract" if number == 0 and not is_negative:

@@ -87,6 +87,11 @@ def _power(base: NDArray[Any], exponent: NDArray[Any]) -> Any:
     return np.power(base.flatten(), exponent.flatten()).reshape(base.shape)
 
 
+def _scale(a: NDArray[Any], b: NDArray[Any]) -> Any:
+    """A product that is zero when either factor is, even against inf or NaN. Derivatives multiply so."""
+    return np.where((a == 0) | (b == 0), np.zeros((), a.dtype), a * b)
+
+
 def _complex(real: NDArray[Any], imag: NDArray[Any]) -> Any:
     result = np.empty(broadcast_shapes(real.shape, imag.shape), complex_dtype(real.dtype))
     result.real, result.imag = real, imag
@@ -111,6 +116,7 @@ _define("add multiply maximum minimum fmax fmin", 2, "biufc")
 _define("subtract", 2, "iufc")
 _define("power", 2, "iufc", reference=_power)
 _define("divide", 2, "fc")
+_define("scale", 2, "fc", reference=_scale)
 _define("floor_divide remainder fmod", 2, "iuf")
 _define("arctan2 hypot logaddexp logaddexp2 copysign nextafter heaviside", 2, "f")
 _define("bitwise_and bitwise_or bitwise_xor", 2, "biu")

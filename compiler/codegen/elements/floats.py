@@ -44,6 +44,11 @@ def _reciprocal(x: Value) -> Value:
     return 1 / x
 
 
+@recipe("scale", "fc")
+def _scale(a: Value, b: Value) -> Value:
+    return (a.not_equal(0) & b.not_equal(0)).select(a * b, 0)
+
+
 @recipe("heaviside", "f")
 def _heaviside(x: Value, at_zero: Value) -> Value:
     return first_of((x > 0, 1), (x < 0, 0), (x.equal(0), at_zero), otherwise=x)

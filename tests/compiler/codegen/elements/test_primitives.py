@@ -88,9 +88,11 @@ def check(name, dtypes, parameters, target, lanes):
             wrong &= differs(actual, expected) & ~(ulp_errors(actual, expected.astype(exact.dtype)) <= 4)
         elif letter == "c" and name in ROUNDED_ON_COMPLEX:
             wrong = complex_errors(name, operands, actual, expected) > 4
-        elif letter == "c" and name == "multiply" and not target.has_fma:
+        elif letter == "c" and name in ("multiply", "scale") and not target.has_fma:
             (a, b), (c, d) = map(split, operands)
-            wrong = differs(actual, ELEMENTWISE["complex"].evaluate(a * c - b * d, a * d + b * c))
+            product = ELEMENTWISE["complex"].evaluate(a * c - b * d, a * d + b * c)
+            vanishes = (name == "scale") & ((operands[0] == 0) | (operands[1] == 0))
+            wrong = differs(actual, np.where(vanishes, 0, product))
         else:
             wrong = differs(actual, expected, zero_signs=name not in EXTREMA)
         if name == "cast":

@@ -1,0 +1,106 @@
+"""Derivatives of the primitives that move and combine elements."""
+
+import math
+from collections.abc import Callable
+
+from tenfold.dialects import ten
+from tenfold.dialects.ten import Primitive, Value
+from tenfold.dialects.types import Shape
+from tenfold.passes.autodiff.elementwise import gap, inverse, scale
+from tenfold.passes.autodiff.rules import TANGENT, Tangents
+from tenfold.passes.autodiff.transposition import flip, part
+from tenfold.passes.expansion_errors import TransformError
+
+EXTREMES = ("maximum", "minimum", "fmax", "fmin")
+
+
+@TANGENT.define(ten.BroadcastOp, ten.ReshapeOp, ten.TransposeOp, ten.SliceOp, ten.UpdateOp, ten.BarrierOp)
+@TANGENT.define(ten.ConcatenateOp, ten.GatherOp, ten.CumulativeOp)
+def _linear(op: Primitive, operands: list[Value], y: Value, tangents: Tangents) -> Value:
+    """The same op, on the tangents of the operands that hold data rather than positions."""
+    return y.builder.emit(type(op), _filled(operands, tangents, y), **op.parameters)[0]
+
+
+def _filled(operands: list[Value], tangents: Tangents, y: Value) -> list[Value]:
+    return [
+        t if t is not None else y.like(0).broadcast(x.shape) if x.dtype == y.dtype else x
+        for x, t in zip(operands, tangents, strict=True)
+    ]
+
+
+@TANGENT.define(ten.ContractOp)
+def _contract(op: ten.ContractOp, operands: list[Value], y: Value, tangents: Tangents) -> Value:
+    pairs = ((tangents[0], operands[1]), (operands[0], tangents[1]))
+    terms = [a.contract(b, op.over, op.batch) for a, b in pairs if a is not None and b is not None]
+    return sum(terms[1:], terms[0])
+
+
+@TANGENT.define(ten.ReduceOp)
+def _reduce(op: ten.ReduceOp, operands: list[Value], y: Value, tangents: Tangents) -> Value | None:
+    (x,), (t,) = operands, tangents
+    if t is None or not x.size:
+        return None
+
+    def total(terms: Value) -> Value:
+        return terms.reduce("add", op.axes)
+
+    kept = [axis for axis in range(x.ndim) if axis not in op.axes]
+    match op.combine:
+        case "add":
+            return total(t)
+        case "multiply":
+            return total(scale(t, _product_of_others(x, kept, op.axes)))
+        case "hypot":
+            return total(scale(t, scale(x, inverse(y).broadcast(x.shape, kept))))
+        case "logaddexp" | "logaddexp2":
+            weights = gap(x, y.broadcast(x.shape, kept)).apply(op.combine.removeprefix("logadd"))
+            return scale(total(scale(t, weights)), inverse(total(weights)))
+    assert op.combine in EXTREMES
+    won = x.equal(y.broadcast(x.shape, kept))
+    return scale(total(won.select(t, 0)), inverse(total(won.cast(x.dtype))))
+
+
+def _product_of_others(x: Value, kept: list[int], axes: Shape) -> Value:
+    """What lies before each element times what lies after it. Zeros rule out dividing the whole product."""
+    order, last = [*kept, *axes], len(kept)
+    moved = x.transpose(order)
+    rows = moved.reshape((*moved.shape[:last], math.prod(moved.shape[last:])))
+
+    def before(factors: Value) -> Value:
+        ones = x.like(1).broadcast((*rows.shape[:last], 1))
+        shifted = x.builder.concatenate([ones, part(factors, last, 0, rows.shape[last] - 1)], last)
+        return shifted.cumulative("multiply", last)
+
+    others = scale(before(rows), flip(before(flip(rows, last)), last))
+    return others.reshape(moved.shape).transpose(map(order.index, range(x.ndim)))
+
+
+@TANGENT.define(ten.ScatterOp)
+def _scatter(op: ten.ScatterOp, operands: list[Value], y: Value, tangents: Tangents) -> Value:
+    (x, new, *indices), (t, t_new, *_) = operands, _filled(operands, tangents, y)
+    if op.combine is None:
+        return t.scatter(t_new, *indices)
+    if op.combine in ("add", "subtract"):
+        signed = t_new if op.combine == "add" else -t_new
+        return t if tangents[1] is None else t.scatter(signed, *indices, combine="add")
+    assert op.combine in EXTREMES
+    stayed, won = x.equal(y), new.equal(y.gather(*indices))
+    ties = stayed.cast(y.dtype).scatter(won.cast(y.dtype), *indices, combine="add")
+    return scale(stayed.select(t, 0).scatter(won.select(t_new, 0), *indices, combine="add"), inverse(ties))
+
+
+def _sort(x: Value, t: Value) -> Value:
+    (order,) = x.builder.library("argsort", x)
+    rows = (x.builder.iota(size).broadcast(x.shape, [axis]) for axis, size in enumerate(x.shape[:-1]))
+    return t.gather(*rows, order)
+
+
+ROUTINE_TANGENTS: dict[str, Callable[..., Value]] = {"sort": _sort}
+"""By library routine: from the operands and then their tangents to the result's tangent."""
+
+
+@TANGENT.define(ten.LibraryOp)
+def _library(op: ten.LibraryOp, operands: list[Value], y: Value, tangents: Tangents) -> Value:
+    if op.routine not in ROUTINE_TANGENTS:
+        raise TransformError(f"{op.routine} has no derivative", op)
+    return ROUTINE_TANGENTS[op.routine](*operands, *_filled(operands, tangents, y))

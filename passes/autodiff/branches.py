@@ -1,0 +1,54 @@
+"""Derivatives of `cond` and `checkpoint`. Going backwards, both compute their block again."""
+
+from functools import partial
+
+from xdsl.ir import Block
+
+from tenfold.dialects import ten
+from tenfold.dialects.ten import Value
+from tenfold.passes.autodiff.forward import push_forward
+from tenfold.passes.autodiff.reverse import linearize, pull_back
+from tenfold.passes.autodiff.rules import FORWARD, REVERSE, Pullback, Site, Sparse
+from tenfold.passes.autodiff.tape import Total
+from tenfold.passes.autodiff.writer import split, without_effects
+
+
+@FORWARD.define(ten.CondOp, ten.CheckpointOp)
+def _forward(site: Site[ten.RegionOp], tangents: Sparse) -> tuple[list[Value], Sparse]:
+    writer, op = site.writer, site.op
+    selector, arguments = split(site.operands, int(isinstance(op, ten.CondOp)))
+
+    def with_tangents(block: Block) -> list[Value]:
+        given = {n - len(selector): t for n, t in tangents.items()}
+        results, found = push_forward(writer, block, arguments, given, site.of)
+        return [*results, *found.values()]
+
+    bodies = [partial(with_tangents, block) for block in op.blocks]
+    outputs = writer.cond(selector[0], bodies) if selector else writer.checkpoint(bodies[0])
+    results, found = split(outputs, len(op.results))
+    return results, dict(zip(site.of, found, strict=True))
+
+
+@REVERSE.define(ten.CondOp)
+def _reverse_cond(site: Site[ten.CondOp]) -> tuple[list[Value], Pullback]:
+    writer, (index, *arguments) = site.writer, site.operands
+
+    def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
+        running = {n - 1: total.take() for n, total in totals.items()}
+        branches = (partial(pull_back, writer, b, arguments, cotangents, running) for b in site.op.blocks)
+        for total, cotangent in zip(totals.values(), writer.cond(index, branches), strict=True):
+            total.add(cotangent)
+
+    return writer.copy(site.op, site.operands), pullback
+
+
+@REVERSE.define(ten.CheckpointOp)
+def _reverse_checkpoint(site: Site[ten.CheckpointOp]) -> tuple[list[Value], Pullback]:
+    writer = site.writer
+
+    def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
+        hidden = [writer.emit(ten.BarrierOp, [x])[0] for x in site.operands]
+        _, again = linearize(writer, without_effects(site.op.blocks[0]), hidden, totals, cotangents)
+        again(cotangents, totals)
+
+    return writer.copy(site.op, site.operands), pullback

@@ -1,0 +1,53 @@
+"""Primitives that apply a nonlinear function one element after another are differentiated as scans."""
+
+import math
+
+from xdsl.ir import Block
+
+from tenfold.dialects import ten
+from tenfold.dialects.ten import Primitive, Value
+from tenfold.dialects.ten.regions import types_of
+from tenfold.passes.autodiff.arrays import EXTREMES
+from tenfold.passes.autodiff.transposition import part
+from tenfold.passes.autodiff.writer import Writer
+
+
+def as_scan(writer: Writer, op: Primitive) -> Block | None:
+    """A block that computes what such an op does. None for any other op."""
+    types = types_of(op.operands)
+    if isinstance(op, ten.CumulativeOp) and op.combine != "add":
+        return writer.block_of(types, lambda operands: [_cumulative(writer, op, *operands)])
+    if isinstance(op, ten.ScatterOp) and op.combine not in (None, "add", "subtract", *EXTREMES):
+        return writer.block_of(types, lambda operands: [_scatter(writer, op, *operands)])
+    return None
+
+
+def _cumulative(writer: Writer, op: ten.CumulativeOp, x: Value) -> Value:
+    length = x.shape[op.axis]
+    if length < 2:
+        return x
+    order = [op.axis, *(axis for axis in range(x.ndim) if axis != op.axis)]
+    rows = x.transpose(order)
+    first, rest = part(rows, 0, 0, 1), part(rows, 0, 1, length - 1)
+
+    def step(state: list[Value]) -> list[Value]:
+        return [state[0].apply(op.combine, state[1])] * 2
+
+    _, later = writer.scan(length - 1, [first.reshape(rows.shape[1:])], [rest], step, reverse=False)
+    return writer.concatenate([first, later], 0).transpose(map(order.index, range(x.ndim)))
+
+
+def _scatter(writer: Writer, op: ten.ScatterOp, x: Value, new: Value, *indices: Value) -> Value:
+    if not new.size:
+        return x
+    row_shape = x.shape[len(indices) :]
+    shape = new.shape[: new.ndim - len(row_shape)]
+    count = math.prod(shape)
+
+    def step(state: list[Value]) -> list[Value]:
+        held, row, *place = state
+        assert op.combine is not None
+        return [held.scatter(held.gather(*place).apply(op.combine, row), *place)]
+
+    sequences = [new.reshape((count, *row_shape)), *(i.broadcast(shape).reshape([count]) for i in indices)]
+    return writer.scan(count, [x], sequences, step, reverse=False)[0]

@@ -1,0 +1,84 @@
+"""Reverse mode: the block runs forwards, and then each op's tangent rule runs transposed, last op first."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from xdsl.ir import Block, SSAValue
+
+from tenfold.dialects import ten
+from tenfold.dialects.ten import Primitive, Value
+from tenfold.dialects.ten.regions import primitives, returned
+from tenfold.dialects.types import type_of
+from tenfold.passes.autodiff.activity import Activity
+from tenfold.passes.autodiff.folds import as_scan
+from tenfold.passes.autodiff.rules import REVERSE, TANGENT, Pullback, Site, Sparse
+from tenfold.passes.autodiff.tape import Tape, Total
+from tenfold.passes.autodiff.transposition import run_backwards
+from tenfold.passes.autodiff.writer import without_effects
+
+
+def linearize(
+    writer: Tape, block: Block, arguments: Sequence[Value], wrt: Collection[int], of: Collection[int]
+) -> tuple[list[Value], Pullback]:
+    """Emit a block's ops. Gives its results, and a pullback from those at `of` to the arguments at `wrt`."""
+    activity, outputs = Activity(block, wrt, of), returned(block)
+    values: dict[SSAValue, Value] = dict(zip(block.args, arguments, strict=True))
+    pullbacks: dict[Primitive, Pullback] = {}
+    for op in primitives(block):
+        site = Site(writer, op, [values[x] for x in op.operands], activity)
+        with writer.at_line_of(op):
+            if site.of:
+                results, pullbacks[op] = _differentiate(site)
+            else:
+                results = writer.copy(op, site.operands)
+        values.update(zip(op.results, results, strict=True))
+
+    def pullback(cotangents: Sparse, argument_totals: dict[int, Total]) -> None:
+        totals: dict[SSAValue, Total] = {block.args[n]: total for n, total in argument_totals.items()}
+
+        def total_of(x: SSAValue) -> Total:
+            return totals.setdefault(x, Total(writer, type_of(x)))
+
+        for position, cotangent in cotangents.items():
+            if outputs[position] in activity.varied:
+                total_of(outputs[position]).add(cotangent)
+        for op, pull in reversed(pullbacks.items()):
+            with writer.at_line_of(op):
+                taken = ((n, total_of(op.results[n]).take()) for n in activity.results(op))
+                if found := {n: cotangent for n, cotangent in taken if cotangent is not None}:
+                    pull(found, {n: total_of(op.operands[n]) for n in activity.operands(op)})
+
+    return [values[x] for x in outputs], pullback
+
+
+def _differentiate(site: Site[Any]) -> tuple[list[Value], Pullback]:
+    writer, op, operands = site.writer, site.op, site.operands
+    if isinstance(op, ten.RegionOp):
+        return REVERSE.of(op)(site)
+    if (block := as_scan(writer, op)) is not None:
+        return linearize(writer, block, operands, site.wrt, site.of)
+    rule, results = TANGENT.of(op), writer.copy(op, operands)
+
+    def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
+        placeholders = [
+            Value(writer, totals[n], x.type) if n in totals else None for n, x in enumerate(operands)
+        ]
+        if (tangent := rule(op, operands, results[0], placeholders)) is not None:
+            tangent.handle.add(cotangents[0])
+        run_backwards(writer)
+
+    return results, pullback
+
+
+def pull_back(
+    writer: Tape,
+    block: Block,
+    arguments: Sequence[Value],
+    cotangents: Sparse,
+    running: Mapping[int, Value | None],
+) -> list[Value]:
+    """Run a block again, and give the cotangents of the arguments in `running`, added to the sums there."""
+    _, pullback = linearize(writer, without_effects(block), arguments, running, cotangents)
+    totals = {n: Total(writer, arguments[n].type, start) for n, start in running.items()}
+    pullback(cotangents, totals)
+    return [total.take_array() for total in totals.values()]

@@ -1,0 +1,69 @@
+"""How linear computations on tangents are set aside, to be run backwards on cotangents."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Block, Operation
+
+from tenfold.dialects.ten import Primitive, Value
+from tenfold.dialects.types import ArrayType
+from tenfold.passes.autodiff.writer import Writer
+
+
+class Total:
+    """The running sum of one value's cotangents."""
+
+    def __init__(self, writer: Writer, array: ArrayType, start: Value | None = None) -> None:
+        self._writer, self._type, self._sum = writer, array, start
+        self._patches: list[tuple[LocationAttr, Callable[[Value], Value]]] = []
+
+    def add(self, cotangent: Value) -> None:
+        assert cotangent.type == self._type, f"{cotangent.type} is no cotangent of {self._type}"
+        self._sum = cotangent if self._sum is None else self._sum + cotangent
+
+    def patch(self, add_part: Callable[[Value], Value]) -> None:
+        """Add to part of the array. That waits for the whole-array terms, so as to work in place on them."""
+        self._patches.append((self._writer.location, add_part))
+
+    def take(self) -> Value | None:
+        """The sum so far, or None for zero. The total starts again from zero."""
+        total, patches, here = self._sum, self._patches, self._writer.location
+        self._sum, self._patches = None, []
+        for self._writer.location, add_part in patches:
+            total = add_part(self._writer.zeros(self._type) if total is None else total)
+        self._writer.location = here
+        return total
+
+    def take_array(self) -> Value:
+        total = self.take()
+        return self._writer.zeros(self._type) if total is None else total
+
+
+class Step(NamedTuple):
+    kind: type[Primitive]
+    operands: Sequence[Value]
+    parameters: dict[str, Any]
+    result: Total
+
+
+class Tape(Writer):
+    """Records, instead of emitting, whatever is computed from a placeholder for a tangent."""
+
+    def __init__(self, block: Block, before: Operation | None = None) -> None:
+        super().__init__(block, before)
+        self.steps: list[Step] = []
+
+    def emit(self, op: type[Primitive], operands: Sequence[Value], **parameters: Any) -> tuple[Value, ...]:
+        if not any(map(is_placeholder, operands)):
+            return super().emit(op, operands, **parameters)
+        parameters = op.with_defaults(parameters)
+        array = op.infer(*(x.type for x in operands), **parameters)
+        assert isinstance(array, ArrayType)
+        self.steps.append(Step(op, operands, parameters, total := Total(self, array)))
+        return (Value(self, total, array),)
+
+
+def is_placeholder(value: Value) -> bool:
+    """A placeholder's handle is the total that its cotangents go to."""
+    return isinstance(value.handle, Total)

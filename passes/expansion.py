@@ -1,0 +1,73 @@
+"""The passes that write transforms out. Each also writes out whatever transforms lie inside its own."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
+from xdsl.passes import ModulePass
+
+from tenfold.dialects import ten
+from tenfold.dialects.ten import IRBuilder
+from tenfold.dialects.ten.transforms import DerivativeOp
+from tenfold.passes import autodiff, vmap
+from tenfold.passes.dce import sweep
+from tenfold.passes.rewriting import functions
+
+
+class ExpansionPass(ModulePass):
+    expands: ClassVar[type[ten.TransformOp]]
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            if _expand(function.body, self.expands):
+                sweep(function.body)
+
+
+@dataclass(frozen=True)
+class Autodiff(ExpansionPass):
+    """Writes out `ten.jvp` and `ten.vjp`."""
+
+    name = "autodiff"
+    expands = DerivativeOp
+
+
+@dataclass(frozen=True)
+class Vmap(ExpansionPass):
+    """Writes out `ten.vmap`."""
+
+    name = "vmap"
+    expands = ten.VmapOp
+
+
+def _expand(block: Block, kind: type[ten.TransformOp]) -> bool:
+    """Write out the ops of this kind, innermost first. Tells whether there were any."""
+    op, found = block.first_op, False
+    while op is not None:
+        if not isinstance(op, kind):
+            for region in op.regions:
+                found |= _expand(region.block, kind)
+            op = op.next_op
+            continue
+        if _expand(op.blocks[0], ten.TransformOp):
+            sweep(op.blocks[0])
+        previous = op.prev_op
+        _replace(block, op)
+        op, found = block.first_op if previous is None else previous.next_op, True
+    return found
+
+
+def _replace(block: Block, op: ten.TransformOp) -> None:
+    builder = IRBuilder(block, before=op)
+    builder.location = op.location
+    operands = [builder.wrap(x) for x in op.operands]
+    if isinstance(op, ten.VmapOp):
+        values = vmap.expand(builder, op, operands)
+    else:
+        assert isinstance(op, ten.JvpOp | ten.VjpOp)
+        values = autodiff.expand(builder, op, operands)
+    for result, value in zip(op.results, values, strict=True):
+        assert result.type == value.type, f"{op.name}: {result.type} became {value.type}"
+        result.replace_all_uses_with(value.handle)
+    block.erase_op(op)
