@@ -12,7 +12,7 @@ from tenfold.frontend.eager import eagerly
 from tenfold.frontend.promotion import convert
 from tenfold.frontend.tracer import Tracer, asarray, finish, supported_dtype
 from tenfold.frontend.views import as_shape
-from tenfold.random.philox import WORD_MASK, Purpose, blocks, joined, pair, philox, words_of
+from tenfold.random.philox import Purpose, blocks, halves, joined, philox, words_of
 
 _KINDS = {"u": "an unsigned integer", "iu": "an integer", "f": "a real floating-point"}
 
@@ -50,14 +50,13 @@ def key(seed: Any) -> Tracer:
         raise OverflowError(f"the seed {seed} does not fit 64 bits")
     if (given := asarray(seed)).ndim or given.dtype.kind not in "iu":
         raise TypeError(f"the seed must be one integer, not {given.read().type}")
-    number = wrapped(given)
-    return finish(pair(number >> 32, number))
+    return finish(halves(wrapped(given)))
 
 
 @eagerly
 def split(key: Any, num: Any = 2) -> Tracer:
     """`num` new keys, or a shape of them, independent of each other and of `key`'s own samples."""
-    return finish(pair(*blocks(read_key(key), read_shape(num), Purpose.SPLIT)[:2]))
+    return finish(halves(blocks(read_key(key), read_shape(num), Purpose.SPLIT).upper()))
 
 
 @eagerly
@@ -65,12 +64,12 @@ def bits(key: Any, shape: Any = (), dtype: DTypeLike = np.uint32) -> Tracer:
     """Unsigned integers, uniform over the whole dtype."""
     dtype, block = read_dtype(dtype, "u"), blocks(read_key(key), read_shape(shape))
     width = 8 * dtype.itemsize
-    return finish((joined(*block[:2]) if width > 32 else block.first >> (32 - width)).cast(dtype))
+    return finish((block.upper() if width > 32 else block.first >> (32 - width)).cast(dtype))
 
 
 @eagerly
 def initial_state(seed: Any) -> Tracer:
-    """A generator's state: a key, and then the low and high halves of how many keys it has given."""
+    """A generator's state: a key, and then the high and low halves of how many keys it has given."""
     root = read_key(seed if asarray(seed).ndim else key(seed))
     return finish(root.builder.concatenate([root, root.builder.full([2], 0, np.uint32)], 0))
 
@@ -81,8 +80,7 @@ def next_key(state: Any) -> Tracer:
     state = asarray(state)
     if state.read().type != array_type((4,), np.uint32):
         raise TypeError(f"A generator's state is a u32[4], not {state.read().type}.")
-    *root, low, high = words_of(state.read())
-    block = philox([low, high, low.like(int(Purpose.SPLIT)), low.like(0)], root)
-    count = joined(high, low) + 1
-    state[2:].write(pair(count & WORD_MASK, count >> 32))
-    return finish(pair(*block[:2]))
+    *root, high, low = words_of(state.read())
+    drawn = halves(philox([low, high, low.like(int(Purpose.SPLIT)), low.like(0)], root).upper())
+    state[2:].write(halves(joined(high, low) + 1))
+    return finish(drawn)

@@ -35,6 +35,10 @@ class Block(NamedTuple):
     third: Value
     fourth: Value
 
+    def upper(self) -> Value:
+        """The first 64 bits."""
+        return joined(self.first, self.second)
+
 
 def philox(counter: Sequence[Value], key: Sequence[Value]) -> Block:
     a, b, c, d = counter
@@ -50,10 +54,10 @@ def words_of(array: Value) -> list[Value]:
     return [array.slice([n], [1]).reshape(()).cast(np.uint64) for n in range(array.size)]
 
 
-def pair(first: Value, second: Value) -> Value:
-    """Two words as uint32 along a new last axis."""
-    shape = (*first.shape, 1)
-    return first.builder.iota(2).equal(0).select(first.reshape(shape), second.reshape(shape)).cast(np.uint32)
+def halves(number: Value) -> Value:
+    """The high and the low word of a u64, as uint32 along a new last axis."""
+    shifts = (32 - 32 * number.builder.iota(2)).cast(np.uint64)
+    return (number.reshape((*number.shape, 1)) >> shifts).cast(np.uint32)
 
 
 def joined(high: Value, low: Value) -> Value:

@@ -14,7 +14,7 @@ from tenfold.numpy.sorting import insertion_points, run_along
 from tenfold.random import variates
 from tenfold.random.distributions import read_real, sample_shape
 from tenfold.random.keys import read_key, read_shape
-from tenfold.random.philox import blocks, joined
+from tenfold.random.philox import blocks
 
 
 def _population(name: str, given: Any) -> Value:
@@ -30,7 +30,7 @@ def _population(name: str, given: Any) -> Value:
 
 def _shuffled(key: Value, shape: Shape, axis: int = 0) -> Value:
     """Positions along `axis`, in the order of 64 random bits each."""
-    return run_along("argsort", joined(*blocks(key, shape)[:2]), axis)
+    return run_along("argsort", blocks(key, shape).upper(), axis)
 
 
 @eagerly
