@@ -18,18 +18,10 @@ from tenfold.runtime.program import Program
 from tenfold.runtime.target import Target, host
 
 OPTIMIZING = (
-    "autodiff",
-    "vmap",
-    "inline",
-    "move-invariants",
-    "fold-constants",
-    "cse",
-    "simplify",
-    "dce",
-    "canonicalize-broadcasts",
-    "fold-constants",
-    "cse",
-    "dce",
+    *("autodiff", "vmap", "inline"),
+    *("move-invariants", "fold-constants", "cse", "propagate-ranges", "simplify", "dce"),
+    *("parallelize", "move-invariants", "propagate-ranges", "simplify"),
+    *("canonicalize-broadcasts", "fold-constants", "cse", "dce"),
 )
 FUSING = ("legalize", "fuse", "narrow-loops", "plan-buffers")
 STAGES = ("traced", "optimized", "kernels", "llvm", "asm")

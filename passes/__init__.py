@@ -12,7 +12,9 @@ from tenfold.passes.inline import Inline
 from tenfold.passes.legalize import Legalize
 from tenfold.passes.move_invariants import MoveInvariants
 from tenfold.passes.narrow_loops import NarrowLoops
+from tenfold.passes.parallelize import Parallelize
 from tenfold.passes.plan_buffers import PlanBuffers
+from tenfold.passes.propagate_ranges import PropagateRanges
 from tenfold.passes.simplify import Simplify
 
 __all__ = ["PASSES"]
@@ -27,6 +29,8 @@ PASSES: dict[str, type[ModulePass]] = {
         FoldConstants,
         Simplify,
         MoveInvariants,
+        PropagateRanges,
+        Parallelize,
         CSE,
         DCE,
         Legalize,
