@@ -7,12 +7,54 @@ if TYPE_CHECKING:
     from tenfold.api import Spec, compile
     from tenfold.errors import CompileError
     from tenfold.placement import to_device
+    from tenfold.transforms import (
+        checkpoint,
+        cond,
+        custom_jvp,
+        custom_vjp,
+        fori_loop,
+        grad,
+        hessian,
+        jacfwd,
+        jacrev,
+        jvp,
+        scan,
+        stop_gradient,
+        switch,
+        value_and_grad,
+        vjp,
+        vmap,
+        while_loop,
+    )
 
-__all__ = ["CompileError", "Spec", "compile", "to_device"]
+__all__ = [
+    "CompileError",
+    "Spec",
+    "checkpoint",
+    "compile",
+    "cond",
+    "custom_jvp",
+    "custom_vjp",
+    "fori_loop",
+    "grad",
+    "hessian",
+    "jacfwd",
+    "jacrev",
+    "jvp",
+    "scan",
+    "stop_gradient",
+    "switch",
+    "to_device",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+    "while_loop",
+]
 
 # Names load on first use, so that `tenfold opt` and `import tenfold.dialects` start no front end.
 _HOMES = {"CompileError": "errors", "Spec": "api", "compile": "api", "to_device": "placement"}
-_SUBMODULES = ("numpy", "random", "special")
+_HOMES |= {name: "transforms" for name in __all__ if name not in _HOMES}
+_SUBMODULES = ("debug", "numpy", "random", "special", "tree")
 
 
 def __getattr__(name: str) -> Any:

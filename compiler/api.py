@@ -140,6 +140,11 @@ class CompiledFunction(Inlined, Generic[P, R]):
             raise specialisation.error
         return Lowered(self, specialisation)
 
+    @property
+    def always_compiled(self) -> Callable[P, R]:
+        """The compiled function, even where `TENFOLD_DISABLE` is set: a derivative has no plain form."""
+        return self._dispatcher.call
+
     def cache_info(self) -> CacheInfo:
         dispatcher = self._dispatcher
         return CacheInfo(dispatcher.hits, dispatcher.misses, dispatcher.capacity, len(dispatcher))

@@ -1,0 +1,146 @@
+"""Takes apart and rebuilds the containers that capture follows, whether they are real or stand-ins."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from types import NoneType
+from typing import Any
+
+from tenfold.frontend.capture import kinds
+from tenfold.frontend.capture.objects import rebuild
+from tenfold.frontend.capture.proxies import unwrapped
+
+
+@dataclass(frozen=True)
+class Container:
+    """One container without its contents. `keys` are its positions, sorted keys or field names."""
+
+    kind: Any
+    keys: tuple[Any, ...]
+    order: tuple[Any, ...] = field(default=(), compare=False)
+    """A dictionary's keys as it had them."""
+    default_factory: Any = field(default=None, compare=False)
+
+    def build(self, children: Iterable[Any]) -> Any:
+        kind, children = self.kind, tuple(children)
+        if kind is NoneType:
+            return None
+        if issubclass(kind, tuple):
+            return tuple.__new__(kind, children)
+        if kind is list:
+            return list(children)
+        if not issubclass(kind, dict):
+            return rebuild(kind, self.keys, children)
+        made, entries = kind.__new__(kind), dict(zip(self.keys, children, strict=True))
+        for key in self.order:
+            (OrderedDict if issubclass(kind, OrderedDict) else dict).__setitem__(made, key, entries[key])
+        if isinstance(made, defaultdict):
+            made.default_factory = self.default_factory
+        return made
+
+    def step(self, key: Any) -> str:
+        """How the user would reach the child at `key`."""
+        if issubclass(self.kind, tuple) and self.kind is not tuple:
+            return f".{self.kind._fields[key]}"
+        return f"[{key!r}]" if issubclass(self.kind, tuple | list | dict) else f".{key}"
+
+    def text(self, children: list[str]) -> str:
+        if self.kind is NoneType:
+            return "None"
+        if self.kind in (tuple, list):
+            inside = ", ".join(children)
+            return f"[{inside}]" if self.kind is list else f"({inside}{',' * (len(children) == 1)})"
+        pairs = list(zip(self.keys, children, strict=True))
+        if issubclass(self.kind, dict):
+            entries = "{" + ", ".join(f"{key!r}: {child}" for key, child in pairs) + "}"
+            return entries if self.kind is dict else f"{self.kind.__name__}({entries})"
+        return f"{self.kind.__name__}({', '.join(f'{self.step(key)[1:]}={child}' for key, child in pairs)})"
+
+
+def split(node: Any) -> tuple[Container, list[Any]] | None:
+    """A container and its children, or None for a leaf."""
+    node = unwrapped(node)
+    kind = node.__class__
+    if node is None:
+        return Container(kind, ()), []
+    if kind in (tuple, list) or (isinstance(node, tuple) and hasattr(kind, "_fields")):
+        return Container(kind, tuple(range(len(node)))), list(node)
+    if issubclass(type(node), dict):
+        keys, factory = _sorted(node), node.default_factory if isinstance(node, defaultdict) else None
+        return Container(kind, keys, tuple(node), factory), [dict.__getitem__(node, key) for key in keys]
+    if dataclasses.is_dataclass(kind) and not issubclass(kind, kinds.Spec | kinds.Immutable):
+        names = tuple(x.name for x in dataclasses.fields(kind))
+        return Container(kind, names), [getattr(node, name) for name in names]
+    return None
+
+
+def _sorted(keys: Iterable[Any]) -> tuple[Any, ...]:
+    try:
+        return tuple(sorted(keys))
+    except TypeError:
+        return tuple(sorted(keys, key=lambda key: (type(key).__name__, repr(key))))
+
+
+@dataclass(frozen=True, repr=False)
+class Structure(kinds.Immutable):
+    """A tree without its leaves. Trees that nest alike have equal structures."""
+
+    container: Container | None = None
+    children: tuple[Structure, ...] = ()
+
+    def __repr__(self) -> str:
+        return self.text(iter("*" * self.size))
+
+    @property
+    def size(self) -> int:
+        """The number of leaves."""
+        return 1 if self.container is None else sum(child.size for child in self.children)
+
+    def build(self, leaves: Iterator[Any]) -> Any:
+        if self.container is None:
+            return next(leaves)
+        return self.container.build([child.build(leaves) for child in self.children])
+
+    def parts(self, tree: Any) -> list[Any] | None:
+        """What `tree` has in the place of each leaf, or None if it does not nest like this."""
+        if self.container is None:
+            return [tree]
+        if (found := split(tree)) is None or found[0] != self.container:
+            return None
+        parts = [child.parts(x) for child, x in zip(self.children, found[1], strict=True)]
+        return None if any(x is None for x in parts) else [x for part in parts for x in part or ()]
+
+    def paths(self, root: str) -> list[str]:
+        """How the user would reach each leaf of a tree named `root`."""
+        if self.container is None:
+            return [root]
+        steps = map(self.container.step, self.container.keys)
+        return [x for child, step in zip(self.children, steps, strict=True) for x in child.paths(root + step)]
+
+    def text(self, leaves: Iterator[str]) -> str:
+        if self.container is None:
+            return next(leaves)
+        return self.container.text([child.text(leaves) for child in self.children])
+
+
+def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Structure]:
+    leaves: list[Any] = []
+
+    def visit(node: Any) -> Structure:
+        if (is_leaf and is_leaf(node)) or (found := split(node)) is None:
+            leaves.append(node)
+            return Structure()
+        return Structure(found[0], tuple(map(visit, found[1])))
+
+    return leaves, visit(tree)
+
+
+def containers(tree: Any) -> Iterator[Any]:
+    """The containers of a tree, outer ones first. Trees of one structure have them in one order."""
+    if (found := split(tree)) is not None:
+        yield unwrapped(tree)
+        for child in found[1]:
+            yield from containers(child)

@@ -1,0 +1,158 @@
+"""`vmap`: a function of one example, applied to a batch."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xdsl.ir import Block, SSAValue
+
+from tenfold.dialects.ten import Value, VmapOp
+from tenfold.dialects.ten.regions import primitives, returned
+from tenfold.dialects.ten.transforms import DerivativeOp
+from tenfold.errors import CompileError
+from tenfold.frontend.tracer import Tracer
+from tenfold.frontend.trees import flatten
+from tenfold.transforms.bodies import Body, Runs, captures, commit, move_first_axis
+from tenfold.transforms.leaves import (
+    Form,
+    Outline,
+    TransformTypeError,
+    TransformValueError,
+    describe,
+    require_traced,
+)
+from tenfold.transforms.standalone import Transformed, compiling
+
+
+def vmap(
+    fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, *, axis_size: int | None = None
+) -> Callable[..., Any]:
+    """`fun`, applied to each slice of its arguments along an axis, with the results stacked.
+
+    Args:
+        in_axes: The axis to map, or None for an argument that all examples share. A tuple has an entry for
+            each positional argument, and an entry may be a tree with an axis for each part of the argument.
+            Keyword arguments are mapped along axis 0.
+        out_axes: Where the batch goes in each result, likewise. None is for a result that is not batched.
+        axis_size: The number of examples, for when no argument is mapped.
+    """
+    return Transformed("vmap", _batched, fun, in_axes, out_axes, axis_size)
+
+
+@compiling
+def _batched(
+    function: Callable[..., Any], in_axes: Any, out_axes: Any, axis_size: Any, /, *args: Any, **keywords: Any
+) -> Any:
+    leaves, structure = flatten((args, keywords))
+    paths = [*structure.children[0].paths("args"), *structure.children[1].paths("keywords")]
+    axes = _spread(tuple(in_axes) if isinstance(in_axes, list) else in_axes, args, "in_axes", "arguments")
+    axes += [0] * (len(leaves) - len(axes))
+    mapped: dict[int, tuple[Tracer, int]] = {}
+    for position, (leaf, axis, path) in enumerate(zip(leaves, axes, paths, strict=True)):
+        if axis is not None:
+            x = require_traced(leaf, f"To be mapped by vmap, {path}")
+            mapped[position] = x, _checked_axis(axis, x.ndim, f"in_axes asks for axis {axis} of {path}", x)
+    size = _batch_size([(paths[position], *entry) for position, entry in mapped.items()], axis_size)
+    values = [x.read() for x, _ in mapped.values()]
+
+    body = Body("The function given to vmap", Runs.SEVERAL_TIMES if size else Runs.PERHAPS_NEVER)
+    with body.entered():
+        for (position, (x, axis)), value in zip(mapped.items(), values, strict=True):
+            leaves[position] = body.lend(x, value, axis)
+        inner = structure.build(iter(leaves))
+        result = body.call(function, *inner, copies=inner, shared=leaves)
+        outline, tracers = Outline.of(result)
+        placed = _spread(out_axes, result, "out_axes", "result")
+        results = [x.read() for x in tracers]
+    if body.written:
+        raise CompileError(
+            f"The function given to vmap writes a {next(iter(body.written)).value.type} array that is not "
+            "batched, so every example would write the same memory.",
+            "Map that array too, create it inside the function, or return the values.",
+        )
+    writes = body.argument_writes()
+    block = body.finish([*results, *(x.value for x in writes)])
+    shared = captures([body])
+    varying = _dependents(block, block.args[: len(values)])
+    ends = iter(returned(block))
+    op_axes = (*(axis for _, axis in mapped.values()), *(None for _ in shared))
+    batches = iter(VmapOp.emit(body.trace.builder, [*values, *shared], [block], axes=op_axes, size=size))
+
+    stacked = [
+        _stack(next(batches), form, axis, path, next(ends) in varying)
+        for form, axis, path in zip(outline.entries, placed, outline.structure.paths("result"), strict=True)
+        if type(form) is Form
+    ]
+    commit(writes, batches)
+    return outline.fill(iter(stacked))
+
+
+def _spread(axes: Any, tree: Any, name: str, subject: str) -> list[int | None]:
+    """The axis for each leaf of `tree`. `axes` may stop short of the leaves."""
+    entries, prefix = flatten(axes, lambda node: node is None)
+    try:
+        entries = [None if x is None else operator.index(x) for x in entries]
+    except TypeError:
+        raise TransformTypeError(
+            f"The {name} of vmap must hold ints and None, not {describe(axes)}.", "Give an axis, or None."
+        ) from None
+    if (parts := prefix.parts(tree)) is None:
+        raise TransformValueError(
+            f"The {name} of vmap, {prefix.text(map(str, entries))}, do not fit the {subject}, "
+            f"{describe(tree)}.",
+            f"Give one axis for all, or nest {name} as the {subject} are nested.",
+        )
+    return [axis for axis, part in zip(entries, parts, strict=True) for _ in flatten(part)[0]]
+
+
+def _checked_axis(axis: int, ndim: int, request: str, x: Tracer | Form) -> int:
+    if not -ndim <= axis < ndim:
+        raise TransformValueError(
+            f"vmap's {request}, which is {x if isinstance(x, Form) else Form.of(x)}.",
+            "Give an axis that exists, or None for a value that all examples share.",
+        )
+    return axis % ndim
+
+
+def _batch_size(mapped: Sequence[tuple[str, Tracer, int]], axis_size: Any) -> int:
+    sizes = {f"axis {axis} of {path}, {Form.of(x)}, has size": x.shape[axis] for path, x, axis in mapped}
+    if axis_size is not None:
+        sizes["axis_size is"] = operator.index(axis_size)
+    if not sizes or min(sizes.values()) < 0:
+        raise TransformValueError(
+            "vmap cannot tell the number of examples.", "Map at least one array, or give axis_size >= 0."
+        )
+    first_of_size = {size: subject for subject, size in reversed(sizes.items())}
+    if len(first_of_size) > 1:
+        listed = "; ".join(
+            f"{subject} {size}" for subject, size in sizes.items() if first_of_size[size] == subject
+        )
+        raise TransformValueError(
+            f"The axes that vmap maps differ in size: {listed}.",
+            "Map axes of one size, and give None in in_axes for an argument that all examples share.",
+        )
+    return next(iter(first_of_size))
+
+
+def _stack(batch: Value, form: Form, axis: int | None, path: str, varies: bool) -> Tracer:
+    if axis is not None:
+        axis = _checked_axis(axis, batch.ndim, f"out_axes puts the batch at axis {axis} of {path}", form)
+        return Tracer.fresh(move_first_axis(batch, axis))
+    if varies or not batch.shape[0]:
+        raise TransformValueError(
+            f"vmap's out_axes is None for {path}, {form}, but that has no one value for all examples.",
+            "Give it an axis.",
+        )
+    return form.wrap(batch.slice((0,) * batch.ndim, (1, *batch.shape[1:])).reshape(batch.shape[1:]))
+
+
+def _dependents(block: Block, sources: Sequence[SSAValue]) -> set[SSAValue]:
+    """The values of `block` that may depend on `sources`."""
+    found = set(sources)
+    for op in primitives(block):
+        if not found.isdisjoint(op.operands):
+            # A function's own results do not depend on the direction in which it is differentiated.
+            inner = op.blocks[0] if isinstance(op, DerivativeOp) else None
+            only_seeds = inner is not None and found.isdisjoint(op.operands[: len(inner.args)])
+            found.update(op.results[len(returned(inner)) :] if inner and only_seeds else op.results)
+    return found

@@ -1,0 +1,173 @@
+"""Traces a function into a block of its own, inside the trace that is running.
+
+The block is pure. Whatever the function writes outside it is undone when the block ends, and leaves as a
+result of the op, which writes it again.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import Enum, auto
+from functools import partial
+from typing import Any, NamedTuple
+
+from xdsl.ir import Block
+
+from tenfold.dialects.ten import ReturnOp, Value
+from tenfold.dialects.types import ArrayType, array_type
+from tenfold.errors import CompileError
+from tenfold.frontend.capture import CapturingTrace, call
+from tenfold.frontend.scope import Scope
+from tenfold.frontend.storage import Storage
+from tenfold.frontend.trace import current_trace
+from tenfold.frontend.tracer import Scalar, Tracer
+from tenfold.frontend.trees import containers
+from tenfold.transforms.isolation import isolate
+from tenfold.transforms.leaves import Form
+from tenfold.transforms.stores import Snapshot, Watch, reachable
+
+
+class Runs(Enum):
+    """How often a block runs each time that its op does."""
+
+    ONCE = auto()
+    SEVERAL_TIMES = auto()
+    PERHAPS_NEVER = auto()
+
+
+class Write(NamedTuple):
+    """A value that must leave the block, and what to do with it outside."""
+
+    value: Value
+    commit: Callable[[Value], None]
+
+
+class Body:
+    def __init__(self, role: str, runs: Runs, order: int | None = None) -> None:
+        """`role` names the function in messages. `order` is the scope's, by default as around it."""
+        trace = current_trace()
+        assert isinstance(trace, CapturingTrace)
+        self.trace, self.role, self.runs = trace, role, runs
+        self.block = Block()
+        order = trace.scope.order if order is None else order
+        self.scope = Scope(trace.scope, certain=runs is not Runs.PERHAPS_NEVER, order=order)
+        self.written: dict[Storage, Value] = {}
+        """What each storage from outside the block holds at its end, if the block has written it."""
+        self._lent: list[tuple[Tracer, Tracer, int | None]] = []
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        scope, around = self.scope, self.trace.scope
+        scope.ended = False
+        try:
+            with self.trace.inside(scope, self.block):
+                yield
+        finally:
+            scope.ended = True
+            around.touched |= {x for x in scope.touched if x.scope is not around}
+            while scope.overwritten:
+                storage, before = scope.overwritten.popitem()
+                self.written = {storage: storage.value, **self.written}
+                storage.reset(before, storage.scope)
+
+    # Inside the block
+
+    def parameter(self, type: ArrayType, position: int | None = None) -> Value:
+        position = len(self.block.args) if position is None else position
+        return self.trace.builder.wrap(self.block.insert_arg(type, position))
+
+    def like(self, x: Tracer, axis: int | None = None) -> Tracer:
+        """A new parameter, laid out as `x` is, or as each of its slices along `axis`."""
+        kept = [each for each in range(x.ndim) if each != axis]
+        value = self.parameter(array_type((x.shape[each] for each in kept), x.dtype))
+        if isinstance(x, Scalar) or (x.ndim and not kept):
+            return (type(x) if isinstance(x, Scalar) else Scalar).holding(value)
+        return Tracer.of(Storage(value, (x.strides[each] for each in kept), x.writeable))
+
+    def lend(self, x: Tracer, value: Value, axis: int | None = None) -> Tracer:
+        """Like `like`, and `writes` hands the function's writes on to `x`, whose contents are `value`."""
+        inner = self.like(x, axis)
+        if axis is None:
+            self.scope.equals[inner.read().handle] = value.handle
+        if not isinstance(inner, Scalar):
+            self._lent.append((x, inner, axis))
+        return inner
+
+    def call(
+        self, function: Any, args: Sequence[Any], keywords: Any = None, *, copies: Any = (), shared: Any = ()
+    ) -> Any:
+        """Trace `function`. Of its arguments, `copies` are in new containers, and `shared` the caller's."""
+        watch = None if self.runs is Runs.ONCE else Watch(self.trace, function, *shared)
+        made = list(containers(copies))
+        snapshot = Snapshot(made)
+        result = call(function, *args, **(keywords or {}))
+        if watch and (change := watch.first_change()):
+            how_often = "for each example" if self.runs is Runs.SEVERAL_TIMES else "any number of times"
+            raise CompileError(
+                f"{self.role} {change}. That would happen once, while compiling, but it runs {how_often}.",
+                "Return the new value from it instead, or write into an array.",
+            )
+        if changed := [x for x in snapshot.changed() if any(x is container for container in made)]:
+            raise CompileError(
+                f"{self.role} stores into the {type(changed[0]).__name__} that it is given. "
+                "That is a copy, so the caller would not see the store.",
+                "Store into a copy of your own, or write into the arrays that it holds.",
+            )
+        return result
+
+    def owns(self, leaf: Any) -> Tracer | None:
+        """`leaf`, if it is a tracer that would not outlast the block."""
+        is_inner = isinstance(leaf, Tracer) and (leaf.storage.scope is self.scope or bool(leaf.window.moves))
+        return leaf if is_inner else None
+
+    # After the block
+
+    def writes(self) -> list[Write]:
+        """All that a function which runs once has written or stored for its caller."""
+        writes = self.argument_writes()
+        writes += [Write(value, storage.write) for storage, value in self.written.items()]
+        # A tracer that is stored outside the compiled function, or printed, is wanted when the program ends.
+        replayed = [*(x.arguments for x in self.trace.outside.stores()), *(x[1:] for x in self.trace.replays)]
+        stored = (x.storage for x, _ in reachable(replayed) if isinstance(x, Tracer))
+        kept = dict.fromkeys(x for x in stored if x.scope is self.scope)
+        return writes + [Write(x.value, partial(x.reset, scope=self.scope.parent)) for x in kept]
+
+    def argument_writes(self) -> list[Write]:
+        lenders = Counter(x.storage for x, _, _ in self._lent)
+        writes = []
+        for x, inner, axis in self._lent:
+            is_shared = lenders[x.storage] > 1 or x.storage in self.scope.touched
+            if x.storage in self.written or (inner.storage.written and is_shared):
+                raise CompileError(
+                    f"{self.role} writes a {Form.of(x)} array that it reaches in two ways: as an argument "
+                    "that is transformed, and as another argument or through a variable.",
+                    "Pass a copy of the array.",
+                )
+            if inner.storage.written:
+                writes.append(Write(inner.storage.value, partial(_hand_back, x, axis)))
+        return writes
+
+    def finish(self, results: Iterable[Value]) -> Block:
+        with self.entered():
+            self.trace.builder.insert(ReturnOp.make([x.handle for x in results]))
+        return self.block
+
+
+def captures(bodies: Sequence[Body], position: int | None = None) -> list[Value]:
+    """Isolate finished bodies, and give the operands that their op needs for that."""
+    return [bodies[0].trace.builder.wrap(x) for x in isolate([body.block for body in bodies], position)]
+
+
+def commit(writes: Sequence[Write], values: Iterator[Value]) -> None:
+    for write in writes:
+        write.commit(next(values))
+
+
+def move_first_axis(value: Value, axis: int) -> Value:
+    return value.transpose((*range(1, axis + 1), 0, *range(axis + 1, value.ndim)))
+
+
+def _hand_back(x: Tracer, axis: int | None, value: Value) -> None:
+    x.write(value if axis is None else move_first_axis(value, axis))

@@ -1,0 +1,223 @@
+"""Functions whose derivative is a rule of the user's."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from tenfold.dialects.ten import CustomJvpOp, CustomVjpOp, Value
+from tenfold.dialects.ten.transforms import CustomOp
+from tenfold.errors import CompileError
+from tenfold.frontend.capture import call
+from tenfold.frontend.trace import current_trace
+from tenfold.frontend.tracer import Tracer
+from tenfold.transforms.bodies import Body, Runs, captures
+from tenfold.transforms.leaves import (
+    Form,
+    Outline,
+    TransformTypeError,
+    TransformValueError,
+    describe,
+    is_inexact,
+    traced,
+)
+from tenfold.transforms.standalone import Transformed, compiling
+from tenfold.transforms.stores import Watch
+
+Function: TypeAlias = Callable[..., Any]
+
+
+class custom_jvp(Transformed):
+    """`fun`, with the derivative that `defjvp` gives it. Reverse mode follows from that too.
+
+    The arguments at `nondiff_argnums` may be anything. The rule gets them first, and no tangents for them.
+    """
+
+    def __init__(self, fun: Function, nondiff_argnums: Sequence[int] = ()) -> None:
+        super().__init__("custom_jvp", _with_jvp, fun, tuple(nondiff_argnums), None)
+
+    def defjvp(self, rule: Function) -> Function:
+        """`rule(*nondiff, primals, tangents)` returns the result and its tangent."""
+        self._bind(_with_jvp, *self.__wrapped__.args[:2], rule)
+        return rule
+
+
+class custom_vjp(Transformed):
+    """`fun`, with the derivative that `defvjp` gives it. Forward mode follows from that too.
+
+    The arguments at `nondiff_argnums` may be anything. `bwd` gets them first, and gives nothing for them.
+    """
+
+    def __init__(self, fun: Function, nondiff_argnums: Sequence[int] = ()) -> None:
+        super().__init__("custom_vjp", _with_vjp, fun, tuple(nondiff_argnums), None, None)
+
+    def defvjp(self, fwd: Function, bwd: Function) -> None:
+        """`fwd(*args)` returns the result and any tree of residuals.
+
+        `bwd(*nondiff, residuals, cotangent)` returns a tuple with a cotangent, or None, for each argument.
+        """
+        self._bind(_with_vjp, *self.__wrapped__.args[:2], fwd, bwd)
+
+
+@compiling
+def _with_jvp(
+    function: Function, nondiff: Sequence[int], rule: Function | None, /, *args: Any, **keywords: Any
+) -> Any:
+    custom = _CustomCall("custom_jvp", function, nondiff, args, keywords)
+    if not custom.needs_rule(rule, "defjvp"):
+        return custom.emit(CustomJvpOp)
+    body = custom.rule_body("The rule")
+    with body.entered():
+        primals = custom.inputs.fill(custom.lent(body))
+        tangents = custom.tangents([body.parameter(x.type) for x in custom.values])
+        result, tangent = custom.pair(body, custom.run(body, rule, [*custom.fixed, primals, tangents]))
+        ends = custom.outputs.matching(result, "The result of custom_jvp's rule", "the function's result")
+        ends += custom.outputs.matching(
+            tangent, "The tangent of custom_jvp's rule", "the result", derivatives=True
+        )
+    return custom.emit(CustomJvpOp, custom.finished(body, ends))
+
+
+@compiling
+def _with_vjp(
+    function: Function,
+    nondiff: Sequence[int],
+    fwd: Function | None,
+    bwd: Function | None,
+    /,
+    *args: Any,
+    **keywords: Any,
+) -> Any:
+    custom = _CustomCall("custom_vjp", function, nondiff, args, keywords)
+    if not custom.needs_rule(fwd, "defvjp"):
+        return custom.emit(CustomVjpOp)
+    forward = custom.rule_body("The fwd")
+    with forward.entered():
+        result, saved = custom.pair(forward, custom.run(forward, fwd, custom.arguments(forward)))
+        ends = custom.outputs.matching(result, "The result of custom_vjp's fwd", "the function's result")
+        residuals, tracers = Outline.of(saved, forward.owns)
+        ends += [x.read() for x in tracers]
+    custom.finished(forward, ends)
+
+    backward = custom.rule_body("The bwd")
+    with backward.entered():
+        for value in custom.values:
+            backward.parameter(value.type)
+        saved = residuals.wrap(backward.parameter(form.type) for form in residuals.forms)
+        seeds = (backward.parameter(form.type) for form in custom.outputs.forms if is_inexact(form.type))
+        slopes = custom.run(backward, bwd, [*custom.fixed, saved, custom.outputs.wrap_derivatives(seeds)])
+        slopes = tuple(slopes) if isinstance(slopes, list) else slopes
+        ends = custom.inputs.matching(
+            slopes, "The results of custom_vjp's bwd", "the arguments", derivatives=True
+        )
+    return custom.emit(CustomVjpOp, forward, custom.finished(backward, ends))
+
+
+class _CustomCall:
+    """Only floats and complex numbers are operands of the op. The blocks close over all other arguments."""
+
+    def __init__(
+        self, name: str, function: Function, nondiff: Sequence[int], args: Sequence[Any], keywords: Any
+    ) -> None:
+        self._name, self._args = name, _by_position(function, args, keywords)
+        self._nondiff = sorted(map(operator.index, nondiff))
+        if len(set(self._nondiff) & set(range(len(self._args)))) != len(self._nondiff):
+            raise TransformValueError(
+                f"The nondiff_argnums of {name}, {self._nondiff}, are not distinct positions among the "
+                f"{len(self._args)} arguments of this call.",
+                "Name each argument once, counting from 0.",
+            )
+        self.fixed = [self._args[position] for position in self._nondiff]
+        others = tuple(x for position, x in enumerate(self._args) if position not in self._nondiff)
+        self.inputs, self._tracers = Outline.of(others, _if_inexact)
+        self.values = [x.read() for x in self._tracers]
+
+        body = Body(f"The function given to {name}", Runs.ONCE)
+        with body.entered():
+            self.outputs, results = Outline.of(self.run(body, function, self.arguments(body)))
+            ends = [x.read() for x in results]
+        self._primal = self.finished(body, ends)
+
+    def needs_rule(self, rule: Function | None, definer: str) -> bool:
+        """A rule may call its own function, so it is traced only as deep as it can be differentiated."""
+        if current_trace().scope.order and rule is None:
+            raise TransformValueError(
+                f"This {self._name} function has no rule to be differentiated by.",
+                f"Call its {definer} first.",
+            )
+        return current_trace().scope.order > 0
+
+    def rule_body(self, part: str) -> Body:
+        return Body(f"{part} of {self._name}", Runs.PERHAPS_NEVER, current_trace().scope.order - 1)
+
+    def lent(self, body: Body) -> Any:
+        return map(body.lend, self._tracers, self.values)
+
+    def arguments(self, body: Body) -> list[Any]:
+        others = iter(self.inputs.fill(self.lent(body)))
+        return [x if position in self._nondiff else next(others) for position, x in enumerate(self._args)]
+
+    def tangents(self, values: Sequence[Value]) -> Any:
+        """Zero for an integer, and None for what is not a number."""
+        given = iter(values)
+
+        def tangent(entry: Any) -> Tracer | None:
+            if type(entry) is Form:
+                return entry.wrap(next(given))
+            return None if (x := traced(entry)) is None else Form.of(x).wrap(Form.of(x).zeros())
+
+        return self.inputs.structure.build(map(tangent, self.inputs.entries))
+
+    def run(self, body: Body, function: Any, args: Sequence[Any]) -> Any:
+        watch = Watch(body.trace, function, *args)
+        result = call(function, *args)
+        if change := watch.first_change():
+            raise self._impure(body, change)
+        return result
+
+    def pair(self, body: Body, result: Any) -> Sequence[Any]:
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            second = "tangent" if self._name == "custom_jvp" else "residuals"
+            raise TransformTypeError(
+                f"{body.role} must return a pair, not {describe(result)}.", f"Return (result, {second})."
+            )
+        return result
+
+    def finished(self, body: Body, ends: Sequence[Value]) -> Body:
+        if body.argument_writes() or body.written:
+            raise self._impure(body, "writes an array that it is given or closes over")
+        body.finish(ends)
+        return body
+
+    def _impure(self, body: Body, change: str) -> CompileError:
+        return CompileError(
+            f"{body.role} {change}. A function and its rule run in each other's place, so neither may have "
+            "an effect.",
+            "Work on a copy, and return what the caller needs.",
+        )
+
+    def emit(self, op: type[CustomOp], *rule: Body) -> Any:
+        bodies, count = [self._primal, *rule], len(self.values)
+        operands = [*self.values, *captures(bodies, count)]
+        builder, blocks = self._primal.trace.builder, [body.block for body in bodies]
+        return self.outputs.wrap(iter(op.emit(builder, operands, blocks, wrt=tuple(range(count)))))
+
+
+def _if_inexact(leaf: Any) -> Tracer | None:
+    return tracer if (tracer := traced(leaf)) is not None and is_inexact(tracer) else None
+
+
+def _by_position(function: Function, args: Sequence[Any], keywords: dict[str, Any]) -> Sequence[Any]:
+    """A rule gets every argument by position, defaults included."""
+    if not keywords and not inspect.isfunction(function):
+        return args
+    bound = inspect.signature(function).bind(*args, **keywords)
+    bound.apply_defaults()
+    if bound.kwargs.keys() & keywords.keys():
+        raise TransformTypeError(
+            f"A custom rule cannot be given the keyword-only arguments {sorted(bound.kwargs)}.",
+            "Make them positional parameters.",
+        )
+    return bound.args

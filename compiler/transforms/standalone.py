@@ -1,0 +1,76 @@
+"""Lets a transform be called both inside a trace and outside, where it compiles by itself."""
+
+from collections.abc import Callable, Hashable
+from functools import lru_cache, partial, wraps
+from types import FunctionType, MethodType
+from typing import Any, ParamSpec
+
+from tenfold.api import compile
+from tenfold.frontend.capture import CapturingTrace, Inlined
+from tenfold.frontend.trace import active_trace
+
+P = ParamSpec("P")
+
+_MOST_FUNCTIONS = 256
+
+
+def compiling(rule: Callable[P, Any]) -> Callable[P, Any]:
+    """`rule` needs a trace. Outside one it is compiled, with the user's functions among its arguments.
+
+    A function is guarded by its code and by what it reads, so a lambda that is made anew compiles once.
+    """
+
+    @wraps(rule)
+    def run(*args: P.args, **keywords: P.kwargs) -> Any:
+        if isinstance(active_trace(), CapturingTrace):
+            return rule(*args, **keywords)
+        return _compiled(run, tuple(map(_code, filter(callable, args))))(*args, **keywords)
+
+    return run
+
+
+@lru_cache(maxsize=_MOST_FUNCTIONS)
+def _compiled(rule: Callable[..., Any], codes: Hashable) -> Callable[..., Any]:
+    """`codes` only keeps the signatures of unrelated functions out of each other's cache."""
+    return compile(rule).always_compiled
+
+
+def _code(function: Any) -> Hashable:
+    match function:
+        case FunctionType():
+            return id(function.__code__)
+        case MethodType():
+            return _code(function.__func__)
+        case Inlined():
+            return _code(function.__wrapped__)
+        case partial():
+            return _code(function.func), *map(_code, filter(callable, function.args[:1]))
+    return type(function)
+
+
+class Transformed(Inlined):
+    """What `grad(f)` and its kin give: `rule`, with `f` and the options as its first arguments."""
+
+    def __init__(self, name: str, rule: Callable[..., Any], function: Any, *options: Any) -> None:
+        if not callable(function):
+            raise TypeError(f"{name} takes a function, not {type(function).__name__!r}.")
+        is_named = isinstance(function, FunctionType | Inlined)
+        self.__name__ = self.__qualname__ = (
+            f"{name}_{getattr(function, '__name__', '')}" if is_named else name
+        )
+        self.__doc__ = function.__doc__ if is_named else None
+        self._bind(rule, function, *options)
+
+    def _bind(self, rule: Callable[..., Any], function: Any, *options: Any) -> None:
+        self.__wrapped__ = partial(rule, function, *options)
+        # This gives `inspect` the names of the parameters.
+        self.__wrapped__.__wrapped__ = function
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        return self.__wrapped__(*args, **keywords)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<transformed {self.__name__}>"
