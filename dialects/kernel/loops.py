@@ -179,7 +179,7 @@ class MatmulOp(BodyOp):
     """For each batch, row and column: sums `left * right` over the depth, then runs its body on the sum.
 
     The block's arguments are those four variables and the sum. The offsets number the variables in the
-    same order, and are linear in all but the batch.
+    same order, and are linear in all but the batch. 16-bit floats are summed in float32 and rounded once.
     """
 
     name = "kernel.matmul"

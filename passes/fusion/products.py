@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from tenfold.dialects import ten
-from tenfold.dialects.dtypes import real_dtype
+from tenfold.dialects.dtypes import kind
 from tenfold.dialects.types import Shape, type_of
 from tenfold.passes.fusion.sketches import Indices
 
@@ -35,7 +35,7 @@ def geometry(op: ten.ContractOp) -> Geometry:
 def fills_tiles(op: ten.ContractOp) -> bool:
     """Whether a register-tiled product pays. Thinner ones are ordinary reductions, which fuse more freely."""
     _, *sides = map(math.prod, geometry(op))
-    is_float = real_dtype(type_of(op.result).dtype).char in "fd"
+    is_float = kind(type_of(op.result).dtype) in "fc"
     return is_float and min(sides) >= _SHORTEST_SIDE and math.prod(sides) >= _FEWEST_PRODUCTS
 
 

@@ -63,6 +63,7 @@ class Binary:
     """Triton's global and profile scratch together."""
     ctas: int = 1
     cooperative: bool = False
+    ptx: str = ""
 
 
 @dataclass(frozen=True, eq=False)

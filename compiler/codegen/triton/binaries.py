@@ -1,0 +1,55 @@
+"""Compiles generated source to PTX and cubins. This needs Triton, but no GPU, driver or C compiler."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tenfold.codegen.triton.elements import memory_dtype
+from tenfold.runtime.devices import triton_source
+from tenfold.runtime.devices.launch_plan import ALIGNMENT, Binary, Configuration, Kernel, Pointer
+
+DEFAULT_ARCHITECTURE = 90
+
+
+def build(
+    name: str,
+    pointers: Sequence[Pointer],
+    may_fuse: bool,
+    configuration: Configuration,
+    architecture: int,
+    aligned: tuple[bool, ...],
+) -> Binary:
+    """`may_fuse` lets the compiler contract products and sums."""
+    function = triton_source.load(configuration.source, name)
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    types = (triton_source.pointer_type(memory_dtype(pointer.dtype)) for pointer in pointers)
+    promises = {(n,): [["tt.divisibility", ALIGNMENT]] for n, holds in enumerate(aligned) if holds}
+    options: dict[str, Any] = {
+        "num_warps": configuration.warps,
+        "num_stages": configuration.stages,
+        "enable_fp_fusion": may_fuse,
+        "enable_reflect_ftz": False,
+        "sanitize_overflow": False,
+    }
+    with triton_source.LANGUAGE_LOCK:
+        source = triton.compiler.ASTSource(
+            function, dict(zip(function.arg_names, types, strict=True)), {}, promises
+        )
+        compiled = triton.compile(source, target=GPUTarget("cuda", architecture, 32), options=options)
+    facts = compiled.metadata
+    return Binary(
+        compiled.asm["cubin"],
+        facts.name,
+        facts.num_warps,
+        facts.shared,
+        facts.global_scratch_size + facts.profile_scratch_size,
+        facts.num_ctas,
+        facts.launch_cooperative_grid,
+        ptx=compiled.asm["ptx"],
+    )
+
+
+def best_guess(kernel: Kernel, architecture: int = DEFAULT_ARCHITECTURE) -> Binary:
+    """The kernel's first configuration, for pointers that are aligned."""
+    return kernel.build(kernel.configurations[0], architecture, tuple(p.aligned for p in kernel.pointers))

@@ -1,0 +1,139 @@
+"""Loads and stores: their addresses, their masks, and the barriers that order them."""
+
+import linecache
+import os
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.dialects.builtin import FileLineColLoc
+from xdsl.ir import Operation, SSAValue
+
+from tenfold.codegen.triton import nests
+from tenfold.codegen.triton.elements import memory_dtype
+from tenfold.codegen.triton.instructions import Term, literal
+from tenfold.codegen.triton.sequences import ATOMICS
+from tenfold.codegen.triton.tiles import Tile, Variable
+from tenfold.dialects import kernel
+from tenfold.dialects.dtypes import BOOL, INDEX, DType
+from tenfold.dialects.kernel import Index, LoopOp, buffer_of
+from tenfold.dialects.ten import Value
+
+_LARGEST_NARROW_OFFSET = 2**31 - 2**20
+"""Leaves room for the lanes beyond a loop's end."""
+
+
+class Address(NamedTuple):
+    buffer: SSAValue
+    index: Index
+    variables: Sequence[Variable]
+    """By the ids in the index."""
+
+
+def offset_dtype(function: kernel.KernelOp) -> DType:
+    """int32, unless a variable or a part of an offset may not fit."""
+    largest = 0
+    for op in function.walk():
+        if isinstance(op, kernel.IndexedOp):
+            parts = 2 if isinstance(op, nests.Access) and buffer_of(op.buffer).dtype.kind == "c" else 1
+            largest = max(largest, _reach(op.index) * parts)
+        elif isinstance(op, kernel.MatmulOp):
+            largest = max(largest, _reach(op.left), _reach(op.right), *(v.extent for v in op.variables))
+        elif isinstance(op, LoopOp):
+            largest = max(largest, op.extent + nests.length(op) * isinstance(op, nests.PieceOp))
+    return np.dtype(np.int32) if largest <= _LARGEST_NARROW_OFFSET else INDEX
+
+
+def _reach(index: Index) -> int:
+    terms = sum(Index([(atom, abs(coefficient))]).high for atom, coefficient in index.terms.items())
+    return max([terms + abs(index.constant), *(_reach(each.numerator) for each in index.divisions())])
+
+
+def source_line(op: Operation) -> str | None:
+    if not isinstance(where := op.location, FileLineColLoc):
+        return None
+    file, number = where.filename.data, where.line.data
+    line = f"{os.path.basename(file)}:{number}: {linecache.getline(file, number).strip()}"
+    return "".join(filter(str.isprintable, line)).rstrip(": \\")
+
+
+class Memory:
+    def __init__(self, tile: Tile, function: kernel.KernelOp) -> None:
+        self.tile, self.builder, self.code = tile, tile.builder, tile.code
+        self.offsets = offset_dtype(function)
+        self.names: dict[SSAValue, str] = {}
+        for buffer in (argument for argument in function.body.args if argument.uses):
+            role = "out" if nests.is_written(buffer) else "in"
+            self.names[buffer] = f"{role}{sum(name.startswith(role) for name in self.names.values())}"
+        self._pointers = {buffer: self.code.parameter(f"{name}_ptr") for buffer, name in self.names.items()}
+        self._read: set[SSAValue] = set()
+        self._written: set[SSAValue] = set()
+
+    def position(self, index: Index, variables: Sequence[Variable]) -> Term:
+        if not index.variables:
+            return literal(self.offsets.type(index.constant))
+        text = index.format(lambda var: variables[var.id].term.text)
+        axes = frozenset().union(*(variables[var.id].term.axes for var in index.variables))
+        return Term(self.code.let("offset", text.replace("floordiv", "//").replace(" mod ", " % ")), axes)
+
+    def _parts(self, address: Address) -> list[Term]:
+        """The pointers to a real number, or to the two parts of a complex one."""
+        is_complex = buffer_of(address.buffer).dtype.kind == "c"
+        index, pointer = address.index * (1 + is_complex), Term(self._pointers[address.buffer])
+        if index != Index():
+            offset = self.position(index, address.variables)
+            text = offset.text if index.variables else index.constant
+            pointer = Term(self.code.let("address", f"{pointer.text} + {text}"), offset.axes)
+        return [pointer, Term(self.code.let("address", f"{pointer.text} + 1"), pointer.axes)][
+            : 1 + is_complex
+        ]
+
+    def load(self, address: Address) -> Value:
+        self._order(reads={address.buffer})
+        self._read.add(address.buffer)
+        dtype, name = buffer_of(address.buffer).dtype, self.names[address.buffer]
+        mask = _mask(address.variables[var.id].mask for var in sorted(address.index.variables))
+        other = (", other=0" if dtype.kind in "biu" else ", other=0.0") if mask else ""
+        terms = [
+            Term(self.code.let(name, f"tl.load({part.text}{mask}{other})", stands_alone=True), part.axes)
+            for part in self._parts(address)
+        ]
+        if dtype == BOOL:
+            return self.builder.wrap(terms, memory_dtype(dtype)).not_equal(0)
+        return self.builder.wrap(terms, dtype)
+
+    def store(
+        self, address: Address, value: Value, guard: Value | None = None, combine: str | None = None
+    ) -> None:
+        self._order(writes={address.buffer})
+        self._written.add(address.buffer)
+        guards = [] if guard is None else [guard.handle[0].text]
+        mask = _mask([*(variable.mask for variable in self.tile.variables), *guards])
+        value = value.cast(np.uint8) if value.dtype == BOOL else value
+        for pointer, part in zip(self._parts(address), value.handle, strict=True):
+            operands = f"{self.tile.filled_term(pointer, 'address').text}, {part.text}{mask}"
+            self.code.do(
+                f'tl.atomic_{ATOMICS[combine]}({operands}, sem="relaxed")'
+                if combine
+                else f"tl.store({operands})"
+            )
+
+    # Triton may give an element to any thread of a program, and to another one the next time.
+
+    def _order(self, reads: Iterable[SSAValue] = (), writes: Iterable[SSAValue] = ()) -> None:
+        if not (self._written.isdisjoint(reads) and (self._read | self._written).isdisjoint(writes)):
+            self.code.do("tl.debug_barrier()")
+            self._read, self._written = set(), set()
+
+    def order_before(self, loop: Operation) -> None:
+        """One barrier now, if the loop would otherwise need one against what has happened so far."""
+        accesses = list(nests.accesses(loop))
+        self._order(
+            reads=(op.buffer for op in accesses if isinstance(op, kernel.LoadOp)),
+            writes=(op.buffer for op in accesses if isinstance(op, kernel.StoreOp)),
+        )
+
+
+def _mask(conditions: Iterable[str | None]) -> str:
+    joined = " & ".join(dict.fromkeys(filter(None, conditions)))
+    return f", mask={joined}" if joined else ""

@@ -1,0 +1,125 @@
+"""Turns a whole program into a launch plan."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from tenfold.codegen.triton import binaries
+from tenfold.codegen.triton.kernels import aligned, lower
+from tenfold.dialects import kernel
+from tenfold.dialects.kernel import buffer_of
+from tenfold.dialects.kernel.program import ExternalOp
+from tenfold.dialects.ten.external import ERRORS, ROUTINES
+from tenfold.runtime.devices.launch_plan import (
+    Check,
+    Kernel,
+    Launch,
+    LaunchPlan,
+    Library,
+    Place,
+    Space,
+    Step,
+    Switch,
+    While,
+    walk,
+)
+from tenfold.runtime.program import ArrayLayout, Failure, LibraryCall
+
+
+def launch_plan(module: ModuleOp, fastmath: bool = False) -> LaunchPlan:
+    """Takes a module after `plan-buffers`."""
+    return _Planner(module, fastmath).plan()
+
+
+def kernels_of(plan: LaunchPlan) -> list[Kernel]:
+    return list(dict.fromkeys(step.kernel for step in walk(plan.steps) if isinstance(step, Launch)))
+
+
+def triton_text(plan: LaunchPlan) -> str:
+    """Each kernel's module, under a line that says how it is launched."""
+    texts = []
+    for each in kernels_of(plan):
+        chosen = each.configurations[0]
+        texts.append(f"# {each.name}: grid={chosen.grid[0]}, num_warps={chosen.warps}\n{chosen.source}")
+    return "\n\n".join(texts)
+
+
+def ptx_text(plan: LaunchPlan) -> str:
+    return "\n".join(binaries.best_guess(each).ptx for each in kernels_of(plan))
+
+
+class _Planner:
+    def __init__(self, module: ModuleOp, fastmath: bool) -> None:
+        (self._program,) = (op for op in module.ops if isinstance(op, kernel.ProgramOp))
+        self._phases = {
+            op.symbol: lower(op, fastmath) for op in module.ops if isinstance(op, kernel.KernelOp)
+        }
+        ops = list(self._program.body.walk())
+        self._arguments = [op for op in ops if isinstance(op, kernel.ArgumentOp)]
+        self._results = [op for op in ops if isinstance(op, kernel.ResultOp)]
+        self._constants = [op for op in ops if isinstance(op, kernel.DataOp)]
+        self._places: dict[SSAValue, Place] = {
+            **{op.result: Place(Space.ARGUMENT, n) for n, op in enumerate(self._arguments)},
+            **{op.result: Place(Space.RESULT, n) for n, op in enumerate(self._results)},
+            **{op.result: Place(Space.CONSTANT, n) for n, op in enumerate(self._constants)},
+        }
+        self._above_temporaries = 0
+        """Where in the scratch memory the kernels' own begins."""
+        for op in ops:
+            if isinstance(op, kernel.AllocOp):
+                assert op.offset is not None, "plan-buffers has not run"
+                self._places[op.result] = Place(Space.SCRATCH, 0, op.offset)
+                end = aligned(op.offset + buffer_of(op.result).nbytes)
+                self._above_temporaries = max(self._above_temporaries, end)
+
+    def plan(self) -> LaunchPlan:
+        own = max((phase.scratch_bytes for phases in self._phases.values() for phase in phases), default=0)
+        return LaunchPlan(
+            tuple(map(_layout, self._arguments)),
+            tuple(map(_layout, self._results)),
+            tuple(op.value.array for op in self._constants),
+            self._above_temporaries + own,
+            self._steps(self._program.body),
+        )
+
+    def _place(self, buffer: SSAValue, start: int = 0) -> Place:
+        place = self._places[buffer]
+        return place._replace(offset=place.offset + start * buffer_of(buffer).dtype.itemsize)
+
+    def _steps(self, block: Block) -> tuple[Step, ...]:
+        return tuple(step for op in block.ops for step in self._steps_of(op))
+
+    def _steps_of(self, op: Operation) -> Iterator[Step]:
+        match op:
+            case kernel.LaunchOp():
+                for phase in self._phases[op.kernel]:
+                    given = (self._place(op.operands[n], op.starts[n]) for n in phase.operands)
+                    own = (Place(Space.SCRATCH, 0, self._above_temporaries + n) for n in phase.scratch)
+                    yield Launch(phase.kernel, (*given, *own))
+            case kernel.CheckOp():
+                holds, *details = map(self._place, op.operands)
+                yield Check(holds, tuple(details), _failure(op))
+            case kernel.LibraryOp():
+                dtypes = (buffer_of(buffer).dtype for buffer in op.operands)
+                layouts = tuple(map(ArrayLayout, op.shapes, dtypes, op.strides))
+                call = LibraryCall(ROUTINES[op.routine].run, layouts[: -op.outputs], layouts[-op.outputs :])
+                yield Library(call, tuple(map(self._place, op.operands)))
+            case kernel.WhileOp():
+                yield While(self._place(op.operands[0]), self._steps(op.regions[0].block))
+            case kernel.SwitchOp():
+                yield Switch(
+                    self._place(op.operands[0]), tuple(self._steps(each.block) for each in op.regions)
+                )
+            case _ if not op.results:
+                raise NotImplementedError(f"{op.name} has no step in a launch plan")
+
+
+def _layout(op: ExternalOp) -> ArrayLayout:
+    return ArrayLayout(op.shape, buffer_of(op.result).dtype, op.strides)
+
+
+def _failure(op: kernel.CheckOp) -> Failure:
+    where = op.location
+    file, line = (where.filename.data, where.line.data) if isinstance(where, FileLineColLoc) else (None, None)
+    return Failure(ERRORS[op.error], op.message, file, line)
