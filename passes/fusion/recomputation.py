@@ -53,6 +53,9 @@ class Recomputation:
         op = value.owner
         if isinstance(op, ten.ConstantOp) and not type_of(value).ndim:
             return 0
+        if isinstance(op, ten.BroadcastOp) and type_of(value).size >= 4 * type_of(op.operands[0]).size:
+            # Its source is small, and is stored by itself if it is dear.
+            return 0
         if isinstance(op, ten.ContractOp) and fills_tiles(op):
             # What follows a matrix product is best done once, as its epilogue.
             return _CHEAP
