@@ -345,3 +345,11 @@ def test_stop_gradient_and_checkpoint_survive():
         return ten.CheckpointOp.emit(x.builder, [x], [inner])
 
     assert_equal(gradients(body, [[2.0, 3.0]], (0,), (0,)), [np.array([2.0, 3.0])])
+
+
+def test_a_finished_element_adds_no_nan_to_a_gradient():
+    def body(x, w):
+        return while_loop(lambda x, _: x < 9, lambda x, w: [x + w * (9 - x).apply("sqrt"), w], x, w)[:1]
+
+    by_x, by_w = gradients(body, [[5.0, 8.0, 20.0], 3.0], (0, None), (0, 1))
+    assert_equal([by_x, by_w], [np.array([0.25, -0.5, 1]), np.array(3.0)])

@@ -204,3 +204,11 @@ def test_a_generators_state_can_be_set_and_counts_in_64_bits():
     for count in (2**32 - 1, 2**32):
         assert next_key().tolist() == list(divmod(block_at(count, 1) >> 64, 2**32))
     assert generator.state.tolist() == [*KEY, 1, 1]
+
+
+def test_a_generator_advances_in_a_loop_and_is_not_shared_by_a_batch():
+    generator, eager = random.Generator(0), random.Generator(0)
+    _, drawn = tenfold.scan(lambda total, _: (total, generator.uniform()), 0.0, None, length=3)
+    assert drawn.tolist() == [eager.uniform() for _ in range(3)]
+    with pytest.raises(tenfold.CompileError, match="not batched"):
+        tenfold.vmap(lambda x: x + generator.uniform())(np.zeros(3))
