@@ -130,10 +130,12 @@ def _bounds(loop: kernel.LoopOp, condition: SSAValue | None) -> Iterator[_Bound]
         for operand in op.operands:
             yield from _bounds(loop, operand)
     elif isinstance(op, ten.ElementwiseOp) and op.function in _COMPARISONS:
-        is_lower, offset = _COMPARISONS[op.function]
+        (first, second), (lower, above) = op.operands, _COMPARISONS[op.function]
         # `bound OP position` says the opposite of `position OP bound`, but for equality.
-        readings = ((*op.operands, is_lower, offset), (*op.operands[::-1], not is_lower, 1 - offset))
-        for position, bound, is_lower, offset in readings:
+        for position, bound, is_lower, offset in (
+            (first, second, lower, above),
+            (second, first, not lower, 1 - above),
+        ):
             if (shift := _shift(loop, position)) is not None and not loop.is_ancestor(bound.owner):
                 yield _Bound(is_lower, bound, offset - shift)
 

@@ -4,7 +4,6 @@ import ast
 import re
 import sys
 from collections.abc import Callable
-from functools import reduce
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
@@ -31,7 +30,9 @@ def load_function(reference: str) -> Callable[..., Any]:
         module = _run_file(Path(location)) if is_file else import_module(location)
     except Exception as error:
         raise CommandError(f"cannot import {location}: {type(error).__name__}: {error}") from None
-    found = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+    found: Any = module
+    for part in name.split("."):
+        found = getattr(found, part, None)
     if not callable(found):
         raise CommandError(f"{location} has no function {name!r}")
     return found

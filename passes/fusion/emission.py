@@ -120,7 +120,8 @@ class _StepWriter:
 
     def nested(self, block: Block, arguments: list[Array], results: list[Array]) -> Region:
         """To the inner block, this block's buffers are its caller's."""
-        inner, seen_as = _StepWriter(self.kernels, self.location), {}
+        inner = _StepWriter(self.kernels, self.location)
+        seen_as: dict[Buffer, Buffer] = {}
         for arrays, role in ((results, Role.RESULT), (arguments, Role.ARGUMENT)):
             seen_as |= {array.buffer: Buffer(array.type, role, array.buffer.strides) for array in arrays}
         inner.declared = {proxy: self.memory(buffer) for buffer, proxy in seen_as.items()}

@@ -114,7 +114,8 @@ def _partition(steps: Sequence[Stage | Call], depth: int) -> list[_Group]:
 
 def _sorted_around(host: _Group, later: list[_Group]) -> tuple[list[_Group], list[_Group]]:
     """The later groups that could run before `host`, and those that must wait for it."""
-    free, waiting = [], [host]
+    free: list[_Group] = []
+    waiting = [host]
     for each in later:
         (waiting if any(map(each.conflicts, waiting)) else free).append(each)
     return free, waiting[1:]
@@ -127,7 +128,7 @@ def _joined(members: list[Stage], stage: Stage, depth: int) -> list[Stage] | Non
         return None
     if members[0].depth:
         epilogue = as_epilogue(stage, members)
-        return epilogue and [*members, epilogue]
+        return None if epilogue is None else [*members, epilogue]
     if any(len(each.axes) == depth or each.axes[depth].order is Order.SEQUENTIAL for each in stages):
         return None
 

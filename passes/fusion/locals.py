@@ -65,11 +65,14 @@ def _shrunk(uses: list[_Use]) -> Local:
     if len(store.path) == len(shared) and all(not u.is_store and u.offset == store.offset for u in others):
         return Local(None, store.offset, 0)
     depth = len(shared) if not shared or isinstance(shared[0], Loop) else 0
-    while True:
-        outers, rests = zip(
-            *(use.offset.partition(lambda var, n=depth: var.id < n) for use in uses), strict=True
-        )
-        if len(set(outers)) == 1:
-            low, high = min(rest.low for rest in rests), max(rest.high for rest in rests)
-            return Local(shared[depth - 1] if depth else None, outers[0] + low, high - low + 1)
+    while (local := _within(uses, shared[:depth])) is None:
         depth -= 1
+    return local
+
+
+def _within(uses: list[_Use], loops: list[Loop | Product]) -> Local | None:
+    outers, rests = zip(*(use.offset.partition(lambda var: var.id < len(loops)) for use in uses), strict=True)
+    if len(set(outers)) > 1:
+        return None
+    low, high = min(rest.low for rest in rests), max(rest.high for rest in rests)
+    return Local(loops[-1] if loops else None, outers[0] + low, high - low + 1)

@@ -136,7 +136,8 @@ def _deliver(
             for tenant in tenants[source]:
                 tenant.buffer = destination
 
-    early, late = [], []
+    early: list[Sketch] = []
+    late: list[Sketch] = []
     for array, destination in deliveries:
         if array.buffer is destination:
             continue

@@ -55,7 +55,7 @@ def _keeps_its_exception(loop: ten.ScanOp) -> bool:
 
 
 def _replace(loop: ten.ScanOp, analysis: IntegerAnalysis) -> bool:
-    counters = {carry: step for carry in range(loop.carries) if (step := counter_step(loop, carry))}
+    counters = {carry: by for carry in range(loop.carries) if (by := counter_step(loop, carry))}
     cells = {carry: Cell.of(loop, carry, analysis) for carry in range(loop.carries) if carry not in counters}
     step = _one_step(loop, counters, cells, analysis)
     if not _pays(loop, step):

@@ -157,7 +157,10 @@ def _emit_matmul(outer: LoopEmitter, op: kernel.MatmulOp) -> None:
 
     product = Product(
         dtype,
-        *(var.extent for var in op.variables),
+        batch.extent,
+        row.extent,
+        column.extent,
+        depth.extent,
         (op.left.coefficient(row), op.left.coefficient(depth)),
         (op.right.coefficient(depth), op.right.coefficient(column)),
     )

@@ -53,7 +53,8 @@ class Schedule:
         )
         if wanted < 3 or not isinstance(loop, kernel.ParallelOp):
             return None
-        loops, counts = [loop], []
+        loops: list[LoopOp] = [loop]
+        counts = []
         while self.steps(loop) * 2 <= wanted and loop not in self.lanes and (inner := _only_loop(loop)):
             counts.append(loop.extent)
             wanted //= loop.extent
