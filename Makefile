@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n 2
 
-.PHONY: demo test test-all lint typecheck filecheck wheel bench clean
+.PHONY: demo test test-all lint typecheck filecheck wheel bench gpu test-gpu bench-gpu clean
 
 demo: .venv/has-core
 	$(BIN)/python examples/demo.py
@@ -35,6 +35,17 @@ wheel: .venv/has-test
 
 bench: .venv/has-bench
 	$(BIN)/python benchmarks/compare.py $(ARGS)
+
+# Says what is missing, before anything large is installed.
+gpu: .venv/has-gpu
+	@$(BIN)/python -c 'import sys; sys.tracebacklimit = 0; import numpy, tenfold; tenfold.to_device(numpy.ones(1), "cuda")'
+
+test-gpu: gpu .venv/has-test
+	$(PYTEST) --device cuda $(ARGS)
+
+bench-gpu: gpu
+	$(MAKE) .venv/has-bench-gpu
+	$(BIN)/python benchmarks/compare.py --device cuda $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
