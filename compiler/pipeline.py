@@ -8,12 +8,14 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
 
 from tenfold.codegen.llvm.program import ProgramEmitter
+from tenfold.codegen.triton import program as triton
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.text import to_text
 from tenfold.errors import CompileError, Line
 from tenfold.passes import PASSES
 from tenfold.passes.expansion_errors import TransformError
 from tenfold.runtime import loader
+from tenfold.runtime.devices.launch_plan import LaunchPlan
 from tenfold.runtime.program import Program
 from tenfold.runtime.target import Target, host
 
@@ -24,7 +26,8 @@ OPTIMIZING = (
     *("canonicalize-broadcasts", "fold-constants", "cse", "dce"),
 )
 FUSING = ("legalize", "fuse", "narrow-loops", "plan-buffers")
-STAGES = ("traced", "optimized", "kernels", "llvm", "asm")
+FUSING_FOR_GPU = tuple({"legalize": "legalize-for-gpu"}.get(name, name) for name in FUSING)
+STAGES = ("traced", "optimized", "kernels", "llvm", "asm", "triton", "ptx")
 
 
 class Compilation:
@@ -62,6 +65,10 @@ class Compilation:
         emitter = ProgramEmitter(self._fused, self._target)
         return emitter.program(loader.object_code(emitter.module, self._target))
 
+    @cached_property
+    def launch_plan(self) -> LaunchPlan:
+        return triton.launch_plan(self._after(OPTIMIZING + FUSING_FOR_GPU), self._target.fastmath)
+
     def ir(self, stage: str = "kernels", *, lines: bool = False) -> str:
         match stage:
             case "traced":
@@ -74,6 +81,10 @@ class Compilation:
                 return loader.optimized_ir(ProgramEmitter(self._fused, self._target).module, self._target)
             case "asm":
                 return loader.assembly(ProgramEmitter(self._fused, self._target).module, self._target)
+            case "triton":
+                return triton.triton_text(self.launch_plan)
+            case "ptx":
+                return triton.ptx_text(self.launch_plan)
         raise ValueError(f"There is no stage {stage!r}. The stages are {', '.join(STAGES)}.")
 
 

@@ -9,7 +9,7 @@ from tenfold.passes.expansion import Autodiff, Vmap
 from tenfold.passes.fold_constants import FoldConstants
 from tenfold.passes.fusion import Fuse
 from tenfold.passes.inline import Inline
-from tenfold.passes.legalize import Legalize
+from tenfold.passes.legalize import Legalize, LegalizeForGpu
 from tenfold.passes.move_invariants import MoveInvariants
 from tenfold.passes.narrow_loops import NarrowLoops
 from tenfold.passes.parallelize import Parallelize
@@ -34,6 +34,7 @@ PASSES: dict[str, type[ModulePass]] = {
         CSE,
         DCE,
         Legalize,
+        LegalizeForGpu,
         Fuse,
         NarrowLoops,
         PlanBuffers,

@@ -49,6 +49,18 @@ class IntegerAnalysis:
         self._ids = count()
         self._visit(block)
 
+    def lies_below(self, value: SSAValue, extent: int) -> bool:
+        """Whether every element is a valid index for an axis of this extent."""
+        return self.known[value].low >= 0 and self.known[value].high < extent
+
+    def most_steps(self, loop: ten.WhileOp) -> int | None:
+        """How often the body runs at most, if a counter bounds that."""
+        counters = (
+            (self.known.get(x), counter_step(loop, x.index)) for x in loop.blocks[0].args[: loop.carries]
+        )
+        steps = [(known.high - known.low) // abs(step) + 1 for known, step in counters if known and step]
+        return min((each for each in steps if each < 2**32), default=None)
+
     def _between(self, low: int, high: int) -> Index:
         return Index.of(Var(next(self._ids), high - low + 1)) + low
 

@@ -10,7 +10,8 @@ from tenfold.dialects.ten.regions import build_block, splice, types_of
 from tenfold.passes.fusion.products import fills_tiles
 from tenfold.passes.fusion.ranges import selects_a_range
 from tenfold.passes.fusion.recomputation import INLINABLE
-from tenfold.passes.rewriting import Replacement, RewritePass
+from tenfold.passes.integer_analysis import counter_step
+from tenfold.passes.rewriting import Replacement, RewritePass, scalar_constant
 
 
 @dataclass(frozen=True)
@@ -59,15 +60,19 @@ def _could_be_overwritten(select: Primitive, old: Value) -> bool:
 
 
 def _scan_as_while(builder: IRBuilder, op: ten.ScanOp, operands: list[Value]) -> list[Value]:
-    """The loop carries the row's number and the outputs too, and writes those in place."""
+    """The loop carries the step's number and the outputs too, and writes those in place."""
     outputs = [builder.full(x.shape, 0, x.dtype) for x in types_of(op.results[op.carries :])]
     if not op.length:
         return operands[: op.carries] + outputs
-    first, step = (op.length - 1, -1) if op.reverse else (0, 1)
 
     def body(inner: IRBuilder, arguments: list[Value]) -> list[Value]:
-        row, *arguments = arguments
+        number, *arguments = arguments
+        row = op.length - 1 - number if op.reverse else number
         written, arguments = arguments[: len(outputs)], arguments[len(outputs) :]
+        for carry in range(op.carries):
+            # In terms of the loop's own counter, another one keeps its known range.
+            if (step := counter_step(op, carry)) and (start := scalar_constant(operands[carry])) is not None:
+                arguments[carry] = number * step + start.item()
         for position in range(op.carries, op.carries + op.sequences):
             x = arguments[position]
             arguments[position] = x.slice([0] * x.ndim, (1, *x.shape[1:]), shifts={0: row}).reshape(
@@ -78,9 +83,10 @@ def _scan_as_while(builder: IRBuilder, op: ten.ScanOp, operands: list[Value]) ->
             whole.update(new.reshape((1, *new.shape)), [0] * whole.ndim, shifts={0: row})
             for whole, new in zip(written, results[op.carries :], strict=True)
         ]
-        return [row.not_equal(op.length - 1 - first), row + step, *written, *results[: op.carries]]
+        following = number + 1
+        return [following < op.length, following, *written, *results[: op.carries]]
 
-    state = [builder.constant(first, INDEX), *outputs, *operands]
+    state = [builder.constant(0, INDEX), *outputs, *operands]
     block = build_block([x.type for x in state], body, op.location)
     carries = 1 + len(outputs) + op.carries
     _, *final = ten.WhileOp.emit(builder, [builder.constant(True), *state], [block], carries=carries)

@@ -138,9 +138,10 @@ class PositionOp(IndexedOp):
 
 
 class ClampOp(Op):
-    """Turns an i64 into an index, by clamping it into range."""
+    """Turns an i64 into an index, by clamping it into range. That does nothing where it is `proved`."""
 
     name = "kernel.clamp"
+    proved = Parameter[bool](False)
 
     def validate(self) -> None:
         require(tuple(self.operand_types) == (array_type((), INDEX),), "takes one i64")
@@ -149,12 +150,13 @@ class ClampOp(Op):
     def print(self, printer: Printer) -> None:
         self.print_operands(printer)
         printer.print_string(f" < {extent_of(self.result)}")
+        self.print_parameters(printer)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         value = parser.parse_operand()
         parser.parse_punctuation("<")
-        return cls.make([value], [IndexType(parse_extent(parser))])
+        return cls.make([value], [IndexType(parse_extent(parser))], **cls.parse_parameters(parser))
 
 
 class BufferOp(Op):

@@ -177,16 +177,17 @@ class ControlOp(Op):
 
     def print(self, printer: Printer) -> None:
         self.print_operands(printer)
+        self.print_parameters(printer)
         for region in self.regions:
             printer.print_string(" ")
             printer.print_region(region, print_empty_block=False)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands, regions = cls.parse_operands(parser), []
+        operands, parameters, regions = cls.parse_operands(parser), cls.parse_parameters(parser), []
         while (region := parser.parse_optional_region()) is not None:
             regions.append(region if region.blocks else Region(Block()))
-        return cls.make(operands, regions=regions)
+        return cls.make(operands, regions=regions, **parameters)
 
 
 class WhileOp(ControlOp):
@@ -194,6 +195,7 @@ class WhileOp(ControlOp):
 
     name = "kernel.while"
     selector = BOOL
+    most_steps = Parameter[int | None](None)
 
 
 class SwitchOp(ControlOp):

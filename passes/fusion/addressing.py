@@ -76,7 +76,10 @@ class _Flattener:
         for var in sorted(var for index in indices for var in index.variables):
             if var.id >= FIRST_SYMBOL and var not in self.done:
                 value = self.node(self.sketch.symbols[var])
-                self.done[var] = self.add(Node(ClampOp, INDEX, self.sketch.location, (value,), symbol=var))
+                parameters = {"proved": var in self.sketch.proved}
+                self.done[var] = self.add(
+                    Node(ClampOp, INDEX, self.sketch.location, (value,), parameters, symbol=var)
+                )
 
     def indexed(
         self, op: type[LoadOp | PositionOp], buffer: Buffer | None, index: Index, dtype: DType

@@ -18,6 +18,7 @@ from tenfold.passes.fusion.kernel_writer import KernelWriter
 from tenfold.passes.fusion.locals import find_locals
 from tenfold.passes.fusion.placement import place
 from tenfold.passes.fusion.sketches import Array, Buffer, Call, Role
+from tenfold.passes.integer_analysis import IntegerAnalysis
 from tenfold.passes.rewriting import structure
 
 
@@ -47,7 +48,7 @@ def emit_program(function: ten.FuncOp, kernels: KernelTable) -> kernel.ProgramOp
         external(result, Role.RESULT, strides) if position is None else arguments[position]
         for result, strides, position in results
     ]
-    writer = _StepWriter(kernels, function.location)
+    writer = _StepWriter(kernels, IntegerAnalysis(function.body), function.location)
     for buffer in arguments + destinations:
         writer.memory(buffer)
     writer.write(function.body, arguments, destinations)
@@ -59,8 +60,8 @@ def emit_program(function: ten.FuncOp, kernels: KernelTable) -> kernel.ProgramOp
 class _StepWriter:
     """Fuses one block, and writes its steps."""
 
-    def __init__(self, kernels: KernelTable, location: LocationAttr) -> None:
-        self.kernels, self.location = kernels, location
+    def __init__(self, kernels: KernelTable, integers: IntegerAnalysis, location: LocationAttr) -> None:
+        self.kernels, self.integers, self.location = kernels, integers, location
         self.body = Block()
         self.declared: dict[Buffer, SSAValue] = {}
 
@@ -75,7 +76,7 @@ class _StepWriter:
         return self.declared[buffer]
 
     def write(self, block: Block, arguments: list[Buffer], destinations: list[Buffer]) -> None:
-        steps = group(address(place(block, inline(block), arguments, destinations)))
+        steps = group(address(place(block, inline(block, self.integers), arguments, destinations)))
         users = Counter(buffer for step in steps for buffer in _buffers(step))
         for step in steps:
             if isinstance(step, Call):
@@ -101,7 +102,11 @@ class _StepWriter:
                 return kernel.CheckOp.make(buffers, **call.op.parameters)
             case ten.WhileOp():
                 body = self.nested(call.op.blocks[0], call.results[1:] + call.operands, call.results)
-                return kernel.WhileOp.make([self.memory(call.results[0].buffer)], regions=[body])
+                return kernel.WhileOp.make(
+                    [self.memory(call.results[0].buffer)],
+                    regions=[body],
+                    most_steps=self.integers.most_steps(call.op),
+                )
             case ten.CondOp():
                 tied = {argument: call.results[result] for result, argument in ties(call.op).items()}
                 others = iter(call.operands[1:])
@@ -120,7 +125,7 @@ class _StepWriter:
 
     def nested(self, block: Block, arguments: list[Array], results: list[Array]) -> Region:
         """To the inner block, this block's buffers are its caller's."""
-        inner = _StepWriter(self.kernels, self.location)
+        inner = _StepWriter(self.kernels, self.integers, self.location)
         seen_as: dict[Buffer, Buffer] = {}
         for arrays, role in ((results, Role.RESULT), (arguments, Role.ARGUMENT)):
             seen_as |= {array.buffer: Buffer(array.type, role, array.buffer.strides) for array in arrays}

@@ -35,6 +35,7 @@ from tenfold.passes.fusion.sketches import (
     indices_of,
 )
 from tenfold.passes.fusion.views import aligned, as_index, viewed_indices, window_indices
+from tenfold.passes.integer_analysis import IntegerAnalysis
 
 
 @dataclass
@@ -43,13 +44,13 @@ class Inlined:
     steps: list[Sketch | Call]
 
 
-def inline(block: Block) -> Inlined:
-    return _Inliner(block).run()
+def inline(block: Block, integers: IntegerAnalysis) -> Inlined:
+    return _Inliner(block, integers).run()
 
 
 class _Inliner:
-    def __init__(self, block: Block) -> None:
-        self.block = block
+    def __init__(self, block: Block, integers: IntegerAnalysis) -> None:
+        self.block, self.integers = block, integers
         self.times = {op: time for time, op in enumerate(block.ops)}
         self.recomputation = Recomputation(block, self.times)
         self.wanted: dict[SSAValue, list[Element]] = defaultdict(list)
@@ -96,7 +97,8 @@ class _Inliner:
             return Index()
         if (known := as_index(value, at)) is not None and known.low >= 0 and known.high < extent:
             return known
-        return sketch.symbol(self.want(sketch, value, at, depth + 1), extent)
+        element = self.want(sketch, value, at, depth + 1)
+        return sketch.symbol(element, extent, proved=self.integers.lies_below(value, extent))
 
     def visit(self, op: ten.Primitive) -> list[Sketch | Call]:
         """Settle the elements wanted of `op`, and give the steps that store its results, if any."""

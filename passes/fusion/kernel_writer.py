@@ -139,7 +139,7 @@ class KernelWriter:
                 value: SSAValue = self.scopes[-1].block.args[-1]
             elif node.symbol is not None:
                 value = self.variables[node.symbol] = self._hoisted(
-                    node, operands, IndexType(node.symbol.extent)
+                    node, operands, IndexType(node.symbol.extent), **node.parameters
                 )
             elif node.op is kernel.PositionOp:
                 index, variables = self._bound(stage.indices[node.slot])

@@ -127,19 +127,23 @@ class Sketch:
     factors: tuple[Sketch, Sketch] | None = None
     """For a matrix product, which has no root: the copies of its operands."""
     symbols: dict[Var, Element] = field(default_factory=dict)
+    proved: set[Var] = field(default_factory=set)
+    """The symbols that are in range without clamping."""
     wanted: dict[tuple[SSAValue, Indices], Element] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
         return math.prod(axis.var.extent for axis in self.axes)
 
-    def symbol(self, element: Element, extent: int) -> Index:
+    def symbol(self, element: Element, extent: int, *, proved: bool) -> Index:
         """The element, clamped into `0 .. extent - 1`."""
         for var, known in self.symbols.items():
             if known is element and var.extent == extent:
                 return Index.of(var)
         var = Var(next(_symbol_ids), extent)
         self.symbols[var] = element
+        if proved:
+            self.proved.add(var)
         return Index.of(var)
 
 

@@ -79,7 +79,10 @@ class LoopEmitter:
                 self.values[op.result] = self._position(index, self.lanes if differs else SCALAR)
             case kernel.ClampOp():
                 extent, position = extent_of(op.result), self.value(op.operands[0], self._widest(op.operands))
-                (clamped,) = position.apply("maximum", 0).apply("minimum", extent - 1).handle
+                # Idle lanes are masked wherever an index is used, so they need no clamp either.
+                (clamped,) = (
+                    position if op.proved else position.apply("maximum", 0).apply("minimum", extent - 1)
+                ).handle
                 clamped = clamped if _width(position) > 1 else self.code.extract_element(clamped, i32(0))
                 self.indices[op.result] = self.addresses.variable(clamped, extent)
             case kernel.LocalOp():

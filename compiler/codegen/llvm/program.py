@@ -61,7 +61,7 @@ class ProgramEmitter:
         }
         self._failures: list[Failure] = []
         self._library_calls: list[LibraryCall] = []
-        self._scratch_bytes, self._work = 0, 0.0
+        self._scratch_bytes, self._work, self._may_run_long = 0, 0.0, False
         self._scalars: dict[SSAValue, ir.Value] = {}
 
         self._code = export(self.module, ENTRY_SYMBOL, I32, [PTR, PTR, PTR])
@@ -81,7 +81,7 @@ class ProgramEmitter:
             scratch_bytes=self._scratch_bytes,
             failures=tuple(self._failures),
             library_calls=tuple(self._library_calls),
-            work=int(self._work) + self._has_loops * _WORK_BETWEEN_POLLS,
+            work=int(self._work) + self._may_run_long * _WORK_BETWEEN_POLLS,
         )
 
     def _pointer(self, buffer: SSAValue, offset: int = 0) -> ir.Value:
@@ -128,11 +128,20 @@ class ProgramEmitter:
             leave_if(code.icmp_unsigned("==", code.load(self._pointer(op.operands[0]), typ=I8), I8(0)))
             self._emit_block(op.regions[0].block)
             spent = 1 + int(min(self._work - before, _WORK_BETWEEN_POLLS))
-            code.store(left := code.sub(code.load(self._fuel, typ=I64), i64(spent)), self._fuel)
-            with code.if_then(code.icmp_signed("<", left, i64(0)), likely=False):
-                code.store(i64(_WORK_BETWEEN_POLLS), self._fuel)
-                # Python runs its signal handlers as soon as it runs anything.
-                self._call_out(LibraryCall(tuple, (), ()), NULL)
+            if op.most_steps is not None and op.most_steps * spent < _WORK_BETWEEN_POLLS:
+                # A poll would keep LLVM from holding memory in registers, so the loop around polls instead.
+                self._work = before + op.most_steps * spent
+            else:
+                self._poll(spent)
+
+    def _poll(self, spent: int) -> None:
+        code = self._code
+        code.store(left := code.sub(code.load(self._fuel, typ=I64), i64(spent)), self._fuel)
+        with code.if_then(code.icmp_signed("<", left, i64(0)), likely=False):
+            code.store(i64(_WORK_BETWEEN_POLLS), self._fuel)
+            # Python runs its signal handlers as soon as it runs anything.
+            self._call_out(LibraryCall(tuple, (), ()), NULL)
+        self._may_run_long = True
 
     def _switch(self, op: kernel.SwitchOp) -> None:
         code = self._code
