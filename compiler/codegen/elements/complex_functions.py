@@ -28,6 +28,7 @@ from tenfold.codegen.elements.toolkit import (
     first_of,
     flip_sign,
     format_of,
+    fused,
     is_finite,
     is_infinite,
     is_nan,
@@ -136,15 +137,27 @@ def _cosh(z: Value) -> Value:
     return _hyperbolic(z, cosh, sinh)
 
 
+def _over_squares(dividend: Values, a: Values, b: Value) -> Value:
+    """`dividend / (a**2 + b**2)`, rounded once. The first two are each a leading and a trailing part."""
+    (a_square, a_error), (b_square, b_error) = exact_product(a[0], a[0]), exact_product(b, b)
+    divisor, error = exact_sum(a_square, b_square)
+    error = multiply_add(a[0] + a[0], a[1], error + a_error + b_error)
+    quotient = dividend[0] / divisor
+    remainder = fused(-quotient, divisor, dividend[0]) + multiply_add(-quotient, error, dividend[1])
+    return quotient + remainder / divisor
+
+
 @recipe("tanh", "c")
 @_in_double_precision
 def _tanh(z: Value) -> Value:
     x, y = parts(z)
     (sine, cosine), odd, slope = sincos(y), sinh(x), x.apply("tanh")
-    denominator = multiply_add(odd, odd, cosine * cosine)
+    zero = x.like(0)
+    real = _over_squares((slope, zero), exact_product(slope, sine), cosine)
+    imag = _over_squares(exact_product(sine, cosine), (odd, zero), cosine)
     saturated = abs(x) > TANH_SATURATES
-    real = saturated.select(copysign(1, x), slope / multiply_add(slope * sine, slope * sine, cosine * cosine))
-    imag = saturated.select(4 * sine * cosine * exp(-2 * abs(x)), sine * cosine / denominator)
+    real = saturated.select(copysign(1, x), copysign(real, x))
+    imag = saturated.select(4 * sine * cosine * exp(-2 * abs(x)), imag)
     undirected = first_of(
         (is_infinite(x), join(real, copysign(0, y))),
         (x.equal(0), join(x, np.nan)),

@@ -23,6 +23,15 @@ def assert_accurate(name, operands, actual):
     assert_nowhere(ulp_errors(actual, exact) > 4, operands, actual, exact, name)
 
 
+def test_complex_tanh_beside_its_poles(dtype):
+    real, imag = 10 ** np.random.default_rng(0).uniform(-4, 0, (2, 100_000))
+    z = (real + 1j * (np.pi / 2 + imag)).astype(np.result_type(dtype, 1j))
+    actual, exact = apply("tanh", z), np.tanh(z.astype(np.clongdouble))
+    size = np.maximum(abs(exact.real), abs(exact.imag))
+    for part in (np.real, np.imag):
+        assert_nowhere(ulp_errors(part(actual), part(exact), size) > 4, [z], actual, exact, "tanh")
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_results_that_people_notice_are_exact(dtype, target):
     def exactly(name, expected, *operands):
