@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import SSAValue
 
-from tenfold.dialects.ten import Primitive
+from tenfold.dialects.ten import Primitive, RegionOp
 from tenfold.dialects.ten.interpreter import evaluate
 from tenfold.dialects.ten.primitive import as_tuple
 from tenfold.dialects.types import type_of
@@ -38,9 +38,11 @@ class Knowledge:
         self._sources[value] = frozenset([source])
 
     def sources(self, value: SSAValue) -> Sources | None:
-        for op in _cone(value, self._sources):
+        for op in cone(value, self._sources):
             found = [self._sources.get(operand) for operand in op.operands]
-            merged = None if None in found else frozenset().union(*filter(None, found))
+            # A loop may take long to interpret, and a derivative has no evaluation at all.
+            is_data = None in found or isinstance(op, RegionOp)
+            merged = None if is_data else frozenset().union(*filter(None, found))
             self._sources.update(dict.fromkeys(op.results, merged))
         return self._sources.get(value)
 
@@ -48,7 +50,7 @@ class Knowledge:
         if (sources := self.sources(value)) is None:
             return None
         arrays, large = self._arrays, []
-        for op in _cone(value, arrays):
+        for op in cone(value, arrays):
             arrays.update(zip(op.results, evaluate(op, [arrays[x] for x in op.operands]), strict=True))
             large += [result for result in op.results if arrays[result].size > _LARGEST_REMEMBERED]
         known = Known(arrays[value], sources)
@@ -59,7 +61,7 @@ class Knowledge:
     def formula(self, value: SSAValue) -> Formula:
         # The steps are copied out of the IR, which passes may later change.
         steps = [
-            (op.evaluate, op.parameters, tuple(op.operands), op.results) for op in _cone(value, self._inputs)
+            (op.evaluate, op.parameters, tuple(op.operands), op.results) for op in cone(value, self._inputs)
         ]
         needed = self.sources(value) or ()
         inputs = [(x, source, type_of(x).dtype) for x, source in self._inputs.items() if source in needed]
@@ -75,7 +77,7 @@ class Knowledge:
         return compute
 
 
-def _cone(value: SSAValue, boundary: Container[SSAValue]) -> Iterator[Primitive]:
+def cone(value: SSAValue, boundary: Container[SSAValue]) -> Iterator[Primitive]:
     """The ops between `boundary` and `value`, each after those that it uses."""
     seen: set[Primitive] = set()
     pending = [(value, False)]

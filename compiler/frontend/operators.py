@@ -31,7 +31,7 @@ def operate(ufunc: np.ufunc, *operands: Any, **out: Any) -> Any:
         return python_numbers.operate(ufunc, *operands)
     if _is_left_to_python(ufunc, operands):
         return python_numbers.OPERATORS[ufunc](*(concrete(x) if _is_scalar(x) else x for x in operands))
-    if not all(isinstance(x, _ARRAY_LIKE) for x in operands):
+    if not all(isinstance(x, _ARRAY_LIKE) or _is_left_to_numpy(x) for x in operands):
         return _with_stranger(ufunc, *operands)
     if ufunc is np.power:
         return _power(*operands, **out)
@@ -51,6 +51,14 @@ def _is_left_to_python(ufunc: np.ufunc, operands: tuple[Any, ...]) -> bool:
     if any(isinstance(x, list | tuple | str) for x in operands):
         return ufunc is np.multiply or any(isinstance(x, PythonScalar) for x in operands)
     return any(type(x).__module__ in ("fractions", "decimal") for x in operands)
+
+
+def _is_left_to_numpy(x: Any) -> bool:
+    """Whether an array's operator calls its ufunc on this object, rather than the object's own operator."""
+    cls = x.__class__
+    if hasattr(cls, "__array_ufunc__"):
+        return cls.__array_ufunc__ is not None
+    return hasattr(cls, "__array__") and getattr(cls, "__array_priority__", 0) <= 0
 
 
 def _with_stranger(ufunc: np.ufunc, left: Any, right: Any) -> Any:

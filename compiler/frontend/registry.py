@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from functools import cache, partial, wraps
 from importlib import import_module
-from types import BuiltinMethodType
+from types import BuiltinMethodType, MethodWrapperType
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -48,6 +48,8 @@ def lookup(original: object) -> Function | None:
         return entry[1]
     if type(original) is BuiltinMethodType and isinstance(ufunc := original.__self__, np.ufunc):
         return partial(resolve(getattr(np.ufunc, original.__name__)), ufunc)
+    if type(original) is MethodWrapperType and original.__name__ == "__call__":
+        return lookup(original.__self__)
     for provider, subject in _PROVIDERS.items():
         if provider not in _loaded and subject in sys.modules:
             import_module(provider)

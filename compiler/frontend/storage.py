@@ -5,16 +5,22 @@ from collections.abc import Iterable
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError
+from tenfold.frontend.scope import Scope
 from tenfold.frontend.trace import active_trace, escaped
+
+
+def _active_scope() -> Scope | None:
+    trace = active_trace()
+    return trace and trace.scope
 
 
 class Storage:
     """A root buffer. `value` has its logical shape; `strides`, in bytes, say how NumPy would lay it out."""
 
-    __slots__ = ("_trace", "_value", "exported", "strides", "writeable", "written")
+    __slots__ = ("_value", "exported", "scope", "strides", "writeable", "written")
 
     def __init__(self, value: Value, strides: Iterable[int], writeable: bool = True) -> None:
-        self._trace = active_trace()
+        self.scope = _active_scope()
         self._value = value
         self.strides: Shape = tuple(strides)
         self.writeable = writeable
@@ -28,12 +34,14 @@ class Storage:
 
     @property
     def stale(self) -> bool:
-        return self._trace is not None and self._trace.ended
+        return self.scope is not None and self.scope.ended
 
     def current(self) -> Value:
         """The value, for use in the running trace."""
         if self.stale:
-            raise escaped()
+            raise escaped(self._value.type)
+        if (scope := _active_scope()) and scope is not self.scope:
+            scope.touched.add(self)
         return self._value
 
     def write(self, value: Value) -> None:
@@ -44,5 +52,11 @@ class Storage:
                 "This array was handed to code that Tenfold cannot trace, which would not see this write.",
                 "Hand that code a copy: np.array(x).",
             )
+        if (scope := _active_scope()) and scope is not self.scope:
+            scope.overwritten.setdefault(self, self._value)
         self._value = value
         self.written = True
+
+    def reset(self, value: Value, scope: Scope | None) -> None:
+        """Give it a value that `scope` can see, when the block that made or wrote it ends."""
+        self._value, self.scope = value, scope

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringAttr
+from xdsl.ir import Block, Operation
 
 from tenfold.dialects.ten import Builder, EagerBuilder, IRBuilder, Value
 from tenfold.errors import CompileError, Line, user_line
 from tenfold.frontend.knowledge import Formula, Knowledge, Known, Sources
+from tenfold.frontend.scope import Scope, home_of
 
 if TYPE_CHECKING:
     from tenfold.frontend.tracer import Tracer
@@ -30,9 +33,20 @@ def current_trace() -> Trace:
     return trace
 
 
-def escaped() -> CompileError:
+@contextmanager
+def untraced() -> Iterator[None]:
+    """Runs its block as if no trace were in progress."""
+    token = _current.set(None)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def escaped(what: object = "array") -> CompileError:
     return CompileError(
-        "A traced array was used outside the trace that made it: it escaped from a compiled function.",
+        f"A traced {what} was used outside the trace that made it: it escaped from a compiled function, "
+        "or from one that was given to grad, vmap, cond, scan or the like.",
         "Return the array from that function instead of keeping it elsewhere.",
     )
 
@@ -45,6 +59,27 @@ def _location(line: Line) -> LocationAttr:
 class TracingBuilder(IRBuilder):
     """Stamps each op with the line of the user's code that caused it."""
 
+    def __init__(self, block: Block) -> None:
+        super().__init__(block)
+        self._visible = [block]
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[None]:
+        """Emit into `block` for a while. Its ops may use the values of the blocks that are open already."""
+        around, self.block = self.block, block
+        self._visible.append(block)
+        try:
+            yield
+        finally:
+            self.block = around
+            self._visible.pop()
+
+    def insert(self, op: Operation) -> None:
+        for operand in op.operands:
+            if home_of(operand) not in self._visible:
+                raise escaped(operand.type)
+        super().insert(op)
+
     def locate(self) -> LocationAttr:
         line = user_line()
         return self.location if line is None else _location(line)
@@ -55,7 +90,7 @@ class Trace:
 
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
-        self.ended = False
+        self.scope = Scope()
         self.knowledge = Knowledge()
         self.memo: dict[Hashable, Value] = {}
         """Values that must not be emitted twice, because views compare them by identity."""
@@ -66,7 +101,7 @@ class Trace:
 
     def __exit__(self, *exception: object) -> None:
         _current.reset(self._token)
-        self.ended = True
+        self.scope.ended = True
 
     # The outside world. A trace that can reach it on each call overrides these.
 
@@ -82,6 +117,10 @@ class Trace:
             "A traced value cannot be written into a NumPy array that the trace does not follow.",
             "Pass that array to the compiled function, or create it inside.",
         )
+
+    def call_method(self, owner: Any, name: str, /, *args: Any, **keywords: Any) -> Any:
+        """Call a method by which one of the user's objects takes part in NumPy's protocols."""
+        return getattr(owner, name)(*args, **keywords)
 
     def specialise(self, sources: Sources) -> None:
         """Note that the trace holds only while these run-time scalars keep their values."""
@@ -139,7 +178,7 @@ class Trace:
     def require(self, holds: Value, error: type[Exception], message: str, *details: Value) -> None:
         """Raise `error` unless `holds`: at once if it is known to fail, else when the program runs."""
         known = self.peek(holds)
-        if known is not None and not known.array:
+        if known is not None and not known.array and self.scope.certain:
             shown = [self.peek(detail) for detail in details]
             if None not in shown:
                 # The function may catch this error, and then its path depends on the condition.

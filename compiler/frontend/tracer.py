@@ -19,12 +19,16 @@ from tenfold.frontend import layout
 from tenfold.frontend.layout import Order, shape_text
 from tenfold.frontend.protocols import Protocols
 from tenfold.frontend.registry import Function, resolve
+from tenfold.frontend.scope import Scope
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import active_trace, current_trace
 from tenfold.frontend.window import Window
 
 PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 """The Python number that each kind of dtype holds."""
+
+UNKNOWN_CONTENTS = "<traced "
+"""How the `repr` of array data begins. It serves debuggers and error messages, and must not be a result."""
 
 
 class Tracer(Protocols):
@@ -35,7 +39,7 @@ class Tracer(Protocols):
     def __init__(self, storage: Storage, window: Window) -> None:
         self.storage = storage
         self.window = window
-        self._last_read: tuple[Value, Value] | None = None
+        self._last_read: tuple[Value, Value, Scope] | None = None
 
     @classmethod
     def of(cls, storage: Storage) -> Self:
@@ -73,8 +77,10 @@ class Tracer(Protocols):
 
     def read(self) -> Value:
         root = self.storage.current()
-        if self._last_read is None or self._last_read[0] is not root:
-            self._last_read = root, self.window.read(root)
+        if not self.window.steps:
+            return root
+        if self._last_read is None or self._last_read[0] is not root or self._last_read[2].ended:
+            self._last_read = root, self.window.read(root), current_trace().scope
         return self._last_read[1]
 
     def write(self, value: Value) -> None:
@@ -212,7 +218,7 @@ class Tracer(Protocols):
         trace = active_trace()
         if trace is not None and not self.storage.stale and trace.sources(self.read()) is not None:
             return repr(self.concrete())
-        return f"<traced {NAMES[self.dtype]}{list(self.shape) or ''}>"
+        return f"{UNKNOWN_CONTENTS}{NAMES[self.dtype]}{list(self.shape) or ''}>"
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         array = np.asarray(self.concrete(), dtype)
@@ -328,6 +334,8 @@ def supported_dtype(dtype: DTypeLike) -> DType:
 
 def asarray(x: Any, dtype: DTypeLike | None = None) -> Tracer:
     """`np.asarray`: an array is itself unless its dtype must change; anything else makes a new one."""
+    if not isinstance(x, (*_ARRAYS, np.generic)) and hasattr(type(x), "__array__"):
+        x = current_trace().call_method(x, "__array__")
     if isinstance(x, np.ndarray):
         x = current_trace().adopt(x)
     if not isinstance(x, Tracer) or isinstance(x, Scalar):

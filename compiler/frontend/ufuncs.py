@@ -171,7 +171,25 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
 
 
 def _implementation(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda *arguments, **keywords: call(ufunc, *arguments, **keywords)
+    def implementation(*arguments: Any, **keywords: Any) -> Any:
+        overriding = [x for x in arguments if _overrides_ufuncs(x)]
+        if not overriding:
+            return call(ufunc, *arguments, **keywords)
+        if "out" in keywords:
+            keywords["out"] = as_tuple(keywords["out"])
+        for x in overriding:
+            result = current_trace().call_method(
+                x, "__array_ufunc__", ufunc, "__call__", *arguments, **keywords
+            )
+            if result is not NotImplemented:
+                return result
+        raise TypeError(f"no operand's __array_ufunc__ implements {ufunc.__name__} for these arguments")
+
+    return implementation
+
+
+def _overrides_ufuncs(x: Any) -> bool:
+    return not isinstance(x, Tracer | np.ndarray) and hasattr(x.__class__, "__array_ufunc__")
 
 
 for _ufunc in UFUNCS:

@@ -9,6 +9,6 @@
 
 from tenfold.frontend.capture.kinds import Inlined, Spec
 from tenfold.frontend.capture.specialisation import Specialisation, capture
-from tenfold.frontend.capture.tracing import CapturingTrace
+from tenfold.frontend.capture.tracing import CapturingTrace, call
 
-__all__ = ["CapturingTrace", "Inlined", "Spec", "Specialisation", "capture"]
+__all__ = ["CapturingTrace", "Inlined", "Spec", "Specialisation", "call", "capture"]

@@ -11,16 +11,18 @@ import contextlib
 import dataclasses
 import enum
 import warnings
-from functools import partial
+from functools import partial, reduce
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import kinds
 from tenfold.frontend.capture.constants import evaluate, once_only
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.outside import resized
-from tenfold.frontend.capture.proxies import handler_of, is_proxy, usable
+from tenfold.frontend.capture.proxies import handler_of, is_proxy, unwrapped, usable
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.registry import Function, lookup, name_of
 
@@ -87,6 +89,10 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
         return partial(trace.replay, function)
     if function in (type, isinstance, issubclass):
         return partial(_ask_about_types, lookup(function) or function)
+    if function is id:
+        return partial(_address, trace)
+    if function is np.errstate:
+        return _errstate
     if function is dataclasses.replace:
         return partial(_replace, trace)
     if name in _PLAIN_ACCESS and getattr(function, "__objclass__", None) is object:
@@ -121,6 +127,11 @@ def _apply(trace: CapturingTrace, function: Function, /, *args: Any, **keywords:
     operands = [trace.hooks.operand(x) for x in args]
     if args and function in (getattr, setattr, delattr, hasattr):
         operands = [trace.hooks.owner(args[0]), *args[1:]]
+    elif args and function is sum:
+        operands[0] = items = list(operands[0])
+        if any(is_proxy(trace.hooks.operand(item)) for item in items):
+            start = args[1] if len(args) > 1 else keywords.get("start", 0)
+            return reduce(lambda a, b: trace.hooks.operand(a) + trace.hooks.operand(b), items, start)
     elif args and function in (map, partial) and callable(args[0]):
         operands[0] = lambda *rest, **more: resolve(trace, args[0])(*rest, **more)
     return (lookup(function) or function)(*operands, **keywords)
@@ -133,6 +144,23 @@ def _ask_about_types(function: Function, /, *args: Any) -> Any:
         return handler_of(value).target if is_proxy(value) else value
 
     return function(*map(real, args))
+
+
+def _address(trace: CapturingTrace, value: Any, /) -> Any:
+    """`id`. That of an outside object is a run-time value, since it may be a key in an outside dictionary."""
+    if origin := trace.outside.origin_of(value):
+        trace.outside.observes_identities = True
+        return trace.outside.reach(trace.recorder.computed(id, origin, name=f"id({origin.name})"))
+    return id(unwrapped(value))
+
+
+def _errstate(**settings: Any) -> np.errstate:
+    if any(action in ("raise", "call") for action in settings.values()):
+        raise CompileError(
+            "Compiled code does not trap floating-point errors, as this np.errstate asks it to.",
+            "Test the result with np.isfinite instead.",
+        )
+    return np.errstate(**settings)
 
 
 def _access_plainly(name: str, target: Any, *args: Any) -> Any:

@@ -68,6 +68,10 @@ class Hooks:
             return tracer
         return self._trace.outside.proxy(value) if _has_special_methods(kind) else value
 
+    def class_of(self, value: Any) -> Any:
+        """`value.__class__`."""
+        return value.python_type if isinstance(value, Tracer) else self.owner(value).__class__
+
     def subject(self, value: Any) -> Any:
         """What a `match` that tests for kinds of number or array acts on in place of `value`."""
         if type(value) in (tuple, list):
@@ -97,15 +101,12 @@ class Hooks:
         finally:
             op = block.first_op if before is None else before.next_op
             while op is not None:
-                if isinstance(op, CheckOp) and issubclass(ERRORS[op.error], handled):
-                    holds = trace.builder.wrap(op.operands[0])
-                    if trace.peek(holds) is None:
-                        raise CompileError(
-                            f"This `try` would catch an {op.error} that depends on array data, "
-                            "and compiled code cannot run its handler.",
-                            "Catch the error outside the compiled function, or test for it with np.where.",
-                        )
-                    trace.decide(holds)
+                for check in op.walk():
+                    if isinstance(check, CheckOp) and issubclass(ERRORS[check.error], handled):
+                        holds = trace.builder.wrap(check.operands[0])
+                        if check is not op or not trace.scope.certain or trace.peek(holds) is None:
+                            raise _uncatchable(check.error)
+                        trace.decide(holds)
                 op = op.next_op
 
     def imported(self, *args: Any, **keywords: Any) -> Any:
@@ -143,6 +144,14 @@ class Hooks:
         # With a proxy for a library's class, `x.dtype.type is np.float32` would go wrong in silence.
         keeps_identity = compares_identities(code) and value not in (object, super)
         return self.owner(value) if keeps_identity else self._trace.outside.proxy(value)
+
+
+def _uncatchable(error: str) -> CompileError:
+    return CompileError(
+        f"This `try` would catch an {error} that depends on array data, "
+        "and compiled code cannot run its handler.",
+        "Catch the error outside the compiled function, or test for it with np.where.",
+    )
 
 
 def _has_methods(cls: type) -> bool:

@@ -36,7 +36,15 @@ NUMERICAL_PACKAGES = ("numpy", "scipy", "ml_dtypes")
 _STATEFUL_MODULES = ("tenfold.random.generator",)
 """Tenfold's own classes whose instances hold arrays. They are traced just as the user's are."""
 
+
+class Immutable:
+    """Marks those of Tenfold's own classes that are among the `VALUE_TYPES`."""
+
+    __slots__ = ()
+
+
 VALUE_TYPES = (
+    Immutable,
     *(str, bytes, int, float, complex, range, slice, frozenset, np.dtype, np.generic),
     *(decimal.Decimal, fractions.Fraction, pathlib.PurePath, re.Pattern, GenericAlias, UnionType),
 )
@@ -134,6 +142,13 @@ def is_stateless(value: Any) -> bool:
     )
     neighbours = vars(sys.modules[kind.__module__]).values() if is_numerical else ()
     return not isinstance(value, np.ndarray) and any(value is x for x in neighbours)
+
+
+def is_constant(value: object) -> bool:
+    """Whether `value`, met while tracing, means the same outside the trace and on every call."""
+    if isinstance(value, (*VALUE_TYPES, type, ModuleType)) or is_singular(value):
+        return True
+    return is_stateless(value) and "<locals>" not in getattr(value, "__qualname__", "")
 
 
 def is_user_function(value: object) -> bool:

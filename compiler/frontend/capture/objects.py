@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from types import FunctionType, MemberDescriptorType, MethodType
+from types import FunctionType, MemberDescriptorType, MethodDescriptorType, MethodType, WrapperDescriptorType
 from typing import TYPE_CHECKING, Any
 
 from tenfold.errors import CompileError
@@ -142,17 +142,22 @@ class _Object(Handler):
         return stand_in
 
     def _overrides(self, name: str) -> bool:
-        return isinstance(class_member(self.cls, name), FunctionType)
+        return kinds.is_user_class(kinds.definer(self.cls, name))
+
+    def _override(self, name: str) -> Any:
+        """A dictionary's subclass may say `__getattr__ = dict.get`, which is no function of the user's."""
+        is_native = isinstance(class_member(self.cls, name), MethodDescriptorType | WrapperDescriptorType)
+        return self._native_special(name) if is_native else self.bound(self.cls, name)
 
     def get(self, name: str) -> Any:
         try:
             if self._overrides("__getattribute__"):
-                return self.bound(self.cls, "__getattribute__")(name)
+                return self._override("__getattribute__")(name)
             return self.plain_get(name)
         except AttributeError:
             if not self._overrides("__getattr__"):
                 raise
-        return self.bound(self.cls, "__getattr__")(name)
+        return self._override("__getattr__")(name)
 
     def plain_get(self, name: str) -> Any:
         member = class_member(self.cls, name)
@@ -172,7 +177,7 @@ class _Object(Handler):
     def set(self, name: str, value: Any) -> None:
         method, args = ("__delattr__", ()) if value is MISSING else ("__setattr__", (value,))
         if self._overrides(method):
-            self.bound(self.cls, method)(name, *args)
+            self._override(method)(name, *args)
         else:
             self.plain_set(name, value)
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import kinds
+from tenfold.frontend.capture.caches import cached
 from tenfold.frontend.capture.functions import Functions
 from tenfold.frontend.capture.inputs import array_problem, is_run_time_scalar
 from tenfold.frontend.capture.objects import Inner, Instance, UserClass
@@ -86,7 +87,8 @@ class Outside:
     def reach(self, origin: Origin) -> Any:
         """The stand-in for the object at `origin`."""
         if origin not in self._reached:
-            self._reached[origin] = self._stand_in(origin)
+            with self.trace.outermost():
+                self._reached[origin] = self._stand_in(origin)
         return self._reached[origin]
 
     def _stand_in(self, origin: Origin) -> Any:
@@ -150,7 +152,7 @@ class Outside:
             case property():
                 return property(*self._attributes(origin, "fget", "fset", "fdel"))
             case _ if isinstance(value, kinds.LruCache):
-                return self.remember(origin, _memoised(*self._attributes(origin, "__wrapped__")))
+                return self.remember(origin, cached(self, origin))
         handler = Instance(self, origin) if kinds.is_plain_class(type(value)) else Opaque(self, origin)
         return self.remember(origin, handler.proxy)
 
@@ -282,9 +284,3 @@ def resized(origin: Origin) -> CompileError:
 
 def _is_traceable(owner: object) -> bool:
     return isinstance(owner, type | dict | list | tuple) or kinds.is_plain_class(type(owner))
-
-
-def _memoised(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Stands for a function under `functools.cache`, with a cache that lasts as long as the trace."""
-    cached = functools.cache(function)
-    return lambda *args, **keywords: cached(*args, **keywords)

@@ -53,6 +53,12 @@ class Recorder:
                 self.steps.append(plan.Fetch(found.operand, accessor, owner.operand, Constant(key)))
         return self._fetched[known]
 
+    def computed(self, function: Callable[..., Any], *arguments: Origin, name: str) -> Origin:
+        """What `function` gives. It runs among the guards, so a needless call must do no harm."""
+        value = function(*(argument.value for argument in arguments))
+        self._occurrences[id(value)] += 1
+        return Origin(self.call(function, *(argument.operand for argument in arguments)), value, name)
+
     def attribute(self, owner: Origin, name: str) -> Origin:
         """An attribute that no code of the user's computes."""
         is_instance = not isinstance(owner.value, type)

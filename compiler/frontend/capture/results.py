@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections import OrderedDict, defaultdict
-from types import MethodType, ModuleType
+from dataclasses import is_dataclass
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from tenfold.frontend.capture.inputs import Buffer
 from tenfold.frontend.capture.objects import rebuild, slot_names
 from tenfold.frontend.capture.proxies import handler_of, is_proxy
 from tenfold.frontend.storage import Storage
-from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
+from tenfold.frontend.tracer import UNKNOWN_CONTENTS, PythonScalar, Scalar, Tracer
 from tenfold.runtime import plan
 from tenfold.runtime.plan import Constant, Operand, Register
 
@@ -92,11 +93,17 @@ class Results:
                 return call(slice, *map(self.operand, (value.start, value.stop, value.step)))
             case dict():
                 return self._dict(value)
-            case _ if _is_constant(value):
+            case str() if UNKNOWN_CONTENTS in value:
+                raise CompileError(
+                    f"The text {value!r} shows array data, which is not known while compiling.",
+                    "Return the array, or pass it to `print` as an argument of its own.",
+                    self._trace.definition,
+                )
+            case _ if kinds.is_constant(value):
                 return Constant(value)
             case MethodType():
                 return call(MethodType, self.operand(value.__func__), self.operand(value.__self__))
-            case _ if kinds.is_plain_class(kind):
+            case _ if kinds.is_plain_class(kind) or (isinstance(value, kinds.Inlined) and is_dataclass(kind)):
                 return self._instance(value)
         raise self._refusal(f"a {kind.__name__}")
 
@@ -195,9 +202,3 @@ def _place_in(original: Any, dense_strides: Shape, offset: int) -> int:
     """The offset in `original` of the element that is at `offset` in its dense copy."""
     axes = zip(original.shape, dense_strides, original.strides, strict=True)
     return sum(offset // dense % size * stride for size, dense, stride in axes if dense)
-
-
-def _is_constant(value: Any) -> bool:
-    if isinstance(value, (*kinds.VALUE_TYPES, type, ModuleType)) or kinds.is_singular(value):
-        return True
-    return kinds.is_stateless(value) and "<locals>" not in getattr(value, "__qualname__", "")

@@ -56,6 +56,11 @@ class Rewriter(ast.NodeTransformer):
             setattr(node, field, _through(hook, getattr(node, field)))
         return node
 
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if node.attr == "__class__" and isinstance(node.ctx, ast.Load):
+            return _hook("class_of", node, self.visit(node.value))
+        return self.generic_visit(node)
+
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
         hook = "identity" if any(isinstance(op, ast.Is | ast.IsNot) for op in node.ops) else "operand"

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable
-from types import FrameType
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from types import FrameType, FunctionType
 from typing import Any
 
 from numpy.typing import NDArray
@@ -23,7 +24,8 @@ from tenfold.frontend.capture.outside import Outside, Store
 from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.knowledge import Sources
-from tenfold.frontend.trace import Trace, TracingBuilder
+from tenfold.frontend.scope import Scope
+from tenfold.frontend.trace import Trace, TracingBuilder, active_trace
 from tenfold.frontend.tracer import Scalar, Tracer
 from tenfold.runtime import plan
 
@@ -52,6 +54,7 @@ class CapturingTrace(Trace):
 
     def __init__(self, function: Callable[..., Any], sharing: Sharing) -> None:
         super().__init__(_WatchfulBuilder(Block()))
+        self._outermost = self.scope, self.builder.block
         self.function = function
         self.recorder = Recorder()
         self.inputs = Inputs(self.builder, self.recorder, sharing)
@@ -81,8 +84,17 @@ class CapturingTrace(Trace):
             raise CompileError(f"This array {problem[0]}.", problem[1])
         return super().adopt(array)
 
+    def call_method(self, owner: Any, name: str, /, *args: Any, **keywords: Any) -> Any:
+        return self.call(getattr(self.hooks.owner(owner), name), *args, **keywords)
+
     def specialise(self, sources: Sources) -> None:
         self.specialised |= sources
+
+    def decide(self, value: Value) -> Any:
+        # The guards are computed from the function's own block.
+        scope = self.scope
+        with self.outermost():
+            return super().decide(scope.hoist(value, self.builder))
 
     def pin(self, value: Value, sources: Sources) -> None:
         known = self.peek(value)
@@ -92,6 +104,22 @@ class CapturingTrace(Trace):
     def replay(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> None:
         """Call `function` after each run of the program, with the values that its arguments have now."""
         self.replays.append((function, _snapshot(args), _snapshot(keywords)))
+
+    # Blocks
+
+    @contextmanager
+    def inside(self, scope: Scope, block: Block) -> Iterator[None]:
+        around = self.scope, self.memo
+        self.scope, self.memo = scope, dict(self.memo)
+        try:
+            with self.builder.inside(block):
+                yield
+        finally:
+            self.scope, self.memo = around
+
+    def outermost(self) -> AbstractContextManager[None]:
+        """For what belongs to the whole function, although a nested block is the first to need it."""
+        return nullcontext() if self.scope.parent is None else self.inside(*self._outermost)
 
     # Running
 
@@ -130,6 +158,15 @@ class CapturingTrace(Trace):
             assumed.keeps_identities or repeats,
             assumed.outlines,
         )
+
+
+def call(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    """Call a function of the user's from library code: through the hooks, if a trace is running."""
+    if not isinstance(trace := active_trace(), CapturingTrace):
+        return function(*args, **keywords)
+    if type(function := trace.hooks.callee(function)) is FunctionType:
+        args = tuple(trace.hooks.for_code(x, function.__code__) for x in args)
+    return function(*args, **keywords)
 
 
 def _snapshot(value: Any) -> Any:
