@@ -11,6 +11,7 @@ import numpy as _np
 from tenfold.dialects.dtypes import DTYPES as _DTYPES
 from tenfold.numpy import (
     addressing,
+    applying,
     calculus,
     creation,
     diagonals,
@@ -53,8 +54,8 @@ from tenfold.numpy.shapes import *
 from tenfold.numpy.sorting import *
 
 _FAMILIES = (
-    *(addressing, calculus, creation, diagonals, einstein, elementwise, histograms, inspection, joining),
-    *(masks, moments, nans, padding, products, quantiles, ranges, reductions, shapes, sorting),
+    *(addressing, applying, calculus, creation, diagonals, einstein, elementwise, histograms, inspection),
+    *(joining, masks, moments, nans, padding, products, quantiles, ranges, reductions, shapes, sorting),
 )
 
 # The names that come from tables: the ufuncs, the scalar types and the constants.

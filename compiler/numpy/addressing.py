@@ -76,7 +76,12 @@ def _target(a: Any) -> Tracer:
 @provides(np.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Tracer:
     a, axis = one_axis(a, axis)
-    index = _in_range(as_indices(indices), a.shape[axis], mode, axis)
+    indices = as_indices(indices)
+    if 0 in a.shape[:axis]:
+        # NumPy looks at the indices once for each place along the earlier axes.
+        index = builder().full(indices.shape, 0, INDEX)
+    else:
+        index = _in_range(indices, a.shape[axis], mode, axis)
     if out is not None:
         require_castable(destination(out).dtype, a.dtype, "safe")
     return deliver(gather_along(a.read(), index, axis), out)

@@ -24,8 +24,9 @@ from tenfold.numpy.creation import new_shape
 from tenfold.numpy.masks import nonzero
 
 __all__ = [
-    "diag", "diag_indices", "diagflat", "diagonal", "eye", "fill_diagonal", "identity", "trace", "tri",
-    "tril", "tril_indices", "triu", "triu_indices",
+    "diag", "diag_indices", "diag_indices_from", "diagflat", "diagonal", "eye", "fill_diagonal",
+    "identity", "trace", "tri", "tril", "tril_indices", "tril_indices_from", "triu",
+    "triu_indices", "triu_indices_from",
 ]  # fmt: skip
 
 
@@ -95,6 +96,32 @@ def triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
 @provides(np.diag_indices)
 def diag_indices(n: Any, ndim: Any = 2) -> tuple[Tracer, ...]:
     return (Tracer.fresh(builder().iota(max(operator.index(n), 0))),) * operator.index(ndim)
+
+
+def _matrix_shape(arr: Any) -> tuple[int, ...]:
+    if len(shape := asarray(arr).shape) != 2:
+        raise ValueError("input array must be 2-d")
+    return shape
+
+
+@provides(np.tril_indices_from)
+def tril_indices_from(arr: Any, k: Any = 0) -> Any:
+    rows, columns = _matrix_shape(arr)
+    return tril_indices(rows, k, columns)
+
+
+@provides(np.triu_indices_from)
+def triu_indices_from(arr: Any, k: Any = 0) -> Any:
+    rows, columns = _matrix_shape(arr)
+    return triu_indices(rows, k, columns)
+
+
+@provides(np.diag_indices_from)
+def diag_indices_from(arr: Any) -> tuple[Tracer, ...]:
+    shape = asarray(arr).shape
+    if len(shape) < 2 or len(set(shape)) > 1:
+        raise ValueError("input array must be at least 2-d, with dimensions of equal length")
+    return diag_indices(shape[0], len(shape))
 
 
 @provides(np.diagonal)

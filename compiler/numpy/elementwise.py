@@ -109,7 +109,10 @@ def clip(
     operands = (a, as_operand(low), as_operand(high))
     dtype = np.clip(*map(specimen, operands), dtype=dtype, casting=casting).dtype
     x, floor, ceiling = (convert(operand, dtype) for operand in operands)
-    if is_inexact(dtype):
+    if dtype.kind == "c":
+        x = (x.apply("isnan") | _precedes(floor, x)).select(x, floor)
+        x = (x.apply("isnan") | _precedes(x, ceiling)).select(x, ceiling)
+    elif is_inexact(dtype):
         # A NaN anywhere is passed on. Between zeros of opposite sign, NumPy's loops choose differently.
         keeps_ties = dtype == np.float16 or (dtype.kind == "f" and floor.size == ceiling.size == 1)
         beyond = ("less", "greater") if keeps_ties else ("less_equal", "greater_equal")
@@ -118,6 +121,12 @@ def clip(
     else:
         x = x.apply("maximum", floor).apply("minimum", ceiling)
     return store_result(x, out, where, casting, operands)
+
+
+def _precedes(z: Value, w: Value) -> Value:
+    """Unlike `<`, this ignores a NaN in an imaginary part when the real parts differ."""
+    x, u = z.apply("real"), w.apply("real")
+    return x.equal(u).select(z.apply("imag") < w.apply("imag"), x < u)
 
 
 def _by_parts(function: Callable[[Value], Value], z: Value) -> Value:

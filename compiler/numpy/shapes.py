@@ -10,7 +10,8 @@ from numpy.lib import stride_tricks
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tenfold.dialects.ten.primitive import broadcast_shapes
-from tenfold.frontend import views
+from tenfold.frontend import layout, views
+from tenfold.frontend.registry import implements
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, asarray, finish
 from tenfold.numpy.conventions import along, axis_index, axis_tuple, provides
@@ -184,6 +185,20 @@ def sliding_window_view(
         places[along_axis] -= size - 1
     directions = [tuple(int(i == walked) for i in range(x.ndim)) for walked in (*range(x.ndim), *axes)]
     return views.lattice(x, (0,) * x.ndim, (*places, *window), directions, bool(writeable) and x.writeable)
+
+
+@implements(stride_tricks.as_strided)
+def _as_strided(
+    x: Any, shape: Any = None, strides: Any = None, subok: Any = False, writeable: Any = True
+) -> Tracer:
+    x = asarray(x)
+    shape = x.shape if shape is None else views.as_shape(shape)
+    if strides is None:
+        # NumPy describes the view to itself by `__array_interface__`, which omits contiguous strides.
+        strides = layout.dense(shape, x.itemsize, range(len(shape))) if x.flags.c_contiguous else x.strides
+    if len(strides) != len(shape):
+        raise ValueError("mismatch in length of strides and shape")
+    return views.as_strided(x, shape, views.as_shape(strides), bool(writeable) and x.writeable)
 
 
 def _pieces(ary: Any, indices_or_sections: Any, axis: Any, *, equal: bool) -> list[Tracer]:

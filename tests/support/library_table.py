@@ -343,6 +343,9 @@ np.ravel_multi_index((i, i), (3, 4))
 np.nonzero([0, 1, 1]), np.where([True, False])
 np.unique([3, 1, 3]), np.flatnonzero([0, 2]), np.argwhere([0, 2])
 np.compress([True, False, True], m, 0), np.extract([0, 1, 1], v), np.triu_indices(3, 1), np.tril_indices(k)
+np.triu_indices_from(m, 1), np.tril_indices_from(m), np.diag_indices_from(m[:2, :2])
+np.triu_indices_from(v)
+np.diag_indices_from(m)
 """
 
 PRODUCTS = """

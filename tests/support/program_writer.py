@@ -107,12 +107,12 @@ class ProgramWriter:
             except Refused:
                 if self.raises:
                     break
-                self._undo(*before)
+                self.undo(*before)
             if not count:
                 break
         self.results = [self.names[-1], *self.random.choices(self.names, k=self.pick(0, 1, 2, 4))]
 
-    def _undo(self, lines, names, arguments):
+    def undo(self, lines, names, arguments):
         has_run = len(self.lines) > lines
         del self.lines[lines:], self.names[names:]
         self.calls = [dict(list(call.items())[:arguments]) for call in self.calls]

@@ -55,16 +55,19 @@ def indices(p, shape, extent):
     return p.argument(shape, lambda shape: p.numbers.integers(low, high, shape).astype(dtype))
 
 
-def advanced_key(p, shape):
+def advanced_key(p, shape, is_written=True):
     require(shape)
     common = tuple(p.size(33) for _ in range(p.pick(1, 1, 1, 2)))
     chosen = p.random.randrange(len(shape))
+    require(math.prod(common) * math.prod(shape) <= 8 * p.limit * shape[chosen])
+    # Which of several writes to one place comes last depends, in NumPy, on the layout of the indices.
+    layout = "np.ascontiguousarray({})" if is_written and len(common) > 1 else "{}"
     parts = []
     for axis, extent in enumerate(shape):
         if axis == chosen and p.chance(0.1):
             parts.append(f"np.arange({extent}) % 3 != {p.pick(0, 1)}")
         elif axis == chosen or p.chance(0.3):
-            parts.append(indices(p, p.pick(common, common, common[-1:], (1,)), extent))
+            parts.append(layout.format(indices(p, p.pick(common, common, common[-1:], (1,)), extent)))
         else:
             parts.append(p.pick(":", ":", "1:", "::-2", "0", "None, :"))
     return ", ".join(parts)
@@ -99,7 +102,7 @@ def target(p, x):
 
 
 def as_if_copied(p, x, place, value):
-    """NumPy overlooks that the source overlaps a one-dimensional place, if that is masked or strided otherwise."""
+    """NumPy overlooks an overlap with a one-dimensional place that is masked or has another stride."""
     is_safe = p[place].ndim != 1 or (p[place].strides == p[value].strides and "!=" not in place)
     return value if is_safe or p.always(f"not np.may_share_memory({x}, {value})") else f"{value}.copy()"
 
@@ -112,7 +115,7 @@ def gather(p, x):
     axis, shape = p.axis(x), p[x].shape
     match p.pick("key", "key", "take", "along"):
         case "key":
-            p.let(f"{x}[{advanced_key(p, shape)}]")
+            p.let(f"{x}[{advanced_key(p, shape, is_written=False)}]")
         case "take":
             mode = p.pick("raise", "wrap", "clip")
             p.let(f"np.take({x}, {indices(p, (p.size(),), shape[axis])}, axis={axis}, mode={mode!r})")
@@ -177,13 +180,14 @@ def duplicate(p, x):
 def rearrange(p, x):
     axis = p.axis(x)
     widths = [(p.pick(0, 1, 2), p.pick(0, 1, 3)) for _ in p[x].shape]
+    mode = p.pick("constant", "constant", "edge", "reflect", "wrap", "symmetric")
     p.let(
         p.pick(
             f"np.roll({x}, {integer(p, -3, 3)}, {p.pick(axis, axis, None)})",
-            f"np.pad({x}, {widths}, {p.pick('constant', 'constant', 'edge', 'reflect', 'wrap', 'symmetric')!r})",
+            f"np.pad({x}, {widths}, {mode!r})",
             f"np.repeat({x}, {p.pick(1, 2, 3)}, {axis})",
             f"np.tile({x}, {p.pick(2, (2, 1), (1, 3))})",
-            f"np.{p.pick('tril', 'triu')}({x}, {p.pick(0, 1, -1)})",
+            f"np.{p.pick('tril', 'triu')}(np.atleast_2d({x}), {p.pick(0, 1, -1)})",
         )
     )
 

@@ -139,6 +139,11 @@ def test_clip_keeps_numpys_zeros_and_nans(dtype):
     assert_agrees(clips, np.repeat(values, 4), np.tile(values, 4))
 
 
+def test_clip_of_complex_numbers_with_a_nan_in_either_part():
+    z = np.array([complex(a, b) for a in (0, 1, np.nan) for b in (0, 1, np.nan)])
+    assert_agrees(lambda *operands: np.clip(*operands), *np.meshgrid(z, z, z))
+
+
 def test_convolution_does_not_multiply_by_padding():
     assert_agrees(lambda a, v: np.convolve(a, v), np.arange(1.0, 9), np.array([np.inf, 1.0, 2.0]))
 
