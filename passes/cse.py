@@ -20,16 +20,16 @@ class CSE(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            _merge(function.body)
+            merge(function.body)
 
 
-def _merge(block: Block) -> None:
+def merge(block: Block) -> None:
     seen: dict[Hashable, Primitive] = {}
     for op in block.ops:
         if not isinstance(op, Primitive):
             continue
         for region in op.regions:
-            _merge(region.block)
+            merge(region.block)
         bodies = (structure(region.block) for region in op.regions)
         first = seen.setdefault((op.name, *op.operands, *op.parameters.values(), *bodies), op)
         if first is not op:

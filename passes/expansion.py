@@ -12,6 +12,7 @@ from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder
 from tenfold.dialects.ten.transforms import DerivativeOp
 from tenfold.passes import autodiff, vmap
+from tenfold.passes.cse import merge
 from tenfold.passes.dce import sweep
 from tenfold.passes.rewriting import functions
 
@@ -50,8 +51,10 @@ def _expand(block: Block, kind: type[ten.TransformOp]) -> bool:
                 found |= _expand(region.block, kind)
             op = op.next_op
             continue
-        if _expand(op.blocks[0], ten.TransformOp):
-            sweep(op.blocks[0])
+        _expand(op.blocks[0], ten.TransformOp)
+        # Equal values that are merged now share one derivative, rather than adding up two.
+        merge(op.blocks[0])
+        sweep(op.blocks[0])
         previous = op.prev_op
         _replace(block, op)
         op, found = block.first_op if previous is None else previous.next_op, True

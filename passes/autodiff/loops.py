@@ -1,18 +1,20 @@
 """Derivatives of `while`.
 
-The number of steps has no bound, so reverse mode cannot record them all. It counts them, and then finds
-each step's state again from a fixed stack of checkpoints, placed by Griewank's binomial schedule: with `c`
-checkpoints and no step repeated more than `r` times, that reverses `(c + r)! / (c! r!)` steps.
+The number of steps has no bound, so reverse mode cannot record them all. It counts them, and divides them
+into segments that are short enough to record. The state at the start of each segment is found again from a
+fixed stack of checkpoints, placed by Griewank's binomial schedule: with `c` checkpoints and no segment
+repeated more than `r` times, that reverses `(c + r)! / (c! r!)` segments.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from tenfold.dialects import ten
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
-from tenfold.dialects.ten.regions import splice
+from tenfold.dialects.ten.regions import splice, types_of
+from tenfold.dialects.types import ArrayType
 from tenfold.passes.autodiff.forward import push_forward
-from tenfold.passes.autodiff.reverse import pull_back
+from tenfold.passes.autodiff.history import History
 from tenfold.passes.autodiff.rules import FORWARD, REVERSE, Pullback, Site, Sparse
 from tenfold.passes.autodiff.tape import Tape, Total
 from tenfold.passes.autodiff.writer import split, without_effects
@@ -52,18 +54,9 @@ def _reverse(site: Site[ten.WhileOp]) -> tuple[list[Value], Pullback]:
 
     def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
         carried, shared = site.activity.carries(op), [n - 1 for n in totals if n > op.carries]
-
-        def advance(state: list[Value]) -> list[Value]:
-            return splice(writer, without_effects(op.blocks[0]), state + invariants)[1:]
-
-        def retreat(state: list[Value], sums: list[Value]) -> list[Value]:
-            given = {1 + n: cotangent for n, cotangent in zip(carried, sums, strict=False)}
-            running = dict.fromkeys(carried) | dict(zip(shared, sums[len(carried) :], strict=True))
-            return pull_back(writer, op.blocks[0], state + invariants, given, running)
-
         sums = [writer.or_zeros(cotangents.get(n), results[n]) for n in carried]
         sums += [totals[1 + n].take_array() for n in shared]
-        sums = _unwind(writer, steps, carries, sums, advance, retreat)
+        sums = _Reversal(writer, op, invariants, carried, shared, steps).run(carries, sums)
         for position, cotangent in zip(carried + shared, sums, strict=True):
             if 1 + position in totals:
                 totals[1 + position].add(cotangent)
@@ -71,52 +64,111 @@ def _reverse(site: Site[ten.WhileOp]) -> tuple[list[Value], Pullback]:
     return results, pullback
 
 
-def _unwind(
-    writer: Tape,
-    steps: Value,
-    first: list[Value],
-    sums: list[Value],
-    advance: Callable[[list[Value]], list[Value]],
-    retreat: Callable[[list[Value], list[Value]], list[Value]],
+class _Reversal:
+    """The backward loop. Its `sums` are cotangents of the body's arguments `carried` and then `shared`."""
+
+    def __init__(
+        self,
+        writer: Tape,
+        op: ten.WhileOp,
+        invariants: list[Value],
+        carried: list[int],
+        shared: list[int],
+        steps: Value,
+    ) -> None:
+        self._writer, self._body = writer, without_effects(op.blocks[0])
+        self._invariants, self._carried, self._shared, self._steps = invariants, carried, shared, steps
+        self._history = History(writer, self._body, op.carries, flags=1)
+        state, record = _bytes(types_of(op.results)), _bytes(self._history.record_types)
+        self._capacity = min(max(_STACK_BYTES // state, _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)
+        # A segment's records take as much memory as the stack, so that they pay for copying the state.
+        self._segment = max(self._capacity * state // record, 1)
+
+    def run(self, first: list[Value], sums: list[Value]) -> list[Value]:
+        """Each round goes on from the top checkpoint. It reverses the last segment left, or else pushes."""
+        writer, zero, count = self._writer, self._steps.like(0), len(sums)
+
+        def visit(carries: list[Value]) -> list[Value]:
+            (left, top), sums, stacks = split(carries, 2, count)
+            position, *state = (_row(stack, top) for stack in stacks)
+            stride = _stride(writer, left - position, self._capacity - top)
+            state = _repeat(writer, stride * self._segment, state, lambda _, x: self._advance(x))
+            position += stride
+            arrived = position.equal(left - 1)
+            # A spare slot lets the state be stored above the top always. Moving the top is what pushes it.
+            stacks = _with_rows(stacks, top + 1, [position, *state])
+            length = (self._steps - position * self._segment).apply("minimum", self._segment)
+            sums = writer.cond(
+                arrived.cast(INDEX), [lambda: sums, lambda: self._retreat(length, state, sums)]
+            )
+            top = arrived.select(top - stride.equal(0).cast(INDEX), top + 1)
+            left -= arrived.cast(INDEX)
+            return [left > 0, left, top, *sums, *stacks]
+
+        segments = (self._steps + (self._segment - 1)) // self._segment
+        stacks = [x.like(0).broadcast((self._capacity + 1, *x.shape)) for x in (zero, *first)]
+        stacks = _with_rows(stacks, zero, [zero, *first])
+        return writer.loop(segments > 0, [segments, zero, *sums, *stacks], visit)[2 : 2 + count]
+
+    def _advance(self, state: list[Value]) -> list[Value]:
+        return splice(self._writer, self._body, state + self._invariants)[1:]
+
+    def _retreat(self, length: Value, state: list[Value], sums: list[Value]) -> list[Value]:
+        """Record `length` steps from this state, and take them back."""
+        writer, history = self._writer, self._history
+
+        def record(step: Value, carries: list[Value]) -> list[Value]:
+            before, records = split(carries, len(state))
+            _, after, rows = split(history.step(before + self._invariants), 1, len(state))
+            return after + _with_rows(records, step, rows)
+
+        empty = [writer.full((self._segment, *x.shape), 0, x.dtype) for x in history.record_types]
+        final, records = split(_repeat(writer, length, state + empty, record), len(state))
+
+        def take_back(step: Value, carries: list[Value]) -> list[Value]:
+            g_state, g_shared, after = split(carries, len(self._carried), len(self._shared))
+            rows = [_row(stack, length - 1 - step) for stack in records]
+            given = {1 + n: cotangent for n, cotangent in zip(self._carried, g_state, strict=True)}
+            running = dict.fromkeys(self._carried) | dict(zip(self._shared, g_shared, strict=True))
+            before, found = history.step_back(after, rows, self._invariants, given, running)
+            return found + before
+
+        return _repeat(writer, length, sums + [final[n] for n in history.undone], take_back)[: len(sums)]
+
+
+def _bytes(types: Iterable[ArrayType]) -> int:
+    """With room for a counter, and so never zero."""
+    return INDEX.itemsize + sum(x.size * x.dtype.itemsize for x in types)
+
+
+def _repeat(
+    writer: Tape, times: Value, carries: list[Value], body: Callable[[Value, list[Value]], list[Value]]
 ) -> list[Value]:
-    """Do `sums = retreat(state, sums)` for the state before each of `steps` steps, the last one first."""
-    size = sum(x.size * x.dtype.itemsize for x in first)
-    capacity = min(max(_STACK_BYTES // max(size, 1), _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)
-    zero, count = writer.constant(0, INDEX), len(sums)
+    def step(state: list[Value]) -> list[Value]:
+        results, done = body(state[0], state[1:]), state[0] + 1
+        return [done < times, done, *results]
 
-    def visit(carries: list[Value]) -> list[Value]:
-        (left, top), sums, stacks = split(carries, 2, count)
-        position, *state = (_row(stack, top) for stack in stacks)
-        stride = _stride(writer, left - position, capacity - top)
-        _, *state = writer.loop(stride > 0, [stride, *state], lambda x: [x[0] > 1, x[0] - 1, *advance(x[1:])])
-        position += stride
-        arrived = position.equal(left - 1)
-        sums = writer.cond(arrived.cast(INDEX), [lambda: sums, lambda: retreat(state, sums)])
-        # A spare slot lets the state be stored above the top always. Moving the top is what pushes it.
-        stacks = [_with_row(stack, top + 1, x) for stack, x in zip(stacks, [position, *state], strict=True)]
-        top = arrived.select(top - stride.equal(0).cast(INDEX), top + 1)
-        left -= arrived.cast(INDEX)
-        return [left > 0, left, top, *sums, *stacks]
-
-    stacks = [_with_row(x.like(0).broadcast((capacity + 1, *x.shape)), zero, x) for x in (zero, *first)]
-    return writer.loop(steps > 0, [steps, zero, *sums, *stacks], visit)[2 : 2 + count]
+    return writer.loop(times > 0, [times.like(0), *carries], step)[1:]
 
 
-def _stride(writer: Tape, steps: Value, checkpoints: Value) -> Value:
-    """How far to go from the top checkpoint, with `steps` to reverse from there and `checkpoints` to use."""
+def _stride(writer: Tape, segments: Value, checkpoints: Value) -> Value:
+    """How far to go from the top checkpoint, given the segments to reverse and the slots from it up."""
 
     def repeat_more(state: list[Value]) -> list[Value]:
         repeats = state[0] + 1
         reach = state[1] * (checkpoints + repeats) // repeats
-        return [reach < steps, repeats, reach]
+        return [reach < segments, repeats, reach]
 
-    repeats, _ = writer.loop(steps > 1, [steps.like(0), steps.like(1)], repeat_more)
-    return (steps * repeats + checkpoints + repeats - 1) // (checkpoints + repeats)
+    repeats, _ = writer.loop(segments > 1, [segments.like(0), segments.like(1)], repeat_more)
+    return (segments * repeats + checkpoints + repeats - 1) // (checkpoints + repeats)
 
 
 def _row(stack: Value, slot: Value) -> Value:
     return stack.slice([0] * stack.ndim, (1, *stack.shape[1:]), shifts={0: slot}).reshape(stack.shape[1:])
 
 
-def _with_row(stack: Value, slot: Value, row: Value) -> Value:
-    return stack.update(row.reshape((1, *row.shape)), [0] * stack.ndim, shifts={0: slot})
+def _with_rows(stacks: list[Value], slot: Value, rows: list[Value]) -> list[Value]:
+    return [
+        stack.update(row.reshape((1, *row.shape)), [0] * stack.ndim, shifts={0: slot})
+        for stack, row in zip(stacks, rows, strict=True)
+    ]

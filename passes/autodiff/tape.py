@@ -1,7 +1,7 @@
 """How linear computations on tangents are set aside, to be run backwards on cotangents."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Operation
@@ -10,21 +10,30 @@ from tenfold.dialects.ten import Primitive, Value
 from tenfold.dialects.types import ArrayType
 from tenfold.passes.autodiff.writer import Writer
 
+Change: TypeAlias = Callable[[Value], Value]
+
 
 class Total:
     """The running sum of one value's cotangents."""
 
     def __init__(self, writer: Writer, array: ArrayType, start: Value | None = None) -> None:
         self._writer, self._type, self._sum = writer, array, start
-        self._patches: list[tuple[LocationAttr, Callable[[Value], Value]]] = []
+        self._patches: list[tuple[LocationAttr, Change]] = []
 
     def add(self, cotangent: Value) -> None:
         assert cotangent.type == self._type, f"{cotangent.type} is no cotangent of {self._type}"
         self._sum = cotangent if self._sum is None else self._sum + cotangent
 
-    def patch(self, add_part: Callable[[Value], Value]) -> None:
+    def patch(self, add_part: Change) -> None:
         """Add to part of the array. That waits for the whole-array terms, so as to work in place on them."""
         self._patches.append((self._writer.location, add_part))
+
+    def hand_patches_to(self, base: "Total", view: Change, unview: Change) -> None:
+        """This value is a `view` of another. Parts alone are added to that one, without a whole array."""
+        if self._sum is None:
+            for location, add_part in self._patches:
+                base._patches.append((location, lambda x, add=add_part: unview(add(view(x)))))  # type: ignore[misc]
+            self._patches = []
 
     def take(self) -> Value | None:
         """The sum so far, or None for zero. The total starts again from zero."""

@@ -76,6 +76,14 @@ def until_large(x):
     return while_loop(x < 20, lambda x: (x * 1.5 < 20, x * 1.5 + 0.1 * sin(x)), [x])[0]
 
 
+def rewriting(x, n):
+    def step(x, total, i, n):
+        x = x.update(sin(at(x, (i + 1) % 5)), [0], shifts={0: i % 5})
+        return i + 1 < n, x, total + at(x, i // 2 % 5) * at(x, i % 3), i + 1
+
+    return while_loop(n > 0, step, [x, at(x, n), count(x)], n)[:2]
+
+
 def nested(x, ws):
     def step(x, w):
         return cond(
@@ -99,6 +107,7 @@ PROGRAMS = {
     "relay": (relay, np.float64(0.9)),
     "recurrence": (recurrence, normal(5) / 2, normal(5) / 3),
     **{f"while {n}": (repeat, normal(2), normal(), np.int64(n)) for n in (0, 1, 4)},
+    "while with writes": (rewriting, normal(40), np.int64(4)),
     "while on a float": (until_large, np.float64(7.0)),
     "nested": (nested, normal(2), np.array([-0.5, 0.7])),
     "checkpoints": (checkpoint(lambda x, y: checkpoint(sin)(x * y) * x), normal(3), normal()),
@@ -128,7 +137,7 @@ def test_a_while_loop_is_reversed_whatever_its_length(monkeypatch, checkpoints):
     reverse = compile_function(traced(grad(repeat), x, w, np.int64(0))).program
     forward = compile_function(traced(jvp(repeat, 3), x, w, np.int64(0), x, w)).program
     reverse, forward = load(reverse), load(forward)
-    for n in (*range(40), 129, 130, 1000):
+    for n in (*range(40), 128, 129, 1000):
         expected = forward.run([x, w, np.array(n), np.array(1.0), np.array(0.0)])[1]
         np.testing.assert_allclose(reverse.run([x, w, np.array(n)])[0], expected, rtol=1e-12)
 

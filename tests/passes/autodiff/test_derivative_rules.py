@@ -70,6 +70,10 @@ ARRAYS = {
     "broadcast": (lambda x: x.broadcast((2, 3, 4, 5), (1, 3)), (3, 1)),
     "reshape and transpose": (lambda x: x.reshape((2, 3, 4)).transpose((1, 2, 0)), (6, 4)),
     "slice": (lambda x: x.slice((4, 1), (2, 2), (-2, 2)) * x.slice((0, 0), (2, 2)), (5, 4)),
+    "slices of a view": (
+        lambda x: x.transpose((1, 2, 0)).reshape((12, 2)).slice((3, 0), (2, 2)) * x.reduce("add"),
+        (2, 3, 4),
+    ),
     "flip": (lambda x: x.slice((2, 0), (3, 2), (-1, 1)) * x, (3, 2)),
     "moving slice": (lambda x: x.slice((1,), (2,), (2,), {0: index(x, 9)}), (7,)),
     "empty slice": (lambda x: x.slice((0,), (0,)).reduce("add") + x, (3,)),
