@@ -190,6 +190,11 @@ class IntegerAnalysis:
                 return Index.of(int((a == b) == (op.function == "equal")))
             case "select":
                 return self._any_of(b, c) if a.terms else b if a.constant else c
+            case "bitwise_and" | "bitwise_or" if type_of(op.result).dtype.kind == "b":
+                pick = min if op.function == "bitwise_and" else max
+                return self._between(pick(a.low, b.low), pick(a.high, b.high))
+            case "invert" if type_of(op.result).dtype.kind == "b":
+                return a * -1 + 1
             case "bitwise_and" if a.low >= 0 or b.low >= 0:
                 return self._between(0, min(x.high for x in (a, b) if x.low >= 0))
             case "bitwise_or" | "bitwise_xor" if a.low >= 0 and b.low >= 0:

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
+from tenfold.dialects.kernel import Index
 from tenfold.dialects.ten import IRBuilder
 from tenfold.dialects.types import type_of
 from tenfold.passes.integer_analysis import IntegerAnalysis
@@ -23,16 +25,30 @@ class PropagateRanges(ModulePass):
         for function in functions(op):
             known = IntegerAnalysis(function.body).known
             for each in list(function.walk()):
-                if not isinstance(each, ten.ElementwiseOp) or type_of(each.result).dtype.kind not in "biu":
-                    continue
-                assert each.parent is not None
-                index, declared = known[each.result], type_of(each.result)
-                same = next((x for x in each.operands if x.type == declared and known[x] == index), None)
-                if not index.terms:
-                    builder = IRBuilder(each.parent, before=each)
-                    builder.location = each.location
-                    same = builder.full(declared.shape, index.constant, declared.dtype).handle
-                    known[same] = index
-                if same is not None:
-                    each.result.replace_all_uses_with(same)
-                    each.parent.erase_op(each)
+                for position, operand in enumerate(each.operands):
+                    if isinstance(operand, BlockArgument) and (constant := _constant(operand, each, known)):
+                        each.operands[position] = constant
+                if isinstance(each, ten.ElementwiseOp):
+                    _replace(each, known)
+
+
+def _constant(value: SSAValue, before: Operation, known: dict[SSAValue, Index]) -> SSAValue | None:
+    declared = type_of(value)
+    if declared.dtype.kind not in "biu" or known[value].terms:
+        return None
+    assert before.parent is not None
+    builder = IRBuilder(before.parent, before)
+    builder.location = before.location
+    constant = builder.full(declared.shape, known[value].constant, declared.dtype).handle
+    known[constant] = known[value]
+    return constant
+
+
+def _replace(op: ten.ElementwiseOp, known: dict[SSAValue, Index]) -> None:
+    if type_of(op.result).dtype.kind not in "biu":
+        return
+    equals = (x for x in op.operands if x.type == op.result.type and known[x] == known[op.result])
+    if same := _constant(op.result, op, known) or next(equals, None):
+        assert op.parent is not None
+        op.result.replace_all_uses_with(same)
+        op.parent.erase_op(op)
