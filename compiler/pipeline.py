@@ -26,7 +26,7 @@ OPTIMIZING = (
     *("canonicalize-broadcasts", "fold-constants", "cse", "dce"),
 )
 FUSING = ("legalize", "fuse", "narrow-loops", "plan-buffers")
-FUSING_FOR_GPU = tuple({"legalize": "legalize-for-gpu"}.get(name, name) for name in FUSING)
+FUSING_FOR_GPU = (FUSING[0], "use-tensor-cores", "dce", *FUSING[1:])
 STAGES = ("traced", "optimized", "kernels", "llvm", "asm", "triton", "ptx")
 
 

@@ -9,13 +9,14 @@ from tenfold.passes.expansion import Autodiff, Vmap
 from tenfold.passes.fold_constants import FoldConstants
 from tenfold.passes.fusion import Fuse
 from tenfold.passes.inline import Inline
-from tenfold.passes.legalize import Legalize, LegalizeForGpu
+from tenfold.passes.legalize import Legalize
 from tenfold.passes.move_invariants import MoveInvariants
 from tenfold.passes.narrow_loops import NarrowLoops
 from tenfold.passes.parallelize import Parallelize
 from tenfold.passes.plan_buffers import PlanBuffers
 from tenfold.passes.propagate_ranges import PropagateRanges
 from tenfold.passes.simplify import Simplify
+from tenfold.passes.use_tensor_cores import UseTensorCores
 
 __all__ = ["PASSES"]
 
@@ -34,7 +35,7 @@ PASSES: dict[str, type[ModulePass]] = {
         CSE,
         DCE,
         Legalize,
-        LegalizeForGpu,
+        UseTensorCores,
         Fuse,
         NarrowLoops,
         PlanBuffers,

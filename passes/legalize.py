@@ -40,18 +40,6 @@ class Legalize(RewritePass):
         return None
 
 
-@dataclass(frozen=True)
-class LegalizeForGpu(Legalize):
-    """As `legalize`, but a matrix product keeps its 16-bit operands, which is what tensor cores take."""
-
-    name = "legalize-for-gpu"
-
-    def rewrite(self, builder: IRBuilder, op: Primitive, operands: list[Value]) -> Replacement:
-        if isinstance(op, ten.ContractOp) and operands[0].dtype.itemsize == 2 and fills_tiles(op):
-            return None
-        return super().rewrite(builder, op, operands)
-
-
 def _could_be_overwritten(select: Primitive, old: Value) -> bool:
     is_stored = not isinstance(old.handle.owner, (*INLINABLE, ten.ConstantOp))
     user = select.result.get_user_of_unique_use()

@@ -24,7 +24,7 @@ from tenfold.dialects.kernel.types import (
 from tenfold.dialects.ten.elementwise import ELEMENTWISE
 from tenfold.dialects.ten.indexing import require_closed
 from tenfold.dialects.ten.primitive import Primitive
-from tenfold.dialects.ten.reductions import REORDERABLE
+from tenfold.dialects.ten.reductions import REORDERABLE, accumulator_dtype
 from tenfold.dialects.types import array_type, parse_array_type, type_of
 
 ADD_PRODUCTS = "add_products"
@@ -179,7 +179,7 @@ class MatmulOp(BodyOp):
     """For each batch, row and column: sums `left * right` over the depth, then runs its body on the sum.
 
     The block's arguments are those four variables and the sum. The offsets number the variables in the
-    same order, and are linear in all but the batch. 16-bit floats are summed in float32 and rounded once.
+    same order, and are linear in all but the batch. The sum of 16-bit floats is a float32.
     """
 
     name = "kernel.matmul"
@@ -196,7 +196,9 @@ class MatmulOp(BodyOp):
         require(not self.body.args[3].uses, "the body cannot use the depth")
         for operand, index, own in zip(self.operands, (self.left, self.right), (row, column), strict=True):
             require_inside(index, buffer_of(operand))
-            require(array_type((), buffer_of(operand).dtype) == self.body.args[4].type, "needs one dtype")
+            dtypes = {buffer_of(each).dtype for each in self.operands}
+            total = array_type((), accumulator_dtype(buffer_of(operand).dtype))
+            require(len(dtypes) == 1 and total == self.body.args[4].type, "needs one dtype")
             _, matrix = index.partition(lambda var: var == batch)
             require(
                 matrix.is_linear and matrix.variables <= {own, depth}, "an operand must be a strided matrix"
@@ -236,5 +238,5 @@ class MatmulOp(BodyOp):
         right, right_index = parser.parse_operand(), parse_index(parser, variable)
         if not isinstance(left.type, BufferType):
             parser.raise_error(f"expected a buffer, not {left.type}")
-        region = parser.parse_region([*arguments, total.resolve(array_type((), left.type.dtype))])
+        region = parser.parse_region([*arguments, total.resolve(array_type((), accumulator_dtype(left.type.dtype)))])
         return cls.make([left, right], (), [region], left=left_index, right=right_index)

@@ -11,7 +11,13 @@ from tenfold.dialects.ten.function import FuncOp, ReturnOp
 from tenfold.dialects.ten.indexing import ConcatenateOp, GatherOp, ScatterOp, UpdateOp
 from tenfold.dialects.ten.interpreter import interpret
 from tenfold.dialects.ten.primitive import Primitive
-from tenfold.dialects.ten.reductions import ArgReduceOp, ContractOp, CumulativeOp, ReduceOp
+from tenfold.dialects.ten.reductions import (
+    ArgReduceOp,
+    ContractOp,
+    CumulativeOp,
+    ReduceOp,
+    WideningContractOp,
+)
 from tenfold.dialects.ten.regions import RegionOp
 from tenfold.dialects.ten.sources import ConstantOp, IotaOp, Literal
 from tenfold.dialects.ten.transforms import (
@@ -36,7 +42,7 @@ PRIMITIVES: tuple[type[Primitive], ...] = (
     *(ConstantOp, IotaOp),
     *(BroadcastOp, ReshapeOp, SliceOp, TransposeOp),
     *(ConcatenateOp, GatherOp, ScatterOp, UpdateOp),
-    *(ArgReduceOp, ContractOp, CumulativeOp, ReduceOp),
+    *(ArgReduceOp, ContractOp, CumulativeOp, ReduceOp, WideningContractOp),
     *(CheckOp, LibraryOp),
     *(CondOp, ScanOp, WhileOp),
     *(JvpOp, VjpOp, VmapOp),

@@ -147,3 +147,19 @@ class ContractOp(Primitive):
         types = (array_type(x.shape, x.dtype) for x in (left, right))
         shape = cls.infer(*types, over=over, batch=batch).shape
         return (as_matrices(left, 0) @ as_matrices(right, 1).mT).reshape(shape).astype(left.dtype)
+
+
+class WideningContractOp(ContractOp):
+    """A contraction that gives its sums as they were accumulated. It appears only just before fusion."""
+
+    name = "ten.widening_contract"
+
+    @classmethod
+    def infer(cls, left: ArrayType, right: ArrayType, *, over: AxisPairs, batch: AxisPairs) -> ArrayType:
+        shape = super().infer(left, right, over=over, batch=batch).shape
+        return array_type(shape, accumulator_dtype(left.dtype))
+
+    @classmethod
+    def evaluate(cls, left: NDArray[Any], right: NDArray[Any], *, over: AxisPairs, batch: AxisPairs) -> Any:
+        wide = accumulator_dtype(left.dtype)
+        return super().evaluate(left.astype(wide), right.astype(wide), over=over, batch=batch)

@@ -243,7 +243,8 @@ class _Inliner:
         batch, rows, columns, depth = (Index.of(a.var).digits(n) for a, n in zip(flat, sizes, strict=True))
 
         def factor(side: int, axes: list[Axis], free: Indices) -> Sketch:
-            copy = Array.temporary(array_type([axis.var.extent for axis in axes], target.type.dtype))
+            dtype = type_of(op.operands[side]).dtype
+            copy = Array.temporary(array_type([axis.var.extent for axis in axes], dtype))
             sketch = self.sketch(op, copy, axes)
             sketch.is_copy = True
             sketch.root = self.want(sketch, op.operands[side], operand_indices(op, side, batch, free, depth))

@@ -1,13 +1,14 @@
 """The Triton back end of the element recipes."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tenfold.codegen.elements import ElementBuilder, Values, is_narrow_float
+from tenfold.codegen.elements import RECIPES, ElementBuilder, Values, is_narrow_float
 from tenfold.codegen.elements.toolkit import bits_of, format_of, shared
 from tenfold.codegen.triton import instructions
 from tenfold.codegen.triton.instructions import Term, libdevice_function, type_name
@@ -20,12 +21,14 @@ from tenfold.dialects.types import array_type
 _LONGEST_INLINED_RECIPE = 8
 _NOUNS = {
     "add": "total", "subtract": "difference", "multiply": "product", "divide": "quotient", "select": "chosen",
-    "cast": "converted", "bitcast": "bits", "fma": "total", "float": "number", "range": "span",
+    "cast": "converted", "bitcast": "bits", "fma": "total",
 }  # fmt: skip
 
 
 class Helper(NamedTuple):
     function: Function
+    takes: list[bool]
+    """Which parts of the operands are its arguments."""
     results: Values
     """The axes of their terms are the positions of the parameters that they take their shape from."""
 
@@ -84,10 +87,17 @@ class TritonBuilder(ElementBuilder):
         return value.handle[0].number if len(value.handle) == 1 else None
 
     def emit(self, op: type[Primitive], operands: Sequence[Value], **parameters: Any) -> Values:
+        if self.recipe_depth or not issubclass(op, ElementwiseOp):
+            return super().emit(op, operands, **parameters)
         # Recipes were tuned on each other's errors, so only the user's own ops go to the library.
-        if issubclass(op, ElementwiseOp) and not self.recipe_depth:
-            if (result := self._from_library(op.function, operands)) is not None:
-                return (result,)
+        if (result := self._from_library(op.function, operands)) is not None:
+            return (result,)
+        recipe = RECIPES.get((op.function, kind(operands[0].dtype)))
+        if recipe and not is_narrow_float(operands[0].dtype):
+            helper = self.helper(op.function, recipe, operands, parameters, specialise=True)
+            if len(helper.function) > _LONGEST_INLINED_RECIPE or not helper.function.is_straight:
+                self.context.needs_strict_arithmetic = True
+                return self._call(helper, operands)
         return super().emit(op, operands, **parameters)
 
     def _from_library(self, name: str, operands: Sequence[Value]) -> Value | None:
@@ -133,7 +143,7 @@ class TritonBuilder(ElementBuilder):
         if kind(x.dtype) == "f" and dtype.kind in "iu":
             whole = _unsigned_whole_part if dtype == np.uint64 else _whole_part
             wide = np.dtype(np.int64 if dtype.itemsize == 8 or dtype == np.uint32 else np.int32)
-            x = self._call(whole, (x,), {"dtype": wide})[0]
+            (x,) = self._call(self.helper(whole.__name__.strip("_"), whole, [x], {"dtype": wide}), [x])
         return self.converted(x, dtype)
 
     def converted(self, x: Value, dtype: Any) -> Value:
@@ -185,31 +195,16 @@ class TritonBuilder(ElementBuilder):
 
     # Functions
 
-    def follow(self, function: Callable[..., Any], *operands: Value, **parameters: Any) -> Any:
-        if not self.recipe_depth:
-            helper = self.helper(function, operands, parameters, specialise=True)
-            if len(helper.function) > _LONGEST_INLINED_RECIPE or not helper.function.is_straight:
-                return self._call(function, operands, parameters, specialise=True)[0]
-        return super().follow(function, *operands, **parameters)
-
     def call(self, function: Callable[..., Any], operands: Values, *, inline: bool) -> Any:
-        if function.__name__ == "_general_power":
-            if (result := self._from_library("general_power", operands)) is not None:
-                return result
+        name = function.__name__.strip("_")
+        if name == "general_power" and (result := self._from_library(name, operands)) is not None:
+            return result
         self.context.needs_strict_arithmetic |= function.__module__ != __name__
-        results = self._call(function, operands, {})
+        results = self._call(self.helper(name, function, operands), operands)
         return results[0] if len(results) == 1 else results
 
-    def _call(
-        self,
-        function: Callable[..., Any],
-        operands: Values,
-        parameters: dict[str, Any],
-        specialise: bool = False,
-    ) -> Values:
-        helper = self.helper(function, operands, parameters, specialise=specialise)
-        self.context.needs_strict_arithmetic |= specialise
-        arguments = [term for term in terms_of(operands) if term.number is None or not specialise]
+    def _call(self, helper: Helper, operands: Sequence[Value]) -> Values:
+        arguments = list(compress(terms_of(operands), helper.takes))
         call = f"{helper.function.name}({', '.join(term.text for term in arguments)})"
         returned = terms_of(helper.results)
         if len(returned) == 1:
@@ -221,32 +216,27 @@ class TritonBuilder(ElementBuilder):
 
     def helper(
         self,
+        name: str,
         function: Callable[..., Any],
-        operands: Values,
-        parameters: dict[str, Any],
+        operands: Sequence[Value],
+        parameters: Mapping[str, DType] = {},
         *,
         specialise: bool = False,
-        name: str | None = None,
     ) -> Helper:
         """`function` as a Triton function. With `specialise`, literal operands are part of it."""
         fixed = [term if specialise and term.number is not None else None for term in terms_of(operands)]
-        dtypes = [operand.dtype for operand in operands]
-        key = (
-            name or function,
-            *dtypes,
-            *(t and t.text for t in fixed),
-            *parameters.values(),
-            self.may_branch,
-        )
+        dtypes = [*(operand.dtype for operand in operands), *parameters.values()]
+        key = (name, function.__code__, *dtypes, *(term and term.text for term in fixed), self.may_branch)
         if key not in self.context.helpers:
-            suffixes = dict.fromkeys(NAMES[dtype] for dtype in (*dtypes, *parameters.values()))
-            code = self.context.module.helper("_".join([name or function.__name__.strip("_"), *suffixes]))
+            code = self.context.module.helper(
+                "_".join([name, *dict.fromkeys(map(NAMES.__getitem__, dtypes))])
+            )
             inner = TritonBuilder(self.context, code, may_branch=self.may_branch)
             inner.recipe_depth = 1
             given = inner.regrouped([term or inner._parameter() for term in fixed], operands)
             results = as_tuple(function(*given, **parameters))
             code.do(f"return {', '.join(texts_of(results))}")
-            self.context.helpers[key] = Helper(code, results)
+            self.context.helpers[key] = Helper(code, [term is None for term in fixed], results)
         return self.context.helpers[key]
 
     def _parameter(self) -> Term:

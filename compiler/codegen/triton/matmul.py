@@ -1,4 +1,4 @@
-"""Matrix products: each program sums one tile of the result with `tl.dot`, and then runs the epilogue on it."""
+"""Matrix products: a program sums one tile of the result with `tl.dot`, and runs the epilogue on it."""
 
 from typing import NamedTuple
 
@@ -12,8 +12,8 @@ from tenfold.codegen.triton.tiles import Variable
 from tenfold.codegen.triton.tiling import ENOUGH_PROGRAMS, power_of_two_above
 from tenfold.dialects import kernel
 from tenfold.dialects.dtypes import DType
+from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.ten.reductions import accumulator_dtype
-from tenfold.dialects.types import type_of
 
 
 class Blocks(NamedTuple):
@@ -43,7 +43,8 @@ _STRETCH = 512
 
 
 def dtype_of(product: kernel.MatmulOp) -> DType:
-    return type_of(product.body.args[4]).dtype
+    """That of the operands."""
+    return buffer_of(product.operands[0]).dtype
 
 
 def _tile_counts(product: kernel.MatmulOp, blocks: Blocks) -> tuple[int, int, int]:
@@ -92,11 +93,9 @@ class MatmulEmitter(Emitter):
             tile.inside(row),
             tile.inside(column),
         ):
-            dtype = dtype_of(self.product)
-            total = self.builder.wrap(
-                [Term(self._sum(batch, row, column), tile.axes)], accumulator_dtype(dtype)
-            )
-            self.values[self.product.body.args[4]] = total.cast(dtype)
+            total = Term(self._sum(batch, row, column), tile.axes)
+            wide = accumulator_dtype(dtype_of(self.product))
+            self.values[self.product.body.args[4]] = self.builder.wrap([total], wide)
             self.emit_all(self.product)
 
     def _along(self, name: str, start: list[str | None], block: int, axis: int, number: int) -> Variable:

@@ -16,7 +16,8 @@ from tenfold.dialects.ten.reductions import REORDERABLE
 from tenfold.dialects.types import array_type
 
 ATOMICS = {
-    "add": "add", "maximum": "max", "minimum": "min", "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor",
+    "add": "add", "maximum": "max", "minimum": "min",
+    "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor",
 }  # fmt: skip
 COMBINES_ACROSS_LANES = frozenset(REORDERABLE) - {"gcd"}
 """Triton allows no loop in the function that combines two lanes."""

@@ -113,7 +113,7 @@ class Tile:
             return merge(both[: len(state)], both[len(state) :])
 
         straight = TritonBuilder(self.builder.context, self.code, may_branch=False)
-        return straight.helper(combine, state * 2, {}, name=f"combine_{name}").function.name
+        return straight.helper(f"combine_{name}", combine, state * 2).function.name
 
 
 def _builtin_reduction(combine: str, value: Value) -> str | None:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import ml_dtypes
@@ -37,7 +38,7 @@ def enter_program(position: tuple[int, ...], grid: tuple[int, ...]) -> None:
 def interpreting(function: Any, watch: Watch) -> Iterator[None]:
     if not _tritons_own_patches:
         # Finding them takes longer than most launches do.
-        scope = interpreter._patch_lang(function.fn)
+        scope = interpreter._patch_lang(SimpleNamespace(__globals__={"tl": tl, "core": tl.core}))
         _tritons_own_patches.extend((owner, name, getattr(owner, name)) for owner, name, _ in scope._changes)
         scope.restore()
     # In compiled code, a loop's variable is a tensor.
@@ -87,15 +88,20 @@ def _watched(watch: Watch) -> dict[str, Callable[..., Any]]:
     }
 
 
-def _keeping_provenance(name: str, position: int) -> tuple[Any, str, Any]:
-    """An address remembers the parameter that it came from, so that a neighbouring buffer cannot excuse it."""
+def _keeping_provenance(name: str) -> tuple[Any, str, Any]:
+    """An address remembers its parameter, so that landing in a neighbouring buffer is no excuse."""
 
     def derive(*operands: Any) -> TensorHandle:
         result = getattr(InterpreterBuilder, name)(builder, *operands)
-        result.attr.update(operands[position].attr)
+        result.attr.update(operands[0].attr)
         return result
 
     return builder, name, derive
+
+
+def _splat(kind: Any, scalar: TensorHandle) -> TensorHandle:
+    """Triton's own gives the outcome of a comparison the type of what was compared."""
+    return TensorHandle(np.full(kind.shape, scalar.data[0]), scalar.dtype.scalar, scalar.attr)
 
 
 # Numbers
@@ -178,10 +184,8 @@ _OUR_PATCHES: list[tuple[Any, str, Any]] = [
     (builder, "cast_impl", _cast),
     (builder, "create_dot", _dot),
     *([] if hasattr(interpreter._interpreter, "fma_fp64") else [(builder, "create_fma", _fma)]),
-    _keeping_provenance("create_addptr", 0),
-    _keeping_provenance("create_broadcast", 0),
-    _keeping_provenance("create_expand_dims", 0),
-    _keeping_provenance("create_splat", 1),
+    *map(_keeping_provenance, ("create_addptr", "create_broadcast", "create_expand_dims")),
+    (builder, "create_splat", _splat),
     *((module, "reduce", _reduce) for module in (tl, tl.core)),
     *((module, "associative_scan", _scan) for module in (tl, tl.core)),
     *((libdevice, name, _from_numpy(routine)) for name, routine in routines.LIBDEVICE.items()),

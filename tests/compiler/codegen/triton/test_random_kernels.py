@@ -1,0 +1,71 @@
+"""Random programs give the right bits under the interpreter, and their kernels compile."""
+
+import contextlib
+import dataclasses
+
+import numpy as np
+import pytest
+
+from support.gpu import compile_kernels, plan_of, run_plan
+from support.ir_programs import RandomFunction
+from support.random_programs import check_program
+from tenfold.codegen.triton import memory, phases, tiling
+from tenfold.dialects import ten
+from tenfold.dialects.text import to_text
+from tenfold.runtime.devices.launch_plan import Launch
+
+
+@contextlib.contextmanager
+def small_case(seed):
+    """On odd seeds the GPU is made tiny, so that small arrays take the ways of large ones."""
+    case = RandomFunction(seed)
+    with pytest.MonkeyPatch.context() as patch:
+        if seed % 2 and case.limit <= 600:
+            patch.setattr(tiling, "WARP", 1)
+            patch.setattr(tiling, "_MOST_WARPS", 1)
+            for name in ("_WORTH_CUTTING", "_WORTH_A_LAUNCH", "_SMALLEST_PIECE"):
+                patch.setattr(phases, name, 16)
+        if seed % 5 == 0:
+            patch.setattr(memory, "_LARGEST_NARROW_OFFSET", 0)
+        try:
+            yield case
+        except Exception as error:
+            error.add_note(f"seed {seed}:\n{to_text(case.function)}")
+            raise
+
+
+def with_last_configurations(plan):
+    def changed(step):
+        if not isinstance(step, Launch):
+            return step
+        return step._replace(
+            kernel=dataclasses.replace(step.kernel, configurations=step.kernel.configurations[-1:])
+        )
+
+    return dataclasses.replace(plan, steps=tuple(map(changed, plan.steps)))
+
+
+@pytest.mark.parametrize("batch", range(4))
+def test_random_functions(batch, exhaustive):
+    for seed in range(batch, 400 if exhaustive else 60, 4):
+        with small_case(seed) as case:
+            if case.limit > 6000 and seed % 3:
+                continue
+            plan = plan_of(case.function)
+            results = run_plan(
+                plan if seed % 7 else with_last_configurations(plan), case.function, case.arguments
+            )
+            for result, wanted in zip(results, ten.interpret(case.function, case.arguments), strict=True):
+                np.testing.assert_array_equal(result, wanted, strict=True)
+
+
+def test_random_functions_compile(sample):
+    for seed in sample(range(40), 4):
+        with small_case(seed) as case:
+            compile_kernels(plan_of(case.function), 80 if seed % 3 else 90)
+
+
+@pytest.mark.parametrize("batch", range(2))
+def test_random_numpy_programs(batch, exhaustive):
+    for seed in range(batch, 120 if exhaustive else 24, 2):
+        check_program(seed, device="triton-interpreter", limits=(12, 60, 600, 3000))
