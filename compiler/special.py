@@ -11,7 +11,7 @@ from tenfold.dialects.ten import Value
 from tenfold.frontend import views
 from tenfold.frontend.eager import eagerly
 from tenfold.frontend.promotion import as_operand, convert, result_type
-from tenfold.frontend.registry import unsupported
+from tenfold.frontend.registry import interceptable, unsupported
 from tenfold.frontend.tracer import Tracer, asarray, finish, store_result
 from tenfold.numpy.conventions import axis_tuple
 from tenfold.numpy.reductions import kept_shape
@@ -49,7 +49,7 @@ def _ufunc(formula: Callable[..., Value]) -> Callable[..., Any]:
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = formula.__doc__
-    return eagerly(function)
+    return interceptable(eagerly(function))
 
 
 @_ufunc
@@ -99,6 +99,7 @@ def _real_operands(name: str, *given: Any) -> list[Tracer]:
     return [views.broadcast_to(x, shape) for x in arrays]
 
 
+@interceptable
 @eagerly
 def logsumexp(
     a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False

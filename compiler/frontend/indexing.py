@@ -9,11 +9,11 @@ from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.dialects.types import Shape
 from tenfold.frontend import layout
+from tenfold.frontend.bounded import indexing as bounded
 from tenfold.frontend.layout import shape_text
-from tenfold.frontend.masked import Masked, true_positions
 from tenfold.frontend.promotion import convert, convert_element
 from tenfold.frontend.registry import implements
-from tenfold.frontend.subscript import IndexArray, Subscript, checked_index, parse
+from tenfold.frontend.subscript import IndexArray, Subscript, checked_index, parse, placement
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Scalar, Tracer
 
@@ -22,18 +22,17 @@ __all__ = ["checked_index", "combine_at", "getitem", "setitem"]
 
 @implements(np.ndarray.__getitem__)
 def getitem(x: Tracer, key: Any) -> Tracer:
+    if bounded.applies(x, key):
+        return bounded.getitem(x, key)
     subscript = parse(x, key)
     view = subscript.view
     if subscript.is_element:
         return Scalar.holding(view.read())
     if not subscript.arrays:
         return Tracer.fresh(view.read(), (view,), "K") if subscript.copies else view
-    mask = _sole_mask(subscript)
-    if mask is not None and not subscript.place and current_trace().sources(mask) != frozenset():
-        return Masked(Tracer.fresh(view.read()), mask)
     indices, shape = _indices(subscript)
     rest = view.shape[len(indices) :]
-    axes = _placement(len(shape), len(rest), subscript.place)
+    axes = placement(len(shape), len(rest), subscript.place)
     gathered = view.read().gather(*indices).transpose(axes)
     # NumPy keeps the axes of the indices outermost in memory, wherever they go in the result.
     outer = layout.axis_order(len(shape), None, [i.array for i in subscript.arrays if i.array.dtype != BOOL])
@@ -44,20 +43,15 @@ def getitem(x: Tracer, key: Any) -> Tracer:
 @implements(np.ndarray.__setitem__)
 def setitem(x: Tracer, key: Any, value: Any) -> None:
     x.require_writeable("assignment destination")
+    if bounded.applies(x, key, value):
+        bounded.setitem(x, key, value)
+        return
     subscript = parse(x, key)
     view = subscript.view
     if not subscript.arrays:
         _assign(view, value, subscript.is_element)
         return
     mask = _sole_mask(subscript)
-    if (
-        mask is not None
-        and not subscript.place
-        and isinstance(value, Masked)
-        and value.lines_up(mask, view.ndim)
-    ):
-        _select(view, mask, value.spread.read().cast(x.dtype))
-        return
     new = convert(value, x.dtype)
     if mask is not None and (spread := _same_for_all(new, mask, subscript)) is not None:
         _select(view, mask, spread)
@@ -82,9 +76,12 @@ def _assign(view: Tracer, value: Any, is_element: bool) -> None:
     view.write(_fitted(new, view.shape, "could not broadcast input array from shape {} into shape {}"))
 
 
-def combine_at(x: Tracer, key: Any, new: Value, combine: str) -> None:
+def combine_at(x: Tracer, key: Any, values: Tracer, combine: str) -> None:
     """`ufunc.at`, for the primitive `combine` and values of the array's dtype."""
-    subscript = parse(x, key)
+    if bounded.applies(x, key, values):
+        bounded.setitem(x, key, values, combine)
+        return
+    subscript, new = parse(x, key), values.read()
     view, mask = subscript.view, _sole_mask(subscript)
     if not subscript.arrays:
         view.write(view.read().apply(combine, _fitted(new, view.shape, _MISMATCH)))
@@ -106,17 +103,11 @@ def _fitted(new: Value, shape: Shape, complaint: str) -> Value:
     return new.reshape(new.shape[extra:]).broadcast(shape)
 
 
-def _placement(index_rank: int, other_rank: int, place: int) -> Shape:
-    """The transposition that takes a gather's result, whose index axes come first, to NumPy's."""
-    others = range(index_rank, index_rank + other_rank)
-    return (*others[:place], *range(index_rank), *others[place:])
-
-
 def _scatter(subscript: Subscript, new: Value, combine: str | None) -> None:
     view = subscript.view
     indices, shape = _indices(subscript)
     gathered = shape + view.shape[len(indices) :]
-    axes = _placement(len(shape), len(gathered) - len(shape), subscript.place)
+    axes = placement(len(shape), len(gathered) - len(shape), subscript.place)
     new = _fitted(new, tuple(gathered[axis] for axis in axes), _MISMATCH)
     if new.size:
         new = new.transpose(map(axes.index, range(len(axes))))
@@ -142,7 +133,7 @@ def _indices(subscript: Subscript) -> tuple[list[Value], Shape]:
 def _as_integers(index: IndexArray) -> list[IndexArray]:
     if index.array.dtype != BOOL:
         return [index]
-    found = true_positions(index.array.read())
+    found = np.nonzero(np.atleast_1d(index.array.concrete()))
     return [IndexArray(Tracer.constant(positions), axis) for axis, positions in enumerate(found, index.axis)]
 
 

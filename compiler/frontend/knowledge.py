@@ -37,6 +37,10 @@ class Knowledge:
         self._arrays[value] = example
         self._sources[value] = frozenset([source])
 
+    def examples(self) -> dict[Any, Any]:
+        """What each source is on the call being traced."""
+        return {source: self._arrays[value].item() for value, source in self._inputs.items()}
+
     def sources(self, value: SSAValue) -> Sources | None:
         for op in cone(value, self._sources):
             found = [self._sources.get(operand) for operand in op.operands]

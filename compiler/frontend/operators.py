@@ -6,7 +6,6 @@ import numpy as np
 
 from tenfold.dialects.dtypes import BFLOAT16, BOOL
 from tenfold.frontend import python_numbers
-from tenfold.frontend.masked import Masked, apply_masked
 from tenfold.frontend.promotion import as_operand, convert, is_python_number, python_type_of, result_type
 from tenfold.frontend.protocols import Protocols
 from tenfold.frontend.registry import implements, resolve
@@ -20,10 +19,6 @@ _ARRAY_LIKE = (Tracer, np.ndarray, list, tuple, range, *_NUMBERS)
 
 @implements(Protocols._operate)
 def operate(ufunc: np.ufunc, *operands: Any, **out: Any) -> Any:
-    if any(isinstance(x, Masked) for x in operands):
-        masked = apply_masked(operate, ufunc, operands, out.get("out"))
-        if masked is not None:
-            return masked
     if tuple(map(python_type_of, operands)) == (complex, np.float64):
         # A float64 is a Python float too, so the complex number on the left never asks NumPy.
         operands = operands[0], resolve(float)(operands[1])

@@ -148,6 +148,12 @@ def get_attribute(x: Any, name: str, /, *default: Any) -> Any:
     return getattr(x, name, *default)
 
 
+@implements(len)
+def length(x: Any, /) -> Any:
+    """Registered so that an array of run-time size can answer with a run-time int."""
+    return len(x)
+
+
 @on_tracers(np.isscalar)
 def is_scalar(element: Tracer) -> bool:
     return isinstance(element, Scalar)

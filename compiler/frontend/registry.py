@@ -2,11 +2,11 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial, wraps
 from importlib import import_module
 from types import BuiltinMethodType, MethodWrapperType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -32,10 +32,38 @@ _implementations: dict[int, tuple[object, Function]] = {}
 _loaded: set[str] = set()
 
 
+class Interceptor:
+    """An operand that most functions cannot take as it is, and that therefore gets their calls first."""
+
+    __slots__ = ()
+
+    def intercept(self, names: Sequence[Any], function: Function, args: Any, keywords: Any) -> Any:
+        raise NotImplementedError
+
+
+def interceptors(args: Sequence[Any], keywords: Mapping[str, Any]) -> Iterator[Interceptor]:
+    """Those among a call's arguments, or directly inside one that is a tuple or a list."""
+    for argument in (*args, *keywords.values()):
+        for item in argument if type(argument) in (tuple, list) else (argument,):
+            if issubclass(type(item), Interceptor):
+                yield item
+
+
+def interceptable(function: F, *originals: object) -> F:
+    @wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        for operand in interceptors(args, keywords):
+            return operand.intercept((*originals, call, function), function, args, keywords)
+        return function(*args, **keywords)
+
+    return cast(F, call)
+
+
 def implements(*originals: object) -> Callable[[F], F]:
     """Register a function as what each of `originals` does while tracing."""
 
     def register(function: F) -> F:
+        function = interceptable(function, *originals)
         for original in originals:
             _implementations[id(original)] = original, _refusing_other_keywords(function, original)
         return function

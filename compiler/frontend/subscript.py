@@ -11,7 +11,7 @@ from tenfold.frontend.promotion import python_type_of
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.steps import Range, Selection
 from tenfold.frontend.trace import current_trace
-from tenfold.frontend.tracer import Scalar, Tracer, asarray
+from tenfold.frontend.tracer import Tracer, asarray
 
 _VALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays "
@@ -38,13 +38,8 @@ class Subscript(NamedTuple):
 
 def parse(x: Tracer, key: Any) -> Subscript:
     given = key if isinstance(key, tuple) else (key,)
-    items = [_classified(item) for item in given]
-    if sum(item is ... for item in items) > 1:
-        raise IndexError("an index can only have a single ellipsis ('...')")
-    if (used := sum(map(_width, items))) > x.ndim:
-        raise IndexError(
-            f"too many indices for array: array is {x.ndim}-dimensional, but {used} were indexed"
-        )
+    items = [classified(item) for item in given]
+    used = _axes_used(items, x.ndim)
 
     ranges = [Range(0, size) for size in x.shape]
     indexed: list[int | None] = []
@@ -54,23 +49,23 @@ def parse(x: Tracer, key: Any) -> Subscript:
     advanced: list[tuple[int, int]] = []
     axis = 0
     for position, item in enumerate(items):
-        width = x.ndim - used if item is ... else _width(item)
+        covered = x.ndim - used if item is ... else width(item)
         if item is None:
             kept.append(None)
         elif item is ...:
-            kept += range(axis, axis + width)
+            kept += range(axis, axis + covered)
         elif isinstance(item, slice):
             ranges[axis] = _slice_range(item, x.shape[axis])
             kept.append(axis)
         else:
             advanced.append((position, len(kept)))
-            if _is_integer(item):
+            if is_integer(item):
                 ranges[axis] = _integer_range(item, x.shape[axis], axis)
             else:
                 _require_mask_fits(item, x, axis)
                 arrays.append(IndexArray(item, axis))
-                indexed += range(axis, axis + width) or [None]
-        axis += width
+                indexed += range(axis, axis + covered) or [None]
+        axis += covered
     axes = (*indexed, *kept, *range(axis, x.ndim))
     adjacent = arrays and advanced[-1][0] - advanced[0][0] < len(advanced)
     return Subscript(
@@ -82,7 +77,27 @@ def parse(x: Tracer, key: Any) -> Subscript:
     )
 
 
-def _classified(item: Any) -> Any:
+def _axes_used(items: list[Any], ndim: int) -> int:
+    if sum(item is ... for item in items) > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    if (used := sum(map(width, items))) > ndim:
+        raise IndexError(f"too many indices for array: array is {ndim}-dimensional, but {used} were indexed")
+    return used
+
+
+def spelled_out(items: list[Any], ndim: int) -> list[Any]:
+    """Classified items, with a slice for each axis that they leave out. An ellipsis then covers none."""
+    place = next((i for i, item in enumerate(items) if item is ...), len(items))
+    return [*items[:place], *[slice(None)] * (ndim - _axes_used(items, ndim)), *items[place:]]
+
+
+def placement(index_rank: int, other_rank: int, place: int) -> tuple[int, ...]:
+    """The transposition that takes a gather's result, whose index axes come first, to NumPy's."""
+    others = range(index_rank, index_rank + other_rank)
+    return (*others[:place], *range(index_rank), *others[place:])
+
+
+def classified(item: Any) -> Any:
     """None, an ellipsis, a slice, an int, or a tracer of integers or booleans."""
     if item is None or item is ... or isinstance(item, slice):
         return item
@@ -92,7 +107,7 @@ def _classified(item: Any) -> Any:
         return operator.index(item)
     array = item if isinstance(item, Tracer) else asarray(item)
     is_array = python_type_of(item) is np.ndarray
-    if not array.size and not is_array:
+    if not is_array and not array.size:
         return asarray(array, INDEX)
     if array.dtype.kind not in "biu":
         raise IndexError(
@@ -101,11 +116,11 @@ def _classified(item: Any) -> Any:
     return array
 
 
-def _is_integer(item: Any) -> bool:
+def is_integer(item: Any) -> bool:
     return isinstance(item, int) or (isinstance(item, Tracer) and not item.ndim and item.dtype != BOOL)
 
 
-def _width(item: Any) -> int:
+def width(item: Any) -> int:
     if item is None or item is ...:
         return 0
     return item.ndim if isinstance(item, Tracer) and item.dtype == BOOL else 1
@@ -166,21 +181,5 @@ def checked_index(index: Tracer, extent: int, axis: int) -> Value:
 
 
 def _slice_range(cut: slice, extent: int) -> Range:
-    start, stop, step = _static(cut.start), _static(cut.stop), concrete(cut.step)
-    if all(isinstance(bound, Scalar) and bound.dtype.kind == "i" for bound in (start, stop)):
-        step = 1 if step is None else operator.index(step)
-        if step > 0:
-            # The trace relies on the length alone, so `x[i : i + 32]` is one program for most `i`.
-            first, last = (_clipped(bound.read(), extent) for bound in (start, stop))
-            length = current_trace().decide((last - first).apply("maximum", 0))
-            return Range(0, len(range(0, length, step)), step, first)
-    positions = range(extent)[concrete(start) : concrete(stop) : step]
+    positions = range(extent)[concrete(cut)]
     return Range(positions.start if positions else 0, len(positions), positions.step)
-
-
-def _clipped(bound: Value, extent: int) -> Value:
-    memo = current_trace().memo
-    if (key := ("bound", bound, extent)) not in memo:
-        bound = bound.cast(INDEX)
-        memo[key] = (bound < 0).select((bound + extent).apply("maximum", 0), bound.apply("minimum", extent))
-    return memo[key]

@@ -92,6 +92,8 @@ class Trace:
         self.builder = builder
         self.scope = Scope()
         self.knowledge = Knowledge()
+        self.specialised: set[Any] = set()
+        """The run-time scalars on whose values the trace relies."""
         self.memo: dict[Hashable, Value] = {}
         """Values that must not be emitted twice, because views compare them by identity."""
 

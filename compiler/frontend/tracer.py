@@ -18,7 +18,7 @@ from tenfold.errors import CompileError
 from tenfold.frontend import layout
 from tenfold.frontend.layout import Order, shape_text
 from tenfold.frontend.protocols import Protocols
-from tenfold.frontend.registry import Function, resolve
+from tenfold.frontend.registry import Function, Interceptor, resolve
 from tenfold.frontend.scope import Scope
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import active_trace, current_trace
@@ -344,6 +344,8 @@ def asarray(x: Any, dtype: DTypeLike | None = None) -> Tracer:
         return Tracer.fresh(assemble(x, None if dtype is None else supported_dtype(dtype)))
     if dtype is None or x.dtype == dtype:
         return x
+    if isinstance(x, Interceptor):
+        return x.astype(dtype)
     return Tracer.fresh(x.read().cast(supported_dtype(dtype)), (x,), "K")
 
 

@@ -12,7 +12,6 @@ from tenfold.errors import CompileError
 from tenfold.frontend import layout, views
 from tenfold.frontend.indexing import combine_at
 from tenfold.frontend.loops import UFUNCS, apply_loop
-from tenfold.frontend.masked import Masked, apply_masked
 from tenfold.frontend.promotion import as_operand, convert, in_range, is_weak, python_type_of
 from tenfold.frontend.protocols import COMPARISONS
 from tenfold.frontend.registry import implements, resolve, unsupported
@@ -33,11 +32,7 @@ def call(
     subok: bool = True,
     signature: Any = None,
 ) -> Any:
-    inputs, outs = _split_arguments(ufunc, arguments, out)
-    if any(isinstance(x, Masked) for x in inputs) and where is True:
-        masked = apply_masked(call, ufunc, inputs, outs[0], casting=casting, dtype=dtype, signature=signature)
-        if masked is not None:
-            return masked
+    inputs, outs = split_arguments(ufunc, arguments, out)
     operands = [as_operand(x) for x in inputs]
     outs = [None if out is None else destination(out) for out in outs]
     if dtype is not None:
@@ -72,7 +67,7 @@ def call(
     return stored if ufunc.nout > 1 else stored[0]
 
 
-def _split_arguments(ufunc: np.ufunc, arguments: Sequence[Any], out: Any) -> tuple[list[Any], list[Any]]:
+def split_arguments(ufunc: np.ufunc, arguments: Sequence[Any], out: Any) -> tuple[list[Any], list[Any]]:
     if not ufunc.nin <= len(arguments) <= ufunc.nargs:
         raise TypeError(
             f"{ufunc.__name__}() takes from {ufunc.nin} to {ufunc.nargs} positional arguments "
@@ -164,9 +159,9 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
         fits = in_range(b.read(), a.dtype)
         if fits is not None:
             current_trace().require(fits.reduce("bitwise_and"), OverflowError, f"a value overflows {a.dtype}")
-    values = b.read().cast(a.dtype)
+    values = asarray(b, a.dtype)
     if ufunc is np.power and a.dtype.kind == "i":
-        require_natural_exponent(values)
+        require_natural_exponent(values.read())
     combine_at(a, indices, values, combine)
 
 

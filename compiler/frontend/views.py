@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from tenfold.dialects.dtypes import real_dtype
 from tenfold.dialects.types import Shape
 from tenfold.frontend import layout
+from tenfold.frontend.registry import interceptable
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.steps import Broadcast, ComplexPart, Range, Reinterpret, Reshape, Selection
 from tenfold.frontend.strided import as_strided, lattice
@@ -28,6 +29,7 @@ def as_shape(sizes: Any) -> Shape:
     return tuple(map(operator.index, sizes if np.iterable(sizes) else (sizes,)))
 
 
+@interceptable
 def transpose(x: Tracer, axes: Any = None) -> Tracer:
     axes = range(x.ndim)[::-1] if axes is None else as_shape(axes)
     if len(axes) != x.ndim:
@@ -35,6 +37,7 @@ def transpose(x: Tracer, axes: Any = None) -> Tracer:
     return x.through(x.window.arrange(normalize_axis_tuple(tuple(axes), x.ndim)))
 
 
+@interceptable
 def flip(x: Tracer, axes: Iterable[int]) -> Tracer:
     ranges = [Range(0, size) for size in x.shape]
     for axis in axes:
@@ -42,6 +45,7 @@ def flip(x: Tracer, axes: Iterable[int]) -> Tracer:
     return x.through(x.window.select(Selection(tuple(ranges), tuple(range(x.ndim)))))
 
 
+@interceptable
 def reshape(x: Tracer, shape: Any, order: str | None = "C", copy: bool | None = None) -> Tracer:
     """A view where the strides allow one, and otherwise a copy."""
     shape = layout.complete_shape(as_shape(shape), x.size)
@@ -63,6 +67,7 @@ def reshape(x: Tracer, shape: Any, order: str | None = "C", copy: bool | None = 
     return x.through(x.window.then(Reshape(shape), shape=shape, strides=strides))
 
 
+@interceptable
 def ravel(x: Tracer, order: str | None = "C") -> Tracer:
     """Unlike `reshape`, this always gives contiguous memory."""
     order = layout.order_letter(order, "C")
@@ -70,6 +75,7 @@ def ravel(x: Tracer, order: str | None = "C") -> Tracer:
     return reshape(x, -1, copy=not layout.is_c_contiguous(x))
 
 
+@interceptable
 def broadcast_to(x: Tracer, shape: Any) -> Tracer:
     shape = as_shape(shape)
     if any(size < 0 for size in shape):
@@ -81,12 +87,14 @@ def broadcast_to(x: Tracer, shape: Any) -> Tracer:
     return x.through(x.window.then(Broadcast(shape), shape=shape, strides=strides, writeable=False))
 
 
+@interceptable
 def real(x: Tracer) -> Tracer:
     if x.dtype.kind != "c":
         return x
     return x.through(x.window.then(ComplexPart("real"), dtype=real_dtype(x.dtype)))
 
 
+@interceptable
 def imag(x: Tracer) -> Tracer:
     if x.dtype.kind != "c":
         zeros = Tracer.fresh(x.read().builder.full(x.shape, 0, x.dtype), (x,), "A")
@@ -116,10 +124,12 @@ def reinterpret(x: Tracer, dtype: DTypeLike) -> Tracer:
     return x.through(x.window.then(Reinterpret(dtype), dtype=dtype, shape=shape, strides=strides))
 
 
+@interceptable
 def copy(x: Tracer, order: str | None = "K") -> Tracer:
     return Tracer.fresh(x.read(), (x,), layout.order_letter(order, "K"))
 
 
+@interceptable
 def astype(
     x: Tracer,
     dtype: DTypeLike,

@@ -81,6 +81,14 @@ def _view(x: Tracer, labels: Labels, wanted: Labels) -> Tracer:
     return views.lattice(x, (0,) * x.ndim, tuple(sizes[label] for label in wanted), directions, x.writeable)
 
 
+def labelled(arguments: Sequence[Any]) -> tuple[list[Tracer], list[Labels], Labels]:
+    """The operands of a call, the labels of their axes, and those of the result's."""
+    given, terms, output_term = _parse(arguments)
+    arrays = [asarray(x) for x in given]
+    inputs = [_labels(term, x.ndim) for term, x in zip(terms, arrays, strict=True)]
+    return arrays, inputs, _output_labels(output_term, inputs)
+
+
 @provides(np.einsum)
 def einsum(
     *operands: Any,
@@ -91,10 +99,7 @@ def einsum(
     casting: Any = "safe",
 ) -> Tracer:
     """Operands are always combined in a cheap order, whatever `optimize` says."""
-    given, terms, output_term = _parse(operands)
-    arrays = [asarray(x) for x in given]
-    inputs = [_labels(term, x.ndim) for term, x in zip(terms, arrays, strict=True)]
-    output = _output_labels(output_term, inputs)
+    arrays, inputs, output = labelled(operands)
     if len(arrays) == 1 and out is None and set(output) == set(inputs[0]):
         view = _view(arrays[0], inputs[0], output)
         return view if view.ndim else finish(view.read())

@@ -1,39 +1,52 @@
-"""Functions whose result's size depends on their operand's contents, which must therefore be constant."""
+"""Functions whose result's size depends on their operand's contents."""
 
-from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 import numpy as np
 
 from tenfold.errors import CompileError
 from tenfold.frontend import views
+from tenfold.frontend.bounded import positions
 from tenfold.frontend.registry import implements
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy.addressing import take
-from tenfold.numpy.conventions import on_constants, provides
+from tenfold.numpy.conventions import MOVE_IT_OUT, on_constants, provides
 
 __all__ = ["argwhere", "compress", "extract", "flatnonzero", "nonzero", "unique"]
 
 
-def _of_constants(original: Callable[..., Any]) -> Callable[..., Any]:
-    @provides(original)
-    @wraps(original, assigned=("__name__", "__qualname__"), updated=())
-    def function(*args: Any, **keywords: Any) -> Any:
-        refusal = CompileError(
-            f"The size of np.{original.__name__}'s result depends on array data.",
-            "Keep the full size and choose with np.where(mask, x, y) or a reduction's where=mask, "
-            "or move this step out of the compiled function.",
-        )
-        return on_constants(original, refusal, *args, **keywords)
-
-    return function
+@provides(np.nonzero)
+def nonzero(a: Any) -> tuple[Tracer, ...]:
+    return positions.nonzero(asarray(a))
 
 
-argwhere = _of_constants(np.argwhere)
-flatnonzero = _of_constants(np.flatnonzero)
-nonzero = _of_constants(np.nonzero)
-unique = _of_constants(np.unique)
+@provides(np.flatnonzero)
+def flatnonzero(a: Any) -> Tracer:
+    return positions.flatnonzero(asarray(a))
+
+
+@provides(np.argwhere)
+def argwhere(a: Any) -> Tracer:
+    return positions.argwhere(asarray(a))
+
+
+@provides(np.unique)
+def unique(
+    ar: Any,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+    axis: Any = None,
+    *,
+    equal_nan: Any = True,
+) -> Any:
+    from tenfold.frontend.bounded import ordering
+
+    a, wanted = asarray(ar), (return_index, return_inverse, return_counts)
+    if positions.varies(a) and (axis is None or (a.ndim == 1 and axis in (0, -1))):
+        return ordering.unique(a, *wanted, equal_nan)
+    refusal = CompileError("Tenfold cannot compile np.unique along an axis of array data.", MOVE_IT_OUT)
+    return on_constants(np.unique, refusal, a, *wanted, axis, equal_nan=equal_nan)
 
 
 @provides(np.compress)

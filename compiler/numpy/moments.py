@@ -10,7 +10,7 @@ from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.frontend import views
 from tenfold.frontend.promotion import result_type
-from tenfold.frontend.registry import resolve
+from tenfold.frontend.registry import interceptable, resolve
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Scalar, Tracer, asarray, finish
 from tenfold.numpy import reductions
@@ -53,7 +53,8 @@ def _sum_dtype(a: Tracer, dtype: Any) -> DType | None:
     return np.dtype(np.float64) if dtype is None and a.dtype.kind in "biu" else dtype
 
 
-def _averaged(a: Tracer, axis: Any, dtype: Any, out: Any, keepdims: Any, where: Any, ddof: Any = 0) -> Tracer:
+@interceptable
+def averaged(a: Tracer, axis: Any, dtype: Any, out: Any, keepdims: Any, where: Any, ddof: Any = 0) -> Tracer:
     total = reductions.sum(a, axis, dtype, out, keepdims, where=where)
     return overwritten(total, quotient(total.read(), _count(a, axis, keepdims, where, ddof)))
 
@@ -64,9 +65,9 @@ def mean(
 ) -> Tracer:
     a = asarray(a)
     if dtype is None and a.dtype == np.float16:
-        single = _averaged(a, axis, np.float32, out, keepdims, where)
+        single = averaged(a, axis, np.float32, out, keepdims, where)
         return single.astype(a.dtype) if out is None else single
-    return _averaged(a, axis, _sum_dtype(a, dtype), out, keepdims, where)
+    return averaged(a, axis, _sum_dtype(a, dtype), out, keepdims, where)
 
 
 def degrees_lost(ddof: Any, correction: Any) -> Any:
@@ -94,9 +95,9 @@ def var(
 ) -> Tracer:
     a = asarray(a)
     dtype = _sum_dtype(a, dtype)
-    centre = _averaged(a, axis, dtype, None, True, where) if mean is None else mean
+    centre = averaged(a, axis, dtype, None, True, where) if mean is None else mean
     squares = squared_magnitude(a - centre)
-    return _averaged(squares, axis, dtype, out, keepdims, where, degrees_lost(ddof, correction))
+    return averaged(squares, axis, dtype, out, keepdims, where, degrees_lost(ddof, correction))
 
 
 def root_in_place(variance: Tracer) -> Tracer:

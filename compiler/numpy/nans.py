@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tenfold.dialects.dtypes import INDEX
+from tenfold.frontend.registry import interceptable
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy import moments, reductions
 from tenfold.numpy.conventions import OMITTED, is_inexact, provides, require_all
@@ -18,7 +19,8 @@ nanmax = reductions.extremum(np.fmax, np.nanmax)
 nanmin = reductions.extremum(np.fmin, np.nanmin)
 
 
-def _filled(a: Any, fill: float) -> Tracer:
+@interceptable
+def without_nan(a: Any, fill: float) -> Tracer:
     a = asarray(a)
     if not is_inexact(a.dtype):
         return a
@@ -35,7 +37,7 @@ def nansum(
     initial: Any = OMITTED,
     where: Any = True,
 ) -> Tracer:
-    return reductions.sum(_filled(a, 0), axis, dtype, out, keepdims, initial, where)
+    return reductions.sum(without_nan(a, 0), axis, dtype, out, keepdims, initial, where)
 
 
 @provides(np.nanprod)
@@ -48,24 +50,24 @@ def nanprod(
     initial: Any = OMITTED,
     where: Any = True,
 ) -> Tracer:
-    return reductions.prod(_filled(a, 1), axis, dtype, out, keepdims, initial, where)
+    return reductions.prod(without_nan(a, 1), axis, dtype, out, keepdims, initial, where)
 
 
 @provides(np.nancumsum)
 def nancumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Tracer:
-    return reductions.cumsum(_filled(a, 0), axis, dtype, out)
+    return reductions.cumsum(without_nan(a, 0), axis, dtype, out)
 
 
 @provides(np.nancumprod)
 def nancumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Tracer:
-    return reductions.cumprod(_filled(a, 1), axis, dtype, out)
+    return reductions.cumprod(without_nan(a, 1), axis, dtype, out)
 
 
 def _searchable(a: Any, axis: Any, worst: float) -> Tracer:
     a = asarray(a)
     if is_inexact(a.dtype) and a.size:
         require_all(reductions.any(~np.isnan(a), axis), ValueError, "All-NaN slice encountered")
-    return _filled(a, worst)
+    return without_nan(a, worst)
 
 
 @provides(np.nanargmax)

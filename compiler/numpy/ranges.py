@@ -11,6 +11,7 @@ from tenfold.dialects.dtypes import INDEX, kind
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.frontend import views
+from tenfold.frontend.bounded.creation import counting
 from tenfold.frontend.promotion import as_operand, convert, convert_element, python_type_of, result_type
 from tenfold.frontend.registry import resolve, unsupported
 from tenfold.frontend.trace import current_trace
@@ -66,6 +67,13 @@ def arange(
     if natural.kind == "c" or dtype.kind == "b":
         refusal = unsupported("a complex or boolean np.arange of array data")
         return on_constants(np.arange, refusal, start, stop, step, dtype=dtype)
+
+    if (
+        dtype == natural == INDEX
+        and type(step) is int
+        and (counted := counting(start, stop, step)) is not None
+    ):
+        return counted
 
     # NumPy stores the first two values, and continues by their difference in the result's dtype.
     length = _length(start, stop, step)

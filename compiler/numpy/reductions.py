@@ -54,7 +54,7 @@ def broadcast_mask(where: Any, shape: Shape) -> Value | None:
     return None if where is True else views.broadcast_to(Tracer.fresh(as_mask(where)), shape).read()
 
 
-def _loop(ufunc: np.ufunc, a: Tracer, dtype: Any, out: Any) -> tuple[str, DType]:
+def combining_loop(ufunc: np.ufunc, a: Tracer, dtype: Any, out: Any) -> tuple[str, DType]:
     """The primitive that combines two elements, and the dtype in which it does."""
     if ufunc.signature:
         raise RuntimeError("Reduction not defined on ufunc with signature")
@@ -82,7 +82,7 @@ def reduce(
     where: Any = True,
 ) -> Tracer:
     a = asarray(array)
-    combine, dtype = _loop(ufunc, a, dtype, out)
+    combine, dtype = combining_loop(ufunc, a, dtype, out)
     axes, mask = reduced_axes(axis, a.ndim), broadcast_mask(where, a.shape)
     start = None if initial is OMITTED or initial is None else convert_element(initial, dtype).reshape(())
     if start is None and (initial is None or ufunc.identity is None):
@@ -124,7 +124,7 @@ def _fold_from_left(combine: str, items: Value, axes: Shape, start: Value | None
 @provides(np.ufunc.accumulate)
 def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Tracer:
     a = asarray(array)
-    combine, dtype = _loop(ufunc, a, dtype, out)
+    combine, dtype = combining_loop(ufunc, a, dtype, out)
     if not a.ndim:
         raise TypeError("cannot accumulate on a scalar")
     axes = reduced_axes(axis, a.ndim)
@@ -249,7 +249,7 @@ def _running(ufunc: np.ufunc, x: Any, axis: Any, dtype: Any, out: Any, include_i
     x, axis = one_axis(x, axis)
     if not include_initial:
         return accumulate(ufunc, x, axis, dtype, out)
-    running = accumulate(ufunc, x, axis, _loop(ufunc, x, dtype, out)[1]).read()
+    running = accumulate(ufunc, x, axis, combining_loop(ufunc, x, dtype, out)[1]).read()
     start = builder().full(replaced(x.shape, axis, 1), ufunc.identity, running.dtype)
     return deliver(join([start, running], axis), out, layout.axis_order(x.ndim, None, [x]))
 

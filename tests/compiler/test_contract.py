@@ -19,7 +19,7 @@ ULPS = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "boolean_mask"])
+@pytest.mark.parametrize("name", CASES)
 def test_case_agrees_with_numpy(name):
     case = getattr(value_cases, f"case_{name}")
     function, args = case()
@@ -34,11 +34,3 @@ def test_an_argument_that_is_also_captured_is_one_array():
     for _ in range(2):
         assert compiled(*args).tolist() == plain(*plain_args).tolist()
         assert args[0].tolist() == plain_args[0].tolist()
-
-
-def test_a_result_of_data_dependent_size_is_refused():
-    function, args = value_cases.case_boolean_mask()
-    before = args[0].copy()
-    with pytest.raises(tenfold.CompileError, match=r"value_cases\.py"):
-        tenfold.compile(function)(*args)
-    assert (args[0] == before).all()

@@ -15,6 +15,8 @@ from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError
 from tenfold.frontend import layout
+from tenfold.frontend.bounded.array import Bounded
+from tenfold.frontend.bounded.results import Cutout
 from tenfold.frontend.capture import kinds
 from tenfold.frontend.capture.inputs import Buffer
 from tenfold.frontend.capture.objects import rebuild, slot_names
@@ -52,6 +54,7 @@ class Results:
         self._trace, self._recorder = trace, trace.recorder
         self.outputs: list[Output] = []
         self._views: dict[Storage, list[tuple[Tracer, Register]]] = defaultdict(list)
+        self._cutouts: list[Cutout] = []
         self._built: dict[int, tuple[object, Operand | None]] = {}
 
     def operand(self, value: Any) -> Operand:
@@ -81,6 +84,9 @@ class Results:
                 return call(np.ndarray.item, self._scalar(value.read()))
             case Scalar():
                 return call(operator.getitem, self._scalar(value.read()), Constant(()))
+            case Bounded():
+                self._cutouts.append(part := Cutout(value))
+                return call(part.cut, self.operand(part.padded), self.operand(part.key))
             case Tracer():
                 self._views[value.storage].append((value, register := self._recorder.register()))
                 return register
@@ -154,6 +160,10 @@ class Results:
 
     def arrays(self) -> list[plan.Step]:
         steps: list[plan.Step] = []
+        for part in self._cutouts:
+            users = sum(x.source is part.source for x in self._cutouts if x.is_copy)
+            users += len(self._views.get(part.source, ())) + (part.source in self._trace.inputs.buffers)
+            part.finish(users > 1, self._trace.definition)
         for storage, views in self._views.items():
             buffer = self._trace.inputs.buffers.get(storage)
             if buffer is not None:

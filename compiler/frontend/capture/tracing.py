@@ -15,6 +15,7 @@ from xdsl.ir import Block, SSAValue
 
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError, Line
+from tenfold.frontend import views
 from tenfold.frontend.capture.aliasing import Sharing, find_groups
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.hooks import Hooks
@@ -64,6 +65,8 @@ class CapturingTrace(Trace):
         self.outcomes: dict[SSAValue, NDArray[Any]] = {}
         self.replays: list[tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]] = []
         self.stores: list[Store] = []
+        self.uncatchable: list[Exception] = []
+        """Errors that left a block which might not have run, or whose writes they undid."""
         self.result: Any = None
         self.error: Exception | None = None
 
@@ -175,7 +178,7 @@ def _snapshot(value: Any) -> Any:
     if type(value) is dict:
         return {key: _snapshot(item) for key, item in value.items()}
     is_array = isinstance(value, Tracer) and not isinstance(value, Scalar)
-    return Tracer.fresh(value.read()) if is_array else value
+    return views.copy(value, "C") if is_array else value
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:

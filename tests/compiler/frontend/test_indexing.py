@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from support.tracing import Recording, assert_traces
-from tenfold import CompileError
 from tenfold.dialects import ten
 
 
@@ -191,24 +190,7 @@ def test_masks_that_depend_on_data(function):
     assert_traces(function, np.array([[1.0, -4.0, 3.0], [-2.0, 5.0, 0.5]]))
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda a: a[a > 0],
-        lambda a: len(a[a > 0]),
-        lambda a: a[a > 0] + a[a > 1],
-        lambda a: a[a > 0] + a,
-        lambda a: a.__setitem__(a > 0, a[a > 1]),
-        lambda a: a.__setitem__(a > 0, [1, 2]),
-        lambda a: a.__setitem__(..., a[a > 0]),
-    ],
-)
-def test_a_size_that_depends_on_data_is_refused(function):
-    with pytest.raises(CompileError, match=r"(?s)boolean mask.*test_indexing.py.*np\.where"):
-        Recording(function, np.arange(3.0))
-
-
-def test_a_mask_of_run_time_scalars_specialises_only_for_its_size():
+def test_a_mask_of_run_time_scalars_does_not_specialise():
     def below(k):
         return np.less([0, 1, 2, 3], k)
 
@@ -222,4 +204,6 @@ def test_a_mask_of_run_time_scalars_specialises_only_for_its_size():
         return alias + a[:2]
 
     assert not assert_traces(update, np.arange(4.0), 2).specialised
-    assert assert_traces(read, np.arange(4.0), 2).specialised == {1}
+    recording = assert_traces(read, np.arange(4.0), 2)
+    assert not recording.specialised
+    assert_traces(read, np.arange(4.0), 1, recording=recording if recording.pins_hold(None, 1) else None)

@@ -19,9 +19,7 @@ COUNTS = np.array([2, 0, 1, 3])
 @pytest.mark.parametrize(
     ("function", "argument", "cause"),
     [
-        (lambda m: np.nonzero(m), M, "np.nonzero"),
-        (lambda m: np.where(m > 0), M, "depends on array data"),
-        (lambda m: np.unique(m), M, "np.unique"),
+        (lambda m: np.unique(m, axis=0), M, "np.unique"),
         (lambda i: np.bincount(i), COUNTS, "minlength"),
         (lambda i: np.repeat(i, i), COUNTS, "np.repeat"),
         (lambda m: np.histogram(m, "auto"), M, "'auto'"),

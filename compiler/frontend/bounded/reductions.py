@@ -1,0 +1,169 @@
+"""Reductions and running totals. The padding takes the value that changes nothing."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tenfold import special
+from tenfold.dialects.dtypes import INDEX, kind
+from tenfold.dialects.ten.reductions import REORDERABLE, identity
+from tenfold.frontend.bounded.alignment import SAME, fitted
+from tenfold.frontend.bounded.array import as_python, bounded, parts
+from tenfold.frontend.bounded.elementwise import refilled
+from tenfold.frontend.bounded.extents import Extents, element_count, whole
+from tenfold.frontend.bounded.rules import UNHANDLED, rule
+from tenfold.frontend.promotion import convert, result_type
+from tenfold.frontend.registry import Function
+from tenfold.frontend.trace import current_trace
+from tenfold.frontend.tracer import Tracer, asarray, finish
+from tenfold.numpy import moments, reductions
+from tenfold.numpy.conventions import OMITTED, axis_tuple, require_all
+
+
+def left_by(extents: Extents, axes: Sequence[int], keepdims: Any) -> Extents:
+    """The extents of a reduction's result."""
+    return tuple(whole(1) if i in axes else x for i, x in enumerate(extents) if keepdims or i not in axes)
+
+
+def require_elements(extents: Extents, axes: Sequence[int], error: type[Exception], message: str) -> None:
+    for axis in axes:
+        if (length := extents[axis].length).low <= 0:
+            current_trace().require(length.value() > 0, error, message)
+
+
+def delivered(result: Tracer, out: Any) -> Tracer:
+    if out is None:
+        return result
+    padded, extents = parts(out)
+    if result.ndim != padded.ndim:
+        raise ValueError(f"the output array has {padded.ndim} dimensions, but the result has {result.ndim}")
+    out[...] = bounded(fitted(result, extents, SAME), extents)
+    return out
+
+
+@rule(np.ufunc.reduce)
+def _reduce(
+    function: Function,
+    /,
+    ufunc: np.ufunc,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = OMITTED,
+    where: Any = True,
+) -> Any:
+    a = asarray(array)
+    combine, dtype = reductions.combining_loop(ufunc, a, dtype, out)
+    extents, axes = parts(a)[1], reductions.reduced_axes(axis, a.ndim)
+    if combine not in REORDERABLE and not all(extents[axis].is_static for axis in axes):
+        return UNHANDLED
+    if initial is None or (initial is OMITTED and ufunc.identity is None):
+        message = f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
+        require_elements(extents, axes, ValueError, message)
+    items = refilled(asarray(a, dtype), identity(combine, dtype), axes)
+    where = where if where is True else fitted(where, extents)
+    total = function(ufunc, items, axis, dtype, None, keepdims, initial, where)
+    return delivered(bounded(total, left_by(extents, axes, keepdims)), out)
+
+
+@rule(np.ufunc.accumulate)
+def _accumulate(
+    function: Function, /, ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None
+) -> Any:
+    a = asarray(array)
+    combine, dtype = reductions.combining_loop(ufunc, a, dtype, out)
+    # The first element must come through as it is, which the identities of these two do not allow.
+    if combine not in REORDERABLE or combine in ("hypot", "gcd"):
+        return UNHANDLED
+    neutral = identity(combine, dtype)
+    neutral = -neutral if combine == "add" and kind(dtype) in "fc" else neutral
+    items = refilled(asarray(a, dtype), neutral, reductions.reduced_axes(axis, a.ndim))
+    return delivered(bounded(function(ufunc, items, axis, dtype), parts(a)[1]), out)
+
+
+@rule(moments.averaged)
+def _averaged(
+    _: Function, /, a: Tracer, axis: Any, dtype: Any, out: Any, keepdims: Any, where: Any, ddof: Any = 0
+) -> Any:
+    if out is not None or where is not True:
+        return UNHANDLED
+    total, left = parts(result := np.sum(a, axis, dtype, keepdims=keepdims))
+    count = element_count(parts(a)[1][i] for i in axis_tuple(axis, a.ndim)).value()
+    if ddof:
+        count = (count.cast(np.float64) - ddof).apply("maximum", 0)
+    mean = moments.quotient(total.read(), count).cast(result.dtype)
+    return bounded(finish(mean, (total,), "K"), left)
+
+
+@rule(np.nanmean)
+def _nanmean(
+    _: Function, /, a: Any, axis: Any = None, *args: Any, keepdims: Any = False, **others: Any
+) -> Any:
+    if args or others:
+        return UNHANDLED
+    if a.dtype.kind not in "fc":
+        return np.mean(a, axis, keepdims=keepdims)
+    count = np.count_nonzero(~np.isnan(a), axis, keepdims=keepdims)
+    return (np.nansum(a, axis, keepdims=keepdims) / count).astype(a.dtype)
+
+
+@rule(np.average)
+def _average(
+    _: Function, /, a: Any, axis: Any = None, weights: Any = None, returned: Any = False, **keepdims: Any
+) -> Any:
+    a = asarray(a)
+    if returned or (weights is not None and asarray(weights).ndim != a.ndim):
+        return UNHANDLED
+    if weights is None:
+        return np.mean(a, axis, **keepdims)
+    extents = parts(a)[1]
+    mismatch = SAME._replace(error=TypeError if axis is None else ValueError)
+    weights = bounded(fitted(weights, extents, mismatch), extents)
+    dtype = result_type(a, weights, *([np.float64] if a.dtype.kind in "biu" else []))
+    scale = np.sum(weights, axis, dtype, **keepdims)
+    require_all(np.all(scale != 0), ZeroDivisionError, "Weights sum to zero, can't be normalized")
+    return np.sum(np.multiply(a, weights, dtype=dtype), axis, **keepdims) / scale
+
+
+def _position(name: Function, combine: str) -> None:
+    @rule(name)
+    def position(
+        function: Function, /, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
+    ) -> Any:
+        if out is not None:
+            return UNHANDLED
+        extents, axes = parts(a)[1], axis_tuple(axis, a.ndim)
+        require_elements(extents, axes, ValueError, f"attempt to get {name.__name__} of an empty sequence")
+        found = function(refilled(a, identity(combine, a.dtype), axes), axis, keepdims=keepdims).read()
+        index = convert(0, INDEX)
+        for own in axes:
+            extent, stride = extents[own], math.prod(extents[i].size for i in axes if i > own)
+            place = found // stride % extent.size if len(axes) > 1 else found
+            # The padding wins only if it ties with every element, and then the answer is the first.
+            index = index * extent.length.value() + extent.rank(place).apply("maximum", 0)
+        return bounded(finish(index), left_by(extents, axes, keepdims))
+
+
+_position(np.argmax, "maximum")
+_position(np.argmin, "minimum")
+
+
+@rule(special.logsumexp)
+def _logsumexp(
+    function: Function, /, a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, **others: Any
+) -> Any:
+    if b is not None or others:
+        return UNHANDLED
+    axes = axis_tuple(axis, a.ndim)
+    total = function(refilled(asarray(a, result_type(a, 1.0)), -math.inf, axes), axis, keepdims=keepdims)
+    return bounded(total, left_by(parts(a)[1], axes, keepdims))
+
+
+@rule(np.size)
+def _size(_: Function, /, a: Any, axis: Any = None) -> Any:
+    padded, extents = parts(a)
+    return as_python(element_count(extents[i] for i in axis_tuple(axis, padded.ndim)))
