@@ -8,6 +8,7 @@ from enum import Enum, auto
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
+from numpy.typing import NDArray
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import SSAValue
 
@@ -100,6 +101,9 @@ class Element:
         while element.same_as is not None:
             element = element.same_as
         return element
+
+    def make_constant(self, scalar: NDArray[Any]) -> None:
+        self.op, self.parameters = ten.ConstantOp, {"value": ten.Literal(scalar)}
 
     def read(self, array: Array) -> None:
         self.source = array
