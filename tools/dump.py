@@ -2,11 +2,16 @@
 
 import argparse
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
 
 import tenfold
 from tenfold.dialects.text import to_text
 from tenfold.errors import Line, is_library_file
+from tenfold.frontend.capture import call
 from tenfold.pipeline import STAGES, compile_function
 from tenfold.tools import CommandError, signatures
 
@@ -19,14 +24,24 @@ def _parser() -> argparse.ArgumentParser:
     shown.add_argument("--stage", choices=STAGES, default="kernels", help="default: %(default)s")
     shown.add_argument("--after-each-pass", action="store_true", help="print the IR after every pass")
     parser.add_argument("--lines", action="store_true", help="show the Python line of each op")
+    parser.add_argument(
+        "--grad", action="store_true", help="show the gradient, by the first argument, of the results' sum"
+    )
     parser.add_argument("--fastmath", action="store_true")
     return parser
+
+
+def _total(function: Callable[..., Any], *args: Any) -> Any:
+    results = tenfold.tree.leaves(call(function, *args))
+    return reduce(np.add, (np.sum(x) if np.ndim(x) else x for x in results))
 
 
 def main(arguments: Sequence[str]) -> None:
     options = _parser().parse_intermixed_args(arguments)
     values = [value for text in options.arguments for value in signatures.parse_arguments(text)]
     function = signatures.load_function(options.function)
+    if options.grad:
+        function = tenfold.grad(partial(_total, function))
     try:
         traced = tenfold.compile(function).lower(*values).function
     except tenfold.CompileError as error:

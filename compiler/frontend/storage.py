@@ -11,7 +11,7 @@ from tenfold.frontend.trace import active_trace, escaped
 
 def _active_scope() -> Scope | None:
     trace = active_trace()
-    return trace and trace.scope
+    return None if trace is None else trace.scope
 
 
 class Storage:

@@ -71,7 +71,7 @@ def split(node: Any) -> tuple[Container, list[Any]] | None:
     if issubclass(type(node), dict):
         keys, factory = _sorted(node), node.default_factory if isinstance(node, defaultdict) else None
         return Container(kind, keys, tuple(node), factory), [dict.__getitem__(node, key) for key in keys]
-    if dataclasses.is_dataclass(kind) and not issubclass(kind, kinds.Spec | kinds.Immutable):
+    if not issubclass(kind, kinds.Spec | kinds.Immutable) and dataclasses.is_dataclass(kind):
         names = tuple(x.name for x in dataclasses.fields(kind))
         return Container(kind, names), [getattr(node, name) for name in names]
     return None

@@ -11,7 +11,7 @@ from tenfold.dialects.ten.regions import primitives, returned
 from tenfold.dialects.ten.transforms import DerivativeOp
 from tenfold.errors import CompileError
 from tenfold.frontend.tracer import Tracer
-from tenfold.frontend.trees import flatten
+from tenfold.frontend.trees import Structure, flatten
 from tenfold.transforms.bodies import Body, Runs, captures, commit, move_first_axis
 from tenfold.transforms.leaves import (
     Form,
@@ -43,26 +43,29 @@ def vmap(
 def _batched(
     function: Callable[..., Any], in_axes: Any, out_axes: Any, axis_size: Any, /, *args: Any, **keywords: Any
 ) -> Any:
-    leaves, structure = flatten((args, keywords))
-    paths = [*structure.children[0].paths("args"), *structure.children[1].paths("keywords")]
-    axes = _spread(tuple(in_axes) if isinstance(in_axes, list) else in_axes, args, "in_axes", "arguments")
-    axes += [0] * (len(leaves) - len(axes))
-    mapped: dict[int, tuple[Tracer, int]] = {}
-    for position, (leaf, axis, path) in enumerate(zip(leaves, axes, paths, strict=True)):
-        if axis is not None:
+    in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+    given = [*_spread(in_axes, args, "in_axes", "arguments"), (0, keywords, "keywords")]
+    mapped: list[tuple[str, Tracer, int]] = []
+    for axis, part, root in given:
+        leaves, structure = flatten(None if axis is None else part)
+        for leaf, path in zip(leaves, structure.paths(root), strict=True):
+            assert axis is not None
             x = require_traced(leaf, f"To be mapped by vmap, {path}")
-            mapped[position] = x, _checked_axis(axis, x.ndim, f"in_axes asks for axis {axis} of {path}", x)
-    size = _batch_size([(paths[position], *entry) for position, entry in mapped.items()], axis_size)
-    values = [x.read() for x, _ in mapped.values()]
+            request = f"in_axes asks for axis {axis} of {path}"
+            mapped.append((path, x, _checked_axis(axis, x.ndim, request, Form.of(x))))
+    size = _batch_size(mapped, axis_size)
+    values = [x.read() for _, x, _ in mapped]
 
     body = Body("The function given to vmap", Runs.SEVERAL_TIMES if size else Runs.PERHAPS_NEVER)
     with body.entered():
-        for (position, (x, axis)), value in zip(mapped.items(), values, strict=True):
-            leaves[position] = body.lend(x, value, axis)
-        inner = structure.build(iter(leaves))
-        result = body.call(function, *inner, copies=inner, shared=leaves)
+        rows = (body.lend(x, value, axis) for (_, x, axis), value in zip(mapped, values, strict=True))
+        copies = [flatten(part)[1].build(rows) for axis, part, _ in given if axis is not None]
+        unmapped, made = [part for axis, part, _ in given if axis is None], iter(copies)
+        inner = _prefix(in_axes)[1].build(part if axis is None else next(made) for axis, part, _ in given)
+        result = body.call(function, inner, next(made), copies=copies, shared=unmapped)
         outline, tracers = Outline.of(result)
-        placed = _spread(out_axes, result, "out_axes", "result")
+        parts = _spread(out_axes, result, "out_axes", "result")
+        placed = [axis for axis, part, _ in parts for _ in flatten(part)[0]]
         results = [x.read() for x in tracers]
     if body.written:
         raise CompileError(
@@ -75,7 +78,7 @@ def _batched(
     shared = captures([body])
     varying = _dependents(block, block.args[: len(values)])
     ends = iter(returned(block))
-    op_axes = (*(axis for _, axis in mapped.values()), *(None for _ in shared))
+    op_axes = (*(axis for _, _, axis in mapped), *(None for _ in shared))
     batches = iter(VmapOp.emit(body.trace.builder, [*values, *shared], [block], axes=op_axes, size=size))
 
     stacked = [
@@ -87,9 +90,13 @@ def _batched(
     return outline.fill(iter(stacked))
 
 
-def _spread(axes: Any, tree: Any, name: str, subject: str) -> list[int | None]:
-    """The axis for each leaf of `tree`. `axes` may stop short of the leaves."""
-    entries, prefix = flatten(axes, lambda node: node is None)
+def _prefix(axes: Any) -> tuple[list[Any], Structure]:
+    return flatten(axes, lambda node: node is None)
+
+
+def _spread(axes: Any, tree: Any, name: str, subject: str) -> list[tuple[int | None, Any, str]]:
+    """Each axis in `axes`, with the part of `tree` that it is for and that part's path."""
+    entries, prefix = _prefix(axes)
     try:
         entries = [None if x is None else operator.index(x) for x in entries]
     except TypeError:
@@ -102,13 +109,13 @@ def _spread(axes: Any, tree: Any, name: str, subject: str) -> list[int | None]:
             f"{describe(tree)}.",
             f"Give one axis for all, or nest {name} as the {subject} are nested.",
         )
-    return [axis for axis, part in zip(entries, parts, strict=True) for _ in flatten(part)[0]]
+    return list(zip(entries, parts, prefix.paths("args"), strict=True))
 
 
-def _checked_axis(axis: int, ndim: int, request: str, x: Tracer | Form) -> int:
+def _checked_axis(axis: int, ndim: int, request: str, form: Form) -> int:
     if not -ndim <= axis < ndim:
         raise TransformValueError(
-            f"vmap's {request}, which is {x if isinstance(x, Form) else Form.of(x)}.",
+            f"vmap's {request}, which is {form}.",
             "Give an axis that exists, or None for a value that all examples share.",
         )
     return axis % ndim

@@ -64,6 +64,11 @@ class Body:
         try:
             with self.trace.inside(scope, self.block):
                 yield
+        except Exception as error:
+            is_lost = scope.overwritten or any(inner.storage.written for _, inner, _ in self._lent)
+            if is_lost or self.runs is Runs.PERHAPS_NEVER:
+                self.trace.uncatchable.append(error)
+            raise
         finally:
             scope.ended = True
             around.touched |= {x for x in scope.touched if x.scope is not around}

@@ -77,7 +77,7 @@ def _choose(name: str, index: Value, branches: dict[str, Branch], operands: Sequ
     def outcome(entry: Any, first: Any, *others: Any) -> Any:
         wrapped = entry.wrap(next(chosen)) if type(entry) is Form else entry
         # An array that every branch hands back stays the caller's own.
-        is_kept = isinstance(first, Tracer) and not bodies[0].owns(first) and all(x is first for x in others)
+        is_kept = isinstance(first, Tracer) and all(x is first for x in others) and len(bodies) > 1
         return first if is_kept else wrapped
 
     result = joined.structure.build(iter(list(map(outcome, joined.entries, *leaves))))

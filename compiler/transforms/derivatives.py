@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
@@ -255,7 +255,7 @@ class Pullback(Inlined):
     operands: tuple[Any, ...]
 
     @property
-    def __wrapped__(self) -> Function:  # type: ignore[override]
+    def __wrapped__(self) -> Function:
         return partial(_pull_back, self.function, self.operands)
 
     def __call__(self, cotangent: Any) -> tuple[Any, ...]:
@@ -306,7 +306,7 @@ def _checkpointed(function: Function, /, *args: Any, **keywords: Any) -> Any:
         results = [x.read() for x in tracers]
     writes = body.writes()
     block = body.finish([*results, *(x.value for x in writes)])
-    values: Iterator[Value] = iter(CheckpointOp.emit(body.trace.builder, captures([body]), [block]))
+    values = iter(CheckpointOp.emit(body.trace.builder, captures([body]), [block]))
     result = outline.wrap(values)
     commit(writes, values)
     return result

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from tenfold.frontend.promotion import assemble, fit
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PYTHON_TYPES, PythonScalar, Scalar, Tracer, asarray
 from tenfold.frontend.trees import Structure, flatten
+
+Holder: TypeAlias = type[Tracer]
 
 INDEX_TYPE = array_type((), INDEX)
 
@@ -70,7 +72,7 @@ class Form(NamedTuple):
     """All that a tracer is besides its contents."""
 
     type: ArrayType
-    holder: type[Tracer] = Tracer
+    holder: Holder = Tracer
     axes: Shape | None = None
     """From the outermost in memory to the innermost."""
 
@@ -78,11 +80,6 @@ class Form(NamedTuple):
     def of(cls, x: Tracer) -> Form:
         holder = next(each for each in (PythonScalar, Scalar, Tracer) if isinstance(x, each))
         return cls(array_type(x.shape, x.dtype), holder, layout.axis_order(x.ndim, "K", (x,)))
-
-    @classmethod
-    def computed(cls, type: ArrayType) -> Form:
-        """As NumPy gives a result: a scalar if it has no axes."""
-        return cls(type, Tracer if type.ndim else Scalar)
 
     def __str__(self) -> str:
         return PYTHON_TYPES[self.type.dtype.kind].__name__ if self.is_weak else str(self.type)

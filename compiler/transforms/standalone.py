@@ -45,7 +45,7 @@ def _code(function: Any) -> Hashable:
             return _code(function.__wrapped__)
         case partial():
             return _code(function.func), *map(_code, filter(callable, function.args[:1]))
-    return type(function)
+    return id(type(function))
 
 
 class Transformed(Inlined):
@@ -54,11 +54,10 @@ class Transformed(Inlined):
     def __init__(self, name: str, rule: Callable[..., Any], function: Any, *options: Any) -> None:
         if not callable(function):
             raise TypeError(f"{name} takes a function, not {type(function).__name__!r}.")
-        is_named = isinstance(function, FunctionType | Inlined)
-        self.__name__ = self.__qualname__ = (
-            f"{name}_{getattr(function, '__name__', '')}" if is_named else name
-        )
-        self.__doc__ = function.__doc__ if is_named else None
+        self._transform, self.__name__ = name, name
+        if isinstance(function, FunctionType | Inlined):
+            for attribute in ("__name__", "__qualname__", "__doc__"):
+                setattr(self, attribute, getattr(function, attribute, name))
         self._bind(rule, function, *options)
 
     def _bind(self, rule: Callable[..., Any], function: Any, *options: Any) -> None:
@@ -73,4 +72,4 @@ class Transformed(Inlined):
         return self if instance is None else MethodType(self, instance)
 
     def __repr__(self) -> str:
-        return f"<transformed {self.__name__}>"
+        return f"<{self._transform} of {self.__wrapped__.args[0]!r}>"

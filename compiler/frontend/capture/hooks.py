@@ -90,6 +90,12 @@ class Hooks:
         """Begins each `except` block. A handler must not turn Tenfold's refusal into another answer."""
         if isinstance(error := sys.exception(), CompileError):
             raise error
+        if any(error is x for x in self._trace.uncatchable):
+            raise CompileError(
+                f"This handler would catch {error!r}, which came up while tracing a branch, a loop's body "
+                "or a function that had written to arrays.",
+                "Catch the error inside that function, or outside the compiled one.",
+            ) from error
 
     @contextmanager
     def catching(self, *handled: Any) -> Iterator[None]:

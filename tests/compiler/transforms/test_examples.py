@@ -1,0 +1,17 @@
+"""Each example checks its own result."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[3] / "examples"
+
+
+@pytest.mark.parametrize(
+    ("name", "says"),
+    [("digits_mlp", "after 1 compilation"), ("fit_ode", "Fitted rates"), ("per_example_gradients", "agree")],
+)
+def test_example(name, says, capsys):
+    runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"]()
+    assert says in capsys.readouterr().out
