@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tenfold import tree as trees
 from tenfold.errors import CompileError
 from tenfold.frontend.capture.inputs import array_problem
 from tenfold.runtime.devices import dlpack
@@ -36,8 +37,6 @@ def to_device(tree: Any, device: str) -> Any:
     A NumPy array is copied. An array that is there already, also a torch or CuPy one, shares its memory with
     the result. `"cpu"` gives NumPy arrays. Scalars and other leaves stay as they are.
     """
-    from tenfold import tree as trees
-
     name, moved = canonical(device), {}
 
     def move(leaf: Any) -> Any:

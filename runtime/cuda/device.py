@@ -1,6 +1,6 @@
 """One GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tenfold.runtime.cuda import tuning
 from tenfold.runtime.cuda.allocator import Allocator
@@ -38,15 +38,26 @@ class CudaDevice(Device):
     def copy(self, target: int, source: int, size: int) -> None:
         self._driver.cuMemcpyDtoDAsync(target, source, size, STREAM)
 
+    def prepare(self, kernel: Kernel) -> None:
+        self._making_room(lambda: self.launcher.function(kernel, [0] * len(kernel.pointers)))
+
     def launch(self, kernel: Kernel, addresses: Sequence[int]) -> None:
-        self.launcher.function(kernel, addresses).launch(addresses)
+        self._making_room(lambda: self.launcher.function(kernel, addresses).launch(addresses))
+
+    def _making_room(self, attempt: Callable[[], object]) -> None:
+        """Code and stacks need memory too, and idle blocks may hold all of it."""
+        try:
+            attempt()
+        except MemoryError:
+            self.allocator.release()
+            attempt()
 
     def synchronize(self) -> None:
         self._driver.cuStreamSynchronize(STREAM)
 
     def tune(self, kernel: Kernel, addresses: Sequence[int]) -> None:
         if len(kernel.configurations) > 1 and kernel not in self.launcher.choices:
-            self.launcher.choices[kernel] = tuning.fastest(self, kernel, addresses)
+            self.launcher.choose(kernel, tuning.fastest(self, kernel, addresses))
 
     def batch(self, commands: Sequence[Command]) -> Batch:
         return GraphBatch(self, commands) if is_worth_a_graph(commands) else Batch(self, commands)

@@ -139,7 +139,7 @@ class Driver:
         symbol = name if name in SIGNATURES else f"{name}_v2"
         if symbol not in SIGNATURES:
             raise AttributeError(name)
-        function = self._library[symbol]
+        function: Any = self._library[symbol]
         function.argtypes, function.restype = SIGNATURES[symbol], c_int
         if not name.startswith("cuGetError"):
             function.errcheck = self._check

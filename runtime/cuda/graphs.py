@@ -6,6 +6,7 @@ CUDA, and it gives each node a handle, through which a later call changes the ad
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
 from ctypes import c_void_p
@@ -38,16 +39,19 @@ class GraphBatch(Batch):
         self._graph: _Graph | None = None
 
     def run(self, bases: Sequence[int], *, tune: bool = False) -> None:
-        if not self._has_run:
+        if self._has_run and (graph := self._graph_for(bases)):
+            graph.launch()
+        else:
             super().run(bases, tune=tune)
             self._has_run = True
-            return
+
+    def _graph_for(self, bases: Sequence[int]) -> _Graph | None:
         # Taken out meanwhile: an update that is interrupted leaves a graph that must not run again.
         graph, self._graph = self._graph, None
-        if graph is None or not graph.move_to(bases):
-            graph = _Graph(self.device, self.commands, bases)
-        self._graph = graph
-        graph.launch()
+        with contextlib.suppress(MemoryError):
+            fits = graph is not None and graph.move_to(bases)
+            self._graph = graph if fits else _Graph(self.device, self.commands, bases)
+        return self._graph
 
 
 class _Graph:

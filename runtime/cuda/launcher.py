@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from tenfold.runtime.cuda.context import Context
@@ -44,7 +45,7 @@ class Function:
 
         # The driver takes a pointer to each parameter, and copies the values before it returns.
         self._pointers, count = pointers, pointers + _HIDDEN_POINTERS
-        self._values = (ctypes.c_uint64 * count)()
+        self._values: Any = (ctypes.c_uint64 * count)()
         self._table = (ctypes.c_void_p * count)(
             *(ctypes.addressof(self._values) + 8 * n for n in range(count))
         )
@@ -73,7 +74,11 @@ class Launcher:
         self._context = context
         self._functions: WeakKeyDictionary[Kernel, dict[tuple[bool, ...], Function]] = WeakKeyDictionary()
         self.choices: WeakKeyDictionary[Kernel, Configuration] = WeakKeyDictionary()
-        """What tuning has found. It comes before a kernel's first launch."""
+
+    def choose(self, kernel: Kernel, configuration: Configuration) -> None:
+        """Comes before the kernel's first launch: a graph relies on its functions staying loaded."""
+        self.choices[kernel] = configuration
+        self._functions.pop(kernel, None)
 
     def function(self, kernel: Kernel, addresses: Sequence[int]) -> Function:
         known, aligned = self._functions.setdefault(kernel, {}), promises(kernel, addresses)

@@ -45,7 +45,8 @@ class DeviceProgram:
         resident: Sequence[bool] | None = None,
         autotune: bool = False,
     ) -> None:
-        self._device, self._executor = device, Executor(plan, device, autotune=autotune)
+        with device.current():
+            self._device, self._executor = device, Executor(plan, device, autotune=autotune)
         self._arguments = list(map(Extent.of_layout, plan.arguments))
         self._results = list(map(Extent.of_layout, plan.results))
         offsets = offsets or [0] * len(plan.arguments)

@@ -63,6 +63,9 @@ class Device(ABC):
     def launch(self, kernel: Kernel, addresses: Sequence[int]) -> None:
         """The executor skips kernels whose grid is empty."""
 
+    def prepare(self, kernel: Kernel) -> None:  # noqa: B027
+        """Do now what the first launch would, so that a kernel that cannot run fails before any has."""
+
     def synchronize(self) -> None:  # noqa: B027
         """Wait for the queue."""
 

@@ -36,7 +36,7 @@ class _Stretch(NamedTuple):
 
 
 class Executor:
-    """Use it while the device is current.
+    """Make it and use it while the device is current.
 
     The host waits for the device only where it must decide or compute. Until then, each check copies its flag
     and details into a ledger behind the scratch memory. One download reads them all, with the value that the
@@ -82,6 +82,7 @@ class Executor:
             match step:
                 case Launch(kernel, places):
                     if 0 not in kernel.configurations[0].grid:
+                        self._device.prepare(kernel)
                         stretch.commands.append(Command(kernel, tuple(map(self._operand, places))))
                     continue
                 case Check(holds, details, failure):
@@ -111,6 +112,7 @@ class Executor:
 
     def _close(self, stretch: _Stretch, wanted: Place | None = None, size: int = 0) -> Action:
         """An action that runs the stretch, raises its first failure, and gives the integer at `wanted`."""
+        read: Action | None
         if not stretch.checks:
             read = wanted and partial(self._read, self._operand(wanted), size)
         else:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from tenfold.runtime.devices.device import Bytes, Device
 from tenfold.runtime.program import ArrayLayout
 
-_ADDRESS_SPACE = (ctypes.c_char * 2**62).from_address(1)
+_ADDRESS_SPACE: Any = (ctypes.c_char * 2**62).from_address(1)
+"""As a buffer, it lets an ndarray point anywhere. NumPy would take a null buffer for none."""
 
 
 class Extent(NamedTuple):
@@ -85,7 +86,7 @@ class Outline(np.ndarray[Any, Any]):
 
     __slots__ = ("address", "device", "owner")
     address: int
-    device: Device
+    device: Device  # type: ignore[assignment]
     owner: Block | Borrowed
 
     @classmethod
@@ -112,4 +113,4 @@ class Outline(np.ndarray[Any, Any]):
 
     __str__ = __repr__
     __array_ufunc__ = None  # type: ignore[assignment]
-    __getitem__ = __iter__ = __bool__ = __reduce_ex__ = __copy__ = __deepcopy__ = _refuse  # type: ignore[assignment]
+    __getitem__ = __iter__ = __bool__ = __reduce_ex__ = __copy__ = __deepcopy__ = _refuse

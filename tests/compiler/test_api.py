@@ -221,7 +221,7 @@ def test_a_hit_runs_no_python_frame():
         def __init__(self):
             self.params, self.steps = {"w": X.copy()}, 0
 
-        @tenfold.compile
+        @tenfold.compile(device="cpu")
         def step(self, x, *, rate):
             self.steps += 1
             if rate > 0:
