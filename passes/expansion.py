@@ -14,6 +14,7 @@ from tenfold.dialects.ten.transforms import DerivativeOp
 from tenfold.passes import autodiff, vmap
 from tenfold.passes.cse import merge
 from tenfold.passes.dce import sweep
+from tenfold.passes.move_invariants import lift_rearrangements
 from tenfold.passes.rewriting import functions
 
 
@@ -52,6 +53,8 @@ def _expand(block: Block, kind: type[ten.TransformOp]) -> bool:
             op = op.next_op
             continue
         _expand(op.blocks[0], ten.TransformOp)
+        if isinstance(op, ten.VjpOp):
+            lift_rearrangements(op.blocks[0])
         # Equal values that are merged now share one derivative, rather than adding up two.
         merge(op.blocks[0])
         sweep(op.blocks[0])

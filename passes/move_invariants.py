@@ -35,6 +35,23 @@ class MoveInvariants(ModulePass):
                 _sink(control)
 
 
+def lift_rearrangements(block: Block) -> None:
+    """Reshape and transpose invariants outside control flow: the opposite of what the pass does.
+
+    Reverse mode then sums their cotangents in place, and rearranges the sum once rather than on every step.
+    """
+    for control in [each for each in block.walk(region_first=True) if isinstance(each, Control)]:
+        assert control.parent is not None
+        for number, body in enumerate(control.blocks):
+            outside: dict[SSAValue, SSAValue] = {body.args[n]: x for n, x in _invariants(control).items()}
+            for op in primitives(body):
+                if isinstance(op, ten.ReshapeOp | ten.TransposeOp) and op.operands[0] in outside:
+                    control.parent.insert_op_before(lifted := op.clone(dict(outside)), control)
+                    argument = _pass_in(control, lifted.result)[number]
+                    op.result.replace_all_uses_with(argument)
+                    outside[argument] = lifted.result
+
+
 def _invariants(op: Control) -> dict[int, SSAValue]:
     """The operand for each block argument that never changes."""
     arguments = op.operands if isinstance(op, ten.ScanOp) else op.operands[1:]

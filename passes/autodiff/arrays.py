@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import Primitive, Value
+from tenfold.dialects.ten.reductions import WideningContractOp
 from tenfold.dialects.types import Shape
 from tenfold.passes.autodiff.elementwise import gap, inverse, scale
 from tenfold.passes.autodiff.rules import TANGENT, Tangents
@@ -28,10 +29,11 @@ def _filled(operands: list[Value], tangents: Tangents, y: Value) -> list[Value]:
     ]
 
 
-@TANGENT.define(ten.ContractOp)
+@TANGENT.define(ten.ContractOp, WideningContractOp)
 def _contract(op: ten.ContractOp, operands: list[Value], y: Value, tangents: Tangents) -> Value:
     pairs = ((tangents[0], operands[1]), (operands[0], tangents[1]))
-    terms = [a.contract(b, op.over, op.batch) for a, b in pairs if a is not None and b is not None]
+    wide = [(a.cast(y.dtype), b.cast(y.dtype)) for a, b in pairs if a is not None and b is not None]
+    terms = [a.contract(b, op.over, op.batch) for a, b in wide]
     return sum(terms[1:], terms[0])
 
 

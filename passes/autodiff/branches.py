@@ -35,7 +35,11 @@ def _reverse_cond(site: Site[ten.CondOp]) -> tuple[list[Value], Pullback]:
 
     def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
         running = {n - 1: total.take() for n, total in totals.items()}
-        branches = (partial(pull_back, writer, b, arguments, cotangents, running) for b in site.op.blocks)
+
+        def backwards(block: Block) -> list[Value]:
+            return pull_back(writer, block, arguments, cotangents, running)[1]
+
+        branches = [partial(backwards, block) for block in site.op.blocks]
         for total, cotangent in zip(totals.values(), writer.cond(index, branches), strict=True):
             total.add(cotangent)
 

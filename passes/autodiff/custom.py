@@ -23,8 +23,9 @@ CustomSite = Site[ten.CustomOp]
 @FORWARD.define(ten.CustomJvpOp, ten.CustomVjpOp)
 def _forward(site: CustomSite, tangents: Sparse) -> tuple[list[Value], Sparse]:
     writer, op = site.writer, site.op
+    found: Sparse = {}
     if not _uses_rule(site, tangents):
-        results, found = writer.copy(op, site.operands), {}
+        results = writer.copy(op, site.operands)
     elif isinstance(op, ten.CustomJvpOp):
         results, found = _apply_jvp(site, tangents)
     else:
@@ -110,7 +111,7 @@ def _transpose_vjp(site: CustomSite, tangents: Sparse) -> tuple[list[Value], Spa
     inputs = range(len(operands) + len(residuals), len(arguments))
     _prepare_linear(rule := copy_of(op.blocks[2]), inputs, "forward mode needs a custom_vjp backward rule")
     given = {k: tangents[n] for k, n in enumerate(op.wrt) if n in tangents}
-    found = pull_back(writer, rule, arguments, given, dict.fromkeys(inputs))
+    _, found = pull_back(writer, rule, arguments, given, dict.fromkeys(inputs))
     return results, dict(zip(_outputs(op), found, strict=True))
 
 

@@ -11,10 +11,10 @@ from tenfold.dialects import ten
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.regions import primitives, returned, types_of
 from tenfold.dialects.types import type_of
-from tenfold.passes.autodiff.reverse import linearize
+from tenfold.passes.autodiff.reverse import pull_back
 from tenfold.passes.autodiff.rules import Sparse
-from tenfold.passes.autodiff.tape import Tape, Total
-from tenfold.passes.autodiff.writer import split, without_effects
+from tenfold.passes.autodiff.tape import Tape
+from tenfold.passes.autodiff.writer import split
 
 Write = ten.UpdateOp | ten.ScatterOp
 
@@ -66,23 +66,19 @@ class History:
         """
         whole, *parts, _ = split(record, len(self._whole), *(len(op.operands) - 1 for op in self._writes))
         saved = dict(zip(self._writes, parts, strict=True))
-        versions = {n: [carry] for n, carry in zip(self.undone, after, strict=True)}
-        for position, restored in versions.items():
+
+        def undo(position: int, carry: Value) -> Value:
             for op in self.undone[position]:
                 window = op.parameters if isinstance(op, ten.UpdateOp) else {}
-                restored += self._writer.emit(type(op), [restored[-1], *saved[op]], **window)
-        state = dict(zip(self._whole, whole, strict=True)) | {n: found[-1] for n, found in versions.items()}
+                (carry,) = self._writer.emit(type(op), [carry, *saved[op]], **window)
+            return carry
 
+        state = dict(zip(self._whole, whole, strict=True))
+        state.update(zip(self.undone, map(undo, self.undone, after), strict=True))
         arguments = [*(state[position] for position in sorted(state)), *others]
-        results, pullback = linearize(
-            self._writer, without_effects(self._body), arguments, running, cotangents
-        )
-        totals = {n: Total(self._writer, arguments[n].type, start) for n, start in running.items()}
-        pullback(cotangents, totals)
-        found = [total.take_array() for total in totals.values()]
-        for position, restored in versions.items():
-            _reuse(results[self._flags + position].handle, restored[:-1])
-        return [state[position] for position in self.undone], found
+        results, found = pull_back(self._writer, self._body, arguments, cotangents, running)
+        # The step has run again, in place. Undoing it twice costs less than keeping a copy of the array.
+        return [undo(position, results[self._flags + position]) for position in self.undone], found
 
 
 def _writes(before: SSAValue, after: SSAValue) -> list[Write] | None:
@@ -99,12 +95,3 @@ def _overwritten(op: Write, x: Value, new: Value, *place: Value) -> Value:
     if isinstance(op, ten.ScatterOp):
         return x.gather(*place)
     return x.builder.emit(ten.SliceOp, [x, *place], shape=new.shape, **op.parameters)[0]
-
-
-def _reuse(rewritten: SSAValue, versions: list[Value]) -> None:
-    """Read the versions that undoing passed through. To redo the writes would take a copy of the array."""
-    for version in versions:
-        if not isinstance(write := rewritten.owner, Write):
-            return
-        rewritten.replace_all_uses_with(version.handle)
-        rewritten = write.operands[0]

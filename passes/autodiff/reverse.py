@@ -12,7 +12,7 @@ from tenfold.dialects.types import type_of
 from tenfold.passes.autodiff.activity import Activity
 from tenfold.passes.autodiff.folds import as_scan
 from tenfold.passes.autodiff.rules import REVERSE, TANGENT, Pullback, Site, Sparse
-from tenfold.passes.autodiff.tape import Change, Tape, Total
+from tenfold.passes.autodiff.tape import Tape, Total
 from tenfold.passes.autodiff.transposition import run_backwards
 from tenfold.passes.autodiff.writer import without_effects
 
@@ -44,19 +44,11 @@ def linearize(
                 total_of(outputs[position]).add(cotangent)
         for op, pull in reversed(pullbacks.items()):
             with writer.at_line_of(op):
-                if isinstance(op, ten.ReshapeOp | ten.TransposeOp):
-                    total_of(op.result).hand_patches_to(total_of(op.operands[0]), *_both_ways(op))
                 taken = ((n, total_of(op.results[n]).take()) for n in activity.results(op))
                 if found := {n: cotangent for n, cotangent in taken if cotangent is not None}:
                     pull(found, {n: total_of(op.operands[n]) for n in activity.operands(op)})
 
     return [values[x] for x in outputs], pullback
-
-
-def _both_ways(op: ten.ReshapeOp | ten.TransposeOp) -> tuple[Change, Change]:
-    if isinstance(op, ten.ReshapeOp):
-        return lambda x: x.reshape(op.shape), lambda x: x.reshape(type_of(op.operands[0]).shape)
-    return lambda x: x.transpose(op.axes), lambda x: x.transpose(map(op.axes.index, range(x.ndim)))
 
 
 def _differentiate(site: Site[Any]) -> tuple[list[Value], Pullback]:
@@ -84,9 +76,9 @@ def pull_back(
     arguments: Sequence[Value],
     cotangents: Sparse,
     running: Mapping[int, Value | None],
-) -> list[Value]:
-    """Run a block again, and give the cotangents of the arguments in `running`, added to the sums there."""
-    _, pullback = linearize(writer, without_effects(block), arguments, running, cotangents)
+) -> tuple[list[Value], list[Value]]:
+    """Run a block again. Gives its results, and the sums in `running` plus those arguments' cotangents."""
+    results, pullback = linearize(writer, without_effects(block), arguments, running, cotangents)
     totals = {n: Total(writer, arguments[n].type, start) for n, start in running.items()}
     pullback(cotangents, totals)
-    return [total.take_array() for total in totals.values()]
+    return results, [total.take_array() for total in totals.values()]

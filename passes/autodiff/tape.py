@@ -28,13 +28,6 @@ class Total:
         """Add to part of the array. That waits for the whole-array terms, so as to work in place on them."""
         self._patches.append((self._writer.location, add_part))
 
-    def hand_patches_to(self, base: "Total", view: Change, unview: Change) -> None:
-        """This value is a `view` of another. Parts alone are added to that one, without a whole array."""
-        if self._sum is None:
-            for location, add_part in self._patches:
-                base._patches.append((location, lambda x, add=add_part: unview(add(view(x)))))  # type: ignore[misc]
-            self._patches = []
-
     def take(self) -> Value | None:
         """The sum so far, or None for zero. The total starts again from zero."""
         total, patches, here = self._sum, self._patches, self._writer.location

@@ -142,6 +142,18 @@ def test_a_while_loop_is_reversed_whatever_its_length(monkeypatch, checkpoints):
         np.testing.assert_allclose(reverse.run([x, w, np.array(n)])[0], expected, rtol=1e-12)
 
 
+def test_while_loops_of_different_lengths_are_reversed_in_one_batch(monkeypatch):
+    monkeypatch.setattr(loops, "_MOST_CHECKPOINTS", 3)
+
+    def gradients(xs, w, ns):
+        block = block_of(grad(repeat), [w, w, count(w)])
+        return ten.VmapOp.emit(w.builder, [xs, w, ns], [block], axes=(0, None, 0), size=5)
+
+    arrays = xs, w, ns = normal(5), np.array(0.5), np.array([7, 0, 50, 1, 3])
+    expected = [evaluate(jvp(repeat, 3), x, w, n, 1.0, 0.0)[1] for x, n in zip(xs, ns, strict=True)]
+    np.testing.assert_allclose(run_compiled(traced(gradients, *arrays), arrays)[0], expected, rtol=1e-12)
+
+
 def stacked_types(function):
     first = next(op for op in function.walk() if isinstance(op, ten.ScanOp))
     return sorted(str(type_of(x)) for x in first.results[first.carries :])
@@ -157,6 +169,22 @@ def test_a_scan_stores_only_the_carries_that_are_read_backwards():
 def test_a_scan_stores_only_the_overwritten_part_of_a_carry():
     function = expanded(grad(recurrence), normal(100), normal(100))
     assert {"f64[99, 1]", "i64[99]", "i64[99, 1]"} >= set(stacked_types(function))
+
+
+def test_a_loop_adds_to_a_rearranged_invariant_s_cotangent_in_place():
+    def column(total, i, w):
+        return sin(total + w.transpose((1, 0)).reshape([200]).gather(i)), i + 1
+
+    def f(w):
+        return scan(column, [w.like(0), count(w)], [], w, length=3)[0]
+
+    check_derivatives(f, normal(2, 100))
+    loop_ops = [
+        op for op in expanded(grad(f), normal(2, 100)).walk() if isinstance(op.parent_op(), ten.ScanOp)
+    ]
+    assert [op.name for op in loop_ops if op.results and type_of(op.results[0]).size == 200] == [
+        "ten.scatter"
+    ]
 
 
 def test_a_check_runs_once():
