@@ -2,6 +2,9 @@
 
 pip install '.[examples]'
 python examples/gpt2.py --prompt "The history of the compiler" --tokens 24
+
+Each step takes one token, and writes its keys and values into a cache in place. With --padded, each step
+runs the whole sequence instead.
 """
 
 import argparse
@@ -34,31 +37,48 @@ def softmax(x):
     return e / e.sum(axis=-1, keepdims=True)
 
 
-def attention(x, weights, name, heads):
+def attention(x, weights, name, heads, cache, last):
     length, width = x.shape
     q, k, v = linear(x, weights, f"{name}.c_attn").reshape(length, 3, heads, -1).transpose(1, 2, 0, 3)
-    scores = q @ k.transpose(0, 2, 1) / q.shape[-1] ** 0.5
-    mixed = softmax(np.where(np.tri(length, dtype=bool), scores, -np.inf)) @ v
+    if cache is None:
+        scores = np.where(np.tri(length, dtype=bool), q @ k.mT, -np.inf)
+    else:
+        keys, values = cache
+        keys[:, last], values[:, last] = k[:, 0], v[:, 0]
+        scores, v = q @ keys[:, : last + 1].mT, values[:, : last + 1]
+    mixed = softmax(scores / q.shape[-1] ** 0.5) @ v
     return linear(mixed.transpose(1, 0, 2).reshape(length, width), weights, f"{name}.c_proj")
 
 
 @tenfold.compile
-def next_token(weights, config, tokens, last):
-    """The likeliest token after position `last`. Attention is causal, so the padding changes nothing."""
-    x = weights["wte.weight"][tokens] + weights["wpe.weight"][: len(tokens)]
+def next_token(weights, config, tokens, last, caches):
+    """The likeliest token after position `last`. `caches` holds the earlier positions, or is None."""
+    places = np.arange(len(tokens)) if caches is None else np.array([last])
+    x = weights["wte.weight"][tokens[places]] + weights["wpe.weight"][places]
     for layer in range(config["n_layer"]):
-        h = f"h.{layer}"
-        x = x + attention(layer_norm(x, weights, f"{h}.ln_1"), weights, f"{h}.attn", config["n_head"])
+        h, cache = f"h.{layer}", caches and caches[layer]
+        normed = layer_norm(x, weights, f"{h}.ln_1")
+        x = x + attention(normed, weights, f"{h}.attn", config["n_head"], cache, last)
         hidden = gelu(linear(layer_norm(x, weights, f"{h}.ln_2"), weights, f"{h}.mlp.c_fc"))
         x = x + linear(hidden, weights, f"{h}.mlp.c_proj")
-    return np.argmax(weights["wte.weight"] @ layer_norm(x[last], weights, "ln_f"))
+    return np.argmax(weights["wte.weight"] @ layer_norm(x[last if caches is None else 0], weights, "ln_f"))
 
 
-def generate(step, weights, config, prompt, count):
-    """Pads to the final length, so that every step has the same shapes and compiles once."""
+def empty_caches(weights, config, length):
+    """The keys and the values of each layer."""
+    table, heads = weights["wte.weight"], config["n_head"]
+    shape = heads, length, table.shape[1] // heads
+    return [(np.empty(shape, table.dtype), np.empty(shape, table.dtype)) for _ in range(config["n_layer"])]
+
+
+def generate(step, weights, config, prompt, count, padded=False):
+    """Every step has the same shapes, so all positions share one compilation."""
     tokens = np.array(prompt + [0] * count)
-    for last in range(len(prompt) - 1, len(tokens) - 1):
-        tokens[last + 1] = step(weights, config, tokens, last)
+    caches = None if padded else empty_caches(weights, config, len(tokens))
+    for last in range(len(prompt) - 1 if padded else 0, len(tokens) - 1):
+        token = step(weights, config, tokens, last, caches)
+        if last + 1 >= len(prompt):
+            tokens[last + 1] = token
     return tokens.tolist()
 
 
@@ -91,25 +111,27 @@ def main():
     parser.add_argument("--model", default="distilbert/distilgpt2")
     parser.add_argument("--prompt", default="Alan Turing believed that computers would one day")
     parser.add_argument("--tokens", type=int, default=24)
+    parser.add_argument("--padded", action="store_true", help="decode without a key-value cache")
     options = parser.parse_args()
 
     weights, config, tokenizer = load(options.model)
     prompt = tokenizer.encode(options.prompt).ids
     if not prompt or not 0 < options.tokens <= config["n_positions"] - len(prompt):
         parser.error(f"give a prompt and ask for at least one token, {config['n_positions']} in all at most")
-    task = weights, config, prompt, options.tokens
+    task = weights, config, prompt, options.tokens, options.padded
+    length = len(prompt) + options.tokens
+    steps = options.tokens if options.padded else length - 1
 
-    _, first_call = timed(
-        next_token, weights, config, np.array(prompt + [0] * options.tokens), len(prompt) - 1
-    )
+    caches = None if options.padded else empty_caches(weights, config, length)
+    _, first_call = timed(next_token, weights, config, np.zeros(length, int), 0, caches)
     compiled, fast = timed(generate, next_token, *task)
     plain, slow = timed(generate, next_token.__wrapped__, *task)
 
     print(tokenizer.decode(compiled), end="\n\n")
     print(f"first call, which compiles  {first_call:7.2f} s  ({next_token.cache_info().misses} compilation)")
-    print(f"NumPy                       {1e3 * slow / options.tokens:7.1f} ms a token")
+    print(f"NumPy                       {1e3 * slow / steps:7.1f} ms a token")
     print(
-        f"Tenfold                     {1e3 * fast / options.tokens:7.1f} ms a token  ({slow / fast:.1f} times as fast)"
+        f"Tenfold                     {1e3 * fast / steps:7.1f} ms a token  ({slow / fast:.1f} times as fast)"
     )
     if compiled != plain:
         sys.exit(f"NumPy's text differs:\n{tokenizer.decode(plain)}")

@@ -10,7 +10,7 @@ from tenfold.runtime.devices import dlpack
 from tenfold.runtime.devices.memory import Block, Extent, Outline, host_bytes
 from tenfold.runtime.devices.registry import open_device
 
-__all__ = ["DeviceArray", "upload"]
+__all__ = ["DeviceArray", "sliced", "upload"]
 
 
 class DeviceArray:
@@ -84,6 +84,16 @@ class DeviceArray:
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+
+def sliced(array: DeviceArray, key: tuple[slice, ...]) -> DeviceArray:
+    """The view that a slice for each axis selects."""
+    whole = array._outline
+    axes = [(range(size)[cut], step) for size, cut, step in zip(whole.shape, key, whole.strides, strict=True)]
+    shape = tuple(len(places) for places, _ in axes)
+    address = whole.address + (sum(places.start * step for places, step in axes) if all(shape) else 0)
+    strides = tuple(places.step * step for places, step in axes)
+    return DeviceArray(Outline.at(whole.owner, address, shape, whole.dtype, strides, whole.flags.writeable))
 
 
 def upload(array: NDArray[Any], name: str) -> DeviceArray:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from tenfold.errors import CompileError, Line
 from tenfold.frontend.bounded.array import Bounded, as_python, packed, parts
 from tenfold.frontend.bounded.extents import Mask, Span
+from tenfold.runtime.devices.array import DeviceArray, sliced
 
 
 class _Cut:
@@ -14,7 +15,9 @@ class _Cut:
 
     may_copy = False
 
-    def __call__(self, padded: NDArray[Any], key: tuple[slice, ...]) -> NDArray[Any]:
+    def __call__(self, padded: NDArray[Any] | DeviceArray, key: tuple[slice, ...]) -> Any:
+        if isinstance(padded, DeviceArray):
+            return sliced(padded, key)
         part = padded[key]
         # A small result should not keep a large buffer alive, and a new array has no gaps.
         is_wasteful = 2 * part.size < padded.size or not part.flags.forc
