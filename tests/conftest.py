@@ -1,4 +1,5 @@
 import random
+import sys
 
 import pytest
 
@@ -18,6 +19,12 @@ def pytest_configure(config):
             registry.open_device(placement.DEFAULT_DEVICE)
         except (RuntimeError, ValueError) as error:
             raise pytest.UsageError(str(error)) from None
+
+
+@pytest.fixture(params=[None, *(["triton-interpreter"] if sys.platform == "linux" else [])], ids=str)
+def device(request):
+    """The default device, and the GPU's kernels under the interpreter wherever Triton exists."""
+    return request.param
 
 
 @pytest.fixture

@@ -238,5 +238,7 @@ class MatmulOp(BodyOp):
         right, right_index = parser.parse_operand(), parse_index(parser, variable)
         if not isinstance(left.type, BufferType):
             parser.raise_error(f"expected a buffer, not {left.type}")
-        region = parser.parse_region([*arguments, total.resolve(array_type((), accumulator_dtype(left.type.dtype)))])
+        region = parser.parse_region(
+            [*arguments, total.resolve(array_type((), accumulator_dtype(left.type.dtype)))]
+        )
         return cls.make([left, right], (), [region], left=left_index, right=right_index)

@@ -20,11 +20,11 @@ ULPS = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_case_agrees_with_numpy(name):
+def test_case_agrees_with_numpy(name, device):
     case = getattr(value_cases, f"case_{name}")
     function, args = case()
-    compiled = tenfold.compile(function)
-    for _ in range(2):
+    compiled = tenfold.compile(function, device=device)
+    for _ in range(1 if device else 2):
         assert_agrees(function, *args, compiled=compiled, ulps=ULPS.get(name, 0))
 
 

@@ -41,6 +41,7 @@ def compile_kernels(plan, architecture=90):
 
 def spilled_bytes(binary):
     from triton import knobs
+    from triton.backends.nvidia.compiler import get_ptxas
 
     def report(tool, file, *options):
         return subprocess.run([tool.path, *options, file], capture_output=True, text=True, check=True)
@@ -53,6 +54,7 @@ def spilled_bytes(binary):
             return 0
         # NVIDIA's sine keeps an array on the stack. Only the assembler tells that from a spill.
         ptx.write_text(binary.ptx)
-        architecture = re.search(r"\.target (\w+)", binary.ptx)[1]
-        log = report(knobs.nvidia.ptxas, ptx, "-v", "--fmad=false", "-arch", architecture, "-o", cubin).stderr
+        architecture, number = re.search(r"\.target (sm_(\d+)a?)", binary.ptx).groups()
+        ptxas = get_ptxas(int(number))
+        log = report(ptxas, ptx, "-v", "--fmad=false", "-arch", architecture, "-o", cubin).stderr
         return sum(map(int, re.findall(r"(\d+) bytes spill stores", log) or ["unknown"]))

@@ -2,19 +2,26 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
+from xdsl.ir import Operation
+
 from tenfold.codegen.triton import binaries, matmul, nests
-from tenfold.codegen.triton.loops import LoopEmitter
+from tenfold.codegen.triton.loops import Emitter, LoopEmitter
 from tenfold.codegen.triton.matmul import MatmulEmitter
+from tenfold.codegen.triton.nests import RunningOp
 from tenfold.codegen.triton.phases import phases
 from tenfold.codegen.triton.sequences import parallelise
 from tenfold.codegen.triton.tiling import Tiling
 from tenfold.dialects import kernel
+from tenfold.dialects.dtypes import kind
 from tenfold.dialects.kernel import buffer_of
+from tenfold.dialects.types import type_of
 from tenfold.runtime.devices.device import BLOCK_ALIGNMENT
 from tenfold.runtime.devices.launch_plan import Configuration, Kernel, Pointer
 
+_EXTREMA = frozenset({"maximum", "minimum", "fmax", "fmin"})
 _TILE_SCALES = 2, 0.5, 4
 """For autotuning, beside the best guess."""
 
@@ -33,68 +40,69 @@ def aligned(size: int) -> int:
 
 
 def lower(original: kernel.KernelOp, fastmath: bool) -> list[Phase]:
-    function, given = original.clone(), len(original.body.args)
+    function = original.clone()
     for op in function.walk():
         if isinstance(op, kernel.ParallelOp):
             # A loop's run-time bounds only tell which iterations have no effect.
             op.operands = ()
     parallelise(function.body)
     parts = list(phases(function))
-    lowered = []
-    for number, part in enumerate(parts):
-        part.properties.update(
-            kernel.KernelOp.make(symbol=f"{original.symbol}_phase{number}").properties if parts[1:] else {}
+    names = [f"{original.symbol}_phase{n}" for n in range(len(parts))] if parts[1:] else [original.symbol]
+    return [
+        _phase(name, part, len(original.body.args), fastmath) for name, part in zip(names, parts, strict=True)
+    ]
+
+
+def _phase(name: str, function: kernel.KernelOp, given: int, fastmath: bool) -> Phase:
+    """The parameters beyond the first `given` are scratch."""
+    emitters, configurations = list(_variants(function, fastmath)), {}
+    for each in emitters:
+        source = each.source(name)
+        configurations[source, each.warps] = Configuration(
+            source, (each.programs, 1, 1), each.warps, each.stages
         )
-        variants = list(_variants(part, fastmath))
-        used = [argument for argument in part.body.args if argument.uses]
-        pointers = tuple(Pointer(*buffer_of(x).data, nests.is_written(x), aligned=True) for x in used)
-        configurations = {}
-        for emitter, warps, stages in variants:
-            source = emitter.source()
-            configurations[source, warps] = Configuration(source, (emitter.programs, 1, 1), warps, stages)
-        may_fuse = fastmath and not any(emitter.context.needs_strict_arithmetic for emitter, _, _ in variants)
-        build = partial(binaries.build, part.symbol, pointers, may_fuse)
+    used = list(emitters[0].memory.names)
+    pointers = tuple(Pointer(*buffer_of(x).data, nests.is_written(x), aligned=True) for x in used)
+    may_fuse = fastmath and not any(each.context.needs_strict_arithmetic for each in emitters)
+    made = Kernel(
+        name, pointers, tuple(configurations.values()), partial(binaries.build, name, pointers, may_fuse)
+    )
 
-        # Phases that share a scratch buffer also agree on all that come before it.
-        offsets = [0]
-        for argument in part.body.args[given:]:
-            offsets.append(offsets[-1] + aligned(buffer_of(argument).nbytes))
-        lowered.append(
-            Phase(
-                Kernel(part.symbol, pointers, tuple(configurations.values()), build),
-                tuple(x.index for x in used if x.index < given),
-                tuple(offsets[x.index - given] for x in used if x.index >= given),
-                offsets[-1],
-            )
-        )
-    return lowered
+    # Phases that share a scratch buffer also agree on all that come before it.
+    offsets = [0, *accumulate(aligned(buffer_of(x).nbytes) for x in function.body.args[given:])]
+    positions = [x.index for x in function.body.args if x in used]
+    operands, scratch = (
+        (n for n in positions if n < given),
+        (offsets[n - given] for n in positions if n >= given),
+    )
+    return Phase(made, tuple(operands), tuple(scratch), offsets[-1])
 
 
-def _locals(function: kernel.KernelOp) -> list[kernel.LocalOp]:
-    return [op for op in function.walk() if isinstance(op, kernel.LocalOp)]
-
-
-def _variants(
-    function: kernel.KernelOp, fastmath: bool
-) -> Iterator[tuple[LoopEmitter | MatmulEmitter, int, int]]:
-    """Each way to write the kernel, with its warps and stages. Locals that need memory move there first."""
-    product = next((op for op in function.body.ops if isinstance(op, kernel.MatmulOp)), None)
-    if product:
-        for local in _locals(function):
-            nests.move_to_scratch(local)
+def _variants(function: kernel.KernelOp, fastmath: bool) -> Iterator[Emitter]:
+    """Each way to write the kernel, the best guess first. Locals that need memory move there beforehand."""
+    if product := nests.product_in(function):
         for blocks in matmul.choices(product, fastmath):
-            yield MatmulEmitter(function, product, blocks, fastmath), blocks.warps, blocks.stages
+            yield MatmulEmitter(function, product, blocks, fastmath)
         return
 
     def in_memory(tiling: Tiling) -> list[kernel.LocalOp]:
-        return [local for local in _locals(function) if not tiling.stays_in_registers(local)]
+        return [local for local in nests.locals_in(function) if not tiling.stays_in_registers(local)]
 
     while spilled := in_memory(best := Tiling(function)):
         for local in spilled:
             nests.move_to_scratch(local)
-    yield LoopEmitter(best, fastmath), best.warps, 1
-    # The order of a float sum follows the tile and the warps, and must not depend on a measurement.
-    if best.programs > 1 and not any(map(nests.carries_values, best.blocks)):
+    yield LoopEmitter(best, fastmath)
+    if best.programs > 1 and (fastmath or not any(map(_rounds_by_order, function.walk()))):
         for scale in _TILE_SCALES:
-            if not in_memory(tiling := Tiling(function, scale)):
-                yield LoopEmitter(tiling, fastmath), tiling.warps, 1
+            tiling = Tiling(function, scale)
+            if tiling.blocks != best.blocks and not in_memory(tiling):
+                yield LoopEmitter(tiling, fastmath)
+
+
+def _rounds_by_order(op: Operation) -> bool:
+    """The order of a sum follows the tile and the warps, so a timing must not choose among those."""
+    combines = (
+        op.reduce if isinstance(op, kernel.LoopOp) else [op.combine] if isinstance(op, RunningOp) else []
+    )
+    pairs = zip(combines, op.results, strict=False)
+    return any(kind(type_of(result).dtype) in "fc" and how not in _EXTREMA for how, result in pairs)

@@ -37,6 +37,10 @@ class _Held(NamedTuple):
 class Emitter:
     """The ops that have no loop in them."""
 
+    programs: int
+    warps: int
+    stages = 1
+
     def __init__(self, function: kernel.KernelOp, rank: int, fastmath: bool) -> None:
         self.function, self.context, self.code = function, Context(fastmath), Function(function.symbol)
         self.builder = TritonBuilder(self.context, self.code)
@@ -45,7 +49,8 @@ class Emitter:
         self.values: dict[SSAValue, Value] = {}
         self.variables: dict[SSAValue, Variable] = {}
 
-    def source(self) -> str:
+    def source(self, name: str) -> str:
+        self.code.name = name
         self.emit_all(self.function)
         if not len(self.code):
             self.code.do("pass")
@@ -116,7 +121,7 @@ def scaled(position: str | None, factor: int) -> str | None:
 class LoopEmitter(Emitter):
     def __init__(self, tiling: Tiling, fastmath: bool) -> None:
         super().__init__(tiling.function, tiling.rank, fastmath)
-        self.tiling, self.programs = tiling, tiling.programs
+        self.tiling, self.programs, self.warps = tiling, tiling.programs, tiling.warps
         positions = self.grid_positions([tiling.steps(loop) for loop in tiling.grid])
         self._grid: Mapping[LoopOp, str | None] = dict(zip(tiling.grid, positions, strict=True))
         self._held: dict[SSAValue, _Held] = {}

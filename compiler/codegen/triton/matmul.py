@@ -1,5 +1,6 @@
 """Matrix products: a program sums one tile of the result with `tl.dot`, and runs the epilogue on it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from xdsl.ir import Operation
 from tenfold.codegen.triton.instructions import Term, type_name
 from tenfold.codegen.triton.loops import Emitter, scaled
 from tenfold.codegen.triton.memory import Address, source_line
+from tenfold.codegen.triton.nests import MatmulPiecesOp
 from tenfold.codegen.triton.tiles import Variable
 from tenfold.codegen.triton.tiling import ENOUGH_PROGRAMS, power_of_two_above
 from tenfold.dialects import kernel
@@ -38,7 +40,7 @@ _SMALLEST_BLOCK = 16
 _BAND = 8
 """Programs walk down this many tiles before they move right, so that neighbours share both operands."""
 _LONGEST_PLAIN_SUM = 2048
-_STRETCH = 512
+_STRETCH = 256
 """A deeper product sums stretches of this depth first, as BLAS does, which bounds the error."""
 
 
@@ -47,14 +49,17 @@ def dtype_of(product: kernel.MatmulOp) -> DType:
     return buffer_of(product.operands[0]).dtype
 
 
-def _tile_counts(product: kernel.MatmulOp, blocks: Blocks) -> tuple[int, int, int]:
-    batch, rows, columns, _ = (var.extent for var in product.variables)
-    return batch, -(-rows // blocks.rows), -(-columns // blocks.columns)
+def _depth_of_each(product: kernel.MatmulOp) -> int:
+    return product.chunk if isinstance(product, MatmulPiecesOp) else product.variables[3].extent
+
+
+def _tile_counts(product: kernel.MatmulOp, blocks: Blocks) -> tuple[int, int, int, int]:
+    batch, rows, columns, depth = (var.extent for var in product.variables)
+    return batch, -(-depth // _depth_of_each(product)), -(-rows // blocks.rows), -(-columns // blocks.columns)
 
 
 def count_programs(product: kernel.MatmulOp, blocks: Blocks) -> int:
-    batch, down, across = _tile_counts(product, blocks)
-    return batch * down * across
+    return math.prod(_tile_counts(product, blocks))
 
 
 def choices(product: kernel.MatmulOp, fastmath: bool) -> list[Blocks]:
@@ -79,76 +84,86 @@ class MatmulEmitter(Emitter):
     ) -> None:
         super().__init__(function, 2, fastmath)
         self.product, self.blocks, self.programs = product, blocks, count_programs(product, blocks)
+        self.warps, self.stages = blocks.warps, blocks.stages
 
     def emit(self, op: Operation) -> None:
         if op is not self.product:
             return super().emit(op)
         self.code.comment = source_line(op)
-        batch, row, column = self._place()
-        self.variables.update(zip(self.product.body.args, (batch, row, column), strict=False))
-        tile = self.tile
+        tile, (_, row, column, _) = self.tile, (place := self._place())
+        self.variables.update(zip(self.product.body.args, place, strict=False))
         with (
             tile.widened(self.blocks.rows),
             tile.widened(self.blocks.columns),
             tile.inside(row),
             tile.inside(column),
         ):
-            total = Term(self._sum(batch, row, column), tile.axes)
-            wide = accumulator_dtype(dtype_of(self.product))
+            total, wide = Term(self._sum(place), tile.axes), accumulator_dtype(dtype_of(self.product))
             self.values[self.product.body.args[4]] = self.builder.wrap([total], wide)
             self.emit_all(self.product)
 
-    def _along(self, name: str, start: list[str | None], block: int, axis: int, number: int) -> Variable:
-        extent = self.product.variables[number].extent
-        return self.variable(name, start, block, axis, extent if extent % block else None)
-
-    def _place(self) -> tuple[Variable, Variable, Variable]:
-        batches, down, across = _tile_counts(self.product, self.blocks)
+    def _place(self) -> list[Variable]:
+        """The batch, the rows, the columns and the first depth that are this program's."""
+        batches, pieces, down, across = _tile_counts(self.product, self.blocks)
         band = next(height for height in range(_BAND, 0, -1) if down % height == 0)
-        batch, which_band, column, in_band = self.grid_positions([batches, down // band, across, band])
+        counts = batches, pieces, down // band, across, band
+        batch, piece, which_band, column, in_band = self.grid_positions(counts)
         row = " + ".join(filter(None, [scaled(which_band, band), in_band])) or None
-        return (
+
+        def side(name: str, position: str | None, axis: int) -> Variable:
+            block, extent = self.blocks[axis], self.product.variables[1 + axis].extent
+            return self.variable(
+                name, [scaled(position, block)], block, axis, extent if extent % block else None
+            )
+
+        return [
             self.variable("batch", [batch], 1, 0, None),
-            self._along("row", [scaled(row, self.blocks.rows)], self.blocks.rows, 0, 1),
-            self._along("column", [scaled(column, self.blocks.columns)], self.blocks.columns, 1, 2),
-        )
+            side("row", row, 0),
+            side("column", column, 1),
+            self.variable("piece_start", [scaled(piece, _depth_of_each(self.product))], 1, 0, None),
+        ]
 
     def _zeros(self, hint: str) -> str:
         total, dtype = self.code.variable(hint), accumulator_dtype(dtype_of(self.product))
         self.code.assign([total], [f"tl.zeros({self.tile.shape}, {type_name(dtype)})"])
         return total
 
-    def _sum(self, *outer: Variable) -> str:
-        depth, total = self.product.variables[3].extent, self._zeros("total")
-        if depth <= _LONGEST_PLAIN_SUM or dtype_of(self.product).itemsize == 2 or self.context.fastmath:
-            self._add_products(total, outer, None, depth)
+    def _sum(self, place: list[Variable]) -> str:
+        count, total = _depth_of_each(self.product), self._zeros("total")
+        is_piece = isinstance(self.product, MatmulPiecesOp)
+        starts = [place[3].term.text] if is_piece else []
+        is_plain = (
+            count <= _LONGEST_PLAIN_SUM or dtype_of(self.product).itemsize == 2 or self.context.fastmath
+        )
+        grain = count if is_piece else self.blocks.depth if is_plain else _STRETCH
+        depth = self.product.variables[3].extent
+        limit = depth if depth % grain else None
+        if is_plain:
+            self._add_products(total, place, starts, count, limit)
             return total
-        first, whole = self.code.variable("first"), depth - depth % _STRETCH
-        with self.code.nested(f"for {first} in range(0, {whole}, {_STRETCH})"):
-            self._add_products(stretch := self._zeros("stretch"), outer, first, _STRETCH)
-            self.code.assign([total], [f"{total} + {stretch}"])
-        if whole < depth:
-            self._add_products(stretch := self._zeros("stretch"), outer, str(whole), depth - whole)
+        first = self.code.variable("stretch_start")
+        with self.code.nested(f"for {first} in range(0, {count}, {_STRETCH})"):
+            self._add_products(stretch := self._zeros("stretch"), place, [*starts, first], _STRETCH, limit)
             self.code.assign([total], [f"{total} + {stretch}"])
         return total
 
-    def _add_products(self, total: str, outer: tuple[Variable, ...], first: str | None, count: int) -> None:
+    def _add_products(
+        self, total: str, place: list[Variable], starts: list[str], count: int, limit: int | None
+    ) -> None:
         product, block, dtype = self.product, self.blocks.depth, dtype_of(self.product)
-        start, limit = self.code.variable("k_start"), product.variables[3].extent if count % block else None
-        with self.code.nested(f"for {start} in range(0, {count}, {block})"):
-            factors = []
+        step, factors, options = self.code.variable("k_start"), [], ""
+        if dtype.itemsize > 2:
+            precision = "tf32" if self.context.fastmath and dtype == np.float32 else "ieee"
+            options = f', input_precision="{precision}", out_dtype={type_name(dtype)}'
+        with self.code.nested(f"for {step} in range(0, {count}, {block})"):
             for buffer, index, axis in zip(
                 product.operands, (product.left, product.right), (1, 0), strict=True
             ):
-                depth = self.variable("k", [first, start], block, axis, limit)
-                (factor,) = self.memory.load(Address(buffer, index, [*outer, depth])).handle
+                depth = self.variable("k", [*starts, step], block, axis, limit)
+                (factor,) = self.memory.load(Address(buffer, index, [*place[:3], depth])).handle
                 shape = (self.blocks.rows, block) if axis else (block, self.blocks.columns)
-                # An operand that repeats along the depth has no mask of its own there.
                 text = factor.text if len(factor.axes) == 2 else f"tl.broadcast_to({factor.text}, {shape})"
+                # The load of an operand that repeats along the depth was not masked there.
                 is_unmasked = depth.mask and axis not in factor.axes
                 factors.append(f"tl.where({depth.mask}, {text}, 0.0)" if is_unmasked else text)
-            options = ""
-            if dtype.itemsize > 2:
-                precision = "tf32" if self.context.fastmath and dtype == np.float32 else "ieee"
-                options = f', input_precision="{precision}", out_dtype={type_name(dtype)}'
             self.code.assign([total], [f"tl.dot({', '.join(factors)}, {total}{options})"])

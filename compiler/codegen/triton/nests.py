@@ -23,6 +23,13 @@ class PieceOp(kernel.ParallelOp):
     chunk = Parameter[int]()
 
 
+class MatmulPiecesOp(kernel.MatmulOp):
+    """Runs its body on the sum of each `chunk` products. The depth variable is where that piece begins."""
+
+    name = "kernel.matmul_pieces"
+    chunk = Parameter[int]()
+
+
 class RunningOp(Op):
     """Combines a seed, its second operand, with its first operand in all iterations up to this one."""
 
@@ -59,6 +66,14 @@ def loops_around(op: Operation) -> list[LoopOp]:
     """Outermost first."""
     parent = op.parent_op()
     return [*loops_around(parent), parent] if isinstance(parent, LoopOp) else []
+
+
+def product_in(function: kernel.KernelOp) -> kernel.MatmulOp | None:
+    return next((op for op in function.body.ops if isinstance(op, kernel.MatmulOp)), None)
+
+
+def locals_in(function: kernel.KernelOp) -> list[kernel.LocalOp]:
+    return [op for op in function.walk() if isinstance(op, kernel.LocalOp)]
 
 
 def counts_pieces(loop: LoopOp) -> bool:

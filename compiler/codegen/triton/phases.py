@@ -9,12 +9,12 @@ from collections.abc import Iterator
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from tenfold.codegen.triton import nests
-from tenfold.codegen.triton.nests import PieceOp, RunningOp, insert_before
+from tenfold.codegen.triton import matmul, nests
+from tenfold.codegen.triton.nests import MatmulPiecesOp, PieceOp, RunningOp, insert_before
 from tenfold.codegen.triton.tiling import ENOUGH_PROGRAMS, Tiling, power_of_two_above
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.dtypes import INDEX
-from tenfold.dialects.kernel import BufferType, Index, IndexType, LoopOp
+from tenfold.dialects.kernel import BufferType, Index, IndexType, LoopOp, extent_of
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.ten.reductions import identity
 from tenfold.dialects.types import array_type, type_of
@@ -23,11 +23,15 @@ from tenfold.dialects.types import array_type, type_of
 _WORTH_CUTTING = 1 << 15
 _WORTH_A_LAUNCH = 1 << 13
 _SMALLEST_PIECE = 1 << 12
+_SHALLOWEST_PIECE = 512
 _WANTED_PROGRAMS = 4 * ENOUGH_PROGRAMS
 
 
 def phases(function: kernel.KernelOp) -> Iterator[kernel.KernelOp]:
     """Consumes the kernel. Each phase has its parameters, and then scratch that it may share with others."""
+    if product := nests.product_in(function):
+        yield from _phases_of_product(function, product)
+        return
     tiling = Tiling(function)
     block, lanes = _inside_grid(function), math.prod(tiling.blocks[loop] for loop in tiling.grid)
 
@@ -56,6 +60,46 @@ def phases(function: kernel.KernelOp) -> Iterator[kernel.KernelOp]:
             nests.move_to_scratch(op)
     for part in _separated(function, block, alone):
         yield from phases(part)
+
+
+def _phases_of_product(function: kernel.KernelOp, product: kernel.MatmulOp) -> Iterator[kernel.KernelOp]:
+    """A deep product with few tiles sums pieces of its depth apart. The epilogue then follows their sum."""
+    for local in nests.locals_in(function):
+        nests.move_to_scratch(local)
+    *place, depth, total = product.body.args
+    programs = matmul.count_programs(product, matmul.choices(product, fastmath=False)[0])
+    pieces = min(_WANTED_PROGRAMS // programs, extent_of(depth) // _SHALLOWEST_PIECE)
+    if 4 * programs > ENOUGH_PROGRAMS or pieces < 4:
+        yield function
+        return
+    chunk = power_of_two_above(extent_of(depth) // pieces)
+    pieces, outputs = -(-extent_of(depth) // chunk), math.prod(map(extent_of, place))
+    partials = nests.add_scratch(product, type_of(total).dtype, pieces * outputs)
+
+    body = Block(arg_types=product.body.arg_types)
+    offset = nests.flattened(body.args[3:4]) // chunk * outputs + nests.flattened(body.args[:3])
+    body.add_op(nests.store(partials, body.args[4], offset, body.args[:4]))
+    first = MatmulPiecesOp.make(product.operands, (), [Region(body)], chunk=chunk, **product.parameters)
+    insert_before(product, first)
+
+    copies: dict[SSAValue, SSAValue] = {}
+    body = function.body
+    for variable in place:
+        if extent_of(variable) > 1:
+            loop = nests.parallel(Block(arg_types=[variable.type]))
+            body.add_op(loop)
+            body, copies[variable] = loop.body, loop.variable
+    merging = Block(arg_types=[IndexType(pieces)])
+    variables = [*merging.args, *copies.values()]
+    partial = nests.load(partials, nests.flattened(variables), variables)
+    merging.add_ops([partial, kernel.YieldOp.make([partial.result])])
+    body.add_op(merged := nests.parallel(merging, [total.type], ["add"]))
+    copies[total] = merged.results[0]
+    body.add_ops(op.clone(copies) for op in product.body.ops)
+    nests.erase(product)
+    summing, finishing = _separated(function, function.body, {first})
+    yield summing
+    yield from phases(finishing)
 
 
 def _inside_grid(function: kernel.KernelOp) -> Block:

@@ -8,7 +8,7 @@ import pytest
 import tenfold
 from support.agreement import assert_agrees
 from support.gpu import compile_kernels, plan_of
-from tenfold.codegen.triton import tiling
+from tenfold.codegen.triton import phases, tiling
 from tenfold.codegen.triton.program import kernels_of, triton_text
 from tenfold.dialects.dtypes import BFLOAT16
 
@@ -104,7 +104,8 @@ CASES = {
         [whole(2, 45, 21), whole(37, 21), whole(37)],
         "tl.dot",
     ),
-    "deep product": (np.matmul, [whole(5, 2100, dtype="f8"), whole(2100, 6, dtype="f8")], "tl.dot"),
+    "deep product": (np.matmul, [whole(5, 2100, dtype="f8"), whole(2100, 6, dtype="f8")], "phase1"),
+    "deep batches": (lambda a, b: abs(a @ b - 1), [whole(2, 5, 2048), whole(2, 2048, 20)], "phase1"),
     "repeated operand": (
         lambda a, b: np.broadcast_to(a, (20, 21)) @ b,
         [whole(20, 1), whole(21, 20)],
@@ -131,6 +132,13 @@ def test_agrees_with_numpy(name):
 def test_compiles(sample):
     for function, arguments, *_ in sample(CASES.values(), 5):
         assert compile_kernels(plan_for(function, *arguments))
+
+
+def test_a_deep_product_sums_in_stretches(monkeypatch):
+    monkeypatch.setattr(phases, "ENOUGH_PROGRAMS", 1)
+    operands = whole(5, 2100), whole(2100, 6)
+    assert_agrees(np.matmul, *operands, device=DEVICE)
+    assert "stretch" in triton_text(plan_for(np.matmul, *operands))
 
 
 def test_a_long_sum_in_few_lanes_is_compensated(monkeypatch):
