@@ -27,6 +27,8 @@ class Known(NamedTuple):
 
 class Knowledge:
     def __init__(self) -> None:
+        self.just_asked: list[SSAValue] = []
+        """Each value that turns out to depend on array data is added."""
         self._inputs: dict[SSAValue, Hashable] = {}
         self._arrays: dict[SSAValue, NDArray[Any]] = {}
         # None marks a value that depends on array data.
@@ -48,7 +50,9 @@ class Knowledge:
             is_data = None in found or isinstance(op, RegionOp)
             merged = None if is_data else frozenset().union(*filter(None, found))
             self._sources.update(dict.fromkeys(op.results, merged))
-        return self._sources.get(value)
+        if (sources := self._sources.get(value)) is None:
+            self.just_asked.append(value)
+        return sources
 
     def evaluate(self, value: SSAValue) -> Known | None:
         if (sources := self.sources(value)) is None:

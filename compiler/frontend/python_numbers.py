@@ -20,6 +20,12 @@ FLOAT: DType = np.dtype(np.float64)
 COMPLEX: DType = np.dtype(np.complex128)
 _LOWEST = np.iinfo(INDEX).min
 
+_TOO_LARGE = "a run-time int must fit 64 bits"
+_BECOMES_FLOAT = "an int to a negative power is a float: convert the base first"
+_BECOMES_COMPLEX = "a negative number to a fractional power is complex: convert the base first"
+LIMITS = _TOO_LARGE, _BECOMES_FLOAT, _BECOMES_COMPLEX
+"""The messages of the errors that Python itself would not raise."""
+
 OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
     ufunc: getattr(operator, f"__{name}__", divmod)
     for name, ufunc in (ARITHMETIC | COMPARISONS | UNARY).items()
@@ -57,7 +63,7 @@ def _require(holds: Value, error: type[Exception], message: str) -> None:
 
 
 def _require_64_bits(holds: Value) -> None:
-    _require(holds, OverflowError, "a run-time int must fit 64 bits")
+    _require(holds, OverflowError, _TOO_LARGE)
 
 
 def _require_no_overflow(result: Value, *operands: Value) -> None:
@@ -104,7 +110,7 @@ def _compare(ufunc: np.ufunc, left: Any, right: Any, dtype: DType) -> Value:
 
 def _power(base: Value, exponent: Value, whole_exponent: bool) -> Value:
     if base.dtype == INDEX:
-        if not _changes_type(exponent < 0, "an int to a negative power is a float: convert the base first"):
+        if not _changes_type(exponent < 0, _BECOMES_FLOAT):
             result = base.apply("power", exponent)
             _require_64_bits(_near(result, base.cast(FLOAT).apply("power", exponent.cast(FLOAT))))
             return result
@@ -116,8 +122,7 @@ def _power(base: Value, exponent: Value, whole_exponent: bool) -> Value:
     _require(~(base.equal(0) & divides), ZeroDivisionError, "zero cannot be raised to a negative power")
     if base.dtype == FLOAT and not whole_exponent:
         is_root = exponent.apply("floor") < exponent, (base < 0) & (base > -math.inf)
-        message = "a negative number to a fractional power is complex: convert the base first"
-        if not any(map(_never, is_root)) and _changes_type(is_root[0] & is_root[1], message):
+        if not any(map(_never, is_root)) and _changes_type(is_root[0] & is_root[1], _BECOMES_COMPLEX):
             base, exponent = base.cast(COMPLEX), exponent.cast(COMPLEX)
     result = base.apply("power", exponent)
     _require_no_overflow(result, base, exponent)

@@ -27,6 +27,8 @@ class Scope:
         """The storages of the scopes around it that it has read or written."""
         self.overwritten: dict[Storage, Value] = {}
         """What each of those that it has written held before."""
+        self.dormant: set[tuple[Storage, Storage]] = set(parent.dormant) if parent else set()
+        """Linked storages between which writes need not be passed on until a loop ends."""
         self.equals: dict[SSAValue, SSAValue] = dict(parent.equals) if parent else {}
         """Block arguments that are bound to equal a value further out."""
 

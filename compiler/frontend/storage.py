@@ -1,5 +1,7 @@
 """The memory behind traced arrays. Aliases share one storage, and a write gives it a new pure value."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
 from tenfold.dialects.ten import Value
@@ -14,10 +16,20 @@ def _active_scope() -> Scope | None:
     return None if trace is None else trace.scope
 
 
+class Spoiled(Value):
+    """What a storage holds after a write that may or may not have reached it."""
+
+    __slots__ = ("error",)
+
+    def __init__(self, before: Value, error: CompileError) -> None:
+        super().__init__(before.builder, None, before.type)
+        self.error = error
+
+
 class Storage:
     """A root buffer. `value` has its logical shape; `strides`, in bytes, say how NumPy would lay it out."""
 
-    __slots__ = ("_value", "exported", "scope", "strides", "writeable", "written")
+    __slots__ = ("_value", "exported", "links", "scope", "strides", "writeable", "written")
 
     def __init__(self, value: Value, strides: Iterable[int], writeable: bool = True) -> None:
         self.scope = _active_scope()
@@ -27,6 +39,8 @@ class Storage:
         self.written = False
         self.exported = False
         """Untraced code holds a copy that it takes for this memory, and would miss a write."""
+        self.links: dict[Storage, Value | CompileError] = {}
+        """The storages that may be the same memory, each with the condition: see flow/aliases.py."""
 
     @property
     def value(self) -> Value:
@@ -40,6 +54,8 @@ class Storage:
         """The value, for use in the running trace."""
         if self.stale:
             raise escaped(self._value.type)
+        if isinstance(self._value, Spoiled):
+            raise self._value.error
         if (scope := _active_scope()) and scope is not self.scope:
             scope.touched.add(self)
         return self._value
@@ -52,6 +68,23 @@ class Storage:
                 "This array was handed to code that Tenfold cannot trace, which would not see this write.",
                 "Hand that code a copy: np.array(x).",
             )
+        self.assign(value)
+        if self.links:
+            self.spread(self.links)
+
+    def spread(self, linked: Iterable[Storage]) -> None:
+        """Pass the contents on to those of its linked storages that are this memory."""
+        scope, value = _active_scope(), self._value
+        for other in linked:
+            if other.stale or (scope and (self, other) in scope.dormant):
+                continue
+            if isinstance(link := self.links[other], CompileError):
+                other.assign(Spoiled(other.value, link))
+            elif not isinstance(other.value, Spoiled):
+                other.assign(value if isinstance(value, Spoiled) else link.select(value, other.current()))
+
+    def assign(self, value: Value) -> None:
+        """Like `write`, for this storage alone."""
         if (scope := _active_scope()) and scope is not self.scope:
             scope.overwritten.setdefault(self, self._value)
         self._value = value

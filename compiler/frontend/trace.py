@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringAttr
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects.ten import Builder, EagerBuilder, IRBuilder, Value
 from tenfold.errors import CompileError, Line, user_line
@@ -52,7 +52,7 @@ def escaped(what: object = "array") -> CompileError:
 
 
 @lru_cache(maxsize=4096)
-def _location(line: Line) -> LocationAttr:
+def location_of(line: Line) -> LocationAttr:
     return FileLineColLoc(StringAttr(line.file), IntAttr(line.number), IntAttr(0))
 
 
@@ -62,6 +62,9 @@ class TracingBuilder(IRBuilder):
     def __init__(self, block: Block) -> None:
         super().__init__(block)
         self._visible = [block]
+        self.emitted = 0
+        self.just_asked: list[SSAValue] = []
+        """The values that were found to be unknown since the last op. An error now is probably about them."""
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[None]:
@@ -79,10 +82,12 @@ class TracingBuilder(IRBuilder):
             if home_of(operand) not in self._visible:
                 raise escaped(operand.type)
         super().insert(op)
+        self.emitted += 1
+        self.just_asked.clear()
 
     def locate(self) -> LocationAttr:
         line = user_line()
-        return self.location if line is None else _location(line)
+        return self.location if line is None else location_of(line)
 
 
 class Trace:
@@ -94,6 +99,8 @@ class Trace:
         self.knowledge = Knowledge()
         self.specialised: set[Any] = set()
         """The run-time scalars on whose values the trace relies."""
+        self.refusal: CompileError | None = None
+        """The last demand for a value that could not be met."""
         self.memo: dict[Hashable, Value] = {}
         """Values that must not be emitted twice, because views compare them by identity."""
 
@@ -123,6 +130,10 @@ class Trace:
     def call_method(self, owner: Any, name: str, /, *args: Any, **keywords: Any) -> Any:
         """Call a method by which one of the user's objects takes part in NumPy's protocols."""
         return getattr(owner, name)(*args, **keywords)
+
+    def is_hidden_by_loops(self, value: Value) -> bool:
+        """Whether `value` might be known if some loops were unrolled. An error now would have them unrolled."""
+        return False
 
     def specialise(self, sources: Sources) -> None:
         """Note that the trace holds only while these run-time scalars keep their values."""
@@ -169,12 +180,13 @@ class Trace:
 
     def _known(self, value: Value) -> Known:
         if (known := self.peek(value)) is None:
-            raise CompileError(
+            self.refusal = CompileError(
                 f"Python needs the value of a traced {value.type} here, but it depends on array data, "
                 "which is not known while compiling.",
                 "Choose between values with np.where, or compute this one outside the compiled function "
                 "and pass it in as a scalar.",
             )
+            raise self.refusal
         return known
 
     def require(self, holds: Value, error: type[Exception], message: str, *details: Value) -> None:

@@ -19,12 +19,12 @@ from tenfold.dialects.ten import ReturnOp, Value
 from tenfold.dialects.types import ArrayType, array_type
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import CapturingTrace, call
+from tenfold.frontend.isolation import isolate
 from tenfold.frontend.scope import Scope
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Scalar, Tracer
 from tenfold.frontend.trees import containers
-from tenfold.transforms.isolation import isolate
 from tenfold.transforms.leaves import Form
 from tenfold.transforms.stores import Snapshot, Watch, reachable
 

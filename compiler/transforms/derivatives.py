@@ -17,11 +17,11 @@ from tenfold.dialects.ten.regions import returned, splice
 from tenfold.dialects.ten.transforms import DerivativeOp, inexact_positions
 from tenfold.frontend.capture import CapturingTrace, Inlined
 from tenfold.frontend.capture.kinds import Immutable
+from tenfold.frontend.isolation import duplicate
 from tenfold.frontend.trace import active_trace, current_trace
 from tenfold.frontend.tracer import Tracer
 from tenfold.frontend.trees import flatten
 from tenfold.transforms.bodies import Body, Runs, captures, commit
-from tenfold.transforms.isolation import duplicate
 from tenfold.transforms.leaves import (
     Form,
     Outline,

@@ -21,6 +21,7 @@ from tenfold.frontend.bounded.extents import (
 from tenfold.frontend.bounded.integers import Linear, assume_between
 from tenfold.frontend.registry import Interceptor
 from tenfold.frontend.steps import Range, Selection
+from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Tracer, asarray
 
@@ -102,14 +103,20 @@ class Bounded(_Settled, Interceptor):
     def settle(self, use: str) -> None:
         """Become an ordinary array, in place, since the function may hold this object under several names."""
         array = self.padded
+        # Only an array that shares its memory with no other can move to memory without gaps.
+        may_move = (
+            not self.has_views and self.scope is current_trace().scope and type(array.storage) is Storage
+        )
         for axis, extent in enumerate(self.extents):
             length = self._fixed_length(extent, use)
             if isinstance(extent, Span) and extent.step.is_known:
                 array = narrowed(array, axis, extent.start, length, extent.step.decided())
-            elif isinstance(extent, Span) or self.has_views or self.scope is not current_trace().scope:
-                raise self._refusal(use)
-            else:
+            elif may_move:
                 array = narrowed(Tracer.fresh(extent.packed(array.read(), axis)), axis, Linear(0), length)
+            else:
+                raise self._refusal(use)
+        if may_move:
+            array = Tracer.fresh(array.read(), (self.padded,), "K")
         Tracer.__init__(self, array.storage, array.window)
         object.__setattr__(self, "__class__", _Settled)
 
@@ -117,6 +124,8 @@ class Bounded(_Settled, Interceptor):
         if (length := extent.length).is_known:
             return length.decided()
         if not (isinstance(extent, Span) and extent.is_window and self.scope is current_trace().scope):
+            raise self._refusal(use)
+        if current_trace().is_hidden_by_loops(length.value()):
             raise self._refusal(use)
         message = f"Tenfold compiled {use} for a slice of {extent.size} elements, but it was clamped to {{}}"
         current_trace().require(length.value().equal(extent.size), ValueError, message, length.value())
@@ -152,10 +161,10 @@ def bounded(padded: Tracer, extents: Iterable[Extent]) -> Tracer:
 def derived(x: Tracer, padded: Tracer, extents: Iterable[Extent]) -> Tracer:
     """Like `bounded`, for what may be a view of `x`."""
     result = bounded(padded, extents)
-    if isinstance(x, Bounded) and padded.storage is x.padded.storage:
-        x.has_views = True
-        if isinstance(result, Bounded):
-            result.has_views = True
+    if padded.storage is (x.padded if isinstance(x, Bounded) else x).storage:
+        for array in (x, result):
+            if isinstance(array, Bounded):
+                array.has_views = True
     return result
 
 

@@ -36,7 +36,7 @@ class Namespace(dict[str, Any]):
             "__build_class__": hooks.build_class,
         }
         super().__init__(self._seeds)
-        outside.watch(self._origin, self._changes)
+        outside.watch(self._origin, self, self._changes)
 
     def load(self, name: str) -> Any:
         """The module's own `name`, or `MISSING`."""
@@ -133,7 +133,7 @@ class Functions:
             if (after := _contents(copy)) is not before:
                 yield (delattr, "cell_contents") if after is MISSING else (setattr, "cell_contents", after)
 
-        self._outside.watch(cell, changes)
+        self._outside.watch(cell, copy, changes)
 
 
 def _contents(cell: CellType) -> Any:

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 class Hooks:
     def __init__(self, trace: CapturingTrace) -> None:
-        self._trace = trace
+        self._trace, self.flow = trace, trace.flow
         self._function_attributes: dict[FunctionType, Any] = {}
 
     def callee(self, function: Any) -> Callable[..., Any]:
@@ -88,8 +88,8 @@ class Hooks:
 
     def caught(self) -> None:
         """Begins each `except` block. A handler must not turn Tenfold's refusal into another answer."""
-        if isinstance(error := sys.exception(), CompileError):
-            raise error
+        if isinstance(error := sys.exception(), Exception):
+            self.flow.require_catchable(error)
         if any(error is x for x in self._trace.uncatchable):
             raise CompileError(
                 f"This handler would catch {error!r}, which came up while tracing a branch, a loop's body "

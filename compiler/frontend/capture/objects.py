@@ -47,13 +47,13 @@ def rebuild(cls: Any, names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
     return made
 
 
-class _Stores:
+class Stores:
     """The attributes of an outside object, with the trace's stores laid over them."""
 
     def __init__(self, outside: Outside, origin: Origin, base: Any) -> None:
         self._outside, self._origin, self._base = outside, origin, base
         self.stored: dict[str, Any] = {}
-        outside.watch(origin, self._changes)
+        outside.watch(origin, self, self._changes)
 
     def original(self, name: str) -> Any:
         return self._outside.reach(self._outside.recorder.attribute(self._origin, name))
@@ -73,7 +73,7 @@ class _Stores:
 class UserClass(Library):
     def __init__(self, outside: Outside, target: type) -> None:
         super().__init__(outside, target)
-        self.attributes = _Stores(outside, Origin.pinned(target, target.__name__), type)
+        self.attributes = Stores(outside, Origin.pinned(target, target.__name__), type)
 
     def get(self, name: str) -> Any:
         if _is_dunder(name) and not isinstance(class_member(self.target, name), _METHODS):
@@ -219,7 +219,7 @@ class Instance(_Object):
 
     def __init__(self, outside: Outside, origin: Origin) -> None:
         super().__init__(outside, origin.value)
-        self.origin, self.attributes = origin, _Stores(outside, origin, object)
+        self.origin, self.attributes = origin, Stores(outside, origin, object)
 
     def _dictionary(self) -> Origin:
         return self.outside.recorder.attribute(self.origin, "__dict__")

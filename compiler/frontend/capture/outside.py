@@ -62,8 +62,12 @@ class Outside:
     def mutable_origins(self) -> list[Origin]:
         return [origin for origin, _ in self._mutable.values()]
 
-    def watch(self, target: Origin, changes: Callable[[], Iterator[tuple[Any, ...]]]) -> None:
-        """When the trace ends, `changes` gives each store into `target` as `(apply, *arguments)`."""
+    def watch(self, target: Origin, holder: Any, changes: Callable[[], Iterator[tuple[Any, ...]]]) -> None:
+        """When the trace ends, `changes` gives each store into `target` as `(apply, *arguments)`.
+
+        Until then `holder` takes those stores.
+        """
+        self.trace.flow.notice(holder)
         self._watchers.append((target, changes))
 
     def stores(self) -> list[Store]:
@@ -190,7 +194,7 @@ class Outside:
                 raise resized(origin)
             yield from ((list.__setitem__, i, x) for i, x in enumerate(copy) if x is not before[i])
 
-        self.watch(origin, changes)
+        self.watch(origin, copy, changes)
         return copy
 
     def _dict(self, origin: Origin) -> dict[Any, Any]:
@@ -219,7 +223,7 @@ class Outside:
                 if reordered or entry is not before.get(key, MISSING):
                     yield base.__setitem__, key, entry
 
-        self.watch(origin, changes)
+        self.watch(origin, copy, changes)
         return copy
 
     def _key(self, origin: Origin) -> Any:
@@ -249,7 +253,7 @@ class Outside:
                 )
             yield from ()
 
-        self.watch(origin, changes)
+        self.watch(origin, copy, changes)
         return copy
 
     # Proxies for objects that have no origin of their own

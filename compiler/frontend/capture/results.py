@@ -88,8 +88,7 @@ class Results:
                 self._cutouts.append(part := Cutout(value))
                 return call(part.cut, self.operand(part.padded), self.operand(part.key))
             case Tracer():
-                self._views[value.storage].append((value, register := self._recorder.register()))
-                return register
+                return self._array(value)
             case tuple():
                 items = self._pack(value)
                 return items if kind is tuple else call(tuple.__new__, Constant(kind), items)
@@ -112,6 +111,28 @@ class Results:
             case _ if kinds.is_plain_class(kind) or (isinstance(value, kinds.Inlined) and is_dataclass(kind)):
                 return self._instance(value)
         raise self._refusal(f"a {kind.__name__}")
+
+    def _array(self, tracer: Tracer) -> Operand:
+        """If its memory may be that of an input or of an earlier result, the plan chooses between them."""
+        inputs = self._trace.inputs
+        choices = []
+        for other, link in tracer.storage.links.items():
+            if (
+                other is not tracer.storage
+                and tracer.storage not in inputs.buffers
+                and self._precedes(other, tracer)
+            ):
+                if isinstance(link, CompileError):
+                    raise link
+                known = [*(x for _, x in inputs.arrays), *(x for x, _ in self._views.get(other, ()))]
+                twins = (x for x in known if x.storage is other and x.window == tracer.window)
+                choices += [self._scalar(link), self.operand(next(twins, Tracer(other, tracer.window)))]
+        self._views[tracer.storage].append((tracer, register := self._recorder.register()))
+        return self._recorder.call(_first_chosen, *choices, register) if choices else register
+
+    def _precedes(self, storage: Storage, tracer: Tracer) -> bool:
+        order = [*self._trace.inputs.buffers, *self._views, tracer.storage]
+        return storage in order[: order.index(tracer.storage)]
 
     def _refusal(self, what: str) -> CompileError:
         return CompileError(
@@ -206,6 +227,11 @@ class Results:
             "Return a copy of the view, or pass an ordinary array.",
             self._trace.definition,
         )
+
+
+def _first_chosen(*choices: Any) -> Any:
+    """Conditions alternate with arrays, and one more array comes last."""
+    return next((x for holds, x in zip(choices[::2], choices[1::2], strict=False) if holds), choices[-1])
 
 
 def _place_in(original: Any, dense_strides: Shape, offset: int) -> int:

@@ -18,6 +18,7 @@ from itertools import pairwise
 from types import CodeType
 
 from tenfold.frontend.capture.rewrite import HOOKS, Rewriter
+from tenfold.frontend.flow.lifting import disguised, lift
 
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 
@@ -110,7 +111,9 @@ def _whole(text: str, file: str, flags: int) -> CodeType | None:
 def _hooked(text: str, file: str, flags: int, index: int) -> CodeType | None:
     """The whole top-level statement is compiled, so that closures and private names come out the same."""
     module = Rewriter().visit(ast.Module([copy.deepcopy(_statements(text)[index])], []))
-    return _compile(module.body, file, flags)
+    lift(module)
+    code = _compile(module.body, file, flags)
+    return code and disguised(code)
 
 
 def _namesakes(module: CodeType | None, code: CodeType) -> list[CodeType]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tenfold.dialects.ten import FuncOp, IRBuilder, ReturnOp
 from tenfold.dialects.types import type_of
+from tenfold.errors import CompileError
 from tenfold.frontend.capture import residents
 from tenfold.frontend.capture.aliasing import Sharing, guard_overlaps
 from tenfold.frontend.capture.conditions import Conditions, run_step
@@ -17,6 +18,7 @@ from tenfold.frontend.capture.kinds import Spec
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.results import Results
 from tenfold.frontend.capture.tracing import CapturingTrace
+from tenfold.frontend.flow.retries import Retries
 from tenfold.runtime import plan
 from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.loader import LoadedProgram
@@ -30,15 +32,19 @@ def capture(
     function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
 ) -> "Specialisation":
     """Trace a call. Tracing changes nothing outside, so it can be repeated with better assumptions."""
-    sharing = Sharing()
+    sharing, retries = Sharing(), Retries()
     while True:
-        with CapturingTrace(function, sharing) as trace:
-            trace.run(args, keywords)
-            if (actual := trace.actual_sharing()) == sharing:
-                if trace.error is not None and not trace.has_effects:
-                    raise trace.error
-                return Specialisation(trace, len(args), len(keywords))
-        sharing = actual
+        with CapturingTrace(function, sharing, retries) as trace:
+            try:
+                trace.run(args, keywords)
+                if (actual := trace.actual_sharing()) == sharing:
+                    if trace.error is not None and not trace.has_effects:
+                        raise trace.error
+                    return Specialisation(trace, len(args), len(keywords))
+                sharing = actual
+            except CompileError as error:
+                if not trace.flow.retry(error):
+                    raise
 
 
 def _raise(error: Exception) -> NoReturn:

@@ -24,6 +24,8 @@ from tenfold.frontend.capture.kinds import is_library
 from tenfold.frontend.capture.outside import Outside, Store
 from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.capture.recorder import Origin, Recorder
+from tenfold.frontend.flow.control import Flow
+from tenfold.frontend.flow.retries import Retries
 from tenfold.frontend.knowledge import Sources
 from tenfold.frontend.scope import Scope
 from tenfold.frontend.trace import Trace, TracingBuilder, active_trace
@@ -53,12 +55,14 @@ class _WatchfulBuilder(TracingBuilder):
 class CapturingTrace(Trace):
     builder: TracingBuilder
 
-    def __init__(self, function: Callable[..., Any], sharing: Sharing) -> None:
+    def __init__(self, function: Callable[..., Any], sharing: Sharing, retries: Retries) -> None:
         super().__init__(_WatchfulBuilder(Block()))
         self._outermost = self.scope, self.builder.block
         self.function = function
         self.recorder = Recorder()
         self.inputs = Inputs(self.builder, self.recorder, sharing)
+        self.knowledge.just_asked = self.builder.just_asked
+        self.flow = Flow(self, retries)
         self.hooks = Hooks(self)
         self.outside = Outside(self)
         self.specialised: set[Origin] = set()
@@ -77,7 +81,9 @@ class CapturingTrace(Trace):
 
     @property
     def has_effects(self) -> bool:
-        return bool(self.stores or self.replays) or any(x.written for x in self.inputs.buffers)
+        """Whether an error must wait for the program, which may write something or raise another first."""
+        writes = any(x.written for x in self.inputs.buffers)
+        return bool(self.stores or self.replays) or writes or self.flow.has_regions
 
     # What tracers ask of their trace
 
@@ -89,6 +95,9 @@ class CapturingTrace(Trace):
 
     def call_method(self, owner: Any, name: str, /, *args: Any, **keywords: Any) -> Any:
         return self.call(getattr(self.hooks.owner(owner), name), *args, **keywords)
+
+    def is_hidden_by_loops(self, value: Value) -> bool:
+        return self.sources(value) is None and bool(self.flow.loops_behind(value))
 
     def specialise(self, sources: Sources) -> None:
         self.specialised |= sources
@@ -147,6 +156,7 @@ class CapturingTrace(Trace):
             raise
         except Exception as error:
             self.error = error
+        self.flow.conclude()
         try:
             self.stores = self.outside.stores()
         except CompileError as error:

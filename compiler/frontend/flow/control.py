@@ -1,0 +1,339 @@
+"""What lifted code calls in place of Python's loops, branches and truth tests."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from xdsl.ir import Block, SSAValue
+
+from tenfold.dialects.ten import Value
+from tenfold.errors import CompileError, user_line
+from tenfold.frontend.capture.proxies import unwrapped
+from tenfold.frontend.flow import failures, heap, sequences
+from tenfold.frontend.flow.branches import Branch
+from tenfold.frontend.flow.iteration import Iteration
+from tenfold.frontend.flow.merges import Place
+from tenfold.frontend.flow.paths import DEAD, FALLS, Closure, Dead, Exit, Jump, Site, falls
+from tenfold.frontend.flow.retries import Culprit, Obstacle, Retries, Suspect, loops_behind
+from tenfold.frontend.storage import Spoiled, Storage
+from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
+
+if TYPE_CHECKING:
+    from tenfold.frontend.capture.tracing import CapturingTrace
+
+_DEEPEST_NESTING = 48
+_UNBOUND = re.compile(r"cannot access (?:local|free) variable '(\w+)'")
+
+
+class Flow:
+    def __init__(self, trace: CapturingTrace, retries: Retries) -> None:
+        self.trace, self.retries = trace, retries
+        self.open: list[Suspect] = []
+        """The rolled loops, and the conditions of the branches, that are being traced. An error leaves them."""
+        self.has_regions = False
+        self.copies = 1
+        """How many times the short loops that are being unrolled repeat their body."""
+        self.bodies: dict[Block, Hashable] = {}
+        self.carried: dict[Hashable, set[Place]] = {}
+        """The storages that each loop wrote when it was last traced. It is likely to write them again."""
+        self.linked: list[Storage] = []
+        self.lost: dict[str, Obstacle] = {}
+        """Why each of these variables was left unbound."""
+        self.frozen: dict[int, tuple[Any, Any, Obstacle]] = {}
+        """Containers, with the contents that they must keep."""
+        self.blanks: list[tuple[Scalar, Callable[[Any], str]]] = []
+        self._outer: list[tuple[Any, heap.Contents]] = []
+
+    # Truth
+
+    def condition(self, x: Any) -> bool | Value:
+        """The truth of `x`, as a value unless it is the same on every call."""
+        x = self.trace.hooks.operand(x)
+        if not isinstance(x, Tracer) or x.size != 1 or self.trace.sources(x.read()) == frozenset():
+            return bool(x)
+        return x.read().reshape(()).cast(bool)
+
+    def truth(self, x: Any) -> bool | PythonScalar:
+        """`bool(x)`, which stays traced if it depends on array data."""
+        if not isinstance(holds := self.condition(x), Value):
+            return holds
+        return PythonScalar.holding(holds) if self.trace.sources(holds) is None else self.trace.decide(holds)
+
+    def negation(self, x: Any) -> bool | PythonScalar:
+        holds = self.truth(x)
+        return not holds if isinstance(holds, bool) else PythonScalar.holding(~holds.read())
+
+    # Expressions
+
+    def choose(self, test: Any, chosen: Closure, otherwise: Closure) -> Any:
+        if isinstance(holds := self.truth(test), bool):
+            return chosen() if holds else otherwise()
+        first, second = (lambda x=x: Exit.by(Jump.RETURN, x()) for x in (chosen, otherwise))
+        return self.fork(holds, first, second, {}, [chosen, otherwise]).value
+
+    def both(self, left: Any, right: Closure) -> Any:
+        return self.choose(left, right, lambda: left)
+
+    def either(self, left: Any, right: Closure) -> Any:
+        return self.choose(left, lambda: left, right)
+
+    def chain(self, left: Any, compare: Closure, operand: Closure, *links: Closure) -> Any:
+        outcome = compare(left, right := operand())
+        return self.both(outcome, lambda: self.chain(right, *links)) if links else outcome
+
+    def identified(self, x: Any) -> Any:
+        """An operand of `is`."""
+        if type(x) is Tracer:
+            for other, link in x.storage.links.items():
+                if not other.stale:
+                    cause = "Whether these arrays are one object depends on array data."
+                    suspects = link.suspects if isinstance(link, Obstacle) else [link]
+                    raise Obstacle(cause, "Keep that in a flag of its own.", user_line(), *suspects)
+        return x
+
+    def shown(self, x: Any) -> Any:
+        """A field of an f-string in a `raise` or an `assert`."""
+        is_number = isinstance(x, Scalar) and x.dtype.kind != "c"
+        is_unknown = is_number and self.trace.sources(x.read()) is None
+        return failures.Shown(x, self.blanks) if is_number and (is_unknown or self.open) else x
+
+    def iterable(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        call = sequences.Call(unwrapped(function), args, keywords)
+        is_builtin = any(call.function is x for x in (range, enumerate, zip, reversed))
+        return call if is_builtin else sequences.evaluated(self.trace, call._replace(function=function))
+
+    def reduction(
+        self, function: Any, iterable: Any, unpacks: bool, element: Closure, *filters: Closure
+    ) -> Any:
+        """`sum`, `any` or `all` of a generator expression, as the loop that it is."""
+        real, operand = unwrapped(function), self.trace.hooks.operand
+        total: Any = 0 if real is sum else real is all
+
+        def spread(item: Any) -> tuple[Any, ...]:
+            items = tuple(operand(item)) if unpacks else (item,)
+            if len(items) != element.__code__.co_argcount:
+                raise ValueError(
+                    f"expected {element.__code__.co_argcount} values to unpack, got {len(items)}"
+                )
+            return items
+
+        def body(item: Any, *remaining: Closure) -> Exit | None:
+            nonlocal total
+            if remaining:
+                items = spread(item)
+                return self.branch(
+                    (), remaining[0](*items), lambda: body(items if unpacks else item, *remaining[1:])
+                )
+            if real is sum:
+                total = operand(total) + operand(element(*spread(item)))
+                return None
+            total = self.truth(element(*spread(item)))
+            return self.branch(
+                (), total if real is any else self.negation(total), lambda: Exit.by(Jump.BREAK)
+            )
+
+        if not any(real is x for x in (sum, any, all)):
+            items = map(spread, sequences.evaluated(self.trace, iterable))
+            return self.trace.call(
+                function, (element(*x) for x in items if all(test(*x) for test in filters))
+            )
+        self.for_loop((), iterable, lambda item: body(item, *filters))
+        return total
+
+    # Statements
+
+    def jump(self, jump: int, value: Any = DEAD) -> Exit:
+        return Exit.by(Jump(jump), value)
+
+    def result(self, body: Closure) -> Any:
+        value = body().value
+        return None if value is DEAD else value
+
+    def require(self, test: Any, fail: Closure) -> None:
+        self.branch((), self.negation(test), fail)
+
+    def branch(
+        self,
+        place: Any,
+        test: Any,
+        chosen: Closure,
+        otherwise: Closure | None = None,
+        rest: Closure | None = None,
+    ) -> Exit:
+        site, closures = Site(*place), [chosen, otherwise, rest]
+        if isinstance(holds := self.truth(test), bool):
+            return self._finish(site, _run(chosen if holds else otherwise), rest)
+        branch = Branch(self, holds.read(), closures)
+        if (exit := branch.trace(partial(_run, chosen))) is None:
+            branch.raise_if_chosen()
+            return self._finish(site, _run(otherwise), rest)
+        if not falls(exit):
+            # Only the other way leads to the rest of the block, which so needs no branch of its own.
+            branch.trace(lambda: self._finish(site, _run(otherwise), rest))
+            return branch.join(site.dead(site.block_end if rest else site.after))
+        branch.trace(partial(_run, otherwise))
+        return self._finish(site, branch.join(site.dead(site.after)), rest)
+
+    def sequence(self, place: Any, first: Closure, rest: Closure) -> Exit:
+        return self._finish(Site(*place), _run(first), rest)
+
+    def for_loop(
+        self,
+        place: Any,
+        iterable: Any,
+        body: Closure,
+        otherwise: Closure | None = None,
+        rest: Closure | None = None,
+    ) -> Exit:
+        site = Site(*place)
+        return self._after_loop(site, Iteration(self, site, body, [body]).over(iterable), otherwise, rest)
+
+    def while_loop(
+        self, place: Any, test: Closure | None, body: Closure, otherwise: Closure | None, rest: Closure | None
+    ) -> Exit:
+        site = Site(*place)
+        return self._after_loop(
+            site, Iteration(self, site, body, [body, test]).as_long_as(test), otherwise, rest
+        )
+
+    def _after_loop(self, site: Site, exit: Exit, otherwise: Closure | None, rest: Closure | None) -> Exit:
+        if otherwise is None:
+            return self._finish(site, self.redirected(exit, Jump.BREAK, Jump.NEXT), rest)
+        exit = self.redirected(exit, Jump.BREAK, Jump.PAST_ELSE)
+        exit = self.proceed(exit, partial(_run, otherwise), site.dead(site.after), [otherwise])
+        return self._finish(site, self.redirected(exit, Jump.PAST_ELSE, Jump.NEXT), rest)
+
+    def _finish(self, site: Site, exit: Exit, rest: Closure | None) -> Exit:
+        return self.proceed(exit, partial(_run, rest), site.dead(site.block_end), [rest]) if rest else exit
+
+    # For loops and branches
+
+    def fork(
+        self,
+        test: Any,
+        chosen: Callable[[], Exit],
+        otherwise: Callable[[], Exit],
+        dead: Dead,
+        closures: list[Any],
+    ) -> Exit:
+        if isinstance(holds := self.truth(test), bool):
+            return chosen() if holds else otherwise()
+        branch = Branch(self, holds.read(), closures)
+        if branch.trace(chosen) is None:
+            branch.raise_if_chosen()
+            return otherwise()
+        branch.trace(otherwise)
+        return branch.join(dead)
+
+    def proceed(self, exit: Exit, following: Callable[[], Exit], dead: Dead, closures: list[Any]) -> Exit:
+        """Run `following` unless `exit` is a jump."""
+        if exit.jumps == FALLS.jumps or not falls(exit):
+            return following() if falls(exit) else exit
+        jumped = Exit.among(exit.jumps - FALLS.jumps, exit.jump, exit.value)
+        is_next = PythonScalar.holding(exit.is_next())
+        return self.fork(is_next, following, lambda: jumped, dead, [*closures, exit.value])
+
+    def redirected(self, exit: Exit, old: Jump, new: Jump) -> Exit:
+        if old not in exit.jumps:
+            return exit
+        jumps, jump = exit.jumps - {old} | {new}, exit.jump
+        if len(jumps) > 1:
+            jump = PythonScalar.holding(jump.read().equal(int(old)).select(int(new), jump.read()))
+        return Exit.among(jumps, jump, exit.value)
+
+    def snapshot(self, closures: list[Any], suspect: Suspect) -> tuple[heap.Snapshot, dict[int, str]]:
+        """All that these closures can change, and the names of their variables by the identity of each cell."""
+        classes = [heap.ClassAttributes(x) for x in self.trace.outside.made_classes]
+        snapshot = heap.Snapshot([*closures, *classes], self._outer)
+        if snapshot.opaque is not None:
+            raise Obstacle(
+                f"This statement uses a {type(snapshot.opaque).__name__}, whose state compiled code cannot keep.",
+                "Take what is needed from it beforehand.",
+                user_line(),
+                suspect,
+            )
+        cells = (cell for x in closures if heap.is_lifted(x) for cell in x.__closure__ or ())
+        return snapshot, {id(cell): snapshot.names[id(cell)] for cell in cells}
+
+    @contextmanager
+    def region(self, suspect: Suspect) -> Iterator[None]:
+        if len(self.open) >= _DEEPEST_NESTING:
+            raise CompileError(
+                "Loops and branches on array data nest too deeply here. In a recursion, they never end.",
+                "Write the recursion as a loop.",
+            )
+        self.has_regions, replays = True, self.trace.replays
+        self.open.append(suspect)
+        before = len(replays)
+        yield
+        if len(replays) > before:
+            cause = f"This statement calls {replays[-1][0].__name__}, which only Python can do."
+            raise Obstacle(cause, "Return the values, and show them afterwards.", user_line())
+        self.open.pop()
+
+    # For the trace
+
+    def notice(self, holder: Any) -> None:
+        """The function has reached an outside object, which `holder` stands for."""
+        self._outer.append((holder, heap.contents_of(holder) or {}))
+
+    def explained(self, error: Exception) -> Exception:
+        """What `error` really means: the function's own exception, or an obstacle."""
+        if isinstance(error, CompileError):
+            return error
+        if self.trace.refusal is not None:
+            # A library has swallowed the refusal, and complains of something else.
+            return self.trace.refusal
+        if isinstance(error, RecursionError) and self.open:
+            return CompileError("This recursion does not end while compiling.", "Write it as a loop.")
+        if isinstance(error, NameError) and (found := _UNBOUND.match(str(error))):
+            own = UnboundLocalError(
+                str(error).replace("free", "local", 1).removesuffix(" in enclosing scope")
+            )
+            return self.lost.get(found[1]) or own.with_traceback(error.__traceback__)
+        return error
+
+    def require_catchable(self, error: Exception) -> None:
+        if isinstance(explained := self.explained(error), CompileError):
+            raise explained
+        if failures.has_blanks(error):
+            self.open += [scalar.storage.value for scalar, _ in self.blanks]
+            raise failures.unknown_message(error)
+
+    def conclude(self) -> None:
+        """Raise an obstacle that only shows when the function has ended."""
+        if self.trace.error is not None:
+            self.require_catchable(self.trace.error)
+            self.trace.error = self.explained(self.trace.error)
+        for holder, contents, obstacle in self.frozen.values():
+            if not heap.is_same(heap.contents_of(holder) or {}, contents):
+                raise obstacle
+        for storage in self.trace.inputs.buffers:
+            if isinstance(storage.value, Spoiled):
+                raise storage.value.error
+
+    def retry(self, error: CompileError) -> bool:
+        """Whether to trace again, having learnt from `error`."""
+        own = (
+            error.suspects
+            if isinstance(error, Obstacle)
+            else map(self.trace.builder.wrap, self.trace.knowledge.just_asked[-1:])
+        )
+        for suspect in (*own, *reversed(self.open)):
+            if self.retries.learn(
+                error, [suspect] if isinstance(suspect, Culprit) else self.loops_behind(suspect)
+            ):
+                return True
+        return False
+
+    def loops_behind(self, value: Value) -> set[Culprit]:
+        data: set[SSAValue] = {buffer.parameter for buffer in self.trace.inputs.buffers.values()}
+        return loops_behind(value.handle, self.bodies, data)
+
+
+def _run(closure: Closure | None) -> Exit:
+    return (closure and closure()) or FALLS

@@ -1,0 +1,150 @@
+"""Rewrites the expressions in which Python asks for a truth value, so that it may be a traced one.
+
+An operand that may be skipped becomes a lambda: `a and b` is `flow.both(a, lambda: b)`.
+"""
+
+import ast
+from typing import Any, TypeVar
+
+from tenfold.frontend.capture.rewrite import HOOKS
+
+N = TypeVar("N", bound=ast.AST)
+
+MARK = "__flow__"
+"""The unused starred parameter that tells lifted code from the user's own functions."""
+
+# These mean something else inside a lambda. The user's lambdas are found again by their qualified names.
+_ROOTED = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await, ast.Lambda)
+
+
+def placed(node: N, at: ast.AST) -> N:
+    """A new node, on the first line of `at`."""
+    for inner in ast.walk(node):
+        if "lineno" in inner._attributes and not hasattr(inner, "lineno"):
+            line, column = at.lineno, at.col_offset  # type: ignore[attr-defined]
+            vars(inner).update(lineno=line, end_lineno=line, col_offset=column, end_col_offset=column)
+    return node
+
+
+def flow(name: str, at: ast.AST, *arguments: ast.expr) -> ast.Call:
+    """A call of that method of `Flow`."""
+    owner = ast.Attribute(ast.Name(HOOKS, ast.Load()), "flow", ast.Load())
+    return placed(ast.Call(ast.Attribute(owner, name, ast.Load()), list(arguments), []), at)
+
+
+def parameters(*names: str) -> ast.arguments:
+    return ast.arguments([], [ast.arg(name) for name in names], ast.arg(MARK), [], [], None, [])
+
+
+def hooked(node: ast.expr, name: str) -> ast.expr | None:
+    """The operand, if `node` is a call of that hook."""
+    match node:
+        case ast.Call(ast.Attribute(ast.Name(owner), attribute), [operand]) if owner == HOOKS:
+            return operand if attribute == name else None
+    return None
+
+
+def _deferred(node: ast.expr, *names: str) -> ast.expr:
+    return placed(ast.Lambda(parameters(*names), node), node)
+
+
+def _can_defer(*nodes: ast.expr) -> bool:
+    return not any(isinstance(inner, _ROOTED) for node in nodes for inner in ast.walk(node))
+
+
+class Expressions(ast.NodeTransformer):
+    """For the code of one function. It leaves the functions and classes that are defined there alone."""
+
+    def __init__(self) -> None:
+        self._is_message = False
+
+    def _leave(self, node: ast.AST) -> ast.AST:
+        return node
+
+    visit_FunctionDef = visit_AsyncFunctionDef = visit_ClassDef = visit_match_case = _leave
+
+    def test(self, node: ast.expr) -> ast.expr:
+        """Where only the truth of `node` matters, its operands need no common type."""
+        inner = hooked(node, "operand") or node
+        if isinstance(inner, ast.BoolOp) and _can_defer(*inner.values[1:]):
+            return self._short_circuit(inner, [flow("truth", x, self.test(x)) for x in inner.values])
+        return self.visit(node)
+
+    def _short_circuit(self, node: ast.BoolOp, operands: list[Any]) -> ast.expr:
+        name, result = "both" if isinstance(node.op, ast.And) else "either", operands[-1]
+        for operand in reversed(operands[:-1]):
+            result = flow(name, node, operand, _deferred(result))
+        return result
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        if not _can_defer(*node.values[1:]):
+            return self.generic_visit(node)
+        return self._short_circuit(node, list(map(self.visit, node.values)))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        is_negation = isinstance(node.op, ast.Not)
+        return flow("negation", node, self.test(node.operand)) if is_negation else self.generic_visit(node)
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        if not _can_defer(node.body, node.orelse):
+            return self.generic_visit(node)
+        choices = (_deferred(self.visit(x)) for x in (node.body, node.orelse))
+        return flow("choose", node, self.test(node.test), *choices)
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        can_defer = _can_defer(*node.comparators)
+        self.generic_visit(node)
+        operands = [node.left, *node.comparators]
+        if isinstance(node.ops[0], ast.Is | ast.IsNot) and not any(type(x) is ast.Constant for x in operands):
+            node.left, *node.comparators = (flow("identified", x, x) for x in operands)
+        if len(node.ops) == 1 or not can_defer:
+            return node
+        links: list[ast.expr] = []
+        for op, operand in zip(node.ops, node.comparators, strict=True):
+            comparison = ast.Compare(ast.Name("left", ast.Load()), [op], [ast.Name("right", ast.Load())])
+            links += [_deferred(placed(comparison, node), "left", "right"), _deferred(operand)]
+        return flow("chain", node, node.left, *links)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        match hooked(node.func, "callee"), node.args:
+            case ast.Name("sum" | "any" | "all" as name), [ast.GeneratorExp(element, [clause])] if (
+                not node.keywords and _is_plain(clause) and _can_defer(element, *clause.ifs)
+            ):
+                # The clause's variables become the parameters of lambdas.
+                names = [x.id for x in ast.walk(clause.target) if isinstance(x, ast.Name)]
+                parts = [self.visit(element), *map(self.test, clause.ifs)]
+                arguments = [ast.Name(name, ast.Load()), self.iterable(clause.iter)]
+                arguments += [ast.Constant(isinstance(clause.target, ast.Tuple))]
+                return flow("reduction", node, *arguments, *(_deferred(x, *names) for x in parts))
+        return self.generic_visit(node)
+
+    def iterable(self, node: ast.expr) -> ast.expr:
+        """A loop is shown the call that makes its iterable, which would itself need the trip count."""
+        call = hooked(node, "operand") or node
+        if not isinstance(call, ast.Call) or not isinstance(name := hooked(call.func, "callee"), ast.Name):
+            return self.visit(node)
+        if name.id not in ("range", "enumerate", "zip", "reversed"):
+            return self.visit(node)
+        made = flow("iterable", call, name, *map(self.iterable, call.args))
+        made.keywords = list(map(self.visit, call.keywords))
+        return made
+
+    def message(self, node: ast.AST) -> Any:
+        """The text of an exception may show values that only the program will know."""
+        self._is_message = True
+        try:
+            return self.visit(node)
+        finally:
+            self._is_message = False
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
+        self.generic_visit(node)
+        if self._is_message:
+            node.value = flow("shown", node, node.value)
+        return node
+
+
+def _is_plain(clause: ast.comprehension) -> bool:
+    targets = clause.target.elts if isinstance(clause.target, ast.Tuple) else [clause.target]
+    names = {x.id for x in targets if isinstance(x, ast.Name)}
+    return len(names) == len(targets) and not clause.is_async

@@ -1,0 +1,196 @@
+"""The Python objects that a block can change: variables, containers and attributes.
+
+Each is a holder, whose contents are seen as a dictionary. A snapshot finds the holders within a block's
+reach, tells which of them the block has changed, and puts them back.
+"""
+
+from __future__ import annotations
+
+from collections import OrderedDict, deque
+from collections.abc import Iterable, MappingView
+from functools import partial
+from gc import get_referents
+from types import CellType, FunctionType, MethodType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tenfold.frontend.capture import kinds
+from tenfold.frontend.capture.functions import Namespace
+from tenfold.frontend.capture.objects import Stores, rebuild, slot_names
+from tenfold.frontend.capture.proxies import is_proxy, unwrapped
+from tenfold.frontend.flow.expressions import MARK
+from tenfold.frontend.tracer import Tracer
+from tenfold.runtime.plan import MISSING
+
+Contents: TypeAlias = dict[Any, Any]
+State: TypeAlias = dict[int, Contents]
+"""By the identity of the holder."""
+
+_INERT = (Tracer, np.ndarray, np.errstate, BaseException, kinds.LruCache, type, *kinds.VALUE_TYPES)
+
+
+class ClassAttributes:
+    """The holder for a class that the traced code has defined."""
+
+    def __init__(self, cls: type) -> None:
+        self._cls = cls
+
+    @property
+    def stored(self) -> Contents:
+        return {name: x for name, x in vars(self._cls).items() if not name.startswith(("__", "_abc_"))}
+
+    @stored.setter
+    def stored(self, contents: Contents) -> None:
+        for name in self.stored.keys() - contents.keys():
+            delattr(self._cls, name)
+        for name, item in contents.items():
+            setattr(self._cls, name, item)
+
+
+def is_lifted(x: Any) -> bool:
+    return type(x) is FunctionType and MARK in x.__code__.co_varnames
+
+
+def is_instance(x: Any) -> bool:
+    return not is_proxy(x) and not isinstance(x, type) and kinds.is_plain_class(type(x))
+
+
+def contents_of(x: Any) -> Contents | None:
+    """None unless `x` is a holder."""
+    if is_proxy(x):
+        return None
+    match x:
+        case CellType():
+            try:
+                return {0: x.cell_contents}
+            except ValueError:
+                return {0: MISSING}
+        case Stores() | ClassAttributes():
+            return dict(x.stored)
+        case dict():
+            return dict(_base(x).items(x))
+        case list() | deque() | set():
+            return dict(enumerate(_base(x).__iter__(x)))
+        case type():
+            return None
+        case _ if is_instance(x):
+            return _attributes(x)
+    return None
+
+
+def _base(x: Any) -> Any:
+    return next(base for base in (OrderedDict, dict, list, deque, set) if isinstance(x, base))
+
+
+def _attributes(x: Any) -> Contents:
+    found = dict(object.__getattribute__(x, "__dict__")) if kinds.class_member(type(x), "__dict__") else {}
+    for name in slot_names(type(x)):
+        try:
+            found[name] = object.__getattribute__(x, name)
+        except AttributeError:
+            continue
+    return found
+
+
+def put(x: Any, contents: Contents) -> None:
+    match x:
+        case CellType() if contents[0] is MISSING:
+            del x.cell_contents
+        case CellType():
+            x.cell_contents = contents[0]
+        case Stores() | ClassAttributes():
+            x.stored = dict(contents)
+        case dict():
+            _base(x).clear(x)
+            for key, item in contents.items():
+                _base(x).__setitem__(x, key, item)
+        case list() | deque() | set():
+            _base(x).clear(x)
+            (set.update if isinstance(x, set) else _base(x).extend)(x, contents.values())
+        case _:
+            for name in _attributes(x):
+                object.__delattr__(x, name)
+            for name, item in contents.items():
+                object.__setattr__(x, name, item)
+
+
+def remade(like: Any, contents: Contents) -> Any:
+    """A new holder of the same type, or None if it would need more than its contents."""
+    if type(like) in (dict, OrderedDict):
+        return type(like)(contents)
+    if type(like) is list:
+        return list(contents.values())
+    return rebuild(type(like), tuple(contents), tuple(contents.values())) if is_instance(like) else None
+
+
+def is_overlay(x: Any) -> bool:
+    """Whether `x` holds only the trace's stores, and finds the other entries outside."""
+    return isinstance(x, Stores | Namespace)
+
+
+def underlying(overlay: Any, name: str) -> Any:
+    return overlay.original(name) if isinstance(overlay, Stores) else overlay.load(name)
+
+
+def is_same(these: Contents, those: Contents) -> bool:
+    pairs = zip(these.items(), those.items(), strict=False)
+    return len(these) == len(those) and all(a is b and (j is k or j == k) for (j, a), (k, b) in pairs)
+
+
+class Snapshot:
+    def __init__(self, roots: Iterable[Any], outer: list[tuple[Any, Contents]]) -> None:
+        """`outer` has the stand-ins for outside holders, each with its first contents. It grows."""
+        self.holders: dict[int, Any] = {}
+        self.state: State = {}
+        self.names: dict[int, str] = {}
+        """Of the variables."""
+        self.opaque: Any = None
+        """An object within reach, such as an iterator, whose changes cannot be seen or undone."""
+        self._outer, self._outer_seen = outer, len(outer)
+        pending, seen = [*(holder for holder, _ in outer), *roots], {}
+        while pending:
+            if id(found := unwrapped(pending.pop())) not in seen:
+                seen[id(found)] = found
+                pending += self._visit(found)
+
+    def _visit(self, x: Any) -> Iterable[Any]:
+        if x is None or x is MISSING or is_proxy(x) or isinstance(x, _INERT):
+            return ()
+        if (contents := contents_of(x)) is not None:
+            self.holders[id(x)], self.state[id(x)] = x, contents
+            if isinstance(x, Namespace):
+                return [item for name, item in contents.items() if not name.startswith("__")]
+            has_attributes = isinstance(x, dict | list) and kinds.is_user_class(type(x))
+            return [*contents.values(), getattr(x, "__dict__", None) if has_attributes else None]
+        match x:
+            case FunctionType():
+                cells = x.__closure__ or ()
+                self.names.update(zip(map(id, cells), x.__code__.co_freevars, strict=True))
+                return [*cells, x.__defaults__, x.__kwdefaults__, vars(x)]
+            case tuple():
+                return tuple.__iter__(x)
+            case MethodType() | partial() | MappingView() | property() | classmethod() | staticmethod():
+                return get_referents(x)
+            case kinds.Inlined():
+                return list(getattr(x, "__dict__", {}).values())
+        if (owner := kinds.receiver(x)) is not None:
+            return [owner]
+        if not (kinds.is_constant(x) or type(x) is object or kinds.package(type(x).__module__) == "tenfold"):
+            self.opaque = x
+        return ()
+
+    def undo(self) -> State:
+        """Put back what has changed, and give what it had become."""
+        for holder, contents in self._outer[self._outer_seen :]:
+            self.holders[id(holder)], self.state[id(holder)] = holder, contents
+        self._outer_seen, changed = len(self._outer), {}
+        for key, holder in self.holders.items():
+            if not is_same(now := contents_of(holder) or {}, self.state[key]):
+                changed[key] = now
+                put(holder, self.state[key])
+        return changed
+
+    def apply(self, state: State) -> None:
+        for key, contents in state.items():
+            put(self.holders[key], contents)

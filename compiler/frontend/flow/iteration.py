@@ -1,0 +1,191 @@
+"""Runs a `for` or a `while`: step by step while tracing, or its first steps so and the rest as one op."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
+from itertools import count
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from tenfold.dialects.ten import Value
+from tenfold.errors import user_line
+from tenfold.frontend.bounded.integers import assume_between
+from tenfold.frontend.capture.functions import Namespace
+from tenfold.frontend.flow import sequences
+from tenfold.frontend.flow.loops import RolledLoop
+from tenfold.frontend.flow.paths import FALLS, Closure, Exit, Jump, Site, falls
+from tenfold.frontend.flow.retries import Obstacle, Suspect
+from tenfold.frontend.flow.sequences import Progression, Steps, as_python
+from tenfold.frontend.tracer import PythonScalar
+
+if TYPE_CHECKING:
+    from tenfold.frontend.flow.control import Flow
+
+SHORT_LOOP = 4
+"""A loop of at most so many steps is unrolled, ..."""
+SHORT_NEST = 16
+"""... unless the short loops around it would make more copies of its body than this."""
+MOST_UNROLLED_OPS = 50_000
+MOST_UNROLLED_STEPS = 1_000_000
+
+
+class Iteration:
+    """Its exits are the body's, with `NEXT` where the loop ends by itself."""
+
+    def __init__(self, flow: Flow, site: Site, body: Closure, closures: list[Closure | None]) -> None:
+        self._flow, self._trace, self._site, self._body = flow, flow.trace, site, body
+        self._closures, self._key = closures, _call_stack()
+        self._treatment = flow.retries.treatment(self._key)
+        self._emitted = flow.trace.builder.emitted
+
+    def _step(self, *item: Any) -> Exit:
+        return self._flow.redirected(self._body(*item) or FALLS, Jump.CONTINUE, Jump.NEXT)
+
+    def _then(self, exit: Exit, following: Callable[[], Exit], *item: Any) -> Exit:
+        return self._flow.proceed(exit, following, self._site.dead_in_loop, [*self._closures, *item])
+
+    def _when(self, condition: Any, following: Callable[[], Exit]) -> Exit:
+        return self._flow.fork(condition, following, lambda: FALLS, self._site.dead_in_loop, self._closures)
+
+    # for
+
+    def over(self, iterable: Any) -> Exit:
+        flow, steps = self._flow, sequences.steps_of(self._trace, iterable)
+        if steps is None or self._treatment.unrolled_for:
+            if steps and isinstance(steps.length, Value) and self._trace.sources(steps.length) is None:
+                raise self._must_stay_rolled(steps.length)
+            return self._unrolled(sequences.evaluated(self._trace, iterable), sequences.is_passive(iterable))
+        length = steps.length
+        if (
+            isinstance(length, Value)
+            or length > SHORT_LOOP
+            or length * flow.copies > max(SHORT_NEST, flow.copies)
+        ):
+            return self._from(steps, self._treatment.peeled)
+        around, flow.copies = flow.copies, flow.copies * max(length, 1)
+        try:
+            return self._unrolled(map(steps.at, range(length)), True)
+        finally:
+            flow.copies = around
+
+    def _unrolled(self, items: Iterable[Any], is_passive: bool) -> Exit:
+        exit = FALLS
+        for taken, item in enumerate(items):
+            exit = self._then(exit, partial(self._step, item), item)
+            if Jump.NEXT not in exit.jumps:
+                break
+            if exit.jumps != FALLS.jumps and not is_passive:
+                raise Obstacle(
+                    "Array data decides when this loop ends, so Tenfold cannot tell how far its iterator gets.",
+                    "Loop over a range, an array, a list or a tuple.",
+                    user_line(),
+                    exit.jump.read(),
+                )
+            self._require_budget(taken)
+        return exit
+
+    def _from(self, steps: Steps, peeled: int) -> Exit:
+        length, is_counted = steps.length, isinstance(steps.length, int)
+        if (starts := length > 0) is False:
+            return FALLS
+        if peeled:
+
+            def rest() -> Exit:
+                return self._from(steps.after(1), peeled - 1)
+
+            return self._when(as_python(starts), lambda: self._then(self._step(steps.at(0)), rest))
+        loop = RolledLoop(self._flow, self._key, self._site, self._closures)
+        limits = {x: x.limits(length) for x in steps.progressions}
+
+        def step() -> tuple[Exit, Any]:
+            counters = {x: loop.counter(x) for x in limits}
+            for progression, counter in counters.items():
+                assume_between(counter, *limits[progression])
+            exit = self._step(steps.item(as_python(counters[x]) for x in steps.progressions))
+            if is_counted and exit.jumps == FALLS.jumps:
+                return exit, True
+            if steps.stop is None:
+                remains = loop.counter(Progression(0, 1)) + 1 < length
+            else:
+                first = steps.progressions[0]
+                following = counters[first] + first.step
+                remains = following < steps.stop if first.step > 0 else following > steps.stop
+            return exit, falls(exit) and (remains if exit.jumps == FALLS.jumps else remains & exit.is_next())
+
+        return loop.run(step, starts, length if is_counted else None)
+
+    # while
+
+    def as_long_as(self, test: Closure | None) -> Exit:
+        """Without a test, the loop is `while True`."""
+        if self._treatment.unrolled_for:
+            return self._unrolled_while(test or (lambda: True))
+        return self._rolled_while(test, self._treatment.peeled)
+
+    def _rolled_while(self, test: Closure | None, peeled: int) -> Exit:
+        flow = self._flow
+        if (starts := test is None or flow.condition(test())) is False:
+            return FALLS
+        if peeled:
+            rest = partial(self._rolled_while, test, peeled - 1)
+            return self._when(as_python(starts), lambda: self._then(self._step(), rest))
+
+        def step() -> tuple[Exit, Any]:
+            if not falls(exit := self._step()):
+                return exit, False
+            if exit.jumps == FALLS.jumps:
+                return exit, test is None or flow.condition(test())
+            if test is None:
+                return exit, exit.is_next()
+            holds = flow.both(as_python(exit.is_next()), lambda: as_python(flow.condition(test())))
+            return exit, flow.condition(holds)
+
+        exit = RolledLoop(flow, self._key, self._site, self._closures).run(step, starts, None)
+        jumps = exit.jumps - FALLS.jumps
+        return Exit.among(jumps, exit.jump, exit.value) if test is None and jumps else exit
+
+    def _unrolled_while(self, test: Closure) -> Exit:
+        for taken in count():
+            holds = self._flow.truth(test())
+            if isinstance(holds, PythonScalar):
+                raise self._must_stay_rolled(holds.read())
+            if not holds:
+                break
+            if Jump.NEXT not in (exit := self._step()).jumps:
+                return exit
+            if exit.jumps != FALLS.jumps:
+                raise self._must_stay_rolled(exit.jump.read())
+            self._require_budget(taken)
+        return FALLS
+
+    # Refusals
+
+    def _require_budget(self, taken: int) -> None:
+        emitted = self._trace.builder.emitted - self._emitted
+        if self._treatment.unrolled_for and (emitted > MOST_UNROLLED_OPS or taken > MOST_UNROLLED_STEPS):
+            raise self._refusal(
+                f"This loop is too long to unroll (the budget is {MOST_UNROLLED_OPS:,} operations or "
+                f"{MOST_UNROLLED_STEPS:,} steps), and it cannot stay a loop."
+            )
+
+    def _must_stay_rolled(self, decider: Value) -> Obstacle:
+        return self._refusal("Array data decides when this loop ends, but it cannot stay a loop.", decider)
+
+    def _refusal(self, verdict: str, *suspects: Suspect) -> Obstacle:
+        reason, line = self._treatment.unrolled_for, user_line()
+        assert reason is not None
+        where = f"\n  {reason.line}\nThe loop is here:" if reason.line and reason.line != line else ""
+        return Obstacle(f"{verdict}\n{reason.cause}{where}", reason.way_out, line, *suspects)
+
+
+def _call_stack() -> Hashable:
+    """The user's lines that are running. They tell one use of a helper's loop from another."""
+    frame: FrameType | None = sys._getframe(1)
+    lines = []
+    while frame is not None:
+        if type(frame.f_globals) is Namespace:
+            lines.append((frame.f_code.co_filename, frame.f_lineno))
+        frame = frame.f_back
+    return tuple(lines)

@@ -1,0 +1,256 @@
+"""Finds one state of the variables, containers and arrays that stands for those of several paths."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from types import CellType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tenfold.dialects.dtypes import INDEX, NAMES
+from tenfold.dialects.ten import Value
+from tenfold.dialects.types import array_type
+from tenfold.errors import user_line
+from tenfold.frontend.capture import kinds
+from tenfold.frontend.flow import heap
+from tenfold.frontend.flow.aliases import Aliases
+from tenfold.frontend.flow.heap import Contents, Snapshot, State
+from tenfold.frontend.flow.merges import Merges, Mismatch, Place, living
+from tenfold.frontend.flow.paths import DEAD, Exit, Path
+from tenfold.frontend.flow.retries import Obstacle, Suspect
+from tenfold.frontend.promotion import convert, is_python_number, python_type_of
+from tenfold.frontend.storage import Spoiled, Storage
+from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
+from tenfold.runtime.plan import MISSING
+
+if TYPE_CHECKING:
+    from tenfold.frontend.flow.control import Flow
+
+_SAME_TYPES = "Give it one type, shape and dtype on every path, and a value beforehand."
+_DEEPEST = 32
+
+
+class Join:
+    def __init__(
+        self,
+        flow: Flow,
+        snapshot: Snapshot,
+        paths: Sequence[Path],
+        own: dict[int, str],
+        blame: Callable[[bool], Suspect],
+        carried: Collection[Place] = (),
+    ) -> None:
+        """`own` names the statement's variables, by their cells. The `carried` places differ in any case."""
+        self._flow, self._snapshot, self._paths, self._own = flow, snapshot, paths, own
+        self._blame, self._carried, self._line = blame, carried, user_line()
+        self.merges = Merges(paths)
+        self.aliases = Aliases(self.merges, self._loose_link)
+        self._copies: dict[tuple[int, ...], tuple[Place, Any, Sequence[Any]]] = {}
+        self.lost: dict[str, Obstacle] = {}
+
+        changed = {key for path in paths for key in path.state} | {place[0] for place in carried}
+        self.state: State = {key: self._holder(key) for key in list(snapshot.holders) if key in changed}
+        self.exit = self._exit([path.exit for path in paths])
+        self.written = self._writes()
+        self.aliases.link()
+        flow.linked += [storage for storage in self.aliases.storages if storage.links]
+
+    def apply(self) -> None:
+        """Make this the state of the trace. The merges must be bound."""
+        self._snapshot.apply(self.state)
+        self._flow.lost |= self.lost
+        for storage, value in self.written.items():
+            storage.assign(value)
+
+    def _obstacle(self, cause: str, way_out: str, may_settle: bool = False) -> Obstacle:
+        return Obstacle(cause, way_out, self._line, self._blame(may_settle))
+
+    def _loose_link(self) -> Obstacle:
+        return self._obstacle(
+            "After this statement, a variable may be any of several arrays that lie differently in memory. "
+            "Tenfold cannot follow writes to that memory, or return it as a view.",
+            "Assign a copy to the variable, as with x.copy().",
+            may_settle=True,
+        )
+
+    def _differs(self, what: str, mismatch: Mismatch) -> Obstacle:
+        cause = f"{what} {mismatch}, depending on the way through this statement."
+        return self._obstacle(cause, _SAME_TYPES, mismatch.may_settle)
+
+    # The parts of a state
+
+    def _exit(self, exits: list[Exit | None]) -> Exit:
+        jumps = frozenset().union(*(x.jumps for x in exits if x))
+        jump = self._object(("jump",), [x.jump if x else DEAD for x in exits])
+        try:
+            value = self._object(("result",), [x.value if x else DEAD for x in exits])
+        except Mismatch as mismatch:
+            raise self._differs("The result", mismatch) from None
+        return Exit.among(jumps, jump, value)
+
+    def _writes(self) -> dict[Storage, Value]:
+        written = [x for path in self._paths if path.exit for x in path.written]
+        written += [x for x, *_ in self._carried if isinstance(x, Storage) and not x.stale]
+        joined: dict[Storage, Value] = {}
+        for storage in dict.fromkeys(written):
+            values = [path.written.get(storage, storage.value) if path.exit else DEAD for path in self._paths]
+            if spoiled := [x for x in values if isinstance(x, Spoiled)]:
+                joined[storage], self.merges.outline["spoiled", storage] = spoiled[0], True
+            else:
+                joined[storage] = self.merges.add((storage,), storage.value.type, values, lambda x: x)
+        return joined
+
+    def _holder(self, key: int) -> Contents:
+        holder, before = self._snapshot.holders[key], self._snapshot.state[key]
+        states = [path.state.get(key, before) if path.exit else DEAD for path in self._paths]
+        if isinstance(holder, CellType):
+            return {0: self._variable(holder, [x if x is DEAD else x[0] for x in states])}
+        if heap.is_overlay(holder):
+            names = dict.fromkeys(name for state in living(states) for name in state)
+            states = [
+                x
+                if x is DEAD
+                else {name: x[name] if name in x else heap.underlying(holder, name) for name in names}
+                for x in states
+            ]
+        try:
+            if isinstance(holder, set):
+                raise Mismatch("has different members")
+            return self._entries((key,), states)
+        except Mismatch as mismatch:
+            what = (
+                "attribute or global"
+                if heap.is_overlay(holder)
+                else f"{type(holder).__name__}, or its entry,"
+            )
+            raise self._differs(f"Some {what}", mismatch) from None
+
+    def _variable(self, cell: CellType, values: list[Any]) -> Any:
+        """A variable that cannot be joined is left unbound. That is an obstacle only if it is read."""
+        key, name = id(cell), self._snapshot.names.get(id(cell), "")
+        if key in self._own:
+            values = [DEAD if name in path.dead else x for path, x in zip(self._paths, values, strict=True)]
+        try:
+            return self._object((key, 0), values) if living(values) else MISSING
+        except Mismatch as mismatch:
+            obstacle = self._differs(f"`{name}`", mismatch)
+        if not name or self._flow.trace.outside.origin_of(cell):
+            raise obstacle
+        was_lost_inside = self._snapshot.state[key][0] is not MISSING and any(x is MISSING for x in values)
+        self.lost[name] = self._flow.lost.get(name, obstacle) if was_lost_inside else obstacle
+        self.merges.outline["lost", key] = True
+        return MISSING
+
+    # Objects
+
+    def _entries(self, place: Place, states: Sequence[Any]) -> Contents:
+        first, *others = living(states)
+        if any(list(state) != list(first) for state in others):
+            raise Mismatch("has different lengths or keys", may_settle=any(type(x) is str for x in others[0]))
+        return {
+            key: self._object((*place, key), [x if x is DEAD else x[key] for x in states]) for key in first
+        }
+
+    def _object(self, place: Place, values: Sequence[Any]) -> Any:
+        if not (present := living(values)):
+            return DEAD
+        first, is_alone = present[0], len(present) == 1
+        is_same = all(_is_equal(x, first) for x in present[1:])
+        try:
+            if all(map(_is_number, present)):
+                is_local = isinstance(first, Scalar) and first.storage.stale
+                return (
+                    first
+                    if is_same and not is_local and place not in self._carried
+                    else self._number(place, values)
+                )
+            if is_same and not is_alone:
+                return first
+            if all(type(x) is Tracer for x in present):
+                return self.aliases.join(place, values)
+            if is_alone and id(first) in self._snapshot.holders:
+                return first
+            if len({type(x) for x in present}) == 1 and len(place) < _DEEPEST:
+                if (made := self._container(place, values)) is not None:
+                    return made
+            if is_alone:
+                return first
+            raise Mismatch(
+                "", may_settle=any(x is None or x is MISSING or isinstance(x, Tracer) for x in present)
+            )
+        except Mismatch as mismatch:
+            raise Mismatch(
+                str(mismatch) or f"is {' or '.join(map(_text, present))}", mismatch.may_settle
+            ) from None
+
+    def _number(self, place: Place, values: Sequence[Any]) -> Scalar:
+        """A Python number takes the type that NumPy would give it beside the other."""
+        present = living(values)
+        strong = {np.dtype(python_type_of(x)) for x in present if not is_python_number(x)}
+        if len(strong) > 1:
+            raise Mismatch("", may_settle=True)
+        dtype = np.result_type(*strong, *(python_type_of(x)() for x in present if is_python_number(x)))
+        limits = np.iinfo(dtype if dtype.kind in "iu" else INDEX)
+        if any(type(x) is int and not limits.min <= x <= limits.max for x in present):
+            raise Mismatch(f"is an int that {dtype} cannot hold, or another number", may_settle=True)
+        holder = self.merges.outline["number", place] = Scalar if strong else PythonScalar
+        return holder.holding(
+            self.merges.add(place, array_type((), dtype), values, partial(convert, dtype=dtype))
+        )
+
+    def _container(self, place: Place, values: Sequence[Any]) -> Any:
+        first = living(values)[0]
+        if type(first) is tuple or (isinstance(first, tuple) and hasattr(type(first), "_fields")):
+            items = self._entries(place, [x if x is DEAD else dict(enumerate(x)) for x in values])
+            return tuple.__new__(type(first), items.values())
+        if type(first) is slice:
+            parts = [x if x is DEAD else dict(enumerate((x.start, x.stop, x.step))) for x in values]
+            return slice(*self._entries(place, parts).values())
+        if heap.remade(first, {}) is None:
+            return None
+        if (key := tuple(map(id, values))) not in self._copies:
+            states = [
+                x if x is DEAD else self._contents(path, x)
+                for path, x in zip(self._paths, values, strict=True)
+            ]
+            self._copies[key] = place, heap.remade(first, self._entries(place, states)), values
+        self.merges.outline["container", place], made, _ = self._copies[key]
+        return made
+
+    def _contents(self, path: Path, holder: Any) -> Contents | None:
+        return path.state[id(holder)] if id(holder) in path.state else heap.contents_of(holder)
+
+    def freeze_containers(self, first_side: int = 0) -> None:
+        """A joined container may really be another one too. That goes unnoticed while neither changes."""
+        copies = [(made, living(values[first_side:])) for _, made, values in self._copies.values()]
+        uses, frozen = Counter(id(x) for _, sources in copies for x in sources), self._flow.frozen
+        for made, sources in copies:
+            outer = [x for x in sources if id(x) in self._snapshot.holders]
+            if outer or any(uses[id(x)] > 1 or id(x) in frozen for x in sources):
+                obstacle = self._obstacle(
+                    f"After this statement a variable may be either of two {type(made).__name__} objects, "
+                    "and one of them is then changed.",
+                    "Change one object on every path, or make a new one each time.",
+                )
+                for holder in (made, *outer):
+                    frozen.setdefault(id(holder), (holder, heap.contents_of(holder), obstacle))
+
+
+def _is_number(x: Any) -> bool:
+    return isinstance(x, Scalar) or is_python_number(x) or (isinstance(x, np.generic) and x.dtype in NAMES)
+
+
+def _is_equal(a: Any, b: Any) -> bool:
+    is_value = type(a) is type(b) and type(a) is not slice and issubclass(type(a), kinds.VALUE_TYPES)
+    return a is b or (is_value and bool(a == b) and (type(a) is int or repr(a) == repr(b)))
+
+
+def _text(x: Any) -> str:
+    if x is MISSING or x is None or type(x) is str:
+        return "unbound" if x is MISSING else repr(x)
+    if type(x) is Tracer:
+        return f"an array {NAMES[x.dtype]}{list(x.shape)}"
+    return f"of type {python_type_of(x).__name__}"

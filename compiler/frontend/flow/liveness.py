@@ -1,0 +1,129 @@
+"""Which local variables a function may still read, at each point of its syntax tree."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+Names: TypeAlias = frozenset[str]
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+SCOPES = (*FUNCTIONS, ast.ClassDef)
+
+# These use up a generator expression before they return.
+_CONSUMERS = frozenset(("all", "any", "dict", "list", "max", "min", "set", "sorted", "sum", "tuple"))
+
+
+class Targets(NamedTuple):
+    """What is live at the places to which control may jump."""
+
+    always: Names
+    continuing: Names = frozenset()
+    breaking: Names = frozenset()
+
+    def inside(self, head: Names, after: Names) -> "Targets":
+        return Targets(self.always, head, after)
+
+
+def own_nodes(*roots: ast.AST) -> Iterator[ast.AST]:
+    """The nodes that run in the roots' own scope, and the definitions of the scopes inside it."""
+    pending = list(roots)
+    while pending:
+        yield (node := pending.pop())
+        body = getattr(node, "body", ()) if isinstance(node, SCOPES) else ()
+        inner = body if isinstance(body, Sequence) else [body]
+        pending += [child for child in ast.iter_child_nodes(node) if child not in inner]
+
+
+def bound(*roots: ast.AST) -> Names:
+    """The variables that this code assigns or deletes."""
+    nodes = list(own_nodes(*roots))
+    private = {x for node in nodes if isinstance(node, ast.comprehension) for x in ast.walk(node.target)}
+    names: set[str | None] = set()
+    for node in nodes:
+        match node:
+            case ast.Name(ctx=ast.Store() | ast.Del()) if node not in private:
+                names.add(node.id)
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                names.add(node.name)
+            case ast.ExceptHandler() | ast.MatchAs() | ast.MatchStar():
+                names.add(node.name)
+            case ast.MatchMapping():
+                names.add(node.rest)
+            case ast.alias():
+                names.add(node.asname or node.name.partition(".")[0])
+    return frozenset(filter(None, names))
+
+
+def used(*roots: ast.AST) -> Names:
+    nodes = (node for root in roots for node in ast.walk(root))
+    return frozenset(x.id for x in nodes if isinstance(x, ast.Name) and not isinstance(x.ctx, ast.Store))
+
+
+def captured(*roots: ast.AST) -> Names:
+    """The variables that other code may read or write at any time."""
+    nodes = list(own_nodes(*roots))
+    calls = (x for x in nodes if isinstance(x, ast.Call) and used(x.func) & _CONSUMERS)
+    consumed = {argument for call in calls for argument in call.args}
+    names: set[str] = set()
+    for node in nodes:
+        if isinstance(node, SCOPES) or (isinstance(node, ast.GeneratorExp) and node not in consumed):
+            names |= used(node)
+            names.update(*(x.names for x in ast.walk(node) if isinstance(x, ast.Nonlocal)))
+    return frozenset(names)
+
+
+def blocks_of(statement: ast.stmt) -> list[list[ast.stmt]]:
+    """Those of a `with`, a `try` or a `match`."""
+    if isinstance(statement, SCOPES):
+        return []
+    parts = (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ()))
+    return [x for part in parts for name in ("body", "orelse", "finalbody") if (x := getattr(part, name, ()))]
+
+
+def shielded(statement: ast.stmt, after: Names, targets: Targets) -> Targets:
+    """Inside a `with` or a `try`, an exception may skip to its other blocks, or past it, from anywhere."""
+    others = (x for block in blocks_of(statement)[1:] for x in block)
+    return targets._replace(always=targets.always | after | used(*others))
+
+
+def live_in_body(loop: ast.For | ast.While, head: Names, after: Names, targets: Targets) -> Names:
+    """What is live where a step of the loop begins."""
+    live = live_before(loop.body, head, targets.inside(head, after))
+    return live - _killed(loop.target) | used(loop.target) if isinstance(loop, ast.For) else live
+
+
+def live_at_head(loop: ast.For | ast.While, after: Names, targets: Targets) -> Names:
+    """What is live where the loop decides whether to take another step."""
+    ending = live_before(loop.orelse, after, targets)
+    ending |= used(loop.test) if isinstance(loop, ast.While) else frozenset()
+    return ending | live_in_body(loop, ending, after, targets)
+
+
+def live_before(block: Sequence[ast.stmt], live: Names, targets: Targets) -> Names:
+    for statement in reversed(block):
+        match statement:
+            case ast.Break():
+                live = targets.breaking
+            case ast.Continue():
+                live = targets.continuing
+            case ast.Return() | ast.Raise():
+                live = used(statement)
+            case ast.If(test, body, orelse):
+                live = used(test) | live_before(body, live, targets) | live_before(orelse, live, targets)
+            case ast.For():
+                live = used(statement.iter) | live_at_head(statement, live, targets)
+            case ast.While():
+                live = live_at_head(statement, live, targets)
+            case ast.Assign():
+                live = live - _killed(*statement.targets) | used(statement)
+            case ast.AugAssign(target=ast.Name(name)):
+                live = live | {name} | used(statement)
+            case _:
+                live = live | used(statement)
+                if blocks_of(statement):
+                    live |= targets.breaking | targets.continuing
+    return live | targets.always
+
+
+def _killed(*targets: ast.expr) -> Names:
+    return bound(*(x for x in targets if not any(isinstance(y, ast.NamedExpr) for y in ast.walk(x))))

@@ -1,0 +1,147 @@
+"""One way through a loop's body or a branch: the block that it fills, and the state in which it ends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from enum import Enum, IntEnum
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from xdsl.ir import Block
+
+from tenfold.dialects.ten import ReturnOp, Value
+from tenfold.frontend.flow.liveness import Names
+from tenfold.frontend.scope import Scope
+from tenfold.frontend.storage import Storage
+
+if TYPE_CHECKING:
+    from tenfold.frontend.capture.tracing import CapturingTrace
+    from tenfold.frontend.flow.heap import State
+
+
+class Unused(Enum):
+    DEAD = "On this path nothing will read the value, so any other may take its place."
+
+
+DEAD = Unused.DEAD
+
+
+class Jump(IntEnum):
+    """Where control goes from the end of a block."""
+
+    NEXT = 0
+    CONTINUE = 1
+    BREAK = 2
+    RETURN = 3
+    PAST_ELSE = 4
+    """After a loop's own `break`."""
+
+
+class Exit(NamedTuple):
+    """How a block ends."""
+
+    jumps: frozenset[Jump]
+    """Those that are possible."""
+    jump: Any
+    """The one that is taken: an int, which may be traced."""
+    value: Any = DEAD
+    """What is returned."""
+
+    @classmethod
+    def by(cls, jump: Jump, value: Any = DEAD) -> Exit:
+        return cls(frozenset([jump]), int(jump), value)
+
+    @classmethod
+    def among(cls, jumps: frozenset[Jump], jump: Any, value: Any) -> Exit:
+        return cls(
+            jumps, int(min(jumps)) if len(jumps) == 1 else jump, value if Jump.RETURN in jumps else DEAD
+        )
+
+    def is_next(self) -> Value:
+        """For a traced jump."""
+        return self.jump.read().equal(int(Jump.NEXT))
+
+
+FALLS = Exit.by(Jump.NEXT)
+
+
+def falls(exit: Exit) -> bool:
+    return Jump.NEXT in exit.jumps
+
+
+Closure: TypeAlias = Callable[..., Any]
+Dead: TypeAlias = Mapping[Jump, Names]
+"""The variables that are dead after each jump."""
+
+
+class Site(NamedTuple):
+    """A compound statement. All fields but the first are the variables that are dead at some place."""
+
+    assigned: Names = frozenset()
+    after: Names = frozenset()
+    block_end: Names = frozenset()
+    continuing: Names = frozenset()
+    breaking: Names = frozenset()
+    returning: Names = frozenset()
+    loop_head: Names = frozenset()
+    loop_body: Names = frozenset()
+
+    def dead(self, next: Names) -> Dead:
+        places = next, self.continuing, self.breaking, self.returning, self.after
+        return dict(zip(Jump, places, strict=True))
+
+    @property
+    def dead_in_loop(self) -> Dead:
+        return self._replace(continuing=self.loop_head, breaking=self.after).dead(self.loop_head)
+
+
+class Path:
+    """As it is, the empty path on which a loop is entered."""
+
+    def __init__(self, trace: CapturingTrace) -> None:
+        self.trace = trace
+        self.written: dict[Storage, Value] = {}
+        """What each storage from outside holds at its end, if it has written it."""
+        self.state: State = {}
+        """The contents of each variable and container that it has changed."""
+        self.exit: Exit | None = FALLS
+        """None if it raises."""
+        self.dead: Names = frozenset()
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        yield
+
+    def end(self, exit: Exit, dead: Dead) -> None:
+        self.exit = exit
+        self.dead = frozenset.intersection(*(dead.get(jump, frozenset()) for jump in exit.jumps))
+
+
+class BlockPath(Path):
+    """A path with a block of its own. Its writes are in force only while it is entered."""
+
+    def __init__(self, trace: CapturingTrace) -> None:
+        super().__init__(trace)
+        self.block, self.scope = Block(), Scope(trace.scope, certain=False, order=trace.scope.order)
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        scope, around = self.scope, self.trace.scope
+        scope.ended = False
+        try:
+            with self.trace.inside(scope, self.block):
+                for storage, value in self.written.items():
+                    storage.assign(value)
+                yield
+        finally:
+            scope.ended = True
+            around.touched |= {x for x in scope.touched if x.scope is not around}
+            for storage, before in scope.overwritten.items():
+                self.written[storage] = storage.value
+                storage.reset(before, storage.scope)
+            scope.overwritten.clear()
+
+    def finish(self, results: list[Value]) -> Block:
+        with self.entered():
+            self.trace.builder.insert(ReturnOp.make([x.handle for x in results]))
+        return self.block

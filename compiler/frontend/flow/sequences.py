@@ -1,0 +1,173 @@
+"""What a `for` can step through without knowing its position: ranges, rows, and what is made of those."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.ten import Value
+from tenfold.frontend.bounded.integers import HIGHEST, LOWEST, linear
+from tenfold.frontend.promotion import fit
+from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
+
+if TYPE_CHECKING:
+    from tenfold.frontend.capture.tracing import CapturingTrace
+
+Integer: TypeAlias = int | Value
+
+_LARGEST = 2**62
+
+
+class Progression(NamedTuple):
+    """An int that is `start` on a loop's first step, and grows by `step`."""
+
+    start: Any
+    step: Any
+
+    def at(self, position: Any) -> Any:
+        return self.start if position == 0 else self.start + self.step * position
+
+    def limits(self, length: Integer) -> tuple[int, int]:
+        """What it is proved to lie between."""
+        if not isinstance(self.step, int):
+            return LOWEST, HIGHEST
+        first = linear(self.start)
+        last = first + (linear(length) - 1) * self.step
+        low, high = (first.low, last.high) if self.step > 0 else (last.low, first.high)
+        return (low, high) if low < high else (LOWEST, HIGHEST)
+
+
+class Steps(NamedTuple):
+    length: Any
+    """An `Integer`. It may be negative, for none."""
+    progressions: tuple[Progression, ...]
+    item: Callable[[Iterator[Any]], Any]
+    """Takes one int for each progression."""
+    stop: Integer | None = None
+    """The value that the first progression would reach, if it has a step of 1 or -1."""
+
+    def after(self, skipped: int) -> Steps:
+        moved = tuple(Progression(x.at(skipped), x.step) for x in self.progressions)
+        return self._replace(length=self.length - skipped, progressions=moved)
+
+    def at(self, position: int) -> Any:
+        return self.item(as_python(x.at(position)) for x in self.progressions)
+
+
+def as_python(x: Any) -> Any:
+    return PythonScalar.holding(x) if isinstance(x, Value) else x
+
+
+class Call(NamedTuple):
+    """A call of `range`, `enumerate`, `zip` or `reversed`, that has not been made."""
+
+    function: Any
+    args: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+
+def evaluated(trace: CapturingTrace, iterable: Any) -> Any:
+    """The object that Python would have."""
+    if type(iterable) is not Call:
+        return trace.hooks.operand(iterable)
+    args = [evaluated(trace, x) if type(x) is Call else x for x in iterable.args]
+    return trace.call(iterable.function, *args, **iterable.keywords)
+
+
+def is_passive(iterable: Any) -> bool:
+    """Whether nobody can tell how far a loop has gone through it."""
+    if type(iterable) is Call:
+        return iterable.function is range or all(is_passive(x) or _is_integer(x) for x in iterable.args)
+    views = type({}.keys()), type({}.values()), type({}.items())
+    return type(iterable) in (list, tuple, dict, range, str, bytes, *views) or isinstance(iterable, Tracer)
+
+
+def steps_of(trace: CapturingTrace, iterable: Any) -> Steps | None:
+    if type(iterable) is range:
+        return _range(trace, [iterable.start, iterable.stop, iterable.step])
+    if isinstance(
+        array := iterable if type(iterable) is not np.ndarray else evaluated(trace, iterable), Tracer
+    ):
+        if isinstance(array, Scalar) or not array.ndim:
+            return None
+        length = _integer(trace, trace.call(len, array))
+        return Steps(length, (Progression(0, 1),), lambda ints: array[next(ints)], length)
+    if type(iterable) is not Call:
+        return None
+    function, args, keywords = iterable
+    if function is range:
+        return None if keywords else _range(trace, list(args))
+    if function is enumerate and args and len(starts := [*args[1:], *keywords.values()]) <= 1:
+        inner, start = steps_of(trace, args[0]), starts[0] if starts else 0
+        if inner is None or not _is_integer(start) or not set(keywords) <= {"start"}:
+            return None
+        progressions = *inner.progressions, Progression(_integer(trace, start), 1)
+        return inner._replace(
+            progressions=progressions, item=lambda ints: (inner.item(ints), next(ints))[::-1]
+        )
+    parts = [x for x in (steps_of(trace, x) for x in args) if x is not None]
+    if not parts or len(parts) < len(args):
+        return None
+    if function is zip and set(keywords) <= {"strict"}:
+        return _zip(parts, bool(keywords.get("strict")))
+    is_reversible = type(args[0]) is not Call or args[0].function is range
+    return _reversed(parts[0]) if function is reversed and is_reversible and len(args) == 1 else None
+
+
+def _is_integer(x: Any) -> bool:
+    if isinstance(x, Tracer):
+        return isinstance(x, Scalar) and x.dtype.kind in ("bi" if isinstance(x, PythonScalar) else "iu")
+    return isinstance(x, int | np.integer) and abs(int(x)) < _LARGEST
+
+
+def _integer(trace: CapturingTrace, x: Any) -> Integer:
+    """A run-time scalar stays one, unless the trace relies on its value already."""
+    if not isinstance(x, Tracer):
+        return operator.index(x)
+    sources = trace.sources(x.read())
+    return operator.index(x) if sources is not None and sources <= trace.specialised else fit(x.read(), INDEX)
+
+
+def _range(trace: CapturingTrace, args: list[Any]) -> Steps | None:
+    if not 1 <= len(args) <= 3 or not all(map(_is_integer, args)):
+        return None
+    given: list[Any] = [_integer(trace, x) for x in args]
+    start, stop, step = (0, given[0], 1) if len(given) == 1 else (*given, 1)[:3]
+    progressions = (Progression(start, step),)
+    if all(type(x) is int for x in given):
+        return Steps(len(range(start, stop, step)), progressions, next)
+    if isinstance(step, Value):
+        trace.require(step.not_equal(0), ValueError, "range() arg 3 must not be zero")
+    elif step == 0:
+        return None
+    span = stop - start if isinstance(start, Value) or start else stop
+    if step in (1, -1):
+        return Steps(span if step == 1 else -span, progressions, next, stop)
+    behind = -span if isinstance(span, Value) else trace.builder.constant(-span, INDEX)
+    return Steps(-(behind // step), progressions, next)
+
+
+def _zip(parts: list[Steps], strict: bool) -> Steps | None:
+    lengths = [part.length for part in parts]
+    if strict and len(set(lengths)) > 1:
+        return None
+    progressions = tuple(x for part in parts for x in part.progressions)
+    return Steps(_least(lengths), progressions, lambda ints: tuple(part.item(ints) for part in parts))
+
+
+def _least(lengths: Iterable[Any]) -> Integer:
+    def lesser(a: Any, b: Any) -> Any:
+        a, b = (a, b) if isinstance(a, Value) else (b, a)
+        return a.apply("minimum", b) if isinstance(a, Value) else min(a, b)
+
+    return reduce(lesser, lengths)
+
+
+def _reversed(steps: Steps) -> Steps:
+    progressions = tuple(Progression(x.at(steps.length - 1), -x.step) for x in steps.progressions)
+    return Steps(steps.length, progressions, steps.item)
