@@ -12,7 +12,7 @@ from tenfold.frontend import views
 from tenfold.frontend.eager import eagerly
 from tenfold.frontend.promotion import as_operand, convert, result_type
 from tenfold.frontend.registry import interceptable, unsupported
-from tenfold.frontend.tracer import Tracer, asarray, finish, store_result
+from tenfold.frontend.tracer import Tracer, asarray, store_result
 from tenfold.numpy.conventions import axis_tuple
 from tenfold.numpy.reductions import kept_shape
 from tenfold.numpy.shapes import squeeze
@@ -144,5 +144,5 @@ def log_softmax(x: Any, axis: Any = None) -> Any:
     """The logarithm of `softmax`, without underflow."""
     x = asarray(x)
     peak = x.max(axis, keepdims=True)
-    shifted = x - finish(np.isfinite(peak).read().select(peak.read(), 0))
+    shifted = x - np.where(np.isfinite(peak), peak, np.zeros_like(peak))
     return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))

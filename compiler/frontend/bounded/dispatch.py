@@ -18,7 +18,7 @@ rule(
     *(Protocols._operate, np.ndarray.__getitem__, np.ndarray.__setitem__, np.ndarray.__contains__),
     *(np.ufunc.at, np.ufunc.outer, np.outer, isinstance, type, hasattr, getattr, min, max, np.isscalar),
     *(np.array, np.asarray, np.ascontiguousarray, np.asfortranarray, np.copy, np.astype, np.ndarray.copy),
-    *(np.reshape, np.ravel, np.ndarray.reshape, np.ndarray.flatten, np.expand_dims, np.ndarray.mT),
+    *(np.reshape, np.ravel, np.ndarray.reshape, np.expand_dims, np.ndarray.mT),
     *(np.transpose, np.ndarray.transpose, np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose),
     *(np.flip, np.flipud, np.fliplr, np.rot90, np.atleast_1d, np.atleast_2d, np.atleast_3d),
     *(np.real, np.imag, np.angle, np.isreal, np.fix, np.isposinf, np.isneginf, np.isclose, np.allclose),
@@ -27,7 +27,7 @@ rule(
     *(np.mean, np.var, np.std, np.nansum, np.nanprod, np.nanmax, np.nanmin, np.nancumsum, np.nancumprod),
     *(np.linalg.norm, np.linalg.vector_norm, np.linalg.matrix_norm, special.softmax, special.log_softmax),
     *(np.nonzero, np.flatnonzero, np.argwhere, np.unique, np.compress, np.extract),
-    *(np.append, np.hstack, np.vstack, np.dstack),
+    *(np.ix_, np.append, np.hstack, np.vstack, np.dstack),
 )(as_usual)
 
 

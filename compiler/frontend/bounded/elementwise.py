@@ -133,7 +133,7 @@ def _part(function: Function, /, x: Bounded) -> Tracer:
 
 
 @rule(np.copyto)
-def _copyto(_: Function, /, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> Any:
+def _copyto(function: Function, /, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> Any:
     dst = destination(dst)
     require_castable(result_type(src) if _has_axes(src) else result_type(src, dst), dst.dtype, casting)
     if where is True:
@@ -141,7 +141,7 @@ def _copyto(_: Function, /, dst: Any, src: Any, casting: Any = "same_kind", wher
         return None
     padded, extents = parts(dst)
     (src, where), _ = _lined_up([src, where], extents)  # type: ignore[assignment]
-    return np.copyto(padded, src, casting, _only_inside(where, extents))
+    return function(padded, src, casting, _only_inside(where, extents))
 
 
 @rule(np.ndarray.fill)

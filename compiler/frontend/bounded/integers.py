@@ -164,6 +164,7 @@ _ARITHMETIC: dict[str, Callable[..., Linear]] = {
     "ten.subtract": operator.sub,
     "ten.negative": lambda x: x * -1,
 }
+_EXTREMES = {"ten.less": ("ten.minimum", "ten.maximum"), "ten.greater": ("ten.maximum", "ten.minimum")}
 
 
 class _Analysis:
@@ -202,12 +203,21 @@ class _Analysis:
             return _ARITHMETIC[op.name](*forms)
         if op.name == "ten.multiply" and not all(form.terms for form in forms):
             return forms[0] * forms[1]
-        return self.unknown(result, *_limits(op, forms))
+        return self.unknown(result, *_limits(op, self._spelled_as(op, forms), forms))
+
+    def _spelled_as(self, op: Primitive, forms: list[Linear]) -> str:
+        """The op's name, or that of the extreme which it selects, as Python's `min` and `max` do."""
+        test = op.operands[0].owner if op.name == "ten.select" else None
+        if not (isinstance(test, Primitive) and test.name in _EXTREMES):
+            return op.name
+        compared = [self.form(x) for x in test.operands if x.type == _SCALAR]
+        in_order, swapped = _EXTREMES[test.name]
+        return in_order if compared == forms else swapped if compared == forms[::-1] else op.name
 
 
-def _limits(op: Primitive, forms: list[Linear]) -> tuple[int, int]:
+def _limits(op: Primitive, name: str, forms: list[Linear]) -> tuple[int, int]:
     lows, highs = [form.low for form in forms], [form.high for form in forms]
-    match op.name:
+    match name:
         case "ten.minimum":
             return min(lows), min(highs)
         case "ten.maximum":
@@ -222,10 +232,12 @@ def _limits(op: Primitive, forms: list[Linear]) -> tuple[int, int]:
             return 0, highs[1] - 1
         case "ten.arg_reduce":
             return 0, type_of(op.operands[0]).size - 1
-        case "ten.cast" if (dtype := type_of(op.operands[0]).dtype) == BOOL:
-            return 0, 1
-        case "ten.cast" if dtype.kind in "iu" and dtype.itemsize < INDEX.itemsize:
-            return np.iinfo(dtype).min, np.iinfo(dtype).max
+        case "ten.cast":
+            source = type_of(op.operands[0]).dtype
+            if source == BOOL:
+                return 0, 1
+            if source.kind in "iu" and source.itemsize < INDEX.itemsize:
+                return np.iinfo(source).min, np.iinfo(source).max
     return LOWEST, HIGHEST
 
 

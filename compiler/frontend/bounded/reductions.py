@@ -10,12 +10,13 @@ from tenfold import special
 from tenfold.dialects.dtypes import INDEX, kind
 from tenfold.dialects.ten.reductions import REORDERABLE, identity
 from tenfold.frontend.bounded.alignment import SAME, fitted
-from tenfold.frontend.bounded.array import as_python, bounded, parts
+from tenfold.frontend.bounded.array import Bounded, as_python, bounded, parts
 from tenfold.frontend.bounded.elementwise import refilled
-from tenfold.frontend.bounded.extents import Extents, element_count, whole
+from tenfold.frontend.bounded.extents import Extents, element_count, filled, padded_shape, whole
 from tenfold.frontend.bounded.rules import UNHANDLED, rule
 from tenfold.frontend.promotion import convert, result_type
 from tenfold.frontend.registry import Function
+from tenfold.frontend.scalars import concrete
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.numpy import moments, reductions
@@ -125,7 +126,7 @@ def _average(
     weights = bounded(fitted(weights, extents, mismatch), extents)
     dtype = result_type(a, weights, *([np.float64] if a.dtype.kind in "biu" else []))
     scale = np.sum(weights, axis, dtype, **keepdims)
-    require_all(np.all(scale != 0), ZeroDivisionError, "Weights sum to zero, can't be normalized")
+    require_all(asarray(np.all(scale != 0)), ZeroDivisionError, "Weights sum to zero, can't be normalized")
     return np.sum(np.multiply(a, weights, dtype=dtype), axis, **keepdims) / scale
 
 
@@ -161,6 +162,35 @@ def _logsumexp(
     axes = axis_tuple(axis, a.ndim)
     total = function(refilled(asarray(a, result_type(a, 1.0)), -math.inf, axes), axis, keepdims=keepdims)
     return bounded(total, left_by(parts(a)[1], axes, keepdims))
+
+
+def _weights(extents: Extents, weights: Any) -> Tracer:
+    """Padded weights, under which the padding counts for nothing."""
+    if weights is None:
+        return Tracer.fresh(filled(convert(1, INDEX).broadcast(padded_shape(extents)), extents, 0))
+    return refilled(bounded(fitted(weights, extents, SAME), extents), 0)
+
+
+@rule(np.bincount)
+def _bincount(function: Function, x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+    extents = parts(x)[1]
+    if len(extents) != 1 or extents[0].length.is_known or not concrete(minlength):
+        return UNHANDLED
+    totals = function(refilled(x, 0), _weights(extents, weights), minlength)
+    return totals.astype(INDEX) if weights is None else totals
+
+
+@rule(np.histogram)
+def _histogram(
+    function: Function, /, a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    if isinstance(bins, str | Bounded) or a.dtype.kind not in "iuf" or np.ndim(weights) not in (0, a.ndim):
+        return UNHANDLED
+    extents = parts(a)[1]
+    # A copy of an element moves no edge. Without elements, NumPy's edges are those around one half.
+    a = asarray(a, result_type(a, 1.0))
+    spare = (element_count(extents).value() > 0).select(np.min(a, initial=np.inf).read(), 0.5)
+    return function(refilled(a, spare), bins, range, density, _weights(extents, weights))
 
 
 @rule(np.size)

@@ -58,7 +58,9 @@ class _ViewOrCopy(Storage):
         )
 
 
-def _view_or_copy(x: Bounded, value: Value, extents: Iterable[Extent], order: str = "C") -> Tracer:
+def _view_or_copy(x: Bounded, value: Value, extents: Iterable[Extent], order: str = "C") -> Any:
+    if all(extent.length.is_known for extent in x.extents):
+        return UNHANDLED
     axes = layout.axis_order(value.ndim, order, (x.padded,))
     return bounded(Tracer.of(_ViewOrCopy(value, x.padded.storage, axes)), extents)
 
@@ -128,6 +130,13 @@ def _ravel(function: Function, /, x: Bounded, order: Any = "C") -> Any:
     return _view_or_copy(x, x.padded.read().reshape((x.padded.size,)), [_flat_extent(x)])
 
 
+@rule(np.ndarray.flatten)
+def _flatten(function: Function, /, x: Bounded, order: Any = "C") -> Any:
+    if x.ndim > 1 and layout.order_letter(order, "C") != "C":
+        return UNHANDLED
+    return bounded(function(x.padded), [_flat_extent(x)])
+
+
 def _flat_extent(x: Bounded) -> Extent:
     first, size = x.extents[0], x.padded.size
     if x.ndim == 1:
@@ -144,7 +153,7 @@ def _flat_extent(x: Bounded) -> Extent:
 def _reshape(function: Function, /, x: Any, shape: Any, order: Any = "C", copy: Any = None) -> Any:
     if not isinstance(x, Bounded) or layout.order_letter(order, "C") != "C" or not x.padded.size:
         return UNHANDLED
-    is_sequence = isinstance(shape, tuple | list) or getattr(shape, "ndim", 0)
+    is_sequence = isinstance(shape, tuple | list) or bool(getattr(shape, "ndim", 0))
     sizes = [as_linear(size) for size in (shape if is_sequence else (shape,))]
     if (extents := _regrouped(x.extents, sizes)) is not None:
         return derived(x, function(x.padded, padded_shape(extents), "C", copy), extents)
@@ -208,6 +217,11 @@ def _groups(extents: Extents) -> list[Any]:
         else:
             groups += [extent, 1]
     return groups
+
+
+@rule(np.meshgrid)
+def _meshgrid(function: Function, /, *vectors: Any, **options: Any) -> Any:
+    return function(*vectors, **options) if options.get("sparse") else UNHANDLED
 
 
 @rule(np.diff)

@@ -1,4 +1,4 @@
-"""What holds for arrays of run-time size besides their values: padding, compilations, refusals, transforms."""
+"""Arrays of run-time size: their padding, their compilations, what is refused, and transforms."""
 
 import importlib.util
 import itertools
@@ -91,6 +91,21 @@ def test_a_settled_slice_is_still_a_view():
         return doubled, part
 
     compilations(function, [(X, 2), (X, 3)])
+
+
+def test_a_settled_new_array_has_no_gaps():
+    def function(m, n):
+        new = m[:, :n] * 2
+        new.ravel()[1] = 0
+        m[:, :n].ravel()[1] = 0
+        return new, new.strides
+
+    compilations(function, [(M, 3), (M, 8)])
+
+
+def test_printing_shows_the_true_size(capsys):
+    tenfold.compile(lambda x: print(x[x > 5], x[: x.argmin()]))(X)
+    assert capsys.readouterr().out == f"{X[X > 5]} {X[:4]}\n"
 
 
 def test_a_window_is_checked_where_it_must_be_whole():

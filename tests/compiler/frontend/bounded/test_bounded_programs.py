@@ -168,6 +168,8 @@ EXACT = {
     "masks of masks": lambda x, m, i, j: (lambda y: (y[y < j], y[1:3].copy(), y[::-1].cumsum()))(x[x > i]),
     "mask mismatch": lambda x, m, i, j: x[x > i] + x[x < j],
     "mask of wrong length": lambda x, m, i, j: x[i:][x[:j] > 0],
+    "grid of masks": lambda x, m, i, j: m[np.ix_(x > i, x < j)],
+    "limited size": lambda x, m, i, j: np.ones(min(int(i), 5)),
     "two masks": lambda x, m, i, j: m[x > i, x < j],
     "scalar masks": lambda x, m, i, j: (x[i > j], m[i > 0, [1]]),
     "nonzero": lambda x, m, i, j: (np.nonzero(m > i), np.flatnonzero(m[i:, :j]), np.argwhere(m[j:] > 2)),
@@ -186,11 +188,17 @@ ROUNDED = {
     "moments": lambda x, m, i, j: (x[i:j].mean(), m[i:, :j].var(0, ddof=1), m[m > i].std(), m[i:j].mean(1)),
     "norms": lambda x, m, i, j: (np.linalg.norm(x[i:j]), np.linalg.norm(m[i:], 1, 1), np.nanmean(m[:j], 0)),
     "average": lambda x, m, i, j: np.average(x[i:j], weights=m[0, i:j] ** 2),
+    "histograms": lambda x, m, i, j: (
+        np.histogram(m[m > i], 3),
+        np.histogram(x[:j], [0, 1, 4], weights=x[:j]),
+    ),
+    "bincount": lambda x, m, i, j: np.bincount(x[i:j].astype(int), minlength=6),
     "quantiles": lambda x, m, i, j: np.percentile(m[i:j], [10, 50], axis=0),
     "special": lambda x, m, i, j: (
         scipy.special.expit(x[i:j]),
         scipy.special.logsumexp(m[:, : abs(j) + 1], 1),
     ),
+    "log softmax": lambda x, m, i, j: scipy.special.log_softmax(m[i:, : abs(j) + 1], 1),
     "attention": attend,
 }
 PROGRAMS = EXACT | ROUNDED
