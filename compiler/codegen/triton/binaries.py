@@ -32,6 +32,9 @@ def build(
         "enable_reflect_ftz": False,
         "sanitize_overflow": False,
     }
+    if configuration.stages > 1:
+        # Left to itself, the assembler spills a few of a product's registers to gain occupancy.
+        options["maxnreg"] = min(255, 2048 // configuration.warps)
     with triton_source.LANGUAGE_LOCK:
         source = triton.compiler.ASTSource(
             function, dict(zip(function.arg_names, types, strict=True)), {}, promises

@@ -1,28 +1,23 @@
 """From one kernel of the dialect to the Triton kernels that do its work."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
-from xdsl.ir import Operation
-
 from tenfold.codegen.triton import binaries, matmul, nests
 from tenfold.codegen.triton.loops import Emitter, LoopEmitter
 from tenfold.codegen.triton.matmul import MatmulEmitter
-from tenfold.codegen.triton.nests import RunningOp
 from tenfold.codegen.triton.phases import phases
 from tenfold.codegen.triton.sequences import parallelise
 from tenfold.codegen.triton.tiling import Tiling
 from tenfold.dialects import kernel
-from tenfold.dialects.dtypes import kind
 from tenfold.dialects.kernel import buffer_of
-from tenfold.dialects.types import type_of
 from tenfold.runtime.devices.device import BLOCK_ALIGNMENT
 from tenfold.runtime.devices.launch_plan import Configuration, Kernel, Pointer
 
-_EXTREMA = frozenset({"maximum", "minimum", "fmax", "fmin"})
-_TILE_SCALES = 2, 0.5, 4
+_TILE_SCALES = 2, 0.5
 """For autotuning, beside the best guess."""
 
 
@@ -55,18 +50,14 @@ def lower(original: kernel.KernelOp, fastmath: bool) -> list[Phase]:
 
 def _phase(name: str, function: kernel.KernelOp, given: int, fastmath: bool) -> Phase:
     """The parameters beyond the first `given` are scratch."""
-    emitters, configurations = list(_variants(function, fastmath)), {}
-    for each in emitters:
-        source = each.source(name)
-        configurations[source, each.warps] = Configuration(
-            source, (each.programs, 1, 1), each.warps, each.stages
-        )
+    emitters = list(_variants(function, fastmath))
+    configurations = [Configuration(e.source(name), (e.programs, 1, 1), e.warps, e.stages) for e in emitters]
+    if (best := configurations[0]).warps > 1 and isinstance(emitters[0], LoopEmitter):
+        configurations += [replace(best, warps=best.warps // 2), replace(best, warps=best.warps * 2)]
     used = list(emitters[0].memory.names)
     pointers = tuple(Pointer(*buffer_of(x).data, nests.is_written(x), aligned=True) for x in used)
     may_fuse = fastmath and not any(each.context.needs_strict_arithmetic for each in emitters)
-    made = Kernel(
-        name, pointers, tuple(configurations.values()), partial(binaries.build, name, pointers, may_fuse)
-    )
+    made = Kernel(name, pointers, tuple(configurations), partial(binaries.build, name, pointers, may_fuse))
 
     # Phases that share a scratch buffer also agree on all that come before it.
     offsets = [0, *accumulate(aligned(buffer_of(x).nbytes) for x in function.body.args[given:])]
@@ -92,17 +83,7 @@ def _variants(function: kernel.KernelOp, fastmath: bool) -> Iterator[Emitter]:
         for local in spilled:
             nests.move_to_scratch(local)
     yield LoopEmitter(best, fastmath)
-    if best.programs > 1 and (fastmath or not any(map(_rounds_by_order, function.walk()))):
-        for scale in _TILE_SCALES:
-            tiling = Tiling(function, scale)
-            if tiling.blocks != best.blocks and not in_memory(tiling):
-                yield LoopEmitter(tiling, fastmath)
-
-
-def _rounds_by_order(op: Operation) -> bool:
-    """The order of a sum follows the tile and the warps, so a timing must not choose among those."""
-    combines = (
-        op.reduce if isinstance(op, kernel.LoopOp) else [op.combine] if isinstance(op, RunningOp) else []
-    )
-    pairs = zip(combines, op.results, strict=False)
-    return any(kind(type_of(result).dtype) in "fc" and how not in _EXTREMA for how, result in pairs)
+    for scale in _TILE_SCALES:
+        tiling = Tiling(function, scale)
+        if tiling.blocks != best.blocks and not in_memory(tiling):
+            yield LoopEmitter(tiling, fastmath)

@@ -9,7 +9,7 @@ from support.elements import assert_nowhere, differs, edge_values, operands_for
 from support.gpu import compile_kernels, interpret, plan_of
 from support.ir_programs import function_of
 from support.primitives import assert_right, lowered, signatures
-from tenfold.dialects.dtypes import DTYPES, kind
+from tenfold.dialects.dtypes import DTYPES, NAMES, kind
 from tenfold.dialects.ten import ELEMENTWISE
 
 
@@ -30,11 +30,22 @@ def test_has_a_form_for_every_dtype(name):
 
 
 def test_compiles(sample):
-    cases = [(name, *signature) for name in ELEMENTWISE for signature in signatures(name)]
-    for number, (name, dtypes, parameters) in enumerate(sample(cases, 8)):
+    """A dozen primitives to a kernel, because most of Triton's time goes to the kernel as such."""
+    cases = [(name, *each) for name in ELEMENTWISE for each in signatures(name)]
+    cases = [
+        case for case in cases if NAMES[case[1][-1]] in ("bool", "u8", "i64", "bf16", "f32", "f64", "c64")
+    ]
+    cases.sort(key=lambda case: NAMES[case[1][-1]])
+    for first in sample(range(0, len(cases), 12), 2):
+        dozen = cases[first : first + 12]
+
+        def body(*operands, dozen=dozen):
+            rest = iter(operands)
+            return tuple(lowered(name, p)(*(next(rest) for _ in dtypes))[0] for name, dtypes, p in dozen)
+
         # Scalars and tiles take different ways through Triton.
-        operands = [np.zeros(() if number % 4 == 0 else 20, dtype) for dtype in dtypes]
-        assert compile_kernels(plan_of(function_of(lowered(name, parameters), *operands))), (name, dtypes)
+        operands = [np.zeros(20 if first % 36 else (), dtype) for _, dtypes, _ in dozen for dtype in dtypes]
+        assert compile_kernels(plan_of(function_of(body, *operands))), dozen
 
 
 @pytest.mark.parametrize("dtype", DTYPES.values(), ids=DTYPES)

@@ -34,13 +34,12 @@ def small_case(seed):
             raise
 
 
-def with_last_configurations(plan):
+def with_other_configurations(plan):
     def changed(step):
         if not isinstance(step, Launch):
             return step
-        return step._replace(
-            kernel=dataclasses.replace(step.kernel, configurations=step.kernel.configurations[-1:])
-        )
+        choices = step.kernel.configurations
+        return step._replace(kernel=dataclasses.replace(step.kernel, configurations=choices[1:] or choices))
 
     return dataclasses.replace(plan, steps=tuple(map(changed, plan.steps)))
 
@@ -53,7 +52,7 @@ def test_random_functions(batch, exhaustive):
                 continue
             plan = plan_of(case.function)
             results = run_plan(
-                plan if seed % 7 else with_last_configurations(plan), case.function, case.arguments
+                plan if seed % 7 else with_other_configurations(plan), case.function, case.arguments
             )
             for result, wanted in zip(results, ten.interpret(case.function, case.arguments), strict=True):
                 np.testing.assert_array_equal(result, wanted, strict=True)

@@ -67,6 +67,12 @@ def test_aligned_elementwise_kernels_move_16_bytes_at_a_time(dtype):
     assert all(each.endswith((".v4.b32", ".v2.b64")) for each in accesses)
 
 
+def test_reversed_and_wrapped_rows_are_not_taken_for_contiguous():
+    x = Spec((4096,), "f4")
+    assert "ld.global.v" not in ptx_for(lambda x: x[::-1] + 1, x)
+    assert "ld.global.v" not in ptx_for(lambda x: x[(np.arange(4096) + 1) % 4096] + 1, x)
+
+
 def test_a_misaligned_pointer_is_read_one_element_at_a_time():
     (kernel,) = kernels_of(plan_for(lambda x: x + 1, Spec((4096,), "f4")))
     aligned = tuple(pointer.written for pointer in kernel.pointers)
