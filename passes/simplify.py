@@ -8,16 +8,19 @@ from dataclasses import dataclass
 
 import ml_dtypes
 import numpy as np
+from xdsl.ir import Block
 
 from tenfold.dialects import ten
 from tenfold.dialects.dtypes import DType, kind
 from tenfold.dialects.ten import ELEMENTWISE, IRBuilder, Primitive, Value
+from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.ten.reductions import identity
-from tenfold.dialects.ten.regions import splice
+from tenfold.dialects.ten.regions import primitives, returned, splice
 from tenfold.dialects.ten.views import WindowOp
 from tenfold.dialects.types import type_of
 from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of, scalar_constant
 
+_MOST_WASTED_WORK = 5
 _SELF_INVERSE = ("negative", "invert", "conjugate")
 _COMMUTATIVE = ("add", "multiply", "scale", "bitwise_and", "bitwise_or", "bitwise_xor")
 
@@ -31,6 +34,9 @@ class Simplify(RewritePass):
             return [] if scalar_constant(operands[0]) else None
         if isinstance(op, ten.CondOp) and (index := scalar_constant(operands[0])) is not None:
             return splice(builder, op.blocks[min(max(int(index), 0), len(op.blocks) - 1)], operands[1:])
+        if isinstance(op, ten.CondOp) and len(op.blocks) == 2 and all(map(_is_trivial, op.blocks)):
+            first_arm, second_arm = (splice(builder, block, operands[1:]) for block in op.blocks)
+            return list(map((operands[0] > 0).select, second_arm, first_arm))
         if len(op.results) != 1 or not operands or op.regions:
             return None
         result, first = type_of(op.result), operands[0]
@@ -61,6 +67,16 @@ class Simplify(RewritePass):
             case ten.ContractOp() if not first.size:
                 return builder.full(result.shape, 0, result.dtype)
         return None
+
+
+def _is_trivial(branch: Block) -> bool:
+    """Whether running it for nothing costs less than jumping around it."""
+    work = 0
+    for op in primitives(branch):
+        if not isinstance(op, ten.ElementwiseOp | ten.ConstantOp) or type_of(op.result).ndim:
+            return False
+        work += cost(op.function, type_of(op.operands[0]).dtype) if isinstance(op, ten.ElementwiseOp) else 0
+    return work <= _MOST_WASTED_WORK and not any(type_of(result).ndim for result in returned(branch))
 
 
 def _elementwise(op: ten.ElementwiseOp, operands: list[Value]) -> Value | None:

@@ -22,17 +22,21 @@ from tenfold.passes.fusion.stages import Node, Stage
 @dataclass
 class _Scope:
     block: Block
+    writes: set[Buffer]
     is_sequential: bool = False
     computed: dict[Hashable, SSAValue] = field(default_factory=dict)
     held: dict[Buffer, dict[Hashable, SSAValue]] = field(default_factory=dict)
     """What memory is known to hold, by address."""
 
 
+def _writes(trees: Sequence[Tree]) -> set[Buffer]:
+    return {stage.store.buffer for stage in stages_in(trees)}
+
+
 class KernelWriter:
     def __init__(self, trees: Kernel, locals: dict[Buffer, Local]) -> None:
         self.locals = locals
         stages = list(stages_in(trees))
-        self.written = {stage.store.buffer for stage in stages}
 
         # A kernel sees only the stretch that it touches, so equal work on other rows is equal IR.
         self.stretches: dict[Buffer, range] = {}
@@ -44,7 +48,7 @@ class KernelWriter:
         self.body = Block(arg_types=[BufferType((b.type.dtype, len(r))) for b, r in self.stretches.items()])
         self.memory: dict[Buffer, SSAValue] = dict(zip(self.stretches, self.body.args, strict=True))
 
-        self.scopes = [_Scope(self.body)]
+        self.scopes = [_Scope(self.body, _writes(trees))]
         self.levels: dict[SSAValue, int] = {}
         self.variables: dict[Var, SSAValue] = {}
         self.passed: dict[Buffer, SSAValue] = {}
@@ -72,16 +76,17 @@ class KernelWriter:
                     open_terms[stage] = value
         return open_terms
 
-    def _enter(self, variables: Sequence[Var], *others: Attribute, is_sequential: bool = False) -> Block:
+    def _enter(self, tree: Loop | Product, variables: Sequence[Var], *others: Attribute) -> Block:
         block = Block(arg_types=[*(IndexType(var.extent) for var in variables), *others])
         self.variables.update(zip(variables, block.args, strict=False))
         self.levels.update(dict.fromkeys(block.args, len(self.scopes)))
-        self.scopes.append(_Scope(block, is_sequential))
+        is_sequential = isinstance(tree, Loop) and tree.axis.order is Order.SEQUENTIAL
+        self.scopes.append(_Scope(block, _writes([tree]), is_sequential))
         return block
 
     def _write_loop(self, loop: Loop) -> dict[Stage, SSAValue]:
         var, is_sequential = loop.axis.var, loop.axis.order is Order.SEQUENTIAL
-        block = self._enter([var], is_sequential=is_sequential)
+        block = self._enter(loop, [var])
         terms = self._write_body(loop, loop.children)
         location = next(stages_in([loop])).location
         if terms:
@@ -103,7 +108,7 @@ class KernelWriter:
     def _write_product(self, tree: Product) -> None:
         product = tree.children[0]
         variables = [*(axis.var for axis in product.axes), Var(3, product.depth)]
-        block = self._enter(variables, array_type((), product.nodes[0].dtype))
+        block = self._enter(tree, variables, array_type((), product.nodes[0].dtype))
         self._write_body(tree, tree.children)
         self.scopes.pop()
         left, right = (offset - self.stretches[buffer].start for buffer, offset in product.loads)
@@ -170,17 +175,17 @@ class KernelWriter:
             return self.passed[buffer]
         index, variables = self._address(buffer, offset)
         operands, scalar = [self.memory[buffer], *variables], array_type((), node.dtype)
-        if buffer not in self.written:
-            return self._hoisted(node, operands, scalar, index=index)
         key = (index, *variables)
         for scope in reversed(self.scopes):
             if key in scope.held.get(buffer, ()):
                 return scope.held[buffer][key]
-            if scope.is_sequential:
+            if scope.is_sequential and buffer in scope.writes:
                 # An earlier iteration may have overwritten what was known outside.
                 break
-        value = self._append(kernel.LoadOp.make(operands, [scalar], index=index), node.location).result
-        self.scopes[-1].held.setdefault(buffer, {})[key] = value
+        writing = (level for level, scope in enumerate(self.scopes) if buffer in scope.writes)
+        level = max([*writing, *(self.levels.get(operand, 0) for operand in operands)])
+        value = self._append(kernel.LoadOp.make(operands, [scalar], index=index), node.location, level).result
+        self.scopes[level].held.setdefault(buffer, {})[key] = value
         return value
 
     def _store(self, stage: Stage, value: SSAValue) -> None:

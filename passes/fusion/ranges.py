@@ -14,12 +14,12 @@ def _beneath_views(value: SSAValue) -> object:
     return op
 
 
-def _is_range(mask: SSAValue, patience: int = 6) -> bool:
+def is_range(mask: SSAValue, patience: int = 6) -> bool:
     op = _beneath_views(mask)
     if not patience or not isinstance(op, ten.ElementwiseOp):
         return False
     if op.function == "bitwise_and":
-        return any(_is_range(operand, patience - 1) for operand in op.operands)
+        return any(is_range(operand, patience - 1) for operand in op.operands)
     sources = [_beneath_views(operand) for operand in op.operands]
     counts = sum(isinstance(source, ten.IotaOp) for source in sources)
     return (
@@ -28,4 +28,4 @@ def _is_range(mask: SSAValue, patience: int = 6) -> bool:
 
 
 def selects_a_range(op: object) -> bool:
-    return isinstance(op, ten.SelectOp) and _is_range(op.operands[0])
+    return isinstance(op, ten.SelectOp) and is_range(op.operands[0])

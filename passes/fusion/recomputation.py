@@ -9,6 +9,7 @@ from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.types import type_of
 from tenfold.passes.fusion.control import ties
 from tenfold.passes.fusion.products import fills_tiles
+from tenfold.passes.fusion.ranges import is_range
 from tenfold.passes.fusion.sketches import Element
 
 INLINABLE = (ten.ElementwiseOp, ten.ViewOp, ten.GatherOp, ten.IotaOp)
@@ -65,6 +66,9 @@ class Recomputation:
 
     def should_store(self, op: ten.Primitive, wanted: list[Element]) -> bool:
         size, work = type_of(op.result).size, self._work[op.result]
+        if is_range(op.result) and all(element.depth < _DEEPEST_EXPRESSION for element in wanted):
+            # In memory, it could no longer be recognised.
+            return False
         update_time, updated_size = self._expiry.get(op.result, (math.inf, 0))
         if 2 * size <= updated_size and self._times[op] < update_time < max(e.sketch.time for e in wanted):
             # Reading this small value late would keep the large array from being updated in place.

@@ -28,7 +28,11 @@ def split_reduction(stage: Stage) -> list[Stage]:
     row_bytes = abs(largest.offset.stride(row)) * largest.buffer.type.dtype.itemsize
     by_columns = 0 < abs(largest.offset.stride(column)) < abs(largest.offset.stride(row))
     starved = math.prod(axis.var.extent for axis in outputs) < _ENOUGH_OUTPUTS
-    if not row_bytes or not (by_columns or starved):
+    # A loop that compares its position may have a run-time range, which bands would hide.
+    counts_rows = any(
+        buffer is None and row in i.variables for buffer, i in zip(stage.buffers, stage.indices, strict=True)
+    )
+    if not row_bytes or not (by_columns or starved) or counts_rows:
         return [stage]
     rows = max(_FEWEST_ROWS, _BAND_BYTES // row_bytes)
     if row.extent < 4 * rows:

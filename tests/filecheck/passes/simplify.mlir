@@ -59,3 +59,16 @@ ten.func @views(%x: f32[10, 4]) -> (f32[3, 2]) {
   %d = ten.slice %c starts=[1, 1] steps=[2, 1] : f32[3, 2]
   ten.return %d
 }
+
+// CHECK-LABEL: @trivial_branches
+// CHECK-NOT: ten.cond
+// CHECK:     ten.select
+ten.func @trivial_branches(%which: i64, %x: f32) -> (f32) {
+  %y = ten.cond %which, %x : f32 (%a: f32) {
+    ten.return %a
+  } (%b: f32) {
+    %c = ten.negative %b : f32
+    ten.return %c
+  }
+  ten.return %y
+}
