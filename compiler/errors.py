@@ -1,8 +1,12 @@
 """Errors that point at the user's code."""
 
+import contextlib
 import linecache
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +32,7 @@ _LIBRARY_FOLDERS = tuple(
 
 
 def is_library_file(path: str) -> bool:
-    return path.startswith(_LIBRARY_FOLDERS)
+    return path.startswith(_LIBRARY_FOLDERS) or path == contextlib.__file__
 
 
 def user_line() -> Line | None:
@@ -49,6 +53,22 @@ class CompileError(Exception):
     def __init__(self, cause: str, way_out: str, line: Line | None = None) -> None:
         self.cause, self.way_out, self.line = cause, way_out, line or user_line()
         super().__init__(cause, way_out, self.line)
+        if (made := _made.get()) is not None:
+            made.append(self)
 
     def __str__(self) -> str:
         return "\n".join([self.cause, *([f"  {self.line}"] if self.line else []), self.way_out])
+
+
+_made: ContextVar[list[CompileError] | None] = ContextVar("refusals", default=None)
+
+
+@contextmanager
+def collecting_refusals() -> Iterator[list[CompileError]]:
+    """Gives a list of each `CompileError` that is made inside the block, whoever catches it."""
+    made: list[CompileError] = []
+    token = _made.set(made)
+    try:
+        yield made
+    finally:
+        _made.reset(token)

@@ -31,6 +31,7 @@ from tenfold.transforms.leaves import (
     is_inexact,
 )
 from tenfold.transforms.standalone import Transformed, compiling
+from tenfold.transforms.stores import reachable
 
 Function: TypeAlias = Callable[..., Any]
 Argnums: TypeAlias = int | Sequence[int]
@@ -282,6 +283,11 @@ def stop_gradient(x: Any) -> Any:
     trace = active_trace()
 
     def stopped(leaf: Any) -> Any:
+        if not isinstance(leaf, Tracer) and any(isinstance(x, Tracer) for x, _ in reachable([leaf])):
+            raise TransformTypeError(
+                f"stop_gradient cannot reach the arrays inside a {describe(leaf)}, which is not a tree.",
+                "Apply it to those arrays, or keep them in a dataclass.",
+            )
         if not (isinstance(trace, CapturingTrace) and isinstance(leaf, Tracer) and is_inexact(leaf)):
             return copy.copy(leaf) if hasattr(leaf, "ndim") else leaf
         return Form.of(leaf).wrap(*trace.builder.emit(StopGradientOp, [leaf.read()]))

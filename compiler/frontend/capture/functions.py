@@ -11,9 +11,11 @@ from contextlib import suppress
 from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
+from tenfold.errors import CompileError
+from tenfold.frontend.capture import kinds
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.rewrite import HOOKS
-from tenfold.frontend.capture.source import compares_identities, nested_codes, rewritten
+from tenfold.frontend.capture.source import as_it_is, compares_identities, nested_codes, rewritten
 from tenfold.frontend.trace import escaped
 from tenfold.runtime.plan import MISSING, Accessor, Register
 
@@ -58,13 +60,34 @@ class Namespace(dict[str, Any]):
     def get(self, name: str, default: Any = None) -> Any:
         return self.load(name) if name in self else default
 
+    def __iter__(self) -> Any:
+        return iter(self.keys())
+
+    def keys(self) -> Any:
+        return self._listed(super().keys())
+
+    def values(self) -> Any:
+        return self._listed(super().values())
+
+    def items(self) -> Any:
+        return self._listed(super().items())
+
+    def _listed(self, stored: Any) -> Any:
+        """Tenfold and debuggers may see the stores. The user's code would take them for all the globals."""
+        frame = sys._getframe(1)
+        while frame.f_globals is globals() and frame.f_back is not None:
+            frame = frame.f_back
+        if type(frame.f_globals) is Namespace:
+            raise CompileError("Tenfold cannot list a module's globals.", "Look each one up by its name.")
+        return stored
+
     def seed(self, name: str) -> None:
         """Put a global in the dictionary itself, where the body of a class looks."""
         if not super().__contains__(name) and name in self._origin.value:
             self[name] = self._seeds[name] = self.load(name)
 
     def _changes(self) -> Iterator[tuple[Any, ...]]:
-        for name, value in self.items():
+        for name, value in super().items():
             if value is not self._seeds.get(name, MISSING) and name != "__warningregistry__":
                 yield operator.setitem, name, value
 
@@ -87,10 +110,9 @@ class Functions:
         self._recorder.guard_identity(self._part(origin, Accessor.CODE, real.__code__))
         if isinstance(origin.operand, Register):
             self._recorder.guard_identity(self._part(origin, Accessor.GLOBALS, real.__globals__))
-        code = rewritten(real.__code__) or real.__code__
+        code = rewritten(real.__code__) or as_it_is(real.__code__)
         namespace = self.namespace(real.__globals__)
-        # The methods that `dataclass` writes compare only classes and its own markers.
-        if "__create_fn__" not in code.co_qualname:
+        if not kinds.is_generated(real):
             outside.observes_identities |= compares_identities(code)
 
         closure = real.__closure__ and self._part(origin, Accessor.CLOSURE, real.__closure__)
@@ -122,7 +144,7 @@ class Functions:
         return self._recorder.fetch(accessor, function, None, value, accessor.name.lower())
 
     def _fill(self, copy: CellType, cell: Origin, name: str, code: CodeType) -> None:
-        contents = self._recorder.fetch(Accessor.CELL_CONTENTS, cell, None, _contents(cell.value), name)
+        contents = self._recorder.fetch(Accessor.CELL_CONTENTS, cell, None, cell_contents(cell.value), name)
         before = self._outside.reach(contents)
         if before is not MISSING:
             # `super` takes its class straight from the cell.
@@ -130,13 +152,13 @@ class Functions:
             copy.cell_contents = before
 
         def changes() -> Iterator[tuple[Any, ...]]:
-            if (after := _contents(copy)) is not before:
+            if (after := cell_contents(copy)) is not before:
                 yield (delattr, "cell_contents") if after is MISSING else (setattr, "cell_contents", after)
 
         self._outside.watch(cell, copy, changes)
 
 
-def _contents(cell: CellType) -> Any:
+def cell_contents(cell: CellType) -> Any:
     with suppress(ValueError):
         return cell.cell_contents
     return MISSING

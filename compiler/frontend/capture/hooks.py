@@ -26,13 +26,17 @@ from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.objects import Instance, Super
 from tenfold.frontend.capture.proxies import SPECIAL_METHODS, Handler, handler_of, is_proxy, unwrapped
 from tenfold.frontend.capture.source import compares_identities, has_hooks
-from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
+from tenfold.frontend.flow.retries import Obstacle, Suspect
+from tenfold.frontend.tracer import PythonScalar, Tracer
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
 
 
 class Hooks:
+    truth_type = bool
+    """For patterns, where the user's `bool` may mean something else."""
+
     def __init__(self, trace: CapturingTrace) -> None:
         self._trace, self.flow = trace, trace.flow
         self._function_attributes: dict[FunctionType, Any] = {}
@@ -54,7 +58,7 @@ class Hooks:
             if value not in self._function_attributes:
                 self._function_attributes[value] = Instance(outside, origin).proxy
             return self._function_attributes[value]
-        if kind is ModuleType or kinds.is_user_class(value):
+        if kind is ModuleType or kinds.is_user_class(value) or kinds.is_user_enumeration(kind):
             return outside.proxy(value)
         return outside.proxy(value) if kinds.is_user_class(kind) and not isinstance(value, type) else value
 
@@ -72,14 +76,6 @@ class Hooks:
         """`value.__class__`."""
         return value.python_type if isinstance(value, Tracer) else self.owner(value).__class__
 
-    def subject(self, value: Any) -> Any:
-        """What a `match` that tests for kinds of number or array acts on in place of `value`."""
-        if type(value) in (tuple, list):
-            return type(value)(map(self.subject, value))
-        if isinstance(value, Tracer) and not isinstance(value, Scalar):
-            raise CompileError("Tenfold cannot match an array against a class.", "Use isinstance instead.")
-        return value.concrete() if isinstance(value, Scalar) else value
-
     def identity(self, value: Any) -> Any:
         """What `is` compares in place of `value`."""
         if type(value) is PythonScalar and value.python_type is bool:
@@ -91,11 +87,7 @@ class Hooks:
         if isinstance(error := sys.exception(), Exception):
             self.flow.require_catchable(error)
         if any(error is x for x in self._trace.uncatchable):
-            raise CompileError(
-                f"This handler would catch {error!r}, which came up while tracing a branch, a loop's body "
-                "or a function that had written to arrays.",
-                "Catch the error inside that function, or outside the compiled one.",
-            ) from error
+            raise wrongly_caught(error) from error
 
     @contextmanager
     def catching(self, *handled: Any) -> Iterator[None]:
@@ -111,7 +103,7 @@ class Hooks:
                     if isinstance(check, CheckOp) and issubclass(ERRORS[check.error], handled):
                         holds = trace.builder.wrap(check.operands[0])
                         if check is not op or not trace.scope.certain or trace.peek(holds) is None:
-                            raise _uncatchable(check.error)
+                            raise _uncatchable(check.error, *self.flow.loops_around(check), holds)
                         trace.decide(holds)
                 op = op.next_op
 
@@ -140,8 +132,9 @@ class Hooks:
         """`value` as the user's `code` should see it."""
         if has_hooks(code) or type(value) is FunctionType or is_proxy(value):
             return value
-        if isinstance(value, enum.Enum) and _has_methods(type(value)) and not compares_identities(code):
-            return self._trace.outside.proxy(value)
+        if isinstance(value, enum.Enum):
+            needs_proxy = _has_methods(type(value)) and not compares_identities(code)
+            return self._trace.outside.proxy(value) if needs_proxy else value
         if not isinstance(value, type):
             is_mere_container = isinstance(value, tuple | list | dict) and not _has_methods(type(value))
             return value if is_mere_container or isinstance(value, BaseException) else self.owner(value)
@@ -152,11 +145,21 @@ class Hooks:
         return self.owner(value) if keeps_identity else self._trace.outside.proxy(value)
 
 
-def _uncatchable(error: str) -> CompileError:
+def wrongly_caught(error: BaseException | None) -> CompileError:
     return CompileError(
+        f"A handler would catch {error!r}, which came up while tracing a branch, a loop's body "
+        "or a function that had written to arrays.",
+        "Catch the error inside that function, or outside the compiled one.",
+    )
+
+
+def _uncatchable(error: str, *suspects: Suspect) -> CompileError:
+    return Obstacle(
         f"This `try` would catch an {error} that depends on array data, "
         "and compiled code cannot run its handler.",
-        "Catch the error outside the compiled function, or test for it with np.where.",
+        "Catch the error outside the compiled function, or test for it with `if`.",
+        None,
+        *suspects,
     )
 
 

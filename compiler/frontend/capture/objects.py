@@ -76,6 +76,11 @@ class UserClass(Library):
         self.attributes = Stores(outside, Origin.pinned(target, target.__name__), type)
 
     def get(self, name: str) -> Any:
+        if name == "__dict__" and self.target not in self.outside.made_classes:
+            raise CompileError(
+                f"Tenfold cannot follow the dictionary of the class {self.target.__name__}.",
+                "Read its attributes by name, or with getattr.",
+            )
         if _is_dunder(name) and not isinstance(class_member(self.target, name), _METHODS):
             return super().get(name)
         if (stores := stores_with(self.outside, self.target, name)) is not None:
@@ -125,7 +130,8 @@ class _Object(Handler):
         return member if is_made else self.outside.reach(Origin.pinned(member, name))
 
     def _receiver(self, function: Any) -> Any:
-        return self.proxy
+        is_hooked = type(function) is FunctionType and has_hooks(function.__code__)
+        return self.target if is_hooked and not self.is_outer else self.proxy
 
     def _call(self, function: Any, *args: Any) -> Any:
         return self.hooks.callee(function)(self._receiver(function), *args)
@@ -272,12 +278,26 @@ class Instance(_Object):
         return self.by_identity(name)
 
 
+class Member(Instance):
+    """A member of one of the user's enumerations. It is known by its identity, but may have state."""
+
+    is_outer = False
+
+    def __init__(self, outside: Outside, target: Any) -> None:
+        super().__init__(outside, Origin.pinned(target, f"{type(target).__name__}.{target._name_}"))
+
+    def _load(self, name: str) -> Any:
+        if name in ("name", "value", "_name_", "_value_") and kinds.is_constant(getattr(self.target, name)):
+            return getattr(self.target, name)
+        return super()._load(name)
+
+    def special(self, name: str) -> Callable[..., Any]:
+        is_users = kinds.is_user_function(class_member(self.cls, name))
+        return super().special(name) if is_users else Handler.special(self, name)
+
+
 class Inner(_Object):
     """An object that the trace has made or copied. Only its class is outside."""
-
-    def _receiver(self, function: Any) -> Any:
-        is_hooked = type(function) is FunctionType and has_hooks(function.__code__)
-        return self.target if is_hooked else self.proxy
 
     def _owns(self, name: str) -> bool:
         return class_member(self.cls, "__dict__") is not None and name in object.__getattribute__(

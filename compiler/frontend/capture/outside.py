@@ -20,7 +20,7 @@ from tenfold.frontend.capture import kinds
 from tenfold.frontend.capture.caches import cached
 from tenfold.frontend.capture.functions import Functions
 from tenfold.frontend.capture.inputs import array_problem, is_run_time_scalar
-from tenfold.frontend.capture.objects import Inner, Instance, UserClass
+from tenfold.frontend.capture.objects import Inner, Instance, Member, UserClass
 from tenfold.frontend.capture.proxies import Handler, Library, Module, Opaque, Proxy
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.residents import is_resident, trace_resident
@@ -92,7 +92,10 @@ class Outside:
         """The stand-in for the object at `origin`."""
         if origin not in self._reached:
             with self.trace.outermost():
-                self._reached[origin] = self._stand_in(origin)
+                self._reached[origin] = stand_in = self._stand_in(origin)
+            cls = stand_in if kinds.is_made_by_python(stand_in) else type(stand_in)
+            if kinds.is_user_class(cls) or kinds.is_user_enumeration(cls):
+                self.trace.unfollowed.watch(cls)
         return self._reached[origin]
 
     def _stand_in(self, origin: Origin) -> Any:
@@ -106,7 +109,7 @@ class Outside:
         if value is MISSING or kinds.is_singular(value):
             recorder.guard_identity(origin)
             return value
-        if isinstance(value, kinds.VALUE_TYPES) and not isinstance(value, np.void):
+        if isinstance(value, kinds.VALUE_TYPES) and not _may_change(value):
             recorder.guard_equality(origin)
             return value
         if isinstance(value, type | ModuleType) or kinds.is_stateless(value):
@@ -135,6 +138,8 @@ class Outside:
                 return self._dict(origin)
             case set() if all(isinstance(x, kinds.VALUE_TYPES) or kinds.is_singular(x) for x in value):
                 self.recorder.guard_equality(origin, frozenset(value))
+                if not all(type(x) is str for x in value):
+                    self.recorder.guard_equality(self.recorder.computed(_typed, origin, name=origin.name))
                 return self.unchanging(origin, self.remember(origin, set(value)))
             case kinds.Inlined():
                 return self.reach(self.recorder.attribute(origin, "__wrapped__"))
@@ -267,6 +272,9 @@ class Outside:
                 kind = UserClass
             elif kinds.is_user_class(type(target)) and not isinstance(target, type):
                 kind = Inner
+                self.trace.unfollowed.watch(type(target))
+            elif kinds.is_user_enumeration(type(target)):
+                kind = Member
             else:
                 kind = Library
             self._handlers[id(target)] = kind(self, target)
@@ -284,6 +292,17 @@ def resized(origin: Origin) -> CompileError:
         f"The function changes the length of the outer list `{origin.name}`, which would happen only once.",
         "Return the new items, and add them outside the compiled function.",
     )
+
+
+def _typed(members: set[Any]) -> frozenset[Any]:
+    """`{1}` equals `{1.0}`."""
+    return frozenset(zip(map(type, members), members, strict=True))
+
+
+def _may_change(value: object) -> bool:
+    """A record is a view, and the user's subclass of `float` or `str` may carry attributes."""
+    has_attributes = kinds.is_user_class(type(value)) and bool(getattr(value, "__dict__", None))
+    return has_attributes or isinstance(value, np.void)
 
 
 def _is_traceable(owner: object) -> bool:

@@ -17,6 +17,7 @@ from functools import lru_cache
 from itertools import pairwise
 from types import CodeType
 
+from tenfold.errors import CompileError, Line
 from tenfold.frontend.capture.rewrite import HOOKS, Rewriter
 from tenfold.frontend.flow.lifting import disguised, lift
 
@@ -27,6 +28,24 @@ def rewritten(code: CodeType) -> CodeType | None:
     """`code` with hooks in it, or None if its source cannot be had."""
     # Equal code objects may come from different files.
     return _rewritten(code, code.co_filename, code.co_qualname)
+
+
+@lru_cache(maxsize=4096)
+def as_it_is(code: CodeType) -> CodeType:
+    """`code`, which has no source, unless it asks what stand-ins can answer only through hooks."""
+    for inner in nested_codes(code):
+        for before, step in pairwise(dis.get_instructions(inner)):
+            is_truth = (
+                step.opname == "IS_OP" and before.opname == "LOAD_CONST" and type(before.argval) is bool
+            )
+            if is_truth or step.opname == "MATCH_CLASS":
+                what = f"`is {before.argval}`" if is_truth else "a class pattern"
+                raise CompileError(
+                    f"Tenfold cannot trace {what} in {inner.co_qualname}, whose source it cannot find.",
+                    "Use == or isinstance, or define the function in a file.",
+                    Line(code.co_filename, (step.positions and step.positions.lineno) or code.co_firstlineno),
+                )
+    return code
 
 
 def has_hooks(code: CodeType) -> bool:

@@ -14,16 +14,17 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, SSAValue
 
 from tenfold.dialects.ten import Value
-from tenfold.errors import CompileError, Line
+from tenfold.errors import CompileError, Line, collecting_refusals
 from tenfold.frontend import views
 from tenfold.frontend.capture.aliasing import Sharing, find_groups
 from tenfold.frontend.capture.functions import Namespace
-from tenfold.frontend.capture.hooks import Hooks
+from tenfold.frontend.capture.hooks import Hooks, wrongly_caught
 from tenfold.frontend.capture.inputs import Inputs, array_problem
 from tenfold.frontend.capture.kinds import is_library
 from tenfold.frontend.capture.outside import Outside, Store
 from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.capture.recorder import Origin, Recorder
+from tenfold.frontend.capture.unfollowed import Unfollowed
 from tenfold.frontend.flow.control import Flow
 from tenfold.frontend.flow.retries import Retries
 from tenfold.frontend.knowledge import Sources
@@ -63,6 +64,7 @@ class CapturingTrace(Trace):
         self.inputs = Inputs(self.builder, self.recorder, sharing)
         self.knowledge.just_asked = self.builder.just_asked
         self.flow = Flow(self, retries)
+        self.unfollowed = Unfollowed()
         self.hooks = Hooks(self)
         self.outside = Outside(self)
         self.specialised: set[Origin] = set()
@@ -140,6 +142,14 @@ class CapturingTrace(Trace):
         return self.hooks.callee(function)(*args, **keywords)
 
     def run(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        with self.unfollowed, collecting_refusals() as refusals:
+            self._run(args, keywords)
+        for error in (*refusals, *self.uncatchable):
+            if _was_swallowed(error):
+                raise error if isinstance(error, CompileError) else wrongly_caught(error)
+        self.unfollowed.guard(self)
+
+    def _run(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         names = [*_parameter_names(self.function, len(args)), *keywords]
         values = zip((*args, *keywords.values()), names, strict=True)
         origins = [self.recorder.origin(value, name) for value, name in values]
@@ -180,6 +190,11 @@ def call(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
     if type(function := trace.hooks.callee(function)) is FunctionType:
         args = tuple(trace.hooks.for_code(x, function.__code__) for x in args)
     return function(*args, **keywords)
+
+
+def _was_swallowed(error: Exception) -> bool:
+    """Whether the user's code stopped it: an `__exit__`, a `finally`, or an `except` without hooks."""
+    return error.__traceback__ is not None and type(error.__traceback__.tb_frame.f_globals) is Namespace
 
 
 def _snapshot(value: Any) -> Any:

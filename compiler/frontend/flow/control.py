@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError, user_line
@@ -329,6 +329,13 @@ class Flow:
             ):
                 return True
         return False
+
+    def loops_around(self, op: Operation | None) -> Iterator[Culprit]:
+        """Innermost first."""
+        while op is not None:
+            if op.parent in self.bodies:
+                yield Culprit(self.bodies[op.parent])
+            op = op.parent_op()
 
     def loops_behind(self, value: Value) -> set[Culprit]:
         data: set[SSAValue] = {buffer.parameter for buffer in self.trace.inputs.buffers.values()}

@@ -19,10 +19,11 @@ _ROOTED = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await, ast.Lambda)
 
 def placed(node: N, at: ast.AST) -> N:
     """A new node, on the first line of `at`."""
-    for inner in ast.walk(node):
-        if "lineno" in inner._attributes and not hasattr(inner, "lineno"):
-            line, column = at.lineno, at.col_offset  # type: ignore[attr-defined]
-            vars(inner).update(lineno=line, end_lineno=line, col_offset=column, end_col_offset=column)
+    if not hasattr(node, "lineno") and not isinstance(node, ast.expr_context):
+        line, column = at.lineno, at.col_offset  # type: ignore[attr-defined]
+        vars(node).update(lineno=line, end_lineno=line, col_offset=column, end_col_offset=column)
+        for child in ast.iter_child_nodes(node):
+            placed(child, at)
     return node
 
 

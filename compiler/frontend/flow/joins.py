@@ -49,6 +49,8 @@ class Join:
         self.merges = Merges(paths)
         self.aliases = Aliases(self.merges, self._loose_link)
         self._copies: dict[tuple[int, ...], tuple[Place, Any, Sequence[Any]]] = {}
+        self.storages: list[Storage] = []
+        """Those that it has made."""
         self.lost: dict[str, Obstacle] = {}
 
         changed = {key for path in paths for key in path.state} | {place[0] for place in carried}
@@ -56,6 +58,7 @@ class Join:
         self.exit = self._exit([path.exit for path in paths])
         self.written = self._writes()
         self.aliases.link()
+        self.storages += self.aliases.storages
         flow.linked += [storage for storage in self.aliases.storages if storage.links]
 
     def apply(self) -> None:
@@ -197,9 +200,9 @@ class Join:
         if any(type(x) is int and not limits.min <= x <= limits.max for x in present):
             raise Mismatch(f"is an int that {dtype} cannot hold, or another number", may_settle=True)
         holder = self.merges.outline["number", place] = Scalar if strong else PythonScalar
-        return holder.holding(
-            self.merges.add(place, array_type((), dtype), values, partial(convert, dtype=dtype))
-        )
+        value = self.merges.add(place, array_type((), dtype), values, partial(convert, dtype=dtype))
+        self.storages.append((number := holder.holding(value)).storage)
+        return number
 
     def _container(self, place: Place, values: Sequence[Any]) -> Any:
         first = living(values)[0]

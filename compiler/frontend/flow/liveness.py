@@ -2,7 +2,8 @@
 
 import ast
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
 
 Names: TypeAlias = frozenset[str]
 
@@ -29,8 +30,8 @@ def own_nodes(*roots: ast.AST) -> Iterator[ast.AST]:
     pending = list(roots)
     while pending:
         yield (node := pending.pop())
-        body = getattr(node, "body", ()) if isinstance(node, SCOPES) else ()
-        inner = body if isinstance(body, Sequence) else [body]
+        inner: Any = node.body if isinstance(node, SCOPES) else ()
+        inner = [inner] if type(node) is ast.Lambda else inner
         pending += [child for child in ast.iter_child_nodes(node) if child not in inner]
 
 
@@ -55,8 +56,12 @@ def bound(*roots: ast.AST) -> Names:
 
 
 def used(*roots: ast.AST) -> Names:
-    nodes = (node for root in roots for node in ast.walk(root))
-    return frozenset(x.id for x in nodes if isinstance(x, ast.Name) and not isinstance(x.ctx, ast.Store))
+    return frozenset().union(*map(_used, roots))
+
+
+@lru_cache(maxsize=4096)
+def _used(root: ast.AST) -> Names:
+    return frozenset(x.id for x in ast.walk(root) if type(x) is ast.Name and type(x.ctx) is not ast.Store)
 
 
 def captured(*roots: ast.AST) -> Names:

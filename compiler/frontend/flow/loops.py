@@ -14,7 +14,7 @@ from tenfold.frontend.flow.failures import line_of
 from tenfold.frontend.flow.joins import Join
 from tenfold.frontend.flow.merges import Place
 from tenfold.frontend.flow.paths import BlockPath, Closure, Exit, Path, Site
-from tenfold.frontend.flow.rehearsal import outgrows_integers
+from tenfold.frontend.flow.rehearsal import exceeded_limit
 from tenfold.frontend.flow.retries import Culprit, Obstacle
 from tenfold.frontend.flow.sequences import Progression
 from tenfold.frontend.isolation import isolate
@@ -91,7 +91,7 @@ class RolledLoop:
         flow.linked = [x for x in flow.linked if not x.stale]
         older = {(x, y) for x in flow.linked for y, link in x.links.items() if type(link) is Value}
         older |= {(y, x) for x, y in older}
-        made = set(head.aliases.storages)
+        made = set(head.storages)
         body.scope.dormant |= {pair for pair in older - self._awake if made.isdisjoint(pair)}
         for storage in made:
             storage.reset(storage.value, body.scope)
@@ -139,15 +139,15 @@ class RolledLoop:
             results = WhileOp.emit(builder, [value(starts, BOOL), *operands], [block], carries=len(first))
         else:
             results = ScanOp.emit(builder, operands, [block], length=length, carries=len(first))
-        if not any(type(x) is Culprit for x in self._flow.open):
-            if (culprit := outgrows_integers(self._trace, builder.block.last_op)) is not None:
-                raise Obstacle(
-                    "A Python number in this loop outgrows what a run-time one can be: an int has 64 bits, "
-                    "and its powers are ints.",
-                    "Use a float, or keep the int in range.",
-                    user_line(),
-                    *(Culprit(self._flow.bodies[x]) for x in culprit if x in self._flow.bodies),
-                )
+        is_outermost = not any(type(x) is Culprit for x in self._flow.open)
+        if is_outermost and (check := exceeded_limit(self._trace, builder.block.last_op)):
+            raise Obstacle(
+                "A Python number in this loop outgrows what a run-time one can be: an int has 64 bits, "
+                "and its powers are ints.",
+                "Use a float, or keep the int in range.",
+                user_line(),
+                *self._flow.loops_around(check),
+            )
         return results[len(counters) :]
 
 

@@ -1,4 +1,4 @@
-"""Runs the first steps of a rolled loop on its known scalars, to see if Python's numbers outgrow the program's.
+"""Runs a rolled loop's first steps on its known scalars, to see if Python's numbers outgrow the program's.
 
 A factorial or `10**-k` is exact in an unrolled loop, where Python computes it, but an error in a rolled one.
 Numbers that grow at all pass 64 bits within about a hundred steps.
@@ -25,8 +25,8 @@ class _Stop(Exception):
         self.failed = failed
 
 
-def outgrows_integers(trace: Trace, loop: Any) -> list[Block] | None:
-    """The blocks around a check that would fail although Python would not, innermost first."""
+def exceeded_limit(trace: Trace, loop: Any) -> Operation | None:
+    """A check in `loop` that would fail although Python would not."""
     if not any(isinstance(op, CheckOp) and op.message in LIMITS for op in loop.walk()):
         return None
     known = [None if type_of(x).ndim else trace.peek(trace.builder.wrap(x)) for x in loop.operands]
@@ -34,11 +34,7 @@ def outgrows_integers(trace: Trace, loop: Any) -> list[Block] | None:
         with np.errstate(all="ignore"):
             _Rehearsal().region(loop, [None if x is None else x.array for x in known])
     except _Stop as stop:
-        blocks, op = [], stop.failed
-        while op is not None and op is not loop and op.parent is not None:
-            blocks.append(op.parent)
-            op = op.parent_op()
-        return blocks or None
+        return stop.failed
     return None
 
 

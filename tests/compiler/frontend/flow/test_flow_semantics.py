@@ -1,0 +1,610 @@
+"""What Python's loops and branches mean, one rule at a time."""
+
+import functools
+import itertools
+import math
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import tenfold
+from support.agreement import assert_agrees
+
+X = np.array([3.0, -1, 4, -1.5, 5, -9, 2, 6])
+INPUTS = (X, -X, np.abs(X), -np.abs(X))
+ROLLED, UNROLLED, REFUSED = [], [], []
+
+
+def rolled(function):
+    ROLLED.append(function)
+    return function
+
+
+def unrolled(function):
+    UNROLLED.append(function)
+    return function
+
+
+def refused(message):
+    return lambda function: REFUSED.append((function, message))
+
+
+def loops_in(function, *args):
+    traced = tenfold.compile(function).lower(*args).ir("traced")
+    return traced.count("ten.scan") + traced.count("ten.while")
+
+
+@dataclass
+class State:
+    total: float
+    x: np.ndarray
+
+
+class Diverged(ArithmeticError):
+    def __init__(self, step, size):
+        super().__init__(f"step {step}: {size}")
+        self.step = step
+
+
+class Base:
+    def weight(self, v):
+        return 2 * v
+
+
+class Derived(Base):
+    def __init__(self):
+        self.__seen = 0
+
+    def weight(self, v):
+        if v > 0:
+            self.__seen += 1
+            return super().weight(v) + self.__seen
+        return v
+
+
+# Variables
+
+
+@rolled
+def last_index_and_temporary(x):
+    for i in range(len(x)):
+        doubled = 2 * x[i]
+    return i, doubled
+
+
+@rolled
+def sum_that_becomes_an_array(x):
+    total = 0
+    for v in x:
+        total += v * x
+    return total
+
+
+@rolled
+def dtype_that_widens(x):
+    total = np.float32(0.1)
+    for v in x:
+        total = total * total / 7 + v
+    return total
+
+
+@rolled
+def previous_starts_as_none(x):
+    previous, total = None, 0.0
+    for v in x:
+        if previous is not None:
+            total += v * previous
+        previous = v
+    return total
+
+
+@rolled
+def walrus_and_else(x):
+    i = 0
+    while (v := x[i]) < 5.5:
+        i += 1
+        if i == len(x):
+            break
+    else:
+        v = -v
+    return i, v
+
+
+@rolled
+def closure_that_counts(x):
+    count = 0
+
+    def note(v):
+        nonlocal count
+        count += int(v > 0)
+
+    for v in x:
+        note(v)
+    return count
+
+
+@rolled
+def methods_with_super_and_private_names(x):
+    model, total = Derived(), 0.0
+    for v in x:
+        total += model.weight(v)
+    return total
+
+
+@rolled
+def entries_of_containers(x):
+    counts, pair = {"up": 0, "down": 0}, [x[0], x[1]]
+    for v in x:
+        if v > 0:
+            counts["up"] += 1
+        else:
+            counts["down"] += 1
+        pair[0], pair[1] = pair[1], pair[0] + v
+    return counts, pair
+
+
+@rolled
+def containers_made_anew(x):
+    state, parts = State(x[0], x), [x, x + 1]
+    for _ in range(6):
+        state = State(state.total + state.x[0], state.x * 0.5)
+        parts = [part - 1 for part in parts]
+    parts.append(x)
+    return state, parts
+
+
+@rolled
+def jumps_through_with_and_finally(x):
+    left = 0
+    for v in x:
+        try:
+            with np.errstate(all="ignore"):
+                if v < -5:
+                    return left, v
+                if v < 0:
+                    continue
+            x[0] += v
+        finally:
+            left += 1
+    return left, x[0]
+
+
+@rolled
+def generators_in_sum_any_and_all(x):
+    total = sum(i * v for i, v in enumerate(x) if v > 0 if i)
+    return total + x[0], any(v > 5.5 for v in x), all(x[i] > -2 for i in range(len(x)))
+
+
+@rolled
+def steps_of_every_kind(x):
+    step, total = int(x[0]), 0
+    for i, j in zip(range(-20, 20, step), reversed(range(1, 30, 3)), strict=False):
+        total = total * 3 + i * j
+    for i in range(9, int(x[1]), step):
+        total += i
+    return total
+
+
+# Identities
+
+
+@rolled
+def rebound_then_written(x):
+    before, y = x[2:], x
+    for i in range(7):
+        y[i] = 0
+        y = y + 1
+    y[0] = 5
+    return before, y
+
+
+@rolled
+def arguments_swapped_an_uncertain_number_of_times(x):
+    a, b = x, x * 2
+    for _ in range(int(abs(x[0] + x[1]) + x[2])):
+        a[1:] += b[:-1]
+        a, b = b, a
+    return a, b
+
+
+@rolled
+def result_that_may_be_the_argument(x):
+    while x.min() < 0:
+        x = x + 2
+    return x
+
+
+@rolled
+def rows_are_views(x):
+    for k, row in enumerate(x.reshape(8, 1)):
+        row *= k
+    row += 1
+    return row
+
+
+@unrolled
+def write_through_either_array(x):
+    other = np.ones(8)
+    chosen = x if x[0] > 0 else other
+    chosen[1] = 7
+    other[2] = 8
+    return chosen.sum(), other
+
+
+# Errors
+
+
+@rolled
+def own_exception(x):
+    for v in x:
+        if v > 5:
+            raise Diverged(3, "large")
+        assert v > -8, f"{v!r} is small, {v / 3:6.2f} too, as is {int(v)}"
+    return x
+
+
+@unrolled
+def error_in_a_branch_that_is_not_taken(x):
+    return x + np.ones(3) if x[0] > 0 else {}["key"] if x[1] < 0 else x
+
+
+@unrolled
+def every_way_raises(x):
+    if x[0] > 0:
+        raise KeyError("first")
+    raise TypeError("second")
+
+
+@rolled
+def index_past_the_end(x):
+    total = 0.0
+    for i in range(20):
+        total += x[i]
+        if total > 5:
+            break
+    return total
+
+
+@unrolled
+def handler_around_a_loop(x):
+    total = 0.0
+    try:
+        for i in range(20):
+            total += x[i]
+    except IndexError:
+        return -total
+    return total
+
+
+# What needs Python on each step
+
+
+@unrolled
+def list_that_grows(x):
+    history = []
+    for v in x:
+        x[0] += v
+        history.append(x[0])
+    return np.array(history)
+
+
+@unrolled
+def index_into_a_list(x):
+    weights, total = [1, 2, 3, 4, 5, 6], 0.0
+    for i in range(6):
+        total += weights[i] * x[i]
+    return total
+
+
+@unrolled
+def index_in_a_key(x):
+    found = {}
+    for i in range(6):
+        found[f"x{i}"] = x[i]
+    return found
+
+
+@unrolled
+def shape_that_changes(x):
+    while len(x) > 1:
+        x = x[::2] + x[1::2]
+    return x
+
+
+@unrolled
+def size_needed_afterwards(x):
+    size = 1
+    while size < 20:
+        size *= 2
+    return np.resize(x, size) if size % 3 else "never"
+
+
+@unrolled
+def integers_beyond_64_bits(x):
+    a, b = 0, 1
+    for _ in range(100):
+        a, b = b, a + b
+    return a, x
+
+
+@unrolled
+def negative_powers(x):
+    for k in range(6):
+        x[k] *= 10**-k
+
+
+@unrolled
+def iterator_and_generator_from_before(x):
+    numbers, rng = itertools.count(), np.random.default_rng(0)
+    for i in range(6):
+        x[i] += next(numbers)
+    for i in range(6):
+        x[i] += rng.random()
+
+
+@unrolled
+def queue_set_and_text(x):
+    recent, seen, text = deque([0.0, 0.0], maxlen=2), set(), ""
+    for i in range(6):
+        recent.append(x[i])
+        seen.add(i % 2)
+        text += "ab"
+    return recent[0] + 0, seen, text
+
+
+@unrolled
+def list_that_is_replaced_then_changed(x):
+    first = current = [x[0]]
+    for v in x:
+        current[0] += v
+        current = [current[0] * 2]
+    return first, current
+
+
+@unrolled
+def late_binding_closures(x):
+    functions = []
+    for i in range(6):
+        functions.append(functools.partial(lambda k: x[i] + k, i))  # noqa: B023
+    return [f() for f in functions]
+
+
+@unrolled
+def break_from_a_list(x):
+    for k, limit in enumerate([6, 4, 2, -20]):  # noqa: B007
+        if x[0] > limit:
+            break
+    return k
+
+
+@unrolled
+def ragged_batches(x):
+    total = 0.0
+    x = np.tile(x, 2)
+    for i in range(0, 16, 3):
+        total += np.hanning(len(x[i : i + 3])) @ np.convolve(x[i : i + 3], [1.0], "same")
+    return total
+
+
+# Refusals
+
+
+@refused("`y` is .*unbound")
+def unbound_on_one_path(x):
+    if x[0] > 0:
+        y = 1.0
+    return y
+
+
+@refused(r"result is an array f64\[8\] or an array f64\[2\]")
+def results_of_two_shapes(x):
+    if x[0] > 0:
+        return x
+    return x[:2]
+
+
+@refused("list.* different lengths")
+def filter_into_a_list(x):
+    kept = []
+    for v in x:
+        if v > 0:
+            kept.append(v)
+    return kept
+
+
+@refused("(?s)Array data decides when this loop ends.*different lengths")
+def history_of_a_while(x):
+    history = []
+    while x.sum() < 100:
+        x = x + 1
+        history.append(x)
+    return history
+
+
+@refused("calls print")
+def print_in_a_branch(x):
+    if x[0] > 0:
+        print("positive")
+
+
+@refused("lie differently in memory")
+def write_through_one_of_two_layouts(x):
+    y = x[::-1] if x[0] > 0 else x
+    y[0] = 1
+
+
+@refused("one object")
+def identity_of_a_choice(x):
+    y = x if x[0] > 0 else x + 1
+    return y is x
+
+
+@refused("recursion")
+def recursion_on_data(x):
+    def halvings(v):
+        return 0 if v < 1 else 1 + halvings(v / 2)
+
+    return halvings(x[0])
+
+
+@refused("cannot run its handler")
+def handler_of_a_raise_on_data(x):
+    try:
+        if x[0] > 0:
+            raise ValueError
+    except ValueError:
+        return -x
+    return x
+
+
+@refused("how far its iterator gets")
+def break_from_a_shared_iterator(x):
+    numbers = iter([1, 2, 3])
+    for number in numbers:
+        if x[0] > number:
+            break
+    return list(numbers)
+
+
+@pytest.mark.parametrize("function", ROLLED + UNROLLED, ids=lambda f: f.__name__)
+def test_agrees_with_python(function):
+    compiled = tenfold.compile(function)
+    for x in INPUTS:
+        outcome = assert_agrees(function, x, compiled=compiled, rtol=1e-14)
+        if isinstance(outcome, Diverged | AssertionError | KeyError):
+            with pytest.raises(type(outcome)) as expected:
+                function(x.copy())
+            assert str(expected.value).startswith(str(outcome))
+            assert getattr(outcome, "step", None) == getattr(expected.value, "step", None)
+    if function is not every_way_raises:
+        assert bool(loops_in(function, X)) == (function in ROLLED)
+
+
+@pytest.mark.parametrize(("function", "message"), REFUSED, ids=lambda x: getattr(x, "__name__", ""))
+def test_refuses_with_the_line(function, message):
+    with pytest.raises(tenfold.CompileError, match=message) as raised:
+        tenfold.compile(function)(X.copy())
+    assert raised.value.line.file == __file__
+
+
+def test_a_trip_count_is_a_run_time_value():
+    def decay(x, steps):
+        for _ in range(steps):
+            x = x * 0.5
+        return x
+
+    compiled = tenfold.compile(decay)
+    for steps in (3, 0, -2, 1, 1000):
+        assert_agrees(decay, X, steps, compiled=compiled)
+    assert compiled.cache_info().misses == 1
+
+
+def test_the_program_does_not_grow_with_the_trip_count():
+    def total(x):
+        result = 0.0
+        for v in x:
+            result += math.sqrt(abs(v))
+        return result
+
+    short, long = (tenfold.compile(total).lower(np.ones(n)).ir("traced") for n in (10, 100_000))
+    assert short.count("\n") == long.count("\n")
+
+
+def test_a_loop_that_is_empty_leaves_its_variable_unbound():
+    def last(n):
+        for i in range(n):  # noqa: B007
+            pass
+        return i
+
+    compiled = tenfold.compile(last)
+    assert assert_agrees(last, 9, compiled=compiled) == 8
+    assert isinstance(assert_agrees(last, 0, compiled=compiled), UnboundLocalError)
+
+
+def test_a_python_number_takes_numpys_type():
+    def total(x):
+        result, product = 0.0, 1
+        for v in x:
+            result, product = result + v, product * v
+        return result, product
+
+    assert_agrees(total, X.astype(np.float32))
+    assert_agrees(total, X.astype(np.int8))
+
+
+def test_stores_reach_outside_objects_once_however_often_the_loop_is_traced():
+    state, table, calls = State(0.0, X.copy()), {"steps": 0}, 0
+
+    @tenfold.compile
+    def run(x):
+        nonlocal calls
+        state.x += 1
+        for v in x:
+            state.total += v
+            table["steps"] += 1
+            calls += 2
+        for i in range(6):
+            state.x[0] += [1, 2, 3, 4, 5, 6][i]
+
+    run(X), run(X)
+    assert (state.total, state.x[0], table, calls) == (2 * X.sum(), X[0] + 44, {"steps": 16}, 32)
+    assert run.cache_info().misses <= 2
+
+
+def test_prints_in_a_loop_happen_on_each_step(capsys):
+    @tenfold.compile
+    def report(x):
+        for i in range(8):
+            if i % 4 == 0:
+                print(i, x[i])
+
+    report(X)
+    assert capsys.readouterr().out == "0 3.0\n4 5.0\n"
+
+
+def test_a_long_loop_that_cannot_stay_rolled_says_why(monkeypatch):
+    def history(x):
+        kept = []
+        for _ in range(10**6):
+            x = x + 1
+            kept.append(x)
+        return kept
+
+    monkeypatch.setattr("tenfold.frontend.flow.iteration.MOST_UNROLLED_OPS", 100)
+    with pytest.raises(tenfold.CompileError, match=r"(?s)too long to unroll.*different lengths") as raised:
+        tenfold.compile(history)(X)
+    assert raised.value.line.number == history.__code__.co_firstlineno + 2
+
+
+def newton_and_filter(x):
+    x, total = x.copy(), 0.0
+    for i in range(1, len(x)):
+        x[i] += 0.5 * np.sin(x[i - 1])
+        if x[i] < 0:
+            continue
+        root = x[i] + 1
+        while abs(root * root - x[i]) > 1e-13:
+            root = (root + x[i] / root) / 2
+        total += root
+        if total > 6:
+            break
+    a, b = x, x * total
+    for _ in range(5):
+        a[1:] += 0.1 * b[:-1] ** 2 / (1 + b[:-1] ** 2)
+        a, b = b, a
+    return a.sum() if total > 1 else b.sum()
+
+
+def test_derivatives_pass_through_loops_and_branches():
+    for x in INPUTS:
+        tenfold.debug.check_grads(newton_and_filter, (x,))
+
+
+def test_batching_passes_through_loops_and_branches():
+    batch = np.stack(INPUTS)
+    expected = [newton_and_filter(x) for x in batch]
+    np.testing.assert_allclose(tenfold.vmap(newton_and_filter)(batch), expected, rtol=1e-12)
+    gradients = tenfold.vmap(tenfold.grad(newton_and_filter))(batch)
+    np.testing.assert_allclose(gradients, list(map(tenfold.grad(newton_and_filter), batch)), rtol=1e-10)
