@@ -140,7 +140,7 @@ def _copyto(function: Function, /, dst: Any, src: Any, casting: Any = "same_kind
         dst[...] = src
         return None
     padded, extents = parts(dst)
-    (src, where), _ = _lined_up([src, where], extents)  # type: ignore[assignment]
+    (src, where), _ = _lined_up([src, where], extents)
     return function(padded, src, casting, _only_inside(where, extents))
 
 
