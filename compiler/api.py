@@ -24,7 +24,7 @@ from tenfold.runtime.plan import Plan
 if TYPE_CHECKING:
     from tenfold.pipeline import Compilation
 
-__all__ = ["CacheInfo", "CompiledFunction", "Lowered", "Spec", "compile", "lower"]
+__all__ = ["CacheInfo", "CompiledFunction", "Lowered", "Spec", "compile"]
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -82,12 +82,6 @@ def compile(
     return CompiledFunction(function, fastmath, max_cache, device, autotune)
 
 
-def lower(function: Callable[..., Any], args: Sequence[Any], *, fastmath: bool = False) -> Lowered:
-    """Trace any callable, compiled already or not, for arguments that may hold `Spec`s."""
-    fastmath = fastmath or (isinstance(function, CompiledFunction) and function.fastmath)
-    return CompiledFunction(function, fastmath, DEFAULT_MAX_CACHE).lower(*args)
-
-
 class CacheInfo(NamedTuple):
     hits: int
     misses: int
@@ -99,7 +93,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
     """What `compile` gives. The original function is `__wrapped__`."""
 
     # `__call__` is a slot that holds a builtin, so that a call reaches native code without a Python frame.
-    __slots__ = ("__call__", "__dict__", "__weakref__", "_dispatcher", "autotune", "device", "fastmath")
+    __slots__ = ("__call__", "__dict__", "__weakref__", "_autotune", "_device", "_dispatcher", "_fastmath")
     __call__: Callable[P, R]
 
     def __init__(
@@ -111,7 +105,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
         autotune: bool = False,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.fastmath, self.device, self.autotune = fastmath, device, autotune
+        self._fastmath, self._device, self._autotune = fastmath, device, autotune
         self._dispatcher = Dispatcher(self._specialise, max_cache)
         disabled = os.environ.get("TENFOLD_DISABLE", "") not in ("", "0")
         self.__call__ = function if disabled else self._dispatcher.call
@@ -130,7 +124,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
             found = getattr(found, name, None)
         if found is self:
             return self.__qualname__
-        options = self.fastmath, self._dispatcher.capacity, self.device, self.autotune
+        options = self._fastmath, self._dispatcher.capacity, self._device, self._autotune
         return CompiledFunction, (self.__wrapped__, *options)
 
     def lower(self, /, *args: Any, **keywords: Any) -> Lowered:
@@ -139,11 +133,6 @@ class CompiledFunction(Inlined, Generic[P, R]):
         if specialisation.error is not None:
             raise specialisation.error
         return Lowered(self, specialisation)
-
-    @property
-    def always_compiled(self) -> Callable[P, R]:
-        """The compiled function, even where `TENFOLD_DISABLE` is set: a derivative has no plain form."""
-        return self._dispatcher.call
 
     def cache_info(self) -> CacheInfo:
         dispatcher = self._dispatcher
@@ -160,7 +149,12 @@ class CompiledFunction(Inlined, Generic[P, R]):
         specialisation = capture(self.__wrapped__, args, keywords)
         if specialisation.has_specs:
             raise CompileError("A Spec has no data to compute with.", "Pass it to `lower`, or pass an array.")
-        return Lowered(self, specialisation).plan(), specialisation.error is None
+        return Lowered(self, specialisation)._plan(), specialisation.error is None
+
+
+def always_compiled(function: Callable[P, R]) -> Callable[P, R]:
+    """Like `compile`, even where `TENFOLD_DISABLE` is set: a derivative has no plain form."""
+    return compile(function)._dispatcher.call
 
 
 class BoundFunction(functools.partial[Any]):
@@ -170,7 +164,7 @@ class BoundFunction(functools.partial[Any]):
 
     def lower(self, /, *args: Any, **keywords: Any) -> Lowered:
         lowered = self.func.lower(*self.args, *args, **keywords)
-        lowered.callable = self
+        lowered._callable = self
         return lowered
 
     @property
@@ -194,7 +188,7 @@ class Lowered:
 
     def __init__(self, compiled: CompiledFunction[..., Any], specialisation: Specialisation) -> None:
         self.function: FuncOp = specialisation.function
-        self.callable: Callable[..., Any] = compiled
+        self._callable: Callable[..., Any] = compiled
         self._compiled, self._specialisation = compiled, specialisation
         self._compilation = self._compile(self.function)
 
@@ -208,14 +202,14 @@ class Lowered:
 
     def compile(self) -> Callable[..., Any]:
         """Generate the code now, and give the compiled function with this signature in its cache."""
-        self._compiled._dispatcher.add(self.plan())
-        return self.callable
+        self._compiled._dispatcher.add(self._plan())
+        return self._callable
 
-    def plan(self) -> Plan:
-        name = choose_device(self._compiled.device, self._specialisation.residences)
+    def _plan(self) -> Plan:
+        name = choose_device(self._compiled._device, self._specialisation.residences)
         if name == registry.CPU:
             return self._specialisation.plan(load(self._compilation.program), self._load)
-        device, autotune = registry.open_device(name), self._compiled.autotune
+        device, autotune = registry.open_device(name), self._compiled._autotune
         program = functools.partial(DeviceProgram, self._compilation.launch_plan, device, autotune=autotune)
         return self._specialisation.plan(program, self._load)
 
@@ -225,4 +219,4 @@ class Lowered:
     def _compile(self, function: FuncOp, *, exact: bool = False) -> Compilation:
         from tenfold.pipeline import compile_function
 
-        return compile_function(function, fastmath=self._compiled.fastmath and not exact)
+        return compile_function(function, fastmath=self._compiled._fastmath and not exact)

@@ -42,6 +42,7 @@ __all__ = [
     "SCRATCH_RELEASE_SYMBOL",
     "SYMBOLS",
     "allocator",
+    "numpy_functions",
 ]
 
 SCRATCH_ACQUIRE_SYMBOL = "tenfold_scratch_acquire"
@@ -68,7 +69,7 @@ _ORIGIN, _CAPACITY, _NEXT, _HEADER_BYTES = -8, -16, -24, 24
 _FIRST, _KEPT_BYTES, _KEPT_BLOCKS, _CAPSULE, _LIST_BYTES = 0, 8, 16, 24, 32
 
 # NumPy 2's C interface: positions in its table of functions, and two layouts.
-_NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyDataMem_SetHandler": 304}
+_NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282, "PyDataMem_SetHandler": 304}
 _ITEM_SIZE_OFFSET = object.__basicsize__ + 24
 _HANDLER = struct.Struct("127sBP4P")
 _HANDLER_FUNCTIONS = ("tenfold_malloc", "tenfold_calloc", "tenfold_realloc", "tenfold_free")
@@ -80,7 +81,7 @@ _LIST_SYMBOL, _ARRAY_TYPE_SYMBOL = "tenfold_blocks", "PyArray_Type"
 def allocator() -> native.NativeCode:
     """The code that exports `SYMBOLS`. Arrays may be freed at any time, so nothing of it ever is."""
     blocks = _immortal(bytes(_LIST_BYTES))
-    imports = {_LIST_SYMBOL: blocks, _ARRAY_TYPE_SYMBOL: id(np.ndarray), **_numpy_functions()}
+    imports = {_LIST_SYMBOL: blocks, _ARRAY_TYPE_SYMBOL: id(np.ndarray), **numpy_functions()}
     code = native.object_code(_AllocatorEmitter().module, host(), quick=True)
     linked = native.link([code], [*SYMBOLS, *_HANDLER_FUNCTIONS], imports).forever()
 
@@ -97,7 +98,8 @@ def _immortal(contents: bytes) -> int:
     return ctypes.addressof(buffer)
 
 
-def _numpy_functions() -> dict[str, int]:
+def numpy_functions() -> dict[str, int]:
+    """The addresses of those of NumPy's C functions that generated code calls."""
     signature = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
     capsule = np._core.multiarray._ARRAY_API  # type: ignore[attr-defined]
     table = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)

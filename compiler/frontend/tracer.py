@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
+from abc import ABCMeta
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -29,6 +31,8 @@ PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 
 UNKNOWN_CONTENTS = "<traced "
 """How the `repr` of array data begins. It serves debuggers and error messages, and must not be a result."""
+
+_ABSTRACT_CHECK = ABCMeta.__instancecheck__.__code__
 
 
 class Tracer(Protocols):
@@ -147,6 +151,18 @@ class Tracer(Protocols):
     def python_type(self) -> type:
         """The type of the object that this tracer stands for."""
         return np.ndarray
+
+    @property
+    def __class__(self) -> type:
+        """For class patterns. Only the user's code, whose globals are a stand-in, is told `python_type`."""
+        frame = sys._getframe(1)
+        if frame.f_code is _ABSTRACT_CHECK and frame.f_back is not None:
+            frame = frame.f_back
+        return type(self) if type(frame.f_globals) is dict else self.python_type
+
+    @__class__.setter
+    def __class__(self, cls: type) -> None:
+        vars(object)["__class__"].__set__(self, cls)
 
     # Operators and methods
 

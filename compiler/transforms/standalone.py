@@ -5,7 +5,7 @@ from functools import lru_cache, partial, wraps
 from types import FunctionType, MethodType
 from typing import Any, ParamSpec
 
-from tenfold.api import compile
+from tenfold.api import always_compiled
 from tenfold.frontend.capture import CapturingTrace, Inlined
 from tenfold.frontend.trace import active_trace
 
@@ -32,7 +32,7 @@ def compiling(rule: Callable[P, Any]) -> Callable[P, Any]:
 @lru_cache(maxsize=_MOST_FUNCTIONS)
 def _compiled(rule: Callable[..., Any], codes: Hashable) -> Callable[..., Any]:
     """`codes` only keeps the signatures of unrelated functions out of each other's cache."""
-    return compile(rule).always_compiled
+    return always_compiled(rule)
 
 
 def _code(function: Any) -> Hashable:

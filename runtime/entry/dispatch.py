@@ -9,8 +9,9 @@ from llvmlite import ir
 
 from tenfold.runtime import loader, native
 from tenfold.runtime.entry.machine import MISS, define_attempt
-from tenfold.runtime.entry.objects import ObjectEmitter, numpy_functions
+from tenfold.runtime.entry.objects import ObjectEmitter
 from tenfold.runtime.entry.table import LAST_USED
+from tenfold.runtime.memory import numpy_functions
 from tenfold.runtime.scaffold import (
     I32,
     I64,

@@ -4,9 +4,6 @@ Only layouts that every supported version shares are read directly: an object's 
 number, and the fields of NumPy 2's array. Everything else goes through the C API.
 """
 
-import ctypes
-
-import numpy as np
 from llvmlite import ir
 
 from tenfold.runtime.scaffold import I8, I32, I64, NULL, PTR, VOID, advance, call, i32, i64
@@ -21,15 +18,7 @@ _ARRAY_FIELDS = {
     "dtype": (40, PTR),
     "flags": (48, I32),
 }
-_NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
 _PY_EQ = 2
-
-
-def numpy_functions() -> dict[str, int]:
-    signature = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
-    capsule = np._core.multiarray._ARRAY_API  # type: ignore[attr-defined]
-    table = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
-    return {name: table[position] for name, position in _NUMPY_FUNCTIONS.items()}
 
 
 class ObjectEmitter:

@@ -13,7 +13,6 @@ import pytest
 
 import tenfold
 from support.agreement import assert_agrees, assert_same
-from tenfold.api import lower
 from tenfold.dialects import ten
 
 X = np.arange(4.0)
@@ -110,8 +109,18 @@ def test_lowering_writes_nothing():
         x += 1
 
     x = np.zeros(3)
-    lower(f, [x]).compile()
+    tenfold.compile(f).lower(x).compile()
     assert not x.any()
+
+
+def test_the_public_attributes_are_the_documented_ones():
+    def public(x):
+        return {name for name in dir(x) if not name.startswith("_")}
+
+    assert public(doubled) == {"cache_clear", "cache_info", "lower"}
+    assert public(doubled.lower(X)) == {"compile", "function", "ir", "kernels"}
+    assert public(tenfold.grad(doubled)) == set()
+    assert public(tenfold) == {*tenfold.__all__, "debug", "numpy", "random", "special", "tree"}
 
 
 def test_a_spec_cannot_be_run():

@@ -9,17 +9,19 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import enum
+import operator
+import sys
 import warnings
+from collections.abc import Iterable
 from functools import partial, reduce
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import kinds
-from tenfold.frontend.capture.constants import evaluate, once_only
+from tenfold.frontend.capture.constants import IMPURE_NAMES, evaluate, once_only
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.outside import resized
 from tenfold.frontend.capture.proxies import handler_of, is_proxy, unwrapped, usable
@@ -39,7 +41,7 @@ _TRANSPARENT = frozenset((
     "warnings",
 ))  # fmt: skip
 _PURE = frozenset((*kinds.NUMERICAL_PACKAGES, "math", "cmath", "statistics", "fractions", "decimal"))
-_APPLYING = frozenset(("builtins", "functools", "itertools", "operator"))
+_APPLYING = frozenset(("builtins", "functools", "itertools", "operator", "bisect", "heapq"))
 _REFUSED = (open, input, exec, eval, breakpoint, contextlib.suppress)
 _RESIZING = frozenset(("append", "clear", "extend", "insert", "pop", "remove"))
 _PLAIN_ACCESS = {"__getattribute__": "plain_get", "__setattr__": "plain_set", "__delattr__": "plain_set"}
@@ -59,15 +61,29 @@ def resolve(trace: CapturingTrace, function: Any) -> Function:
         return resolve(trace, trace.outside.reach(Origin.pinned(function, name_of(function))))
     if type(function) is MethodType and _is_resolved_unbound(function.__func__):
         return partial(resolve(trace, function.__func__), function.__self__)
-    if isinstance(function, type) and issubclass(function, BaseException | enum.Enum):
+    if kinds.is_made_by_python(function):
         return function
     if kinds.is_user_class(function):
         return partial(_construct, trace, function)
+    if type(function) in (operator.attrgetter, operator.methodcaller):
+        return partial(_with_owners, trace, function)
     if not callable(function) or type(function) is partial:
         return function
     if not isinstance(function, type) and kinds.is_user_class(type(function)):
         return resolve(trace, trace.outside.proxy(function))
     return _resolve_library(trace, function)
+
+
+def is_harmless(value: Any, attributes: Iterable[str]) -> bool:
+    """Whether a library's module, class or routine has no state, if only these attributes of it are used."""
+    is_module = isinstance(value, ModuleType)
+    if not (is_module or isinstance(value, type) or kinds.is_stateless(value)):
+        return False
+    words = {*(value.__name__ if is_module else kinds.home(value)).split("."), getattr(value, "__name__", "")}
+    if not words.union(attributes if is_module else ()).isdisjoint(("random", "warnings", *IMPURE_NAMES)):
+        return False
+    package = kinds.package(value.__name__) if is_module else _package(value)
+    return package in _TRANSPARENT | _PURE and value not in (*_REFUSED, print, globals)
 
 
 def _is_resolved_unbound(function: Any) -> bool:
@@ -83,6 +99,8 @@ def _package(function: Any) -> str:
 
 def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
     owner, name = kinds.receiver(function), getattr(function, "__name__", None)
+    if function is vars:
+        return partial(_variables, trace)
     if function in FRAME_READERS:
         return function
     if function in (print, warnings.warn):
@@ -96,9 +114,11 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
     if function is dataclasses.replace:
         return partial(_replace, trace)
     if name in _PLAIN_ACCESS and getattr(function, "__objclass__", None) is object:
-        return partial(_access_plainly, name, *([] if owner is None else [owner]))
+        return partial(_access_plainly, trace, name, *([] if owner is None else [owner]))
     if isinstance(owner, list) and name in _RESIZING and (origin := trace.outside.origin_of(owner)):
         raise resized(origin)
+    if isinstance(owner, str) and name == "format":
+        return partial(_with_owners, trace, function)
 
     package, implementation = _package(function), lookup(function)
     if package == "tenfold" or (implementation and package != "builtins"):
@@ -107,7 +127,7 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
         return partial(evaluate, trace, function)
     if package not in _TRANSPARENT or function in _REFUSED:
         raise once_only(function)
-    if package in _APPLYING and owner is None:
+    if package in _APPLYING and (owner is None or name == "sort"):
         return partial(_apply, trace, function)
     return implementation or function
 
@@ -125,6 +145,8 @@ def _call_library(function: Function, /, *args: Any, **keywords: Any) -> Any:
 def _apply(trace: CapturingTrace, function: Function, /, *args: Any, **keywords: Any) -> Any:
     """For `len`, `map` or `getattr`, which may run the user's methods or call their first argument."""
     operands = [trace.hooks.operand(x) for x in args]
+    if function not in (partial, dict) and callable(key := keywords.get("key")):
+        keywords["key"] = lambda item: resolve(trace, key)(item)
     if args and function in (getattr, setattr, delattr, hasattr):
         operands = [trace.hooks.owner(args[0]), *args[1:]]
     elif args and function is sum:
@@ -132,9 +154,23 @@ def _apply(trace: CapturingTrace, function: Function, /, *args: Any, **keywords:
         if any(is_proxy(trace.hooks.operand(item)) for item in items):
             start = args[1] if len(args) > 1 else keywords.get("start", 0)
             return reduce(lambda a, b: trace.hooks.operand(a) + trace.hooks.operand(b), items, start)
-    elif args and function in (map, partial) and callable(args[0]):
+    elif args and function in (map, filter, partial, reduce) and callable(args[0]):
         operands[0] = lambda *rest, **more: resolve(trace, args[0])(*rest, **more)
     return (lookup(function) or function)(*operands, **keywords)
+
+
+def _with_owners(trace: CapturingTrace, function: Function, /, *args: Any, **keywords: Any) -> Any:
+    """For a function that reads its arguments' attributes, which may be those of their classes."""
+
+    def owner(value: Any) -> Any:
+        is_users = kinds.is_user_class(value) or kinds.is_plain_class(type(value))
+        return trace.hooks.owner(value) if is_users and not is_proxy(value) else value
+
+    return function(*map(owner, args), **{name: owner(x) for name, x in keywords.items()})
+
+
+def _variables(trace: CapturingTrace, *args: Any) -> Any:
+    return _with_owners(trace, vars, *args) if args else sys._getframe(1).f_locals
 
 
 def _ask_about_types(function: Function, /, *args: Any) -> Any:
@@ -163,8 +199,10 @@ def _errstate(**settings: Any) -> np.errstate:
     return np.errstate(**settings)
 
 
-def _access_plainly(name: str, target: Any, *args: Any) -> Any:
+def _access_plainly(trace: CapturingTrace, name: str, target: Any, *args: Any) -> Any:
     """`object.__setattr__` and its kin, which must not act on a proxy itself."""
+    if name == "__getattribute__" and kinds.is_user_class(type(target)):
+        target = trace.hooks.owner(target)
     if is_proxy(target):
         return getattr(handler_of(target), _PLAIN_ACCESS[name])(*args)
     return getattr(object, name)(target, *args)
@@ -179,6 +217,7 @@ def _construct(trace: CapturingTrace, cls: Any, /, *args: Any, **keywords: Any) 
     new = resolve(trace, cls.__new__) if kinds.is_user_function(cls.__new__) else cls.__new__
     made = new(cls) if new is object.__new__ else new(cls, *args, **keywords)
     if isinstance(made, cls):
+        trace.unfollowed.watch(type(made))
         if cls.__init__ is not object.__init__:
             resolve(trace, trace.hooks.owner(made).__init__)(*args, **keywords)
         elif cls.__new__ is object.__new__ and (args or keywords):

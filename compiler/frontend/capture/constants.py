@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
 
 _IMPURE_MODULES = ("scipy.io", "scipy.datasets", "scipy.stats._qmc", "numpy.ctypeslib", "numpy.lib._npyio")
-_IMPURE_NAMES = frozenset((
+IMPURE_NAMES = frozenset((
     "dump", "fromfile", "load_npz", "memmap", "open_memmap", "save_npz", "set_printoptions", "seterr",
     "seterrcall", "tofile", "fromregex", "genfromtxt", "load", "loadtxt", "save", "savetxt", "savez",
     "savez_compressed",
@@ -42,7 +42,7 @@ def _is_impure(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -
         # A generator that the function seeds by itself gives the same numbers on every call.
         makes_generator = isinstance(function, type) or name == "default_rng"
         return not (makes_generator and any(x is not None for x in (*args[:1], *keywords.values())))
-    return module.startswith(_IMPURE_MODULES) or name in _IMPURE_NAMES
+    return module.startswith(_IMPURE_MODULES) or name in IMPURE_NAMES
 
 
 def evaluate(trace: CapturingTrace, function: Function, /, *args: Any, **keywords: Any) -> Any:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from tenfold.errors import CompileError
+from tenfold.errors import CompileError, is_library_file
 from tenfold.frontend.capture import kinds
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.rewrite import HOOKS
@@ -73,9 +73,9 @@ class Namespace(dict[str, Any]):
         return self._listed(super().items())
 
     def _listed(self, stored: Any) -> Any:
-        """Tenfold and debuggers may see the stores. The user's code would take them for all the globals."""
+        """A debugger may see the stores. The user's code would take them for all the globals."""
         frame = sys._getframe(1)
-        while frame.f_globals is globals() and frame.f_back is not None:
+        while is_library_file(frame.f_code.co_filename) and frame.f_back is not None:
             frame = frame.f_back
         if type(frame.f_globals) is Namespace:
             raise CompileError("Tenfold cannot list a module's globals.", "Look each one up by its name.")

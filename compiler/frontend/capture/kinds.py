@@ -3,6 +3,7 @@
 import decimal
 import enum
 import fractions
+import inspect
 import operator
 import os
 import pathlib
@@ -168,6 +169,20 @@ def is_user_class(value: object) -> bool:
     # `make_dataclass` and `type(...)` may put a class in the module `types` or `abc`.
     elsewhere = value.__module__ in ("types", "abc") and not hasattr(sys.modules["types"], value.__name__)
     return (elsewhere or not is_library(value.__module__)) and not issubclass(value, enum.Enum)
+
+
+def is_user_enumeration(value: object) -> bool:
+    return issubclass(type(value), enum.EnumType) and not is_library(value.__module__)
+
+
+def is_made_by_python(value: Any) -> bool:
+    """An enumeration or a class of exceptions, whose constructor a trace does not follow."""
+    return issubclass(type(value), type) and issubclass(value, enum.Enum | BaseException)
+
+
+def is_generated(function: FunctionType) -> bool:
+    """One of the methods that `dataclass` writes. They use only fields, classes and its own markers."""
+    return "__create_fn__" in getattr(inspect.unwrap(function), "__code__", function.__code__).co_qualname
 
 
 def is_plain_class(cls: type) -> bool:

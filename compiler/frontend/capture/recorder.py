@@ -5,8 +5,12 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from tenfold.errors import CompileError
 from tenfold.runtime import plan
 from tenfold.runtime.plan import Accessor, Constant, Guard, Operand, Register, Step
+
+MOST_REGISTERS = 1 << 18
+"""A call keeps them on its stack."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,11 @@ class Recorder:
         self._guards: set[tuple[Any, ...]] = set()
 
     def register(self) -> Register:
+        if self.registers == MOST_REGISTERS:
+            raise CompileError(
+                f"The function reaches over {MOST_REGISTERS} Python objects, too many to check on each call.",
+                "Keep long lists of numbers in arrays, or pass in only the part that is needed.",
+            )
         self.registers += 1
         return Register(self.registers - 1)
 

@@ -6,7 +6,6 @@ frame, and every line keeps its number. `Hooks` in hooks.py says what each one d
 """
 
 import ast
-import re
 from typing import Any
 
 HOOKS = "__tenfold__"
@@ -41,10 +40,18 @@ _WRAPPED: dict[type, dict[str, str]] = {
     ast.FormattedValue: {"value": "operand"},
 }
 
-_NUMERIC_CLASS = re.compile(r"bool|int|float|complex|ndarray|Number|Real|Integral|(np|numpy|numbers)\..*")
-
 # Patterns allow no calls, and annotations may be kept as text.
 _UNTOUCHED = ("pattern", "annotation", "returns", "type_params")
+
+
+class _Patterns(ast.NodeTransformer):
+    def visit_MatchSingleton(self, node: ast.MatchSingleton) -> ast.AST:
+        """`case True` asks by identity, which a run-time bool does not have. It becomes `case bool(1)`."""
+        if node.value is None:
+            return node
+        cls = ast.Attribute(ast.Name(HOOKS, ast.Load()), "truth_type", ast.Load())
+        pattern = ast.MatchClass(cls, [ast.MatchValue(ast.Constant(int(node.value)))], [], [])
+        return ast.fix_missing_locations(ast.copy_location(pattern, node))
 
 
 class Rewriter(ast.NodeTransformer):
@@ -78,13 +85,9 @@ class Rewriter(ast.NodeTransformer):
             node.value = _through("operand", node.value)
         return node
 
-    def visit_Match(self, node: ast.Match) -> ast.AST:
-        self.generic_visit(node)
-        patterns = (x for case in node.cases for x in ast.walk(case.pattern))
-        classes = [ast.unparse(x.cls) for x in patterns if isinstance(x, ast.MatchClass)]
-        if any(map(_NUMERIC_CLASS.fullmatch, classes)):
-            node.subject = _through("subject", node.subject)
-        return node
+    def visit_match_case(self, node: ast.match_case) -> ast.AST:
+        node.pattern = _Patterns().visit(node.pattern)
+        return self.generic_visit(node)
 
     def visit_Starred(self, node: ast.Starred) -> ast.AST:
         self.generic_visit(node)

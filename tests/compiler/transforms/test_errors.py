@@ -138,3 +138,12 @@ def test_a_handler_cannot_catch_an_error_from_a_branch_that_might_not_run():
 def test_something_that_is_not_a_function():
     with pytest.raises(TypeError, match="grad takes a function, not 'ndarray'"):
         grad(X)
+
+
+def test_stop_gradient_of_an_object_that_is_not_a_tree():
+    class Box:
+        def __init__(self, contents):
+            self.contents = contents
+
+    with pytest.raises(CompileError, match="inside a Box"):
+        grad(lambda x: tenfold.stop_gradient(Box(x)).contents.sum())(X)

@@ -215,7 +215,7 @@ def test_bad_arrays_and_names_are_refused(stub):
 
 def test_options_survive_pickling():
     twin = pickle.loads(pickle.dumps(tenfold.compile(write_all, device="cuda", autotune=True)))
-    assert (twin.device, twin.autotune) == ("cuda:0", True)
+    assert (twin._device, twin._autotune) == ("cuda:0", True)
 
 
 def test_random_programs_compile_to_cubins_and_replay_as_graphs(stub, sample):

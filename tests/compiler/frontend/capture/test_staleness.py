@@ -322,8 +322,7 @@ def test_matching_by_class_sees_the_real_types():
 
     compiled = tenfold.compile(f)
     assert [compiled(k) for k in (1, 1.5, "a")] == ["int", "float", "other"]
-    with pytest.raises(tenfold.CompileError, match="isinstance"):
-        compiled(X)
+    assert compiled(X) == "other"
 
 
 def test_a_long_table_of_numbers_is_guarded():
@@ -358,5 +357,9 @@ def test_code_that_the_trace_cannot_follow_is_refused():
         def value(self):
             return self.x * TABLE
 
+        def __lt__(self, other):
+            return len(self.value()) < 0
+
+    assert_agrees(lambda x: operator.methodcaller("value")(Scaled(x)), X)
     with pytest.raises(tenfold.CompileError, match=r"Scaled\.value"):
-        tenfold.compile(lambda x: operator.methodcaller("value")(Scaled(x)))(X)
+        tenfold.compile(lambda x: (Scaled(x),) < (Scaled(x),))(X)
