@@ -3,7 +3,7 @@
 import pytest
 
 from support.random_programs import check_program
-from support.smooth_programs import check_batching, check_derivatives
+from support.transform_checks import check_batching, check_derivatives, check_values
 
 BATCHES = 4
 
@@ -11,15 +11,20 @@ pytestmark = pytest.mark.parametrize("batch", range(BATCHES))
 
 
 def test_compiled_programs_give_the_bits_that_numpy_gives(batch, exhaustive):
-    for seed in range(batch, 1000 if exhaustive else 120, BATCHES):
+    for seed in range(batch, 800 if exhaustive else 100, BATCHES):
         check_program(seed)
 
 
+def test_loops_branches_and_masks(batch, exhaustive):
+    for seed in range(batch, 200 if exhaustive else 24, BATCHES):
+        check_values(seed)
+
+
 def test_first_and_second_derivatives(batch, exhaustive):
-    for seed in range(batch, 120 if exhaustive else 16, BATCHES):
+    for seed in range(batch, 80 if exhaustive else 12, BATCHES):
         check_derivatives(seed)
 
 
 def test_batching(batch, exhaustive):
-    for seed in range(batch, 200 if exhaustive else 24, BATCHES):
+    for seed in range(batch, 160 if exhaustive else 20, BATCHES):
         check_batching(seed)

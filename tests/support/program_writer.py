@@ -63,6 +63,8 @@ class ProgramWriter:
         self.calls = [{}, {}]
         """The arguments of each call, by name."""
         self.lines, self.names, self.results = [], [], []
+        self.counters = []
+        """The variables of the loops around the next line."""
         self.raises = False
         self._replay()
 

@@ -11,7 +11,9 @@ from support.program_writer import require
 
 
 def integer(p, low, high):
-    """A literal, or an argument that differs between calls."""
+    """A literal, an argument that differs between calls, or a function of a loop's variable."""
+    if p.counters and p.chance(0.6):
+        return f"({p.pick(*p.counters)} % {high - low + 1} + {low})"
     first, second = p.random.randint(low, high), p.random.randint(low, high)
     kind = p.pick(None, None, None, int, int, np.int64, np.int32)
     return str(first) if kind is None else p.parameter(kind(first), kind(second))

@@ -3,134 +3,15 @@
 import contextlib
 import itertools
 import textwrap
-from types import SimpleNamespace
 
 import numpy as np
 
 import tenfold
-from support.agreement import assert_same, clone
+from support.plain_loops import PLAIN
 from support.program_writer import ProgramWriter, require
 from support.shape_moves import SHAPE_MOVES, advanced_key, fitting, indices, integer, shaped, target
 
 LIMITS = (6, 24, 24, 100, 500)
-_STEPS = (1e-5, 1e-6, 1e-7)
-"""A kink may lie within one step of finite differences, but hardly within all."""
-
-
-def check_derivatives(seed, *, device=None):
-    """First derivatives against differences of NumPy's results, and second ones against the first's."""
-    program = SmoothProgram(seed)
-    plain, loss = program.loss(program.function()), program.loss(program.function(tenfold=tenfold))
-    others, at = program.calls[0], program.variables
-    way = {name: program.numbers.normal(size=x.shape) for name, x in at.items()}
-
-    def gradient(at):
-        return tenfold.grad(loss)(at, others)
-
-    def forward(at):
-        return tenfold.jvp(lambda at: loss(at, others), (at,), (way,))
-
-    def backward(at):
-        return sum(np.vdot(slopes, way[name]) for name, slopes in gradient(at).items())
-
-    first = tenfold.compile(lambda at: (*forward(at), backward(at), gradient(at)), device=device)
-    second = program.pick(
-        lambda at: tenfold.jvp(gradient, (at,), (way,))[1],
-        tenfold.grad(backward),
-        tenfold.grad(lambda at: forward(at)[1]),
-    )
-    with program.blamed():
-        value, *slopes, _ = first(at)
-        np.testing.assert_allclose(value, plain(at, others), rtol=1e-9, atol=1e-9)
-        _assert_is_slope(slopes, lambda at: plain(at, others), at, way)
-        curvature = tenfold.compile(second, device=device)(at)
-        _assert_is_slope(_joined(curvature), lambda at: _joined(first(at)[-1]), at, way)
-
-
-def _joined(arrays):
-    return np.concatenate([arrays[name].ravel() for name in sorted(arrays)])
-
-
-def _assert_is_slope(slope, function, at, way):
-    estimates = []
-    for step in _STEPS:
-        low, high = (function({n: _moved(x, h * way[n]) for n, x in at.items()}) for h in (-step, step))
-        estimates.append((high - low) / (2 * step))
-        if (abs(slope - estimates[-1]) <= 1e-6 * (1 + np.max(abs(estimates[-1]), initial=0))).all():
-            return
-    raise AssertionError(f"the derivative is {slope}, but finite differences give {estimates}")
-
-
-def _moved(x, change):
-    """Keeps the layout, so that nothing is compiled again."""
-    moved = clone(x)
-    moved += change
-    return moved
-
-
-def check_batching(seed, *, device=None):
-    """`vmap`s of unequal sizes, each over its own arguments and axes, against Python's loops."""
-    program = SmoothProgram(seed)
-    looped, mapped = program.function(), program.function(tenfold=tenfold)
-    if program.chance(0.25):
-        looped = mapped = tenfold.compile(program.gradient(mapped), device=device)
-    arguments = list(program.calls[0].values())
-    arrays = [n for n, x in enumerate(arguments) if isinstance(x, np.ndarray)]
-    for size in program.random.sample((1, 2, 3, 5), program.pick(1, 1, 2)):
-        chosen = program.random.sample(arrays, program.random.randint(1, len(arrays)))
-        axes = [program.random.randint(0, x.ndim) if n in chosen else None for n, x in enumerate(arguments)]
-        arguments = [
-            x if axis is None else np.stack([program.like(x) for _ in range(size)], axis)
-            for x, axis in zip(arguments, axes, strict=True)
-        ]
-        looped, mapped = _looped(looped, axes, size), tenfold.vmap(mapped, tuple(axes))
-    with program.blamed():
-        actual = tenfold.compile(mapped, device=device)(*arguments)
-        assert_same(actual, looped(*arguments), rtol=1e-9, atol=1e-9)
-
-
-def _looped(function, axes, size):
-    def loop(*arguments):
-        parts = [
-            [x] * size if axis is None else np.unstack(x, axis=axis)
-            for x, axis in zip(arguments, axes, strict=True)
-        ]
-        return tuple(map(np.stack, zip(*map(function, *parts), strict=True)))
-
-    return loop
-
-
-# What the control flow means, in plain Python.
-
-
-def _while_loop(goes_on, step, carry):
-    while goes_on(carry):
-        carry = step(carry)
-    return carry
-
-
-def _fori_loop(begin, end, step, carry):
-    for index in range(begin, end):
-        carry = step(index, carry)
-    return carry
-
-
-def _scan(step, carry, rows, reverse):
-    results = []
-    for row in rows[::-1] if reverse else rows:
-        carry, result = step(carry, row)
-        results.append(result)
-    return carry, np.stack(results[::-1] if reverse else results)
-
-
-_PLAIN = SimpleNamespace(
-    cond=lambda holds, if_true, if_false, x: (if_true if holds else if_false)(x),
-    checkpoint=lambda function: function,
-    while_loop=_while_loop,
-    fori_loop=_fori_loop,
-    scan=_scan,
-    vmap=lambda function, axis: lambda x: np.stack([function(part) for part in np.unstack(x, axis=axis)]),
-)
 
 
 class SmoothProgram(ProgramWriter):
@@ -146,7 +27,7 @@ class SmoothProgram(ProgramWriter):
         }
 
     def globals(self):
-        return {**super().globals(), "tenfold": _PLAIN}
+        return {**super().globals(), "tenfold": PLAIN}
 
     @contextlib.contextmanager
     def blamed(self):
@@ -194,21 +75,31 @@ class SmoothProgram(ProgramWriter):
     def storable(self, value, into):
         return value
 
-    def block(self, parameters, start, like, result="{}"):
-        """Write a function whose body is more moves, from `start`. It gives an array shaped `like`."""
+    def body(self, variables, start, like, ending):
+        """Indented moves, from `start` to the line `ending`, which takes an array shaped `like`.
+
+        The moves run once, with the sample values that `variables` gives for the enclosing statement's.
+        """
         require(self.depth < 2)
-        name, lines, names = f"block{next(self.serials)}", len(self.lines), len(self.names)
-        self.do(f"{', '.join(parameters)} = {', '.join(parameters.values())}")
-        self.depth += 1
+        lines, names, counters = len(self.lines), len(self.names), self.counters
+        self.do("; ".join(f"{name} = {value}" for name, value in variables.items()) or "pass")
+        self.depth, self.counters = self.depth + 1, [*counters, *(x for x in variables if x.startswith("i"))]
         try:
             first = self.let(start)
             self.write(MOVES, self.pick(1, 2, 3))
             last = f"np.tanh({first} + {shaped(self, self[like].shape)})"
         finally:
-            self.depth -= 1
-        body = "\n".join([*self.lines[lines + 1 :], f"return {result.format(last)}"])
+            self.depth, self.counters = self.depth - 1, counters
+        body = "\n".join([*self.lines[lines + 1 :], ending.format(last)])
         self.undo(lines, names, len(self.calls[0]))
-        self.do(f"def {name}({', '.join(parameters)}):\n{textwrap.indent(body, '    ')}")
+        return textwrap.indent(body, "    ")
+
+    def block(self, parameters, start, like, result="{}"):
+        """Write a function whose body is more moves, and give its name."""
+        name = f"block{next(self.serials)}"
+        self.do(
+            f"def {name}({', '.join(parameters)}):\n{self.body(parameters, start, like, f'return {result}')}"
+        )
         return name
 
 
@@ -283,6 +174,8 @@ def update(p, x):
 
 def control(p, x):
     """The blocks read and write any array around them. A carry is copied, as its layout is not promised."""
+    # A carry cannot be a 0-d array on one path and a scalar on another.
+    require(p[x].ndim)
     serial = next(p.serials)
     carry, index, row = f"carry{serial}", f"i{serial}", f"row{serial}"
     match p.pick("cond", "fori", "while", "scan", "checkpoint"):
@@ -319,7 +212,50 @@ def mapped(p, x):
         function = p.block({part: example}, f"{part}.copy() + np.sin({factor}).sum() / 9", example)
     finally:
         p.names = names
-    p.let(f"tenfold.vmap({function}, {axis})({x}).copy()")
+    p.let(f"tenfold.vmap({function})(np.moveaxis({x}, {axis}, 0)).copy()")
 
 
-MOVES = (*SHAPE_MOVES, *(unary, binary, reduce, update, control) * 3, along_axis, product, product, mapped)
+def python_flow(p, x):
+    """Python's own statements. Unlike a block, they may rebind a name, and they keep every alias."""
+    require(p[x].ndim)
+    # A name that may end up as either of two arrays needs them to be laid out alike.
+    is_plain = p[x].base is None and p[x].flags.c_contiguous
+    serial, carry = next(p.serials), p.let(x if is_plain and p.chance(0.5) else f"{x}.copy()")
+    index, clock = f"i{serial}", f"clock{serial}"
+
+    def body(variables=None):
+        ending = p.pick(f"{carry} = {{}}.copy()", f"{carry}[...] = {{}}", "pass")
+        return p.body(variables or {}, p.pick(carry, f"{carry} / 2"), carry, ending)
+
+    def test():
+        return f"{p.pick(carry, p.recent())}.sum() > 0.123"
+
+    leave = p.pick("", "", f"    if {test()}:\n        {p.pick('break', 'continue')}\n")
+    match p.pick("for", "for", "if", "while"):
+        case "for":
+            steps = p.pick("2", "20", "19, 1, -2", integer(p, 0, 4))
+            p.do(f"for {index} in range({steps}):\n{leave}{body({index: '0'})}")
+        case "if":
+            p.do(f"if {test()}:\n{body()}" + (f"\nelse:\n{body()}" if p.chance(0.5) else ""))
+        case "while":
+            tick = f"    {clock} += 1 + np.sin({carry}.sum()) / 2\n"
+            p.do(f"{clock} = 0.0\nwhile {clock} < 2.123:\n{tick}{leave}{body()}")
+    require(all(p.always(f"abs({name}) < 30") for name in p.names))
+
+
+def masked(p, x):
+    """Selections whose size depends on the data, or on a scalar."""
+    require(p[x].ndim)
+    mask, stop = f"{shaped(p, p[x].shape)} > 0.123", integer(p, 0, len(p[x]))
+    place = f"{x}[{p.pick(mask, f'{shaped(p, p[x].shape[:1])} > 0.123', f':{stop}', f'{stop}:')}]"
+    if p.chance(0.4):
+        p.do(f"{place} = np.sin({place}) * {p.pick('2', f'np.cos({place}.sum())')}")
+    else:
+        p.let(p.pick(f"np.sin({place}).sum(0)", f"np.max({place}, initial=-9)", f"({place} * {place}).sum()"))
+
+
+MOVES = (
+    *SHAPE_MOVES,
+    *(unary, binary, reduce, update, control, python_flow) * 3,
+    *(along_axis, product, product, mapped, masked, masked),
+)
