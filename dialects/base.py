@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, Block, Data, Operation, OpTraits, Region, SSAValu
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
+from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from tenfold.dialects.dtypes import DTYPES, NAMES
@@ -176,3 +177,16 @@ def require_definitions_first(block: Block, visible: set[SSAValue] | None = None
         for region in op.regions:
             require_definitions_first(region.block, visible)
         visible.update(op.results)
+
+
+class Terminator(Op):
+    """Ends a block, and hands its operands to the op around it."""
+
+    traits = OpTraits(lambda: (IsTerminator(),))
+
+    def print(self, printer: Printer) -> None:
+        self.print_operands(printer)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.make(cls.parse_operands(parser))

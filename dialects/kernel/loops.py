@@ -5,9 +5,9 @@ from typing import Self
 from xdsl.ir import Block, OpTraits, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
+from xdsl.traits import IsolatedFromAbove, NoTerminator
 
-from tenfold.dialects.base import Op, Parameter, require, require_definitions_first
+from tenfold.dialects.base import Op, Parameter, Terminator, require, require_definitions_first
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.kernel.index import Index, Var
 from tenfold.dialects.kernel.memory import require_inside
@@ -96,18 +96,10 @@ class KernelOp(BodyOp):
         return cls.make(regions=[parser.parse_region(arguments)], symbol=symbol)
 
 
-class YieldOp(Op):
+class YieldOp(Terminator):
     """Hands one iteration's terms to the reductions of its loop."""
 
     name = "kernel.yield"
-    traits = OpTraits(lambda: (IsTerminator(),))
-
-    def print(self, printer: Printer) -> None:
-        self.print_operands(printer)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        return cls.make(cls.parse_operands(parser))
 
 
 class LoopOp(BodyOp):

@@ -8,7 +8,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 
-from tenfold.dialects.base import (
+from tenfold.dialects.base import Terminator, (
     Op,
     Parameter,
     format_parameter,
@@ -19,16 +19,8 @@ from tenfold.dialects.base import (
 from tenfold.dialects.types import ArrayType, Shape, dense_strides, parse_array_type, type_of
 
 
-class ReturnOp(Op):
+class ReturnOp(Terminator):
     name = "ten.return"
-    traits = OpTraits(lambda: (IsTerminator(),))
-
-    def print(self, printer: Printer) -> None:
-        self.print_operands(printer)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        return cls.make(cls.parse_operands(parser))
 
 
 class FuncOp(Op):
