@@ -170,17 +170,13 @@ def _is_users_namespace(value: object) -> bool:
 
 
 def _functions_in(member: Any) -> Iterator[FunctionType]:
-    """The user's functions that a member of a class runs, unless the trace itself has defined them."""
-    for function in (
-        member,
-        *(getattr(member, x, None) for x in ("__func__", "fget") if _is_wrapper(member)),
-    ):
-        if kinds.is_user_function(function) and type(function.__globals__) is not Namespace:
-            yield function
-
-
-def _is_wrapper(member: object) -> bool:
-    return isinstance(member, property | enum.property | staticmethod | classmethod)
+    """The user's function, if any, that a member of a class runs and the trace has not defined."""
+    if isinstance(member, property | enum.property):
+        member = member.fget
+    elif isinstance(member, staticmethod | classmethod):
+        member = member.__func__
+    if kinds.is_user_function(member) and type(member.__globals__) is not Namespace:
+        yield member
 
 
 def _implicit_methods(cls: type) -> Iterator[FunctionType]:
