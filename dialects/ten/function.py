@@ -6,11 +6,12 @@ from typing import Any, Self
 from xdsl.ir import Block, OpTraits, Region
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, IsTerminator
+from xdsl.traits import IsolatedFromAbove
 
-from tenfold.dialects.base import Terminator, (
+from tenfold.dialects.base import (
     Op,
     Parameter,
+    Terminator,
     format_parameter,
     parse_parameter,
     require,
