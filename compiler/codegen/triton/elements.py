@@ -120,7 +120,7 @@ class TritonBuilder(ElementBuilder):
                 choices = [(*first.handle, *pair) for pair in zip(*(x.handle for x in others), strict=True)]
                 terms = [self._let(name, instructions.select(*choice), choice) for choice in choices]
             case "bitcast" if (number := self.known(first)) is not None and dtype.kind in "iu":
-                return self.literal(np.asarray(number).view(dtype)[()])
+                return self.literal(number.view(dtype))
             case "bitcast":
                 text = f"{first.handle[0].text}.to({type_name(dtype)}, bitcast=True)"
                 terms = [self._let(name, text, first.handle)]

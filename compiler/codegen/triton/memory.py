@@ -25,9 +25,9 @@ _LARGEST_NARROW_OFFSET = 2**31 - 2**20
 
 class Address(NamedTuple):
     buffer: SSAValue
-    index: Index
+    offset: Index
     variables: Sequence[Variable]
-    """By the ids in the index."""
+    """By the ids in the offset."""
 
 
 def offset_dtype(function: kernel.KernelOp) -> DType:
@@ -79,7 +79,7 @@ class Memory:
     def _parts(self, address: Address) -> list[Term]:
         """The pointers to a real number, or to the two parts of a complex one."""
         is_complex = buffer_of(address.buffer).dtype.kind == "c"
-        index, pointer = address.index * (1 + is_complex), Term(self._pointers[address.buffer])
+        index, pointer = address.offset * (1 + is_complex), Term(self._pointers[address.buffer])
         if index != Index():
             offset = self.position(index, address.variables)
             text = offset.text if index.variables else index.constant
@@ -92,7 +92,7 @@ class Memory:
         self._order(reads={address.buffer})
         self._read.add(address.buffer)
         dtype, name = buffer_of(address.buffer).dtype, self.names[address.buffer]
-        mask = _mask(address.variables[var.id].mask for var in sorted(address.index.variables))
+        mask = _mask(address.variables[var.id].mask for var in sorted(address.offset.variables))
         other = (", other=0" if dtype.kind in "biu" else ", other=0.0") if mask else ""
         terms = [
             Term(self.code.let(name, f"tl.load({part.text}{mask}{other})", stands_alone=True), part.axes)

@@ -203,14 +203,16 @@ def add_scratch(inside: Operation, dtype: DType, size: int) -> SSAValue:
 def move_to_scratch(local: kernel.LocalOp) -> None:
     """Give each iteration of the loops around a local its own stretch of global memory."""
     declared = buffer_of(local.result)
-    outer = [loop.variable for loop in loops_around(local) if not counts_pieces(loop)]
+    # The variable of a piece already tells which piece it is.
+    implied = {loop.operands[0] for loop in loops_around(local) if isinstance(loop, PieceOp)}
+    outer = [loop.variable for loop in loops_around(local) if loop.variable not in implied]
     scratch = add_scratch(local, declared.dtype, declared.size * math.prod(map(extent_of, outer)))
     for op in [use.operation for use in local.result.uses]:
         assert isinstance(op, Access)
         index, variables = bound(flattened(outer) * declared.size + offset_of(op), [*outer, *op.variables])
         operands = [scratch, *op.operands[1 : op.leading], *variables]
         moved = insert_before(
-            op, type(op).make(operands, op.result_types, **op.parameters | {"index": index})
+            op, type(op).make(operands, op.result_types, (), **op.parameters | {"index": index})
         )
         for old, new in zip(op.results, moved.results, strict=True):
             old.replace_all_uses_with(new)

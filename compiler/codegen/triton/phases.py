@@ -36,7 +36,7 @@ def phases(function: kernel.KernelOp) -> Iterator[kernel.KernelOp]:
     block, lanes = _inside_grid(function), math.prod(tiling.blocks[loop] for loop in tiling.grid)
 
     def is_large(op: Operation) -> bool:
-        return type(op) is kernel.ParallelOp and lanes * nests.work(op) > _WORTH_A_LAUNCH
+        return type(op) is kernel.ParallelOp and nests.work(op) > max(1, _WORTH_A_LAUNCH // lanes)
 
     large = list(filter(is_large, nests.loops_in(block)))
     if (
@@ -182,6 +182,7 @@ def _split_reduction(loop: LoopOp, chunk: int) -> LoopOp:
     body, searches = _copy_of_body(loop), [n for n, how in enumerate(loop.reduce) if how in ARG_COMBINES]
     assert body.last_op is not None
     terms, positions = list(body.last_op.operands), {}
+    outer: LoopOp
     nests.erase(body.last_op)
     if chunk == 1:
         outer = insert_before(loop, nests.parallel(body))

@@ -108,7 +108,7 @@ class _Copy:
     ) -> None:
         """Write where `like` does."""
         operands = [like.buffer, *leading, *map(self, like.variables)]
-        self.add(kind.make(operands, index=like.index, **parameters))
+        self.add(kind.make(operands, (), (), index=like.index, **parameters))
 
 
 def _as_independent(nest: _Nest) -> bool:

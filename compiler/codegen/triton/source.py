@@ -33,6 +33,8 @@ class Function:
         self._hints: dict[str, str] = {}
         self._statements: list[_Statement] = []
         self._depth = 1
+        self._named: dict[str, str] = {}
+        """The expressions since the last effect."""
 
     def __len__(self) -> int:
         return len(self._statements)
@@ -51,13 +53,15 @@ class Function:
 
     def let(self, hint: str, expression: str, *, stands_alone: bool = False) -> str:
         """Name an expression. It is dropped if unused, and by default moves into its only use."""
-        variable = self.variable(hint)
-        self._statements.append(_Statement(self._depth, expression, self.comment, variable, stands_alone))
-        return variable
+        if expression not in self._named:
+            variable = self._named[expression] = self.variable(hint)
+            self._statements.append(_Statement(self._depth, expression, self.comment, variable, stands_alone))
+        return self._named[expression]
 
     def do(self, statement: str) -> None:
         """No expression moves across this statement."""
         self._statements.append(_Statement(self._depth, statement, self.comment))
+        self._named.clear()
 
     def assign(self, variables: Sequence[str], values: Sequence[str]) -> None:
         self.do(f"{', '.join(variables)} = {', '.join(values)}")
@@ -68,6 +72,7 @@ class Function:
         self._depth += 1
         yield
         self._depth -= 1
+        self._named.clear()
 
     def text(self) -> str:
         names: dict[str, str] = {}
