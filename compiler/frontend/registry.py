@@ -101,6 +101,8 @@ def unsupported(what: str) -> CompileError:
 
 
 def name_of(original: object) -> str:
+    if isinstance(original, np.vectorize):
+        return "numpy.vectorize"
     name = getattr(original, "__qualname__", None) or getattr(original, "__name__", repr(original))
     module = getattr(original, "__module__", None)
     return name if module in (None, "builtins") else f"{module}.{name}"

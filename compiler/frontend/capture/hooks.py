@@ -26,8 +26,9 @@ from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.objects import Instance, Super
 from tenfold.frontend.capture.proxies import SPECIAL_METHODS, Handler, handler_of, is_proxy, unwrapped
 from tenfold.frontend.capture.source import compares_identities, has_hooks
+from tenfold.frontend.capture.texts import Field, Text, formatted
 from tenfold.frontend.flow.retries import Obstacle, Suspect
-from tenfold.frontend.tracer import PythonScalar, Tracer
+from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
@@ -71,6 +72,15 @@ class Hooks:
             tracer.storage.exported = True
             return tracer
         return self._trace.outside.proxy(value) if _has_special_methods(kind) else value
+
+    def field(self, printer: Any, value: Any, conversion: int, specification: str) -> str | Field:
+        """A field of an f-string that is passed to `printer`, which is called `print`."""
+        if isinstance(value, Tracer) and unwrapped(printer) is print:
+            return value if isinstance(value, Scalar) else value.copy(), conversion, specification
+        return formatted(value, conversion, specification)
+
+    def text(self, *parts: str | Field) -> str | Text:
+        return str(Text(parts)) if all(isinstance(part, str) for part in parts) else Text(parts)
 
     def class_of(self, value: Any) -> Any:
         """`value.__class__`."""

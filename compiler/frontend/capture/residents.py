@@ -11,6 +11,7 @@ from tenfold.errors import CompileError
 from tenfold.frontend.capture.aliasing import is_awkward
 from tenfold.frontend.capture.inputs import Inputs
 from tenfold.frontend.capture.recorder import Origin, Recorder
+from tenfold.frontend.capture.texts import Text
 from tenfold.frontend.tracer import Tracer
 from tenfold.runtime import plan
 from tenfold.runtime.devices import dlpack
@@ -76,7 +77,7 @@ def _view(
 
 def on_host(value: Any) -> Any:
     """What `print` and its kind are given: they would have seen NumPy arrays."""
-    if type(value) in (tuple, list):
+    if type(value) in (tuple, list, Text):
         return type(value)(map(on_host, value))
     if type(value) is dict:
         return {key: on_host(item) for key, item in value.items()}

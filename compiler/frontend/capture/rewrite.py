@@ -54,6 +54,16 @@ class _Patterns(ast.NodeTransformer):
         return ast.fix_missing_locations(ast.copy_location(pattern, node))
 
 
+def _printed(text: ast.JoinedStr) -> ast.expr:
+    def part(node: ast.expr) -> ast.expr:
+        if not isinstance(node, ast.FormattedValue):
+            return node
+        details = ast.Constant(node.conversion), node.format_spec or ast.Constant("")
+        return _hook("field", node, ast.Name("print", ast.Load()), node.value, *details)
+
+    return _hook("text", text, *map(part, text.values))
+
+
 class Rewriter(ast.NodeTransformer):
     def generic_visit(self, node: ast.AST) -> Any:
         untouched = {field: vars(node).pop(field) for field in _UNTOUCHED if field in vars(node)}
@@ -61,6 +71,13 @@ class Rewriter(ast.NodeTransformer):
         vars(node).update(untouched)
         for field, hook in _WRAPPED.get(type(node), {}).items():
             setattr(node, field, _through(hook, getattr(node, field)))
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        is_print = isinstance(node.func, ast.Name) and node.func.id == "print"
+        self.generic_visit(node)
+        if is_print:
+            node.args = [_printed(x) if isinstance(x, ast.JoinedStr) else x for x in node.args]
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:

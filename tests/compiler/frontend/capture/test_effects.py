@@ -149,6 +149,19 @@ def test_printing_and_warning_happen_on_each_call(capsys):
     assert compiled.cache_info().misses == 1
 
 
+def test_an_f_string_is_printed_with_the_values_of_each_call(capsys):
+    def f(x, step, name="loss"):
+        print(f"{step:{len(name)}}: {name} {x.sum():.2f} {x} {x.__iadd__(1)[0]!r}", f"{x[:1]=}", f"{x.shape}")
+
+    compiled, outputs = tenfold.compile(f), []
+    for function in (f, compiled):
+        for step in (1, 2):
+            function(np.arange(2.0) / step, step)
+        outputs.append(capsys.readouterr().out)
+    assert outputs[0] == outputs[1]
+    assert compiled.cache_info().misses == 1
+
+
 ONCE_ONLY = {
     "global generator": lambda x: x + np.random.rand(4),
     "seeding": lambda x: np.random.seed(0),

@@ -151,7 +151,7 @@ def test_objects_that_override_operators_and_ufuncs(jit, random):
         yield function(random.normal(size=3))
 
 
-@pytest.mark.parametrize("function", [repr, lambda x: str([x[0]]), lambda x: print(f"{x=}")])
+@pytest.mark.parametrize("function", [repr, lambda x: str([x[0]]), lambda x: print("x is " + repr(x))])
 def test_text_that_would_show_data_is_refused(function):
     with pytest.raises(tenfold.CompileError, match="shows array data"):
         tenfold.compile(function)(np.ones(2))
