@@ -53,7 +53,7 @@ def test_python_floats_to_any_order():
 def test_python_branches_on_a_differentiated_scalar():
     slope = tenfold.compile(grad(grad(lambda x: x**3 if x > 0 else -(x**2))))
     assert [slope(x) for x in (1.0, 2.0, -1.0, -5.0)] == [6.0, 12.0, -2.0, -2.0]
-    assert slope.cache_info().misses == 2
+    assert slope.cache_info().misses == 1
 
 
 def test_a_differentiated_scalar_is_never_taken_for_a_constant():
