@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, ten
-from tenfold.dialects.kernel import Var
+from tenfold.dialects.kernel import Index, Var
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.ten import ELEMENTWISE, IRBuilder, Value
 from tenfold.dialects.ten.reductions import identity
@@ -53,7 +53,7 @@ class _Bound(NamedTuple):
 
 
 def _narrow(loop: kernel.ParallelOp) -> None:
-    effects = list(dict.fromkeys(tuple(_bounds(loop, guard)) for guard in _guards(loop)))
+    effects = list(dict.fromkeys(map(tuple, _effects(loop))))
     sides = [lower for lower in (True, False) if all(any(b.is_lower == lower for b in e) for e in effects)]
     if not effects or not sides:
         return
@@ -80,20 +80,68 @@ def _folded(function: str, values: list[Value]) -> Value:
     return reduce(lambda a, b: a.apply(function, b), values)
 
 
-def _guards(loop: kernel.LoopOp) -> Iterator[SSAValue | None]:
-    """For each effect of the loop, the condition without which it has none, if there is one."""
+def _effects(loop: kernel.LoopOp) -> Iterator[list[_Bound]]:
+    """For each effect of the loop, the bounds outside which it has none."""
     for op in loop.body.walk():
         if isinstance(op, kernel.StoreOp) and not loop.is_ancestor(op.buffer.owner):
-            yield _store_guard(op) if _is_only_store(op, loop) else None
+            yield _changes(loop, op) or _is_read_back(loop, op)
     for combine, term in zip(loop.reduce, loop.terms, strict=True):
-        yield _term_guard(combine, term)
+        yield _counts(loop, combine, term)
 
 
-def _store_guard(store: kernel.StoreOp) -> SSAValue | None:
+def _changes(loop: kernel.LoopOp, store: kernel.StoreOp) -> list[_Bound]:
     choice = store.value.owner
-    if isinstance(choice, ten.SelectOp) and isinstance(kept := choice.operands[2].owner, kernel.LoadOp):
-        return choice.operands[0] if _address(kept) == _address(store) else None
-    return None
+    kept = choice.operands[2].owner if isinstance(choice, ten.SelectOp) else None
+    if isinstance(kept, kernel.LoadOp) and _address(kept) == _address(store) and _is_only_store(store, loop):
+        assert isinstance(choice, ten.SelectOp)
+        return list(_bounds(loop, choice.operands[0]))
+    return []
+
+
+def _is_read_back(loop: kernel.LoopOp, store: kernel.StoreOp) -> list[_Bound]:
+    """What goes into a row of a local matters only where the loops that read it use it."""
+    readers = [use.operation for use in store.buffer.uses if use.operation is not store]
+    found = []
+    for load in readers:
+        if not isinstance(load, kernel.LoadOp) or (other := _in_step(load, loop, store)) is None:
+            return []
+        found.append(_is_used(other, load.result))
+    return [bound for bound in _common(found) if _is_defined_before(bound.value, loop)]
+
+
+def _is_used(loop: kernel.LoopOp, value: SSAValue, patience: int = 12) -> list[_Bound]:
+    found = []
+    for use in value.uses:
+        op = use.operation
+        if not isinstance(op, ten.ElementwiseOp) or not patience:
+            return []
+        guard = list(_bounds(loop, op.operands[0])) if isinstance(op, ten.SelectOp) and use.index == 1 else []
+        found.append(guard or _is_used(loop, op.result, patience - 1))
+    return _common(found)
+
+
+def _common(found: list[list[_Bound]]) -> list[_Bound]:
+    return [bound for bound in found[0] if all(bound in other for other in found)] if found else []
+
+
+def _in_step(
+    other: kernel.LoadOp | kernel.StoreOp, loop: kernel.LoopOp, own: kernel.LoadOp | kernel.StoreOp
+) -> kernel.LoopOp | None:
+    """The loop around `other`, if both accesses walk along a local with their loops' variables alone."""
+    if not isinstance(own.buffer.owner, kernel.LocalOp) or list(own.variables) != [loop.variable]:
+        return None
+    around = other.variables[0].owner.parent_op() if len(other.variables) == 1 else None
+    is_variable = isinstance(around, kernel.LoopOp) and around.variable is other.variables[0]
+    is_alike = is_variable and other.index == own.index == Index.of(Var(0, loop.extent))
+    return around if is_alike and isinstance(around, kernel.LoopOp) else None
+
+
+def _is_defined_before(value: SSAValue, loop: Operation) -> bool:
+    op = value.owner
+    if not isinstance(op, Operation) or op.parent is None:
+        return False
+    inner = op.parent.find_ancestor_op_in_block(loop)
+    return inner is not None and op.is_before_in_block(inner)
 
 
 def _address(op: kernel.LoadOp | kernel.StoreOp) -> tuple[object, ...]:
@@ -106,26 +154,31 @@ def _is_only_store(store: kernel.StoreOp, loop: Operation) -> bool:
     return all(op is store for op in users if isinstance(op, kernel.StoreOp) and loop.is_ancestor(op))
 
 
-def _term_guard(combine: str, term: SSAValue) -> SSAValue | None:
-    op = term.owner
-    if combine == ADD_PRODUCTS:
-        assert isinstance(op, Operation)
-        left, right = (_term_guard("add", factor) for factor in op.operands)
-        return left if left is right else None
-    if isinstance(op, ten.SelectOp) and isinstance(other := op.operands[2].owner, ten.ConstantOp):
-        neutral = identity(ARG_COMBINES.get(combine, combine), type_of(term).dtype)
-        return op.operands[0] if other.value.array == neutral else None
-    if isinstance(op, ten.CastOp) and combine == "add":
-        return _term_guard(combine, op.operands[0])
-    if isinstance(op, kernel.LoopOp):
-        inner = op.reduce[position := op.results.index(term)]
-        same = inner == combine or (inner, combine) == (ADD_PRODUCTS, "add")
-        return _term_guard(inner, op.terms[position]) if same and inner not in ARG_COMBINES else None
-    return None
+def _counts(loop: kernel.LoopOp, combine: str, term: SSAValue) -> list[_Bound]:
+    """The bounds outside which a term is its reduction's identity."""
+    match op := term.owner:
+        case ten.ElementwiseOp() if combine == ADD_PRODUCTS:
+            return _common([_counts(loop, "add", factor) for factor in op.operands])
+        case ten.SelectOp() if isinstance(other := op.operands[2].owner, ten.ConstantOp):
+            neutral = identity(ARG_COMBINES.get(combine, combine), type_of(term).dtype)
+            return list(_bounds(loop, op.operands[0])) if other.value.array == neutral else []
+        case ten.CastOp() if combine == "add":
+            return _counts(loop, combine, op.operands[0])
+        case kernel.LoopOp():
+            inner = op.reduce[position := op.results.index(term)]
+            same = inner == combine or (inner, combine) == (ADD_PRODUCTS, "add")
+            return _counts(loop, inner, op.terms[position]) if same and inner not in ARG_COMBINES else []
+        case kernel.LoadOp():
+            stores = [use.operation for use in op.buffer.uses if isinstance(use.operation, kernel.StoreOp)]
+            if len(stores) == 1 and (writer := _in_step(stores[0], loop, op)):
+                return [
+                    b for b in _counts(writer, combine, stores[0].value) if _is_defined_before(b.value, loop)
+                ]
+    return []
 
 
-def _bounds(loop: kernel.LoopOp, condition: SSAValue | None) -> Iterator[_Bound]:
-    op = condition and condition.owner
+def _bounds(loop: kernel.LoopOp, condition: SSAValue) -> Iterator[_Bound]:
+    op = condition.owner
     if isinstance(op, ELEMENTWISE["bitwise_and"]):
         for operand in op.operands:
             yield from _bounds(loop, operand)

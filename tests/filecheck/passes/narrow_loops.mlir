@@ -32,3 +32,24 @@ ten.func @not_neutral(%x: f32[1000], %n: i64) -> (f32) {
   %max = ten.reduce %terms combine="maximum" axes=[0] : f32
   ten.return %max
 }
+// -----
+// The scores go through a local that is only used in range, and the weights through one that is 0 outside it.
+// CHECK-LABEL: kernel.func
+// CHECK: kernel.parallel %{{.*}} < 100 within {{.*}} reduce=["maximum"]
+// CHECK: kernel.parallel %{{.*}} < 100 within {{.*}} reduce=["add_products"]
+ten.func @attention(%k: f32[100, 8], %v: f32[100, 3], %n: i64) -> (f32[3]) {
+  %i = ten.iota : i64[100]
+  %inside = ten.less %i, %n : bool[100]
+  %lowest = ten.constant -inf : f32
+  %zero = ten.constant 0.0 : f32
+  %scores = ten.reduce %k combine="add" axes=[1] : f32[100]
+  %real = ten.select %inside, %scores, %lowest : f32[100]
+  %max = ten.reduce %real combine="maximum" axes=[0] : f32
+  %shifted = ten.subtract %scores, %max : f32[100]
+  %e = ten.exp %shifted : f32[100]
+  %weights = ten.select %inside, %e, %zero : f32[100]
+  %wide = ten.broadcast %inside axes=[0] : bool[100, 3]
+  %values = ten.select %wide, %v, %zero : f32[100, 3]
+  %y = ten.contract %weights, %values over=[[0, 0]] : f32[3]
+  ten.return %y
+}
