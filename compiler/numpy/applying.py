@@ -10,6 +10,7 @@ from tenfold.frontend.registry import Function, implements
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy.conventions import axis_index
+from tenfold.numpy.shapes import moveaxis
 
 __all__: list[str] = []
 
@@ -20,7 +21,7 @@ def apply_along_axis(func1d: Function, axis: Any, arr: Any, *args: Any, **keywor
 
     a = asarray(arr)
     axis = axis_index(axis, a.ndim)
-    lines = np.moveaxis(a, axis, -1)  # type: ignore[call-overload]
+    lines = moveaxis(a, axis, -1)
     others = lines.shape[:-1]
     if 0 in others:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
@@ -33,9 +34,7 @@ def apply_along_axis(func1d: Function, axis: Any, arr: Any, *args: Any, **keywor
         return asarray([apply(row) for row in part]) if is_known else vmap(apply)(part)
 
     results = apply(lines).copy()
-    return np.moveaxis(
-        results, range(len(others), results.ndim), range(axis, axis + results.ndim - len(others))
-    )
+    return moveaxis(results, range(len(others), results.ndim), range(axis, axis + results.ndim - len(others)))
 
 
 @implements(np.piecewise)
