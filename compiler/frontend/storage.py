@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError
+from tenfold.frontend import layout
 from tenfold.frontend.scope import Scope
 from tenfold.frontend.trace import active_trace, escaped
 
@@ -29,7 +30,7 @@ class Spoiled(Value):
 class Storage:
     """A root buffer. `value` has its logical shape; `strides`, in bytes, say how NumPy would lay it out."""
 
-    __slots__ = ("_value", "exported", "links", "scope", "strides", "writeable", "written")
+    __slots__ = ("_value", "exported", "has_padding", "links", "scope", "strides", "writeable", "written")
 
     def __init__(self, value: Value, strides: Iterable[int], writeable: bool = True) -> None:
         self.scope = _active_scope()
@@ -39,6 +40,8 @@ class Storage:
         self.written = False
         self.exported = False
         """Untraced code holds a copy that it takes for this memory, and would miss a write."""
+        self.has_padding = False
+        """Its strides may be those of a padded array, with gaps that NumPy's array would not have."""
         self.links: dict[Storage, Value | CompileError] = {}
         """The storages that may be the same memory, each with the condition: see flow/aliases.py."""
 
@@ -93,3 +96,27 @@ class Storage:
     def reset(self, value: Value, scope: Scope | None) -> None:
         """Give it a value that `scope` can see, when the block that made or wrote it ends."""
         self._value, self.scope = value, scope
+
+
+class ViewOrCopy(Storage):
+    """What NumPy makes a view for some lengths and a copy for others. Only a write could tell which."""
+
+    __slots__ = ("_seen", "_source")
+
+    def __init__(self, value: Value, source: Storage, axes: Sequence[int]) -> None:
+        super().__init__(value, layout.dense(value.shape, value.dtype.itemsize, axes))
+        self._source, self._seen = source, source.value
+
+    def current(self) -> Value:
+        if self._source.value is not self._seen:
+            raise self._refusal()
+        return super().current()
+
+    def write(self, value: Value) -> None:
+        raise self._refusal()
+
+    def _refusal(self) -> CompileError:
+        return CompileError(
+            "Whether this array is a view depends on a run-time size, and it or its source is written.",
+            "Make it a copy, with flatten() or copy().",
+        )

@@ -132,7 +132,7 @@ class Trace:
         return getattr(owner, name)(*args, **keywords)
 
     def is_hidden_by_loops(self, value: Value) -> bool:
-        """Whether `value` might be known if some loops were unrolled. An error now would have them unrolled."""
+        """Whether `value` might be known if some loops were unrolled, as an error now would have them be."""
         return False
 
     def specialise(self, sources: Sources) -> None:
@@ -183,8 +183,8 @@ class Trace:
             self.refusal = CompileError(
                 f"Python needs the value of a traced {value.type} here, but it depends on array data, "
                 "which is not known while compiling.",
-                "Choose between values with np.where, or compute this one outside the compiled function "
-                "and pass it in as a scalar.",
+                "Branch on it with `if` in a plain function, choose with np.where, or compute it outside the "
+                "compiled function and pass it in as a scalar.",
             )
             raise self.refusal
         return known

@@ -232,8 +232,10 @@ class Tracer(Protocols):
 
     def __repr__(self) -> str:
         trace = active_trace()
-        if trace is not None and not self.storage.stale and trace.sources(self.read()) is not None:
-            return repr(self.concrete())
+        if trace is not None and not self.storage.stale:
+            value = self.read()
+            if trace.sources(value) is not None or trace.is_hidden_by_loops(value):
+                return repr(self.concrete())
         return f"{UNKNOWN_CONTENTS}{NAMES[self.dtype]}{list(self.shape) or ''}>"
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """Derivatives, batching and control flow. Each traces a function into a block, and emits one op around it.
 
-- bodies.py traces a function inside the running trace; frontend/isolation.py turns what its block takes from around
-  it into arguments; stores.py notices what it changes among Python's objects.
+- bodies.py traces a function inside the running trace; frontend/isolation.py turns what its block takes from
+  around it into arguments; stores.py notices what it changes among Python's objects.
 - leaves.py goes between trees of tracers and the flat values of an op, and words the type errors.
 - standalone.py compiles a transform that is called outside `compile`.
 - The other files are the transforms. carries.py is what the three loops share.

@@ -57,8 +57,12 @@ class LibraryOp(Primitive):
 
 ERRORS: dict[str, type[Exception]] = {
     error.__name__: error
-    for error in (IndexError, ValueError, OverflowError, ZeroDivisionError, np.linalg.LinAlgError)
+    for error in (
+        *(IndexError, ValueError, OverflowError, ZeroDivisionError, np.linalg.LinAlgError),
+        *(AssertionError, RuntimeError, TypeError),
+    )
 }
+"""The front end adds an entry for each other exception that a traced branch raises."""
 MOST_DETAILS = 4
 
 

@@ -91,7 +91,7 @@ def tridiagonal(below, diagonal, above, right):
 @program(lambda rng: (_definite(rng, 8), np.ones(8), 1e-6))
 def power_iteration(a, v, tolerance):
     previous = 0.0
-    for steps in range(1, 500):
+    for steps in range(1, 500):  # noqa: B007
         v = a @ v
         value = np.linalg.norm(v)
         v /= value
@@ -106,7 +106,7 @@ def power_iteration(a, v, tolerance):
 @program(lambda rng: _sparse(rng, 25))
 def sparse_product(values, columns, starts, x):
     y = np.zeros(len(starts) - 1)
-    for row, (begin, end) in enumerate(zip(starts[:-1], starts[1:], strict=True)):
+    for row, (begin, end) in enumerate(zip(starts[:-1], starts[1:], strict=True)):  # noqa: RUF007
         for k in range(begin, end):
             y[row] += values[k] * x[columns[k]]
     return y

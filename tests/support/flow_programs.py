@@ -49,8 +49,8 @@ class FlowProgram:
         return self.pick(str(self.random.randrange(-SIZE, SIZE)), f"s % {SIZE}", f"k % {SIZE}", *moving)
 
     def number(self):
-        return self.pick(*NUMBERS, lambda: f"{self.vector()}[{self.index()}]", lambda: f"{self.vector()}.sum()",
-                         lambda: f"m[{self.index()}, {self.index()}]", "view[1]")  # fmt: skip
+        element, entry = f"{self.vector()}[{self.index()}]", f"m[{self.index()}, {self.index()}]"
+        return self.pick(*NUMBERS, element, entry, f"{self.vector()}.sum()", "view[1]")
 
     def value(self):
         return self.pick(

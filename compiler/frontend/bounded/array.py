@@ -27,7 +27,7 @@ from tenfold.frontend.tracer import PythonScalar, Tracer, asarray
 
 
 class _Settled(Tracer):
-    __slots__ = ("extents", "has_views", "line", "padded", "scope")
+    __slots__ = ("extents", "has_views", "is_computed", "line", "padded", "scope")
 
 
 class Bounded(_Settled, Interceptor):
@@ -42,6 +42,8 @@ class Bounded(_Settled, Interceptor):
     def __init__(self, padded: Tracer, extents: Extents) -> None:
         assert padded.shape == padded_shape(extents)
         self.padded, self.extents, self.has_views, self.line = padded, extents, False, user_line()
+        self.is_computed = True
+        """Whether its memory was made for a padded array, rather than for one that it is a slice of."""
         self.scope = current_trace().scope
         for extent in extents:
             if isinstance(extent, Span) and extent.start.terms:
@@ -117,6 +119,8 @@ class Bounded(_Settled, Interceptor):
                 raise self._refusal(use)
         if may_move:
             array = Tracer.fresh(array.read(), (self.padded,), "K")
+        elif self.is_computed and self.ndim > 1:
+            array.storage.has_padding = True
         Tracer.__init__(self, array.storage, array.window)
         object.__setattr__(self, "__class__", _Settled)
 
@@ -164,7 +168,7 @@ def derived(x: Tracer, padded: Tracer, extents: Iterable[Extent]) -> Tracer:
     if padded.storage is (x.padded if isinstance(x, Bounded) else x).storage:
         for array in (x, result):
             if isinstance(array, Bounded):
-                array.has_views = True
+                array.has_views, array.is_computed = True, isinstance(x, Bounded) and x.is_computed
     return result
 
 

@@ -9,6 +9,7 @@ memory, the link is loose: it is the error to raise if one side is read after th
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -16,6 +17,9 @@ from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import array_type
 from tenfold.errors import CompileError
+from tenfold.frontend.bounded.array import Bounded, flatten, parts
+from tenfold.frontend.bounded.extents import prefix, whole
+from tenfold.frontend.bounded.integers import assume_between
 from tenfold.frontend.flow.merges import Merges, Mismatch, Place, living
 from tenfold.frontend.flow.paths import DEAD, BlockPath
 from tenfold.frontend.scope import home_of
@@ -23,6 +27,8 @@ from tenfold.frontend.steps import Range, Selection
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer
+
+_INTEGER = array_type((), INDEX)
 
 
 class _Joined(NamedTuple):
@@ -40,15 +46,19 @@ class Aliases:
         self._blocks = [path.block for path in merges.paths if isinstance(path, BlockPath)]
         self._joined: list[_Joined] = []
         self._tracers: dict[tuple[int, ...], tuple[Place, Tracer]] = {}
+        self._unfinished: list[tuple[Bounded, Tracer, dict[int, Value]]] = []
         self._links: list[tuple[Storage, Storage, list[Any]]] = []
 
     def join(self, place: Place, arrays: Sequence[Any]) -> Tracer:
-        first, *others = living(arrays)
-        if any((x.shape, x.dtype) != (first.shape, first.dtype) for x in others):
+        first, *others = present = living(arrays)
+        if isinstance(first, Bounded) and not others and not first.scope.ended:
+            return first
+        is_bounded = any(isinstance(x, Bounded) for x in present)
+        if len({(x.ndim if is_bounded else x.shape, x.dtype) for x in present}) > 1:
             raise Mismatch("", may_settle=True)
         if (key := tuple(map(id, arrays))) not in self._tracers:
-            view = self._view(place, arrays)
-            self._tracers[key] = place, self._copy(place, arrays) if view is None else view
+            made = self._bounded(place, arrays) if is_bounded else self._view(place, arrays)
+            self._tracers[key] = place, self._copy(place, arrays) if made is None else made
         self._merges.outline["array", place], tracer = self._tracers[key]
         return tracer
 
@@ -61,10 +71,10 @@ class Aliases:
         if any(_layout(x) != _layout(first) for x in others):
             return None
         storages = [x if x is DEAD else x.storage for x in arrays]
-        if not any(self._is_local(shift) for x in present for shift, _ in x.window.moves):
-            if all(x.window.same_elements(first.window) for x in others):
-                storage = self._storage(place, storages)
-                return first if storage is first.storage else Tracer(storage, first.window)
+        is_fixed = not any(self._is_local(shift) for x in present for shift, _ in x.window.moves)
+        if is_fixed and all(x.window.same_elements(first.window) for x in others):
+            storage = self._storage(place, storages)
+            return first if storage is first.storage else Tracer(storage, first.window)
 
         cuts = [x if x is DEAD else _selection(x) for x in arrays]
         if None in cuts or not first.size or len({_pattern(x) for x in living(cuts)}) > 1:
@@ -73,9 +83,9 @@ class Aliases:
             self._range((*place, "axis", axis), [x if x is DEAD else x.ranges[axis] for x in cuts])
             for axis in range(first.storage.value.ndim)
         )
-        whole = Tracer.of(self._storage(place, storages))
-        window = whole.window.select(Selection(ranges, living(cuts)[0].axes))
-        return whole.through(window._replace(writeable=first.writeable))
+        entire = Tracer.of(self._storage(place, storages))
+        window = entire.window.select(Selection(ranges, living(cuts)[0].axes))
+        return entire.through(window._replace(writeable=first.writeable))
 
     def _range(self, place: Place, ranges: Sequence[Any]) -> Range:
         first, *others = living(ranges)
@@ -87,9 +97,7 @@ class Aliases:
             fixed = current_trace().builder.constant(cut.start - lowest, INDEX)
             return fixed if cut.shift is None else cut.shift + fixed
 
-        return first._replace(
-            start=lowest, shift=self._merges.add(place, array_type((), INDEX), ranges, shift)
-        )
+        return first._replace(start=lowest, shift=self._merges.add(place, _INTEGER, ranges, shift))
 
     def _storage(self, place: Place, storages: Sequence[Any]) -> Storage:
         first, *others = living(storages)
@@ -114,6 +122,40 @@ class Aliases:
         if not is_uniform:
             tracer.storage.links[tracer.storage] = self._loose()
         return tracer
+
+    def _bounded(self, place: Place, arrays: Sequence[Any]) -> Tracer:
+        """A copy of run-time size, with room for each of the arrays."""
+        padded = [x if x is DEAD else parts(x)[0] for x in arrays]
+        shape = tuple(map(max, zip(*(x.shape for x in living(padded)), strict=True)))
+        type = array_type(shape, living(padded)[0].dtype)
+
+        def contents(x: Tracer) -> Value:
+            value = flatten(x)[0]
+            room = value if value.shape == shape else value.builder.full(shape, 0, type.dtype)
+            return room if room is value or not value.size else room.update(value, (0,) * len(shape))
+
+        def length(x: Tracer, axis: int) -> Value:
+            return parts(x)[1][axis].length.value()
+
+        lengths = {
+            axis: self._merges.add((*place, "length", axis), _INTEGER, arrays, partial(length, axis=axis))
+            for axis, extents in enumerate(zip(*(parts(x)[1] for x in living(arrays)), strict=True))
+            if not all(extent.is_static and extent.size == shape[axis] for extent in extents)
+        }
+        tracer, made = Tracer.fresh(self._merges.add(place, type, arrays, contents)), Bounded.__new__(Bounded)
+        self._add(_Joined(place, tracer.storage, [x if x is DEAD else x.storage for x in padded], True))
+        tracer.storage.links[tracer.storage] = self._loose()
+        self._unfinished.append((made, tracer, lengths))
+        return made
+
+    def complete(self) -> None:
+        """Comes when the merges are bound, since a run-time size must exist before its array does."""
+        for made, padded, lengths in self._unfinished:
+            extents = tuple(
+                prefix(size, assume_between(lengths[axis], 0, size)) if axis in lengths else whole(size)
+                for axis, size in enumerate(padded.shape)
+            )
+            Bounded.__init__(made, padded, extents)
 
     def _add(self, joined: _Joined) -> Storage:
         joined.storage.exported = any(x.exported for x in living(joined.sources))

@@ -30,6 +30,7 @@ class Branch:
         """How one way ends. None if it raises."""
         flow, path = self._flow, BlockPath(self._flow.trace)
         self._paths.append(path)
+        before = len(replays := flow.trace.replays)
         with flow.region(self._condition), path.entered():
             try:
                 path.exit = run()
@@ -41,6 +42,7 @@ class Branch:
                 if (line := line_of(error)) and (check := path.block.last_op):
                     check.location = location_of(line)
         path.state = self._snapshot.undo()
+        path.replays, replays[before:] = replays[before:], []
         return path.exit
 
     def raise_if_chosen(self) -> None:

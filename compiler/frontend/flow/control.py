@@ -33,7 +33,7 @@ class Flow:
     def __init__(self, trace: CapturingTrace, retries: Retries) -> None:
         self.trace, self.retries = trace, retries
         self.open: list[Suspect] = []
-        """The rolled loops, and the conditions of the branches, that are being traced. An error leaves them."""
+        """The rolled loops and the branches' conditions that are being traced. An error leaves them here."""
         self.has_regions = False
         self.copies = 1
         """How many times the short loops that are being unrolled repeat their body."""
@@ -246,12 +246,12 @@ class Flow:
         return Exit.among(jumps, jump, exit.value)
 
     def snapshot(self, closures: list[Any], suspect: Suspect) -> tuple[heap.Snapshot, dict[int, str]]:
-        """All that these closures can change, and the names of their variables by the identity of each cell."""
+        """All that these closures can change, and their variables' names by the identity of each cell."""
         classes = [heap.ClassAttributes(x) for x in self.trace.outside.made_classes]
         snapshot = heap.Snapshot([*closures, *classes], self._outer)
         if snapshot.opaque is not None:
             raise Obstacle(
-                f"This statement uses a {type(snapshot.opaque).__name__}, whose state compiled code cannot keep.",
+                f"This statement uses a {type(snapshot.opaque).__name__}, whose state only Python can keep.",
                 "Take what is needed from it beforehand.",
                 user_line(),
                 suspect,
@@ -266,13 +266,9 @@ class Flow:
                 "Loops and branches on array data nest too deeply here. In a recursion, they never end.",
                 "Write the recursion as a loop.",
             )
-        self.has_regions, replays = True, self.trace.replays
+        self.has_regions = True
         self.open.append(suspect)
-        before = len(replays)
         yield
-        if len(replays) > before:
-            cause = f"This statement calls {replays[-1][0].__name__}, which only Python can do."
-            raise Obstacle(cause, "Return the values, and show them afterwards.", user_line())
         self.open.pop()
 
     # For the trace

@@ -24,7 +24,7 @@ _serials = count(1)
 
 
 class Shown:
-    """A run-time scalar in an f-string. It leaves a blank in the text, which is filled when that is raised."""
+    """A run-time scalar in an f-string. It leaves a blank in the text, to be filled when that is raised."""
 
     def __init__(self, scalar: Scalar, blanks: list[tuple[Scalar, Callable[[Any], str]]]) -> None:
         self._scalar, self._blanks = scalar, blanks

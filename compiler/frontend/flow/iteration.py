@@ -78,7 +78,7 @@ class Iteration:
                 break
             if exit.jumps != FALLS.jumps and not is_passive:
                 raise Obstacle(
-                    "Array data decides when this loop ends, so Tenfold cannot tell how far its iterator gets.",
+                    "Array data decides when this loop ends, and so how far its iterator gets.",
                     "Loop over a range, an array, a list or a tuple.",
                     user_line(),
                     exit.jump.read(),

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenfold.dialects.dtypes import INDEX, NAMES
+from tenfold.dialects.dtypes import INDEX, NAMES, DType
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import array_type
 from tenfold.errors import user_line
+from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.capture import kinds
 from tenfold.frontend.flow import heap
 from tenfold.frontend.flow.aliases import Aliases
@@ -56,6 +57,7 @@ class Join:
         changed = {key for path in paths for key in path.state} | {place[0] for place in carried}
         self.state: State = {key: self._holder(key) for key in list(snapshot.holders) if key in changed}
         self.exit = self._exit([path.exit for path in paths])
+        self.replays = [self._replays(side) for side, path in enumerate(paths) if path.replays and path.exit]
         self.written = self._writes()
         self.aliases.link()
         self.storages += self.aliases.storages
@@ -63,8 +65,10 @@ class Join:
 
     def apply(self) -> None:
         """Make this the state of the trace. The merges must be bound."""
+        self.aliases.complete()
         self._snapshot.apply(self.state)
         self._flow.lost |= self.lost
+        self._flow.trace.replays += [(replay_if, arguments, {}) for arguments in self.replays]
         for storage, value in self.written.items():
             storage.assign(value)
 
@@ -93,6 +97,12 @@ class Join:
         except Mismatch as mismatch:
             raise self._differs("The result", mismatch) from None
         return Exit.among(jumps, jump, value)
+
+    def _replays(self, side: int) -> tuple[Any, ...]:
+        """Whether that path was taken, and its calls."""
+        sides = range(len(self._paths))
+        calls = [tuple(self._paths[side].replays) if x == side else DEAD for x in sides]
+        return self._object(("taken", side), [x == side for x in sides]), self._object(("calls", side), calls)
 
     def _writes(self) -> dict[Storage, Value]:
         written = [x for path in self._paths if path.exit for x in path.written]
@@ -172,18 +182,16 @@ class Join:
                 )
             if is_same and not is_alone:
                 return first
-            if all(type(x) is Tracer for x in present):
+            if all(map(_is_array, present)):
                 return self.aliases.join(place, values)
             if is_alone and id(first) in self._snapshot.holders:
                 return first
-            if len({type(x) for x in present}) == 1 and len(place) < _DEEPEST:
-                if (made := self._container(place, values)) is not None:
-                    return made
+            is_alike = len({type(x) for x in present}) == 1
+            if is_alike and len(place) < _DEEPEST and (made := self._container(place, values)) is not None:
+                return made
             if is_alone:
                 return first
-            raise Mismatch(
-                "", may_settle=any(x is None or x is MISSING or isinstance(x, Tracer) for x in present)
-            )
+            raise Mismatch("", may_settle=not is_alike)
         except Mismatch as mismatch:
             raise Mismatch(
                 str(mismatch) or f"is {' or '.join(map(_text, present))}", mismatch.may_settle
@@ -199,6 +207,8 @@ class Join:
         limits = np.iinfo(dtype if dtype.kind in "iu" else INDEX)
         if any(type(x) is int and not limits.min <= x <= limits.max for x in present):
             raise Mismatch(f"is an int that {dtype} cannot hold, or another number", may_settle=True)
+        if not self._paths[0].may_round and _is_rounded(values[0], dtype):
+            raise Mismatch("", may_settle=True)
         holder = self.merges.outline["number", place] = Scalar if strong else PythonScalar
         value = self.merges.add(place, array_type((), dtype), values, partial(convert, dtype=dtype))
         self.storages.append((number := holder.holding(value)).storage)
@@ -242,8 +252,24 @@ class Join:
                     frozen.setdefault(id(holder), (holder, heap.contents_of(holder), obstacle))
 
 
+def replay_if(is_taken: bool, calls: Any) -> None:
+    for function, args, keywords in calls if is_taken else ():
+        function(*args, **keywords)
+
+
 def _is_number(x: Any) -> bool:
     return isinstance(x, Scalar) or is_python_number(x) or (isinstance(x, np.generic) and x.dtype in NAMES)
+
+
+def _is_rounded(x: Any, dtype: DType) -> bool:
+    if python_type_of(x) is not float or dtype in (np.float64, np.complex128):
+        return False
+    with np.errstate(over="ignore"):
+        return isinstance(x, Scalar) or complex(dtype.type(x)) != x
+
+
+def _is_array(x: Any) -> bool:
+    return isinstance(x, Tracer) and not isinstance(x, Scalar)
 
 
 def _is_equal(a: Any, b: Any) -> bool:
@@ -254,6 +280,8 @@ def _is_equal(a: Any, b: Any) -> bool:
 def _text(x: Any) -> str:
     if x is MISSING or x is None or type(x) is str:
         return "unbound" if x is MISSING else repr(x)
-    if type(x) is Tracer:
+    if isinstance(x, Bounded):
+        return f"a {x.ndim}-d {NAMES[x.dtype]} array of run-time size"
+    if _is_array(x):
         return f"an array {NAMES[x.dtype]}{list(x.shape)}"
     return f"of type {python_type_of(x).__name__}"

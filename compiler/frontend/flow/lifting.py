@@ -58,13 +58,18 @@ def _can_lift(function: ast.FunctionDef) -> bool:
         match node:
             case ast.Yield() | ast.YieldFrom() | ast.TryStar():
                 return False
-            case ast.Call(args=[]) if getattr(hooked(node.func, "callee"), "id", None) in _FRAME_READERS:
+            case ast.Call() if _bare_callee(node) in _FRAME_READERS:
                 return False
             case ast.Try() if any(_jumps(*node.finalbody, *(node.body if node.orelse else ()))):
                 return False
             case ast.If() | ast.For() | ast.While() if _reorders_lambdas(node):
                 return False
     return True
+
+
+def _bare_callee(call: ast.Call) -> str | None:
+    """The name of a function that is called without arguments."""
+    return None if call.args else getattr(hooked(call.func, "callee"), "id", None)
 
 
 def _reorders_lambdas(node: ast.If | ast.For | ast.While) -> bool:
@@ -101,9 +106,8 @@ class _Function:
     def _spell_out_super(self, call: ast.AST) -> None:
         """Without arguments, `super` would look for them in the closure's frame."""
         first = [*self._node.args.posonlyargs, *self._node.args.args][:1]
-        if isinstance(call, ast.Call) and not call.args and first:
-            if getattr(hooked(call.func, "callee"), "id", None) == "super":
-                call.args = [placed(ast.Name(x, ast.Load()), call) for x in ("__class__", first[0].arg)]
+        if isinstance(call, ast.Call) and _bare_callee(call) == "super" and first:
+            call.args = [placed(ast.Name(x, ast.Load()), call) for x in ("__class__", first[0].arg)]
 
     def lift(self) -> None:
         node, first = self._node, self._node.body[0]

@@ -31,6 +31,7 @@ class RolledLoop:
         self._flow, self._key, self._site, self._trace = flow, key, site, flow.trace
         self._snapshot, self._own = flow.snapshot(closures, Culprit(key))
         self._entry = Path(flow.trace)
+        self._entry.may_round = flow.retries.treatment(key).peeled > 0
         self._awake: set[tuple[Storage, Storage]] = set()
 
     def counter(self, progression: Progression) -> Value:
@@ -40,20 +41,19 @@ class RolledLoop:
         return self._counters[progression]
 
     def run(self, step: Callable[[], tuple[Exit, Any]], starts: Any, length: int | None) -> Exit:
-        """`step` gives its exit and whether another follows. `length` is set if only a jump can cut it short."""
-        flow, trace, site = self._flow, self._trace, self._site
+        """`step` gives its exit and whether another follows. Only a jump cuts a `length` short."""
+        flow, site = self._flow, self._site
         is_entered = starts is True
         self._entry.dead = site.loop_body if is_entered else site.loop_body & site.loop_head
         assigned = {(key, 0) for key, name in self._own.items() if name in site.assigned}
         head = self._join([self._entry, self._entry], assigned | flow.carried.get(self._key, set()))
         for _ in range(_MOST_ROUNDS):
-            assumed = set(trace.specialised), dict(trace.outcomes)
             goes_on = self._trace_body(head, step)
             joined = self._join([self._entry, self._body], _of_objects(head.merges.by_place))
             following = joined.merges.values(1)
             if not self._wake_links() and joined.merges.outline == head.merges.outline:
                 break
-            head, (trace.specialised, trace.outcomes) = joined, assumed
+            head = joined
         else:
             cause = "The types of this loop's variables, or the arrays that they share, do not settle."
             raise Obstacle(
@@ -99,6 +99,7 @@ class RolledLoop:
         head.merges.bind([builder.wrap(body.block.insert_arg(x, k)) for k, x in enumerate(types)])
         head.freeze_containers()
 
+        before = len(replays := self._trace.replays)
         with flow.region(Culprit(self._key)), body.entered():
             head.apply()
             try:
@@ -110,6 +111,9 @@ class RolledLoop:
                 raise Obstacle(
                     cause, "Remove its cause.", line_of(error), Culprit(self._key, True)
                 ) from raised
+            if len(replays) > before:
+                cause = "This loop prints or warns, which only Python can do."
+                raise Obstacle(cause, "Keep the values in an array, and show them afterwards.", user_line())
         body.state = self._snapshot.undo()
         body.written = {x: value for x, value in body.written.items() if value is not head.written.get(x)}
         body.end(exit, self._site.dead_in_loop)

@@ -107,6 +107,10 @@ class Path:
         self.exit: Exit | None = FALLS
         """None if it raises."""
         self.dead: Names = frozenset()
+        self.may_round = True
+        """Whether its Python floats may be rounded to a NumPy type. A loop can peel a step instead."""
+        self.replays: list[Any] = []
+        """The calls, such as `print`, that it leaves for the end of the program."""
 
     @contextmanager
     def entered(self) -> Iterator[None]:

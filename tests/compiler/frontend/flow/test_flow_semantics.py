@@ -187,6 +187,14 @@ def steps_of_every_kind(x):
     return total
 
 
+@rolled
+def python_float_used_before_it_narrows(x):
+    rate = 0.1
+    for i in range(len(x)):
+        x[i] *= rate
+        rate = np.float32(0.5) * rate
+
+
 # Identities
 
 
@@ -231,6 +239,24 @@ def write_through_either_array(x):
     chosen[1] = 7
     other[2] = 8
     return chosen.sum(), other
+
+
+@rolled
+def size_that_shrinks(x):
+    kept = x * 1
+    while len(kept) > 2 and kept.max() > 0:
+        kept = kept[kept < kept.max()]
+    return kept * 2
+
+
+@rolled
+def prefix_returned_early(x):
+    sums = np.zeros(len(x))
+    for i, v in enumerate(x):
+        sums[i] = sums[i - 1] + v
+        if sums[i] > 5:
+            return sums[: i + 1]
+    return sums
 
 
 # Errors
@@ -304,6 +330,12 @@ def index_in_a_key(x):
     for i in range(6):
         found[f"x{i}"] = x[i]
     return found
+
+
+@unrolled
+def index_in_a_repr(x):
+    for i in range(6):
+        x[i] *= {"(2, 1)": 5}.get(str((i, 1)), 1)
 
 
 @unrolled
@@ -423,10 +455,11 @@ def history_of_a_while(x):
     return history
 
 
-@refused("calls print")
-def print_in_a_branch(x):
-    if x[0] > 0:
-        print("positive")
+@refused("prints or warns")
+def print_in_a_while(x):
+    while x[0] > 0:
+        x[0] -= 1
+        print("again")
 
 
 @refused("lie differently in memory")
@@ -562,6 +595,33 @@ def test_prints_in_a_loop_happen_on_each_step(capsys):
 
     report(X)
     assert capsys.readouterr().out == "0 3.0\n4 5.0\n"
+
+
+def test_a_print_in_a_branch_happens_if_that_is_taken(capsys):
+    @tenfold.compile
+    def report(x):
+        if x[0] > 0:
+            print("positive", x[0] * 2, sep=": ")
+            if x[1] > 0:
+                print(x[:2] + 1)
+        else:
+            print("negative")
+
+    for x in INPUTS[:3]:
+        report(x)
+    assert capsys.readouterr().out == "positive: 6.0\nnegative\npositive: 6.0\n[4. 2.]\n"
+
+
+def test_an_object_that_is_passed_in_and_made_anew():
+    def advance(state, steps):
+        for _ in range(steps):
+            state = State(state.total + state.x[0], state.x * 0.5)
+        return state
+
+    compiled = tenfold.compile(advance)
+    for steps in (9, 1, 30):
+        assert_agrees(advance, State(0.0, X), steps, compiled=compiled)
+    assert compiled.cache_info().misses == 1
 
 
 def test_a_long_loop_that_cannot_stay_rolled_says_why(monkeypatch):
