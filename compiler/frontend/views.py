@@ -14,6 +14,7 @@ from tenfold.frontend import layout
 from tenfold.frontend.registry import interceptable
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.steps import Broadcast, ComplexPart, Range, Reinterpret, Reshape, Selection
+from tenfold.frontend.storage import ViewOrCopy
 from tenfold.frontend.strided import as_strided, lattice
 from tenfold.frontend.tracer import Tracer, supported_dtype
 
@@ -58,7 +59,7 @@ def reshape(x: Tracer, shape: Any, order: str | None = "C", copy: bool | None = 
     if copy or strides is None:
         if copy is not None and not copy:
             raise ValueError("Unable to avoid creating a copy while reshaping.")
-        return Tracer.fresh(x.read().reshape(shape))
+        return Tracer.fresh(x.read().reshape(shape)) if copy else _copy_for_want_of_strides(x, shape)
     long_axes = [axis for axis, size in enumerate(x.shape) if size != 1]
     if [x.shape[axis] for axis in long_axes] == [size for size in shape if size != 1]:
         # As a selection, this merges with the indexing around it.
@@ -72,7 +73,14 @@ def ravel(x: Tracer, order: str | None = "C") -> Tracer:
     """Unlike `reshape`, this always gives contiguous memory."""
     order = layout.order_letter(order, "C")
     x = transpose(x, layout.axis_order(x.ndim, None if order == "K" else order, (x,)))
-    return reshape(x, -1, copy=not layout.is_c_contiguous(x))
+    return reshape(x, -1) if layout.is_c_contiguous(x) else _copy_for_want_of_strides(x, (x.size,))
+
+
+def _copy_for_want_of_strides(x: Tracer, shape: tuple[int, ...]) -> Tracer:
+    value = x.read().reshape(shape)
+    if x.storage.has_padding:
+        return Tracer.of(ViewOrCopy(value, x.storage, range(len(shape))))
+    return Tracer.fresh(value)
 
 
 @interceptable

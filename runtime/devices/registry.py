@@ -47,7 +47,7 @@ def triton_problem() -> str | None:
     try:
         import triton  # noqa: F401
     except ImportError as error:
-        return f"Triton is missing ({error}): pip install 'tenfold[gpu]' brings it."
+        return f"Triton is missing ({error}): pip install triton, or install Tenfold with its gpu extra."
     return None
 
 

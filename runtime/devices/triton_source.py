@@ -16,7 +16,7 @@ def load(source: str, name: str, **bindings: Any) -> Any:
     try:
         import triton  # noqa: F401
     except ImportError as error:
-        raise ImportError("This needs Triton, which runs on Linux: pip install 'tenfold[gpu]'.") from error
+        raise ImportError("This needs Triton, which runs on Linux: pip install triton.") from error
     # Triton reads the source back through `inspect`. An entry with no time is never thought stale.
     file = f"<tenfold {hashlib.sha256(source.encode()).hexdigest()[:16]}>"
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file

@@ -1,14 +1,13 @@
 """Views, copies and joins."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tenfold.dialects.ten import Value
-from tenfold.errors import CompileError
 from tenfold.frontend import layout, views
 from tenfold.frontend.bounded.alignment import SAME, broadcast_extents, common, fitted
 from tenfold.frontend.bounded.array import Bounded, as_python, bounded, derived, narrowed, parts
@@ -26,7 +25,7 @@ from tenfold.frontend.bounded.integers import Linear
 from tenfold.frontend.bounded.rules import UNHANDLED, rule
 from tenfold.frontend.bounded.slicing import as_linear
 from tenfold.frontend.registry import Function
-from tenfold.frontend.storage import Storage
+from tenfold.frontend.storage import ViewOrCopy
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy.addressing import as_indices
@@ -34,35 +33,11 @@ from tenfold.numpy.conventions import axis_index, axis_tuple
 from tenfold.numpy.reductions import one_axis
 
 
-class _ViewOrCopy(Storage):
-    """What NumPy makes a view for some lengths and a copy for others. Only a write could tell which."""
-
-    __slots__ = ("_seen", "_source")
-
-    def __init__(self, value: Value, source: Storage, axes: Sequence[int]) -> None:
-        super().__init__(value, layout.dense(value.shape, value.dtype.itemsize, axes))
-        self._source, self._seen = source, source.value
-
-    def current(self) -> Value:
-        if self._source.value is not self._seen:
-            raise self._refusal()
-        return super().current()
-
-    def write(self, value: Value) -> None:
-        raise self._refusal()
-
-    def _refusal(self) -> CompileError:
-        return CompileError(
-            "Whether this array is a view depends on a run-time size, and it or its source is written.",
-            "Make it a copy, with flatten() or copy().",
-        )
-
-
 def _view_or_copy(x: Bounded, value: Value, extents: Iterable[Extent], order: str = "C") -> Any:
     if all(extent.length.is_known for extent in x.extents):
         return UNHANDLED
     axes = layout.axis_order(value.ndim, order, (x.padded,))
-    return bounded(Tracer.of(_ViewOrCopy(value, x.padded.storage, axes)), extents)
+    return bounded(Tracer.of(ViewOrCopy(value, x.padded.storage, axes)), extents)
 
 
 def _is_rows(x: Bounded) -> bool:

@@ -33,7 +33,7 @@ def test_a_missing_driver_and_missing_triton_are_both_named(monkeypatch, tmp_pat
     with pytest.raises(RuntimeError, match=r"'cuda:0' cannot be used.*no NVIDIA driver"):
         call_on("cuda")
     monkeypatch.setitem(sys.modules, "triton", None)
-    with pytest.raises(RuntimeError, match=r"Triton is missing.*tenfold\[gpu\].*no NVIDIA driver"):
+    with pytest.raises(RuntimeError, match=r"Triton is missing.*gpu extra.*no NVIDIA driver"):
         call_on("cuda")
     with pytest.raises(RuntimeError, match="Triton is missing"):
         call_on("triton-interpreter")

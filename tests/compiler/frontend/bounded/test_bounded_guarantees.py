@@ -309,3 +309,14 @@ def test_gpt2_decodes_with_a_cache_in_one_compilation():
     assert gpt2.generate(gpt2.next_token, *task) == expected
     assert gpt2.next_token.cache_info().misses == 1
     assert gpt2.generate(gpt2.next_token, *task, padded=True) == expected
+
+
+def test_a_write_through_a_reshape_of_padded_memory_is_never_lost():
+    def clear_first(m, k):
+        computed = m[:, :k] * 2
+        flipped = computed.T
+        computed.reshape(2, -1)[0, 0] = 0
+        return flipped.sum()
+
+    with pytest.raises(tenfold.CompileError, match="Whether this array is a view"):
+        tenfold.compile(clear_first)(M, 3)
