@@ -21,7 +21,7 @@ from tenfold.runtime.target import Target, host
 
 OPTIMIZING = (
     *("autodiff", "vmap", "inline"),
-    *("move-invariants", "fold-constants", "cse", "propagate-ranges", "simplify", "dce"),
+    *("move-invariants", "fold-constants", "cse", "address-directly", "propagate-ranges", "simplify", "dce"),
     *("parallelize", "move-invariants", "propagate-ranges", "simplify"),
     *("canonicalize-broadcasts", "fold-constants", "cse", "dce"),
 )

@@ -2,6 +2,7 @@
 
 from xdsl.passes import ModulePass
 
+from tenfold.passes.address_directly import AddressDirectly
 from tenfold.passes.canonicalize_broadcasts import CanonicalizeBroadcasts
 from tenfold.passes.cse import CSE
 from tenfold.passes.dce import DCE
@@ -31,6 +32,7 @@ PASSES: dict[str, type[ModulePass]] = {
         Simplify,
         MoveInvariants,
         PropagateRanges,
+        AddressDirectly,
         Parallelize,
         CSE,
         DCE,

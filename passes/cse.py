@@ -8,7 +8,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
-from tenfold.dialects.ten import Primitive
+from tenfold.dialects.ten import CondOp, Primitive
+from tenfold.dialects.ten.regions import returned
 from tenfold.passes.rewriting import functions, structure
 
 
@@ -28,11 +29,28 @@ def merge(block: Block) -> None:
     for op in block.ops:
         if not isinstance(op, Primitive):
             continue
-        for region in op.regions:
-            merge(region.block)
+        if isinstance(op, CondOp):
+            _merge_branches(op)
+        else:
+            for region in op.regions:
+                merge(region.block)
         bodies = (structure(region.block) for region in op.regions)
         first = seen.setdefault((op.name, *op.operands, *op.parameters.values(), *bodies), op)
         if first is not op:
             for result, earlier in zip(op.results, first.results, strict=True):
                 result.replace_all_uses_with(earlier)
             block.erase_op(op)
+
+
+def _merge_branches(op: CondOp) -> None:
+    """An array that goes in or comes out twice could not be changed in place."""
+    operands = list(op.operands[1:])
+    for block in op.blocks:
+        for argument, operand in zip(block.args, operands, strict=True):
+            if (first := operands.index(operand)) != argument.index:
+                argument.replace_all_uses_with(block.args[first])
+        merge(block)
+    outcomes = list(zip(*map(returned, op.blocks), strict=True))
+    for result, outcome in zip(op.results, outcomes, strict=True):
+        if (first := outcomes.index(outcome)) != result.index:
+            result.replace_all_uses_with(op.results[first])

@@ -12,6 +12,7 @@ from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder
 from tenfold.dialects.ten.transforms import DerivativeOp
 from tenfold.passes import autodiff, vmap
+from tenfold.passes.address_directly import read_directly, write_directly
 from tenfold.passes.cse import merge
 from tenfold.passes.dce import sweep
 from tenfold.passes.move_invariants import lift_rearrangements
@@ -57,6 +58,9 @@ def _expand(block: Block, kind: type[ten.TransformOp]) -> bool:
             lift_rearrangements(op.blocks[0])
         # Equal values that are merged now share one derivative, rather than adding up two.
         merge(op.blocks[0])
+        if isinstance(op, ten.VjpOp):
+            write_directly(op.blocks[0])
+            read_directly(op.blocks[0])
         sweep(op.blocks[0])
         previous = op.prev_op
         _replace(block, op)

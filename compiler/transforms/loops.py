@@ -57,11 +57,12 @@ def fori_loop(
     known_first, known_end = map(current_trace().constant, (first, end))
     loop = Loop("fori_loop", init_val)
     is_fixed = known_first is not None and known_end is not None
+    steps = end - first
 
     def step(carry: Any) -> tuple[Any, list[Value]]:
         index = loop.count() if known_first == 0 else loop.count() + first
         carry = loop.body.call(body_fun, [PythonScalar.holding(index), carry])
-        return carry, [] if is_fixed else [index + 1 < end]
+        return carry, [] if is_fixed else [loop.count() + 1 < steps]
 
     loop.trace(step)
     if known_first is None or known_end is None:

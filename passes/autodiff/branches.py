@@ -10,6 +10,7 @@ from tenfold.passes.autodiff.forward import push_forward
 from tenfold.passes.autodiff.reverse import linearize, pull_back
 from tenfold.passes.autodiff.rules import FORWARD, REVERSE, Pullback, Site, Sparse
 from tenfold.passes.autodiff.tape import Total
+from tenfold.passes.autodiff.undo import Rewind, by_branch
 from tenfold.passes.autodiff.writer import split, without_effects
 
 
@@ -30,24 +31,32 @@ def _forward(site: Site[ten.RegionOp], tangents: Sparse) -> tuple[list[Value], S
 
 
 @REVERSE.define(ten.CondOp)
-def _reverse_cond(site: Site[ten.CondOp]) -> tuple[list[Value], Pullback]:
-    writer, (index, *arguments) = site.writer, site.operands
+def _reverse_cond(site: Site[ten.CondOp], rewind: Rewind) -> tuple[list[Value], Pullback]:
+    writer, op = site.writer, site.op
 
     def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
         running = {n - 1: total.take() for n, total in totals.items()}
+        logs = {x: by_branch(x, rewind.pending[x]) for x in op.results if x in rewind.pending}
+        rewind.undo(op)
+        index, *arguments = map(rewind.current, op.operands)
 
-        def backwards(block: Block) -> list[Value]:
-            return pull_back(writer, block, arguments, cotangents, running)[1]
+        def backwards(branch: int) -> list[Value]:
+            own = {version.index: each[branch] for version, each in logs.items()}
+            restored, found = pull_back(writer, op.blocks[branch], arguments, cotangents, running, own)
+            return restored + found
 
-        branches = [partial(backwards, block) for block in site.op.blocks]
-        for total, cotangent in zip(totals.values(), writer.cond(index, branches), strict=True):
+        branches = [partial(backwards, branch) for branch in range(len(op.blocks))]
+        restored, found = split(writer.cond(index, branches), len(logs))
+        for version, array in zip(logs, restored, strict=True):
+            rewind.restore(version, array)
+        for total, cotangent in zip(totals.values(), found, strict=True):
             total.add(cotangent)
 
-    return writer.copy(site.op, site.operands), pullback
+    return writer.copy(op, site.operands), pullback
 
 
 @REVERSE.define(ten.CheckpointOp)
-def _reverse_checkpoint(site: Site[ten.CheckpointOp]) -> tuple[list[Value], Pullback]:
+def _reverse_checkpoint(site: Site[ten.CheckpointOp], rewind: Rewind) -> tuple[list[Value], Pullback]:
     writer = site.writer
 
     def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:

@@ -14,6 +14,7 @@ from tenfold.passes.autodiff.reverse import linearize, pull_back
 from tenfold.passes.autodiff.rules import FORWARD, REVERSE, Pullback, Site, Sparse
 from tenfold.passes.autodiff.tape import Total
 from tenfold.passes.autodiff.transposition import is_linear
+from tenfold.passes.autodiff.undo import Rewind
 from tenfold.passes.autodiff.writer import copy_of, split, without_effects
 from tenfold.passes.expansion_errors import TransformError
 
@@ -37,7 +38,7 @@ def _forward(site: CustomSite, tangents: Sparse) -> tuple[list[Value], Sparse]:
 
 
 @REVERSE.define(ten.CustomJvpOp, ten.CustomVjpOp)
-def _reverse(site: CustomSite) -> tuple[list[Value], Pullback]:
+def _reverse(site: CustomSite, rewind: Rewind) -> tuple[list[Value], Pullback]:
     writer, op = site.writer, site.op
     by_rule = None
     if not _uses_rule(site, site.wrt):
@@ -111,7 +112,7 @@ def _transpose_vjp(site: CustomSite, tangents: Sparse) -> tuple[list[Value], Spa
     inputs = range(len(operands) + len(residuals), len(arguments))
     _prepare_linear(rule := copy_of(op.blocks[2]), inputs, "forward mode needs a custom_vjp backward rule")
     given = {k: tangents[n] for k, n in enumerate(op.wrt) if n in tangents}
-    _, found = pull_back(writer, rule, arguments, given, dict.fromkeys(inputs))
+    _, found = pull_back(writer, rule, arguments, given, dict.fromkeys(inputs), {})
     return results, dict(zip(_outputs(op), found, strict=True))
 
 

@@ -5,6 +5,7 @@ import math
 from xdsl.ir import Block
 
 from tenfold.dialects import ten
+from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Primitive, Value
 from tenfold.dialects.ten.regions import types_of
 from tenfold.passes.autodiff.arrays import EXTREMES
@@ -31,9 +32,17 @@ def _cumulative(writer: Writer, op: ten.CumulativeOp, x: Value) -> Value:
     first, rest = part(rows, 0, 0, 1), part(rows, 0, 1, length - 1)
 
     def step(state: list[Value]) -> list[Value]:
-        return [state[0].apply(op.combine, state[1])] * 2
+        held, ties, row = state
+        combined = held.apply(op.combine, row)
+        if op.combine in EXTREMES:
+            # The mean of equal elements is each of them, and gives them equal shares of the derivative.
+            tied = held.equal(row) & row.apply("isfinite")
+            ties = tied.select(ties + 1, combined.equal(held).select(ties, 1))
+            combined = tied.select(held - (held - row) / ties.cast(row.dtype), combined)
+        return [combined, ties, combined]
 
-    _, later = writer.scan(length - 1, [first.reshape(rows.shape[1:])], [rest], step, reverse=False)
+    start = [first.reshape(rows.shape[1:]), writer.full(rows.shape[1:], 1, INDEX)]
+    *_, later = writer.scan(length - 1, start, [rest], step, reverse=False)
     return writer.concatenate([first, later], 0).transpose(map(order.index, range(x.ndim)))
 
 

@@ -7,50 +7,36 @@ from collections.abc import Mapping
 
 from xdsl.ir import Block, SSAValue
 
-from tenfold.dialects import ten
 from tenfold.dialects.ten import Value
-from tenfold.dialects.ten.regions import primitives, returned, types_of
+from tenfold.dialects.ten.regions import returned
 from tenfold.dialects.types import type_of
 from tenfold.passes.autodiff.reverse import pull_back
 from tenfold.passes.autodiff.rules import Sparse
 from tenfold.passes.autodiff.tape import Tape
+from tenfold.passes.autodiff.undo import log_types, run_logged, undo, versions
 from tenfold.passes.autodiff.writer import split
-
-Write = ten.UpdateOp | ten.ScatterOp
 
 
 class History:
-    """A step's record holds each carry whole or, if the step only writes parts of it, what those held.
+    """A step's record holds each carry whole or, if that is smaller, the log of what the step overwrote.
 
     The carries of that second kind, `undone`, are carried through the backward loop too.
     """
 
     def __init__(self, writer: Tape, body: Block, carries: int, flags: int = 0) -> None:
         """The body returns `flags` other values ahead of its carries."""
-        self._writer, self._body, self._flags = writer, body, flags
-        chains = {n: _writes(body.args[n], returned(body)[flags + n]) for n in range(carries)}
-        self.undone = {n: chain for n, chain in chains.items() if chain is not None}
-        self._whole = [n for n in chains if n not in self.undone]
-        self._writes = [write for chain in self.undone.values() for write in chain]
-        self.record_types = types_of(
-            [*(body.args[n] for n in self._whole), *(x for op in self._writes for x in op.operands[1:])]
-        )
+        self._writer, self._body = writer, body
+        results = returned(body)
+        self.undone = [n for n in range(carries) if is_worth_logging(body.args[n], results[flags + n])]
+        self._whole = [n for n in range(carries) if n not in self.undone]
+        self._logged = {flags + n: log_types(results[flags + n]) for n in self.undone}
+        self.record_types = [type_of(body.args[n]) for n in self._whole]
+        self.record_types += (x for types in self._logged.values() for x in types)
 
     def step(self, arguments: list[Value]) -> list[Value]:
         """Emit the body. Gives its results and then its record."""
-        values: dict[SSAValue, Value] = dict(zip(self._body.args, arguments, strict=True))
-        saved: dict[Write, list[Value]] = {}
-        for op in primitives(self._body):
-            operands = [values[x] for x in op.operands]
-            if isinstance(op, Write) and op in self._writes:
-                with self._writer.at_line_of(op):
-                    saved[op] = [_overwritten(op, *operands), *operands[2:]]
-            values.update(zip(op.results, self._writer.copy(op, operands), strict=True))
-        return [
-            *(values[x] for x in returned(self._body)),
-            *(arguments[n] for n in self._whole),
-            *(x for write in self._writes for x in saved[write]),
-        ]
+        results, logs = run_logged(self._writer, self._body, arguments, self._logged)
+        return [*results, *(arguments[n] for n in self._whole), *(x for log in logs for x in log)]
 
     def step_back(
         self,
@@ -64,34 +50,14 @@ class History:
 
         Gives those carries before the step, and the cotangents that `pull_back` would.
         """
-        whole, *parts, _ = split(record, len(self._whole), *(len(op.operands) - 1 for op in self._writes))
-        saved = dict(zip(self._writes, parts, strict=True))
-
-        def undo(position: int, carry: Value) -> Value:
-            for op in self.undone[position]:
-                window = op.parameters if isinstance(op, ten.UpdateOp) else {}
-                (carry,) = self._writer.emit(type(op), [carry, *saved[op]], **window)
-            return carry
-
-        state = dict(zip(self._whole, whole, strict=True))
-        state.update(zip(self.undone, map(undo, self.undone, after), strict=True))
-        arguments = [*(state[position] for position in sorted(state)), *others]
-        results, found = pull_back(self._writer, self._body, arguments, cotangents, running)
-        # The step has run again, in place. Undoing it twice costs less than keeping a copy of the array.
-        return [undo(position, results[self._flags + position]) for position in self.undone], found
+        whole, *parts, _ = split(record, len(self._whole), *map(len, self._logged.values()))
+        logs, state = dict(zip(self._logged, parts, strict=True)), dict(zip(self._whole, whole, strict=True))
+        for carry, array, (position, log) in zip(self.undone, after, logs.items(), strict=True):
+            state[carry] = undo(self._writer, returned(self._body)[position], array, log)
+        arguments = [*(state[carry] for carry in sorted(state)), *others]
+        # The step runs again, in place. Undoing it twice costs less than keeping a copy of the array.
+        return pull_back(self._writer, self._body, arguments, cotangents, running, logs)
 
 
-def _writes(before: SSAValue, after: SSAValue) -> list[Write] | None:
-    """The writes, last first, that make `after` of `before`, if those are smaller than the array."""
-    chain: list[Write] = []
-    while isinstance(after.owner, Write):
-        chain.append(after.owner)
-        after = after.owner.operands[0]
-    size = sum(type_of(x).size for write in chain for x in write.operands[1:])
-    return chain if after is before and size < type_of(before).size else None
-
-
-def _overwritten(op: Write, x: Value, new: Value, *place: Value) -> Value:
-    if isinstance(op, ten.ScatterOp):
-        return x.gather(*place)
-    return x.builder.emit(ten.SliceOp, [x, *place], shape=new.shape, **op.parameters)[0]
+def is_worth_logging(before: SSAValue, after: SSAValue) -> bool:
+    return versions(after)[1] is before and sum(x.size for x in log_types(after)) < type_of(before).size

@@ -8,6 +8,8 @@ repeated more than `r` times, that reverses `(c + r)! / (c! r!)` segments.
 
 from collections.abc import Callable, Iterable
 
+from xdsl.ir import Block
+
 from tenfold.dialects import ten
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
@@ -17,7 +19,9 @@ from tenfold.passes.autodiff.forward import push_forward
 from tenfold.passes.autodiff.history import History
 from tenfold.passes.autodiff.rules import FORWARD, REVERSE, Pullback, Site, Sparse
 from tenfold.passes.autodiff.tape import Tape, Total
+from tenfold.passes.autodiff.undo import Rewind
 from tenfold.passes.autodiff.writer import split, without_effects
+from tenfold.passes.integer_analysis import IntegerAnalysis
 
 _STACK_BYTES = 32 << 20
 _FEWEST_CHECKPOINTS, _MOST_CHECKPOINTS = 8, 128
@@ -42,8 +46,36 @@ def _forward(site: Site[ten.WhileOp], tangents: Sparse) -> tuple[list[Value], Sp
     return results, dict(zip(carried, found, strict=True))
 
 
+def bound_short_loops(block: Block) -> None:
+    """Turn each `while` that provably ends within one segment into a scan, whose surplus steps do nothing.
+
+    That needs no checkpoints, and its writes have a log of fixed size, as for `for j in range(i)` in a nest.
+    """
+    if not (loops := [op for op in block.walk(region_first=True) if isinstance(op, ten.WhileOp)]):
+        return
+    analysis = IntegerAnalysis(block)
+    for op, steps in [(op, analysis.most_steps(op)) for op in loops]:
+        assert op.parent is not None
+        writer = Tape(op.parent, before=op)
+        writer.location = op.location
+        if steps is not None and steps <= _plan(op, History(writer, op.blocks[0], op.carries, flags=1))[1]:
+            for result, value in zip(op.results, _as_scan(writer, op, steps), strict=True):
+                result.replace_all_uses_with(value.handle)
+            op.parent.erase_op(op)
+
+
+def _as_scan(writer: Tape, op: ten.WhileOp, steps: int) -> list[Value]:
+    start, invariants = split(map(writer.wrap, op.operands), 1 + op.carries)
+
+    def step(state: list[Value]) -> list[Value]:
+        branches = [lambda: state, lambda: splice(writer, op.blocks[0], state[1:] + invariants)]
+        return writer.cond(state[0].cast(INDEX), branches)
+
+    return writer.scan(steps, start, [], step, reverse=False)[1:]
+
+
 @REVERSE.define(ten.WhileOp)
-def _reverse(site: Site[ten.WhileOp]) -> tuple[list[Value], Pullback]:
+def _reverse(site: Site[ten.WhileOp], rewind: Rewind) -> tuple[list[Value], Pullback]:
     writer, op = site.writer, site.op
     (start,), carries, invariants = split(site.operands, 1, op.carries)
 
@@ -56,7 +88,8 @@ def _reverse(site: Site[ten.WhileOp]) -> tuple[list[Value], Pullback]:
         carried, shared = site.activity.carries(op), [n - 1 for n in totals if n > op.carries]
         sums = [writer.or_zeros(cotangents.get(n), results[n]) for n in carried]
         sums += [totals[1 + n].take_array() for n in shared]
-        sums = _Reversal(writer, op, invariants, carried, shared, steps).run(carries, sums)
+        _, first, fixed = split(map(rewind.current, op.operands), 1, op.carries)
+        sums = _Reversal(writer, op, fixed, carried, shared, steps).run(first, sums)
         for position, cotangent in zip(carried + shared, sums, strict=True):
             if 1 + position in totals:
                 totals[1 + position].add(cotangent)
@@ -79,10 +112,7 @@ class _Reversal:
         self._writer, self._body = writer, without_effects(op.blocks[0])
         self._invariants, self._carried, self._shared, self._steps = invariants, carried, shared, steps
         self._history = History(writer, self._body, op.carries, flags=1)
-        state, record = _bytes(types_of(op.results)), _bytes(self._history.record_types)
-        self._capacity = min(max(_STACK_BYTES // state, _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)
-        # A segment's records take as much memory as the stack, so that they pay for copying the state.
-        self._segment = max(self._capacity * state // record, 1)
+        self._capacity, self._segment = _plan(op, self._history)
 
     def run(self, first: list[Value], sums: list[Value]) -> list[Value]:
         """Each round goes on from the top checkpoint. It reverses the last segment left, or else pushes."""
@@ -134,6 +164,14 @@ class _Reversal:
             return found + before
 
         return _repeat(writer, length, sums + [final[n] for n in history.undone], take_back)[: len(sums)]
+
+
+def _plan(op: ten.WhileOp, history: History) -> tuple[int, int]:
+    """How many checkpoints to keep, and how many steps a segment has."""
+    state, record = _bytes(types_of(op.results)), _bytes(history.record_types)
+    capacity = min(max(_STACK_BYTES // state, _FEWEST_CHECKPOINTS), _MOST_CHECKPOINTS)
+    # A segment's records take as much memory as the stack, so that they pay for copying the state.
+    return capacity, max(capacity * state // record, 1)
 
 
 def _bytes(types: Iterable[ArrayType]) -> int:

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 from tenfold.dialects.ten import Primitive, Value
 from tenfold.passes.autodiff.activity import Activity
 from tenfold.passes.autodiff.tape import Tape, Total
+from tenfold.passes.autodiff.undo import Rewind
 from tenfold.passes.expansion_errors import TransformError
 
 OpT = TypeVar("OpT", bound=Primitive)
@@ -62,5 +63,5 @@ The rule applies only linear primitives to tangents, so reverse mode follows fro
 FORWARD = Rules[Callable[[Site[Any], Sparse], tuple[list[Value], Sparse]]]()
 """For ops with blocks: from the operands' tangents to the results and their tangents."""
 
-REVERSE = Rules[Callable[[Site[Any]], tuple[list[Value], Pullback]]]()
+REVERSE = Rules[Callable[[Site[Any], Rewind], tuple[list[Value], Pullback]]]()
 """For ops with blocks: emits the forward part, and gives the results and a way to emit the backward part."""

@@ -6,6 +6,7 @@ from tenfold.passes.autodiff.forward import push_forward
 from tenfold.passes.autodiff.history import History
 from tenfold.passes.autodiff.rules import FORWARD, REVERSE, Pullback, Site, Sparse
 from tenfold.passes.autodiff.tape import Total
+from tenfold.passes.autodiff.undo import Rewind
 from tenfold.passes.autodiff.writer import split
 
 
@@ -33,7 +34,7 @@ def _forward(site: Site[ten.ScanOp], tangents: Sparse) -> tuple[list[Value], Spa
 
 
 @REVERSE.define(ten.ScanOp)
-def _reverse(site: Site[ten.ScanOp]) -> tuple[list[Value], Pullback]:
+def _reverse(site: Site[ten.ScanOp], rewind: Rewind) -> tuple[list[Value], Pullback]:
     writer, op = site.writer, site.op
     history = History(writer, op.blocks[0], op.carries)
     carries, sequences, invariants = split(site.operands, op.carries, op.sequences)
@@ -46,6 +47,7 @@ def _reverse(site: Site[ten.ScanOp]) -> tuple[list[Value], Pullback]:
         carried, stacked = site.activity.carries(op), [n for n in cotangents if n >= op.carries]
         scanned = [n for n in totals if op.carries <= n < op.carries + op.sequences]
         shared = [n for n in totals if n >= op.carries + op.sequences]
+        sequences, invariants = split(map(rewind.current, op.operands[op.carries :]), op.sequences)
 
         def step(arguments: list[Value]) -> list[Value]:
             counts = len(carried), len(shared), len(history.undone), len(records), op.sequences
@@ -59,11 +61,14 @@ def _reverse(site: Site[ten.ScanOp]) -> tuple[list[Value], Pullback]:
         start = [
             *(writer.or_zeros(cotangents.get(n), results[n]) for n in carried),
             *(totals[n].take_array() for n in shared),
-            *(results[n] for n in history.undone),
+            *(rewind.current(op.results[n]) for n in history.undone),
         ]
         rows = [*records, *sequences, *(cotangents[n] for n in stacked)]
         outputs = writer.scan(op.length, start, rows, step, reverse=not op.reverse)
-        g_carries, _, g_rows = split(outputs, len(carried) + len(shared), len(history.undone))
+        g_carries, restored, g_rows = split(outputs, len(carried) + len(shared), len(history.undone))
+        for position, array in zip(history.undone, restored, strict=True):
+            if op.results[position] in rewind.pending:
+                rewind.restore(op.results[position], array)
         for position, cotangent in zip(carried + shared + scanned, g_carries + g_rows, strict=True):
             if position in totals:
                 totals[position].add(cotangent)

@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import ml_dtypes
+
 from tenfold.dialects import ten
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import ELEMENTWISE, Primitive, Value
@@ -21,6 +23,8 @@ TRANSPOSE = Rules[Callable[..., None]]()
 """Takes the result's cotangent, the operands and the parameters, and credits the linear operands."""
 
 _PRODUCTS = (ELEMENTWISE["multiply"], ELEMENTWISE["scale"], ten.ContractOp)
+_MOST_COMPARED = 8
+"""Up to this many writes of a scatter, comparing all pairs is the quickest way to find repeated places."""
 
 
 def is_linear(op: Primitive, positions: Sequence[int]) -> bool:
@@ -187,21 +191,32 @@ def _gather(g: Value, x: Value, *indices: Value) -> None:
 
 @TRANSPOSE.define(ten.ScatterOp)
 def _scatter(g: Value, x: Value, new: Value, *indices: Value, combine: str | None) -> None:
-    def surviving() -> Value:
-        last = _is_last_write(x.shape[: len(indices)], indices)
-        return last.broadcast(new.shape, range(last.ndim)).select(g.gather(*indices), 0)
-
-    if combine is None:
-        _credit(new, surviving)
-        _credit(x, lambda: g.scatter(g.like(0).broadcast(new.shape), *indices))
-    else:
-        _credit(new, lambda: g.gather(*indices))
+    held = g.gather(*indices)
+    if combine is not None:
+        _credit(new, lambda: held)
         _credit(x, lambda: g)
+        return
+    if is_placeholder(new):
+        shape, extents = broadcast_shapes(*(index.shape for index in indices)), x.shape[: len(indices)]
+        count, axes = math.prod(shape), range(len(shape))
+        if is_placeholder(x) and _MOST_COMPARED < count <= min(math.prod(extents) // 4, _whole_numbers(g)):
+            # These places are about to be cleared, so until then they can hold who wrote them last.
+            turns = g.builder.iota(count).cast(g.dtype).reshape(shape).broadcast(new.shape, axes)
+            g = g.scatter(turns, *indices)
+            last = g.gather(*indices).equal(turns)
+        else:
+            last = _is_last_write(extents, shape, indices).broadcast(new.shape, axes)
+        _credit(new, lambda: last.select(held, 0))
+    _credit(x, lambda: g.scatter(g.like(0).broadcast(new.shape), *indices))
 
 
-def _is_last_write(extents: Shape, indices: Sequence[Value]) -> Value:
-    builder, shape = indices[0].builder, broadcast_shapes(*(index.shape for index in indices))
-    count, places = math.prod(shape), math.prod(extents)
+def _whole_numbers(x: Value) -> int:
+    """How far its dtype counts exactly."""
+    return 1 << int(ml_dtypes.finfo(x.dtype).nmant)
+
+
+def _is_last_write(extents: Shape, shape: Shape, indices: Sequence[Value]) -> Value:
+    builder, count, places = indices[0].builder, math.prod(shape), math.prod(extents)
     if count <= 1:
         return builder.full(shape, True, bool)
     place, turn = builder.constant(0, INDEX), builder.iota(count)

@@ -47,7 +47,9 @@ class Recomputation:
                     else 0
                 )
                 self._work[op.result] = own + sum(map(self._work_to_get, set(op.operands)))
-                if expiries := [self._expiry[x] for x in (op.result, *op.operands) if x in self._expiry]:
+                found = (self._expiry[x] for x in (op.result, *op.operands) if x in self._expiry)
+                # A scalar, such as an index that also starts a loop, must not hide the array that matters.
+                if expiries := [(time, size) for time, size in found if size > 1 and time > times[op]]:
                     self._expiry[op.result] = min(expiries)
 
     def _work_to_get(self, value: SSAValue) -> int:

@@ -6,7 +6,9 @@ from tenfold.dialects import ten
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.views import WindowOp, room_to_move
 from tenfold.dialects.types import Shape, type_of
+from tenfold.passes.rewriting import operands_of
 from tenfold.passes.vmap.batch import Batch, Batched, batches, flags_of, mapped, moved, values_of
+from tenfold.passes.vmap.writes import masked_write
 
 
 def _after_batch(axes: Iterable[int]) -> Shape:
@@ -52,8 +54,14 @@ def _slice(batch: Batch, op: ten.SliceOp, operands: list[Batched]) -> Value:
 def _update(batch: Batch, op: ten.UpdateOp, operands: list[Batched]) -> Value:
     x, new, *shifts = operands
     if any(flags_of(shifts)):
-        return _scattered(batch, x, new, _window_indices(batch, op, new.shape, shifts), None)
-    return batch.rows(x).update(batch.rows(new), (0, *op.starts), (1, *op.steps), _shared(op, shifts))
+        written = _scattered(batch, x, new, _window_indices(batch, op, new.shape, shifts), None)
+    else:
+        written = batch.rows(x).update(batch.rows(new), (0, *op.starts), (1, *op.steps), _shared(op, shifts))
+    return _guarded(batch, op, written)
+
+
+def _guarded(batch: Batch, op: ten.Primitive, written: Value) -> Value:
+    return masked_write(batch, written, operands_of(written)[0]) if op in batch.guarded else written
 
 
 def _shared(op: WindowOp, shifts: list[Batched]) -> dict[int, Value]:
@@ -92,7 +100,7 @@ def _gather(batch: Batch, op: ten.GatherOp, operands: list[Batched]) -> Value:
 
 @batches(ten.ScatterOp)
 def _scatter(batch: Batch, op: ten.ScatterOp, operands: list[Batched]) -> Value:
-    return _scattered(batch, operands[0], operands[1], operands[2:], op.combine)
+    return _guarded(batch, op, _scattered(batch, operands[0], operands[1], operands[2:], op.combine))
 
 
 def _addresses(batch: Batch, indices: list[Batched], own_row: bool) -> list[Value]:

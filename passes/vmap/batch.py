@@ -75,6 +75,8 @@ class Batch:
     size: int
     active: Value | None = None
     """Which elements really run this code, if not all. The others compute garbage, to no effect."""
+    guarded: frozenset[Primitive] = frozenset()
+    """The writes that must leave the other elements as they are."""
 
     def run(self, block: Block, arguments: Sequence[Batched]) -> list[Batched]:
         known: dict[SSAValue, Batched] = dict(zip(block.args, arguments, strict=True))
@@ -86,7 +88,7 @@ class Batch:
         return [known[result] for result in returned(block)]
 
     def _emit(self, op: Primitive, operands: list[Batched]) -> list[Batched]:
-        heeds_mask = isinstance(op, ten.RegionOp | ten.ContractOp) or op.has_effect
+        heeds_mask = isinstance(op, ten.RegionOp | ten.ContractOp) or op.has_effect or op in self.guarded
         if not any(flags_of(operands)) and not (heeds_mask and self.active is not None):
             copy = op.clone({old: new.value.handle for old, new in zip(op.operands, operands, strict=True)})
             self.builder.insert(copy)
@@ -158,7 +160,7 @@ class Draft:
         builder.location = outer.builder.location
         arguments = [builder.wrap(x) for x in self._block.args]
         self.extra = [arguments.pop(start) for _ in extra]
-        self.batch = Batch(builder, outer.size, arguments.pop(start) if outer.mask else None)
+        self.batch = replace(outer, builder=builder, active=arguments.pop(start) if outer.mask else None)
         self.arguments = tagged(arguments, flags)
         self.results = self.batch.run(original, self.arguments)
 

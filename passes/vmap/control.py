@@ -1,6 +1,7 @@
 """Batching rules for control flow. Where elements disagree on the way to go, they go every way, masked."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import Value
@@ -17,6 +18,7 @@ from tenfold.passes.vmap.batch import (
     tagged,
     values_of,
 )
+from tenfold.passes.vmap.writes import masked_write, overwrites
 
 
 @batches(ten.CondOp)
@@ -32,13 +34,20 @@ def _cond(batch: Batch, op: ten.CondOp, operands: list[Batched]) -> list[Batched
 
 def _every_branch(batch: Batch, op: ten.CondOp, index: Value, arguments: list[Batched]) -> list[Batched]:
     index = index.apply("maximum", 0).apply("minimum", len(op.blocks) - 1)
+    # An array that the branches only write parts of is handed from each to the next.
+    handed: dict[int, int] = {}
+    for result in op.results:
+        if (found := overwrites(result)) and found[0] - 1 not in handed.values():
+            handed[result.index], batch = found[0] - 1, replace(batch, guarded=batch.guarded.union(found[1]))
     results: list[Batched] = []
     for number, block in enumerate(op.blocks):
         taking = batch.narrowed(index.equal(number))
         own = taking.run(block, arguments)
-        if number:
-            own = [_merged(taking, new, old) for new, old in zip(own, results, strict=True)]
-        results = own
+        for position, argument in handed.items():
+            arguments[argument] = own[position]
+        results = [
+            x if not number or n in handed else _merged(taking, x, results[n]) for n, x in enumerate(own)
+        ]
     return results
 
 
@@ -49,7 +58,7 @@ def _merged(batch: Batch, new: Batched, old: Batched) -> Batched:
     if new.mapped and (writes := _writes_between(old.value, new.value)):
         # Masking only what is written lets a large array still be updated in place.
         for write in writes:
-            old = Batched(_masked_write(batch, write, old.value), True)
+            old = Batched(masked_write(batch, write, old.value), True)
         return old
     return Batched(batch.masked(new, old), True)
 
@@ -64,16 +73,6 @@ def _writes_between(old: Value, new: Value) -> list[Value]:
         writes.append(new)
         new = operands_of(new)[0]
     return writes[::-1]
-
-
-def _masked_write(batch: Batch, write: Value, whole: Value) -> Value:
-    op, (_, part, *place) = write.handle.owner, operands_of(write)
-    if isinstance(op, ten.UpdateOp):
-        (before,) = batch.builder.emit(ten.SliceOp, [whole, *place], shape=part.shape, **op.parameters)
-    else:
-        before = whole.gather(*place)
-    part = batch.masked(*mapped([part, before]))
-    return batch.builder.emit(type(op), [whole, part, *place], **op.parameters)[0]
 
 
 def _settled(flags: Sequence[bool], first: int, count: int, draft: Callable[[list[bool]], Draft]) -> Draft:

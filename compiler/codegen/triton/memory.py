@@ -74,6 +74,8 @@ class Memory:
             return literal(self.offsets.type(index.constant))
         text = index.format(lambda var: variables[var.id].term.text)
         axes = frozenset().union(*(variables[var.id].term.axes for var in index.variables))
+        if text.isidentifier():
+            return Term(text, axes)
         return Term(self.code.let("offset", text.replace("floordiv", "//").replace(" mod ", " % ")), axes)
 
     def _parts(self, address: Address) -> list[Term]:

@@ -8,3 +8,6 @@
 - What one trace cannot capture is an obstacle. retries.py finds the loop to blame, and the function is traced
   again with that loop peeled or unrolled. rehearsal.py finds the obstacles that lie in Python's integers.
 """
+
+# The two packages import each other's modules, in an order that works from this end.
+import tenfold.frontend.capture  # noqa: F401

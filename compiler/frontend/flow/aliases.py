@@ -76,7 +76,7 @@ class Aliases:
             storage = self._storage(place, storages)
             return first if storage is first.storage else Tracer(storage, first.window)
 
-        cuts = [x if x is DEAD else _selection(x) for x in arrays]
+        cuts: list[Any] = [x if x is DEAD else _selection(x) for x in arrays]
         if None in cuts or not first.size or len({_pattern(x) for x in living(cuts)}) > 1:
             return None
         ranges = tuple(

@@ -97,7 +97,8 @@ class Expressions(ast.NodeTransformer):
         self.generic_visit(node)
         operands = [node.left, *node.comparators]
         if isinstance(node.ops[0], ast.Is | ast.IsNot) and not any(type(x) is ast.Constant for x in operands):
-            node.left, *node.comparators = (flow("identified", x, x) for x in operands)
+            identified: list[ast.expr] = [flow("identified", x, x) for x in operands]
+            node.left, *node.comparators = identified
         if len(node.ops) == 1 or not can_defer:
             return node
         links: list[ast.expr] = []

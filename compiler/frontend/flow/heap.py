@@ -105,9 +105,12 @@ def put(x: Any, contents: Contents) -> None:
             _base(x).clear(x)
             for key, item in contents.items():
                 _base(x).__setitem__(x, key, item)
-        case list() | deque() | set():
+        case set():
+            set.clear(x)
+            set.update(x, contents.values())
+        case list() | deque():
             _base(x).clear(x)
-            (set.update if isinstance(x, set) else _base(x).extend)(x, contents.values())
+            _base(x).extend(x, contents.values())
         case _:
             for name in _attributes(x):
                 object.__delattr__(x, name)

@@ -238,7 +238,6 @@ class _Function:
 
     def _site(self, node: ast.stmt, after: Names, end: Names, targets: Targets, *in_loop: Names) -> ast.expr:
         places = (after, end, targets.continuing, targets.breaking, frozenset[str](), *in_loop)
-        site: Any = Site(
-            liveness.bound(node) & self._locals, *(self._locals - x - targets.always for x in places)
-        )
-        return ast.Constant(tuple(site))
+        site = Site(liveness.bound(node) & self._locals, *(self._locals - x - targets.always for x in places))
+        constant: Any = tuple(site)
+        return ast.Constant(constant)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
-from tenfold.dialects.ten import CheckOp, CondOp, Primitive, RegionOp, ScanOp, WhileOp
+from tenfold.dialects.ten import CheckOp, CondOp, Primitive, RegionOp, ScanOp, Value, WhileOp
 from tenfold.dialects.ten.primitive import as_tuple
 from tenfold.dialects.ten.regions import primitives, returned
 from tenfold.dialects.types import type_of
@@ -29,7 +29,8 @@ def exceeded_limit(trace: Trace, loop: Any) -> Operation | None:
     """A check in `loop` that would fail although Python would not."""
     if not any(isinstance(op, CheckOp) and op.message in LIMITS for op in loop.walk()):
         return None
-    known = [None if type_of(x).ndim else trace.peek(trace.builder.wrap(x)) for x in loop.operands]
+    operands = [Value(trace.builder, x, type_of(x)) for x in loop.operands]
+    known = [None if x.ndim else trace.peek(x) for x in operands]
     try:
         with np.errstate(all="ignore"):
             _Rehearsal().region(loop, [None if x is None else x.array for x in known])

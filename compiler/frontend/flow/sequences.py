@@ -83,7 +83,7 @@ def is_passive(iterable: Any) -> bool:
     """Whether nobody can tell how far a loop has gone through it."""
     if type(iterable) is Call:
         return iterable.function is range or all(is_passive(x) or _is_integer(x) for x in iterable.args)
-    views = type({}.keys()), type({}.values()), type({}.items())
+    views: tuple[type, ...] = type({}.keys()), type({}.values()), type({}.items())
     return type(iterable) in (list, tuple, dict, range, str, bytes, *views) or isinstance(iterable, Tracer)
 
 

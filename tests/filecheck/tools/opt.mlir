@@ -7,7 +7,7 @@
 // CHECK-NEXT: in: %b = ten.exp %a : f32[4]
 // CHECK-NOT: Traceback
 // PASS: no-such-pass
-// PASS: The passes are canonicalize-broadcasts,
+// PASS: The passes are {{.*}}canonicalize-broadcasts,
 // FILE: tenfold opt: {{.*}}No such file or directory
 ten.func @f(%a: f32[3]) -> (f32[4]) {
   %b = ten.exp %a : f32[4]

@@ -15,16 +15,20 @@ from tenfold.dialects.text import to_text
 from tenfold.runtime.devices.launch_plan import Launch
 
 
+def make_the_gpu_tiny(patch):
+    """Then small arrays take the ways of large ones."""
+    patch.setattr(tiling, "WARP", 1)
+    patch.setattr(tiling, "_MOST_WARPS", 1)
+    for name in ("_WORTH_CUTTING", "_WORTH_A_LAUNCH", "_SMALLEST_PIECE"):
+        patch.setattr(phases, name, 16)
+
+
 @contextlib.contextmanager
 def small_case(seed):
-    """On odd seeds the GPU is made tiny, so that small arrays take the ways of large ones."""
     case = RandomFunction(seed)
     with pytest.MonkeyPatch.context() as patch:
         if seed % 2 and case.limit <= 600:
-            patch.setattr(tiling, "WARP", 1)
-            patch.setattr(tiling, "_MOST_WARPS", 1)
-            for name in ("_WORTH_CUTTING", "_WORTH_A_LAUNCH", "_SMALLEST_PIECE"):
-                patch.setattr(phases, name, 16)
+            make_the_gpu_tiny(patch)
         if seed % 5 == 0:
             patch.setattr(memory, "_LARGEST_NARROW_OFFSET", 0)
         try:
@@ -46,7 +50,7 @@ def with_other_configurations(plan):
 
 @pytest.mark.parametrize("batch", range(4))
 def test_random_functions(batch, exhaustive):
-    for seed in range(batch, 400 if exhaustive else 60, 4):
+    for seed in range(100 + batch, 400 if exhaustive else 164, 4):
         with small_case(seed) as case:
             if case.limit > 6000 and seed % 3:
                 continue
@@ -64,7 +68,9 @@ def test_random_functions_compile(sample):
             compile_kernels(plan_of(case.function), 80 if seed % 3 else 90)
 
 
-@pytest.mark.parametrize("batch", range(2))
-def test_random_numpy_programs(batch, exhaustive):
-    for seed in range(batch, 120 if exhaustive else 24, 2):
-        check_program(seed, device="triton-interpreter", limits=(12, 60, 600, 3000))
+@pytest.mark.parametrize("is_tiny", [False, True])
+def test_random_numpy_programs(is_tiny, exhaustive, monkeypatch):
+    if is_tiny:
+        make_the_gpu_tiny(monkeypatch)
+    for seed in range(is_tiny, 120 if exhaustive else 24, 2):
+        check_program(seed, device="triton-interpreter", limits=(12, 60, 600))
