@@ -67,7 +67,11 @@ class Place:
             kind = ir.VectorType(self.part, lanes.width)
             return [self._masked("gather", kind, [p], self._active, _zeros(kind)) for p in self._pointers]
         length = max(self.slots) + self.parts
-        if length == self.run.count:
+        if self.run.count == 1:
+            # Lone elements go as scalars: LLVM's loop passes would not keep a vector of one in a register.
+            element = code.load(self.pointer, typ=self.part, align=self.align)
+            run = code.insert_element(Verbatim(self.run, "poison"), element, i32(0))
+        elif length == self.run.count:
             run = code.load(self.pointer, typ=self.run, align=self.align)
         else:
             within = mask([slot < length for slot in range(self.run.count)])
@@ -92,7 +96,9 @@ class Place:
         }
         order = [sources.get(slot, 0) for slot in range(self.run.count)]
         run = parts[0] if self._is_plain else shuffle(code, parts[0], order, parts[-1])
-        if len(sources) == self.run.count:
+        if self.run.count == 1:
+            code.store(code.extract_element(run, i32(0)), self.pointer, align=self.align)
+        elif len(sources) == self.run.count:
             code.store(run, self.pointer, align=self.align)
         else:
             self._masked(

@@ -42,3 +42,12 @@ def test_loop_workload(name, monkeypatch):
 def test_random_programs(sample):
     seeds = sample(range(400), 30)
     assert sum(map(check_flow_program, seeds)) >= 0.8 * len(seeds), "too many programs were refused"
+
+
+def test_a_recurrence_keeps_its_last_element_in_a_register():
+    def smooth(x):
+        for i in range(1, len(x)):
+            x[i] = 0.5 * (x[i] + x[i - 1])
+
+    llvm = tenfold.compile(smooth, device="cpu").lower(np.ones(1000)).ir("llvm")
+    assert "phi double" in llvm
