@@ -1,9 +1,18 @@
 """The CPU that code is generated for."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 
 import llvmlite.binding as llvm
+
+_SSE4 = frozenset({"sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"})
+INSTRUCTION_SETS = {
+    "avx2": ("x86-64-v3", _SSE4 | {"avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"}),
+    "sse4": ("x86-64-v2", _SSE4),
+}
+"""What `TENFOLD_CPU` can limit the code to: LLVM's name for such a CPU, and its features."""
 
 
 @dataclass(frozen=True)
@@ -12,6 +21,9 @@ class Target:
     cpu: str
     features: frozenset[str]
     fastmath: bool = False
+    l1_bytes: int = 32 << 10
+    l2_bytes: int = 512 << 10
+    """The data caches that one core can count on."""
 
     @property
     def is_x86(self) -> bool:
@@ -33,6 +45,14 @@ class Target:
     def vector_registers(self) -> int:
         return 16 if self.is_x86 and not self.has_avx512 else 32
 
+    def limited_to(self, instruction_set: str) -> "Target":
+        cpu, features = INSTRUCTION_SETS[instruction_set]
+        return replace(self, cpu=cpu, features=features)
+
+    @property
+    def instruction_sets(self) -> list[str]:
+        return [name for name, (_, features) in INSTRUCTION_SETS.items() if features <= self.features]
+
     def machine(self, level: int = 2) -> llvm.TargetMachine:
         # A CPU's name implies features that a hypervisor may have switched off.
         lacking = [name for name, present in _host_features().items() if not present]
@@ -50,7 +70,31 @@ def _host_features() -> dict[str, bool]:
     return dict(llvm.get_host_cpu_features())
 
 
+def _cache_sizes(folder: Path) -> dict[str, int]:
+    """The `Target` fields that Linux can fill in. A cache that many CPUs share is divided among them."""
+    sizes = {}
+    for entry in folder.glob("index*"):
+        try:
+            level, kind, size, sharers = (
+                (entry / name).read_text().strip() for name in ("level", "type", "size", "shared_cpu_map")
+            )
+            # Two sharers are one core's hardware threads.
+            cores = max(1, int(sharers.replace(",", ""), 16).bit_count() // 2)
+            nbytes = (int(size.removesuffix("K")) << 10) // cores
+        except (OSError, ValueError):
+            continue
+        if level in ("1", "2") and kind != "Instruction" and nbytes:
+            sizes[f"l{level}_bytes"] = nbytes
+    return sizes
+
+
 @cache
 def host() -> Target:
+    """This machine's CPU, limited to the instruction set that `TENFOLD_CPU` names."""
     features = frozenset(name for name, present in _host_features().items() if present)
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    caches = _cache_sizes(Path("/sys/devices/system/cpu/cpu0/cache"))
+    target = Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, False, **caches)
+    setting = os.environ.get("TENFOLD_CPU", "").strip() or "native"
+    if setting not in (choices := ["native", *target.instruction_sets]):
+        raise ValueError(f"On this machine TENFOLD_CPU must be one of {', '.join(choices)}, not {setting!r}.")
+    return target if setting == "native" else target.limited_to(setting)

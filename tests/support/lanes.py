@@ -1,7 +1,6 @@
 """Run a function of Values over arrays, through a JIT-compiled loop of LaneBuilder code."""
 
 import ctypes
-from dataclasses import replace
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -13,14 +12,7 @@ from tenfold.runtime import loader
 from tenfold.runtime.scaffold import I64, PTR, VOID, advance, counted
 from tenfold.runtime.target import Target, host
 
-_SSE = frozenset({"sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"})
-_REDUCED = {"avx2": ("x86-64-v3", _SSE | {"avx", "avx2", "fma", "f16c"}), "sse4": ("x86-64-v2", _SSE)}
-
-TARGETS = {"host": host()} | {
-    name: replace(host(), cpu=cpu, features=features)
-    for name, (cpu, features) in _REDUCED.items()
-    if features <= host().features
-}
+TARGETS = {"host": host()} | {name: host().limited_to(name) for name in host().instruction_sets}
 """The targets whose code this machine can run."""
 
 MOST_PLANES = 16
