@@ -54,7 +54,7 @@ __all__ = [
 # Names load on first use, so that `tenfold opt` and `import tenfold.dialects` start no front end.
 _HOMES = {"CompileError": "errors", "Spec": "api", "compile": "api", "to_device": "placement"}
 _HOMES |= {name: "transforms" for name in __all__ if name not in _HOMES}
-_SUBMODULES = ("debug", "numpy", "random", "special", "tree")
+_SUBMODULES = ("debug", "nn", "numpy", "prims", "random", "special", "tree")
 
 
 def __getattr__(name: str) -> Any:

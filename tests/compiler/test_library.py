@@ -6,11 +6,12 @@ from types import FunctionType
 
 import numpy as np
 import pytest
-import scipy.special
 
+import tenfold
 import tenfold.numpy as tnp
 from support.agreement import arrays_in, assert_agrees, clone
-from support.library_calls import CALLS, DTYPES, LAYOUTS
+from support.library_calls import LAYOUTS
+from support.library_table import CALLS, PARTS
 from support.tracing import assert_traces
 from tenfold import special
 from tenfold.frontend.registry import lookup
@@ -19,12 +20,11 @@ from tenfold.frontend.trace import active_trace
 # The table divides by zero on purpose, and NumPy warns of empty slices and of deprecations.
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-VARIANTS = list(itertools.product(DTYPES, LAYOUTS))
-every_call = pytest.mark.parametrize("call", CALLS, ids=lambda call: call.source[:60])
+every_call = pytest.mark.parametrize("call", CALLS, ids=lambda call: call.label)
 
 
-def versions(call):
-    return call.function(np, scipy.special), call.function(tnp, special)
+def variants(call):
+    return list(itertools.product(call.rows.dtypes, LAYOUTS))
 
 
 def memory_order(array):
@@ -35,11 +35,11 @@ def memory_order(array):
 @every_call
 def test_eager_results_layouts_and_aliasing(call, sample):
     for part in call.parts():
-        theirs, ours = versions(part)
-        for dtype, layout in [("float64", "fortran"), *sample(VARIANTS, 4)]:
+        theirs, ours = part.reference(), part.direct()
+        for dtype, layout in [(call.rows.dtypes[0], "fortran"), *sample(variants(call), 4)]:
             args = part.arguments(dtype, layout)
             actual = assert_agrees(theirs, *args, compiled=ours, **part.tolerance(dtype))
-            if not isinstance(actual, Exception):
+            if not isinstance(actual, Exception) and part.is_numpy:
                 expected = theirs(*clone(args))
                 for got, wanted in zip(arrays_in(actual), arrays_in(expected), strict=True):
                     assert memory_order(got) == memory_order(wanted), (part.source, dtype, layout)
@@ -48,8 +48,8 @@ def test_eager_results_layouts_and_aliasing(call, sample):
 
 @every_call
 def test_traced(call, sample):
-    for part, (dtype, layout) in itertools.product(call.parts(), sample(VARIANTS, 2)):
-        both = versions(part)
+    for part, (dtype, layout) in itertools.product(call.parts(), sample(variants(call), 2)):
+        both = part.reference(), part.direct()
         assert_traces(
             lambda *args, both=both: both[active_trace() is not None](*args),
             *part.arguments(dtype, layout),
@@ -57,17 +57,23 @@ def test_traced(call, sample):
         )
 
 
+def assert_compiles(call, dtype, layout, device=None):
+    compiled = tenfold.compile(call.program(), device=device)
+    assert_agrees(
+        call.reference(), *call.arguments(dtype, layout), compiled=compiled, **call.tolerance(dtype)
+    )
+
+
 @every_call
 def test_compiled(call):
-    assert_agrees(versions(call)[0], *call.arguments("float32", "c"), **call.tolerance("float32"))
+    assert_compiles(call, "float32" if "float32" in call.rows.dtypes else call.rows.dtypes[0], "c")
 
 
 def test_compiled_in_other_dtypes_and_layouts(sample):
-    parts = [part for call in CALLS for part in call.parts()]
     # Each call meets each dtype, and the layouts take turns.
-    cases = zip(itertools.product(parts, DTYPES), itertools.cycle(LAYOUTS))
+    cases = zip(((part, dtype) for part in PARTS for dtype in part.rows.dtypes), itertools.cycle(LAYOUTS))
     for (part, dtype), layout in sample(cases, 100):
-        assert_agrees(versions(part)[0], *part.arguments(dtype, layout), **part.tolerance(dtype))
+        assert_compiles(part, dtype, layout)
 
 
 def functions(module):

@@ -1,0 +1,3 @@
+"""Neural-network functions, with the arguments of Keras's `ops`."""
+
+__all__: list[str] = []

@@ -1,0 +1,22 @@
+"""`scipy.special`."""
+
+from support.library_calls import Rows
+
+SPECIAL = Rows(
+    """
+special.erf(m.real), special.erfc(m.real), special.expit(m.real)
+special.ndtr(m.real), special.erf(x), special.expit(p * -400)
+special.logit(p / 3), special.logit(m.real)
+special.logit(0.5 + p * 1e-9), special.ndtr(np.astype(p * -6, np.float32))
+special.xlogy(m.real, n.real), special.xlogy(0, gaps.real), special.xlogy(x, p), special.expit(p, out=p)
+special.logsumexp(t.real), special.logsumexp(t.real, 1, keepdims=True)
+special.logsumexp(gaps.real, 0), special.logsumexp(z.real)
+special.logsumexp(p * 900), special.logsumexp(p * -np.inf)
+special.logsumexp(p / 0), special.logsumexp(e.real, 0)
+special.logsumexp(m.real, 1, b=n.real, return_sign=True)
+special.logsumexp(v.real, b=p), special.logsumexp([0, -40 * x - 30])
+special.softmax(p), special.softmax(gaps.real, 1)
+special.log_softmax(p * 900), special.log_softmax(m * 1.0, 0)
+""",
+    is_relative=True,
+)
