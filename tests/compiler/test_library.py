@@ -1,19 +1,21 @@
-"""Every line of the table against NumPy: eagerly, through the IR and its interpreter, and compiled."""
+"""Every line of the table against its reference: eagerly, traced, compiled, differentiated and batched."""
 
 import itertools
+import random
 import re
-from types import FunctionType
+import sys
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 import pytest
 
 import tenfold
-import tenfold.numpy as tnp
 from support.agreement import arrays_in, assert_agrees, clone
-from support.library_calls import LAYOUTS
+from support.library_calls import BEYOND_NUMPY, LAYOUTS
+from support.library_checks import check_batching, check_compiled, check_derivatives
 from support.library_table import CALLS, PARTS
 from support.tracing import assert_traces
-from tenfold import special
 from tenfold.frontend.registry import lookup
 from tenfold.frontend.trace import active_trace
 
@@ -23,8 +25,25 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 every_call = pytest.mark.parametrize("call", CALLS, ids=lambda call: call.label)
 
 
+def pytest_generate_tests(metafunc):
+    """`part` is the first call of each function beyond NumPy and a sample of the rest, or else every call."""
+    if "part" not in metafunc.fixturenames:
+        return
+    parts = PARTS
+    if not metafunc.config.getoption("--exhaustive"):
+        firsts = {name: part for part in reversed(PARTS) for name in part.beyond_numpy}
+        parts = dict.fromkeys(
+            [*firsts.values(), *random.Random(metafunc.function.__name__).sample(PARTS, 40)]
+        )
+    metafunc.parametrize("part", parts, ids=lambda part: part.label)
+
+
 def variants(call):
     return list(itertools.product(call.rows.dtypes, LAYOUTS))
+
+
+def preferably(dtype, call):
+    return dtype if dtype in call.rows.dtypes else call.rows.dtypes[0]
 
 
 def memory_order(array):
@@ -36,10 +55,10 @@ def memory_order(array):
 def test_eager_results_layouts_and_aliasing(call, sample):
     for part in call.parts():
         theirs, ours = part.reference(), part.direct()
-        for dtype, layout in [(call.rows.dtypes[0], "fortran"), *sample(variants(call), 4)]:
+        for dtype, layout in [(preferably("float64", call), "fortran"), *sample(variants(call), 4)]:
             args = part.arguments(dtype, layout)
             actual = assert_agrees(theirs, *args, compiled=ours, **part.tolerance(dtype))
-            if not isinstance(actual, Exception) and part.is_numpy:
+            if not isinstance(actual, Exception) and not part.beyond_numpy:
                 expected = theirs(*clone(args))
                 for got, wanted in zip(arrays_in(actual), arrays_in(expected), strict=True):
                     assert memory_order(got) == memory_order(wanted), (part.source, dtype, layout)
@@ -57,40 +76,52 @@ def test_traced(call, sample):
         )
 
 
-def assert_compiles(call, dtype, layout, device=None):
-    compiled = tenfold.compile(call.program(), device=device)
-    assert_agrees(
-        call.reference(), *call.arguments(dtype, layout), compiled=compiled, **call.tolerance(dtype)
-    )
-
-
 @every_call
 def test_compiled(call):
-    assert_compiles(call, "float32" if "float32" in call.rows.dtypes else call.rows.dtypes[0], "c")
+    check_compiled(call, preferably("float32", call), "c")
 
 
 def test_compiled_in_other_dtypes_and_layouts(sample):
     # Each call meets each dtype, and the layouts take turns.
     cases = zip(((part, dtype) for part in PARTS for dtype in part.rows.dtypes), itertools.cycle(LAYOUTS))
     for (part, dtype), layout in sample(cases, 100):
-        assert_compiles(part, dtype, layout)
+        check_compiled(part, dtype, layout)
 
 
-def functions(module):
-    """The public names, without the ufuncs, which have tests of their own, and the types and constants."""
-    kinds = (FunctionType, type(tnp.mgrid), type(tnp.r_))
-    names = [name for name in module.__all__ if not isinstance(vars(np).get(name), np.ufunc)]
-    return [name for name in names if isinstance(getattr(module, name), kinds)]
+@pytest.mark.skipif(sys.platform != "linux", reason="Triton exists only for Linux")
+def test_triton(part):
+    check_compiled(part, preferably("float32", part), "c", "triton-interpreter")
 
 
-@pytest.mark.parametrize(("module", "prefix"), [(tnp, "np"), (tnp.linalg, "np.linalg"), (special, "special")])
-def test_every_function_is_in_the_table(module, prefix):
-    table = "\n".join(call.source for call in CALLS)
-    assert [name for name in functions(module) if not re.search(rf"\b{prefix}\.{name}[(\[]", table)] == []
+def test_derivatives(part, exhaustive):
+    doubles = [dtype for dtype in ("float64", "complex128") if dtype in part.rows.dtypes]
+    for dtype in doubles[: None if exhaustive else 1] if part.rows.derivatives else ():
+        check_derivatives(part, dtype)
+
+
+def test_batching(part):
+    check_batching(part, preferably("float64", part), random.Random(part.source))
+
+
+def public_functions(module, prefix):
+    """As the table spells them. Scalar types and constants have nothing to call."""
+    for name in module.__all__:
+        found = getattr(module, name)
+        if isinstance(found, ModuleType):
+            yield from public_functions(found, f"{prefix}.{name}")
+        elif getattr(found, "__module__", "").startswith("tenfold"):
+            yield f"{prefix}.{name}"
+
+
+@pytest.mark.parametrize("name", ["numpy", "special", *(x for x in BEYOND_NUMPY if hasattr(tenfold, x))])
+def test_every_function_is_in_the_table(name):
+    called = set(re.findall(r"([\w.]+)[(\[]", "\n".join(call.source for call in CALLS)))
+    public = public_functions(import_module(f"tenfold.{name}"), "np" if name == "numpy" else name)
+    assert [function for function in public if function not in called] == []
 
 
 def test_every_ufunc_is_exported_and_traced():
     for name, ufunc in vars(np).items():
         if isinstance(ufunc, np.ufunc) and ufunc is not np.isnat:
-            assert name in tnp.__all__
+            assert name in tenfold.numpy.__all__
             assert lookup(ufunc) is not None, name

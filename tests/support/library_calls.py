@@ -115,9 +115,9 @@ class Call(NamedTuple):
         return [name for name in OPERANDS | self.rows.operands if name in used]
 
     @property
-    def is_numpy(self):
-        """Whether NumPy also specifies the results' layouts."""
-        return not re.search(rf"(?<![\w.])({'|'.join(BEYOND_NUMPY)}|scipy)\.", self.source)
+    def beyond_numpy(self):
+        """The functions that it calls for which NumPy specifies nothing, not even the results' layouts."""
+        return re.findall(rf"(?<![\w.])(?:{'|'.join(BEYOND_NUMPY)}|scipy)\.[\w.]+", self.source)
 
     def reference(self):
         return self._function("reference", dict.fromkeys(BEYOND_NUMPY, self.family))
@@ -132,7 +132,7 @@ class Call(NamedTuple):
         return self._function("direct", self._our_modules() | ours)
 
     def _our_modules(self):
-        used = [name for name in BEYOND_NUMPY if re.search(rf"(?<![\w.]){name}\.", self.source)]
+        used = {name.partition(".")[0] for name in self.beyond_numpy} - {"scipy"}
         return {name: getattr(tenfold, name) for name in used}
 
     def _function(self, version, modules):
@@ -148,8 +148,8 @@ class Call(NamedTuple):
         exec(compile(text, file, "exec"), namespace)
         return namespace["call"]
 
-    def arguments(self, dtype, layout):
-        rng = np.random.default_rng(0)
+    def arguments(self, dtype, layout, seed=0):
+        rng = np.random.default_rng(seed)
         made = [(OPERANDS | self.rows.operands)[name](rng, np.dtype(dtype)) for name in self.names]
         return [LAYOUTS[layout](a) if isinstance(a, np.ndarray) and a.ndim else a for a in made]
 
