@@ -10,6 +10,7 @@ from tenfold.dialects import kernel, ten
 from tenfold.dialects.base import Op
 from tenfold.dialects.ten.regions import returned
 from tenfold.dialects.types import Shape, dense_strides, type_of
+from tenfold.passes.fusion import log
 from tenfold.passes.fusion.addressing import address
 from tenfold.passes.fusion.control import ties
 from tenfold.passes.fusion.grouping import Kernel, group, stages_in
@@ -93,6 +94,7 @@ class _StepWriter:
             offsets=offsets if any(offsets) else (),
         )
         self.append(launch, writer.location)
+        log.launched(launch, stages_in(trees))
 
     def call(self, call: Call) -> Op:
         arrays = call.operands + call.results

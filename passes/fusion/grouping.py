@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from tenfold.dialects import ten
+from tenfold.passes.fusion import log
 from tenfold.passes.fusion.dependence import gain_from_sharing, may_share
 from tenfold.passes.fusion.epilogues import as_epilogue
 from tenfold.passes.fusion.sketches import Axis, Call, Order
@@ -23,6 +24,7 @@ _FEWEST_TASKS = 8
 _LARGE_ITERATION = 1 << 18
 _BRIEF_SIZE = 1 << 14
 _MOST_BRIEF_STAGES = 6
+_BLOCKED = "another step must run between the two"
 
 
 @dataclass(eq=False)
@@ -102,11 +104,12 @@ def _partition(steps: Sequence[Stage | Call], depth: int) -> list[_Group]:
             if alone.call or host.call or host.touches.isdisjoint(alone.touches):
                 continue
             before, after = _sorted_around(host, groups[position + 1 :])
-            if any(map(alone.conflicts, after)):
-                continue
-            if stages := _joined(host.stages, alone.stages[0], depth):
-                groups[position:] = [*before, _Group(stages), *after]
+            is_blocked = any(map(alone.conflicts, after))
+            joined = _BLOCKED if is_blocked else _joined(host.stages, alone.stages[0], depth)
+            if not isinstance(joined, str):
+                groups[position:] = [*before, _Group(joined), *after]
                 break
+            log.refused(host.stages, alone.stages[0], joined)
         else:
             groups.append(alone)
     return groups
@@ -121,25 +124,36 @@ def _sorted_around(host: _Group, later: list[_Group]) -> tuple[list[_Group], lis
     return free, waiting[1:]
 
 
-def _joined(members: list[Stage], stage: Stage, depth: int) -> list[Stage] | None:
-    """The stages under one loop at `depth`, split as far as that takes; None if illegal or useless."""
+def _joined(members: list[Stage], stage: Stage, depth: int) -> list[Stage] | str:
+    """The stages under one loop at `depth`, split as far as that takes; or why that is illegal or useless."""
     stages = [*members, stage]
-    if len(stages) > _MOST_STAGES or sum(len(each.nodes) for each in stages) > _MOST_NODES or stage.depth:
-        return None
+    if len(stages) > _MOST_STAGES or sum(len(each.nodes) for each in stages) > _MOST_NODES:
+        return "the kernel would be too large to compile quickly"
+    if stage.depth:
+        return "it is a matrix product, which works tile by tile on finished operands"
     if members[0].depth:
         epilogue = as_epilogue(stage, members)
-        return None if epilogue is None else [*members, epilogue]
-    if any(len(each.axes) == depth or each.axes[depth].order is Order.SEQUENTIAL for each in stages):
-        return None
+        if epilogue is None:
+            return "only elementwise work on a matrix product's result, in its order, can join the product"
+        return [*members, epilogue]
+    if any(len(each.axes) == depth for each in stages):
+        return "one of the two works on a single element, and has no loop to share"
+    if any(each.axes[depth].order is Order.SEQUENTIAL for each in stages):
+        return "one of the two must take its steps in order, as a scatter or a running sum does"
 
     extent = min(each.axes[depth].var.extent for each in stages)
     if not depth and extent < _FEWEST_TASKS and max(each.size for each in stages) > extent * _LARGE_ITERATION:
-        return None
+        return f"a shared loop would have only {extent} steps, too few to spread over threads"
     for position, each in enumerate(stages):
         if each.axes[depth].var.extent != extent:
             if each.axes[depth].var.extent % extent or not each.can_split(depth):
-                return None
+                return (
+                    f"a loop of {each.axes[depth].var.extent} steps cannot be split to match one of {extent}"
+                )
             stages[position] = each.split(depth, extent)
     *members, stage = stages
-    useful = any(gain_from_sharing(member, stage, depth) for member in members)
-    return stages if useful and all(may_share(member, stage, depth) for member in members) else None
+    if not all(may_share(member, stage, depth) for member in members):
+        return "it touches elements that other steps of the loop compute, so that loop must finish first"
+    if not any(gain_from_sharing(member, stage, depth) for member in members):
+        return "the two go through memory in different orders, so a shared loop would save nothing"
+    return stages
