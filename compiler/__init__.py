@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tenfold.runtime.collector import seldom_collecting
+from tenfold.runtime.version import VERSION as __version__  # noqa: F401
+
 if TYPE_CHECKING:
     from tenfold.api import Spec, compile
     from tenfold.errors import CompileError
@@ -62,7 +65,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"tenfold.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'tenfold' has no attribute {name!r}")
-    globals()[name] = found = getattr(import_module(f"tenfold.{_HOMES[name]}"), name)
+    with seldom_collecting():
+        globals()[name] = found = getattr(import_module(f"tenfold.{_HOMES[name]}"), name)
     return found
 
 

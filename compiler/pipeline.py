@@ -1,23 +1,32 @@
-"""The way from a traced function to object code."""
+"""The way from a traced function to object code.
+
+The passes and the back ends are imported when they first run, which with a warm disk cache is never.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
 
-from tenfold.codegen.llvm.program import ProgramEmitter
-from tenfold.codegen.triton import program as triton
-from tenfold.dialects import kernel, ten
-from tenfold.dialects.text import to_text
+from tenfold.caching import Archive
+from tenfold.dialects import ten
 from tenfold.errors import CompileError, Line
 from tenfold.passes import PASSES
 from tenfold.passes.expansion_errors import TransformError
 from tenfold.runtime import loader
+from tenfold.runtime.collector import seldom_collecting
 from tenfold.runtime.devices.launch_plan import LaunchPlan
 from tenfold.runtime.program import Program
 from tenfold.runtime.target import Target, host
+
+if TYPE_CHECKING:
+    from tenfold.codegen.llvm.program import ProgramEmitter
+    from tenfold.dialects import kernel
 
 OPTIMIZING = (
     *("autodiff", "vmap", "inline"),
@@ -35,6 +44,11 @@ class Compilation:
 
     def __init__(self, function: ten.FuncOp, target: Target) -> None:
         self._function, self._target = function, target
+        self._archive = Archive(function)
+
+    @property
+    def from_disk(self) -> bool:
+        return self._archive.hits > 0
 
     def after_each_pass(self, passes: Sequence[str] = OPTIMIZING + FUSING) -> Iterator[tuple[str, ModuleOp]]:
         """Run passes on a copy of the function. The module that it yields changes with each step."""
@@ -47,7 +61,8 @@ class Compilation:
             yield name, module
 
     def _after(self, passes: Sequence[str]) -> ModuleOp:
-        *_, (_, module) = self.after_each_pass(passes)
+        with seldom_collecting():
+            *_, (_, module) = self.after_each_pass(passes)
         return module
 
     @cached_property
@@ -57,19 +72,39 @@ class Compilation:
     @property
     def kernels(self) -> Sequence[kernel.KernelOp]:
         """The kernel of each launch, in order. Equal kernels are one object, compiled once."""
+        from tenfold.dialects import kernel
+
         by_symbol = {op.symbol: op for op in self._fused.ops if isinstance(op, kernel.KernelOp)}
         return tuple(by_symbol[op.kernel] for op in self._fused.walk() if isinstance(op, kernel.LaunchOp))
 
     @cached_property
     def program(self) -> Program:
-        emitter = ProgramEmitter(self._fused, self._target)
-        return emitter.program(loader.object_code(emitter.module, self._target))
+        def build() -> Program:
+            emitter = self._emitter()
+            return emitter.program(loader.object_code(emitter.module, self._target))
+
+        with seldom_collecting():
+            return self._archive.remember(("program", self._target.identity), build)
+
+    def _emitter(self) -> ProgramEmitter:
+        from tenfold.codegen.llvm.program import ProgramEmitter
+
+        return ProgramEmitter(self._fused, self._target)
 
     @cached_property
     def launch_plan(self) -> LaunchPlan:
-        return triton.launch_plan(self._after(OPTIMIZING + FUSING_FOR_GPU), self._target.fastmath)
+        def build() -> LaunchPlan:
+            from tenfold.codegen.triton.program import launch_plan
+
+            return launch_plan(self._after(OPTIMIZING + FUSING_FOR_GPU), self._target.fastmath)
+
+        with seldom_collecting():
+            return self._archive.remember(("launch plan", self._target.identity), build)
 
     def ir(self, stage: str = "kernels", *, lines: bool = False) -> str:
+        from tenfold.codegen.triton import program as triton
+        from tenfold.dialects.text import to_text
+
         match stage:
             case "traced":
                 return to_text(ModuleOp([self._function.clone()]), lines=lines)
@@ -78,9 +113,9 @@ class Compilation:
             case "kernels":
                 return to_text(self._fused, lines=lines)
             case "llvm":
-                return loader.optimized_ir(ProgramEmitter(self._fused, self._target).module, self._target)
+                return loader.optimized_ir(self._emitter().module, self._target)
             case "asm":
-                return loader.assembly(ProgramEmitter(self._fused, self._target).module, self._target)
+                return loader.assembly(self._emitter().module, self._target)
             case "triton":
                 return triton.triton_text(self.launch_plan)
             case "ptx":

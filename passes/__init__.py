@@ -1,45 +1,49 @@
 """IR-to-IR passes. Each runs alone under `tenfold opt`."""
 
-from xdsl.passes import ModulePass
+from __future__ import annotations
 
-from tenfold.passes.address_directly import AddressDirectly
-from tenfold.passes.canonicalize_broadcasts import CanonicalizeBroadcasts
-from tenfold.passes.cse import CSE
-from tenfold.passes.dce import DCE
-from tenfold.passes.expansion import Autodiff, Vmap
-from tenfold.passes.fold_constants import FoldConstants
-from tenfold.passes.fusion import Fuse
-from tenfold.passes.inline import Inline
-from tenfold.passes.legalize import Legalize
-from tenfold.passes.move_invariants import MoveInvariants
-from tenfold.passes.narrow_loops import NarrowLoops
-from tenfold.passes.parallelize import Parallelize
-from tenfold.passes.plan_buffers import PlanBuffers
-from tenfold.passes.propagate_ranges import PropagateRanges
-from tenfold.passes.simplify import Simplify
-from tenfold.passes.use_tensor_cores import UseTensorCores
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from xdsl.passes import ModulePass
 
 __all__ = ["PASSES"]
 
-PASSES: dict[str, type[ModulePass]] = {
-    each.name: each
-    for each in (
-        Autodiff,
-        Vmap,
-        Inline,
-        CanonicalizeBroadcasts,
-        FoldConstants,
-        Simplify,
-        MoveInvariants,
-        PropagateRanges,
-        AddressDirectly,
-        Parallelize,
-        CSE,
-        DCE,
-        Legalize,
-        UseTensorCores,
-        Fuse,
-        NarrowLoops,
-        PlanBuffers,
-    )
+_HOMES = {
+    "autodiff": "expansion.Autodiff",
+    "vmap": "expansion.Vmap",
+    "inline": "inline.Inline",
+    "canonicalize-broadcasts": "canonicalize_broadcasts.CanonicalizeBroadcasts",
+    "fold-constants": "fold_constants.FoldConstants",
+    "simplify": "simplify.Simplify",
+    "move-invariants": "move_invariants.MoveInvariants",
+    "propagate-ranges": "propagate_ranges.PropagateRanges",
+    "address-directly": "address_directly.AddressDirectly",
+    "parallelize": "parallelize.Parallelize",
+    "cse": "cse.CSE",
+    "dce": "dce.DCE",
+    "legalize": "legalize.Legalize",
+    "use-tensor-cores": "use_tensor_cores.UseTensorCores",
+    "fuse": "fusion.Fuse",
+    "narrow-loops": "narrow_loops.NarrowLoops",
+    "plan-buffers": "plan_buffers.PlanBuffers",
 }
+
+
+class _Passes(Mapping[str, "type[ModulePass]"]):
+    """Imports a pass when it is asked for. A program that comes from the disk cache needs none."""
+
+    def __getitem__(self, name: str) -> type[ModulePass]:
+        module, _, kind = _HOMES[name].rpartition(".")
+        return getattr(import_module(f"{__name__}.{module}"), kind)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_HOMES)
+
+    def __len__(self) -> int:
+        return len(_HOMES)
+
+
+PASSES = _Passes()

@@ -11,7 +11,6 @@ from xdsl.passes import ModulePass
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder
 from tenfold.dialects.ten.transforms import DerivativeOp
-from tenfold.passes import autodiff, vmap
 from tenfold.passes.address_directly import read_directly, write_directly
 from tenfold.passes.cse import merge
 from tenfold.passes.dce import sweep
@@ -72,9 +71,14 @@ def _replace(block: Block, op: ten.TransformOp) -> None:
     builder = IRBuilder(block, before=op)
     builder.location = op.location
     operands = [builder.wrap(x) for x in op.operands]
+    # Most programs have no transform, and need not wait for the rules to be imported.
     if isinstance(op, ten.VmapOp):
+        from tenfold.passes import vmap
+
         values = vmap.expand(builder, op, operands)
     else:
+        from tenfold.passes import autodiff
+
         assert isinstance(op, ten.JvpOp | ten.VjpOp)
         values = autodiff.expand(builder, op, operands)
     for result, value in zip(op.results, values, strict=True):

@@ -25,7 +25,6 @@ from tenfold.runtime.scaffold import (
     i32,
     stack_array,
 )
-from tenfold.runtime.target import host
 
 __all__ = ["LibraryCalls", "bridge"]
 
@@ -77,6 +76,10 @@ def bridge() -> bytes:
     A ctypes callback would not do. A Ctrl-C that came during a kernel is raised as the callback begins,
     ahead of any `try`, and ctypes then drops the exception and returns an arbitrary status.
     """
+    return native.runtime_code("bridge", _emit_bridge)
+
+
+def _emit_bridge() -> ir.Module:
     module = ir.Module("bridge")
     builder = export(module, LIBRARY_SYMBOL, I32, [I64, PTR])
     gil = call(builder, "PyGILState_Ensure", I32, [])
@@ -95,7 +98,7 @@ def bridge() -> bytes:
     call(builder, "Py_DecRef", VOID, [outcome])
     call(builder, "PyGILState_Release", VOID, [gil])
     builder.ret(builder.select(failed, i32(-1), i32(0)))
-    return native.object_code(module, host(), quick=True)
+    return module
 
 
 def _set_error_aside(builder: ir.IRBuilder) -> None:

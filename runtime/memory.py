@@ -31,7 +31,6 @@ from tenfold.runtime.scaffold import (
     minimum,
     stack_array,
 )
-from tenfold.runtime.target import host
 
 __all__ = [
     "MOST_KEPT_BLOCKS",
@@ -82,7 +81,7 @@ def allocator() -> native.NativeCode:
     """The code that exports `SYMBOLS`. Arrays may be freed at any time, so nothing of it ever is."""
     blocks = _immortal(bytes(_LIST_BYTES))
     imports = {_LIST_SYMBOL: blocks, _ARRAY_TYPE_SYMBOL: id(np.ndarray), **numpy_functions()}
-    code = native.object_code(_AllocatorEmitter().module, host(), quick=True)
+    code = native.runtime_code("allocator", lambda: _AllocatorEmitter().module)
     linked = native.link([code], [*SYMBOLS, *_HANDLER_FUNCTIONS], imports).forever()
 
     handler = _HANDLER.pack(b"tenfold", 1, 0, *(linked[name] for name in _HANDLER_FUNCTIONS))

@@ -11,9 +11,10 @@ from typing import TypeVar
 import llvmlite.binding as llvm
 from llvmlite import ir
 
+from tenfold.runtime import cache as disk
 from tenfold.runtime.target import Target, host
 
-__all__ = ["NativeCode", "assembly", "link", "object_code", "once", "optimized_ir"]
+__all__ = ["NativeCode", "assembly", "link", "object_code", "once", "optimized_ir", "runtime_code"]
 
 T = TypeVar("T")
 
@@ -84,6 +85,12 @@ def object_code(module: ir.Module, target: Target, *, quick: bool = False) -> by
     """`quick` suits scalar glue: it compiles several times faster, and keeps few values in registers."""
     with _optimized(module, target) as parsed:
         return _machine(target, quick).emit_object(parsed)
+
+
+def runtime_code(name: str, emit: Callable[[], ir.Module], *settings: object, quick: bool = True) -> bytes:
+    """A part of the runtime, from the disk cache if it is there. It may depend on `settings` alone."""
+    key = disk.key_of(name, host().identity, settings)
+    return disk.remember(key, lambda: object_code(emit(), host(), quick=quick))
 
 
 def optimized_ir(module: ir.Module, target: Target) -> str:

@@ -26,6 +26,11 @@ class Target:
     """The data caches that one core can count on."""
 
     @property
+    def identity(self) -> str:
+        """The same for equal targets, in every process."""
+        return repr(vars(self) | {"features": sorted(self.features)})
+
+    @property
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 

@@ -72,7 +72,7 @@ def pool() -> native.NativeCode:
     state = ctypes.addressof(ctypes.c_char.from_buffer(memory))
     # A child has no workers, and all zeros is the state of a pool that has not started any.
     os.register_at_fork(after_in_child=partial(ctypes.memset, state, 0, size))
-    code = native.object_code(_PoolEmitter(threads, host()).module, host(), quick=True)
+    code = native.runtime_code("pool", lambda: _PoolEmitter(threads, host()).module, threads)
     return native.link([code], [PARALLEL_SYMBOL], {_STATE_SYMBOL: state}).forever()
 
 

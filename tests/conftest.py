@@ -1,5 +1,7 @@
+import os
 import random
 import sys
+import tempfile
 
 import pytest
 
@@ -10,6 +12,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # Tests observe and patch the compiler, so they compile afresh unless they ask for `disk_cache`.
+    folder = tempfile.TemporaryDirectory(prefix="tenfold-tests-")
+    config.add_cleanup(folder.cleanup)
+    os.environ.update(TENFOLD_CACHE_DIR=folder.name, TENFOLD_CACHE_MB="0")
     if config.getoption("--device") != "cpu":
         from tenfold import placement
         from tenfold.runtime.devices import registry
@@ -25,6 +31,14 @@ def pytest_configure(config):
 def device(request):
     """The default device, and the GPU's kernels under the interpreter wherever Triton exists."""
     return request.param
+
+
+@pytest.fixture
+def disk_cache(monkeypatch, tmp_path):
+    """The folder of a cache that is empty and switched on, for this test and the processes that it starts."""
+    monkeypatch.setenv("TENFOLD_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("TENFOLD_CACHE_MB")
+    return tmp_path / "cache"
 
 
 @pytest.fixture

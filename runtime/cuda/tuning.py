@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
 import math
-import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tenfold.runtime import cache
 from tenfold.runtime.cuda.context import Context
 from tenfold.runtime.cuda.driver import STREAM, Constant
 from tenfold.runtime.cuda.launcher import Function, Unfit, promises
@@ -23,27 +20,14 @@ _RUNS = 8
 
 
 def fastest(device: CudaDevice, kernel: Kernel, addresses: Sequence[int]) -> Configuration:
-    record = _record(device.context, kernel)
-    with contextlib.suppress(OSError, ValueError, IndexError):
-        return kernel.configurations[int(record.read_text())]
-    times = _time_each(device, kernel, addresses)
-    best = times.index(min(times))
-    with contextlib.suppress(OSError):
-        record.parent.mkdir(parents=True, exist_ok=True)
-        draft = record.with_suffix(f".{os.getpid()}")
-        draft.write_text(str(best))
-        draft.replace(record)
-    return kernel.configurations[best]
-
-
-def _record(context: Context, kernel: Kernel) -> Path:
-    import triton
+    def choose() -> bytes:
+        times = _time_each(device, kernel, addresses)
+        return b"%d" % times.index(min(times))
 
     candidates = [(x.source, x.grid, x.warps, x.stages, dict(x.constants)) for x in kernel.configurations]
-    key = repr((context.model, context.architecture, triton.__version__, kernel.pointers, candidates))
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    root = os.environ.get("TENFOLD_CACHE_DIR") or os.path.join(caches, "tenfold")
-    return Path(root, "tuning", hashlib.sha256(key.encode()).hexdigest())
+    gpu = device.context.model, device.context.architecture
+    key = cache.key_of("tuning", gpu, cache.stamp("triton"), kernel.pointers, candidates)
+    return kernel.configurations[int(cache.remember(key, choose))]
 
 
 def _time_each(device: CudaDevice, kernel: Kernel, addresses: Sequence[int]) -> list[float]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.runtime.collector import seldom_collecting
 from tenfold.runtime.entry.dispatch import Counter, State, native_function
 from tenfold.runtime.entry.table import LAST_USED, Table, encode
 from tenfold.runtime.plan import Plan
@@ -57,7 +58,7 @@ class Dispatcher:
     def _on_miss(
         self, searched: tuple[Table, ...], values: tuple[Any, ...], names: tuple[str, ...] | None
     ) -> Table | None:
-        with self._lock:
+        with self._lock, seldom_collecting():
             if searched is not self._state[State.TABLES]:
                 # Another thread has compiled meanwhile, perhaps for this very signature.
                 return None

@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from tenfold.runtime import loader, native
 from tenfold.runtime.entry.machine import MISS, define_attempt
-from tenfold.runtime.entry.objects import ObjectEmitter
+from tenfold.runtime.entry.objects import IMMORTALS, ObjectEmitter
 from tenfold.runtime.entry.table import LAST_USED
 from tenfold.runtime.memory import numpy_functions
 from tenfold.runtime.scaffold import (
@@ -69,15 +69,20 @@ def native_function(name: str, state: object) -> Callable[..., Any]:
 
 @native.once
 def _definitions() -> dict[str, _MethodDefinition]:
-    module = ir.Module("entry")
-    _Search(export(module, "search", PTR, [PTR, PTR, I64, PTR]), define_attempt(module))
-    _define_bind(ObjectEmitter(export(module, "bind", PTR, [PTR, PTR, I64])))
+    object_code = native.runtime_code("entry", _emit_entry, quick=False)
     conventions = {"search": _METH_FASTCALL | _METH_KEYWORDS, "bind": _METH_FASTCALL}
-    code = loader.link(module, conventions, numpy_functions()).forever()
+    code = loader.link(object_code, conventions, numpy_functions() | IMMORTALS).forever()
     definitions = {x: _MethodDefinition(x.encode(), code[x], flags) for x, flags in conventions.items()}
     # Builtins point into these until the very end of the process.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(definitions))
     return definitions
+
+
+def _emit_entry() -> ir.Module:
+    module = ir.Module("entry")
+    _Search(export(module, "search", PTR, [PTR, PTR, I64, PTR]), define_attempt(module))
+    _define_bind(ObjectEmitter(export(module, "bind", PTR, [PTR, PTR, I64])))
+    return module
 
 
 def _define_bind(emit: ObjectEmitter) -> None:

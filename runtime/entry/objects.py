@@ -4,11 +4,19 @@ Only layouts that every supported version shares are read directly: an object's 
 number, and the fields of NumPy 2's array. Everything else goes through the C API.
 """
 
+import numpy as np
 from llvmlite import ir
 
-from tenfold.runtime.scaffold import I8, I32, I64, NULL, PTR, VOID, advance, call, i32, i64
+from tenfold.runtime.plan import MISSING
+from tenfold.runtime.scaffold import I8, I32, I64, NULL, PTR, VOID, advance, call, global_bytes, i32, i64
 
 HEADER_BYTES = object.__basicsize__
+
+IMMORTALS = {
+    f"tenfold_immortal{number}": id(value)
+    for number, value in enumerate((None, MISSING, RuntimeError, np.ndarray))
+}
+"""The objects that generated code names. The linker binds them, so that the code can be cached."""
 
 _ARRAY_FIELDS = {
     "data": (0, PTR),
@@ -44,8 +52,8 @@ class ObjectEmitter:
         return self.builder.inttoptr(i64(word), PTR)
 
     def immortal(self, value: object) -> ir.Value:
-        """An object that lives as long as the process."""
-        return self.address(id(value))
+        (symbol,) = (name for name, address in IMMORTALS.items() if address == id(value))
+        return global_bytes(self.builder.module, symbol)
 
     def same(self, a: ir.Value, b: ir.Value) -> ir.Value:
         return self.builder.icmp_unsigned("==", a, b)

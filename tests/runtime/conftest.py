@@ -6,10 +6,9 @@ from tenfold.runtime.devices import registry
 
 
 @pytest.fixture
-def stub(monkeypatch, tmp_path):
+def stub(monkeypatch):
     """While this lasts, `cuda:0` and `cuda:1` are the stub's."""
     pytest.importorskip("triton")
-    monkeypatch.setenv("TENFOLD_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(placement, "DEFAULT_DEVICE", "cpu")
     made = Stub(monkeypatch)
     yield made

@@ -1,13 +1,16 @@
 """Compiles generated source to PTX and cubins. This needs Triton, but no GPU, driver or C compiler."""
 
+import json
+import os
 from collections.abc import Sequence
 from typing import Any
 
-from tenfold.codegen.triton.elements import memory_dtype
+from tenfold.runtime import cache
 from tenfold.runtime.devices import triton_source
 from tenfold.runtime.devices.launch_plan import ALIGNMENT, Binary, Configuration, Kernel, Pointer
 
 DEFAULT_ARCHITECTURE = 90
+_TRITON_SETTINGS = "TRITON_", "PTXAS_", "DISABLE_LLVM_OPT", "DISABLE_PTXAS_OPT"
 
 
 def build(
@@ -19,9 +22,33 @@ def build(
     aligned: tuple[bool, ...],
 ) -> Binary:
     """`may_fuse` lets the compiler contract products and sums."""
+    request = name, tuple(pointers), may_fuse, configuration, architecture, aligned
+
+    def compiled() -> bytes:
+        binary = _compile(*request)
+        return json.dumps(vars(binary) | {"cubin": binary.cubin.hex()}).encode()
+
+    # Triton has a cache too, but a hit here spares importing it.
+    settings = sorted(item for item in os.environ.items() if item[0].startswith(_TRITON_SETTINGS))
+    fields = json.loads(
+        cache.remember(cache.key_of("cubin", cache.stamp("triton"), settings, request), compiled)
+    )
+    return Binary(**fields | {"cubin": bytes.fromhex(fields["cubin"])})
+
+
+def _compile(
+    name: str,
+    pointers: Sequence[Pointer],
+    may_fuse: bool,
+    configuration: Configuration,
+    architecture: int,
+    aligned: tuple[bool, ...],
+) -> Binary:
     function = triton_source.load(configuration.source, name)
     import triton
     from triton.backends.compiler import GPUTarget
+
+    from tenfold.codegen.triton.elements import memory_dtype
 
     types = (triton_source.pointer_type(memory_dtype(pointer.dtype)) for pointer in pointers)
     promises = {(n,): [["tt.divisibility", ALIGNMENT]] for n, holds in enumerate(aligned) if holds}

@@ -163,7 +163,7 @@ def launched_times(stub, device, **options):
     return [loaded.configuration.constants["MILLISECONDS"] for loaded, _ in stub.launched]
 
 
-def test_tuning_is_asked_for_keeps_the_data_and_is_remembered_for_each_kind_of_gpu(stub, gpu):
+def test_tuning_is_asked_for_keeps_the_data_and_is_remembered_for_each_kind_of_gpu(stub, gpu, disk_cache):
     assert launched_times(stub, gpu) == [5, 5]
     first = launched_times(stub, gpu, autotune=True)
     assert (set(first), first[-2:]) == ({2, 5, 9}, [2, 2])
@@ -171,9 +171,9 @@ def test_tuning_is_asked_for_keeps_the_data_and_is_remembered_for_each_kind_of_g
     assert launched_times(stub, registry.open_device("cuda:1"), autotune=True) == first
 
 
-def test_tuning_survives_a_damaged_or_unwritable_cache(stub, gpu, tmp_path, monkeypatch):
+def test_tuning_survives_a_damaged_or_unwritable_cache(stub, gpu, disk_cache, monkeypatch):
     first = launched_times(stub, gpu, autotune=True)
-    (record,) = (tmp_path / "tuning").iterdir()
+    (record,) = disk_cache.glob("*/*")
     for damage in ("", "99", "\0"):
         record.write_text(damage)
         assert launched_times(stub, gpu, autotune=True) == first

@@ -1,0 +1,25 @@
+"""Keeps Python's cycle collector from walking the whole heap while the compiler builds its graphs."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+__all__ = ["seldom_collecting"]
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
+
+
+@contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """At the usual pace, collections find nearly everything alive and take up to half of a first call."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _ALLOCATIONS_BETWEEN_COLLECTIONS:
+        # The user, or a compilation around or beside this one, has slowed it already.
+        yield
+        return
+    try:
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        yield
+    finally:
+        if gc.get_threshold()[0] == _ALLOCATIONS_BETWEEN_COLLECTIONS:
+            gc.set_threshold(usual[0])
