@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tenfold import tree
-from tenfold.dialects.dtypes import kind
+from tenfold.dialects.dtypes import finfo, kind
 from tenfold.transforms import jvp, vjp
 
 __all__ = ["check_grads"]
@@ -42,7 +41,7 @@ def check_grads(
     def check(f: Function, args: tuple[Any, ...], order: int, subject: str) -> None:
         direction = _random_like(rng, args)
         result, slope = jvp(f, _copy(args), direction) if "fwd" in modes else (vjp(f, *_copy(args))[0], None)
-        precision = max(float(ml_dtypes.finfo(x.dtype).eps) for x in _inexact((args, result)))
+        precision = max(float(finfo(x.dtype).eps) for x in _inexact((args, result)))
         # This step balances the rounding of the two values against the curvature between them.
         step, tolerance = eps or precision ** (1 / 3), 10 * precision ** (1 / 2)
         ahead, behind = (_inexact(f(*_moved(args, direction, x))) for x in (step, -step))

@@ -6,12 +6,11 @@ So `x * 1` goes, but `x * 0`, `x - x` and `x + 0.0` stay: they matter for inf, N
 import math
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 from xdsl.ir import Block
 
 from tenfold.dialects import ten
-from tenfold.dialects.dtypes import DType, kind
+from tenfold.dialects.dtypes import DType, finfo, kind
 from tenfold.dialects.ten import ELEMENTWISE, IRBuilder, Primitive, Value
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.ten.reductions import identity
@@ -114,7 +113,7 @@ def _with_constant(function: str, x: Value, number: float) -> Value | None:
         case "bitwise_and" if number == identity(function, x.dtype):
             return x
         case "divide" if abs(math.frexp(number)[0]) == 0.5:
-            limits = ml_dtypes.finfo(x.dtype)
+            limits = finfo(x.dtype)
             if float(limits.smallest_normal) <= abs(1 / number) <= float(limits.max):
                 return x * (1 / number)
     return None

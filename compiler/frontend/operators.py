@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.dialects.dtypes import BFLOAT16, BOOL
+from tenfold.dialects.dtypes import BOOL, is_bfloat16
 from tenfold.frontend import python_numbers
 from tenfold.frontend.promotion import as_operand, convert, is_python_number, python_type_of, result_type
 from tenfold.frontend.protocols import Protocols
@@ -85,7 +85,7 @@ def _shortcuts(base: Tracer) -> list[tuple[float, np.ufunc]]:
     """The exponents for which `ndarray.__pow__` calls another ufunc, unless `np.power` does the same."""
     if base.dtype.kind == "c" or base.dtype == np.float16:
         return [(2, np.square), (-1, np.reciprocal), (0.5, np.sqrt)]
-    return [(2, np.square)] if base.dtype in (BOOL, BFLOAT16) else []
+    return [(2, np.square)] if base.dtype == BOOL or is_bfloat16(base.dtype) else []
 
 
 def _equals(exponent: Any, special: float) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.dialects.dtypes import BOOL, DTYPES, INDEX, DType, kind
+from tenfold.dialects.dtypes import BOOL, INDEX, NUMPY_DTYPES, DType, kind
 from tenfold.dialects.ten import Value
 from tenfold.frontend.promotion import convert, fit, is_python_number, python_type_of, result_type, truncate
 from tenfold.frontend.python_numbers import COMPLEX, FLOAT
@@ -183,7 +183,7 @@ def _extreme(original: Any, beats: Callable[[Any, Any], Any]) -> None:
         return original(*([items] if len(args) == 1 else args), **keywords)
 
 
-def _scalar_type(dtype: DType) -> None:
+def register_scalar_type(dtype: DType) -> None:
     @implements(dtype.type)
     def construct(*args: Any) -> Any:
         if len(args) != 1 or not _holds_tracer(args[0]):
@@ -198,5 +198,5 @@ def _holds_tracer(x: Any) -> bool:
 
 _extreme(min, lambda other, best: other < best)
 _extreme(max, lambda other, best: other > best)
-for _dtype in DTYPES.values():
-    _scalar_type(_dtype)
+for _dtype in NUMPY_DTYPES.values():
+    register_scalar_type(_dtype)

@@ -24,6 +24,7 @@ _PROVIDERS = {
     "tenfold.frontend.python_builtins": "builtins",
     "tenfold.frontend.python_math": "math",
     "tenfold.numpy": "numpy",
+    "tenfold.frontend.bfloat16": "ml_dtypes",
     "tenfold.numpy.scipy_special": "scipy.special",
 }
 

@@ -4,11 +4,11 @@ Outside a trace they run at once, on NumPy arrays, through the same code.
 """
 # ruff: noqa: F403
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as _np
 
-from tenfold.dialects.dtypes import DTYPES as _DTYPES
+from tenfold.dialects import dtypes as _dtypes
 from tenfold.numpy import (
     addressing,
     applying,
@@ -61,14 +61,16 @@ _FAMILIES = (
 # The names that come from tables: the ufuncs, the scalar types and the constants.
 _TABULATED: dict[str, Any] = {
     **ufuncs.UFUNCS,
-    **{dtype.name: dtype.type for dtype in _DTYPES.values()},
+    **{dtype.name: dtype.type for dtype in _dtypes.NUMPY_DTYPES.values()},
     **{name: getattr(_np, name) for name in ("e", "euler_gamma", "inf", "nan", "newaxis", "pi")},
     "linalg": linalg,
 }
 globals().update(_TABULATED)
 
-__all__ = sorted([*_TABULATED, *(name for family in _FAMILIES for name in family.__all__)])
+__all__ = sorted(["bfloat16", *_TABULATED, *(name for family in _FAMILIES for name in family.__all__)])
 
-if TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any: ...
+def __getattr__(name: str) -> Any:
+    if name != "bfloat16":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _dtypes.bfloat16().type

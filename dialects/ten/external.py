@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenfold.dialects.base import Parameter, require
-from tenfold.dialects.dtypes import BFLOAT16, BOOL, INDEX
+from tenfold.dialects.dtypes import BOOL, INDEX, is_bfloat16
 from tenfold.dialects.ten.primitive import Primitive
 from tenfold.dialects.types import ArrayType, array_type
 
@@ -26,7 +26,7 @@ def _along_last_axis(x: ArrayType, dtype: Any) -> tuple[ArrayType, ...]:
 
 def _sortable(x: NDArray[Any]) -> NDArray[Any]:
     # bfloat16's own comparison does not send NaN to the end.
-    return x.astype(np.float32) if x.dtype == BFLOAT16 else x
+    return x.astype(np.float32) if is_bfloat16(x.dtype) else x
 
 
 ROUTINES = {

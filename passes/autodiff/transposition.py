@@ -7,10 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import ml_dtypes
-
 from tenfold.dialects import ten
-from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.dtypes import INDEX, finfo
 from tenfold.dialects.ten import ELEMENTWISE, Primitive, Value
 from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.dialects.ten.reductions import AxisPairs
@@ -212,7 +210,7 @@ def _scatter(g: Value, x: Value, new: Value, *indices: Value, combine: str | Non
 
 def _whole_numbers(x: Value) -> int:
     """How far its dtype counts exactly."""
-    return 1 << int(ml_dtypes.finfo(x.dtype).nmant)
+    return 1 << int(finfo(x.dtype).nmant)
 
 
 def _is_last_write(extents: Shape, shape: Shape, indices: Sequence[Value]) -> Value:

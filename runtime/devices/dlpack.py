@@ -4,7 +4,6 @@ import ctypes
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tenfold.runtime.devices.memory import Block, Borrowed, Outline
@@ -16,7 +15,7 @@ LEGACY_DEFAULT_STREAM = 1
 CUDA, _CUDA_MANAGED = 2, 13
 _CUDA_TYPES = CUDA, _CUDA_MANAGED
 _VERSION, _READ_ONLY = (1, 0), 1
-_BFLOAT16, _BFLOAT_CODE = np.dtype(ml_dtypes.bfloat16), 4
+_BFLOAT_CODE = 4
 _DTYPES: dict[tuple[int, int], np.dtype[Any]] = {
     (code, 8 * size): np.dtype(f"{kind}{size}")
     for code, kind, sizes in [
@@ -27,7 +26,7 @@ _DTYPES: dict[tuple[int, int], np.dtype[Any]] = {
         (6, "b", (1,)),
     ]
     for size in sizes
-} | {(_BFLOAT_CODE, 16): _BFLOAT16}
+}
 
 
 class _Tensor(ctypes.Structure):
@@ -92,6 +91,10 @@ def borrow(producer: Any) -> Outline | None:
             capsule = producer.__dlpack__(stream=LEGACY_DEFAULT_STREAM)
         tensor, writeable = _contents(capsule)
         dtype = _DTYPES.get((tensor.code, tensor.bits))
+        if (tensor.code, tensor.bits) == (_BFLOAT_CODE, 16):
+            import ml_dtypes  # It is slow to import.
+
+            dtype = np.dtype(ml_dtypes.bfloat16)
         if dtype is None or tensor.lanes != 1:
             element = f"type {tensor.code} of {tensor.lanes} x {tensor.bits} bits"
             raise BufferError(f"Tenfold cannot compile for DLPack's {element}.")
@@ -112,7 +115,7 @@ def lend(outline: Outline, stream: int | None, max_version: tuple[int, int] | No
     NumPy makes it, and only its labels change here: a deleter must be native code, since it may run on any
     thread, while an exception is in flight, or after the interpreter has ended.
     """
-    device, owner, is_bfloat = outline.device, outline.owner, outline.dtype == _BFLOAT16
+    device, owner, is_bfloat = outline.device, outline.owner, outline.dtype.name == "bfloat16"
     dtype = np.dtype(np.uint16) if is_bfloat else outline.dtype
     plain = Outline.at(owner, outline.address, outline.shape, dtype, outline.strides, outline.flags.writeable)
     capsule = plain.__dlpack__(max_version=max_version)

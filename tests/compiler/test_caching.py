@@ -135,6 +135,7 @@ try:
     root(x - 1)
 except Negative as error:
     print(error)
+assert "ml_dtypes" not in sys.modules
 heavy = [name for name in sys.modules if name.startswith(("tenfold.codegen", "tenfold.passes."))]
 assert not is_warm or heavy == ["tenfold.passes.expansion_errors"], heavy
 """

@@ -4,7 +4,7 @@ import numpy as np
 
 from tenfold.codegen.elements.builder import is_narrow_float, recipe
 from tenfold.codegen.elements.toolkit import bits_of, instruction, known, unsigned
-from tenfold.dialects.dtypes import BFLOAT16, BOOL, DType, kind, real_dtype
+from tenfold.dialects.dtypes import BOOL, DType, is_bfloat16, kind, real_dtype
 from tenfold.dialects.ten import Value
 
 
@@ -22,7 +22,7 @@ def _cast_real(x: Value, *, dtype: DType) -> Value:
         return x.not_equal(0)
     if is_narrow_float(dtype):
         x = _as_odd_float32(x)
-    elif x.dtype == BFLOAT16 and dtype.kind in "iu":
+    elif is_bfloat16(x.dtype) and dtype.kind in "iu":
         # ml_dtypes gives zero for what does not fit.
         x, limits = x.cast(np.float32), np.iinfo(dtype)
         x = ((x >= limits.min) & (x < limits.max + 1)).select(x, 0)

@@ -21,7 +21,7 @@ from tenfold.codegen.elements.toolkit import (
     shared,
     while_any,
 )
-from tenfold.dialects.dtypes import BFLOAT16
+from tenfold.dialects.dtypes import is_bfloat16
 from tenfold.dialects.ten import Value
 
 recipe("isnan", "f")(is_nan)
@@ -36,7 +36,7 @@ def signbit(x: Value) -> Value:
 
 @recipe("sign", "f")
 def _sign(x: Value) -> Value:
-    return first_of((x > 0, 1), (x < 0, -1), otherwise=x if x.dtype == BFLOAT16 else abs(x))
+    return first_of((x > 0, 1), (x < 0, -1), otherwise=x if is_bfloat16(x.dtype) else abs(x))
 
 
 @recipe("reciprocal", "f")
@@ -93,7 +93,7 @@ def _nextafter(x: Value, toward: Value) -> Value:
 @recipe("spacing", "f")
 def _spacing(x: Value) -> Value:
     # The step is away from zero, but upward for float16; only bfloat16 takes -0 for negative.
-    downward = signbit(x) if x.dtype == BFLOAT16 else x < 0
+    downward = signbit(x) if is_bfloat16(x.dtype) else x < 0
     toward = x.like(np.inf) if x.dtype == np.float16 else downward.select(x.like(-np.inf), np.inf)
     return is_finite(x).select(_nextafter(x, toward) - x, np.nan)
 

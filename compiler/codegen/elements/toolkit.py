@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
-import ml_dtypes
 import numpy as np
 
 from tenfold.codegen.elements.builder import ElementBuilder, Values
-from tenfold.dialects.dtypes import DType
+from tenfold.dialects.dtypes import DType, finfo
 from tenfold.dialects.ten.builder import Operand, Value
 
 Entry = TypeVar("Entry")
@@ -35,7 +34,7 @@ class Format:
 
 @cache
 def _format(dtype: DType) -> Format:
-    facts, size = ml_dtypes.finfo(dtype), dtype.itemsize
+    facts, size = finfo(dtype), dtype.itemsize
     signed, unsigned = np.dtype(f"i{size}"), np.dtype(f"u{size}")
     extremes = float(facts.smallest_normal), float(facts.max)
     return Format(dtype, signed, unsigned, 8 * size, facts.nmant, facts.maxexp - 1, *extremes)

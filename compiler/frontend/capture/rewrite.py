@@ -14,7 +14,7 @@ HOOKS = "__tenfold__"
 
 def _hook(name: str, at: ast.AST, *arguments: ast.expr) -> ast.expr:
     call = ast.Call(ast.Attribute(ast.Name(HOOKS, ast.Load()), name, ast.Load()), list(arguments), [])
-    return ast.fix_missing_locations(ast.copy_location(call, at))
+    return ast.copy_location(call, at)
 
 
 def _through(name: str, node: ast.expr) -> ast.expr:
@@ -65,6 +65,9 @@ def _printed(text: ast.JoinedStr) -> ast.expr:
 
 
 class Rewriter(ast.NodeTransformer):
+    def visit_Module(self, node: ast.Module) -> ast.AST:
+        return ast.fix_missing_locations(self.generic_visit(node))
+
     def generic_visit(self, node: ast.AST) -> Any:
         untouched = {field: vars(node).pop(field) for field in _UNTOUCHED if field in vars(node)}
         super().generic_visit(node)

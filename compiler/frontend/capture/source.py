@@ -7,9 +7,9 @@ since it was imported.
 import __future__
 
 import ast
-import copy
 import dis
 import linecache
+import pickle
 import sys
 import warnings
 from collections.abc import Iterator
@@ -129,7 +129,8 @@ def _whole(text: str, file: str, flags: int) -> CodeType | None:
 @lru_cache(maxsize=256)
 def _hooked(text: str, file: str, flags: int, index: int) -> CodeType | None:
     """The whole top-level statement is compiled, so that closures and private names come out the same."""
-    module = Rewriter().visit(ast.Module([copy.deepcopy(_statements(text)[index])], []))
+    statement = pickle.loads(pickle.dumps(_statements(text)[index]))  # Far quicker than `deepcopy`.
+    module = Rewriter().visit(ast.Module([statement], []))
     lift(module)
     code = _compile(module.body, file, flags)
     return code and disguised(code)

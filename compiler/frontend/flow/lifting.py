@@ -21,6 +21,18 @@ from tenfold.frontend.flow.liveness import Names, Targets, own_nodes
 from tenfold.frontend.flow.paths import Jump, Site
 
 _LOOPS = (ast.For, ast.While)
+_FLOW = (
+    *_LOOPS,
+    ast.If,
+    ast.Assert,
+    ast.Raise,
+    ast.BoolOp,
+    ast.Not,
+    ast.IfExp,
+    ast.Compare,
+    ast.GeneratorExp,
+)
+"""A function without any of these stays as it is."""
 _FRAME_READERS = ("locals", "vars", "dir")
 _ITEM = "__item__"
 _CLOSURE_NAME = re.compile(r"__flow\d+__\.<locals>\.")
@@ -31,7 +43,7 @@ def lift(tree: ast.AST) -> None:
     nodes = list(ast.walk(tree))
     # An inner function comes after the one around it, which reads the variables that it mentions.
     for node in nodes:
-        if isinstance(node, ast.FunctionDef) and _can_lift(node):
+        if isinstance(node, ast.FunctionDef) and _has_flow(node) and _can_lift(node):
             _Function(node).lift()
     for owner in (tree, *(node for node in nodes if isinstance(node, ast.ClassDef))):
         for node in own_nodes(*getattr(owner, "body", ())):
@@ -51,6 +63,10 @@ def disguised(code: CodeType, owner: str = "<module>") -> CodeType:
     name = owner if is_lifted else code.co_name
     qualified = f"<part of {owner}>" if is_lifted else restored(code.co_qualname)
     return code.replace(co_name=name, co_qualname=qualified, co_consts=tuple(map(restored, code.co_consts)))
+
+
+def _has_flow(function: ast.FunctionDef) -> bool:
+    return any(isinstance(node, _FLOW) for node in ast.walk(function))
 
 
 def _can_lift(function: ast.FunctionDef) -> bool:

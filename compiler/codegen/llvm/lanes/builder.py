@@ -13,7 +13,7 @@ from tenfold.codegen.elements.integers import quotient_by_multiplying
 from tenfold.codegen.llvm.lanes import narrow_floats, tables
 from tenfold.codegen.llvm.lanes.instructions import convert, operate
 from tenfold.codegen.llvm.lanes.vectors import Splat, concatenate, register_type, split
-from tenfold.dialects.dtypes import BFLOAT16, BOOL, NAMES, DType, kind, real_dtype
+from tenfold.dialects.dtypes import BOOL, NAMES, DType, is_bfloat16, kind, real_dtype
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.primitive import as_tuple
 from tenfold.dialects.types import ArrayType, array_type
@@ -60,10 +60,10 @@ class LaneBuilder(ElementBuilder):
             return self.wrap(raw_parts, np.dtype(np.uint8)).not_equal(0)
         if not is_narrow_float(dtype):
             return self.wrap(raw_parts, dtype)
-        if dtype != BFLOAT16 and self._converts_float16:
+        if not is_bfloat16(dtype) and self._converts_float16:
             half = self.code.bitcast(raw_parts[0], ir.VectorType(ir.HalfType(), self.lanes))
             return self.wrap([self.code.fpext(half, self._vector(dtype))], dtype)
-        unpack = narrow_floats.unpack_bfloat16 if dtype == BFLOAT16 else narrow_floats.unpack_float16
+        unpack = narrow_floats.unpack_bfloat16 if is_bfloat16(dtype) else narrow_floats.unpack_float16
         return self.wrap(unpack(self.wrap(raw_parts, _UINT16)).handle, dtype)
 
     def encode(self, value: Value) -> tuple[ir.Value, ...]:
@@ -72,7 +72,7 @@ class LaneBuilder(ElementBuilder):
             return value.cast(np.uint8).handle
         if not is_narrow_float(value.dtype):
             return value.handle
-        if value.dtype == BFLOAT16:
+        if is_bfloat16(value.dtype):
             return (self.wrap(value.handle, _FLOAT32).bitcast(np.uint32) >> 16).cast(_UINT16).handle
         return self._round_to_bits(self.wrap(value.handle, _FLOAT32), value.dtype)
 
@@ -81,7 +81,7 @@ class LaneBuilder(ElementBuilder):
         return "f16c" in self.target.features or not self.target.is_x86
 
     def _round_to_bits(self, x: Value, dtype: DType) -> tuple[ir.Value, ...]:
-        if dtype == BFLOAT16:
+        if is_bfloat16(dtype):
             return narrow_floats.pack_bfloat16(x).handle
         if not self._converts_float16:
             return narrow_floats.pack_float16(x).handle
