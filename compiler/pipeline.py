@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from tenfold.dialects import kernel
 
 OPTIMIZING = (
-    *("autodiff", "vmap", "inline"),
+    *("autodiff", "vmap", "inline", "expand-convolutions"),
     *("move-invariants", "fold-constants", "cse", "address-directly", "propagate-ranges", "simplify", "dce"),
     *("parallelize", "move-invariants", "propagate-ranges", "simplify"),
     *("canonicalize-broadcasts", "fold-constants", "cse", "dce"),

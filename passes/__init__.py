@@ -15,6 +15,7 @@ _HOMES = {
     "autodiff": "expansion.Autodiff",
     "vmap": "expansion.Vmap",
     "inline": "inline.Inline",
+    "expand-convolutions": "expand_convolutions.ExpandConvolutions",
     "canonicalize-broadcasts": "canonicalize_broadcasts.CanonicalizeBroadcasts",
     "fold-constants": "fold_constants.FoldConstants",
     "simplify": "simplify.Simplify",

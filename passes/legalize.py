@@ -11,7 +11,7 @@ from tenfold.passes.fusion.products import fills_tiles
 from tenfold.passes.fusion.ranges import selects_a_range
 from tenfold.passes.fusion.recomputation import INLINABLE
 from tenfold.passes.integer_analysis import counter_step
-from tenfold.passes.rewriting import Replacement, RewritePass, scalar_constant
+from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of, scalar_constant
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,10 @@ class Legalize(RewritePass):
         if selects_a_range(op) and _could_be_overwritten(op, old := operands[2]):
             # As an update, it can happen in place, and then only the range needs any work.
             return old.update(builder.emit(ten.SelectOp, operands)[0], [0] * old.ndim)
+        if isinstance(op, ten.ElementwiseOp) and len(operands) == 1 and (view := _of_windows(operands[0])):
+            # A convolution converts its input once, not once for each window.
+            converted = builder.emit(type(op), operands_of(operands[0]), **op.parameters)
+            return builder.emit(type(view), converted, **view.parameters)
         if not isinstance(op, ten.ReduceOp | ten.ContractOp):
             return None
         dtype = operands[0].dtype
@@ -38,6 +42,12 @@ class Legalize(RewritePass):
             ac, bd, ad, bc = (x.contract(y, op.over, op.batch) for x, y in ((a, c), (b, d), (a, d), (b, c)))
             return (ac - bd).apply("complex", ad + bc)
         return None
+
+
+def _of_windows(x: Value) -> Primitive | None:
+    """The view that gives `x`, if that is windows in any order of their axes."""
+    transposed = made_by(x, ten.TransposeOp)
+    return transposed if transposed and _of_windows(operands_of(x)[0]) else made_by(x, ten.WindowsOp)
 
 
 def _could_be_overwritten(select: Primitive, old: Value) -> bool:

@@ -154,6 +154,11 @@ class Index:
     def is_linear(self) -> bool:
         return all(isinstance(atom, Var) for atom in self.terms)
 
+    @property
+    def is_separable(self) -> bool:
+        """Whether it is a sum of functions of one variable each."""
+        return all(len(variables_of(atom)) == 1 for atom in self.terms)
+
     def coefficient(self, var: Var) -> int:
         return self.terms.get(var, 0)
 

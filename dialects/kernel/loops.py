@@ -171,7 +171,8 @@ class MatmulOp(BodyOp):
     """For each batch, row and column: sums `left * right` over the depth, then runs its body on the sum.
 
     The block's arguments are those four variables and the sum. The offsets number the variables in the
-    same order, and are linear in all but the batch. The sum of 16-bit floats is a float32.
+    same order. The right one is linear in all but the batch; the left one need only be a sum of terms in one
+    variable each, as a convolution's windows are. The sum of 16-bit floats is a float32.
     """
 
     name = "kernel.matmul"
@@ -192,9 +193,8 @@ class MatmulOp(BodyOp):
             total = array_type((), accumulator_dtype(buffer_of(operand).dtype))
             require(len(dtypes) == 1 and total == self.body.args[4].type, "needs one dtype")
             _, matrix = index.partition(lambda var: var == batch)
-            require(
-                matrix.is_linear and matrix.variables <= {own, depth}, "an operand must be a strided matrix"
-            )
+            is_regular = matrix.is_separable if own == row else matrix.is_linear
+            require(is_regular and matrix.variables <= {own, depth}, "an operand must be a strided matrix")
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

@@ -5,6 +5,7 @@ from xdsl.ir import Dialect
 from tenfold.dialects.base import ParameterAttr
 from tenfold.dialects.ten.builder import Builder, EagerBuilder, IRBuilder, Value
 from tenfold.dialects.ten.control import CondOp, ScanOp, WhileOp
+from tenfold.dialects.ten.convolution import ConvolveOp
 from tenfold.dialects.ten.elementwise import ELEMENTWISE, BitcastOp, CastOp, ElementwiseOp, SelectOp
 from tenfold.dialects.ten.external import CheckOp, LibraryOp
 from tenfold.dialects.ten.function import FuncOp, ReturnOp
@@ -34,15 +35,15 @@ from tenfold.dialects.ten.transforms import (
     VjpOp,
     VmapOp,
 )
-from tenfold.dialects.ten.views import BroadcastOp, ReshapeOp, SliceOp, TransposeOp, ViewOp
+from tenfold.dialects.ten.views import BroadcastOp, ReshapeOp, SliceOp, TransposeOp, ViewOp, WindowsOp
 from tenfold.dialects.types import ArrayType
 
 PRIMITIVES: tuple[type[Primitive], ...] = (
     *ELEMENTWISE.values(),
     *(ConstantOp, IotaOp),
-    *(BroadcastOp, ReshapeOp, SliceOp, TransposeOp),
+    *(BroadcastOp, ReshapeOp, SliceOp, TransposeOp, WindowsOp),
     *(ConcatenateOp, GatherOp, ScatterOp, UpdateOp),
-    *(ArgReduceOp, ContractOp, CumulativeOp, ReduceOp, WideningContractOp),
+    *(ArgReduceOp, ContractOp, ConvolveOp, CumulativeOp, ReduceOp, WideningContractOp),
     *(CheckOp, LibraryOp),
     *(CondOp, ScanOp, WhileOp),
     *(JvpOp, VjpOp, VmapOp),
@@ -67,6 +68,7 @@ __all__ = [
     "CondOp",
     "ConstantOp",
     "ContractOp",
+    "ConvolveOp",
     "CumulativeOp",
     "CustomJvpOp",
     "CustomOp",
@@ -100,5 +102,6 @@ __all__ = [
     "VjpOp",
     "VmapOp",
     "WhileOp",
+    "WindowsOp",
     "interpret",
 ]  # fmt: skip

@@ -16,13 +16,14 @@ from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects.dtypes import DType
+from tenfold.dialects.ten.convolution import ConvolveOp, overlap
 from tenfold.dialects.ten.elementwise import ELEMENTWISE, BitcastOp, CastOp, SelectOp
 from tenfold.dialects.ten.external import CheckOp, LibraryOp
 from tenfold.dialects.ten.indexing import ConcatenateOp, GatherOp, ScatterOp, UpdateOp
 from tenfold.dialects.ten.primitive import Primitive, as_tuple
 from tenfold.dialects.ten.reductions import ArgReduceOp, AxisPairs, ContractOp, CumulativeOp, ReduceOp
 from tenfold.dialects.ten.sources import ConstantOp, IotaOp, Literal
-from tenfold.dialects.ten.views import BroadcastOp, ReshapeOp, SliceOp, TransposeOp
+from tenfold.dialects.ten.views import BroadcastOp, ReshapeOp, SliceOp, TransposeOp, WindowsOp
 from tenfold.dialects.types import ArrayType, Shape, array_type, type_of
 
 Operand: TypeAlias = "Value | complex"
@@ -143,7 +144,27 @@ class Value:
         operands, window = self._window(starts, steps, shifts)
         return self._then(SliceOp, *operands, shape=tuple(shape), **window)
 
+    def windows(
+        self, axes: Iterable[int], sizes: Iterable[int], strides: Iterable[int], dilations: Iterable[int]
+    ) -> Value:
+        return self._then(
+            WindowsOp,
+            axes=tuple(axes),
+            sizes=tuple(sizes),
+            strides=tuple(strides),
+            dilations=tuple(dilations),
+        )
+
     # Assembling and addressing
+
+    def padded(self, before: Iterable[int], shape: Iterable[int], fill: Operand = 0) -> Value:
+        """This value moved on by `before`, which may be negative, and then cut or filled up to `shape`."""
+        shape = tuple(shape)
+        starts, landings, kept = zip(*map(overlap, self.shape, before, shape), strict=True)
+        if 0 in kept:
+            return self.like(fill).broadcast(shape)
+        inside = self if kept == self.shape else self.slice(starts, kept)
+        return inside if kept == shape else self.like(fill).broadcast(shape).update(inside, landings)
 
     def update(
         self,
@@ -186,6 +207,9 @@ class Value:
 
     def contract(self, other: Value, over: AxisPairs, batch: AxisPairs = ()) -> Value:
         return self._then(ContractOp, other, over=tuple(over), batch=tuple(batch))
+
+    def convolve(self, other: Value, *, gives: str, shape: Shape, **window: Shape) -> Value:
+        return self._then(ConvolveOp, other, gives=gives, shape=shape, **window)
 
 
 class Builder(ABC):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from tenfold.dialects.base import Parameter, require
@@ -69,6 +70,46 @@ class TransposeOp(ViewOp):
     @classmethod
     def evaluate(cls, x: NDArray[Any], *, axes: Shape) -> Any:
         return x.transpose(axes)
+
+
+def window_span(size: int, dilation: int) -> int:
+    """From the first of `size` elements that lie `dilation` apart, up to and including the last."""
+    return (size - 1) * dilation + 1 if size else 0
+
+
+def window_count(extent: int, size: int, stride: int, dilation: int) -> int:
+    return max(0, (extent - window_span(size, dilation)) // stride + 1)
+
+
+class WindowsOp(ViewOp):
+    """All the windows that fit along `axes`. Those axes then count windows, and new last ones run inside."""
+
+    name = "ten.windows"
+    axes = Parameter[Shape]()
+    sizes = Parameter[Shape]()
+    strides = Parameter[Shape]()
+    dilations = Parameter[Shape]()
+
+    @classmethod
+    def infer(cls, x: ArrayType, *, axes: Shape, sizes: Shape, strides: Shape, dilations: Shape) -> ArrayType:
+        require_axes(axes, x.ndim)
+        fits = len(axes) == len(sizes) == len(strides) == len(dilations)
+        positive = all(n > 0 for n in sizes + strides + dilations)
+        require(fits and positive, "needs a positive size, stride and dilation for each axis")
+        shape = list(x.shape)
+        for axis, *window in zip(axes, sizes, strides, dilations, strict=True):
+            shape[axis] = window_count(shape[axis], *window)
+        return array_type((*shape, *sizes), x.dtype)
+
+    @classmethod
+    def evaluate(cls, x: NDArray[Any], *, axes: Shape, strides: Shape, dilations: Shape, sizes: Shape) -> Any:
+        window = {"axes": axes, "sizes": sizes, "strides": strides, "dilations": dilations}
+        shape, steps = cls.infer(array_type(x.shape, x.dtype), **window).shape, list(x.strides)
+        for axis, stride, dilation in zip(axes, strides, dilations, strict=True):
+            steps.append(steps[axis] * dilation)
+            steps[axis] *= stride
+        # The strides go through an array interface, which cannot name bfloat16.
+        return as_strided(x.view(f"V{x.itemsize}"), shape, steps).view(x.dtype)
 
 
 class WindowOp(Primitive):

@@ -16,7 +16,7 @@ EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 
 
 @TANGENT.define(ten.BroadcastOp, ten.ReshapeOp, ten.TransposeOp, ten.SliceOp, ten.UpdateOp, ten.BarrierOp)
-@TANGENT.define(ten.ConcatenateOp, ten.GatherOp, ten.CumulativeOp)
+@TANGENT.define(ten.ConcatenateOp, ten.GatherOp, ten.CumulativeOp, ten.WindowsOp)
 def _linear(op: Primitive, operands: list[Value], y: Value, tangents: Tangents) -> Value:
     """The same op, on the tangents of the operands that hold data rather than positions."""
     return y.builder.emit(type(op), _filled(operands, tangents, y), **op.parameters)[0]

@@ -20,7 +20,7 @@ from tenfold.passes.rewriting import made_by, operands_of
 TRANSPOSE = Rules[Callable[..., None]]()
 """Takes the result's cotangent, the operands and the parameters, and credits the linear operands."""
 
-_PRODUCTS = (ELEMENTWISE["multiply"], ELEMENTWISE["scale"], ten.ContractOp)
+_PRODUCTS = (ELEMENTWISE["multiply"], ELEMENTWISE["scale"], ten.ContractOp, ten.ConvolveOp)
 _MOST_COMPARED = 8
 """Up to this many writes of a scatter, comparing all pairs is the quickest way to find repeated places."""
 

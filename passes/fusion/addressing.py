@@ -144,13 +144,21 @@ def _is_box(window: Sketch) -> bool:
     )
 
 
+def _can_read_in_place(copy: Stage, *, is_left: bool) -> bool:
+    """A strided matrix is never copied, and nor are windows on the left, whose copy would be the larger."""
+    buffer, offset = copy.loads[0]
+    if offset.partition(lambda var: var.id == 0)[1].is_linear:
+        return True
+    return is_left and offset.is_separable and copy.size > buffer.size
+
+
 def _matrix_product(product: Sketch, left: Sketch, right: Sketch) -> list[Stage]:
-    """The product reads an operand where it lies, if that is a strided matrix, and otherwise copies it."""
+    """The product reads an operand where it lies, if it can, and otherwise copies it."""
     stages, operands = [], []
     for factor in (left, right):
         copy = _Flattener(factor).stage()
         in_memory = [node.op for node in copy.nodes] == [LoadOp]
-        if in_memory and copy.loads[0].offset.partition(lambda var: var.id == 0)[1].is_linear:
+        if in_memory and _can_read_in_place(copy, is_left=factor is left):
             operands.append(copy.loads[0])
         else:
             stages.append(normalized(copy))

@@ -79,6 +79,9 @@ class Recomputation:
             return any(sum(1 for i in e.indices for _ in i.divisions()) > _MOST_DIVISIONS for e in wanted)
         if isinstance(op, ten.ViewOp | ten.IotaOp):
             return False
+        if any(element.sketch.is_factor and _slides(element) for element in wanted):
+            # A product reads overlapping windows where they lie, but would have to copy computed ones.
+            return True
         if any(element.depth >= _DEEPEST_EXPRESSION for element in wanted):
             return True
         if len(wanted) <= _MOST_RANGED_USES and all(e.in_range and e.sketch.size <= size for e in wanted):
@@ -92,3 +95,9 @@ class Recomputation:
             # Emission hoists it out of the loops.
             return False
         return work > _CHEAP or work * (len(wanted) - 1) > _MOST_REPEATED_WORK
+
+
+def _slides(element: Element) -> bool:
+    """Whether several variables move the element along one axis, and over the same places."""
+    mixes = any(len(index.variables) > 1 for index in element.indices)
+    return mixes and element.sketch.size > math.prod(index.high - index.low + 1 for index in element.indices)

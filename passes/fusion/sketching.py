@@ -118,7 +118,7 @@ class Sketcher:
             dtype = type_of(op.operands[side]).dtype
             copy = Array.temporary(array_type([axis.var.extent for axis in axes], dtype))
             sketch = self.sketch(op, copy, axes)
-            sketch.is_copy = True
+            sketch.is_copy = sketch.is_factor = True
             sketch.root = self.demands.want(
                 sketch, op.operands[side], operand_indices(op, side, batch, free, depth)
             )

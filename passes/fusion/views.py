@@ -40,6 +40,11 @@ def viewed_indices(op: ten.ViewOp, indices: Indices, clamp: Clamp) -> Indices:
             return tuple(indices[op.axes.index(axis)] for axis in range(len(shape)))
         case ten.ReshapeOp():
             return Index.dot(indices, dense_strides(op.shape)).digits(shape)
+        case ten.WindowsOp():
+            at, within = list(indices[: len(shape)]), indices[len(shape) :]
+            for axis, tap, stride, dilation in zip(op.axes, within, op.strides, op.dilations, strict=True):
+                at[axis] = at[axis] * stride + tap * dilation
+            return tuple(at)
     assert isinstance(op, ten.SliceOp)
     return window_indices(op, op.shape, indices, clamp)
 

@@ -7,7 +7,7 @@ and `calls`.
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import build_block, splice, types_of
-from tenfold.passes.vmap import arrays, calls, control  # noqa: F401
+from tenfold.passes.vmap import arrays, calls, control, windows  # noqa: F401
 from tenfold.passes.vmap.batch import Batch, Batched, moved, rule_for
 
 __all__ = ["expand", "rule_for"]

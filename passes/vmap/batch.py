@@ -88,7 +88,8 @@ class Batch:
         return [known[result] for result in returned(block)]
 
     def _emit(self, op: Primitive, operands: list[Batched]) -> list[Batched]:
-        heeds_mask = isinstance(op, ten.RegionOp | ten.ContractOp) or op.has_effect or op in self.guarded
+        multiplies = isinstance(op, ten.ContractOp | ten.ConvolveOp)
+        heeds_mask = multiplies or isinstance(op, ten.RegionOp) or op.has_effect or op in self.guarded
         if not any(flags_of(operands)) and not (heeds_mask and self.active is not None):
             copy = op.clone({old: new.value.handle for old, new in zip(op.operands, operands, strict=True)})
             self.builder.insert(copy)

@@ -12,7 +12,7 @@ from tenfold.codegen.llvm.memory import Memory
 from tenfold.codegen.llvm.reducers import State
 from tenfold.codegen.llvm.schedule import Schedule, Tasks
 from tenfold.dialects import kernel, ten
-from tenfold.dialects.kernel import BufferType, Index, IndexType, LoopOp, buffer_of, extent_of
+from tenfold.dialects.kernel import BufferType, Index, IndexType, LoopOp, Var, buffer_of, extent_of
 from tenfold.dialects.types import type_of
 from tenfold.runtime.program import PARALLEL_SYMBOL
 from tenfold.runtime.scaffold import I8, I64, PTR, VOID, advance, call, define, i64, minimum, stack_array
@@ -163,10 +163,18 @@ def _emit_matmul(outer: LoopEmitter, op: kernel.MatmulOp) -> None:
         depth.extent,
         (op.left.coefficient(row), op.left.coefficient(depth)),
         (op.right.coefficient(depth), op.right.coefficient(column)),
+        _uneven_offsets(op.left, row, depth),
     )
     emit_product(
         outer.code, outer.schedule.target, product, closure.pointer, operands, _epilogue(closure, op)
     )
+
+
+def _uneven_offsets(offset: Index, row: Var, depth: Var) -> tuple[Index, Index] | None:
+    """The offset's terms in each of the two variables, counted from the corner, unless they are linear."""
+    terms = [offset.partition(var.__eq__)[0] for var in (row, depth)]
+    of_row, of_step = (each - each.evaluate(lambda _: 0) for each in terms)
+    return None if (of_row + of_step).is_linear else (of_row, of_step)
 
 
 def _epilogue(closure: _Closure, op: kernel.MatmulOp) -> ir.Function:

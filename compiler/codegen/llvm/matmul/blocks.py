@@ -9,6 +9,7 @@ from llvmlite import ir
 from tenfold.codegen.llvm.matmul.packing import define_pack
 from tenfold.codegen.llvm.matmul.plan import Plan, Product, pieces, plan_product
 from tenfold.codegen.llvm.matmul.tile import define_tile
+from tenfold.codegen.llvm.matmul.windows import WindowTable
 from tenfold.runtime.cores import thread_count
 from tenfold.runtime.program import PARALLEL_SYMBOL
 from tenfold.runtime.scaffold import (
@@ -92,6 +93,7 @@ class _Block:
         self.rows = self._clipped(self.row, plan.block_rows, self.product.rows)
         self.columns = self._clipped(self.column, plan.block_columns, self.product.columns)
         self.left, self.right = operands(builder, self.environment, self.batch)
+        self.windows = WindowTable(builder, plan, self.left) if self.product.left_offsets else None
 
         self.panels, self.sums = (
             stack_array(builder, plan.packed_bytes),
@@ -122,6 +124,8 @@ class _Block:
             current = self._pass_from(passes.index)
             right = self._right_at(current.start, self.column)
             builder.call(self.pack, [right, current.depth, self.columns, self.panels])
+            if self.windows:
+                self.windows.set_steps(current.start, current.depth)
             with counted(builder, 0, self.rows, plan.tile_rows, carried=[i64(0)]) as strips:
                 (first_tile,) = strips.carried
                 self._emit_strip(current, strips.index, first_tile)
@@ -141,7 +145,7 @@ class _Block:
         row = builder.add(self.row, offset)
         # A strip that would stick out below moves up and repeats some rows, so one tile serves throughout.
         top = minimum(builder, row, product.rows - plan.tile_rows)
-        left = self._left_at(top, current.start)
+        left = self.windows.for_rows(top) if self.windows else self._left_at(top, current.start)
 
         sums = self.sums
         if plan.is_deep:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from tenfold.dialects.kernel import Index
 from tenfold.runtime.target import Target
 
 CACHE_LINE = 64
@@ -39,6 +40,8 @@ class Product:
     """Along the rows and the depth, in elements."""
     right_strides: tuple[int, int]
     """Along the depth and the columns, in elements."""
+    left_offsets: tuple[Index, Index] | None = None
+    """Where the left matrix has no strides: the offset of a row and that of a step, each of one variable."""
 
     @property
     def element(self) -> ir.Type:

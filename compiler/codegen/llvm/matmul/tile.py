@@ -3,6 +3,7 @@
 from llvmlite import ir
 
 from tenfold.codegen.llvm.matmul.plan import CACHE_LINE, Plan, Prefetch
+from tenfold.codegen.llvm.matmul.windows import left_columns
 from tenfold.runtime.scaffold import (
     I8,
     I64,
@@ -62,16 +63,14 @@ def _accumulate(
     totals: list[ir.Value],
 ) -> list[ir.Value]:
     """Add an outer product for each step. The left matrix is read where it lies, whatever its strides."""
-    element, (row_stride, depth_stride) = plan.product.element, plan.product.left_strides
+    element, left_column = plan.product.element, left_columns(builder, plan, left)
     with counted(builder, start, stop, carried=totals) as steps:
-        left_column = advance(builder, left, builder.mul(steps.index, i64(depth_stride)), element)
         panel_row = advance(builder, panel, builder.mul(steps.index, i64(plan.tile_columns)), element)
         rights = [
             builder.load(advance(builder, panel_row, n, plan.vector), typ=plan.vector)
             for n in range(plan.tile_vectors)
         ]
-        for row in range(plan.tile_rows):
-            place = advance(builder, left_column, row * row_stride, element)
+        for row, place in enumerate(left_column(steps.index)):
             factor = splat(builder, builder.load(place, align=1, typ=element), plan.lanes)
             for n, right in enumerate(rights, start=row * plan.tile_vectors):
                 steps.carried[n] = _multiply_add(builder, factor, right, steps.carried[n])

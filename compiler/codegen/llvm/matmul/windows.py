@@ -1,0 +1,64 @@
+"""Reading a left matrix whose rows and steps lie at uneven distances, as a convolution's windows do.
+
+A small table holds a pointer for each row of the tile, and then an offset for each step of the pass. That
+costs the tile one scalar load a step, and the matrix never has to exist.
+"""
+
+from collections.abc import Callable
+
+from llvmlite import ir
+
+from tenfold.codegen.llvm.addresses import Addresses
+from tenfold.codegen.llvm.matmul.plan import Plan
+from tenfold.dialects.kernel import Index
+from tenfold.runtime.scaffold import I64, PTR, advance, counted, i64, stack_array
+
+
+class WindowTable:
+    def __init__(self, builder: ir.IRBuilder, plan: Plan, matrix: ir.Value) -> None:
+        assert plan.product.left_offsets is not None
+        self.builder, self.plan, self.matrix = builder, plan, matrix
+        self.of_row, self.of_step = plan.product.left_offsets
+        self.pointer = stack_array(builder, 8 * (plan.tile_rows + plan.block_depth))
+
+    def _evaluate(self, offset: Index, position: ir.Value) -> ir.Value:
+        addresses = Addresses(self.builder)
+        values = {var: addresses.variable(position, var.extent) for var in offset.variables}
+        return addresses.scalar(offset.substitute(values))
+
+    def set_steps(self, first: ir.Value, count: ir.Value) -> None:
+        builder = self.builder
+        slots = advance(builder, self.pointer, self.plan.tile_rows, I64)
+        with counted(builder, 0, count) as steps:
+            offset = self._evaluate(self.of_step, builder.add(first, steps.index))
+            builder.store(offset, advance(builder, slots, steps.index, I64))
+
+    def for_rows(self, first: ir.Value) -> ir.Value:
+        """The table, ready for the tiles that start at the row `first`."""
+        builder = self.builder
+        with counted(builder, 0, self.plan.tile_rows) as rows:
+            offset = self._evaluate(self.of_row, builder.add(first, rows.index))
+            row = advance(builder, self.matrix, offset, self.plan.product.element)
+            builder.store(row, advance(builder, self.pointer, rows.index, PTR))
+        return self.pointer
+
+
+def left_columns(builder: ir.IRBuilder, plan: Plan, left: ir.Value) -> Callable[[ir.Value], list[ir.Value]]:
+    """From a step to the address of each row's element. `left` is a tile's first element, or a table."""
+    product, rows = plan.product, range(plan.tile_rows)
+
+    def strided(step: ir.Value) -> list[ir.Value]:
+        row_stride, depth_stride = product.left_strides
+        column = advance(builder, left, builder.mul(step, i64(depth_stride)), product.element)
+        return [advance(builder, column, row * row_stride, product.element) for row in rows]
+
+    if product.left_offsets is None:
+        return strided
+    starts = [builder.load(advance(builder, left, row, PTR), typ=PTR) for row in rows]
+    offsets = advance(builder, left, plan.tile_rows, I64)
+
+    def tabled(step: ir.Value) -> list[ir.Value]:
+        offset = builder.load(advance(builder, offsets, step, I64), typ=I64)
+        return [advance(builder, start, offset, product.element) for start in starts]
+
+    return tabled

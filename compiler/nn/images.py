@@ -1,0 +1,38 @@
+"""What the functions of images share: the two orders of their axes, and windows that must fit."""
+
+from typing import Any
+
+from tenfold.dialects.ten import Value
+from tenfold.dialects.types import Shape
+from tenfold.frontend.tracer import Tracer
+from tenfold.numpy.conventions import moved, require_choice
+from tenfold.prims.geometry import Geometry, per_axis
+
+
+def is_channels_first(data_format: Any) -> bool:
+    require_choice("data_format", data_format, (None, "channels_last", "channels_first"))
+    return bool(data_format == "channels_first")
+
+
+def channels_last(x: Value, data_format: Any) -> Value:
+    if x.ndim < 3:
+        raise ValueError(
+            f"inputs need a batch axis, a channel axis and a spatial one, but have shape {x.shape}"
+        )
+    return moved(x, 1, x.ndim - 1) if is_channels_first(data_format) else x
+
+
+def in_format(x: Value, data_format: Any) -> Tracer:
+    """The result, from a value that has its channels last."""
+    return Tracer.fresh(moved(x, x.ndim - 1, 1) if is_channels_first(data_format) else x)
+
+
+def geometry_over(x: Value, sizes: Shape, strides: Any, padding: Any, dilation_rate: Any) -> Geometry:
+    """The windows over the spatial axes of `x`, which has its channels last."""
+    steps = per_axis("strides", strides, len(sizes)), per_axis("dilation_rate", dilation_rate, len(sizes))
+    geometry = Geometry(x.shape[1:-1], sizes, *steps).with_padding(padding)
+    if x.size and 0 in geometry.counts:
+        raise ValueError(
+            f"a window that spans {geometry.spans} does not fit in the padded size {geometry.padded_extents}"
+        )
+    return geometry
