@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tenfold.api import Spec, compile
     from tenfold.errors import CompileError
     from tenfold.placement import to_device
+    from tenfold.tensor import Tensor, no_grad
     from tenfold.transforms import (
         checkpoint,
         cond,
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CompileError",
     "Spec",
+    "Tensor",
     "checkpoint",
     "compile",
     "cond",
@@ -44,6 +46,7 @@ __all__ = [
     "jacfwd",
     "jacrev",
     "jvp",
+    "no_grad",
     "scan",
     "stop_gradient",
     "switch",
@@ -56,6 +59,7 @@ __all__ = [
 
 # Names load on first use, so that `tenfold opt` and `import tenfold.dialects` start no front end.
 _HOMES = {"CompileError": "errors", "Spec": "api", "compile": "api", "to_device": "placement"}
+_HOMES |= {"Tensor": "tensor", "no_grad": "tensor"}
 _HOMES |= {name: "transforms" for name in __all__ if name not in _HOMES}
 _SUBMODULES = ("debug", "nn", "numpy", "prims", "random", "special", "tree")
 

@@ -1,4 +1,4 @@
-"""Runs a library function outside any trace, on NumPy arrays, through the code that traces it."""
+"""Runs a library function outside any trace, on NumPy arrays or Tensors, through the code that traces it."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -9,11 +9,20 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from tenfold.dialects.ten import EagerBuilder
+from tenfold.frontend.registry import accepts
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import Trace, active_trace
 from tenfold.frontend.tracer import Scalar, Tracer, supported_dtype
+from tenfold.tensor.calls import apply_and_place, holds_tensor
+from tenfold.tensor.recipes import map_leaves
 
 P = ParamSpec("P")
+
+_CREATING = frozenset((
+    "arange", "array", "asarray", "ascontiguousarray", "asfortranarray", "eye", "fftfreq", "full",
+    "geomspace", "identity", "indices", "linspace", "logspace", "ones", "rfftfreq", "tri", "zeros",
+))  # fmt: skip
+"""The functions of NumPy's whose counterparts give Tensors, whatever they are given."""
 
 
 class EagerTrace(Trace):
@@ -35,8 +44,9 @@ class EagerTrace(Trace):
 
     def export(self, result: Any) -> Any:
         """`result` with arrays and scalars for its tracers. Views of the caller's arrays stay views."""
-        if isinstance(result, tuple | list):
-            return getattr(result, "_make", type(result))(map(self.export, result))
+        return map_leaves(self._export, result)
+
+    def _export(self, result: Any) -> Any:
         if isinstance(result, Scalar):
             return result.concrete()
         if not isinstance(result, Tracer):
@@ -63,11 +73,17 @@ class EagerTrace(Trace):
             memory[...] = contents
 
 
-def eagerly(function: Callable[P, Any]) -> Callable[P, Any]:
-    """Let a function of tracers also be called outside a trace, with arrays in and arrays out."""
+def eagerly(function: Callable[P, Any], original: Any = None) -> Callable[P, Any]:
+    """Let a function of tracers also be called outside a trace. It gives Tensors if it is given any.
+
+    On Tensors NumPy's `original` runs in its place, if there is one: that is many times quicker.
+    """
+    is_numpys = (getattr(original, "__module__", None) or "").partition(".")[0] == "numpy"
+    is_numpys |= isinstance(getattr(original, "__self__", original), np.ufunc)
+    creates = is_numpys and original.__name__ in _CREATING
 
     @wraps(function)
-    def run(*args: P.args, **keywords: P.kwargs) -> Any:
+    def on_arrays(*args: Any, **keywords: Any) -> Any:
         if active_trace() is not None:
             return function(*args, **keywords)
         with EagerTrace() as trace:
@@ -79,5 +95,14 @@ def eagerly(function: Callable[P, Any]) -> Callable[P, Any]:
             result = trace.export(call(*map(adopt, args), **{k: adopt(x) for k, x in keywords.items()}))
             trace.write_back()
             return result
+
+    @wraps(function)
+    def run(*args: P.args, **keywords: P.kwargs) -> Any:
+        if active_trace() is not None:
+            return function(*args, **keywords)
+        if not (creates or holds_tensor(args, keywords)):
+            return on_arrays(*args, **keywords)
+        is_direct = is_numpys and all(x == "requires_grad" or accepts(original, x) for x in keywords)
+        return apply_and_place(original if is_direct else on_arrays, args, keywords)
 
     return run

@@ -2,6 +2,8 @@
 
 import operator
 from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,14 +23,43 @@ COMPARISONS: dict[str, np.ufunc] = {
 UNARY: dict[str, np.ufunc] = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
 
 # `x.name(...)` means `np.name(x, ...)`.
-_LIKE_FUNCTIONS = (
+LIKE_FUNCTIONS = (
     *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "cumprod", "cumsum"),
     *("diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "put", "repeat", "round"),
     *("searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
 )
 
 
-class Protocols:
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+def array_namespace(api_version: str | None) -> ModuleType:
+    if api_version is not None and api_version not in API_VERSIONS:
+        raise ValueError(f"The Array API's version must be one of {API_VERSIONS}, not {api_version!r}.")
+    return import_module("tenfold.numpy")
+
+
+class Signatures:
+    """Tells a type checker of ndarray's operators and methods, which tables define."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def _binary(self, other: Any) -> Any: ...
+        def _unary(self) -> Any: ...
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _binary
+        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __matmul__ = _binary
+        __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __lshift__ = __rshift__ = _binary
+        __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __getitem__ = _binary
+        __neg__ = __pos__ = __abs__ = __invert__ = _unary
+
+        def __setitem__(self, key: Any, value: Any) -> None: ...
+
+
+class Protocols(Signatures):
     __slots__ = ()
     __array_priority__ = 100.0
     __hash__: Any = None
@@ -52,19 +83,8 @@ class Protocols:
     def __array_function__(self, function: Function, types: Any, args: Any, keywords: Any) -> Any:
         return resolve(function)(*args, **keywords)
 
-    if TYPE_CHECKING:
-        # The tables below define these, and the rest of ndarray's methods.
-        def __getattr__(self, name: str) -> Any: ...
-        def _binary(self, other: Any) -> Any: ...
-        def _unary(self) -> Any: ...
-
-        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _binary
-        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __matmul__ = _binary
-        __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __lshift__ = __rshift__ = _binary
-        __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __getitem__ = _binary
-        __neg__ = __pos__ = __abs__ = __invert__ = _unary
-
-        def __setitem__(self, key: Any, value: Any) -> None: ...
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        return array_namespace(api_version)
 
 
 def _define(name: str, method: Callable[..., Any]) -> None:
@@ -81,7 +101,7 @@ def _define_operators(name: str, ufunc: np.ufunc) -> None:
 
 
 def _define_method(name: str) -> None:
-    original = getattr(np if name in _LIKE_FUNCTIONS else np.ndarray, name)
+    original = getattr(np if name in LIKE_FUNCTIONS else np.ndarray, name)
 
     def method(self: Any, /, *args: Any, **keywords: Any) -> Any:
         if (function := lookup(original)) is None:

@@ -113,8 +113,8 @@ def _refusing_other_keywords(function: Function, original: object) -> Function:
     @wraps(function)
     def checked(*args: Any, **keywords: Any) -> Any:
         for keyword in keywords:
-            if not _accepts(function, keyword):
-                if not _accepts(original, keyword):
+            if not accepts(function, keyword):
+                if not accepts(original, keyword):
                     raise TypeError(f"{name_of(original)}() got an unexpected keyword argument {keyword!r}")
                 raise CompileError(
                     f"Tenfold cannot compile {name_of(original)} with the argument {keyword!r}.",
@@ -126,7 +126,7 @@ def _refusing_other_keywords(function: Function, original: object) -> Function:
 
 
 @cache
-def _accepts(function: Any, keyword: str) -> bool:
+def accepts(function: Any, keyword: str) -> bool:
     try:
         parameters = inspect.signature(function).parameters
     except ValueError:

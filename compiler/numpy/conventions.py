@@ -34,7 +34,7 @@ MOVE_IT_OUT = "Compute it outside the compiled function and pass the result in."
 
 def provides(*originals: object) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
     """Make a function of tracers public: it stands in for `originals`, and runs eagerly outside a trace."""
-    return lambda function: implements(*originals)(eagerly(function))
+    return lambda function: implements(*originals)(eagerly(function, *originals[:1]))
 
 
 def builder() -> Builder:

@@ -15,7 +15,7 @@ def _traced(original: Function) -> Function:
         return resolve(original)(*args, **keywords)
 
     function.__name__ = function.__qualname__ = original.__name__
-    return eagerly(function)
+    return eagerly(function, original)
 
 
 @cache

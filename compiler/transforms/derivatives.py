@@ -21,6 +21,7 @@ from tenfold.frontend.isolation import duplicate
 from tenfold.frontend.trace import active_trace, current_trace
 from tenfold.frontend.tracer import Tracer
 from tenfold.frontend.trees import flatten
+from tenfold.tensor import Tensor
 from tenfold.transforms.bodies import Body, Runs, captures, commit
 from tenfold.transforms.leaves import (
     Form,
@@ -283,6 +284,8 @@ def stop_gradient(x: Any) -> Any:
     trace = active_trace()
 
     def stopped(leaf: Any) -> Any:
+        if isinstance(leaf, Tensor):
+            return leaf.copy("K").detach()
         if not isinstance(leaf, Tracer) and any(isinstance(x, Tracer) for x, _ in reachable([leaf])):
             raise TransformTypeError(
                 f"stop_gradient cannot reach the arrays inside a {describe(leaf)}, which is not a tree.",

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tenfold.runtime.devices.array import DeviceArray
 from tenfold.runtime.devices.device import BLOCK_ALIGNMENT, Device
 from tenfold.runtime.devices.executor import Executor
 from tenfold.runtime.devices.launch_plan import Launch, LaunchPlan, Library, Place, Space, walk
@@ -33,7 +32,7 @@ class DeviceProgram:
 
     Args:
         offsets: For each argument, the bytes from the data of the array that is passed to its first element.
-        resident: For each result, whether it stays on the device. By default none does.
+        resident: For each result, whether it stays on the device, as an `Outline`. By default none does.
     """
 
     def __init__(
@@ -54,7 +53,7 @@ class DeviceProgram:
         self._resident = resident or [False] * len(plan.results)
         self._written = {place.number for place in _written(plan) if place.space is Space.ARGUMENT}
 
-    def __call__(self, *arguments: Any) -> tuple[NDArray[Any] | DeviceArray, ...]:
+    def __call__(self, *arguments: Any) -> tuple[NDArray[Any], ...]:
         """Each argument has the plan's layout, and is a scalar, a NumPy array or an `Outline`."""
         device, addresses, visitors, is_shared = self._device, [], [], False
         arrays = []  # Holds the arrays that scalars become.
@@ -120,9 +119,9 @@ class DeviceProgram:
         for memory, after, changed in merges:
             np.copyto(memory, after, where=changed)
 
-    def _result(self, block: Block, extent: Extent, is_resident: bool) -> NDArray[Any] | DeviceArray:
+    def _result(self, block: Block, extent: Extent, is_resident: bool) -> NDArray[Any]:
         if is_resident:
-            return DeviceArray(Outline.at(block, block.address, extent.shape, extent.dtype, extent.strides))
+            return Outline.at(block, block.address, extent.shape, extent.dtype, extent.strides)
         if not extent.size:
             return np.empty(extent.shape, extent.dtype)
         array = np.ndarray(extent.shape, extent.dtype, strides=extent.strides)

@@ -5,6 +5,7 @@ from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uin
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tenfold.runtime.devices.memory import Block, Borrowed, Outline
 from tenfold.runtime.devices.registry import open_device
@@ -12,6 +13,7 @@ from tenfold.runtime.devices.registry import open_device
 LEGACY_DEFAULT_STREAM = 1
 """How DLPack numbers the stream on which Tenfold works."""
 
+HOST = 1, 0
 CUDA, _CUDA_MANAGED = 2, 13
 _CUDA_TYPES = CUDA, _CUDA_MANAGED
 _VERSION, _READ_ONLY = (1, 0), 1
@@ -109,22 +111,30 @@ def borrow(producer: Any) -> Outline | None:
     return Outline.at(owner, tensor.data + tensor.byte_offset, shape, dtype, strides, writeable)
 
 
-def lend(outline: Outline, stream: int | None, max_version: tuple[int, int] | None) -> Any:
+def lend(array: NDArray[Any], stream: int | None, max_version: tuple[int, int] | None) -> Any:
     """A capsule for a consumer that works on `stream`.
 
     NumPy makes it, and only its labels change here: a deleter must be native code, since it may run on any
     thread, while an exception is in flight, or after the interpreter has ended.
     """
-    device, owner, is_bfloat = outline.device, outline.owner, outline.dtype.name == "bfloat16"
-    dtype = np.dtype(np.uint16) if is_bfloat else outline.dtype
-    plain = Outline.at(owner, outline.address, outline.shape, dtype, outline.strides, outline.flags.writeable)
-    capsule = plain.__dlpack__(max_version=max_version)
+    is_bfloat = array.dtype.name == "bfloat16"
+    dtype = np.dtype(np.uint16) if is_bfloat else array.dtype
+    if isinstance(array, Outline):
+        plain = Outline.at(
+            array.owner, array.address, array.shape, dtype, array.strides, array.flags.writeable
+        )
+        capsule = plain.__dlpack__(max_version=max_version)
+    else:
+        capsule = array.view(dtype).__dlpack__(stream=stream, max_version=max_version)
     tensor, _ = _contents(capsule)
-    tensor.device_type, tensor.device_id = device.dlpack
     if is_bfloat:
         tensor.code = _BFLOAT_CODE
+    if not isinstance(array, Outline):
+        return capsule
+    device, owner = array.device, array.owner
+    tensor.device_type, tensor.device_id = device.dlpack
     with device.current():
-        device.hand_over(owner.address if isinstance(owner, Block) else outline.address, stream)
+        device.hand_over(owner.address if isinstance(owner, Block) else array.address, stream)
     if isinstance(owner, Block):
         owner.is_shared = True
     return capsule

@@ -4,7 +4,7 @@ import ast
 import linecache
 import re
 from dataclasses import dataclass, field
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -90,6 +90,19 @@ class _Registered:
         return _Registered(found) if isinstance(found, ModuleType) else eagerly(resolve(found))
 
 
+class _OnArrays:
+    """`tenfold.numpy`, whose creation functions too run their own code and give NumPy arrays."""
+
+    def __init__(self, module):
+        self._module = module
+
+    def __getattr__(self, name):
+        found = getattr(self._module, name)
+        if isinstance(found, ModuleType):
+            return _OnArrays(found)
+        return eagerly(found) if isinstance(found, FunctionType) else found
+
+
 class Call(NamedTuple):
     source: str
     rows: Rows
@@ -128,7 +141,7 @@ class Call(NamedTuple):
 
     def direct(self):
         """With Tenfold's own modules for NumPy's and SciPy's, so that it needs no hooks."""
-        ours = {"np": tenfold.numpy, "special": tenfold.special, "scipy": _Registered(scipy)}
+        ours = {"np": _OnArrays(tenfold.numpy), "special": tenfold.special, "scipy": _Registered(scipy)}
         return self._function("direct", self._our_modules() | ours)
 
     def _our_modules(self):

@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 from tenfold.errors import CompileError, Line
 from tenfold.frontend.bounded.array import Bounded, as_python, packed, parts
 from tenfold.frontend.bounded.extents import Mask, Span
-from tenfold.runtime.devices.array import DeviceArray, sliced
+from tenfold.runtime.devices.array import sliced
+from tenfold.runtime.devices.memory import Outline
+from tenfold.tensor.array import Tensor, wrap
 
 
 class _Cut:
@@ -15,9 +17,11 @@ class _Cut:
 
     may_copy = False
 
-    def __call__(self, padded: NDArray[Any] | DeviceArray, key: tuple[slice, ...]) -> Any:
-        if isinstance(padded, DeviceArray):
-            return sliced(padded, key)
+    def __call__(self, padded: NDArray[Any] | Tensor, key: tuple[slice, ...]) -> Any:
+        if isinstance(padded, Tensor) and isinstance(padded._array, Outline) and not padded.requires_grad:
+            # Slicing it as any Tensor would compile anew for each size.
+            padded._share()
+            return wrap(sliced(padded._array, key), is_shared=True)
         part = padded[key]
         # A small result should not keep a large buffer alive, and a new array has no gaps.
         is_wasteful = 2 * part.size < padded.size or not part.flags.forc

@@ -71,6 +71,8 @@ class Sharing:
     """One array that is reached twice is one tracer, because the function could tell."""
     outlines: dict[int, tuple[object, Any]] = field(default_factory=dict, compare=False)
     """Other libraries' arrays with their outlines, which must keep their identities from trace to trace."""
+    has_tensors: bool = False
+    """The function reaches a Tensor, so `backward` may come to differentiate it."""
 
 
 def find_groups(footprints: Sequence[Footprint]) -> dict[int, Group]:

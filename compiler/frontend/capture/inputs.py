@@ -21,6 +21,7 @@ from tenfold.frontend.scalars import scalar_input
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.tracer import Tracer
 from tenfold.runtime import plan
+from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.plan import Constant, Operand, Passing, Slot
 
 PYTHON_DTYPES: dict[type, DType] = {int: np.dtype("i8"), float: np.dtype("f8"), complex: np.dtype("c16")}
@@ -81,6 +82,8 @@ class Inputs:
         self.buffers: dict[Storage, Buffer] = {}
         self.arrays: list[tuple[Origin, Tracer]] = []
         self.scalars: dict[Origin, BlockArgument] = {}
+        self.tensors: dict[Origin, Origin] = {}
+        """For each of `arrays` that a Tensor holds, that Tensor."""
         self._groups: dict[Group, Storage] = {}
         self._by_identity: dict[int, tuple[Origin, Tracer]] = {}
 
@@ -155,6 +158,10 @@ class Inputs:
         storage = Storage(value, strides, writeable)
         self.buffers[storage] = Buffer(value.handle, storage, origin, **placement)
         return storage
+
+    @property
+    def gives_tensors(self) -> bool:
+        return bool(self.tensors) or any(isinstance(origin.value, Outline) for origin, _ in self.arrays)
 
     def footprints(self) -> list[Footprint]:
         return [

@@ -1,12 +1,12 @@
-"""Arrays that live on a device: how a trace reaches them, and how a plan runs its program there."""
+"""Tensors, and other libraries' arrays on a GPU: how a trace reaches them, and what a plan gives back."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tenfold.dialects.ten import FuncOp
 from tenfold.errors import CompileError
 from tenfold.frontend.capture.aliasing import is_awkward
 from tenfold.frontend.capture.inputs import Inputs
@@ -15,24 +15,31 @@ from tenfold.frontend.capture.texts import Text
 from tenfold.frontend.tracer import Tracer
 from tenfold.runtime import plan
 from tenfold.runtime.devices import dlpack
-from tenfold.runtime.devices.array import DeviceArray
 from tenfold.runtime.devices.memory import Outline
+from tenfold.runtime.devices.registry import CPU
 from tenfold.runtime.plan import Accessor, Constant, Operand, Register
+from tenfold.tensor import Tensor, compiled
+
+HIGHEST_ORDER = 3
+"""How often `backward` can differentiate a custom rule inside a compiled function."""
 
 
 def is_resident(value: object) -> bool:
-    return isinstance(value, DeviceArray) or (not isinstance(value, type) and dlpack.is_on_gpu(value))
+    return isinstance(value, Tensor) or (not isinstance(value, type) and dlpack.is_on_gpu(value))
 
 
 def trace_resident(inputs: Inputs, origin: Origin) -> Tracer:
-    """The array's type is guarded. From here on its outline takes its place, in the trace and the guards."""
+    """The object's type is guarded. From here on its array takes its place, in the trace and the guards."""
     recorder, known = inputs.recorder, inputs.sharing.outlines
-    if isinstance(origin.value, DeviceArray):
-        found = recorder.fetch(Accessor.ATTRIBUTE, origin, "_outline", origin.value._outline, origin.name)
+    if isinstance(origin.value, Tensor):
+        found = recorder.fetch(Accessor.ATTRIBUTE, origin, "_array", origin.value._array, origin.name)
+        inputs.tensors[found] = origin
     else:
         if id(origin.value) not in known:
             known[id(origin.value)] = origin.value, dlpack.borrow(origin.value)
         found = Origin(recorder.call(dlpack.borrow, origin.operand), known[id(origin.value)][1], origin.name)
+    if not isinstance(found.value, Outline):
+        return inputs.array(found)
     if is_awkward(found.value):
         raise CompileError(
             f"`{origin.name}` is on a device, and its elements are not aligned.", "Pass a copy of it."
@@ -43,42 +50,63 @@ def trace_resident(inputs: Inputs, origin: Origin) -> Tracer:
 
 
 def residences(inputs: Inputs) -> dict[str, str]:
-    """The name of each device that holds an input, and that of one such input."""
+    """The name of each device that holds an input, and that of one such input.
+
+    NumPy arrays and scalars visit any device. Other Tensors on the host do only if no input is elsewhere.
+    """
     origins = [origin for origin, _ in reversed(inputs.arrays) if isinstance(origin.value, Outline)]
-    return {origin.value.device.name: origin.name for origin in origins}
+    found = {origin.value.device.name: origin.name for origin in origins}
+    on_host = [x for x in reversed(inputs.tensors) if x.value.ndim and not isinstance(x.value, Outline)]
+    return {CPU: on_host[-1].name, **found} if found and on_host else found
 
 
 def run_on_device(
     recorder: Recorder, program: Callable[..., Any], arguments: Sequence[Operand], results: Sequence[Register]
 ) -> None:
-    made = recorder.call(program, *arguments)
-    recorder.steps += [plan.FetchAt(into, Accessor.TUPLE_ITEM, made, n) for n, into in enumerate(results)]
+    _unpack(recorder, recorder.call(program, *arguments), results)
 
 
-def view_on_device(recorder: Recorder, view: plan.View) -> list[plan.Step]:
-    """The steps for a view whose base is an outline, or a result that stays on the device."""
-    operands, writeable = recorder.register(), bool(view.flags & plan.WRITEABLE)
-    make = partial(_view, view.shape, view.dtype.value, view.strides, writeable)
-    return [plan.Pack(operands, (view.base, view.offset)), plan.Call(view.into, Constant(make), operands)]
+def _unpack(recorder: Recorder, items: Register, registers: Sequence[Register]) -> None:
+    recorder.steps += [plan.FetchAt(into, Accessor.TUPLE_ITEM, items, n) for n, into in enumerate(registers)]
 
 
-def _view(
-    shape: tuple[int, ...],
-    dtype: np.dtype[Any],
-    strides: tuple[int, ...],
-    writeable: bool,
-    base: DeviceArray | Outline,
-    offset: NDArray[np.int64],
-) -> DeviceArray:
-    outline = base._outline if isinstance(base, DeviceArray) else base
-    address = outline.address + offset.item()
-    return DeviceArray(Outline.at(outline.owner, address, shape, dtype, strides, writeable))
+class TensorSteps:
+    """What a plan does around its program if its new arrays are to be Tensors."""
+
+    def __init__(self, inputs: Inputs, function: FuncOp, results: dict[Register, bool]) -> None:
+        """`results` says of each whether the caller sees it."""
+        self._inputs, self._recorder, self._results = inputs, inputs.recorder, results
+        self._tensors, uses = [], []
+        for origin, tracer in inputs.arrays:
+            if origin in inputs.tensors:
+                is_alone = id(origin.value) not in inputs.sharing.groups
+                parameter = inputs.buffers[tracer.storage].parameter.index if is_alone else None
+                uses.append(compiled.Use(parameter, tracer.storage.written))
+                self._tensors.append(inputs.tensors[origin].operand)
+        self._boundary = compiled.Boundary(function, uses, list(results.values()))
+
+    def before(self, arguments: Sequence[Operand]) -> Register:
+        recorder = self._recorder
+        return recorder.call(self._boundary.before, recorder.pack(self._tensors), recorder.pack(arguments))
+
+    def after(self, started: Register, outputs: Sequence[Register], ending: Sequence[plan.Step]) -> None:
+        """The program has left its results in `outputs`, and `ending` expects Tensors."""
+        recorder, inputs = self._recorder, self._inputs
+        _unpack(recorder, recorder.call(self._boundary.after, started, *outputs), list(self._results))
+        bases: dict[Operand, Operand] = {x: x for x in self._results}
+        bases |= {x.operand: x.operand for x, _ in inputs.arrays if isinstance(x.value, Outline)}
+        bases |= {array.operand: tensor.operand for array, tensor in inputs.tensors.items()}
+        for step in ending:
+            if isinstance(step, plan.View) and step.base in bases:
+                operands = recorder.pack((bases[step.base], step.offset))
+                step = plan.Call(step.into, Constant(partial(compiled.view, step)), operands)
+            recorder.steps.append(step)
 
 
 def on_host(value: Any) -> Any:
-    """What `print` and its kind are given: they would have seen NumPy arrays."""
+    """What `print` and its kind are given: they would have seen NumPy's arrays and scalars."""
     if type(value) in (tuple, list, Text):
         return type(value)(map(on_host, value))
     if type(value) is dict:
         return {key: on_host(item) for key, item in value.items()}
-    return np.asarray(value) if isinstance(value, DeviceArray) else value
+    return np.asarray(value)[()] if isinstance(value, Tensor) else value

@@ -38,13 +38,15 @@ class Output:
         self.axes = layout.by_stride(like)
         self.is_scalar = False
         """The plan reads a number from it, so it must come to the host."""
+        self.is_seen = True
+        """The caller gets it as an array or as a NumPy scalar, and so perhaps as a Tensor."""
 
     def strides(self, itemsize: int) -> Shape:
         return layout.dense(self.value.shape, itemsize, self.axes)
 
-    def allocation(self) -> plan.Allocate:
+    def allocation(self, into: Register) -> plan.Allocate:
         dtype = self.value.dtype
-        return plan.Allocate(self.register, Constant(dtype), self.value.shape, self.strides(dtype.itemsize))
+        return plan.Allocate(into, Constant(dtype), self.value.shape, self.strides(dtype.itemsize))
 
 
 class Results:
@@ -52,6 +54,7 @@ class Results:
 
     def __init__(self, trace: CapturingTrace) -> None:
         self._trace, self._recorder = trace, trace.recorder
+        self._gives_tensors = trace.inputs.gives_tensors
         self.outputs: list[Output] = []
         self._views: dict[Storage, list[tuple[Tracer, Register]]] = defaultdict(list)
         self._cutouts: list[Cutout] = []
@@ -82,6 +85,8 @@ class Results:
                 return self.operand(self._trace.adopt(value))
             case PythonScalar():
                 return call(np.ndarray.item, self._scalar(value.read()))
+            case Scalar() if self._gives_tensors:
+                return self._scalar(value.read(), is_seen=True)
             case Scalar():
                 return call(operator.getitem, self._scalar(value.read()), Constant(()))
             case Bounded():
@@ -174,9 +179,9 @@ class Results:
         self.outputs.append(Output(register or self._recorder.register(), value, like))
         return self.outputs[-1].register
 
-    def _scalar(self, value: Value) -> Register:
+    def _scalar(self, value: Value, *, is_seen: bool = False) -> Register:
         register = self._output(value, ())
-        self.outputs[-1].is_scalar = True
+        self.outputs[-1].is_scalar, self.outputs[-1].is_seen = True, is_seen
         return register
 
     def arrays(self) -> list[plan.Step]:

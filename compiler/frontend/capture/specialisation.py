@@ -20,9 +20,9 @@ from tenfold.frontend.capture.results import Results
 from tenfold.frontend.capture.tracing import CapturingTrace
 from tenfold.frontend.flow.retries import Retries
 from tenfold.runtime import plan
-from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.loader import LoadedProgram
-from tenfold.runtime.plan import Constant, Passing, Plan, Slot, Step
+from tenfold.runtime.plan import Constant, Passing, Plan, Slot
+from tenfold.tensor import Tensor
 
 DeviceLoader: TypeAlias = Callable[..., Callable[..., Any]]
 """Makes a `DeviceProgram`, given its `offsets` and `resident`."""
@@ -32,7 +32,9 @@ def capture(
     function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
 ) -> "Specialisation":
     """Trace a call. Tracing changes nothing outside, so it can be repeated with better assumptions."""
-    sharing, retries = Sharing(), Retries()
+    # A Tensor that lies deeper than this costs a second trace.
+    given = (y for x in args for y in (x.values() if type(x) is dict else x if type(x) is list else [x]))
+    sharing, retries = Sharing(has_tensors=any(isinstance(x, Tensor) for x in given)), Retries()
     while True:
         with CapturingTrace(function, sharing, retries) as trace:
             try:
@@ -103,7 +105,7 @@ class Specialisation:
         recorder = self._recorder
         for function, args, keywords in trace.replays:
             operands = [results.operand(args), results.operand(keywords)]
-            if self.residences:
+            if self._inputs.gives_tensors:
                 operands = [recorder.call(residents.on_host, operand) for operand in operands]
             recorder.call(_call_with, Constant(function), *operands)
         for target, apply, arguments in trace.stores:
@@ -152,33 +154,28 @@ class Specialisation:
             Slot(Passing.DATA, self._inputs.memory(x), x.offset) if isinstance(x, Buffer) else scalar_slot(x)
             for x in self._parameters
         ]
+        arguments, outputs = [slot.subject for slot in slots], [x.register for x in self._outputs]
+        tensors = None
+        if self._inputs.gives_tensors:
+            seen = {x.register: x.is_seen for x in self._outputs}
+            tensors = residents.TensorSteps(self._inputs, self.function, seen)
+            started, outputs = tensors.before(arguments), [recorder.register() for _ in outputs]
+
         if isinstance(program, LoadedProgram):
-            recorder.steps += [output.allocation() for output in self._outputs]
-            recorder.steps.append(
-                run_step(program, [*slots, *(Slot(Passing.DATA, x.register) for x in self._outputs)])
-            )
-            ending = self._ending
+            recorder.steps += [x.allocation(into) for x, into in zip(self._outputs, outputs, strict=True)]
+            recorder.steps.append(run_step(program, [*slots, *(Slot(Passing.DATA, x) for x in outputs)]))
         else:
-            ending = self._run_on_device(program, slots)
+            # If any input lives on the device, new arrays stay there too.
+            resident = [bool(self.residences) and not x.is_scalar for x in self._outputs]
+            loaded = program(offsets=[slot.offset for slot in slots], resident=resident)
+            residents.run_on_device(recorder, loaded, arguments, outputs)
         for source, slot in zip(self._parameters, slots, strict=True):
             if isinstance(source, Buffer) and source.copied and source.storage.written:
                 recorder.call(operator.setitem, source.origin.operand, Constant(...), slot.subject)
 
-        steps, recorder.steps = (*recorder.steps, *ending), guards
+        if tensors is None:
+            recorder.steps += self._ending
+        else:
+            tensors.after(started, outputs, self._ending)
+        steps, recorder.steps = tuple(recorder.steps), guards
         return Plan(*self._counts, recorder.registers, steps)
-
-    def _run_on_device(self, load: DeviceLoader, slots: list[Slot]) -> list[Step]:
-        """Gives the steps that end the plan. If any input lives on the device, new arrays stay there too."""
-        resident = {x.register: bool(self.residences) and not x.is_scalar for x in self._outputs}
-        program = load(offsets=[slot.offset for slot in slots], resident=list(resident.values()))
-        residents.run_on_device(self._recorder, program, [slot.subject for slot in slots], list(resident))
-
-        bases = {origin.operand for origin, _ in self._inputs.arrays if isinstance(origin.value, Outline)}
-        bases.update(register for register, stays in resident.items() if stays)
-        ending: list[Step] = []
-        for step in self._ending:
-            if isinstance(step, plan.View) and step.base in bases:
-                ending += residents.view_on_device(self._recorder, step)
-            else:
-                ending.append(step)
-        return ending

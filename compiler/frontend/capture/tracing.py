@@ -24,6 +24,7 @@ from tenfold.frontend.capture.kinds import is_library
 from tenfold.frontend.capture.outside import Outside, Store
 from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.capture.recorder import Origin, Recorder
+from tenfold.frontend.capture.residents import HIGHEST_ORDER
 from tenfold.frontend.capture.unfollowed import Unfollowed
 from tenfold.frontend.flow.control import Flow
 from tenfold.frontend.flow.retries import Retries
@@ -58,6 +59,7 @@ class CapturingTrace(Trace):
 
     def __init__(self, function: Callable[..., Any], sharing: Sharing, retries: Retries) -> None:
         super().__init__(_WatchfulBuilder(Block()))
+        self.scope.order = HIGHEST_ORDER if sharing.has_tensors else 0
         self._outermost = self.scope, self.builder.block
         self.function = function
         self.recorder = Recorder()
@@ -80,6 +82,10 @@ class CapturingTrace(Trace):
     def definition(self) -> Line | None:
         code = getattr(inspect.unwrap(self.function), "__code__", None)
         return code and Line(code.co_filename, code.co_firstlineno)
+
+    @property
+    def has_tensors(self) -> bool:
+        return bool(self.inputs.tensors)
 
     @property
     def has_effects(self) -> bool:
@@ -180,6 +186,7 @@ class CapturingTrace(Trace):
             assumed.groups | find_groups(self.inputs.footprints()),
             assumed.keeps_identities or repeats,
             assumed.outlines,
+            assumed.has_tensors or bool(self.inputs.tensors),
         )
 
 

@@ -47,6 +47,11 @@ def views_of_a_result(x, start):
     return y, y.T, y[start], np.broadcast_to(y[0], (2, 6))
 
 
+def as_array(leaf):
+    """A NumPy scalar comes back as a Tensor without axes."""
+    return np.asarray(leaf) if isinstance(leaf, np.generic) else leaf
+
+
 def unaligned(values):
     array = np.ndarray(values.shape, values.dtype, np.zeros(values.nbytes + 1, np.uint8), 1)
     array[...] = values
@@ -81,7 +86,7 @@ def test_arrays_on_a_device_give_the_same_values(device, name):
     for _ in range(3):
         actual, expected = compiled(*there), function(*here)
         assert not any(isinstance(leaf, np.ndarray) for leaf in tenfold.tree.leaves(actual))
-        assert_same(tenfold.to_device((actual, there), "cpu"), (expected, here))
+        assert_same(tenfold.to_device((actual, there), "cpu"), tenfold.tree.map(as_array, (expected, here)))
     assert compiled.cache_info().misses == 1
 
 
@@ -193,10 +198,9 @@ def test_trees_keep_their_other_leaves_and_tied_arrays(device):
 
 def test_an_array_on_a_device_computes_nothing_on_the_host_unasked(stub):
     array = tenfold.to_device(X, "cuda")
-    assert repr(array) == "DeviceArray(shape=(4, 6), dtype=float64, device='cuda:0')"
-    for attempt in (lambda: array + 1, lambda: X + array, lambda: np.sin(array), lambda: array == 0):
-        with pytest.raises(TypeError):
-            attempt()
+    for result, expected in [(X + array, X + X), (np.square(array), X * X), (array == 0, X == 0)]:
+        assert result.device == "cuda:0"
+        assert_same(np.asarray(result), expected)
     with pytest.raises(ValueError, match="without a copy"):
         np.asarray(array, copy=False)
     assert not tenfold.to_device(np.zeros(()), "cuda")

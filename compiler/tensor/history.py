@@ -1,0 +1,119 @@
+"""What was computed from what.
+
+A history never changes and never holds a Tensor, which may: so it has no cycles, and goes with its last user.
+"""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenfold.dialects.dtypes import NAMES, kind
+from tenfold.dialects.types import ArrayType
+from tenfold.errors import CompileError
+from tenfold.frontend.trace import active_trace
+from tenfold.runtime.devices.array import duplicate
+from tenfold.runtime.devices.memory import Outline
+
+if TYPE_CHECKING:
+    from tenfold.tensor.array import Tensor
+    from tenfold.tensor.programs import Program
+
+Array: TypeAlias = NDArray[Any]
+"""On the host, or the `Outline` of one on a device."""
+
+INEXACT = frozenset(dtype for dtype in NAMES if kind(dtype) in "fc")
+
+_recording = ContextVar("recording", default=True)
+is_recording = _recording.get
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    """In this block, or in the function that it decorates, operations on Tensors record no history."""
+    if active_trace() is not None:
+        raise CompileError(
+            "tenfold.no_grad has no meaning inside a compiled function, which is recorded as a whole.",
+            "Put it around the call, or use tenfold.stop_gradient.",
+        )
+    token = _recording.set(False)
+    try:
+        yield
+    finally:
+        _recording.reset(token)
+
+
+class Version:
+    """What a Tensor is between two recorded writes: a leaf, or the result at `position` of a node."""
+
+    __slots__ = ("array", "is_saved", "is_used", "name", "node", "owner", "position", "records")
+
+    def __init__(self, array: Array, records: bool, node: Node | None = None, position: int = 0) -> None:
+        self.array, self.records, self.node, self.position = array, records, node, position
+        self.owner: weakref.ref[Tensor] | None = None
+        self.name: str | None = None
+        self.is_saved = False
+        """A node relies on the contents of `array`, so that must be copied before anybody can write it."""
+        self.is_used = False
+        """A recorded operation has computed with it."""
+
+
+class Recipe(Protocol):
+    def program(self, node: Node, results: Mapping[int, ArrayType]) -> tuple[Program, Sequence[Array]]:
+        """What the node computed, as far as `results` go, and the operands that follow the node's own."""
+
+
+_numbers = itertools.count()
+
+
+class Node:
+    """One operation. For each operand it has the Tensor's version, if any, and the contents at that time."""
+
+    __slots__ = ("inputs", "number", "op", "recipe", "saved")
+
+    def __init__(
+        self, op: str, recipe: Recipe, inputs: Sequence[Version | None], saved: Sequence[Version | Array]
+    ) -> None:
+        self.op, self.recipe, self.inputs, self.saved = op, recipe, inputs, saved
+        self.number = next(_numbers)
+        """Greater than that of any node which it depends on."""
+
+    @property
+    def operands(self) -> list[Array]:
+        return [x.array if isinstance(x, Version) else x for x in self.saved]
+
+    @property
+    def active(self) -> tuple[int, ...]:
+        """The positions of the operands that want a gradient."""
+        return tuple(n for n, x in enumerate(self.inputs) if x is not None and x.records)
+
+
+_LARGEST_ALWAYS_COPIED = 1 << 12
+_snapshots: weakref.WeakValueDictionary[tuple[Any, ...], Array] = weakref.WeakValueDictionary()
+
+
+def snapshot(array: Array) -> Array:
+    """A copy that nobody writes. A large array that has not changed, such as a weight, is kept only once."""
+    if isinstance(array, Outline):
+        return duplicate(array)
+    if not array.dtype.isnative:
+        return array.astype(array.dtype.newbyteorder())
+    if array.nbytes <= _LARGEST_ALWAYS_COPIED:
+        return array.copy("K")
+    place = array.ctypes.data, array.shape, array.strides, array.dtype
+    if (kept := _snapshots.get(place)) is None or not _same_bits(kept, array):
+        kept = _snapshots[place] = array.copy("K")
+    return kept
+
+
+def _same_bits(a: Array, b: Array) -> bool:
+    if a.dtype.kind == "c":
+        return _same_bits(a.real, b.real) and _same_bits(a.imag, b.imag)
+    return bool(np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{a.itemsize}")))

@@ -1,0 +1,176 @@
+"""The operators, methods and NumPy protocols of a Tensor. Each hands a function of arrays to `apply`."""
+
+import inspect
+import operator
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, LIKE_FUNCTIONS, UNARY, Protocols
+from tenfold.frontend.trace import active_trace
+from tenfold.frontend.tracer import Tracer
+from tenfold.tensor.array import Tensor, wrap
+from tenfold.tensor.calls import Function, apply, apply_and_place
+from tenfold.tensor.history import is_recording
+
+_METHODS = (
+    *LIKE_FUNCTIONS,
+    *("astype", "clip", "compress", "conj", "conjugate", "copy", "fill", "flatten", "partition", "ravel"),
+    *("reshape", "sort", "transpose", "view"),
+)
+_CONVERSIONS = ("__bool__", "__int__", "__float__", "__complex__", "__index__", "__str__", "__format__")
+_NUMBERS = frozenset((int, float, bool))
+_OPERANDS = (Tensor, np.ndarray, np.generic, int, float, complex, list, tuple, range)
+
+
+def _define(name: str, method: Callable[..., Any]) -> None:
+    method.__name__, method.__qualname__ = name, f"Tensor.{name}"
+    setattr(Tensor, name, method)
+
+
+# Operators
+
+
+def _plain(x: Any, records: bool) -> Any:
+    """The array or the number, if NumPy can have it with nothing to record. Otherwise None."""
+    if type(x) is not Tensor:
+        return x if type(x) in _NUMBERS else None
+    return None if (records and x.requires_grad) or type(x._array) is not np.ndarray else x._array
+
+
+def _operate(function: Function, left: Any, right: Any) -> Any:
+    records = is_recording()
+    a, b = _plain(left, records), _plain(right, records)
+    if a is not None and b is not None and function is not divmod:
+        return wrap(np.asarray(function(a, b)))
+    if not (isinstance(left, _OPERANDS) and isinstance(right, _OPERANDS)):
+        return NotImplemented
+    return apply(function, (left, right), {})
+
+
+def _define_operators(name: str) -> None:
+    function = getattr(operator, f"__{name}__", divmod)
+    if name in UNARY:
+        _define(f"__{name}__", lambda self: apply(function, (self,), {}))
+        return
+    _define(f"__{name}__", lambda self, other: _operate(function, self, other))
+    if name in ARITHMETIC:
+        _define(f"__r{name}__", lambda self, other: _operate(function, other, self))
+    if in_place := getattr(operator, f"i{name}", None):
+        _define(f"__i{name}__", lambda self, other: apply(in_place, (self, other), {}))
+
+
+def _set_item(self: Tensor, key: Any, value: Any) -> None:
+    apply(operator.setitem, (self, key, value), {})
+
+
+for _name in ARITHMETIC | COMPARISONS | UNARY:
+    _define_operators(_name)
+_define("__getitem__", lambda self, key: apply(operator.getitem, (self, key), {}))
+_define("__setitem__", _set_item)
+_define("__contains__", lambda self, wanted: bool(np.any(self == wanted)))
+_define("__copy__", lambda self: self.copy("K"))
+_define(
+    "__round__", lambda self, ndigits=None: round(self.item()) if ndigits is None else self.round(ndigits)
+)
+
+
+# NumPy's protocols
+
+
+def _is_foreign(kind: type, protocol: str) -> bool:
+    """Whether this is another library's array, which may know better what to do with a Tensor."""
+    return hasattr(kind, protocol) and not issubclass(kind, Tensor | np.ndarray)
+
+
+def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+    if any(_is_foreign(type(x), "__array_ufunc__") for x in inputs if type(x) is not Tensor):
+        return NotImplemented
+    return apply(ufunc if method == "__call__" else getattr(ufunc, method), inputs, keywords)
+
+
+def _array_function(self: Tensor, function: Function, types: Any, args: Any, keywords: Any) -> Any:
+    if any(_is_foreign(kind, "__array_function__") for kind in types):
+        return NotImplemented
+    return apply_and_place(function, args, keywords)
+
+
+_define("__array_ufunc__", _array_ufunc)
+_define("__array_function__", _array_function)
+
+
+# Methods and attributes
+
+
+def _define_method(name: str) -> None:
+    def function(x: Any, /, *args: Any, **keywords: Any) -> Any:
+        return getattr(x, name)(*args, **keywords)
+
+    original = getattr(np.ndarray, name)
+    function.__name__, function.__qualname__ = name, f"ndarray.{name}"
+    if name in LIKE_FUNCTIONS or name in ("clip", "compress"):
+        # This tells where `out` stands, which older releases of NumPy do not say of their methods.
+        function.__signature__ = _signature(getattr(np, name))  # type: ignore[attr-defined]
+    _define(name, lambda self, /, *args, **keywords: apply(function, (self, *args), keywords))
+    getattr(Tensor, name).__doc__ = original.__doc__
+
+
+def _signature(function: Function) -> inspect.Signature:
+    return inspect.signature((lambda a, b, out: None) if function is np.dot else function)
+
+
+def _define_view(name: str) -> None:
+    def function(x: Any) -> Any:
+        return getattr(x, name)
+
+    def assign(self: Tensor, value: Any) -> None:
+        if name == "imag" and self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        getattr(self, name)[...] = value
+
+    function.__name__ = "transpose" if name.endswith("T") else name
+    setattr(Tensor, name, property(lambda self: apply(function, (self,), {}), assign))
+
+
+def _define_conversion(name: str) -> None:
+    _define(name, lambda self, /, *args, **keywords: getattr(self._on_host(), name)(*args, **keywords))
+
+
+for _name in _METHODS:
+    _define_method(_name)
+for _name in ("T", "mT", "real", "imag"):
+    _define_view(_name)
+for _name in (*_CONVERSIONS, "item", "tobytes", "tolist"):
+    _define_conversion(_name)
+for _name in ("flags", "itemsize", "nbytes", "ndim", "size", "strides"):
+    setattr(Tensor, _name, property(operator.attrgetter(f"_array.{_name}")))
+
+
+# Beyond NumPy
+
+
+def _define_extra(name: str, method: Callable[..., Any]) -> None:
+    """A traced array has it too, where a Tensor may be behind that."""
+
+    def on_tracer(x: Tracer) -> Any:
+        if not getattr(active_trace(), "has_tensors", False):
+            raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
+        return method.__get__(x)
+
+    if not hasattr(Tensor, name):
+        _define(name, method)
+    setattr(Protocols, name, property(on_tracer))
+
+
+def _calling(module: str, name: str) -> Callable[[Any], Any]:
+    return lambda self: getattr(import_module(module), name)(self)
+
+
+for _name in ("abs", "sign", "exp", "log", "sin", "cos", "cosh", "tanh"):
+    _define_extra(_name, _calling("numpy", _name))
+for _name in ("relu", "sigmoid"):
+    _define_extra(_name, _calling("tenfold.nn", _name))
+_define_extra("clip_min", lambda self, minimum: np.maximum(self, minimum))
+_define_extra("detach", _calling("tenfold.transforms", "stop_gradient"))

@@ -1,0 +1,163 @@
+"""Nodes as `ten` IR. A pullback is a `ten.vjp` of a program, and so itself a program with a pullback."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import UnknownLoc
+from xdsl.ir import Block
+
+from tenfold.api import always_compiled
+from tenfold.dialects.ten import FuncOp, IRBuilder, RegionOp, ReturnOp, Value, VjpOp
+from tenfold.dialects.ten.interpreter import evaluate
+from tenfold.dialects.ten.primitive import as_tuple
+from tenfold.dialects.ten.regions import build_block, primitives, returned, splice, types_of
+from tenfold.dialects.ten.transforms import pick
+from tenfold.dialects.types import ArrayType, array_type
+from tenfold.frontend import layout
+from tenfold.frontend.bounded.array import Bounded
+from tenfold.frontend.bounded.results import Cutout
+from tenfold.frontend.capture.kinds import Immutable
+from tenfold.frontend.knowledge import Sources
+from tenfold.frontend.registry import lookup
+from tenfold.frontend.scalars import scalar_input
+from tenfold.frontend.storage import Storage
+from tenfold.frontend.trace import Trace, TracingBuilder, current_trace
+from tenfold.frontend.tracer import Tracer, asarray
+from tenfold.passes.autodiff.activity import Activity
+from tenfold.passes.autodiff.writer import copy_of, without_effects
+from tenfold.pipeline import compile_function
+from tenfold.runtime.devices.memory import Outline
+from tenfold.tensor.array import Tensor, wrap
+from tenfold.tensor.history import Array, Node
+from tenfold.tensor.recipes import Call, leaves, map_leaves
+
+Positions = tuple[int, ...]
+
+_EXPANDING = ("autodiff", "vmap", "inline", "cse", "dce")
+
+
+class Program(Immutable):
+    """A block without effects. It is compiled if it came from compiled code or runs on a device."""
+
+    def __init__(self, block: Block, is_compiled: bool = False) -> None:
+        self._block, self._is_compiled = block, is_compiled
+        self._pullbacks: dict[tuple[Positions, Positions], Program] = {}
+        self._varied: dict[Positions, frozenset[int]] = {}
+
+    @classmethod
+    def of(cls, types: Sequence[ArrayType], function: Callable[..., Value]) -> Program:
+        return cls(build_block(types, lambda _, operands: [function(*operands)], UnknownLoc()))
+
+    def program(self, node: Node, results: Mapping[int, ArrayType]) -> tuple[Program, Sequence[Array]]:
+        return self, ()
+
+    def varied(self, wrt: Positions) -> frozenset[int]:
+        """The positions of the results that have a derivative by these operands."""
+        if wrt not in self._varied:
+            varied = Activity(self._block, wrt, ()).varied
+            self._varied[wrt] = frozenset(n for n, x in enumerate(returned(self._block)) if x in varied)
+        return self._varied[wrt]
+
+    def pullback(self, wrt: Positions, of: Positions) -> Program:
+        """From the operands, and cotangents of the results at `of`, to those of the operands at `wrt`."""
+
+        def body(builder: IRBuilder, operands: list[Value]) -> list[Value]:
+            return VjpOp.emit(builder, operands, [without_effects(self._block)], wrt=wrt, of=of)[-len(wrt) :]
+
+        if (wrt, of) not in self._pullbacks:
+            types = *types_of(self._block.args), *types_of(pick(returned(self._block), of))
+            self._pullbacks[wrt, of] = Program(build_block(types, body, UnknownLoc()), self._is_compiled)
+        return self._pullbacks[wrt, of]
+
+    def run(self, operands: Sequence[Array]) -> list[Array]:
+        """The results may share memory with the operands, and with each other."""
+        if self._is_compiled or Outline in map(type, operands):
+            results = self._compiled(*(wrap(x) if isinstance(x, Outline) else x for x in operands))
+            return [x._array if isinstance(x, Tensor) else x for x in results]
+        (steps, positions), values = self._steps, list(operands)
+        for step, sources in steps:
+            values += map(np.asarray, as_tuple(step(*[values[source] for source in sources])))
+        return [values[position] for position in positions]
+
+    @cached_property
+    def _compiled(self) -> Callable[..., Any]:
+        return always_compiled(partial(_inline, self))
+
+    @cached_property
+    def _steps(self) -> tuple[list[tuple[Callable[..., Any], list[int]]], list[int]]:
+        """Each primitive's evaluation with its operands' places among all values; then the results'."""
+        compilation = compile_function(FuncOp.around("backward", copy_of(self._block)))
+        *_, (_, module) = compilation.after_each_pass(_EXPANDING)
+        (function,) = module.ops
+        assert isinstance(function, FuncOp)
+        ops = primitives(function.body)
+        places = {x: n for n, x in enumerate([*function.body.args, *(x for op in ops for x in op.results)])}
+        steps = [(_evaluation(op), [places[x] for x in op.operands]) for op in ops]
+        return steps, [places[x] for x in returned(function.body)]
+
+
+def _evaluation(op: Any) -> Callable[..., Any]:
+    if isinstance(op, RegionOp):
+        return lambda *operands: tuple(evaluate(op, operands))
+    return partial(op.evaluate, **op.parameters)
+
+
+def _inline(program: Program, *operands: Any) -> list[Tracer]:
+    builder = current_trace().builder
+    assert isinstance(builder, IRBuilder)
+    return list(map(Tracer.fresh, splice(builder, program._block, [asarray(x).read() for x in operands])))
+
+
+class _CallTrace(Trace):
+    builder: TracingBuilder
+
+    def specialise(self, sources: Sources) -> None:
+        self.specialised |= sources
+
+    def parameter(self, array: Array) -> Value:
+        block = self.builder.block
+        return self.builder.wrap(block.insert_arg(array_type(array.shape, array.dtype), len(block.args)))
+
+
+def trace_call(call: Call, node: Node, results: Mapping[int, ArrayType]) -> tuple[Program, set[str]]:
+    """Also tells whether the program relies on the value of a "number" or of an "array", such as a mask."""
+    with _CallTrace(TracingBuilder(Block())) as trace:
+        saved, active, tracers = node.operands, node.active, []
+
+        def stand_in(x: Any) -> Any:
+            if not isinstance(x, np.ndarray):
+                return x
+            contents = saved[len(tracers)]
+            value = trace.parameter(contents)
+            if len(tracers) not in active and not isinstance(contents, Outline):
+                trace.knowledge.add_input(value.handle, contents, "array")
+            is_awkward = any(step % x.itemsize for step in x.strides) or layout.may_repeat(x)
+            tracers.append(
+                Tracer.fresh(value, (x,), "K") if is_awkward else Tracer.of(Storage(value, x.strides))
+            )
+            return tracers[-1]
+
+        args, keywords = map_leaves(stand_in, (list(call.args), call.keywords))
+        for position, number in call.numbers:
+            args[position] = scalar_input(trace.parameter(np.asarray(number)), number, "number")
+        found = [*leaves((lookup(call.function) or call.function)(*args, **keywords)), *tracers]
+        unused = trace.builder.constant(False)
+        ends = [_as(results[n], found[n]) if n in results else unused for n in range(max(results) + 1)]
+        trace.builder.insert(ReturnOp.make([x.handle for x in ends]))
+    return Program(trace.builder.block), trace.specialised
+
+
+def _as(wanted: ArrayType, result: Any) -> Value:
+    """A traced result with the type that NumPy's had, which may have depended on the data."""
+    if not wanted.size:
+        return current_trace().builder.full(wanted.shape, 0, wanted.dtype)
+    if isinstance(result, Bounded):
+        result = Cutout(result).padded[tuple(map(slice, wanted.shape))]
+    value = asarray(result).read()
+    if value.dtype.kind == "c" and wanted.dtype.kind != "c":
+        value = value.apply("real")
+    return value.cast(wanted.dtype).reshape(wanted.shape)
