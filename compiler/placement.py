@@ -11,7 +11,7 @@ from tenfold.frontend.capture.inputs import array_problem
 from tenfold.runtime.devices import dlpack
 from tenfold.runtime.devices.registry import CPU, canonical
 from tenfold.tensor import Tensor
-from tenfold.tensor.history import INEXACT, is_recording
+from tenfold.tensor.history import is_inexact, is_recording
 
 __all__ = ["to_device"]
 
@@ -66,6 +66,6 @@ def _move(leaf: Any, name: str, requires_grad: bool) -> Any:
     tensor = (leaf if isinstance(leaf, Tensor) else Tensor(leaf, requires_grad=False)).to_device(name)
     if tensor.requires_grad and is_recording():
         return tensor
-    if requires_grad and tensor.dtype in INEXACT:
+    if requires_grad and is_inexact(tensor.dtype):
         return Tensor(tensor)
     return tensor.value if name == CPU else tensor

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tenfold.runtime.devices.memory import Extent
 from tenfold.tensor.array import Link, Tensor
-from tenfold.tensor.history import INEXACT, Array, Node, Version
+from tenfold.tensor.history import Array, Node, Version, is_inexact
 from tenfold.tensor.recipes import Call
 
 
@@ -35,7 +35,7 @@ def catch_up(view: Tensor) -> None:
     if (root := root_of(view)) is view:
         return
     before = root._current()
-    if before.records and view.dtype in INEXACT:
+    if before.records and is_inexact(view.dtype):
         node = _node("view", _read, [root._array, _places(view, root)], [before, None])
         view._become(Version(view._array, True, node))
     else:
@@ -48,14 +48,14 @@ def must_record(target: Tensor, operands: Sequence[Any]) -> bool:
     root = root_of(target)
     version = root._current()
     if version.records and version.node is not None:
-        return target.dtype in INEXACT
+        return is_inexact(target.dtype)
     if version.records and version.is_used:
         raise RuntimeError(
             "This writes to a leaf Tensor that a history has used, so its `grad` could mean the value before "
             "the write or after it. Update a parameter under tenfold.no_grad(), or write to a copy()."
         )
     others = (x for x in operands if isinstance(x, Tensor) and root_of(x) is not root)
-    return target.dtype in INEXACT and any(x.requires_grad for x in others)
+    return is_inexact(target.dtype) and any(x.requires_grad for x in others)
 
 
 def record_write(target: Tensor, node: Node, position: int) -> None:

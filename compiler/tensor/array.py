@@ -20,7 +20,7 @@ from tenfold.runtime.devices import dlpack
 from tenfold.runtime.devices.array import device_of, download, duplicate, upload
 from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.devices.registry import CPU
-from tenfold.tensor.history import INEXACT, Array, Version, is_recording, snapshot
+from tenfold.tensor.history import Array, Version, is_inexact, is_recording, snapshot
 
 
 class Link(NamedTuple):
@@ -61,7 +61,7 @@ class Tensor(Signatures):
         self._array, self._is_shared = _memory_of(value), not isinstance(value, int | float | list | tuple)
         self._link = self._version = self.grad = None
         self._name = name
-        self.requires_grad = self.dtype in INEXACT if requires_grad is None else requires_grad
+        self.requires_grad = is_inexact(self.dtype) if requires_grad is None else requires_grad
 
     # Contents
 
@@ -79,7 +79,7 @@ class Tensor(Signatures):
             return
         array, version = _memory_of(value), self._current()
         if (array.shape, array.dtype) != (self.shape, self.dtype):
-            version = Version(array, self.requires_grad and array.dtype in INEXACT)
+            version = Version(array, self.requires_grad and is_inexact(array.dtype))
         self._array = array if device_of(array) == self.device else moved(array, self.device)
         self._is_shared, self._link = True, None
         self._become(version)
@@ -126,7 +126,7 @@ class Tensor(Signatures):
             return
         if not self.is_leaf:
             raise RuntimeError("requires_grad can be set only on a leaf. Use detach() to leave a history.")
-        if self.dtype not in INEXACT:
+        if not is_inexact(self.dtype):
             raise TypeError(f"A Tensor of {self.dtype} has no gradient. Use floats, as in 4.0.")
         if self._version is not None and self._version.is_saved:
             self._share()

@@ -12,14 +12,14 @@ from tenfold.dialects.types import ArrayType, array_type
 from tenfold.runtime.devices.array import device_of
 from tenfold.tensor.array import Tensor, fresh_copy, moved, wrap
 from tenfold.tensor.calls import apply, transfer
-from tenfold.tensor.history import INEXACT, Array, Node, Version, is_recording
+from tenfold.tensor.history import Array, Node, Version, is_inexact, is_recording
 from tenfold.tensor.programs import Program
 
 
 def backward(result: Tensor, seed: Any) -> None:
     if not result.requires_grad:
         reason = "nothing that it was computed from has requires_grad, or it was made under no_grad"
-        reason = reason if result.dtype in INEXACT else f"its dtype is {result.dtype}; use floats, as in 4.0"
+        reason = reason if is_inexact(result.dtype) else f"its dtype is {result.dtype}; use floats, as in 4.0"
         raise RuntimeError(f"This Tensor has no gradient: {reason}.")
     with np.errstate(all="ignore"):
         found = _Sweep().run(result._current(), _seed(result, seed))

@@ -15,7 +15,7 @@ from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.devices.registry import canonical
 from tenfold.tensor.aliases import make_view, must_record, record_write, root_of
 from tenfold.tensor.array import Tensor, checked, moved, wrap
-from tenfold.tensor.history import INEXACT, Array, Node, Version, is_recording, snapshot
+from tenfold.tensor.history import Array, Node, Version, is_inexact, is_recording, snapshot
 from tenfold.tensor.recipes import ATOMS, Call, leaves, map_leaves
 
 Function: TypeAlias = Callable[..., Any]
@@ -104,7 +104,7 @@ class _Arguments:
         inputs: list[Version | None] = []
         saved: list[Version | Array] = []
         for x in self.operands:
-            is_needed = not (gives_views or (traits.is_linear and x.dtype in INEXACT))
+            is_needed = not (gives_views or (traits.is_linear and is_inexact(x.dtype)))
             if isinstance(x, Tensor):
                 inputs.append(x._current())
                 saved.append(x._saved() if is_needed else x._array)
@@ -148,7 +148,7 @@ def apply(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -
     result = map_leaves(as_tensor, function(*call.args, **call.keywords))
     if records:
         for position, tensor in made:
-            if tensor._array.dtype in INEXACT:
+            if is_inexact(tensor._array.dtype):
                 node = node or call.node(function, traits, gives_views=all(x._link for _, x in made))
                 tensor._become(Version(tensor._array, True, node, position))
     if targets and node is not None:
@@ -160,7 +160,7 @@ def apply(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -
 def _is_recorded(target: Operand, operands: Sequence[Operand]) -> bool:
     if isinstance(target, Tensor):
         return must_record(target, operands)
-    if target.dtype in INEXACT:
+    if is_inexact(target.dtype):
         raise RuntimeError(
             "This writes a Tensor's result into a NumPy array, which cannot keep its history. "
             "Make that array a Tensor, or use `.value` or tenfold.no_grad() if no gradient is wanted."

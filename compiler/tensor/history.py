@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tenfold.dialects.dtypes import NAMES, kind
+from tenfold.dialects.dtypes import DType
 from tenfold.dialects.types import ArrayType
 from tenfold.errors import CompileError
 from tenfold.frontend.trace import active_trace
@@ -29,7 +29,10 @@ if TYPE_CHECKING:
 Array: TypeAlias = NDArray[Any]
 """On the host, or the `Outline` of one on a device."""
 
-INEXACT = frozenset(dtype for dtype in NAMES if kind(dtype) in "fc")
+
+def is_inexact(dtype: DType) -> bool:
+    return dtype.kind not in "biu"
+
 
 _recording = ContextVar("recording", default=True)
 is_recording = _recording.get

@@ -113,10 +113,10 @@ def test_a_consumers_stream_waits_for_ours(stub, stream, waits):
 def test_lent_memory_is_reused_only_after_its_release_and_every_streams_work(stub):
     seen = consume(tenfold.to_device(X, "cuda"), stream=2)
     other = tenfold.to_device(X, "cuda")
-    assert other._outline.address != seen.address
+    assert other._array.address != seen.address
     assert not stub.take_calls()["cuCtxSynchronize"]
     seen.release()
-    assert tenfold.to_device(X, "cuda")._outline.address == seen.address
+    assert tenfold.to_device(X, "cuda")._array.address == seen.address
     assert stub.take_calls()["cuCtxSynchronize"] == 1
 
 
