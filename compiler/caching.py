@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -120,7 +120,7 @@ class _Writer(pickle.Pickler):
         for name, error in list(ERRORS.items()):
             self._names.setdefault(id(error), []).append(("error", name))
         for name, routine in list(ROUTINES.items()):
-            self._names.setdefault(id(routine.run), []).append(("routine", name))
+            self._names.setdefault(id(routine), []).append(("routine", name))
 
     def persistent_id(self, value: Any) -> tuple[Any, ...] | None:
         if isinstance(value, np.ndarray):
@@ -133,7 +133,8 @@ class _Writer(pickle.Pickler):
             if (number := self._lines.get((value.file, value.line))) is None:
                 raise _UnstorableError
             return "failure", replace(value, file=None, line=None), number
-        names = self._names.get(id(value), [])
+        # A routine's `run` is a new object each time that it is looked up.
+        names = self._names.get(id(value.__self__ if isinstance(value, MethodType) else value), [])
         if len(names) > 1:
             raise _UnstorableError  # In another process these names may stand for different things.
         return names[0] if names else None

@@ -17,6 +17,8 @@ from tenfold.numpy import (
     diagonals,
     einstein,
     elementwise,
+    fft,
+    fitting,
     histograms,
     inspection,
     joining,
@@ -39,6 +41,7 @@ from tenfold.numpy.creation import *
 from tenfold.numpy.diagonals import *
 from tenfold.numpy.einstein import *
 from tenfold.numpy.elementwise import *
+from tenfold.numpy.fitting import *
 from tenfold.numpy.histograms import *
 from tenfold.numpy.inspection import *
 from tenfold.numpy.joining import *
@@ -54,6 +57,7 @@ from tenfold.numpy.shapes import *
 from tenfold.numpy.sorting import *
 
 _FAMILIES = (
+    fitting,
     *(addressing, applying, calculus, creation, diagonals, einstein, elementwise, histograms, inspection),
     *(joining, masks, moments, nans, padding, products, quantiles, ranges, reductions, shapes, sorting),
 )
@@ -63,6 +67,7 @@ _TABULATED: dict[str, Any] = {
     **ufuncs.UFUNCS,
     **{dtype.name: dtype.type for dtype in _dtypes.NUMPY_DTYPES.values()},
     **{name: getattr(_np, name) for name in ("e", "euler_gamma", "inf", "nan", "newaxis", "pi")},
+    "fft": fft,
     "linalg": linalg,
 }
 globals().update(_TABULATED)

@@ -1,44 +1,15 @@
 """Primitives that reach outside generated code: library calls and run-time checks."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tenfold.dialects.base import Parameter, require
-from tenfold.dialects.dtypes import BOOL, INDEX, is_bfloat16
+from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten.primitive import Primitive
+from tenfold.dialects.ten.routines import ROUTINES
 from tenfold.dialects.types import ArrayType, array_type
-
-
-class Routine(NamedTuple):
-    """A library function. It works on the trailing axes of its operands; the others are a batch."""
-
-    infer: Callable[..., tuple[ArrayType, ...]]
-    run: Callable[..., tuple[NDArray[Any], ...]]
-
-
-def _along_last_axis(x: ArrayType, dtype: Any) -> tuple[ArrayType, ...]:
-    require(x.ndim, "needs an axis to sort")
-    return (array_type(x.shape, dtype),)
-
-
-def _sortable(x: NDArray[Any]) -> NDArray[Any]:
-    # bfloat16's own comparison does not send NaN to the end.
-    return x.astype(np.float32) if is_bfloat16(x.dtype) else x
-
-
-ROUTINES = {
-    "sort": Routine(
-        lambda x: _along_last_axis(x, x.dtype),
-        lambda x: (np.sort(_sortable(x)).astype(x.dtype, copy=False),),
-    ),
-    "argsort": Routine(
-        lambda x: _along_last_axis(x, INDEX),
-        lambda x: (np.argsort(_sortable(x), kind="stable"),),
-    ),
-}
 
 
 class LibraryOp(Primitive):

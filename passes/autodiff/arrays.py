@@ -1,7 +1,6 @@
 """Derivatives of the primitives that move and combine elements."""
 
 import math
-from collections.abc import Callable
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import Primitive, Value
@@ -10,7 +9,6 @@ from tenfold.dialects.types import Shape
 from tenfold.passes.autodiff.elementwise import gap, inverse, scale
 from tenfold.passes.autodiff.rules import TANGENT, Tangents
 from tenfold.passes.autodiff.transposition import flip, part
-from tenfold.passes.expansion_errors import TransformError
 
 EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 
@@ -89,20 +87,3 @@ def _scatter(op: ten.ScatterOp, operands: list[Value], y: Value, tangents: Tange
     stayed, won = x.equal(y), new.equal(y.gather(*indices))
     ties = stayed.cast(y.dtype).scatter(won.cast(y.dtype), *indices, combine="add")
     return scale(stayed.select(t, 0).scatter(won.select(t_new, 0), *indices, combine="add"), inverse(ties))
-
-
-def _sort(x: Value, t: Value) -> Value:
-    (order,) = x.builder.library("argsort", x)
-    rows = (x.builder.iota(size).broadcast(x.shape, [axis]) for axis, size in enumerate(x.shape[:-1]))
-    return t.gather(*rows, order)
-
-
-ROUTINE_TANGENTS: dict[str, Callable[..., Value]] = {"sort": _sort}
-"""By library routine: from the operands and then their tangents to the result's tangent."""
-
-
-@TANGENT.define(ten.LibraryOp)
-def _library(op: ten.LibraryOp, operands: list[Value], y: Value, tangents: Tangents) -> Value:
-    if op.routine not in ROUTINE_TANGENTS:
-        raise TransformError(f"{op.routine} has no derivative", op)
-    return ROUTINE_TANGENTS[op.routine](*operands, *_filled(operands, tangents, y))

@@ -123,7 +123,7 @@ def _prepare_linear(block: Block, inputs: Collection[int], need: str) -> None:
         if not (varied := activity.varied_operands(op)) or isinstance(op, ten.CustomVjpOp):
             continue
         if not isinstance(op, ten.RegionOp):
-            if not is_linear(op, varied) or not all(map(is_inexact, types_of(op.results))):
+            if not is_linear(op, varied) or not is_inexact(types_of(op.results)[0]):
                 name = op.name.removeprefix("ten.")
                 raise TransformError(f"{need} that is linear in the derivatives, but it applies {name}", op)
             continue

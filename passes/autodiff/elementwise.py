@@ -11,8 +11,8 @@ from tenfold.dialects import ten
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import ELEMENTWISE, Value
 from tenfold.dialects.ten.builder import Operand
+from tenfold.dialects.ten.matrices import conjugate
 from tenfold.passes.autodiff.rules import TANGENT, Tangents
-from tenfold.passes.autodiff.transposition import conjugate
 from tenfold.passes.rewriting import scalar_constant
 
 Term: TypeAlias = Callable[..., Value | None]

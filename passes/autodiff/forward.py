@@ -35,7 +35,7 @@ def push_forward(
 
 def _differentiate(site: Site[Any], tangents: Sparse) -> tuple[list[Value], Sparse]:
     writer, op, operands = site.writer, site.op, site.operands
-    if isinstance(op, ten.RegionOp):
+    if isinstance(op, ten.RegionOp | ten.LibraryOp):
         return FORWARD.of(op)(site, tangents)
     if (block := as_scan(writer, op)) is not None:
         return push_forward(writer, block, operands, tangents, site.of)

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Operation
 
 from tenfold.dialects.ten import Primitive, Value
+from tenfold.dialects.ten.primitive import as_tuple
 from tenfold.dialects.types import ArrayType
 from tenfold.passes.autodiff.writer import Writer
 
@@ -60,8 +61,8 @@ class Tape(Writer):
         if not any(map(is_placeholder, operands)):
             return super().emit(op, operands, **parameters)
         parameters = op.with_defaults(parameters)
-        array = op.infer(*(x.type for x in operands), **parameters)
-        assert isinstance(array, ArrayType)
+        # A routine's further results only say whether it succeeded.
+        array, *_ = as_tuple(op.infer(*(x.type for x in operands), **parameters))
         self.steps.append(Step(op, operands, parameters, total := Total(self, array)))
         return (Value(self, total, array),)
 

@@ -10,6 +10,7 @@ from typing import Any
 from tenfold.dialects import ten
 from tenfold.dialects.dtypes import INDEX, finfo
 from tenfold.dialects.ten import ELEMENTWISE, Primitive, Value
+from tenfold.dialects.ten.matrices import conjugate
 from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.dialects.ten.reductions import AxisPairs
 from tenfold.dialects.types import Shape, dense_strides
@@ -19,6 +20,9 @@ from tenfold.passes.rewriting import made_by, operands_of
 
 TRANSPOSE = Rules[Callable[..., None]]()
 """Takes the result's cotangent, the operands and the parameters, and credits the linear operands."""
+
+ROUTINE_TRANSPOSES: dict[str, Callable[..., Value]] = {}
+"""From the result's cotangent and the operands to the cotangent of the last operand."""
 
 _PRODUCTS = (ELEMENTWISE["multiply"], ELEMENTWISE["scale"], ten.ContractOp, ten.ConvolveOp)
 _MOST_COMPARED = 8
@@ -31,6 +35,10 @@ def is_linear(op: Primitive, positions: Sequence[int]) -> bool:
         return len(positions) == 1
     if isinstance(op, ELEMENTWISE["divide"]):
         return list(positions) == [0]
+    if isinstance(op, ten.LibraryOp):
+        is_plain_function = op.routine in ("cofactors", "expm") and len(op.operands) == 1
+        is_last = list(positions) == [len(op.operands) - 1]
+        return op.routine in ROUTINE_TRANSPOSES and is_last and not is_plain_function
     return type(op) in TRANSPOSE and getattr(op, "combine", None) in (None, "add", "subtract")
 
 
@@ -39,10 +47,6 @@ def run_backwards(tape: Tape) -> None:
         kind, operands, parameters, result = tape.steps.pop()
         if (cotangent := result.take()) is not None and cotangent.size:
             TRANSPOSE[kind](cotangent, *operands, **parameters)
-
-
-def conjugate(x: Value) -> Value:
-    return x.apply("conjugate") if x.dtype.kind == "c" else x
 
 
 def _credit(x: Value, cotangent: Callable[[], Value], axes: Shape | None = None) -> None:
@@ -85,6 +89,11 @@ _elementwise("complex", lambda g, a, b: g.apply("real"), lambda g, a, b: g.apply
 @TRANSPOSE.define(ten.BarrierOp)
 def _barrier(g: Value, x: Value) -> None:
     x.handle.add(g)
+
+
+@TRANSPOSE.define(ten.LibraryOp)
+def _library(g: Value, *operands: Value, routine: str) -> None:
+    operands[-1].handle.add(ROUTINE_TRANSPOSES[routine](g, *operands))
 
 
 @TRANSPOSE.define(ten.BroadcastOp)

@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 
 from tenfold.dialects import ten
-from tenfold.dialects.ten import Value
+from tenfold.dialects.ten import Value, matrices
+from tenfold.dialects.ten.routines import ROUTINES
+from tenfold.dialects.ten.routines.routine import MatrixRoutine
+from tenfold.dialects.ten.routines.solvers import SOLVERS
 from tenfold.dialects.ten.views import WindowOp, room_to_move
 from tenfold.dialects.types import Shape, type_of
 from tenfold.passes.rewriting import operands_of
@@ -153,7 +156,21 @@ def _contract(batch: Batch, op: ten.ContractOp, operands: list[Batched]) -> Valu
 
 @batches(ten.LibraryOp)
 def _library(batch: Batch, op: ten.LibraryOp, operands: list[Batched]) -> list[Batched]:
-    return mapped(batch.builder.emit(ten.LibraryOp, [batch.rows(x) for x in operands], **op.parameters))
+    if isinstance(ROUTINES[op.routine], MatrixRoutine):
+        operands = [_harmless(batch, x) for x in operands]
+    if op.routine in SOLVERS and not operands[0].mapped:
+        x, is_regular = matrices.solve(op.routine, *values_of(operands))
+        return [Batched(x, True), Batched(is_regular, False)]
+    return mapped(batch.builder.library(op.routine, *map(batch.rows, operands)))
+
+
+def _harmless(batch: Batch, x: Batched) -> Batched:
+    """Inactive elements get the identity. A failure on their garbage would put NaN into derivatives."""
+    if batch.active is None or not x.mapped or len(x.shape) < 2:
+        return x
+    return Batched(
+        batch.masked(x, Batched(matrices.depth(x.value).equal(0).cast(x.value.dtype), False)), True
+    )
 
 
 @batches(ten.CheckOp)

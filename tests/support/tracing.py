@@ -63,7 +63,7 @@ class Recording(Trace):
 
 def _map_tracers(function, tree):
     if isinstance(tree, tuple | list):
-        return type(tree)(_map_tracers(function, item) for item in tree)
+        return getattr(tree, "_make", type(tree))(_map_tracers(function, item) for item in tree)
     return function(tree) if isinstance(tree, Tracer) else tree
 
 

@@ -23,7 +23,6 @@ COUNTS = np.array([2, 0, 1, 3])
         (lambda i: np.bincount(i), COUNTS, "minlength"),
         (lambda i: np.repeat(i, i), COUNTS, "np.repeat"),
         (lambda m: np.histogram(m, "auto"), M, "'auto'"),
-        (lambda m: np.linalg.norm(m, 2), M, "SVD"),
         (lambda m: np.quantile(m, 0.5, method="inverted_cdf", weights=abs(m)), M, "'weights'"),
         (lambda m: np.matmul(m, m, axes=[(0, 1), (1, 0), (0, 1)]), M, "'axes'"),
         (lambda m: np.clip(m, 0, 1, order="F"), M, "'order'"),

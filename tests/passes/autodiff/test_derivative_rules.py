@@ -6,7 +6,7 @@ import pytest
 from support.derivatives import check_derivatives, evaluate, grad, jvp, vjp
 from tenfold.dialects import ten
 from tenfold.passes.autodiff.activity import NO_DERIVATIVE
-from tenfold.passes.autodiff.arrays import ROUTINE_TANGENTS
+from tenfold.passes.autodiff.routines import ROUTINE_TANGENTS
 from tenfold.passes.autodiff.rules import FORWARD, REVERSE, TANGENT
 
 INF, NAN = np.inf, np.nan
@@ -30,7 +30,9 @@ def test_every_primitive_has_a_rule_or_is_marked_as_having_none():
 
 
 def test_every_routine_with_an_inexact_result_has_a_rule():
-    assert ten.external.ROUTINES.keys() - ROUTINE_TANGENTS.keys() == {"argsort"}
+    made_after_autodiff = {"lu", "lu_solve", "lu_solve_transposed"}
+    without = {"argsort", "qr_raw", "schur", *made_after_autodiff}
+    assert ten.external.ROUTINES.keys() - ROUTINE_TANGENTS.keys() == without
 
 
 UNIFORM = [

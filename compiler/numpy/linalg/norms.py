@@ -1,23 +1,22 @@
-"""`numpy.linalg`: the functions that need no decomposition."""
+"""Norms, condition numbers and ranks."""
 
 import math
-import operator
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from tenfold.errors import CompileError
-from tenfold.frontend.promotion import convert, result_type
+from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.ten import matrices
 from tenfold.frontend.scalars import concrete
-from tenfold.frontend.tracer import Tracer, asarray
-from tenfold.numpy.contraction import Labelled, sum_of_products
-from tenfold.numpy.conventions import MOVE_IT_OUT, axis_tuple, deliver, on_constants, provides
-from tenfold.numpy.diagonals import eye
+from tenfold.frontend.tracer import PythonScalar, Tracer, asarray, finish
+from tenfold.numpy.conventions import axis_tuple, provides
+from tenfold.numpy.linalg.decompositions import svd, svdvals
+from tenfold.numpy.linalg.stacks import square
 from tenfold.numpy.moments import squared_magnitude
+from tenfold.numpy.reductions import kept_shape
 
-__all__ = ["LinAlgError", "matrix_norm", "matrix_power", "multi_dot", "norm", "vector_norm"]
+__all__ = ["cond", "matrix_norm", "matrix_rank", "norm", "vector_norm"]
 
 
 def _inexact(x: Any) -> Tracer:
@@ -46,10 +45,9 @@ def _matrix_norm(x: Tracer, order: Any, axes: tuple[int, ...], keepdims: Any) ->
     if order in (None, "fro", "f"):
         return _vector_norm(x, 2, axes, keepdims)
     if order in (2, -2, "nuc"):
-        refusal = CompileError(
-            f"Tenfold cannot compile the matrix norm ord={order!r}: it needs an SVD.", MOVE_IT_OUT
-        )
-        return on_constants(np.linalg.norm, refusal, x, order, axes, keepdims)
+        s = svdvals(x.transpose(*(axis for axis in range(x.ndim) if axis not in axes), *axes))
+        size = s.sum(-1) if order == "nuc" else s.max(-1, initial=0) if order == 2 else s.min(-1)
+        return size.reshape(kept_shape(x.shape, axes)) if keepdims else size
     if order not in (1, -1, math.inf, -math.inf):
         raise ValueError("Invalid norm order for matrices.")
     sums = _vector_norm(x, 1, axes[:1] if abs(order) == 1 else axes[1:], keepdims=True)
@@ -83,37 +81,31 @@ def matrix_norm(x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Tracer
     return norm(x, ord, (-2, -1), keepdims)
 
 
-@provides(np.linalg.matrix_power)
-def matrix_power(a: Any, n: Any) -> Tracer:
-    a, n = asarray(a), operator.index(n)
-    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise LinAlgError("Last 2 dimensions of the array must be square")
-    if n < 0:
-        refusal = CompileError(
-            "Tenfold cannot compile a negative matrix power: it needs an inverse.", MOVE_IT_OUT
-        )
-        return on_constants(np.linalg.matrix_power, refusal, a, n)
-    if n == 0:
-        return Tracer.fresh(eye(a.shape[-1], dtype=a.dtype).read().broadcast(a.shape), [a], "K")
-    if n == 1:
-        return a
-    even = matrix_power(a @ a, n // 2)
-    return even @ a if n % 2 else even
+@provides(np.linalg.cond)
+def cond(x: Any, p: Any = None) -> Tracer:
+    x, order = asarray(x), concrete(p)
+    if 0 in x.shape[-2:]:
+        raise LinAlgError("cond is not defined on empty arrays")
+    if order in (None, 2, -2):
+        s = svdvals(x)
+        ratio = s[..., -1] / s[..., 0] if order == -2 else s[..., 0] / s[..., -1]
+    else:
+        a = square(x)
+        inverse, _ = matrices.solve("solve", a, matrices.identity(a.builder, a.shape[-1], a.dtype))
+        ratio = matrix_norm(x, ord=order) * matrix_norm(Tracer.fresh(inverse), ord=order)
+    is_singular = np.isnan(ratio) & ~np.isnan(x).any((-2, -1))
+    return finish(is_singular.read().select(math.inf, ratio.read()))
 
 
-@provides(np.linalg.multi_dot)
-def multi_dot(arrays: Any, *, out: Any = None) -> Tracer:
-    chain = [asarray(x) for x in arrays]
-    if len(chain) < 2:
-        raise ValueError("Expecting at least two arrays.")
-    if len(chain) == 2:
-        return chain[0].dot(chain[1], out)
-    # Neighbours share a label. A vector at either end lacks the outer one.
-    labels: list[tuple[int, ...]] = [(place, place + 1) for place in range(len(chain))]
-    labels[0], labels[-1] = labels[0][-chain[0].ndim :], labels[-1][: chain[-1].ndim]
-    if any(x.ndim != len(own) or not own for x, own in zip(chain, labels, strict=True)):
-        raise LinAlgError("Every array but the first and the last must be two-dimensional")
-    if any(left.shape[-1] != right.shape[0] for left, right in pairwise(chain)):
-        raise ValueError(f"shapes {', '.join(str(x.shape) for x in chain)} not aligned")
-    factors = [Labelled(convert(x, result_type(*chain)), own) for x, own in zip(chain, labels, strict=True)]
-    return deliver(sum_of_products(factors, labels[0][:-1] + labels[-1][1:]), out, casting="no")
+@provides(np.linalg.matrix_rank)
+def matrix_rank(A: Any, tol: Any = None, hermitian: Any = False, *, rtol: Any = None) -> Any:
+    if tol is not None and rtol is not None:
+        raise ValueError("`tol` and `rtol` can't be both set.")
+    a = asarray(A)
+    if a.ndim < 2:
+        return PythonScalar.holding((a != 0).any().read().cast(INDEX))
+    s = svd(a, compute_uv=False, hermitian=hermitian)
+    if tol is not None:
+        return (s > asarray(tol)[..., None]).sum(-1)
+    relative = max(a.shape[-2:]) * np.finfo(s.dtype).eps if rtol is None else asarray(rtol)[..., None]
+    return (s > s.max(-1, keepdims=True, initial=0) * relative).sum(-1)

@@ -1,0 +1,162 @@
+"""`numpy.fft`."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from tenfold.dialects.dtypes import real_dtype
+from tenfold.dialects.ten import Value
+from tenfold.dialects.ten.matrices import conjugate
+from tenfold.dialects.ten.routines.fourier import inverse_real
+from tenfold.frontend.scalars import concrete
+from tenfold.frontend.tracer import Tracer, asarray, finish
+from tenfold.numpy.conventions import (
+    axis_index,
+    builder,
+    deliver,
+    join,
+    moved,
+    provides,
+    replaced,
+    require_choice,
+    require_plain_array,
+    span,
+)
+
+__all__ = [
+    "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft",
+    "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
+]  # fmt: skip
+
+_POWERS = {None: 0.0, "backward": 0.0, "ortho": 0.5, "forward": 1.0}
+"""By `norm`: the power of the number of points that the forward transform is divided by."""
+
+
+def _resized(x: Value, length: int) -> Value:
+    """The last axis cut short, or filled with zeros."""
+    last, kept = x.ndim - 1, min(length, x.shape[-1])
+    return join([span(x, last, 0, kept), x.like(0).broadcast(replaced(x.shape, last, length - kept))], last)
+
+
+def _scaled(x: Value, factor: float) -> Value:
+    if x.dtype.kind != "c":
+        return x * factor
+    return (x.apply("real") * factor).apply("complex", x.apply("imag") * factor)
+
+
+def _along(kind: str, x: Value, n: Any, axis: Any, power: float) -> Value:
+    length = x.shape[operator.index(axis)]
+    points = operator.index(n) if n is not None else 2 * (length - 1) if kind == "irfft" else length
+    if points < 1:
+        raise ValueError(f"Invalid number of FFT data points ({points}) specified.")
+    if kind == "rfft" and x.dtype.kind == "c":
+        raise TypeError("rfft needs real input")
+    axis, dtype = axis_index(axis, x.ndim), np.result_type(x.dtype, 1j)
+    rows = moved(x, axis, x.ndim - 1).cast(real_dtype(dtype) if kind == "rfft" else dtype)
+    if kind == "irfft":
+        (y,) = builder().library(inverse_real(points), _resized(rows, points // 2 + 1))
+    else:
+        (y,) = builder().library(kind, _resized(rows, points))
+    if power:
+        y = _scaled(y, math.pow(points, power if kind.startswith("i") else -power))
+    return moved(y.cast(x.dtype) if kind == "irfft" and x.dtype == np.float16 else y, x.ndim - 1, axis)
+
+
+def _power(norm: Any) -> float:
+    require_choice("norm", norm, _POWERS)
+    return _POWERS[norm]
+
+
+def _result(y: Value, a: Tracer, out: Any) -> Tracer:
+    return finish(y, [a], "K") if out is None else deliver(y, out, casting="same_kind")
+
+
+def _one_axis(kind: str) -> Any:
+    def transform(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Tracer:
+        a = asarray(a)
+        return _result(_along(kind, a.read(), n, axis, _power(norm)), a, out)
+
+    transform.__name__ = transform.__qualname__ = kind
+    return provides(getattr(np.fft, kind))(transform)
+
+
+def _steps(kind: str, shape: tuple[int, ...], sizes: Any, axes: Any) -> list[tuple[str, Any, int]]:
+    """The transforms along single axes that make up one along several, in NumPy's order."""
+    axes = range(-len(shape if sizes is None else sizes), 0) if axes is None else list(axes)
+    if sizes is not None and len(sizes) != len(axes):
+        raise ValueError("Shape and axes have different lengths.")
+    given = [None] * len(axes) if sizes is None else sizes
+    steps = [
+        (kind.replace("r", ""), shape[axis] if n == -1 else n, axis)
+        for n, axis in zip(given, axes, strict=True)
+    ]
+    if "r" in kind:
+        steps[-1] = (kind, *steps[-1][1:])
+    return steps if kind == "irfft" else steps[::-1]
+
+
+def _several_axes(kind: str, suffix: str, usual: Any) -> Any:
+    def transform(a: Any, s: Any = None, axes: Any = usual, norm: Any = None, out: Any = None) -> Tracer:
+        a = asarray(a)
+        y, steps = a.read(), _steps(kind, a.shape, concrete(s), concrete(axes))
+        for step, n, axis in steps:
+            y = _along(step, y, n, axis, _power(norm))
+        return _result(y, a, out) if steps else a
+
+    transform.__name__ = transform.__qualname__ = kind + suffix
+    return provides(getattr(np.fft, kind + suffix))(transform)
+
+
+_KINDS = ("fft", "ifft", "rfft", "irfft")
+fft, ifft, rfft, irfft = map(_one_axis, _KINDS)
+fft2, ifft2, rfft2, irfft2 = (_several_axes(kind, "2", (-2, -1)) for kind in _KINDS)
+fftn, ifftn, rfftn, irfftn = (_several_axes(kind, "n", None) for kind in _KINDS)
+
+
+@provides(np.fft.hfft)
+def hfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Tracer:
+    a = asarray(a)
+    return _result(_along("irfft", conjugate(a.read()), n, axis, 1 - _power(norm)), a, out)
+
+
+@provides(np.fft.ihfft)
+def ihfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Tracer:
+    a = asarray(a)
+    return _result(conjugate(_along("rfft", a.read(), n, axis, 1 - _power(norm))), a, out)
+
+
+def _rolled_by_half(x: Any, axes: Any, direction: int) -> Any:
+    x, axes = asarray(x), concrete(axes)
+    axes = tuple(range(x.ndim)) if axes is None else tuple(np.atleast_1d(axes).tolist())
+    return np.roll(x, [direction * (x.shape[axis] // 2) for axis in axes], axes)
+
+
+@provides(np.fft.fftshift)
+def fftshift(x: Any, axes: Any = None) -> Tracer:
+    return _rolled_by_half(x, axes, 1)
+
+
+@provides(np.fft.ifftshift)
+def ifftshift(x: Any, axes: Any = None) -> Tracer:
+    return _rolled_by_half(x, axes, -1)
+
+
+def _count(n: Any, device: Any) -> int:
+    require_plain_array(device)
+    if not isinstance(n := concrete(n), int | np.integer) or n < 0:
+        raise ValueError("n should be an integer, and not negative")
+    return int(n)
+
+
+@provides(np.fft.fftfreq)
+def fftfreq(n: Any, d: Any = 1.0, device: Any = None) -> Tracer:
+    count = _count(n, device)
+    cycles = builder().iota(count)
+    return finish((cycles < (count + 1) // 2).select(cycles, cycles - count)) * (1.0 / (n * d))
+
+
+@provides(np.fft.rfftfreq)
+def rfftfreq(n: Any, d: Any = 1.0, device: Any = None) -> Tracer:
+    return finish(builder().iota(_count(n, device) // 2 + 1)) * (1.0 / (n * d))

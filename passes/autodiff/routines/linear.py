@@ -1,0 +1,66 @@
+"""Routines that are linear in their last operand, with their transposes, and sorting."""
+
+from functools import partial
+
+from tenfold.dialects.ten import Value
+from tenfold.dialects.ten.matrices import adjoint, conjugate
+from tenfold.dialects.ten.routines import fourier
+from tenfold.dialects.ten.routines.solvers import SOLVERS, twin
+from tenfold.passes.autodiff.routines.table import Call, Found, Tangent, differentiates, run, total
+from tenfold.passes.autodiff.transposition import ROUTINE_TRANSPOSES
+
+
+@differentiates("sort")
+def _sort(call: Call, t: Value) -> Found:
+    rows = (t.builder.iota(size).broadcast(t.shape, [axis]) for axis, size in enumerate(t.shape[:-1]))
+    return [t.gather(*rows, run("argsort", *call.operands))]
+
+
+@differentiates(*fourier.ROUTINES)
+def _fourier(call: Call, t: Value) -> Found:
+    return [run(call.routine, t)]
+
+
+@differentiates("cofactors", "expm")
+def _along_directions(call: Call, *tangents: Tangent) -> Found:
+    """The order of the directions does not matter, so the tangent always goes last."""
+    terms = (
+        run(call.routine, *(x for n, x in enumerate(call.operands) if n != position or not n), t)
+        for position, t in enumerate(tangents)
+        if t is not None
+    )
+    return [total(*terms)]
+
+
+def _weighted(spectrum: Value, points: int, single: float, paired: float) -> Value:
+    """In half a spectrum, most frequencies also stand for their negatives."""
+    frequency = spectrum.builder.iota(spectrum.shape[-1])
+    is_single = frequency.equal(0) | (frequency * 2).equal(points)
+    return spectrum * is_single.select(spectrum.like(single), paired)
+
+
+def _transposed_rfft(g: Value, x: Value) -> Value:
+    points = x.shape[-1]
+    return run(fourier.inverse_real(points), _weighted(g, points, points, points / 2))
+
+
+def _transposed_irfft(g: Value, x: Value) -> Value:
+    points = g.shape[-1]
+    return _weighted(run("rfft", g), points, 1 / points, 2 / points)
+
+
+def _transposed_solver(solver: str, g: Value, a: Value, b: Value) -> Value:
+    return conjugate(run(twin(solver), a, conjugate(g)))
+
+
+ROUTINE_TRANSPOSES.update(
+    fft=lambda g, x: run("ifft", g) * g.shape[-1],
+    ifft=lambda g, x: run("fft", g) * (1 / g.shape[-1]),
+    rfft=_transposed_rfft,
+    irfft_even=_transposed_irfft,
+    irfft_odd=_transposed_irfft,
+    cofactors=lambda g, *operands: conjugate(run("cofactors", *operands[:-1], conjugate(g))),
+    expm=lambda g, *operands: adjoint(run("expm", *operands[:-1], adjoint(g))),
+    lyapunov=lambda g, a, b: run("lyapunov", a, g),
+)
+ROUTINE_TRANSPOSES.update({solver: partial(_transposed_solver, solver) for solver in SOLVERS})
