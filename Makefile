@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n 2
+# pip writes bytecode for an ordinary install, but not for an editable one.
+BYTECODE := $(BIN)/python -m compileall -q compiler dialects passes runtime tools
 
 .PHONY: demo test test-all lint typecheck filecheck wheel bench gpu test-gpu bench-gpu clean
 
@@ -52,10 +54,12 @@ $(BIN)/python:
 
 .venv/has-core: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e .
+	$(BYTECODE)
 	touch $@
 
 .venv/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e '.[$*]'
+	$(BYTECODE)
 	touch $@
 
 clean:

@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, 
 from tenfold.dialects.ten import FuncOp
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import CapturingTrace, Inlined, Spec, Specialisation, capture
+from tenfold.frontend.registry import load_providers
 from tenfold.frontend.trace import active_trace
 from tenfold.placement import choose_device
 from tenfold.runtime import plan
+from tenfold.runtime.collector import seldom_collecting
 from tenfold.runtime.devices import registry
 from tenfold.runtime.devices.calls import DeviceProgram
 from tenfold.runtime.entry import Dispatcher, method_binder
@@ -109,7 +111,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
         self._dispatcher = Dispatcher(self._specialise, max_cache)
         disabled = os.environ.get("TENFOLD_DISABLE", "") not in ("", "0")
         self.__call__ = function if disabled else self._dispatcher.call
-        _bind_natively()
+        _start_up()
 
     if TYPE_CHECKING:
 
@@ -178,8 +180,10 @@ class BoundFunction(functools.partial[Any]):
 
 
 @functools.cache
-def _bind_natively() -> None:
-    """Deferred, so that importing this module generates no code."""
+@seldom_collecting()
+def _start_up() -> None:
+    """What every program needs. It waits for the first `compile`, so that importing generates no code."""
+    load_providers()
     CompiledFunction.__get__ = method_binder(BoundFunction)  # type: ignore[method-assign]
 
 

@@ -1,6 +1,5 @@
 """Addresses a few elements of an array directly, rather than through a view of it."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.context import Context
@@ -22,7 +21,6 @@ _SMALLEST_SAVING = 8
 """An index for each element pays only if the view has this many times more elements."""
 
 
-@dataclass(frozen=True)
 class AddressDirectly(ModulePass):
     """In a loop, a write through a view becomes a scatter, so that no step copies the view there and back."""
 

@@ -1,14 +1,11 @@
 """Makes broadcasts explicit, merges them, and moves work in front of them."""
 
-from dataclasses import dataclass
-
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.types import Shape, type_of
 from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of
 
 
-@dataclass(frozen=True)
 class CanonicalizeBroadcasts(RewritePass):
     """Afterwards, each operand of an elementwise op is a scalar or has the result's shape.
 

@@ -1,7 +1,6 @@
 """Common subexpression elimination."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -13,7 +12,6 @@ from tenfold.dialects.ten.regions import returned
 from tenfold.passes.rewriting import functions, structure
 
 
-@dataclass(frozen=True)
 class CSE(ModulePass):
     """Merges equal primitives. A repeated check goes too: the first would have raised already."""
 

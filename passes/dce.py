@@ -1,7 +1,5 @@
 """Dead code elimination."""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
@@ -15,7 +13,6 @@ from tenfold.passes.rewriting import functions
 Control = ten.CondOp | ten.WhileOp | ten.ScanOp
 
 
-@dataclass(frozen=True)
 class DCE(ModulePass):
     """Drops primitives whose results nobody uses, and the unused carries and operands of control flow.
 

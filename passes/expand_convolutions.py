@@ -1,7 +1,6 @@
 """Writes each convolution as contractions over windows. Those are views, so they never take memory."""
 
 import itertools
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from tenfold.dialects import ten
@@ -12,7 +11,6 @@ from tenfold.dialects.types import Shape
 from tenfold.passes.rewriting import Replacement, RewritePass, made_by
 
 
-@dataclass(frozen=True)
 class ExpandConvolutions(RewritePass):
     """Runs after `autodiff`, which would otherwise give the windows a cotangent as large as they are."""
 

@@ -1,6 +1,5 @@
 """The passes that write transforms out. Each also writes out whatever transforms lie inside its own."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 from xdsl.context import Context
@@ -27,7 +26,6 @@ class ExpansionPass(ModulePass):
                 sweep(function.body)
 
 
-@dataclass(frozen=True)
 class Autodiff(ExpansionPass):
     """Writes out `ten.jvp` and `ten.vjp`."""
 
@@ -35,7 +33,6 @@ class Autodiff(ExpansionPass):
     expands = DerivativeOp
 
 
-@dataclass(frozen=True)
 class Vmap(ExpansionPass):
     """Writes out `ten.vmap`."""
 

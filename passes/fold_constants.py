@@ -1,7 +1,5 @@
 """Evaluates primitives whose operands are all constants."""
 
-from dataclasses import dataclass
-
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.interpreter import evaluate
@@ -11,7 +9,6 @@ from tenfold.passes.rewriting import Replacement, RewritePass, made_by
 _ALWAYS_SMALL_ENOUGH = 64
 
 
-@dataclass(frozen=True)
 class FoldConstants(RewritePass):
     """Never folds a broadcast or `iota`, nor grows the data: fusion computes those for nothing."""
 

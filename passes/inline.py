@@ -1,14 +1,11 @@
 """Removes what only steered differentiation, once that is done."""
 
-from dataclasses import dataclass
-
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.regions import splice
 from tenfold.passes.rewriting import Replacement, RewritePass
 
 
-@dataclass(frozen=True)
 class Inline(RewritePass):
     """Splices in checkpoints and custom functions, and drops `stop_gradient`.
 

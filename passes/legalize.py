@@ -1,7 +1,5 @@
 """Rewrites what kernels cannot express into what they can."""
 
-from dataclasses import dataclass
-
 from tenfold.dialects import ten
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
@@ -14,7 +12,6 @@ from tenfold.passes.integer_analysis import counter_step
 from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of, scalar_constant
 
 
-@dataclass(frozen=True)
 class Legalize(RewritePass):
     """16-bit floats accumulate in float32, a complex matrix product is four real ones, a scan is a loop."""
 

@@ -1,7 +1,5 @@
 """Moves values across the edge of control flow, to the side where they cost least."""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
@@ -16,7 +14,6 @@ from tenfold.passes.rewriting import functions
 Control = ten.CondOp | ten.WhileOp | ten.ScanOp
 
 
-@dataclass(frozen=True)
 class MoveInvariants(ModulePass):
     """Real work that is the same on every step leaves its loop. Views, `iota` and scalar constants go in.
 

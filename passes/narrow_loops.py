@@ -1,7 +1,6 @@
 """Finds the iterations of a masked loop that can have any effect."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
@@ -28,7 +27,6 @@ _COMPARISONS = {
 }
 
 
-@dataclass(frozen=True)
 class NarrowLoops(ModulePass):
     """Gives a loop the range outside which it only stores what was there and yields identities.
 

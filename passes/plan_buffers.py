@@ -1,7 +1,6 @@
 """Places a program's temporaries in one block of scratch memory."""
 
 from bisect import insort
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -12,7 +11,6 @@ from tenfold.dialects.kernel import AllocOp, ProgramOp, WhileOp, buffer_of
 ALIGNMENT = 64
 
 
-@dataclass(frozen=True)
 class PlanBuffers(ModulePass):
     """Temporaries whose lives do not overlap share memory: each takes the lowest gap that fits it."""
 

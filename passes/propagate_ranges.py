@@ -1,7 +1,5 @@
 """Decides the comparisons, and so the bounds checks, that the ranges of integers settle."""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
@@ -15,7 +13,6 @@ from tenfold.passes.integer_analysis import IntegerAnalysis
 from tenfold.passes.rewriting import functions
 
 
-@dataclass(frozen=True)
 class PropagateRanges(ModulePass):
     """Replaces an elementwise op on integers that provably gives a constant, or one of its operands."""
 

@@ -4,7 +4,6 @@ So `x * 1` goes, but `x * 0`, `x - x` and `x + 0.0` stay: they matter for inf, N
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from xdsl.ir import Block
@@ -24,7 +23,6 @@ _SELF_INVERSE = ("negative", "invert", "conjugate")
 _COMMUTATIVE = ("add", "multiply", "scale", "bitwise_and", "bitwise_or", "bitwise_xor")
 
 
-@dataclass(frozen=True)
 class Simplify(RewritePass):
     name = "simplify"
 

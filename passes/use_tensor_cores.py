@@ -1,7 +1,5 @@
 """Gives a matrix product back its 16-bit operands, which is what a GPU's tensor cores take."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from tenfold.dialects import ten
@@ -11,7 +9,6 @@ from tenfold.passes.fusion.products import fills_tiles
 from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of
 
 
-@dataclass(frozen=True)
 class UseTensorCores(RewritePass):
     """Runs after `legalize`. Widening is exact, and so is the product of two such numbers in float32."""
 

@@ -79,13 +79,15 @@ def lookup(original: object) -> Function | None:
         return partial(resolve(getattr(np.ufunc, original.__name__)), ufunc)
     if type(original) is MethodWrapperType and original.__name__ == "__call__":
         return lookup(original.__self__)
+    load_providers()
+    return entry[1] if (entry := _implementations.get(id(original))) else None
+
+
+def load_providers() -> None:
     for provider, subject in _PROVIDERS.items():
         if provider not in _loaded and subject in sys.modules:
             import_module(provider)
             _loaded.add(provider)
-            if entry := _implementations.get(id(original)):
-                return entry[1]
-    return None
 
 
 def resolve(original: object) -> Function:

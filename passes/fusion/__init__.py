@@ -7,8 +7,6 @@
 5. `locals` shrinks temporaries that live within one iteration, and `emission` writes the IR.
 """
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -17,7 +15,6 @@ from tenfold.passes.fusion.emission import KernelTable, emit_program
 from tenfold.passes.rewriting import functions
 
 
-@dataclass(frozen=True)
 class Fuse(ModulePass):
     name = "fuse"
 

@@ -1,7 +1,6 @@
 """Turns a scan whose steps are independent into array operations, which run on vectors and threads."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -25,7 +24,6 @@ _STEPS_SIDE_BY_SIDE = 64
 """Where a step holds a `while`, all these steps wait for the slowest of them."""
 
 
-@dataclass(frozen=True)
 class Parallelize(ModulePass):
     """Steps are independent if each carry is a counter, or an array of which each step has its own cell.
 
