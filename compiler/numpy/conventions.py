@@ -9,12 +9,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tenfold.dialects.dtypes import DType
-from tenfold.dialects.ten import Builder, Value
+from tenfold.dialects.ten import Builder, StopGradientOp, Value
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError
 from tenfold.frontend.eager import eagerly
 from tenfold.frontend.promotion import is_weak, python_type_of
-from tenfold.frontend.registry import Function, implements
+from tenfold.frontend.registry import Function, Interceptor, implements
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, destination, finish
@@ -39,6 +39,11 @@ def provides(*originals: object) -> Callable[[Callable[P, Any]], Callable[P, Any
 
 def builder() -> Builder:
     return current_trace().builder
+
+
+def held_constant(x: Tracer) -> Tracer:
+    """For a shift or a scale on which the result does not depend: its derivatives would only cancel."""
+    return x if isinstance(x, Interceptor) else Tracer.fresh(*builder().emit(StopGradientOp, [x.read()]))
 
 
 # Arguments

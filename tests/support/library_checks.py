@@ -45,7 +45,7 @@ def check_derivatives(call, dtype):
     varies = [n for n, x in enumerate(given) if isinstance(x, np.ndarray) and x.dtype in _DOUBLES]
     # The operands are full of ties and zeros, where there may be no derivative.
     at = [np.asarray(given[n] + 0.01 * _noise(rng, given[n])) for n in varies]
-    way = [np.asarray(_noise(rng, x)) for x in at]
+    way = [np.where(np.isfinite(x), _noise(rng, x), 0) for x in at]
 
     def arguments(at):
         return [at[varies.index(n)] if n in varies else x for n, x in enumerate(given)]
