@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, overload
 import numpy as np
 from xdsl.ir import Attribute, Block, Data, Operation, OpTraits, Region, SSAValue
 from xdsl.irdl import irdl_attr_definition
-from xdsl.parser import AttrParser, Parser
+from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
@@ -45,6 +45,18 @@ def parse_parameter(parser: AttrParser) -> Any:
     if name := parser.parse_optional_keyword_in((*DTYPES, "none")):
         return DTYPES.get(name)
     return parser.parse_integer(context_msg=" as a parameter's value")
+
+
+def parse_operand(parser: Parser) -> SSAValue:
+    return _defined(parser, parser.parse_unresolved_operand())
+
+
+def _defined(parser: Parser, operand: UnresolvedOperand) -> SSAValue:
+    """Nothing in these dialects refers forward, so an operand needs no type beside it."""
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error("SSA value used before assignment", operand.span)
+    return values[operand.index]
 
 
 @irdl_attr_definition
@@ -145,11 +157,10 @@ class Op(Operation):
 
     @staticmethod
     def parse_operands(parser: Parser) -> list[SSAValue]:
-        """Parse operands, which must be defined already: nothing in these dialects refers forward."""
         found = parser.parse_optional_undelimited_comma_separated_list(
-            parser.parse_optional_operand, parser.parse_operand
+            parser.parse_optional_unresolved_operand, parser.parse_unresolved_operand
         )
-        return found or []
+        return [_defined(parser, operand) for operand in found or []]
 
     @classmethod
     def parse_parameters(cls, parser: Parser, omit: Sequence[str] = ()) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator
 
-from tenfold.dialects.base import Op, Parameter, Terminator, require, require_definitions_first
+from tenfold.dialects.base import Op, Parameter, Terminator, parse_operand, require, require_definitions_first
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.kernel.index import Index, Var
 from tenfold.dialects.kernel.memory import require_inside
@@ -225,9 +225,9 @@ class MatmulOp(BodyOp):
 
         total = parser.parse_argument(expect_type=False)
         parser.parse_punctuation("=")
-        left, left_index = parser.parse_operand(), parse_index(parser, variable)
+        left, left_index = parse_operand(parser), parse_index(parser, variable)
         parser.parse_punctuation("*")
-        right, right_index = parser.parse_operand(), parse_index(parser, variable)
+        right, right_index = parse_operand(parser), parse_index(parser, variable)
         if not isinstance(left.type, BufferType):
             parser.raise_error(f"expected a buffer, not {left.type}")
         region = parser.parse_region(

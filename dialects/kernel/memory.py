@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from tenfold.dialects.base import Op, Parameter, require
+from tenfold.dialects.base import Op, Parameter, parse_operand, require
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.kernel.index import Index, Var
 from tenfold.dialects.kernel.types import (
@@ -53,7 +53,7 @@ class IndexedOp(Op):
         variables: list[SSAValue] = []
 
         def variable() -> Var:
-            value = parser.parse_operand()
+            value = parse_operand(parser)
             if not isinstance(value.type, IndexType):
                 parser.raise_error(f"expected an index, not {value.type}")
             if value not in variables:
@@ -84,7 +84,7 @@ class LoadOp(IndexedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        buffer = parser.parse_operand()
+        buffer = parse_operand(parser)
         index, variables = cls.parse_index(parser)
         parser.parse_punctuation(":")
         return cls.make([buffer, *variables], [parse_array_type(parser)], index=index)
@@ -114,9 +114,9 @@ class StoreOp(IndexedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        value = parser.parse_operand()
+        value = parse_operand(parser)
         parser.parse_punctuation(",")
-        buffer = parser.parse_operand()
+        buffer = parse_operand(parser)
         index, variables = cls.parse_index(parser)
         return cls.make([buffer, value, *variables], index=index)
 
@@ -154,7 +154,7 @@ class ClampOp(Op):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        value = parser.parse_operand()
+        value = parse_operand(parser)
         parser.parse_punctuation("<")
         return cls.make([value], [IndexType(parse_extent(parser))], **cls.parse_parameters(parser))
 
