@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 OPTIMIZING = (
     *("autodiff", "vmap", "inline", "expand-convolutions"),
     *("move-invariants", "fold-constants", "cse", "address-directly", "propagate-ranges", "simplify", "dce"),
-    *("parallelize", "move-invariants", "propagate-ranges", "simplify"),
+    *("parallelize", "move-invariants", "carry-recurrences", "propagate-ranges", "simplify"),
     *("canonicalize-broadcasts", "fold-constants", "cse", "dce"),
 )
 FUSING = ("legalize", "fuse", "narrow-loops", "plan-buffers")

@@ -23,6 +23,7 @@ _HOMES = {
     "propagate-ranges": "propagate_ranges.PropagateRanges",
     "address-directly": "address_directly.AddressDirectly",
     "parallelize": "parallelize.Parallelize",
+    "carry-recurrences": "carry_recurrences.CarryRecurrences",
     "cse": "cse.CSE",
     "dce": "dce.DCE",
     "legalize": "legalize.Legalize",
