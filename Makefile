@@ -4,7 +4,7 @@ PYTEST := $(BIN)/pytest -q -n 2
 # pip writes bytecode for an ordinary install, but not for an editable one.
 BYTECODE := $(BIN)/python -m compileall -q compiler dialects passes runtime tools
 
-.PHONY: demo test test-all lint typecheck filecheck wheel bench gpu test-gpu bench-gpu clean
+.PHONY: demo test test-all fuzz accuracy lint typecheck filecheck wheel bench gpu test-gpu bench-gpu clean
 
 demo: .venv/has-core
 	$(BIN)/python examples/demo.py
@@ -14,6 +14,12 @@ test: lint typecheck filecheck
 
 test-all: lint typecheck filecheck
 	$(PYTEST) --exhaustive
+
+fuzz: .venv/has-test
+	PYTHONPATH=tests $(BIN)/python -m support.fuzzing $(ARGS)
+
+accuracy: .venv/has-test
+	PYTHONPATH=tests $(BIN)/python -m support.accuracy $(ARGS)
 
 lint: .venv/has-test
 	$(BIN)/ruff check .

@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.random_programs import check_program
+from support.random_programs import RandomProgram, check_program
+from support.smooth_programs import SmoothProgram
 from support.transform_checks import check_batching, check_derivatives, check_values
 
 BATCHES = 4
@@ -12,19 +13,19 @@ pytestmark = pytest.mark.parametrize("batch", range(BATCHES))
 
 def test_compiled_programs_give_the_bits_that_numpy_gives(batch, exhaustive):
     for seed in range(batch, 800 if exhaustive else 100, BATCHES):
-        check_program(seed)
+        check_program(RandomProgram(seed))
 
 
 def test_loops_branches_and_masks(batch, exhaustive):
     for seed in range(batch, 200 if exhaustive else 24, BATCHES):
-        check_values(seed)
+        check_values(SmoothProgram(seed))
 
 
 def test_first_and_second_derivatives(batch, exhaustive):
     for seed in range(batch, 80 if exhaustive else 12, BATCHES):
-        check_derivatives(seed)
+        check_derivatives(SmoothProgram(seed))
 
 
 def test_batching(batch, exhaustive):
     for seed in range(batch, 160 if exhaustive else 20, BATCHES):
-        check_batching(seed)
+        check_batching(SmoothProgram(seed))

@@ -31,11 +31,14 @@ class Box:
 class FlowProgram:
     def __init__(self, seed):
         self.random, self.indices, self.loops, self.serial = random.Random(seed), [], 0, 0
-        self.has_views = self.random.random() < 0.3
+        self.seed, self.has_views = seed, self.random.random() < 0.3
         alias = self.pick("b", "c", "b * 2", "np.zeros(6, int)")
         self.result = ", ".join(self.random.sample([*VECTORS, *NUMBERS, "k", "first", "view", 'bag["v"]'], 5))
         lines = [*self.block(0, 4), f"return {self.result}"]
         self.source = PROLOGUE.format(alias=alias) + "".join(f"    {line}\n" for line in lines)
+
+    def __str__(self):
+        return f"# FlowProgram({self.seed})\n{self.source}"
 
     def pick(self, *choices):
         choice = self.random.choice(choices)
@@ -129,9 +132,10 @@ class FlowProgram:
         return lines + (self.nested("else:", self.arm(depth)) if self.random.random() < 0.2 else [])
 
 
-def check_flow_program(seed, device=None):
+def check_flow_program(program, *, device=None):
     """Compare a program with its compiled form on several inputs. Gives False if it was refused."""
-    source, name, namespace = FlowProgram(seed).source, f"<flow program {seed}>", {"np": np}
+    seed, source, namespace = program.seed, program.source, {"np": np}
+    name = f"<flow program {seed}>"
     linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
     exec(compile(source, name, "exec"), namespace)
     function, rng = namespace["program"], np.random.default_rng(seed)
@@ -144,6 +148,6 @@ def check_flow_program(seed, device=None):
     except tenfold.CompileError:
         return False
     except Exception as error:
-        error.add_note(f"Seed {seed}, n = {n}:\n{source}")
+        error.add_note(f"{program}# n = {n}")
         raise
     return True

@@ -5,7 +5,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from support.ir_programs import fenced
+from support.guard_pages import fenced
+from tenfold.codegen.triton import phases, tiling
 from tenfold.codegen.triton.binaries import best_guess
 from tenfold.codegen.triton.program import kernels_of
 from tenfold.dialects.types import dense_strides
@@ -58,3 +59,11 @@ def spilled_bytes(binary):
         ptxas = get_ptxas(int(number))
         log = report(ptxas, ptx, "-v", "--fmad=false", "-arch", architecture, "-o", cubin).stderr
         return sum(map(int, re.findall(r"(\d+) bytes spill stores", log) or ["unknown"]))
+
+
+def make_the_gpu_tiny(patch):
+    """Then small arrays take the ways of large ones."""
+    patch.setattr(tiling, "WARP", 1)
+    patch.setattr(tiling, "_MOST_WARPS", 1)
+    for name in ("_WORTH_CUTTING", "_WORTH_A_LAUNCH", "_SMALLEST_PIECE"):
+        patch.setattr(phases, name, 16)

@@ -1,37 +1,19 @@
 """Random `ten` functions, and a way to run them on memory fenced by guard pages."""
 
-import ctypes
 import math
-import mmap
 import random
 
 import numpy as np
 from xdsl.ir import Block
 
+from support.guard_pages import fenced
 from tenfold.dialects import ten
-from tenfold.dialects.kernel.program import span
 from tenfold.dialects.ten.regions import build_block
 from tenfold.dialects.types import array_type, dense_strides, type_of
 from tenfold.pipeline import compile_function
 from tenfold.runtime.loader import load
 
-_LIBC = ctypes.CDLL(None)
 _SIZES = (1, 2, 3, 4, 5, 6, 8, 12, 16, 17, 31, 32, 48, 64, 67, 130, 256, 1000)
-
-
-def fenced(values, strides, at_end=True):
-    """A copy of `values` with these strides, whose first or last byte touches a page that faults."""
-    origin, size = span(values.shape, strides)
-    length, page = size * values.itemsize, mmap.PAGESIZE
-    inner = -(-length // page) * page
-    memory = mmap.mmap(-1, inner + 2 * page)
-    base = np.frombuffer(memory, np.uint8).ctypes.data
-    for fence in (base, base + page + inner):
-        assert _LIBC.mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(page), 0) == 0
-    start = page + (inner - length if at_end else 0) + origin * values.itemsize
-    array = np.ndarray(values.shape, values.dtype, memory, start, [s * values.itemsize for s in strides])
-    array[...] = values
-    return array
 
 
 def run_compiled(function, arguments, target=None, at_end=True):

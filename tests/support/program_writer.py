@@ -4,9 +4,12 @@ The writer therefore knows every value, and a line can be refused when NumPy's a
 only right one. Each line runs on two sets of arguments, so that one compiled function can be called twice.
 """
 
+import contextlib
+import functools
 import linecache
 import math
 import random
+import re
 import textwrap
 import warnings
 
@@ -16,35 +19,8 @@ import numpy as np
 from support.agreement import clone
 
 SIZES = (
-    0,
-    1,
-    1,
-    2,
-    2,
-    3,
-    3,
-    4,
-    4,
-    5,
-    6,
-    7,
-    8,
-    9,
-    12,
-    15,
-    16,
-    17,
-    31,
-    32,
-    33,
-    63,
-    64,
-    65,
-    129,
-    256,
-    1000,
-    4099,
-)
+    0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129, 256, 1000, 4099,
+)  # fmt: skip
 
 
 class Refused(Exception):
@@ -70,7 +46,7 @@ class ProgramWriter:
 
     # The finished program
 
-    @property
+    @functools.cached_property
     def source(self):
         body = "\n".join([*self.lines, f"return {', '.join(self.results)},"])
         return f"def program({', '.join(self.calls[0])}):\n{textwrap.indent(body, '    ')}\n"
@@ -89,8 +65,17 @@ class ProgramWriter:
                 return repr(x)
             return f"{x.dtype}{list(x.shape)}, strides {x.strides}{'' if x.base is None else ', a view'}"
 
-        arguments = "".join(f"# {name}: {described(x)}\n" for name, x in self.calls[0].items())
+        used = set(re.findall(r"\w+", self.source.partition("\n")[2]))
+        arguments = "".join(f"# {n}: {described(x)}\n" for n, x in self.calls[0].items() if n in used)
         return f"# {type(self).__name__}({self.seed})\n{arguments}{self.source}"
+
+    @contextlib.contextmanager
+    def blamed(self):
+        try:
+            yield
+        except Exception as error:
+            error.add_note(str(self))
+            raise
 
     def globals(self):
         return {"np": np, "bfloat16": ml_dtypes.bfloat16, "__name__": "random_program"}

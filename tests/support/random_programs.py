@@ -35,17 +35,13 @@ _COMMON = [np.dtype(name) for name in ("f8", "f8", "f8", "f4", "f4", "i8", "i4")
 _SPECIAL = (np.nan, np.inf, -np.inf, -0.0, 0.0, 1e-40, 1e-310, 3e38, 0.5, 2.5)
 
 
-def check_program(seed, *, device=None, limits=LIMITS, dtypes=None):
-    """Compare the program of this seed with NumPy on two calls. A failure carries the program's source."""
-    program = RandomProgram(seed, limits, dtypes)
+def check_program(program, *, device=None):
+    """Compare a `RandomProgram` with NumPy on two calls. A failure carries the program's source."""
     function = program.function()
     compiled = tenfold.compile(function, device=device)
-    try:
+    with program.blamed():
         for call in program.calls:
             assert_agrees(function, *call.values(), compiled=compiled)
-    except Exception as error:
-        error.add_note(str(program))
-        raise
 
 
 class RandomProgram(ProgramWriter):

@@ -1,6 +1,5 @@
 """Random float64 programs with views, writes and control flow, to check derivatives and batching on."""
 
-import contextlib
 import itertools
 import textwrap
 
@@ -28,14 +27,6 @@ class SmoothProgram(ProgramWriter):
 
     def globals(self):
         return {**super().globals(), "tenfold": PLAIN}
-
-    @contextlib.contextmanager
-    def blamed(self):
-        try:
-            yield
-        except Exception as error:
-            error.add_note(str(self))
-            raise
 
     def loss(self, function):
         """A scalar that depends on every element of every result. The variables replace some arguments."""

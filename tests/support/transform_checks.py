@@ -4,23 +4,20 @@ import numpy as np
 
 import tenfold
 from support.agreement import assert_agrees, assert_same, clone
-from support.smooth_programs import SmoothProgram
 
 _STEPS = (1e-5, 1e-6, 1e-7)
 """A kink may lie within one step of finite differences, but hardly within all."""
 
 
-def check_values(seed, *, device=None):
-    program = SmoothProgram(seed)
+def check_values(program, *, device=None):
     compiled = tenfold.compile(program.function(tenfold=tenfold), device=device)
     with program.blamed():
         for call in program.calls:
             assert_agrees(program.function(), *call.values(), compiled=compiled, rtol=1e-9, atol=1e-9)
 
 
-def check_derivatives(seed, *, device=None):
+def check_derivatives(program, *, device=None):
     """First derivatives against differences of NumPy's results, and second ones against the first's."""
-    program = SmoothProgram(seed)
     plain, loss = program.loss(program.function()), program.loss(program.function(tenfold=tenfold))
     others, at = program.calls[0], program.variables
     way = {name: program.numbers.normal(size=x.shape) for name, x in at.items()}
@@ -69,9 +66,8 @@ def _moved(x, change):
     return moved
 
 
-def check_batching(seed, *, device=None):
+def check_batching(program, *, device=None):
     """`vmap`s of unequal sizes, each over its own arguments and axes, against Python's loops."""
-    program = SmoothProgram(seed)
     looped, mapped = program.function(), program.function(tenfold=tenfold)
     if program.chance(0.25):
         looped = mapped = tenfold.compile(program.gradient(mapped), device=device)

@@ -12,7 +12,7 @@ import pytest
 
 import tenfold
 from support.agreement import assert_agrees, assert_same, clone
-from support.random_programs import check_program
+from support.random_programs import RandomProgram, check_program
 from tenfold import placement
 
 X = np.arange(24.0).reshape(4, 6)
@@ -224,4 +224,4 @@ def test_options_survive_pickling():
 
 def test_random_programs_compile_to_cubins_and_replay_as_graphs(stub, sample):
     for seed in sample(range(20), 2):
-        check_program(seed, device="cuda", limits=(12,))
+        check_program(RandomProgram(seed, limits=(12,)), device="cuda")

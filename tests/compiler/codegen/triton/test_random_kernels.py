@@ -6,21 +6,13 @@ import dataclasses
 import numpy as np
 import pytest
 
-from support.gpu import compile_kernels, plan_of, run_plan
+from support.gpu import compile_kernels, make_the_gpu_tiny, plan_of, run_plan
 from support.ir_programs import RandomFunction
-from support.random_programs import check_program
-from tenfold.codegen.triton import memory, phases, tiling
+from support.random_programs import RandomProgram, check_program
+from tenfold.codegen.triton import memory
 from tenfold.dialects import ten
 from tenfold.dialects.text import to_text
 from tenfold.runtime.devices.launch_plan import Launch
-
-
-def make_the_gpu_tiny(patch):
-    """Then small arrays take the ways of large ones."""
-    patch.setattr(tiling, "WARP", 1)
-    patch.setattr(tiling, "_MOST_WARPS", 1)
-    for name in ("_WORTH_CUTTING", "_WORTH_A_LAUNCH", "_SMALLEST_PIECE"):
-        patch.setattr(phases, name, 16)
 
 
 @contextlib.contextmanager
@@ -73,4 +65,4 @@ def test_random_numpy_programs(is_tiny, exhaustive, monkeypatch):
     if is_tiny:
         make_the_gpu_tiny(monkeypatch)
     for seed in range(is_tiny, 120 if exhaustive else 24, 2):
-        check_program(seed, device="triton-interpreter", limits=(12, 60, 600))
+        check_program(RandomProgram(seed, limits=(12, 60, 600)), device="triton-interpreter")

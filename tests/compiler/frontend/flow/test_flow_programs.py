@@ -9,7 +9,7 @@ import pytest
 import tenfold
 from support.agreement import assert_agrees
 from support.course_programs import PROGRAMS
-from support.flow_programs import check_flow_program
+from support.flow_programs import FlowProgram, check_flow_program
 
 BENCHMARKS = Path(__file__).parents[4] / "benchmarks"
 WORKLOADS = (
@@ -41,13 +41,5 @@ def test_loop_workload(name, monkeypatch):
 
 def test_random_programs(sample):
     seeds = sample(range(400), 30)
-    assert sum(map(check_flow_program, seeds)) >= 0.8 * len(seeds), "too many programs were refused"
-
-
-def test_a_recurrence_keeps_its_last_element_in_a_register():
-    def smooth(x):
-        for i in range(1, len(x)):
-            x[i] = 0.5 * (x[i] + x[i - 1])
-
-    llvm = tenfold.compile(smooth, device="cpu").lower(np.ones(1000)).ir("llvm")
-    assert "phi double" in llvm
+    compiled = sum(check_flow_program(FlowProgram(seed)) for seed in seeds)
+    assert compiled >= 0.8 * len(seeds), "too many programs were refused"

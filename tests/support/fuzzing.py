@@ -1,0 +1,142 @@
+"""The long mode of the random-program tests: `make fuzz ARGS='--count 20000'`.
+
+Each program runs in a process of its own, with guard pages around every buffer, so a wrong address is a
+failure like any other. A failing program is shrunk and printed. The seed decides the family, the back end and
+the side of the guard pages, so `--first SEED --count 1` repeats a case.
+"""
+
+import argparse
+import collections
+import copy
+import faulthandler
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from typing import NamedTuple
+
+import pytest
+
+from support.flow_programs import FlowProgram, check_flow_program
+from support.gpu import make_the_gpu_tiny
+from support.guard_pages import guard_every_buffer
+from support.random_programs import RandomProgram, check_program
+from support.shrinking import shrink
+from support.smooth_programs import SmoothProgram
+from support.transform_checks import check_batching, check_derivatives, check_values
+from tenfold import pipeline
+from tenfold.runtime.target import host
+
+_MOST_SECONDS = 300
+_INTERPRETER = "triton-interpreter"
+
+
+class Family(NamedTuple):
+    name: str
+    write: Callable
+    check: Callable
+    device: str = "cpu"
+
+
+_SMALL = partial(RandomProgram, limits=(12, 60, 600))
+FAMILIES = (
+    *[Family("all dtypes and layouts", RandomProgram, check_program)] * 27,
+    *[Family("control flow and masks", SmoothProgram, check_values)] * 4,
+    *[Family("vmap", SmoothProgram, check_batching)] * 3,
+    *[Family("derivatives", SmoothProgram, check_derivatives)] * 2,
+    Family("Python's loops", FlowProgram, check_flow_program),
+    *[Family("all dtypes and layouts", _SMALL, check_program, _INTERPRETER)] * 3,
+    Family("control flow and masks", SmoothProgram, check_values, _INTERPRETER),
+    Family("vmap", SmoothProgram, check_batching, _INTERPRETER),
+    Family("derivatives", SmoothProgram, check_derivatives, _INTERPRETER),
+)
+"""Their number is prime, so that each family meets every other choice that the seed makes."""
+
+
+def check(family, program):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TENFOLD_CACHE_MB", "0")
+        guard_every_buffer(patch, at_end=program.seed % 3 > 0)
+        if program.seed % 4 == 0 and "avx2" in host().features:
+            patch.setattr(pipeline, "host", partial(host().limited_to, "avx2"))
+        if program.seed % 2:
+            make_the_gpu_tiny(patch)
+        family.check(program, device=family.device)
+
+
+def failure_of(run):
+    """How `run()` fails in a process of its own: a line for the kind, then details. Empty if it passes."""
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        try:
+            faulthandler.disable()
+            signal.alarm(_MOST_SECONDS)
+            run()
+        except BaseException as error:
+            place = traceback.extract_tb(error.__traceback__)[-1].name
+            os.write(writing, f"{type(error).__name__} in {place}\n{str(error).strip()[:600]}".encode())
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading, errors="replace") as pipe:
+        report = pipe.read()
+    status = os.waitpid(child, 0)[1]
+    return signal.Signals(os.WTERMSIG(status)).name if os.WIFSIGNALED(status) else report
+
+
+def report_on(family, program):
+    """Empty if the program passes; else its failure and its smallest form that fails in the same way."""
+
+    def rewritten(source):
+        twin = copy.copy(program)
+        twin.source = source
+        return twin
+
+    def failure(source):
+        return failure_of(partial(check, family, rewritten(source)))
+
+    if not (original := failure(program.source)):
+        return ""
+    kind, source = original.partition("\n")[0], program.source
+    if kind != "SIGALRM":
+        source = shrink(source, lambda smaller: failure(smaller).partition("\n")[0] == kind)
+    return f"Seed {program.seed}, {family.name}, on {family.device}: {failure(source)}\n{rewritten(source)}"
+
+
+def _fuzz(seed):
+    family = FAMILIES[seed % len(FAMILIES)]
+    return family, report_on(family, family.write(seed))
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="make fuzz", description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=20_000)
+    parser.add_argument("--processes", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+
+    # What one program of each family imports and sets up, every child inherits.
+    for family in dict.fromkeys(FAMILIES[: options.count // 2]):
+        check(family, family.write(7))
+    counts, failures, start = collections.Counter(), 0, time.monotonic()
+    with ProcessPoolExecutor(options.processes, get_context("fork")) as pool:
+        for family, report in pool.map(_fuzz, range(options.first, options.first + options.count)):
+            counts[family.name, family.device] += 1
+            if report:
+                failures += 1
+                print(report, flush=True)
+            if counts.total() % 500 == 0 or counts.total() == options.count:
+                minutes = (time.monotonic() - start) / 60
+                print(f"{counts.total()} programs, {failures} failures, {minutes:.1f} minutes", flush=True)
+    for (name, device), count in sorted(counts.items()):
+        print(f"{count:7}  {name}, on {device}")
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,102 @@
+"""Runs generated code with a page that faults on each side of every buffer."""
+
+import ctypes
+import mmap
+
+import numpy as np
+
+from tenfold.dialects.kernel import AllocOp, buffer_of
+from tenfold.dialects.kernel.program import span
+from tenfold.passes import plan_buffers
+from tenfold.runtime import loader
+
+PAGE = mmap.PAGESIZE
+_LIBC = ctypes.CDLL(None)
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+_POISON = 0xFF
+"""NaN or -1 in every dtype, so that a read of what was never written shows."""
+
+
+def _whole_pages(length):
+    return -(-length // PAGE) * PAGE
+
+
+def _mapping(length, fences):
+    memory = np.frombuffer(mmap.mmap(-1, length), np.uint8)
+    memory[:] = _POISON
+    for fence in fences:
+        assert _LIBC.mprotect(ctypes.c_void_p(memory.ctypes.data + fence), ctypes.c_size_t(PAGE), 0) == 0
+    return memory
+
+
+def fenced_empty(shape, dtype, strides, at_end):
+    """An array with these strides in elements, whose first or last byte touches a page that faults."""
+    origin, size = span(shape, strides)
+    length = size * dtype.itemsize
+    inner = _whole_pages(length)
+    start = PAGE + (inner - length if at_end else 0) + origin * dtype.itemsize
+    memory = _mapping(inner + 2 * PAGE, (0, PAGE + inner))
+    return np.ndarray(shape, dtype, memory, start, [stride * dtype.itemsize for stride in strides])
+
+
+def fenced(values, strides, at_end=True):
+    array = fenced_empty(values.shape, values.dtype, strides, at_end)
+    array[...] = values
+    return array
+
+
+def _array_at(address, layout):
+    origin, size = span(layout.shape, layout.strides)
+    itemsize = layout.dtype.itemsize
+    memory = (ctypes.c_char * (size * itemsize)).from_address(address - origin * itemsize)
+    strides = [stride * itemsize for stride in layout.strides]
+    return np.ndarray(layout.shape, layout.dtype, memory, origin * itemsize, strides)
+
+
+def guard_every_buffer(patch, at_end):
+    """Each argument, result, constant and temporary of the programs compiled from now on gets its own pages.
+
+    A buffer can touch only one of its two fences: the upper one if `at_end`.
+    """
+    plan, load = plan_buffers._plan, loader.LoadedProgram.__init__
+    fences = [0]
+
+    def spread_temporaries(program):
+        plan(program)
+        fences[:] = [0]
+        for alloc in (op for op in program.walk() if isinstance(op, AllocOp) and op.offset is not None):
+            length = buffer_of(alloc.result).nbytes
+            fences.append(fences[-1] + PAGE + _whole_pages(length))
+            alloc.offset = fences[-1] - length if at_end else fences[-2] + PAGE
+
+    def load_guarded(self, program):
+        load(self, program)
+        self.guarded_entry = _guarded_entry(_ENTRY(self.address), program, tuple(fences), at_end)
+        self.address = ctypes.cast(self.guarded_entry, ctypes.c_void_p).value
+
+    patch.setattr(plan_buffers, "_plan", spread_temporaries)
+    patch.setattr(loader.LoadedProgram, "__init__", load_guarded)
+
+
+def _guarded_entry(entry, program, fences, at_end):
+    layouts = (*program.arguments, *program.results)
+    constants = [fenced(x.reshape(-1), (1,), at_end) for x in program.constants]
+
+    @_ENTRY
+    def run(slots, _, details):
+        addresses = (ctypes.c_size_t * len(layouts)).from_address(slots)
+        theirs = [_array_at(address, layout) for address, layout in zip(addresses, layouts, strict=True)]
+        ours = [fenced_empty(x.shape, x.dtype, x.strides, at_end) for x in layouts]
+        for number in range(len(program.arguments)):
+            ours[number][...] = theirs[number]
+        before = [x.tobytes() for x in theirs]
+
+        pointers = np.array([x.ctypes.data for x in (*ours, *constants)], np.uintp)
+        scratch = _mapping(fences[-1] + PAGE, fences)
+        status = entry(pointers.ctypes.data, scratch.ctypes.data, details)
+        for mine, original, unchanged in zip(ours, theirs, before, strict=True):
+            if mine.tobytes() != unchanged:
+                original[...] = mine
+        return status
+
+    return run
