@@ -3,18 +3,21 @@
 Inside a vector loop, a value has either one lane, if it is the same for all iterations, or all of them.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeAlias
 
 from llvmlite import ir
 from xdsl.ir import Operation, SSAValue
 
+from tenfold.codegen.llvm import shifted
 from tenfold.codegen.llvm.addresses import SCALAR, Addresses, Lanes
 from tenfold.codegen.llvm.lanes import LaneBuilder
 from tenfold.codegen.llvm.memory import Memory, Place, mask
 from tenfold.codegen.llvm.reducers import BLOCK_STEPS, Reducer, State, reducer
-from tenfold.codegen.llvm.schedule import Schedule, cost_of, sliding
+from tenfold.codegen.llvm.schedule import Schedule, cost_of
+from tenfold.codegen.llvm.sequences import Sequence, is_sequence
+from tenfold.codegen.llvm.staging import Staging
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.kernel import Index, LoopOp, Var, buffer_of, extent_of
@@ -40,6 +43,7 @@ class LoopEmitter:
         self.buffers: dict[SSAValue, Memory] = {}
         self.ranges: dict[LoopOp, tuple[Bound, Bound]] = {}
         """The steps that this function runs, for loops that it shares with other tasks."""
+        self.staging = Staging(self)
 
     def builder(self, width: int) -> LaneBuilder:
         return LaneBuilder(self.code, self.schedule.target, width)
@@ -56,7 +60,7 @@ class LoopEmitter:
     def integer(self, ssa: SSAValue) -> ir.Value:
         return self.code.extract_element(self.value(ssa, 1).handle[0], i32(0))
 
-    def _widest(self, operands: Iterable[SSAValue]) -> int:
+    def widest(self, operands: Iterable[SSAValue]) -> int:
         return max((_width(self.values[x]) for x in operands if x in self.values), default=1)
 
     # Scalar operations
@@ -64,21 +68,19 @@ class LoopEmitter:
     def emit(self, op: Operation) -> None:
         match op:
             case ten.ElementwiseOp():
-                width = self._widest(op.operands)
+                width = self.widest(op.operands)
                 operands = [self.value(operand, width) for operand in op.operands]
                 (self.values[op.result],) = self.builder(width).emit(type(op), operands, **op.parameters)
             case kernel.LoadOp():
-                self.values[op.result] = self._load(op)
+                self.values[op.result] = shifted.load(self, op)
             case kernel.StoreOp():
-                self.store(
-                    self.buffers[op.buffer], self._index(op), self.value(op.value, self._widest([op.value]))
-                )
+                self.store(*self.staging.locate(op), self.value(op.value, self.widest([op.value])))
             case kernel.PositionOp():
-                index = self._index(op)
+                index = self.index(op)
                 differs = self.addresses.separate(index)[1].terms
-                self.values[op.result] = self._position(index, self.lanes if differs else SCALAR)
+                self.values[op.result] = self.position(index, self.lanes if differs else SCALAR)
             case kernel.ClampOp():
-                extent, position = extent_of(op.result), self.value(op.operands[0], self._widest(op.operands))
+                extent, position = extent_of(op.result), self.value(op.operands[0], self.widest(op.operands))
                 # Idle lanes are masked wherever an index is used, so they need no clamp either.
                 (clamped,) = (
                     position if op.proved else position.apply("maximum", 0).apply("minimum", extent - 1)
@@ -90,6 +92,8 @@ class LoopEmitter:
                 self.buffers[op.result] = Memory(
                     self._stack(op, declared.nbytes * copies), declared.dtype, copies
                 )
+            case LoopOp() if is_sequence(op):
+                Sequence(self, op).emit()
             case LoopOp():
                 for result, (each, state) in zip(op.results, self.run(op), strict=True):
                     self.values[result] = each.result(state)
@@ -104,36 +108,13 @@ class LoopEmitter:
             return self.buffers[op.result].pointer
         return stack_array(self.code, size)
 
-    def _index(self, op: kernel.IndexedOp) -> Index:
-        return op.index.substitute(
-            {Var(n, extent_of(x)): self.indices[x] for n, x in enumerate(op.variables)}
-        )
+    def index(self, op: kernel.IndexedOp, instead: Mapping[SSAValue, Index] = {}) -> Index:
+        values = (instead.get(x) or self.indices[x] for x in op.variables)
+        names = (Var(n, extent_of(x)) for n, x in enumerate(op.variables))
+        return op.index.substitute(dict(zip(names, values, strict=True)))
 
-    def _position(self, index: Index, lanes: Lanes) -> Value:
+    def position(self, index: Index, lanes: Lanes) -> Value:
         return self.builder(lanes.width).wrap([self.addresses.vector(index, lanes)], INDEX)
-
-    def _load(self, op: kernel.LoadOp) -> Value:
-        """A gather at `iota + shift` is one plain load, unless the clamp cuts in."""
-        memory, code, lanes = self.buffers[op.buffer], self.code, self.lanes
-        slides = [(x, found) for x in op.variables if (found := sliding(x))]
-        if len(slides) != 1:
-            return self.load(memory, self._index(op))
-        ((clamped, (position, shift)),) = slides
-        shared, differing = self.addresses.separate(self._index(position))
-        room = extent_of(clamped) - lanes.active + 1
-        if lanes.active == 1 or differing != Index.of(lanes.var) or self._widest([shift]) > 1 or room < 1:
-            return self.load(memory, self._index(op))
-        first, general = code.add(self.addresses.scalar(shared), self.integer(shift)), self.indices[clamped]
-
-        def load_at(index: Index) -> list[State]:
-            self.indices[clamped] = index
-            return [(self.load(memory, self._index(op)),)]
-
-        inside, plain = (
-            code.icmp_unsigned("<", first, i64(room)),
-            self.addresses.variable(first, room) + differing,
-        )
-        return self.either(inside, lambda: load_at(plain), lambda: load_at(general))[0][0]
 
     def either(
         self, condition: ir.Value, then: Callable[[], list[State]], otherwise: Callable[[], list[State]]
@@ -171,14 +152,15 @@ class LoopEmitter:
         reducers = self.reducers(loop, steps)
 
         def step(states: list[State]) -> list[State]:
-            for op in loop.body.ops:
-                self.emit(op)
+            with self.staging.step_of(loop, begin):
+                for op in loop.body.ops:
+                    self.emit(op)
             return [self._accumulate(loop, n, each, states[n], width > 1) for n, each in enumerate(reducers)]
 
         states = [each.start(self.builder(max(width, self.lanes.width))) for each in reducers]
         is_short = steps <= _MOST_UNROLLED_STEPS and _is_small(loop, steps)
         begin, end = self.ranges.get(loop, (0, steps))
-        if loop.operands and self._widest(loop.operands) == 1:
+        if loop.operands and self.widest(loop.operands) == 1:
             # Rounded outwards to whole vectors: the loop's own mask takes care of the extra lanes.
             first, last = (self.integer(operand) for operand in loop.operands)
             begin = call(self.code, "llvm.smax.i64", I64, [i64(begin), self.code.udiv(first, i64(width))])
@@ -192,7 +174,7 @@ class LoopEmitter:
         assert isinstance(term.owner, Operation)
         factors = term.owner.operands if loop.reduce[number] == ADD_PRODUCTS else [term]
         terms = [self.value(factor, lanes.width) for factor in factors]
-        following = each.step(state, terms, lambda: self._position(self.indices[loop.variable], lanes))
+        following = each.step(state, terms, lambda: self.position(self.indices[loop.variable], lanes))
         return self.where_active(following, state) if owns_lanes else following
 
     def where_active(self, state: State, otherwise: State) -> State:
@@ -231,7 +213,7 @@ class LoopEmitter:
                 return step(states)
 
         def whole_steps(begin: Bound, end: Bound, states: list[State]) -> list[State]:
-            return self._repeat(
+            return self.repeat(
                 begin, end, 1, lambda number, states: at(number, width, states), states, unroll
             )
 
@@ -241,14 +223,14 @@ class LoopEmitter:
 
         stop = min(end, whole) if isinstance(end, int) else minimum(self.code, end, whole)
         if any(each.wants_blocks for each in reducers):
-            states = self._repeat(begin, stop, BLOCK_STEPS, block, states)
+            states = self.repeat(begin, stop, BLOCK_STEPS, block, states)
         elif whole:
             states = whole_steps(begin, stop, states)
         if leftover:
-            states = self._repeat(whole, end, 1, lambda _, states: at(whole, leftover, states), states)
+            states = self.repeat(whole, end, 1, lambda _, states: at(whole, leftover, states), states)
         return states
 
-    def _repeat(
+    def repeat(
         self,
         begin: Bound,
         end: Bound,

@@ -8,10 +8,12 @@ from llvmlite import ir
 from tenfold.codegen.llvm.addresses import Addresses, Lanes
 from tenfold.codegen.llvm.lanes import memory_type
 from tenfold.codegen.llvm.lanes.vectors import Verbatim, listed
-from tenfold.codegen.llvm.schedule import LONGEST_SHUFFLED_STRIDE
 from tenfold.dialects.dtypes import DType, real_dtype
 from tenfold.dialects.kernel import Index
 from tenfold.runtime.scaffold import I1, I32, PTR, VOID, advance, call, i32, mangled
+
+LONGEST_SHUFFLED_STRIDE = 4
+"""Up to this stride, a vector is loaded whole and shuffled; beyond it, it is gathered."""
 
 
 class Memory(NamedTuple):

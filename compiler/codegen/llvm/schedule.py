@@ -5,25 +5,29 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from tenfold.codegen.llvm.memory import LONGEST_SHUFFLED_STRIDE
+from tenfold.codegen.llvm.tiles import Strip, Tile, row_tiles, strips
+from tenfold.codegen.llvm.transposition import Transposition
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.dtypes import real_dtype
 from tenfold.dialects.kernel import Index, LoopOp, Var, buffer_of, extent_of
+from tenfold.dialects.kernel.index import Remainder, variables_of
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.types import type_of
 from tenfold.runtime.target import Target
-
-LONGEST_SHUFFLED_STRIDE = 4
-"""Up to this stride, a vector is loaded whole and shuffled; beyond it, it is gathered."""
 
 # Costs count simple instructions.
 _LOOP_STEP = 2
 _ACCUMULATOR_LATENCY = 6
 _GATHER_PER_LANE = 3
 _SCATTER_PER_LANE = 5
+_MASKED_STORE = 8
+_STRIP_LOAD = 4
 _TASK_COST = 10_000
 _MOST_TASKS = 256
 _MOST_REDUCING_TASKS = 64
 _MOST_LOCAL_BYTES = 1 << 16
+_MOST_TILE_BYTES = 3 << 17
 _MOST_LANES = 128
 
 
@@ -41,7 +45,12 @@ class Schedule:
         self.lanes: dict[LoopOp, int] = {}
         """The loops that run on vectors. One that lies inside another of them does not."""
         self.costs: dict[LoopOp, float] = {}
+        self._wanted_tiles: dict[LoopOp, list[Tile]] = {}
         self.cost = self._scalar_cost(function.body)
+        self.tiles: dict[LoopOp, list[Tile]] = {}
+        """For each loop, the tiles that its steps fill."""
+        self._room = _MOST_TILE_BYTES
+        self._grant_tiles(function.body)
 
     def steps(self, loop: LoopOp) -> int:
         return math.ceil(loop.extent / self.lanes.get(loop, 1))
@@ -55,17 +64,36 @@ class Schedule:
             return None
         loops: list[LoopOp] = [loop]
         counts = []
-        while self.steps(loop) * 2 <= wanted and loop not in self.lanes and (inner := _only_loop(loop)):
+        while self.steps(loop) * 2 <= wanted and self._is_plain(loop) and (inner := _only_loop(loop)):
             counts.append(loop.extent)
             wanted //= loop.extent
             loops.append(loop := inner)
         chunk = math.ceil(self.steps(loop) / wanted)
+        # Tasks that shared a strip would each fill all of it.
+        height = max((x.length for x in self.tiles.get(loop, ()) if isinstance(x, Strip)), default=1)
+        chunk = math.ceil(chunk / height) * height
         counts.append(math.ceil(self.steps(loop) / chunk))
         return Tasks(loops, counts, chunk) if math.prod(counts) > 1 else None
 
     def fewest_shared_iterations(self, loop: LoopOp) -> int:
         """A run-time range that is shorter does not wake the threads."""
         return math.ceil(3 * _TASK_COST * loop.extent / self.costs[loop])
+
+    def _is_plain(self, loop: LoopOp) -> bool:
+        return loop not in self.lanes and loop not in self.tiles
+
+    def _grant_tiles(self, block: Block) -> None:
+        """Give the outermost vector loops their tiles, as far as the stack has room."""
+        for loop in (op for op in block.ops if isinstance(op, LoopOp)):
+            if loop not in self.lanes:
+                self._grant_tiles(loop.body)
+            for tile in self._wanted_tiles.get(loop, ()):
+                owner, pitch = (
+                    (tile.down, tile.pitch) if isinstance(tile, Strip) else (loop, self.lanes[loop])
+                )
+                if (nbytes := tile.length * pitch * tile.dtype.itemsize) <= self._room:
+                    self._room -= nbytes
+                    self.tiles.setdefault(owner, []).append(tile)
 
     def _scalar_cost(self, block: Block) -> float:
         total = 0.0
@@ -81,9 +109,9 @@ class Schedule:
     def _choose(self, loop: LoopOp) -> float:
         best = loop.extent * _step_cost(loop, self._scalar_cost(loop.body))
         if isinstance(loop, kernel.ParallelOp) and loop.extent > 1:
-            lanes, vectorised = _VectorCost(loop, self.target).best()
-            if vectorised < best:
-                self.lanes[loop], best = lanes, vectorised
+            vectorised = _VectorCost(loop, self.target).best()
+            if vectorised.cost < best:
+                best, self.lanes[loop], self._wanted_tiles[loop] = vectorised
         self.costs[loop] = best
         return best
 
@@ -110,6 +138,14 @@ def sliding(index: SSAValue) -> tuple[kernel.PositionOp, SSAValue] | None:
     return None
 
 
+def wrapping(index: Index, lane: Var) -> Remainder | None:
+    """The term `(lane + shift) % n`, if the index depends on the lane in no other way."""
+    match [atom for atom in index.terms if lane in variables_of(atom)]:
+        case [Remainder(numerator, divisor) as cycle] if divisor >= lane.extent:
+            return None if lane in (numerator - Index.of(lane)).variables else cycle
+    return None
+
+
 def cost_of(op: Operation) -> int:
     if isinstance(op, ten.ElementwiseOp):
         return cost(op.function, type_of(op.operands[0]).dtype)
@@ -118,6 +154,12 @@ def cost_of(op: Operation) -> int:
 
 def _step_cost(loop: LoopOp, body: float) -> float:
     return max(body + _LOOP_STEP, _ACCUMULATOR_LATENCY if loop.reduce else 0)
+
+
+class _Option(NamedTuple):
+    cost: float
+    lanes: int
+    tiles: list[Tile]
 
 
 class _VectorCost:
@@ -130,8 +172,13 @@ class _VectorCost:
         for op in self.ops:
             if isinstance(op, LoopOp | kernel.LocalOp) or not self.varying.isdisjoint(op.operands):
                 self.varying.update(op.results)
+        accesses = [op for op in self.ops if isinstance(op, kernel.LoadOp | kernel.StoreOp)]
+        is_strided = any(self._lane_stride(op, 2) not in (1, -1, None) for op in accesses)
+        self.candidates = [*strips(loop, target), *row_tiles(loop)] if is_strided else []
+        self.staged: dict[Operation, float] = {}
+        """What an access costs for each register, where it goes through a tile."""
 
-    def best(self) -> tuple[int, float]:
+    def best(self) -> _Option:
         dtypes = [type_of(term).dtype for term in self.loop.terms]
         local_bytes = code_size = 0
         for op in self.ops:
@@ -155,13 +202,40 @@ class _VectorCost:
         allowed = [
             lanes for lanes in sorted(choices, reverse=True) if lanes * local_bytes <= _MOST_LOCAL_BYTES
         ]
-        options = [(lanes, self._cost(lanes, math.ceil(lanes / native))) for lanes in allowed]
-        return min(options, key=lambda option: option[1], default=(1, math.inf))
+        options = [self._option(lanes, math.ceil(lanes / native)) for lanes in allowed]
+        return min(options, key=lambda option: option.cost, default=_Option(math.inf, 1, []))
 
-    def _cost(self, lanes: int, registers: int) -> float:
-        step = self._block_cost(self.loop.body, lanes, registers)
+    def _option(self, lanes: int, registers: int) -> _Option:
+        self.staged, copying = {}, 0.0
+        tiles: list[Tile] = []
+        for tile in self.candidates:
+            if isinstance(tile, Strip):
+                self.staged[tile.accesses[0]] = _STRIP_LOAD
+                tiles.append(tile)
+            elif (cost := self._copying_cost(tile, lanes)) < self._saved_by(tile, lanes, registers):
+                self.staged |= dict.fromkeys(tile.accesses, 1)
+                tiles.append(tile)
+                copying += cost
+        step = copying + self._block_cost(self.loop.body, lanes, registers)
         across_lanes = len(self.loop.reduce) * (registers + 3 * math.log2(lanes / registers))
-        return math.ceil(self.loop.extent / lanes) * _step_cost(self.loop, step) + across_lanes
+        steps = math.ceil(self.loop.extent / lanes)
+        return _Option(steps * _step_cost(self.loop, step) + across_lanes, lanes, tiles)
+
+    def _copying_cost(self, tile: Tile, lanes: int) -> float:
+        itemsize = tile.dtype.itemsize
+        if lanes * tile.length * itemsize > self.target.l1_bytes // 2 or tile.accesses[0] in self.staged:
+            return math.inf
+        one_way = Transposition(itemsize, lanes, tile.length, tile.stride, lanes).cost(self.target)
+        return one_way * (tile.is_read + tile.is_written)
+
+    def _saved_by(self, tile: Tile, lanes: int, registers: int) -> float:
+        saved = 0.0
+        for op in tile.accesses:
+            times, around = 1, op.parent_op()
+            while isinstance(around, LoopOp) and around is not self.loop:
+                times, around = times * around.extent, around.parent_op()
+            saved += times * (self._access_cost(op, lanes, registers) - registers)
+        return saved
 
     def _block_cost(self, block: Block, lanes: int, registers: int) -> float:
         total = 0.0
@@ -177,10 +251,13 @@ class _VectorCost:
         return total
 
     def _access_cost(self, op: kernel.LoadOp | kernel.StoreOp, lanes: int, registers: int) -> float:
+        if op in self.staged:
+            return registers * self.staged[op]
         stride = 1 if op.buffer in self.varying else self._lane_stride(op, lanes)
         parts = 2 if buffer_of(op.buffer).dtype.kind == "c" else 1
         if stride is not None and abs(stride) * parts <= LONGEST_SHUFFLED_STRIDE:
-            return registers * (2 * abs(stride) * parts - 1)
+            has_gaps = isinstance(op, kernel.StoreOp) and abs(stride) > 1
+            return registers * ((_MASKED_STORE if has_gaps else 2) * abs(stride) * parts - 1)
         return lanes * parts * (_GATHER_PER_LANE if isinstance(op, kernel.LoadOp) else _SCATTER_PER_LANE)
 
     def _lane_stride(self, op: kernel.IndexedOp, lanes: int) -> int | None:
@@ -196,8 +273,7 @@ class _VectorCost:
             return op.index.coefficient(var)
         step, lane = Var(-2, math.ceil(var.extent / lanes)), Var(-1, lanes)
         index = op.index.substitute({var: Index.of(step) * lanes + Index.of(lane)})
-        return (
-            None
-            if lane in (index - Index.of(lane) * index.coefficient(lane)).variables
-            else index.coefficient(lane)
-        )
+        if isinstance(op, kernel.LoadOp) and (cycle := wrapping(index, lane)):
+            return index.terms[cycle]
+        is_linear = lane not in (index - Index.of(lane) * index.coefficient(lane)).variables
+        return index.coefficient(lane) if is_linear else None

@@ -1,0 +1,73 @@
+"""Loads whose lanes are consecutive in all but a few steps: a clamped window, and one that wraps around."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
+
+from llvmlite import ir
+
+from tenfold.codegen.llvm.addresses import Lanes
+from tenfold.codegen.llvm.memory import Memory
+from tenfold.codegen.llvm.schedule import sliding, wrapping
+from tenfold.dialects import kernel
+from tenfold.dialects.kernel import Index, extent_of
+from tenfold.dialects.ten import Value
+from tenfold.runtime.scaffold import i64, stack_array
+
+if TYPE_CHECKING:
+    from tenfold.codegen.llvm.loops import LoopEmitter
+
+
+def load(emitter: LoopEmitter, op: kernel.LoadOp) -> Value:
+    memory, index = emitter.staging.locate(op)
+    special = emitter.lanes.active > 1 and (_sliding(emitter, op) or _wrapping(emitter, memory, index))
+    if not special:
+        return emitter.load(memory, index)
+    first, room, plain, other = special
+    inside = emitter.code.icmp_unsigned("<", first, i64(room))
+    return emitter.either(inside, lambda: [(emitter.load(memory, plain),)], lambda: [(other(),)])[0][0]
+
+
+Special: TypeAlias = tuple[ir.Value, int, Index, Callable[[], Value]]
+"""While the first lane's position is below a limit, the load is from a plain index; else this gives it."""
+
+
+def _sliding(emitter: LoopEmitter, op: kernel.LoadOp) -> Special | None:
+    """A gather at `iota + shift`."""
+    slides = [(x, found) for x in op.variables if (found := sliding(x))]
+    if len(slides) != 1:
+        return None
+    ((clamped, (position, shift)),) = slides
+    addresses, lanes, memory = emitter.addresses, emitter.lanes, emitter.buffers[op.buffer]
+    shared, differing = addresses.separate(emitter.index(position))
+    room = extent_of(clamped) - lanes.active + 1
+    if differing != Index.of(lanes.var) or emitter.widest([shift]) > 1 or room < 1:
+        return None
+    first = emitter.code.add(addresses.scalar(shared), emitter.integer(shift))
+    plain = emitter.index(op, {clamped: addresses.variable(first, room) + differing})
+    return first, room, plain, lambda: emitter.load(memory, emitter.index(op))
+
+
+def _wrapping(emitter: LoopEmitter, memory: Memory, index: Index) -> Special | None:
+    """A load at `(iota + shift) % n`, as of a rolled array."""
+    addresses, (width, active) = emitter.addresses, emitter.lanes
+    lane = Index.of(emitter.lanes.var)
+    if memory.copies > 1 or (cycle := wrapping(index, emitter.lanes.var)) is None:
+        return None
+    shared, differing = addresses.separate(cycle.numerator)
+    stride = index.terms[cycle]
+    row = index - Index([(cycle, stride)])
+    if differing != lane or addresses.separate(row)[1].terms:
+        return None
+    first, room = emitter.code.urem(addresses.scalar(shared), i64(cycle.divisor)), cycle.divisor - active + 1
+
+    def across_the_seam() -> Value:
+        seam = Memory(stack_array(emitter.code, 2 * width * memory.dtype.itemsize), memory.dtype)
+        for start, place in ((room - 1, 0), (0, active)):
+            end = emitter.load(memory, row + (lane + start) * stride)
+            with emitter.on(whole := Lanes(width, width)):
+                emitter.store(seam, Index.of(whole.var) + place, end)
+        return emitter.load(seam, addresses.variable(emitter.code.sub(first, i64(room - 1)), active) + lane)
+
+    return first, room, row + (addresses.variable(first, room) + lane) * stride, across_the_seam

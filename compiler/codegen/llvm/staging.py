@@ -1,0 +1,91 @@
+"""Fills and empties the tiles that the schedule has chosen, and sends their accesses there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from llvmlite import ir
+
+from tenfold.codegen.llvm.memory import Memory
+from tenfold.codegen.llvm.tiles import Access, Strip, Tile, offset_of, var_of
+from tenfold.codegen.llvm.transposition import Transposition
+from tenfold.dialects.kernel import Index, LoopOp
+from tenfold.runtime.scaffold import I8, advance, i64, minimum, stack_array
+
+if TYPE_CHECKING:
+    from tenfold.codegen.llvm.loops import Bound, LoopEmitter
+
+
+class Staging:
+    def __init__(self, emitter: LoopEmitter) -> None:
+        self.emitter, self.code = emitter, emitter.code
+        self._room: dict[Tile, ir.Value] = {}
+        self._moved: dict[Access, tuple[Memory, Index, Index]] = {}
+        """The tile, an offset into it over the kernel's variables, and one more that is already bound."""
+
+    def locate(self, op: Access) -> tuple[Memory, Index]:
+        if op not in self._moved:
+            return self.emitter.buffers[op.buffer], self.emitter.index(op)
+        memory, offset, bound = self._moved[op]
+        return memory, self._bound(offset, op) + bound
+
+    @contextmanager
+    def step_of(self, loop: LoopOp, begin: Bound) -> Iterator[None]:
+        """Around one step of a loop whose first step in this function is `begin`."""
+        tiles = self.emitter.schedule.tiles.get(loop, ())
+        for tile in tiles:
+            if isinstance(tile, Strip):
+                self._enter_strip(tile, begin)
+            else:
+                self._enter_rows(tile, loop)
+        yield
+        for tile in tiles:
+            if tile.is_written:
+                width, active = self.emitter.lanes
+                back = Transposition(tile.dtype.itemsize, tile.length, active, width, tile.stride)
+                self._copy(back, self._room[tile], self._first_row(tile, loop))
+
+    def _enter_rows(self, tile: Tile, loop: LoopOp) -> None:
+        width, active = self.emitter.lanes
+        memory = Memory(self._reserved(tile, width), tile.dtype, width)
+        if tile.is_read:
+            there = Transposition(tile.dtype.itemsize, active, tile.length, tile.stride, width)
+            self._copy(there, self._first_row(tile, loop), memory.pointer)
+        row = tile.origin + Index.of(var_of(loop.variable)) * tile.stride
+        self._moved.update((op, (memory, offset_of(op) - row, Index())) for op in tile.accesses)
+
+    def _enter_strip(self, strip: Strip, begin: Bound) -> None:
+        code, addresses, (load,) = self.code, self.emitter.addresses, strip.accesses
+        memory = Memory(self._reserved(strip, strip.pitch), strip.dtype)
+        step = addresses.scalar(self.emitter.indices[strip.down.variable])
+        aligned = code.and_(step, i64(-strip.length))
+        top = minimum(code, aligned, strip.down.extent - strip.length)
+        is_new = code.or_(code.icmp_signed("==", step, aligned), code.icmp_signed("==", step, i64(begin)))
+        with code.if_then(is_new, likely=False):
+            corner = self._bound(strip.origin, load) + addresses.variable(top, strip.down.extent)
+            shape = strip.across.extent, strip.length, strip.stride, strip.pitch
+            self._copy(Transposition(strip.dtype.itemsize, *shape), self._at(strip, corner), memory.pointer)
+        row = addresses.variable(code.sub(step, top), strip.length)
+        self._moved[load] = memory, Index.of(var_of(strip.across.variable)), row * strip.pitch
+
+    def _reserved(self, tile: Tile, pitch: int) -> ir.Value:
+        if tile not in self._room:
+            self._room[tile] = stack_array(self.code, tile.length * pitch * tile.dtype.itemsize)
+        return self._room[tile]
+
+    def _first_row(self, tile: Tile, loop: LoopOp) -> ir.Value:
+        step, _ = self.emitter.addresses.separate(self.emitter.indices[loop.variable])
+        return self._at(tile, self._bound(tile.origin, tile.accesses[0]) + step * tile.stride)
+
+    def _at(self, tile: Tile, offset: Index) -> ir.Value:
+        nbytes = self.emitter.addresses.scalar(offset * tile.dtype.itemsize)
+        return advance(self.code, self.emitter.buffers[tile.buffer].pointer, nbytes, I8)
+
+    def _bound(self, offset: Index, op: Access) -> Index:
+        used = (x for x in op.variables if var_of(x) in offset.variables)
+        return offset.substitute({var_of(x): self.emitter.indices[x] for x in used})
+
+    def _copy(self, how: Transposition, source: ir.Value, destination: ir.Value) -> None:
+        how.emit(self.code, self.emitter.schedule.target, source, destination)

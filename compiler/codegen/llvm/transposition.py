@@ -1,0 +1,107 @@
+"""Copies a small matrix into its transpose, through registers."""
+
+import math
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from tenfold.codegen.llvm.lanes.vectors import concatenate
+from tenfold.codegen.llvm.memory import shuffle
+from tenfold.runtime.scaffold import I8, PTR, VOID, advance, counted, define, i64, minimum
+from tenfold.runtime.target import Target
+
+_LARGEST_BLOCK = 16
+
+
+class Transposition(NamedTuple):
+    """`destination[column, row] = source[row, column]`. The pitches count elements from row to row."""
+
+    itemsize: int
+    rows: int
+    columns: int
+    source_pitch: int
+    destination_pitch: int
+
+    def cost(self, target: Target) -> float:
+        if self._is_one_shuffle:
+            registers = math.ceil(self.rows * self.columns * self.itemsize / target.vector_bytes)
+            return registers * (1 + min(self.rows, self.columns) / 2)
+        side = self._side(target)
+        blocks = math.ceil(self.rows / side) * math.ceil(self.columns / side)
+        return blocks * (side * (2 + math.log2(side) / 2) + 2)
+
+    def emit(self, code: ir.IRBuilder, target: Target, source: ir.Value, destination: ir.Value) -> None:
+        if self._is_one_shuffle:
+            self._interleave(code, source, destination)
+            return
+        name = ".".join(["transpose", *map(str, self)])
+        code.call(
+            code.module.globals.get(name) or self._define(code.module, name, target), [source, destination]
+        )
+
+    @property
+    def _is_one_shuffle(self) -> bool:
+        is_dense = (self.source_pitch, self.destination_pitch) == (self.columns, self.rows)
+        short, long = sorted((self.rows, self.columns))
+        return (
+            is_dense and short <= (8 if self.itemsize >= 4 else 4) and long <= 128 and long.bit_count() == 1
+        )
+
+    def _side(self, target: Target) -> int:
+        most = min(self.rows, self.columns, target.vector_bytes // self.itemsize, _LARGEST_BLOCK)
+        return 1 << most.bit_length() - 1
+
+    def _vector(self, elements: int) -> ir.VectorType:
+        word = min(self.itemsize, 8)
+        return ir.VectorType(ir.IntType(8 * word), elements * self.itemsize // word)
+
+    def _words(self, elements: list[int]) -> list[int]:
+        each = self._vector(1).count
+        return [element * each + word for element in elements for word in range(each)]
+
+    def _at(self, code: ir.IRBuilder, pointer: ir.Value, elements: int | ir.Value) -> ir.Value:
+        return advance(code, pointer, elements, ir.ArrayType(I8, self.itemsize))
+
+    def _interleave(self, code: ir.IRBuilder, source: ir.Value, destination: ir.Value) -> None:
+        short, long = sorted((self.rows, self.columns))
+        kind = self._vector(long)
+        pieces = [code.load(self._at(code, source, n * long), typ=kind, align=1) for n in range(short)]
+        whole = concatenate(code, pieces + pieces[-1:] * ((1 << (short - 1).bit_length()) - short))
+        order = [row * self.columns + column for column in range(self.columns) for row in range(self.rows)]
+        for at in range(0, len(order), long):
+            piece = shuffle(code, whole, self._words(order[at : at + long]))
+            code.store(piece, self._at(code, destination, at), align=1)
+
+    def _define(self, module: ir.Module, name: str, target: Target) -> ir.Function:
+        """Square blocks. The last of a row or column overlaps the one before, so that none needs a mask."""
+        code, side = define(module, name, VOID, [PTR, PTR]), self._side(target)
+        code.function.attributes.add("noinline")
+        source, destination = code.function.args
+
+        def lines(pointer: ir.Value, pitch: int, line: ir.Value, along: ir.Value) -> list[ir.Value]:
+            corner = self._at(code, pointer, code.add(code.mul(line, i64(pitch)), along))
+            return [self._at(code, corner, n * pitch) for n in range(side)]
+
+        with counted(code, 0, self.rows, side) as down, counted(code, 0, self.columns, side) as across:
+            row = minimum(code, down.index, self.rows - side)
+            column = minimum(code, across.index, self.columns - side)
+            reads = lines(source, self.source_pitch, row, column)
+            block = self._transposed(code, [code.load(at, typ=self._vector(side), align=1) for at in reads])
+            for vector, at in zip(
+                block, lines(destination, self.destination_pitch, column, row), strict=True
+            ):
+                code.store(vector, at, align=1)
+        code.ret_void()
+        return code.function
+
+    def _transposed(self, code: ir.IRBuilder, block: list[ir.Value]) -> list[ir.Value]:
+        """Swap the off-diagonal quarters of ever larger squares."""
+        side = len(block)
+        for gap in (1 << power for power in range(side.bit_length() - 1)):
+            upper = [side + lane - gap if lane & gap else lane for lane in range(side)]
+            lower = [lane + gap for lane in upper]
+            block = [
+                shuffle(code, block[n & ~gap], self._words(lower if n & gap else upper), block[n | gap])
+                for n in range(side)
+            ]
+        return block
