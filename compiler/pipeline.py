@@ -34,7 +34,7 @@ OPTIMIZING = (
     *("parallelize", "move-invariants", "carry-recurrences", "propagate-ranges", "simplify"),
     *("canonicalize-broadcasts", "fold-constants", "cse", "dce"),
 )
-FUSING = ("legalize", "fuse", "narrow-loops", "plan-buffers")
+FUSING = ("legalize", "pair-steps", "fuse", "narrow-loops", "plan-buffers")
 FUSING_FOR_GPU = (FUSING[0], "use-tensor-cores", "dce", *FUSING[1:])
 STAGES = ("traced", "optimized", "kernels", "llvm", "asm", "triton", "ptx")
 

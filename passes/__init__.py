@@ -27,6 +27,7 @@ _HOMES = {
     "cse": "cse.CSE",
     "dce": "dce.DCE",
     "legalize": "legalize.Legalize",
+    "pair-steps": "pair_steps.PairSteps",
     "use-tensor-cores": "use_tensor_cores.UseTensorCores",
     "fuse": "fusion.Fuse",
     "narrow-loops": "narrow_loops.NarrowLoops",

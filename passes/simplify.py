@@ -57,6 +57,8 @@ class Simplify(RewritePass):
                 2, len(operands)
             ):
                 return builder.concatenate(pieces, op.axis) if len(pieces) > 1 else pieces[0]
+            case ten.ConcatenateOp() if len(operands) == 2:
+                return _rotation(*operands, axis=op.axis)
             case ten.ScatterOp() if not operands[1].size:
                 return first
             case ten.ReduceOp() if not first.size:
@@ -150,6 +152,27 @@ def _slice(op: ten.SliceOp, x: Value) -> Value | None:
         steps = (a * b for a, b in zip(inner.steps, op.steps, strict=True))
         return operands_of(x)[0].slice(starts, op.shape, steps)
     return None
+
+
+def _rotation(first: Value, second: Value, *, axis: int) -> Value | None:
+    """A view for an array joined to itself, or for its two parts in swapped order, as `roll` leaves them."""
+    if first.handle is second.handle:
+        return _twice(first, axis)
+    tail, head = made_by(first, ten.SliceOp), made_by(second, ten.SliceOp)
+    if not (tail and head) or tail.moving or head.moving:
+        return None
+    cut = [size * (each == axis) for each, size in enumerate(second.shape)]
+    follows = tuple(a + n * step for a, n, step in zip(head.starts, cut, head.steps, strict=True))
+    if tail.operands[0] is not head.operands[0] or (tail.starts, tail.steps) != (follows, head.steps):
+        return None
+    shape = [size + more for size, more in zip(first.shape, cut, strict=True)]
+    return _twice(operands_of(first)[0].slice(head.starts, shape, head.steps), axis).slice(cut, shape)
+
+
+def _twice(x: Value, axis: int) -> Value:
+    before, (size, *after) = x.shape[:axis], x.shape[axis:]
+    copies = x.broadcast((*before, 2, size, *after), (each + (each >= axis) for each in range(x.ndim)))
+    return copies.reshape((*before, 2 * size, *after))
 
 
 def _update(builder: IRBuilder, op: ten.UpdateOp, operands: list[Value]) -> Replacement:

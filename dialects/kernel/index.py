@@ -163,10 +163,17 @@ class Index:
         return self.terms.get(var, 0)
 
     def stride(self, var: Var) -> int:
-        """The change when `var` steps from 0 to 1 and all others are 0."""
+        """The change when `var` steps from 0 to 1 and all others are 0, wherever the divisions wrap."""
+
+        def change(atom: Atom) -> int:
+            if isinstance(atom, Var):
+                return atom == var
+            step = atom.numerator.stride(var)
+            return divmod(abs(step), atom.divisor)[isinstance(atom, Remainder)] * (-1 if step < 0 else 1)
+
         if var not in self.variables or self.is_linear:
             return self.coefficient(var)
-        return self.evaluate(lambda other: int(other == var)) - self.evaluate(lambda _: 0)
+        return sum(coefficient * change(atom) for atom, coefficient in self.terms.items())
 
     def divisions(self) -> Iterator[Quotient | Remainder]:
         for atom in self.terms:

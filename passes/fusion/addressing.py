@@ -8,7 +8,7 @@ from tenfold.dialects.kernel import ClampOp, Index, LoadOp, MatmulOp, PositionOp
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.ten.reductions import identity
 from tenfold.dialects.types import Shape, dense_strides
-from tenfold.passes.fusion.loop_order import normalized, ordered
+from tenfold.passes.fusion.loop_order import normalized, ordered, tiled
 from tenfold.passes.fusion.sketches import FIRST_SYMBOL, Buffer, Call, Element, Order, Sketch
 from tenfold.passes.fusion.stages import Access, Node, Stage
 from tenfold.passes.fusion.two_level import split_reduction
@@ -27,7 +27,7 @@ def address(steps: list[Sketch | Call]) -> list[Stage | Call]:
             stages += _matrix_product(step, *step.factors)
         else:
             for part in _without_window(_Flattener(step).stage(), step.window):
-                stages += split_reduction(normalized(part))
+                stages += (each for tile in tiled(normalized(part)) for each in split_reduction(tile))
     return stages
 
 
@@ -136,7 +136,7 @@ def _without_window(copy: Stage, window: Sketch | None) -> Iterator[Stage]:
 
 
 def _is_box(window: Sketch) -> bool:
-    if window.symbols or any(axis.order is not Order.PARALLEL for axis in window.axes):
+    if window.symbols or window.accumulate or any(axis.order is not Order.PARALLEL for axis in window.axes):
         return False
     pairs = zip(window.indices, window.axes, strict=False)
     return len(window.indices) == len(window.axes) and all(

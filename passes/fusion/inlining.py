@@ -7,12 +7,14 @@ from xdsl.ir import Block, SSAValue
 from xdsl.utils.exceptions import DiagnosticException
 
 from tenfold.dialects import ten
+from tenfold.dialects.kernel import Index
 from tenfold.dialects.ten.regions import returned
 from tenfold.passes.fusion.demands import Demands
 from tenfold.passes.fusion.recomputation import INLINABLE, Recomputation
 from tenfold.passes.fusion.sketches import (
     Array,
     Call,
+    Element,
     Sketch,
 )
 from tenfold.passes.fusion.sketching import Sketcher
@@ -36,6 +38,7 @@ class _Inliner:
         self.recomputation = Recomputation(block, self.times)
         self.demands = Demands(integers)
         self.sketcher = Sketcher(self.demands, self.times)
+        self.skipped: set[Sketch] = set()
 
     def run(self) -> Inlined:
         for result in returned(self.block):
@@ -46,7 +49,7 @@ class _Inliner:
                 steps += reversed(self.visit(op))
         for argument in self.block.args:
             self.demands.serve_from_memory(argument)
-        return Inlined(self.demands.arrays, steps[::-1])
+        return Inlined(self.demands.arrays, [step for step in reversed(steps) if step not in self.skipped])
 
     def visit(self, op: ten.Primitive) -> list[Sketch | Call]:
         """Settle the elements wanted of `op`, and give the steps that store its results, if any."""
@@ -69,5 +72,23 @@ class _Inliner:
             for element in self.demands.wanted.pop(op.result):
                 self.demands.expand(op, element)
             return []
+        if isinstance(op, ten.ConcatenateOp) and op.result not in self.demands.arrays:
+            for element in self.demands.wanted[op.result]:
+                if element.sketch.is_piece and element is element.sketch.root:
+                    return self.join_in_place(op, element.sketch)
         target = self.demands.serve_from_memory(op.result)
         return list(self.sketcher.sketches(op, target)) if target.type.size else []
+
+    def join_in_place(self, op: ten.ConcatenateOp, copy: Sketch) -> list[Sketch | Call]:
+        """Build a concatenation where another one would copy it to, as `pad` and `block` nest them."""
+        self.skipped.add(copy)
+        corner = [index.constant for index in copy.indices]
+        for element in self.demands.wanted.pop(op.result):
+            if element.sketch is not copy:
+                at = tuple(map(Index.__add__, element.indices, corner))
+                element.same_as = Element(element.sketch, at, element.dtype)
+                element.same_as.read(copy.target)
+        pieces = self.sketcher.concatenation(op, copy.target)
+        for piece in pieces:
+            piece.indices = tuple(map(Index.__add__, piece.indices, corner))
+        return list(pieces)

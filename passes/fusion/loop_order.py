@@ -4,8 +4,12 @@ import math
 from collections.abc import Sequence
 
 from tenfold.dialects.kernel import Index, Var
-from tenfold.passes.fusion.sketches import Axis, Order
+from tenfold.passes.fusion.sketches import FIRST_SYMBOL, Axis, Order
 from tenfold.passes.fusion.stages import Stage
+
+_STORE_VOTES = 3
+_FEW_STEPS = 8
+_BAND_WIDTH = 1024
 
 
 def normalized(stage: Stage) -> Stage:
@@ -13,10 +17,35 @@ def normalized(stage: Stage) -> Stage:
     stage = stage.over(stage.axes)
     while (split := _split_at_a_division(stage)) is not None:
         stage = split
-    stage = stage.over(ordered(stage.axes, [access.offset for access in stage.accesses]))
+    # A strided load can go through a transposed copy, which a strided store cannot: the store has more votes.
+    votes = [stage.store] * (_STORE_VOTES if stage.is_elementwise else 1) + stage.loads
+    stage = stage.over(ordered(stage.axes, [access.offset for access in votes]))
     for depth in reversed(range(len(stage.axes) - 1)):
         stage = _merged(stage, depth)
     return stage
+
+
+def tiled(stage: Stage) -> list[Stage]:
+    """Bring a transposed operand's own axis next to the innermost loop, and keep that loop short.
+
+    The two loops then cover a band that stays in cache.
+    """
+    if not stage.is_elementwise or len(stage.axes) < 2:
+        return [stage]
+    *outer, inner = stage.axes
+    transposed = [x.offset for x in stage.loads if abs(x.offset.coefficient(inner.var)) >= _FEW_STEPS]
+    own = (a for a in outer for x in transposed if x.coefficient(a.var) == 1 and a.var.extent >= _FEW_STEPS)
+    if (along := next(own, None)) is None:
+        return [stage]
+    stage = stage.over([*(axis for axis in outer if axis != along), along, inner])
+    var = stage.axes[-1].var
+    if var.extent <= 2 * _BAND_WIDTH:
+        return [stage]
+    bands, leftover = divmod(var.extent, _BAND_WIDTH)
+    whole = stage.restricted({var: range(bands * _BAND_WIDTH)}).split(var.id, bands)
+    *others, along, band, inner = whole.axes
+    rest = [stage.restricted({var: range(var.extent - leftover, var.extent)})] if leftover else []
+    return [whole.over([*others, band, along, inner]), *rest]
 
 
 def _split_at_a_division(stage: Stage) -> Stage | None:
@@ -42,11 +71,18 @@ def ordered(axes: Sequence[Axis], offsets: Sequence[Index]) -> list[Axis]:
         for offset in offsets
     ]
 
+    is_gathered = any(var.id >= FIRST_SYMBOL for offset in offsets for var in offset.variables)
+
     def belongs_outside(a: Axis, b: Axis) -> bool:
         if Order.REDUCED in (a.order, b.order) and a.order is not b.order:
             return b.order is Order.REDUCED
         if a.order is b.order is Order.SEQUENTIAL:
             return False
+        if a.order is not b.order and not is_gathered:
+            # A few running sums side by side stay in registers, if their own loop is the outer one.
+            beside = a if a.order is Order.PARALLEL else b
+            if beside.var.extent <= _FEW_STEPS:
+                return beside is a
         both = [
             (strides[a.var] - strides[b.var], weight)
             for strides, weight in votes

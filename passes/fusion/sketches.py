@@ -128,6 +128,8 @@ class Sketch:
     """Whether the sketch disappears if its root turns out to be in memory already."""
     is_factor: bool = False
     """Whether it is such a copy, of an operand of a matrix product."""
+    is_piece: bool = False
+    """Whether it fills one part of a concatenation."""
     window: Sketch | None = None
     """For the copy that an update starts from: the sketch that then overwrites part of it."""
     factors: tuple[Sketch, Sketch] | None = None

@@ -152,7 +152,7 @@ class Sketcher:
         for piece in op.operands:
             if type_of(piece).size:
                 sketches.append(sketch := self.sketch(op, target, axes_over(type_of(piece).shape)))
-                sketch.root = self.demands.want(sketch, piece, sketch.indices)
+                sketch.is_piece, sketch.root = True, self.demands.want(sketch, piece, sketch.indices)
                 sketch.indices = _shifted(sketch.indices, op.axis, start)
                 start += type_of(piece).shape[op.axis]
         return sketches
@@ -163,11 +163,7 @@ class Sketcher:
         copy = self.copy(op, whole, target)
         if not type_of(new).size:
             return [copy]
-        axes = axes_over(type_of(new).shape)
-        if isinstance(op, ten.ScatterOp):
-            cut = len(axes) - (target.type.ndim - len(indices))
-            axes[:cut] = (Axis(axis.var, Order.SEQUENTIAL) for axis in axes[:cut])
-        copy.window = part = self.sketch(op, target, axes)
+        copy.window = part = self.sketch(op, target, axes_over(type_of(new).shape))
         part.root = self.demands.want(part, new, part.indices)
         if isinstance(op, ten.UpdateOp):
             clamp = partial(self.demands.clamped, part, 0)
@@ -175,6 +171,11 @@ class Sketcher:
         else:
             part.indices = self.demands.addressed(part, 0, whole, indices, part.indices)
             part.accumulate = op.combine
+            # Steps may collide, except along an axis that by itself decides one of the target's indices.
+            apart = {var for at in part.indices if at.is_linear and len(at.terms) == 1 for var in at.terms}
+            part.axes = [
+                a if Index.of(a.var).variables <= apart else Axis(a.var, Order.SEQUENTIAL) for a in part.axes
+            ]
         return [copy]
 
 

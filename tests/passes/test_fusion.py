@@ -89,3 +89,56 @@ def test_a_long_chain_needs_no_deep_recursion():
         return x
 
     assert_agrees(chain, rng.standard_normal(20))
+
+
+def test_rolled_arrays_are_read_where_they_lie():
+    def laplacian(u):
+        return sum(np.roll(u, shift, axis) for shift in (1, -1) for axis in range(3)) - 6 * u
+
+    assert plan(laplacian, (30, 41, 50)) == (1, 0)
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "wrap"])
+def test_padding_is_built_in_the_result(mode, device):
+    assert plan(lambda x: np.pad(x, 2, mode), (30, 41, 50))[1] == 0
+    assert_agrees(lambda x: np.pad(x, 2, mode), rng.standard_normal((3, 4, 5)), device=device)
+
+
+def test_an_inner_concatenation_may_have_other_users(device):
+    def blocks(a, b):
+        row = np.concatenate([a, b], 1)
+        whole = np.concatenate([row * 2, row, row[::-1]])
+        row[1:] += 1
+        whole[0] = 0
+        return whole, row.sum(0)
+
+    assert_agrees(blocks, rng.integers(0, 9, (5, 7)), rng.integers(0, 9, (5, 3)), device=device)
+
+
+def test_a_batched_scatter_keeps_the_last_write_of_each_row(device):
+    def put(x, places, new):
+        np.put_along_axis(x, places, new, 1)
+        np.add.at(x, np.arange(len(x)), x[::-1] * 2)
+
+    assert_agrees(put, np.ones((40, 9)), rng.integers(0, 9, (40, 20)), rng.random((40, 20)), device=device)
+
+
+def diffuse(u, steps):
+    for _ in range(steps):
+        u[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
+
+
+def leapfrog(now, steps):
+    before, energies = now * 0.5, np.zeros(9)
+    for step in range(steps):
+        now, before = np.roll(now, 1, 0) + np.roll(now, -1, 1) - before, now
+        energies[step] = now.max()
+    return now, before, energies
+
+
+@pytest.mark.parametrize("function", [diffuse, leapfrog])
+def test_steps_taken_in_pairs_stop_after_any_number(function):
+    compiled = tenfold.compile(function)
+    for steps in (7, 0, 1, 2, 3, 8, 11):
+        assert_agrees(function, rng.standard_normal((100, 101)), steps, compiled=compiled)
+    assert compiled.lower(np.ones((100, 101)), 7).ir("kernels").count("kernel.while") == 2

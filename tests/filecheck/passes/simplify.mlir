@@ -72,3 +72,15 @@ ten.func @trivial_branches(%which: i64, %x: f32) -> (f32) {
   }
   ten.return %y
 }
+
+// CHECK-LABEL: @rotation
+// CHECK-NEXT: ten.broadcast %x axes=[0, 2] : f32[4, 2, 10]
+// CHECK-NEXT: ten.reshape {{.*}} : f32[4, 20]
+// CHECK-NEXT: ten.slice {{.*}} starts=[0, 7] steps=[1, 1] : f32[4, 10]
+// CHECK-NEXT: ten.return
+ten.func @rotation(%x: f32[4, 10]) -> (f32[4, 10]) {
+  %tail = ten.slice %x starts=[0, 7] steps=[1, 1] : f32[4, 3]
+  %head = ten.slice %x starts=[0, 0] steps=[1, 1] : f32[4, 7]
+  %y = ten.concatenate %tail, %head axis=1 : f32[4, 10]
+  ten.return %y
+}
