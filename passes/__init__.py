@@ -30,6 +30,7 @@ _HOMES = {
     "pair-steps": "pair_steps.PairSteps",
     "use-tensor-cores": "use_tensor_cores.UseTensorCores",
     "fuse": "fusion.Fuse",
+    "fuse-for-gpu": "fusion.FuseForGPU",
     "narrow-loops": "narrow_loops.NarrowLoops",
     "plan-buffers": "plan_buffers.PlanBuffers",
 }

@@ -173,6 +173,8 @@ class MatmulOp(BodyOp):
     The block's arguments are those four variables and the sum. The offsets number the variables in the
     same order. The right one is linear in all but the batch; the left one need only be a sum of terms in one
     variable each, as a convolution's windows are. The sum of 16-bit floats is a float32.
+
+    Operands after the two buffers are further variables of the offsets, which only move the matrices.
     """
 
     name = "kernel.matmul"
@@ -183,26 +185,33 @@ class MatmulOp(BodyOp):
     def variables(self) -> list[Var]:
         return [Var(argument.index, extent_of(argument)) for argument in self.body.args[:4]]
 
+    @property
+    def outer(self) -> list[SSAValue]:
+        return list(self.operands[2:])
+
     def validate(self) -> None:
         super().validate()
-        batch, row, column, depth = self.variables
+        fixed = {self.variables[0], *(Var(id, extent_of(x)) for id, x in enumerate(self.outer, 4))}
+        _, row, column, depth = self.variables
         require(not self.body.args[3].uses, "the body cannot use the depth")
-        for operand, index, own in zip(self.operands, (self.left, self.right), (row, column), strict=True):
+        for operand, index, own in zip(
+            self.operands[:2], (self.left, self.right), (row, column), strict=True
+        ):
             require_inside(index, buffer_of(operand))
-            dtypes = {buffer_of(each).dtype for each in self.operands}
+            dtypes = {buffer_of(each).dtype for each in self.operands[:2]}
             total = array_type((), accumulator_dtype(buffer_of(operand).dtype))
             require(len(dtypes) == 1 and total == self.body.args[4].type, "needs one dtype")
-            _, matrix = index.partition(lambda var: var == batch)
+            _, matrix = index.partition(fixed.__contains__)
             is_regular = matrix.is_separable if own == row else matrix.is_linear
             require(is_regular and matrix.variables <= {own, depth}, "an operand must be a strided matrix")
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_list(self.body.args[:4], lambda variable: _print_variable(printer, variable))
-        names = [printed_name(printer, variable) for variable in self.body.args[:4]]
+        names = [printed_name(printer, variable) for variable in (*self.body.args[:4], *self.outer)]
         printer.print_string(", ")
         printer.print_ssa_value(self.body.args[4])
-        for sign, operand, index in zip("=*", self.operands, (self.left, self.right), strict=True):
+        for sign, operand, index in zip("=*", self.operands[:2], (self.left, self.right), strict=True):
             printer.print_string(f" {sign} ")
             printer.print_ssa_value(operand)
             printer.print_string(f"[{index.format(lambda var: names[var.id])}]")
@@ -217,11 +226,17 @@ class MatmulOp(BodyOp):
             variables[argument.name.text] = Var(position, argument.type.data)
             parser.parse_punctuation(",")
 
+        outer: list[SSAValue] = []
+
         def variable() -> Var:
-            name = parser.parse_argument(expect_type=False).name
-            if name.text not in variables:
-                parser.raise_error("expected one of the product's variables", name)
-            return variables[name.text]
+            name = parser.parse_unresolved_operand()
+            if name.span.text not in variables:
+                known = parser.ssa_values.get(name.operand_name)
+                if not known or not isinstance(known[0].type, IndexType):
+                    parser.raise_error("expected an index", name.span)
+                outer.append(known[0])
+                variables[name.span.text] = Var(len(variables), extent_of(known[0]))
+            return variables[name.span.text]
 
         total = parser.parse_argument(expect_type=False)
         parser.parse_punctuation("=")
@@ -233,4 +248,4 @@ class MatmulOp(BodyOp):
         region = parser.parse_region(
             [*arguments, total.resolve(array_type((), accumulator_dtype(left.type.dtype)))]
         )
-        return cls.make([left, right], (), [region], left=left_index, right=right_index)
+        return cls.make([left, right, *outer], (), [region], left=left_index, right=right_index)

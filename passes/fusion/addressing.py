@@ -145,27 +145,41 @@ def _is_box(window: Sketch) -> bool:
 
 
 def _can_read_in_place(copy: Stage, *, is_left: bool) -> bool:
-    """A strided matrix is never copied, and nor are windows on the left, whose copy would be the larger."""
-    buffer, offset = copy.loads[0]
-    if offset.partition(lambda var: var.id == 0)[1].is_linear:
-        return True
-    return is_left and offset.is_separable and copy.size > buffer.size
+    """A strided matrix is never copied, and nor are windows on the left, whose copy would be the larger.
+
+    Where it starts may depend on scalars, as `weights[layer]` does.
+    """
+    *shifts, offset = copy.indices[1:] or [Index()]
+    if copy.nodes[copy.root].op is not LoadOp or any(
+        v.id < FIRST_SYMBOL for i in shifts for v in i.variables
+    ):
+        return False
+    _, matrix = offset.partition(lambda var: var.id == 0 or var.id >= FIRST_SYMBOL)
+    if any(var.id >= FIRST_SYMBOL for var in matrix.variables):
+        return False
+    return matrix.is_linear or (is_left and offset.is_separable and copy.size > copy.loads[-1].buffer.size)
 
 
 def _matrix_product(product: Sketch, left: Sketch, right: Sketch) -> list[Stage]:
     """The product reads an operand where it lies, if it can, and otherwise copies it."""
     stages, operands = [], []
+    nodes: list[Node] = []
+    shifts: list[tuple[Buffer | None, Index]] = []
     for factor in (left, right):
         copy = _Flattener(factor).stage()
-        in_memory = [node.op for node in copy.nodes] == [LoadOp]
-        if in_memory and _can_read_in_place(copy, is_left=factor is left):
-            operands.append(copy.loads[0])
+        if _can_read_in_place(copy, is_left=factor is left):
+            operands.append(copy.loads[-1])
+            nodes += [node.moved(len(nodes), 2 + len(shifts)) for node in copy.nodes[:-1]]
+            shifts += zip(copy.buffers[1:-1], copy.indices[1:-1], strict=True)
         else:
             stages.append(normalized(copy))
             operands.append(copy.store)
     target = product.target.buffer
     target.strides = target.strides or dense_strides(target.type.shape)
-    buffers, indices = zip(Access(target, target.offset(product.indices)), *operands, strict=True)
-    total = Node(MatmulOp, target.type.dtype, product.location)
-    depth = left.axes[2].var.extent
-    return [*stages, Stage(tuple(product.axes), (total,), 0, indices, buffers, product.location, depth=depth)]
+    buffers, indices = zip(Access(target, target.offset(product.indices)), *operands, *shifts, strict=True)
+    nodes.append(Node(MatmulOp, target.type.dtype, product.location))
+    axes, depth = tuple(product.axes), left.axes[2].var.extent
+    return [
+        *stages,
+        Stage(axes, tuple(nodes), len(nodes) - 1, indices, buffers, product.location, depth=depth),
+    ]

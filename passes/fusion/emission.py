@@ -12,7 +12,9 @@ from tenfold.dialects.ten.regions import returned
 from tenfold.dialects.types import Shape, dense_strides, type_of
 from tenfold.passes.fusion import log
 from tenfold.passes.fusion.addressing import address
+from tenfold.passes.fusion.chains import chain
 from tenfold.passes.fusion.control import ties
+from tenfold.passes.fusion.deep_products import split_deep_products
 from tenfold.passes.fusion.grouping import Kernel, group, stages_in
 from tenfold.passes.fusion.inlining import inline
 from tenfold.passes.fusion.kernel_writer import KernelWriter
@@ -38,7 +40,7 @@ class KernelTable:
         return list(self._by_structure.values())
 
 
-def emit_program(function: ten.FuncOp, kernels: KernelTable) -> kernel.ProgramOp:
+def emit_program(function: ten.FuncOp, kernels: KernelTable, *, for_cpu: bool) -> kernel.ProgramOp:
     def external(value: SSAValue, role: Role, strides: Shape | None) -> Buffer:
         return Buffer(type_of(value), role, strides or dense_strides(type_of(value).shape))
 
@@ -49,7 +51,7 @@ def emit_program(function: ten.FuncOp, kernels: KernelTable) -> kernel.ProgramOp
         external(result, Role.RESULT, strides) if position is None else arguments[position]
         for result, strides, position in results
     ]
-    writer = _StepWriter(kernels, IntegerAnalysis(function.body), function.location)
+    writer = _StepWriter(kernels, IntegerAnalysis(function.body), function.location, for_cpu)
     for buffer in arguments + destinations:
         writer.memory(buffer)
     writer.write(function.body, arguments, destinations)
@@ -61,8 +63,10 @@ def emit_program(function: ten.FuncOp, kernels: KernelTable) -> kernel.ProgramOp
 class _StepWriter:
     """Fuses one block, and writes its steps."""
 
-    def __init__(self, kernels: KernelTable, integers: IntegerAnalysis, location: LocationAttr) -> None:
-        self.kernels, self.integers, self.location = kernels, integers, location
+    def __init__(
+        self, kernels: KernelTable, integers: IntegerAnalysis, location: LocationAttr, for_cpu: bool
+    ) -> None:
+        self.kernels, self.integers, self.location, self.for_cpu = kernels, integers, location, for_cpu
         self.body = Block()
         self.declared: dict[Buffer, SSAValue] = {}
 
@@ -77,7 +81,8 @@ class _StepWriter:
         return self.declared[buffer]
 
     def write(self, block: Block, arguments: list[Buffer], destinations: list[Buffer]) -> None:
-        steps = group(address(place(block, inline(block, self.integers), arguments, destinations)))
+        stages = address(place(block, inline(block, self.integers), arguments, destinations))
+        steps = chain(group(split_deep_products(stages))) if self.for_cpu else group(stages)
         users = Counter(buffer for step in steps for buffer in _buffers(step))
         for step in steps:
             if isinstance(step, Call):
@@ -127,7 +132,7 @@ class _StepWriter:
 
     def nested(self, block: Block, arguments: list[Array], results: list[Array]) -> Region:
         """To the inner block, this block's buffers are its caller's."""
-        inner = _StepWriter(self.kernels, self.integers, self.location)
+        inner = _StepWriter(self.kernels, self.integers, self.location, self.for_cpu)
         seen_as: dict[Buffer, Buffer] = {}
         for arrays, role in ((results, Role.RESULT), (arguments, Role.ARGUMENT)):
             seen_as |= {array.buffer: Buffer(array.type, role, array.buffer.strides) for array in arrays}

@@ -72,9 +72,12 @@ def _tree(stages: list[Stage], depth: int) -> Tree:
         return Product(stages)
     if len(stages[0].axes) == depth:
         return stages[0]
-    return Loop(
-        stages[0].axes[depth], [_tree(each.stages, depth + 1) for each in _partition(stages, depth + 1)]
-    )
+    return Loop(stages[0].axes[depth], trees_at(stages, depth + 1))
+
+
+def trees_at(stages: list[Stage], depth: int) -> list[Tree]:
+    """The body of the `depth` loops that the stages share."""
+    return [_tree(each.stages, depth) for each in _partition(stages, depth)]
 
 
 class _Group:

@@ -107,12 +107,20 @@ class KernelWriter:
 
     def _write_product(self, tree: Product) -> None:
         product = tree.children[0]
-        variables = [*(axis.var for axis in product.axes), Var(3, product.depth)]
-        block = self._enter(tree, variables, array_type((), product.nodes[0].dtype))
+        # Inside loops, a product has lost the axes of which it has only one step.
+        own = [axis.var for axis in product.axes[len(self.scopes) - 1 :]]
+        variables = [*[Var(-1, 1)] * (3 - len(own)), *own, Var(len(product.axes), product.depth)]
+        block = self._enter(tree, variables, array_type((), product.nodes[product.root].dtype))
         self._write_body(tree, tree.children)
         self.scopes.pop()
-        left, right = (offset - self.stretches[buffer].start for buffer, offset in product.loads)
-        operands = [self.memory[buffer] for buffer, _ in product.loads]
+        offsets = [offset - self._base(buffer) for buffer, offset in product.loads[:2]]
+        outer = sorted({var for offset in offsets for var in offset.variables} - set(variables))
+        numbered = {var: Index.of(Var(id, var.extent)) for id, var in enumerate(variables + outer)}
+        left, right = (offset.substitute(numbered) for offset in offsets)
+        operands = [
+            *(self.memory[x.buffer] for x in product.loads[:2]),
+            *map(self.variables.__getitem__, outer),
+        ]
         self._append(
             kernel.MatmulOp.make(operands, (), [Region(block)], left=left, right=right), product.location
         )
@@ -166,9 +174,11 @@ class KernelWriter:
         positions = {var: Var(values.index(self.variables[var]), var.extent) for var in index.variables}
         return index.substitute({old: Index.of(new) for old, new in positions.items() if old != new}), values
 
+    def _base(self, buffer: Buffer) -> Index | int:
+        return self.locals[buffer].base if buffer in self.locals else self.stretches[buffer].start
+
     def _address(self, buffer: Buffer, offset: Index) -> tuple[Index, list[SSAValue]]:
-        base = self.locals[buffer].base if buffer in self.locals else self.stretches[buffer].start
-        return self._bound(offset - base)
+        return self._bound(offset - self._base(buffer))
 
     def _load(self, node: Node, buffer: Buffer, offset: Index) -> SSAValue:
         if buffer in self.passed:

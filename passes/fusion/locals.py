@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from tenfold.dialects.kernel import Index
-from tenfold.passes.fusion.grouping import Kernel, Loop, Product, Tree
+from tenfold.passes.fusion.grouping import Kernel, Loop, Product, Tree, stages_in
 from tenfold.passes.fusion.sketches import Buffer, Order
 from tenfold.passes.fusion.stages import Stage
 
-_MOST_BYTES = 1 << 18
+_MOST_BYTES, _MOST_CHAIN_BYTES = 256 << 10, 576 << 10
 """For all of a kernel's locals: they live on a thread's stack."""
 
 Path = tuple[Loop | Product, ...]
@@ -27,7 +27,8 @@ class Local(NamedTuple):
 class _Use(NamedTuple):
     path: Path
     offset: Index
-    is_store: bool
+    needs_memory: bool
+    """Unlike a plain load, which can take a value that was just computed."""
 
 
 def find_locals(kernel: Kernel, is_private: Callable[[Buffer], bool]) -> dict[Buffer, Local]:
@@ -35,9 +36,10 @@ def find_locals(kernel: Kernel, is_private: Callable[[Buffer], bool]) -> dict[Bu
     for path, stage in _walk(kernel, ()):
         for slot, (buffer, offset) in enumerate(stage.accesses):
             if is_private(buffer):
-                uses[buffer].append(_Use(path if slot else path[: stage.store_depth], offset, not slot))
+                needs_memory = slot < (3 if stage.depth else 1)
+                uses[buffer].append(_Use(path if slot else path[: stage.store_depth], offset, needs_memory))
 
-    found, room = {}, _MOST_BYTES
+    found, room = {}, _MOST_CHAIN_BYTES if any(stage.depth for stage in stages_in(kernel)) else _MOST_BYTES
     for buffer, each in uses.items():
         local = _shrunk(each)
         if (needed := local.size * buffer.type.dtype.itemsize) <= room and local.size <= buffer.size:
@@ -62,9 +64,11 @@ def _shrunk(uses: list[_Use]) -> Local:
         shared.append(first)
 
     store, *others = uses
-    if len(store.path) == len(shared) and all(not u.is_store and u.offset == store.offset for u in others):
+    if len(store.path) == len(shared) and all(
+        not u.needs_memory and u.offset == store.offset for u in others
+    ):
         return Local(None, store.offset, 0)
-    depth = len(shared) if not shared or isinstance(shared[0], Loop) else 0
+    depth = sum(isinstance(loop, Loop) for loop in shared)
     while (local := _within(uses, shared[:depth])) is None:
         depth -= 1
     return local

@@ -36,6 +36,11 @@ class Node(NamedTuple):
     symbol: Var | None = None
     """The variable that a clamp defines."""
 
+    def moved(self, nodes: int, slots: int) -> Node:
+        """The node in a stage that has so many more nodes and slots before its own."""
+        operands = tuple(operand + nodes for operand in self.operands)
+        return self._replace(operands=operands, slot=self.slot + slots if self.slot >= 0 else -1)
+
 
 @dataclass(frozen=True, eq=False)
 class Stage:

@@ -49,7 +49,8 @@ class Schedule:
         self.cost = self._scalar_cost(function.body)
         self.tiles: dict[LoopOp, list[Tile]] = {}
         """For each loop, the tiles that its steps fill."""
-        self._room = _MOST_TILE_BYTES
+        # A chain of products leaves little of the stack.
+        self._room = _MOST_TILE_BYTES // (16 if _has_product(function) else 1)
         self._grant_tiles(function.body)
 
     def steps(self, loop: LoopOp) -> int:
@@ -108,12 +109,16 @@ class Schedule:
 
     def _choose(self, loop: LoopOp) -> float:
         best = loop.extent * _step_cost(loop, self._scalar_cost(loop.body))
-        if isinstance(loop, kernel.ParallelOp) and loop.extent > 1:
+        if isinstance(loop, kernel.ParallelOp) and loop.extent > 1 and not _has_product(loop):
             vectorised = _VectorCost(loop, self.target).best()
             if vectorised.cost < best:
                 best, self.lanes[loop], self._wanted_tiles[loop] = vectorised
         self.costs[loop] = best
         return best
+
+
+def _has_product(op: Operation) -> bool:
+    return any(isinstance(inner, kernel.MatmulOp) for inner in op.walk())
 
 
 def _only_loop(loop: LoopOp) -> LoopOp | None:

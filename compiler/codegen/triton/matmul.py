@@ -152,15 +152,16 @@ class MatmulEmitter(Emitter):
     ) -> None:
         product, block, dtype = self.product, self.blocks.depth, dtype_of(self.product)
         step, factors, options = self.code.variable("k_start"), [], ""
+        outer = [self.variables[x] for x in product.outer]
         if dtype.itemsize > 2:
             precision = "tf32" if self.context.fastmath and dtype == np.float32 else "ieee"
             options = f', input_precision="{precision}", out_dtype={type_name(dtype)}'
         with self.code.nested(f"for {step} in range(0, {count}, {block})"):
             for buffer, index, axis in zip(
-                product.operands, (product.left, product.right), (1, 0), strict=True
+                product.operands[:2], (product.left, product.right), (1, 0), strict=True
             ):
                 depth = self.variable("k", [*starts, step], block, axis, limit)
-                (factor,) = self.memory.load(Address(buffer, index, [*place[:3], depth])).handle
+                (factor,) = self.memory.load(Address(buffer, index, [*place[:3], depth, *outer])).handle
                 shape = (self.blocks.rows, block) if axis else (block, self.blocks.columns)
                 text = factor.text if len(factor.axes) == 2 else f"tl.broadcast_to({factor.text}, {shape})"
                 # The load of an operand that repeats along the depth was not masked there.

@@ -2,12 +2,13 @@ import ctypes
 import itertools
 import math
 import mmap
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from llvmlite import ir
 
-from tenfold.codegen.llvm.matmul import Product, emit_product
+from tenfold.codegen.llvm.matmul import Corner, Product, emit_product
 from tenfold.codegen.llvm.matmul.plan import plan_product
 from tenfold.runtime import loader
 from tenfold.runtime.program import PARALLEL_SYMBOL
@@ -37,10 +38,11 @@ def product_module(a, b, target, tally=True):
         return builder.load(advance(builder, environment, number, PTR), typ=PTR)
 
     def operands(builder, environment, batch):
-        return [
+        starts = (
             advance(builder, slot(builder, environment, n), builder.mul(batch, i64(x.strides[0])), I8)
             for n, x in enumerate((a, b))
-        ]
+        )
+        return Corner(*starts)
 
     builder = define(module, "epilogue", VOID, [PTR, I64, I64, I64, I64, I64, PTR, I64])
     epilogue, (environment, batch, row, rows, column, columns, sums, stride) = (
@@ -132,6 +134,8 @@ def test_awkward_shapes_in_any_layout(name, right, sample, exhaustive):
         (np.float64, (1, 1031, 50, 40), "columns", "spaced"),
         (np.float32, (2, 13, 803, 601), "rows", "rows"),
         (np.float64, (1, 9, 5000, 11), "rows", "rows"),
+        (np.float32, (2, 7, 333, 1001), "rows", "rows"),
+        (np.float32, (1, 613, 1500, 70), "rows", "rows"),
         (np.int32, (3001, 5, 6, 7), "rows", "columns"),
     ],
 )
@@ -179,6 +183,9 @@ def test_only_large_products_use_threads(monkeypatch, size, is_threaded):
 def test_a_task_fits_its_stack(name):
     extents = [4, 100, 384, 385, 5000, 10**6]
     for dtype, rows, columns, depth in itertools.product(DTYPES, extents, extents, extents):
-        product = Product(np.dtype(dtype), 1, rows, columns, depth, (1, rows), (columns, 1))
-        plan = plan_product(product, TARGETS[name], 1)
-        assert plan.packed_bytes + plan.sums_bytes <= (1 << 20) - (64 << 10)
+        for left, (is_nested, room) in itertools.product(
+            [(1, rows), (depth, 1)], [(False, 960), (True, 416)]
+        ):
+            product = Product(np.dtype(dtype), 1, rows, columns, depth, left, (columns, 1))
+            plan = plan_product(product, replace(TARGETS[name], l2_bytes=4 << 20), 1, is_nested=is_nested)
+            assert plan.packed_bytes + plan.sums_bytes + plan.band_bytes <= room << 10

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
-from tenfold.codegen.llvm.matmul.packing import define_pack
-from tenfold.codegen.llvm.matmul.plan import Plan, Product, pieces, plan_product
+from tenfold.codegen.llvm.matmul.packing import define_pack, pack_band
+from tenfold.codegen.llvm.matmul.plan import Packing, Plan, Product, Side, pieces, plan_product
 from tenfold.codegen.llvm.matmul.tile import define_tile
 from tenfold.codegen.llvm.matmul.windows import WindowTable
 from tenfold.runtime.cores import thread_count
@@ -28,8 +28,18 @@ from tenfold.runtime.scaffold import (
 )
 from tenfold.runtime.target import Target
 
-Operands = Callable[[ir.IRBuilder, ir.Value, ir.Value], tuple[ir.Value, ir.Value]]
-"""Given the environment and an index into the batch, emits the address of each matrix's first element."""
+
+class Corner(NamedTuple):
+    """What holds at the first row, column and step of one product of the batch."""
+
+    left: ir.Value
+    right: ir.Value
+    need: ir.Value | None = None
+    """The number whose `slopes` the product has."""
+
+
+CornerOf = Callable[[ir.IRBuilder, ir.Value, ir.Value], Corner]
+"""Takes the environment and an index into the batch."""
 
 
 def emit_product(
@@ -37,8 +47,10 @@ def emit_product(
     target: Target,
     product: Product,
     environment: ir.Value,
-    operands: Operands,
+    corner: CornerOf,
     epilogue: ir.Function,
+    *,
+    is_nested: bool = False,
 ) -> None:
     """Emit a product whose sums all go through `epilogue`, each once, on any thread.
 
@@ -47,14 +59,15 @@ def emit_product(
     its last one. `column` is a multiple of a vector's lanes, and so is `columns` except at the right edge.
     The operands are still being read while it runs, so it must not write to them.
     """
-    plan = plan_product(product, target, thread_count())
+    plan = plan_product(product, target, 1 if is_nested else thread_count(), is_nested=is_nested)
     blocks = math.prod(plan.grid)
-    tasks = pieces(blocks, plan.task_blocks)
+    share = blocks if is_nested else plan.task_blocks
+    tasks = pieces(blocks, share)
 
     task = define(builder.module, "matmul.task", VOID, [PTR, I64])
-    first = task.mul(task.function.args[1], i64(plan.task_blocks))
-    with counted(task, first, minimum(task, task.add(first, i64(plan.task_blocks)), blocks)) as loop:
-        _Block(task, plan, loop.index, operands, epilogue).emit()
+    first = task.mul(task.function.args[1], i64(share))
+    with counted(task, first, minimum(task, task.add(first, i64(share)), blocks)) as loop:
+        _Block(task, plan, loop.index, corner, epilogue).emit()
     task.ret_void()
 
     if tasks == 1:
@@ -64,7 +77,7 @@ def emit_product(
 
 
 class _Pass(NamedTuple):
-    """One stretch of the depth."""
+    """As much of the depth as is packed at once."""
 
     start: ir.Value
     depth: ir.Value
@@ -77,11 +90,11 @@ class _Block:
     """Emits the work on one block of the result."""
 
     def __init__(
-        self, builder: ir.IRBuilder, plan: Plan, number: ir.Value, operands: Operands, epilogue: ir.Function
+        self, builder: ir.IRBuilder, plan: Plan, number: ir.Value, corner: CornerOf, epilogue: ir.Function
     ) -> None:
         self.builder, self.plan, self.product, self.epilogue = builder, plan, plan.product, epilogue
         self.environment = builder.function.args[0]
-        self.pack, self.tile = define_pack(builder.module, plan), define_tile(builder.module, plan)
+        self.tile = define_tile(builder.module, plan)
 
         # Neighbouring blocks, which one thread tends to get, share their rows of the left matrix.
         _, down, across = plan.grid
@@ -92,7 +105,7 @@ class _Block:
         self.column = builder.mul(builder.urem(number, i64(across)), i64(plan.block_columns))
         self.rows = self._clipped(self.row, plan.block_rows, self.product.rows)
         self.columns = self._clipped(self.column, plan.block_columns, self.product.columns)
-        self.left, self.right = operands(builder, self.environment, self.batch)
+        self.left, self.right, self.need = corner(builder, self.environment, self.batch)
         self.windows = WindowTable(builder, plan, self.left) if self.product.left_offsets else None
 
         self.panels, self.sums = (
@@ -122,14 +135,13 @@ class _Block:
         builder, plan = self.builder, self.plan
         with counted(builder, 0, self.product.depth, plan.block_depth) as passes:
             current = self._pass_from(passes.index)
-            right = self._right_at(current.start, self.column)
-            builder.call(self.pack, [right, current.depth, self.columns, self.panels])
+            self._pack_right(current)
             if self.windows:
                 self.windows.set_steps(current.start, current.depth)
             with counted(builder, 0, self.rows, plan.tile_rows, carried=[i64(0)]) as strips:
-                (first_tile,) = strips.carried
-                self._emit_strip(current, strips.index, first_tile)
-                strips.carried = [builder.add(first_tile, i64(plan.block_panels))]
+                (number,) = strips.carried
+                self._emit_strip(current, number)
+                strips.carried = [builder.add(number, i64(1))]
 
     def _pass_from(self, start: ir.Value) -> _Pass:
         builder = self.builder
@@ -140,28 +152,88 @@ class _Block:
         ahead = builder.select(is_last, next_block, self._right_at(stop, self.column))
         return _Pass(start, depth, is_last, ahead)
 
-    def _emit_strip(self, current: _Pass, offset: ir.Value, first_tile: ir.Value) -> None:
-        builder, plan, product = self.builder, self.plan, self.product
-        row = builder.add(self.row, offset)
-        # A strip that would stick out below moves up and repeats some rows, so one tile serves throughout.
-        top = minimum(builder, row, product.rows - plan.tile_rows)
-        left = self.windows.for_rows(top) if self.windows else self._left_at(top, current.start)
+    def _pack_right(self, current: _Pass) -> None:
+        builder, plan = self.builder, self.plan
+        column, columns = self.column, self.columns
+        if plan.packing is Packing.EDGE:
+            if not self.product.columns % plan.tile_columns:
+                return
+            columns = builder.urem(self.columns, i64(plan.tile_columns))
+            column = builder.add(column, builder.sub(self.columns, columns))
+        right = self._right_at(current.start, column)
+        builder.call(define_pack(builder.module, plan), [right, current.depth, columns, self.panels])
 
-        sums = self.sums
-        if plan.is_deep:
-            sums = self._at(sums, (offset, plan.block_columns))
+    def _top(self, strip: ir.Value) -> ir.Value:
+        """A strip that would stick out below moves up and repeats some rows, so one tile serves all."""
+        builder, rows = self.builder, self.plan.tile_rows
+        return minimum(
+            builder, builder.add(self.row, builder.mul(strip, i64(rows))), self.product.rows - rows
+        )
+
+    def _left_of(self, current: _Pass, strip: ir.Value) -> ir.Value:
+        builder, plan = self.builder, self.plan
+        if self.windows:
+            return self.windows.for_rows(self._top(strip))
+        if plan.packing is not Packing.BOTH:
+            return self._left_at(self._top(strip), current.start)
+        band, place = stack_array(builder, plan.band_bytes), builder.urem(strip, i64(plan.band_strips))
+        with builder.if_then(builder.icmp_signed("==", place, i64(0))):
+            tops = (self._top(builder.add(strip, i64(n))) for n in range(plan.band_strips))
+            pack_band(builder, plan, [self._left_at(top, current.start) for top in tops], current.depth, band)
+        return self._at(band, (place, plan.tile_rows * plan.block_depth))
+
+    def _panel(self, current: _Pass, step: ir.Value, offset: ir.Value) -> tuple[ir.Value, ir.Value]:
+        """Where the tile at `offset` within the block finds a step of the pass, and how far on the next."""
+        builder, plan, width = self.builder, self.plan, i64(self.plan.tile_columns)
+        packed = self._at(self.panels, (step, plan.tile_columns))
+        if plan.packing is not Packing.EDGE:
+            return self._at(packed, (offset, plan.block_depth)), width
+        in_place = self._right_at(builder.add(current.start, step), builder.add(self.column, offset))
+        is_whole = builder.icmp_signed("<=", builder.add(offset, width), self.columns)
+        stride = i64(self.product.right_strides[0])
+        return builder.select(is_whole, in_place, packed), builder.select(is_whole, stride, width)
+
+    def _if_needed(self, depth: ir.Value, top: ir.Value, offset: ir.Value) -> ir.Value:
+        """No depth at all for a tile none of whose sums is needed."""
+        builder, plan, highest = self.builder, self.plan, self.need
+        if not self.product.slopes:
+            return depth
+        sides = (top, plan.tile_rows), (builder.add(self.column, offset), plan.tile_columns)
+        for (first, size), slope in zip(sides, self.product.slopes, strict=True):
+            edge = builder.add(first, i64(size - 1 if slope > 0 else 0))
+            highest = builder.add(highest, builder.mul(edge, i64(slope)))
+        return builder.select(builder.icmp_signed(">=", highest, i64(0)), depth, i64(0))
+
+    def _emit_strip(self, current: _Pass, strip: ir.Value) -> None:
+        builder, plan, stride = self.builder, self.plan, i64(self.plan.sums_stride)
+        top, left = self._top(strip), self._left_of(current, strip)
+        sums = self._at(self.sums, (strip, plan.tile_rows * plan.sums_stride * plan.is_deep))
+        if plan.adds_stretches:
             with builder.if_then(builder.icmp_signed("==", current.start, i64(0))):
                 call(builder, "llvm.memset.p0.i64", VOID, [sums, I8(0), i64(plan.strip_bytes), I1(0)])
 
-        with counted(builder, 0, self.columns, plan.tile_columns, carried=[first_tile]) as tiles:
-            (number,) = tiles.carried
-            panel = self._at(self.panels, (tiles.index, plan.block_depth))
-            tile_sums = self._at(sums, (tiles.index, 1))
-            builder.call(self.tile, [left, panel, current.depth, tile_sums, current.ahead, number])
-            tiles.carried = [builder.add(number, i64(1))]
+        with (
+            counted(builder, 0, current.depth, plan.stretch) as steps,
+            counted(builder, 0, self.columns, plan.tile_columns) as tiles,
+        ):
+            ahead, before = current.ahead, strip
+            if plan.awaited is Side.LEFT:
+                ahead = self._at(left, (i64(plan.tile_rows), plan.left_strides[0]))
+                before = builder.udiv(steps.index, i64(plan.stretch))
+            panel = builder.udiv(tiles.index, i64(plan.tile_columns))
+            number = builder.add(builder.mul(before, i64(plan.block_panels)), panel)
+            depth = minimum(builder, builder.sub(current.depth, steps.index), plan.stretch)
+            arguments = [
+                self._at(left, (steps.index, plan.left_strides[1])),
+                *self._panel(current, steps.index, tiles.index),
+                self._if_needed(depth, top, tiles.index),
+                *(self._at(sums, (tiles.index, 1)), stride, ahead, number),
+            ]
+            builder.call(self.tile, arguments)
 
         with builder.if_then(current.is_last):
+            row = builder.add(self.row, builder.mul(strip, i64(plan.tile_rows)))
             repeated = builder.sub(row, top)
             place = [self.batch, row, builder.sub(i64(plan.tile_rows), repeated), self.column, self.columns]
-            fresh = self._at(sums, (repeated, plan.block_columns))
-            builder.call(self.epilogue, [self.environment, *place, fresh, i64(plan.block_columns)])
+            fresh = self._at(sums, (repeated, plan.sums_stride))
+            builder.call(self.epilogue, [self.environment, *place, fresh, stride])

@@ -1,8 +1,8 @@
-"""Copying a block of the right matrix into panels, which a tile then reads from front to back."""
+"""Copying parts of the matrices into panels and strips, which a tile then reads from front to back."""
 
 from llvmlite import ir
 
-from tenfold.codegen.llvm.matmul.plan import Plan
+from tenfold.codegen.llvm.matmul.plan import Packing, Plan
 from tenfold.runtime.scaffold import (
     I1,
     I32,
@@ -30,6 +30,22 @@ def define_pack(module: ir.Module, plan: Plan) -> ir.Function:
         packer.gather_columns()
     builder.ret_void()
     return builder.function
+
+
+def pack_band(
+    builder: ir.IRBuilder, plan: Plan, strips: list[ir.Value], depth: ir.Value, band: ir.Value
+) -> None:
+    """Copy strips of a left matrix whose rows are adjacent, so that each strip's steps are too."""
+    element, (_, depth_stride) = plan.product.element, plan.product.left_strides
+    with counted(builder, 0, depth) as steps:
+        offset = builder.mul(steps.index, i64(depth_stride))
+        target = advance(builder, band, builder.mul(steps.index, i64(plan.tile_rows)), element)
+        for number, strip in enumerate(strips):
+            source = advance(builder, strip, offset, element)
+            values = builder.load(source, align=1, typ=ir.VectorType(element, plan.tile_rows))
+            builder.store(
+                values, advance(builder, target, number * plan.tile_rows * plan.block_depth, element), align=1
+            )
 
 
 class _Packer:
@@ -66,7 +82,7 @@ class _Packer:
                 values = self._load(source, column, width - column)
                 builder.store(values, advance(builder, target, column, self.element))
 
-        if plan.product.columns >= plan.tile_columns:
+        if plan.product.columns >= plan.tile_columns and plan.packing is not Packing.EDGE:
             with counted(builder, 0, self.depth) as steps, counted(builder, 0, whole_panels) as panels:
                 copy(steps.index, panels.index, plan.tile_columns)
         if edge:
@@ -93,18 +109,10 @@ class _Packer:
             if transposes:
                 is_whole = builder.icmp_signed("==", present, i64(plan.lanes))
                 done = builder.select(is_whole, builder.and_(self.depth, i64(-plan.lanes)), done)
-                self._transpose_squares(source, target, done)
+                strides = i64(column_stride), i64(plan.tile_columns)
+                builder.call(_define_transpose(builder.module, plan.vector), [source, target, done, *strides])
             if not transposes or product.depth % plan.lanes or product.columns % plan.tile_columns:
                 self._copy_elements(source, target, done, present)
-
-    def _transpose_squares(self, source: ir.Value, target: ir.Value, depth: ir.Value) -> None:
-        builder, plan = self.builder, self.plan
-        with counted(builder, 0, depth, plan.lanes) as steps:
-            square = self._step(source, steps.index, 1)
-            columns = [self._load(square, n * plan.product.right_strides[1]) for n in range(plan.lanes)]
-            rows = self._step(target, steps.index, plan.tile_columns)
-            for n, row in enumerate(_transposed(builder, columns)):
-                builder.store(row, advance(builder, rows, n * plan.tile_columns, self.element))
 
     def _copy_elements(self, source: ir.Value, target: ir.Value, start: ir.Value, columns: ir.Value) -> None:
         builder = self.builder
@@ -118,6 +126,29 @@ class _Packer:
                     self._step(source_row, lanes.index, column_stride), align=1, typ=self.element
                 )
                 builder.store(value, self._step(target_row, lanes.index, 1))
+
+
+def _define_transpose(module: ir.Module, vector: ir.VectorType) -> ir.Function:
+    """`transpose(source, target, length, source_stride, target_stride)`, of one run for each lane.
+
+    It is slow to compile, so products share it.
+    """
+    name = f"matmul.transpose.{mangled(vector)}"
+    if name in module.globals:
+        return module.globals[name]
+    builder = define(module, name, VOID, [PTR, PTR, I64, I64, I64])
+    source, target, length, source_stride, target_stride = builder.function.args
+    with counted(builder, 0, length, vector.count, carried=[target]) as steps:
+        run, (row,), runs = advance(builder, source, steps.index, vector.element), steps.carried, []
+        for _ in range(vector.count):
+            runs.append(builder.load(run, align=1, typ=vector))
+            run = advance(builder, run, source_stride, vector.element)
+        for values in _transposed(builder, runs):
+            builder.store(values, row)
+            row = advance(builder, row, target_stride, vector.element)
+        steps.carried = [row]
+    builder.ret_void()
+    return builder.function
 
 
 def _transposed(builder: ir.IRBuilder, vectors: list[ir.Value]) -> list[ir.Value]:

@@ -1,8 +1,10 @@
 """The innermost loop: one tile of sums, held in registers."""
 
+from dataclasses import astuple
+
 from llvmlite import ir
 
-from tenfold.codegen.llvm.matmul.plan import CACHE_LINE, Plan, Prefetch
+from tenfold.codegen.llvm.matmul.plan import CACHE_LINE, Packing, Plan, Prefetch
 from tenfold.codegen.llvm.matmul.windows import left_columns
 from tenfold.runtime.scaffold import (
     I8,
@@ -22,52 +24,60 @@ from tenfold.runtime.scaffold import (
 
 
 def define_tile(module: ir.Module, plan: Plan) -> ir.Function:
-    """`tile(left, panel, depth, sums, ahead, number)`. A deep plan adds to the sums; another sets them.
+    """`tile(left, panel, panel_stride, depth, sums, sums_stride, ahead, number)`, which products share.
 
-    The tile's `number` within its block selects the part of the block at `ahead` that it prefetches.
+    It adds to the sums if the plan has several stretches, and else sets them. The tile's `number` selects
+    the part of the memory at `ahead` that it prefetches.
     """
-    builder = define(module, "matmul.tile", VOID, [PTR, PTR, I64, PTR, PTR, I64])
-    left, panel, depth, sums, ahead, number = builder.function.args
+    traits = [mangled(plan.vector), plan.tile_rows, plan.tile_vectors]
+    traits += ["windows"] if plan.product.left_offsets else plan.left_strides
+    traits += ["adding"] * plan.adds_stretches + ["unpacked"] * (plan.packing is Packing.EDGE)
+    traits += [plan.stretch, *astuple(plan.prefetch)] if plan.prefetch else []
+    name = ".".join(map(str, ["matmul.tile", *traits]))
+    if name in module.globals:
+        return module.globals[name]
+
+    builder = define(module, name, VOID, [PTR, PTR, I64, I64, PTR, I64, PTR, I64])
+    _, _, _, depth, sums, sums_stride, ahead, number = builder.function.args
     element = plan.product.element
     totals = [ir.Constant(plan.vector, None)] * (plan.tile_rows * plan.tile_vectors)
 
     if prefetch := plan.prefetch:
-        interval = max(1, plan.block_depth // prefetch.tile_bursts)
+        interval = max(1, plan.stretch // prefetch.tile_bursts)
         first_burst = builder.mul(number, i64(prefetch.tile_bursts))
-        with counted(builder, 0, depth, interval, carried=[first_burst, *totals]) as stretches:
-            burst, *totals = stretches.carried
+        with counted(builder, 0, depth, interval, carried=[first_burst, *totals]) as intervals:
+            burst, *totals = intervals.carried
             _emit_burst(builder, prefetch, ahead, burst, element)
-            stop = minimum(builder, builder.add(stretches.index, i64(interval)), depth)
-            totals = _accumulate(builder, plan, left, panel, stretches.index, stop, totals)
-            stretches.carried = [builder.add(burst, i64(1)), *totals]
-        _, *totals = stretches.carried
+            stop = minimum(builder, builder.add(intervals.index, i64(interval)), depth)
+            totals = _accumulate(builder, plan, intervals.index, stop, totals)
+            intervals.carried = [builder.add(burst, i64(1)), *totals]
+        _, *totals = intervals.carried
     else:
-        totals = _accumulate(builder, plan, left, panel, i64(0), depth, totals)
+        totals = _accumulate(builder, plan, i64(0), depth, totals)
 
     add = builder.add if isinstance(element, ir.IntType) else builder.fadd
-    for n, total in enumerate(totals):
-        row, vector = divmod(n, plan.tile_vectors)
-        place = advance(builder, sums, row * plan.block_columns + vector * plan.lanes, element)
-        builder.store(add(builder.load(place, typ=plan.vector), total) if plan.is_deep else total, place)
+    for first in range(0, len(totals), plan.tile_vectors):
+        for n, total in enumerate(totals[first : first + plan.tile_vectors]):
+            place = advance(builder, sums, n, plan.vector)
+            builder.store(
+                add(builder.load(place, typ=plan.vector), total) if plan.adds_stretches else total, place
+            )
+        sums = advance(builder, sums, sums_stride, element)
     builder.ret_void()
     return builder.function
 
 
 def _accumulate(
-    builder: ir.IRBuilder,
-    plan: Plan,
-    left: ir.Value,
-    panel: ir.Value,
-    start: ir.Value,
-    stop: ir.Value,
-    totals: list[ir.Value],
+    builder: ir.IRBuilder, plan: Plan, start: ir.Value, stop: ir.Value, totals: list[ir.Value]
 ) -> list[ir.Value]:
     """Add an outer product for each step. The left matrix is read where it lies, whatever its strides."""
+    left, panel, panel_stride, *_ = builder.function.args
+    panel_stride = panel_stride if plan.packing is Packing.EDGE else i64(plan.tile_columns)
     element, left_column = plan.product.element, left_columns(builder, plan, left)
     with counted(builder, start, stop, carried=totals) as steps:
-        panel_row = advance(builder, panel, builder.mul(steps.index, i64(plan.tile_columns)), element)
+        panel_row = advance(builder, panel, builder.mul(steps.index, panel_stride), element)
         rights = [
-            builder.load(advance(builder, panel_row, n, plan.vector), typ=plan.vector)
+            builder.load(advance(builder, panel_row, n, plan.vector), align=1, typ=plan.vector)
             for n in range(plan.tile_vectors)
         ]
         for row, place in enumerate(left_column(steps.index)):

@@ -48,7 +48,7 @@ def left_columns(builder: ir.IRBuilder, plan: Plan, left: ir.Value) -> Callable[
     product, rows = plan.product, range(plan.tile_rows)
 
     def strided(step: ir.Value) -> list[ir.Value]:
-        row_stride, depth_stride = product.left_strides
+        row_stride, depth_stride = plan.left_strides
         column = advance(builder, left, builder.mul(step, i64(depth_stride)), product.element)
         return [advance(builder, column, row * row_stride, product.element) for row in rows]
 
