@@ -94,6 +94,10 @@ class _Group:
             self.writes |= {ten.CheckOp} if self.call.op.has_effect else set()
             self.touches = self.writes | {array.buffer for array in self.call.operands}
 
+    @property
+    def is_product(self) -> bool:
+        return any(stage.depth for stage in self.stages[:1])
+
     def conflicts(self, other: _Group) -> bool:
         return not (self.writes.isdisjoint(other.touches) and self.touches.isdisjoint(other.writes))
 
@@ -102,7 +106,9 @@ def _partition(steps: Sequence[Stage | Call], depth: int) -> list[_Group]:
     groups: list[_Group] = []
     for step in steps:
         alone = _Group([step])
-        for position in reversed(range(max(0, len(groups) - _LOOKBACK), len(groups))):
+        recent = reversed(range(max(0, len(groups) - _LOOKBACK), len(groups)))
+        # An epilogue saves a whole array, so a product comes before later company, such as a border of zeros.
+        for position in sorted(recent, key=lambda n: not groups[n].is_product):
             host = groups[position]
             if alone.call or host.call or host.touches.isdisjoint(alone.touches):
                 continue

@@ -136,6 +136,13 @@ def test_a_layer_is_one_kernel():
         assert len(layer.lower(x, Spec(shape, "f4"), bias).kernels) == 1
 
 
+def test_an_epilogue_writes_into_the_next_layers_padding():
+    layers = tenfold.compile(lambda x, w: nn.conv(np.maximum(nn.conv(x, w), 0), w, 1, "same"))
+    launches = layers.lower(Spec((8, 34, 34, 16), "f4"), Spec((3, 3, 16, 16), "f4")).kernels
+    is_product = [any(isinstance(op, kernel.MatmulOp) for op in each.walk()) for each in launches]
+    assert is_product[-2:] == [True, True]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="Triton exists only for Linux")
 def test_gpu_kernels_use_tensor_cores_and_fit():
     layer = tenfold.compile(lambda x, w: np.maximum(nn.conv(x, w, 2), 0))

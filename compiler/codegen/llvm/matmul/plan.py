@@ -26,6 +26,8 @@ _MOST_PREFETCHING_STRIPS = 64
 _MOST_BURST_LINES = 6
 _FMAS_IN_FLIGHT = 10
 _MOST_TILE_ROWS, _MOST_TILE_VECTORS = 12, 4
+_MOST_WINDOW_ROWS = 8
+"""Each row of windows takes a register for its pointer."""
 _LEAST_TASK_FMAS = 8192
 """Vector multiply-adds that make a task worth handing to another thread: about two microseconds."""
 _TASKS_PER_THREAD = 4
@@ -211,7 +213,7 @@ def plan_product(product: Product, target: Target, threads: int, *, is_nested: b
     """`threads` only guides the cutting: every plan gives the same bits on any number of them."""
     size = product.dtype.itemsize
     lanes = target.vector_bytes // size
-    rows, vectors = _tile_shape(product.rows, pieces(product.columns, lanes), target)
+    rows, vectors = _tile_shape(product, pieces(product.columns, lanes), target)
     strips, panels = pieces(product.rows, rows), pieces(product.columns, vectors * lanes)
     panel_bytes = vectors * target.vector_bytes
     right_bytes = product.depth * product.columns * size
@@ -281,8 +283,9 @@ def _awaited(product: Product, strips: int, target: Target) -> Side | None:
     return Side.LEFT if product.left_strides[1] == 1 and not product.left_offsets else None
 
 
-def _tile_shape(rows: int, vectors: int, target: Target) -> tuple[int, int]:
-    """The rows and vectors of the tile that covers `rows` x `vectors` soonest."""
+def _tile_shape(product: Product, vectors: int, target: Target) -> tuple[int, int]:
+    """The rows and vectors of the tile that covers the rows x `vectors` soonest."""
+    rows, most_rows = product.rows, _MOST_WINDOW_ROWS if product.left_offsets else _MOST_TILE_ROWS
 
     def cost(shape: tuple[int, int]) -> float:
         height, width = shape
@@ -294,7 +297,7 @@ def _tile_shape(rows: int, vectors: int, target: Target) -> tuple[int, int]:
     spare = 1 if target.has_fma else 2
     shapes = [
         (height, width)
-        for height in range(1, min(rows, _MOST_TILE_ROWS) + 1)
+        for height in range(1, min(rows, most_rows) + 1)
         for width in range(1, _MOST_TILE_VECTORS + 1)
         if (height + 1) * width + spare <= target.vector_registers
     ]
