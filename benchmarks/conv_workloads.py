@@ -83,18 +83,31 @@ def _tenfold_layers():
 
 def _numpy_layers():
     import autograd.numpy as anp
+    from autograd.extend import defvjp, primitive
 
-    def shifted(x, size, stride, pad):
-        x = anp.pad(x, ((0, 0), (pad, pad), (pad, pad), (0, 0)), "constant")
+    def shifted(x, size, stride):
         room = x.shape[1] - size + 1
         return [x[:, i : i + room : stride, j : j + room : stride] for i, j in np.ndindex(size, size)]
 
+    def add_back(x, size, stride, gradient):
+        total = np.zeros_like(x)
+        for tap, view in enumerate(shifted(total, size, stride)):
+            view += gradient[:, :, :, tap]
+        return total
+
+    # autograd's own derivative of a slice is a slow scatter.
+    stacked = primitive(lambda *window: np.stack(shifted(*window), 3))
+    defvjp(stacked, lambda _, *window: partial(add_back, *window))
+
+    def patches(x, size, stride, pad):
+        return stacked(anp.pad(x, ((0, 0), (pad, pad), (pad, pad), (0, 0)), "constant"), size, stride)
+
     def conv(x, kernel, stride):
-        patches = anp.concatenate(shifted(x, len(kernel), stride, len(kernel) // 2), 3)
-        return anp.tensordot(patches, kernel.reshape(-1, kernel.shape[3]), 1)
+        by_tap = kernel.reshape(-1, *kernel.shape[2:])
+        return anp.tensordot(patches(x, len(kernel), stride, len(kernel) // 2), by_tap)
 
     # Every pool follows a ReLU, so zeros will do as its padding.
-    return _channels_last(anp, conv, lambda x, *window: anp.max(anp.stack(shifted(x, *window)), axis=0))
+    return _channels_last(anp, conv, lambda x, *window: anp.max(patches(x, *window), axis=3))
 
 
 def _jax_layers():

@@ -10,7 +10,12 @@ EXAMPLES = Path(__file__).parents[3] / "examples"
 
 @pytest.mark.parametrize(
     ("name", "says"),
-    [("digits_mlp", "after 1 compilation"), ("fit_ode", "Fitted rates"), ("per_example_gradients", "agree")],
+    [
+        ("digits_mlp", "after 1 compilation"),
+        ("digits_convnet", "after 1 compilation"),
+        ("fit_ode", "Fitted rates"),
+        ("per_example_gradients", "agree"),
+    ],
 )
 def test_example(name, says, capsys):
     runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"]()
