@@ -61,7 +61,7 @@ __all__ = [
 _HOMES = {"CompileError": "errors", "Spec": "api", "compile": "api", "to_device": "placement"}
 _HOMES |= {"Tensor": "tensor", "no_grad": "tensor"}
 _HOMES |= {name: "transforms" for name in __all__ if name not in _HOMES}
-_SUBMODULES = ("debug", "nn", "numpy", "prims", "random", "special", "tree")
+_SUBMODULES = ("debug", "nn", "numpy", "overrides", "prims", "ragged", "random", "sparse", "special", "tree")
 
 
 def __getattr__(name: str) -> Any:

@@ -12,6 +12,7 @@ from typing import Any
 from tenfold.frontend.capture import kinds
 from tenfold.frontend.capture.objects import rebuild
 from tenfold.frontend.capture.proxies import unwrapped
+from tenfold.frontend.scalars import concrete
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Container:
     order: tuple[Any, ...] = field(default=(), compare=False)
     """A dictionary's keys as it had them."""
     default_factory: Any = field(default=None, compare=False)
+    static: tuple[tuple[str, Any], ...] = ()
+    """A dataclass's fields with the metadata `{"static": True}`, which are no children, and their values."""
 
     def build(self, children: Iterable[Any]) -> Any:
         kind, children = self.kind, tuple(children)
@@ -33,7 +36,8 @@ class Container:
         if kind is list:
             return list(children)
         if not issubclass(kind, dict):
-            return rebuild(kind, self.keys, children)
+            fields = dict(zip(self.keys, children, strict=True)) | dict(self.static)
+            return rebuild(kind, tuple(fields), tuple(fields.values()))
         made, entries = kind.__new__(kind), dict(zip(self.keys, children, strict=True))
         for key in self.order:
             (OrderedDict if issubclass(kind, OrderedDict) else dict).__setitem__(made, key, entries[key])
@@ -57,6 +61,7 @@ class Container:
         if issubclass(self.kind, dict):
             entries = "{" + ", ".join(f"{key!r}: {child}" for key, child in pairs) + "}"
             return entries if self.kind is dict else f"{self.kind.__name__}({entries})"
+        pairs += [(name, repr(value)) for name, value in self.static]
         return f"{self.kind.__name__}({', '.join(f'{self.step(key)[1:]}={child}' for key, child in pairs)})"
 
 
@@ -72,9 +77,17 @@ def split(node: Any) -> tuple[Container, list[Any]] | None:
         keys, factory = _sorted(node), node.default_factory if isinstance(node, defaultdict) else None
         return Container(kind, keys, tuple(node), factory), [dict.__getitem__(node, key) for key in keys]
     if not issubclass(kind, kinds.Spec | kinds.Immutable) and dataclasses.is_dataclass(kind):
-        names = tuple(x.name for x in dataclasses.fields(kind))
-        return Container(kind, names), [getattr(node, name) for name in names]
+        fixed = _marked(kind, "static")
+        names = tuple(x.name for x in dataclasses.fields(kind) if x.name not in fixed)
+        static = tuple((name, concrete(getattr(node, name))) for name in fixed)
+        return Container(kind, names, static=static), [getattr(node, name) for name in names]
     return None
+
+
+def _marked(kind: Any, mark: str) -> list[str]:
+    """The fields of a dataclass that have `mark` in their metadata."""
+    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    return [x.name for x in fields if x.metadata.get(mark)]
 
 
 def _sorted(keys: Iterable[Any]) -> tuple[Any, ...]:
@@ -112,6 +125,14 @@ class Structure(kinds.Immutable):
             return None
         parts = [child.parts(x) for child, x in zip(self.children, found[1], strict=True)]
         return None if any(x is None for x in parts) else [x for part in parts for x in part or ()]
+
+    def patterns(self, is_pattern: bool = False) -> list[bool]:
+        """Whether each leaf only says where a sparse array's values are. A derivative has them there too."""
+        if self.container is None:
+            return [is_pattern]
+        marked, keys = _marked(self.container.kind, "pattern"), self.container.keys
+        pairs = zip(self.children, keys, strict=True)
+        return [x for child, key in pairs for x in child.patterns(is_pattern or key in marked)]
 
     def paths(self, root: str) -> list[str]:
         """How the user would reach each leaf of a tree named `root`."""

@@ -160,15 +160,19 @@ class _CustomCall:
         return [x if position in self._nondiff else next(others) for position, x in enumerate(self._args)]
 
     def tangents(self, values: Sequence[Value]) -> Any:
-        """Zero for an integer, and None for what is not a number."""
+        """Zero for an integer, but a pattern as it is, and None for what is not a number."""
         given = iter(values)
 
-        def tangent(entry: Any) -> Tracer | None:
+        def tangent(entry: Any, is_pattern: bool) -> Tracer | None:
             if type(entry) is Form:
                 return entry.wrap(next(given))
+            if is_pattern:
+                return entry
             return None if (x := traced(entry)) is None else Form.of(x).wrap(Form.of(x).zeros())
 
-        return self.inputs.structure.build(map(tangent, self.inputs.entries))
+        return self.inputs.structure.build(
+            map(tangent, self.inputs.entries, self.inputs.structure.patterns())
+        )
 
     def run(self, body: Body, function: Any, args: Sequence[Any]) -> Any:
         watch = Watch(body.trace, function, *args)

@@ -124,8 +124,9 @@ def _positions(name: str, argnums: Argnums, count: int) -> list[int]:
 
 def _require_differentiable(name: str, argument: Any, root: str, allow_int: bool) -> None:
     outline, tracers = Outline.of_numbers(argument, f"To differentiate by it, {root}")
-    for path, tracer in zip(outline.structure.paths(root), tracers, strict=True):
-        if not (allow_int or is_inexact(tracer)):
+    paths, patterns = outline.structure.paths(root), outline.structure.patterns()
+    for path, is_pattern, tracer in zip(paths, patterns, tracers, strict=True):
+        if not (allow_int or is_pattern or is_inexact(tracer)):
             raise TransformTypeError(
                 f"{name} cannot differentiate with respect to {path}, which is {Form.of(tracer)}: "
                 "integers and booleans have no derivative.",
@@ -211,7 +212,9 @@ def _gradient(
     one = call.builder.constant(1, outputs.forms[0].type.dtype)
     results, slopes = call.function.emit(VjpOp, call.builder, call.operands, [one])
     value, aux = call.conclude(results)
-    gradient = inputs.wrap_derivatives(x.apply("conjugate") if holomorphic else x for x in slopes)
+    gradient = inputs.wrap_derivatives(
+        (x.apply("conjugate") if holomorphic else x for x in slopes), call.operands
+    )
     if name == "grad":
         return (gradient, aux) if has_aux else gradient
     return ((value, aux) if has_aux else value), gradient
@@ -233,7 +236,7 @@ def jvp(fun: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux:
     seeds = call.function.inputs.matching(tuple(tangents), "The tangents", "the primals", derivatives=True)
     results, slopes = call.function.emit(JvpOp, call.builder, call.operands, seeds)
     value, aux = call.conclude(results)
-    tangent = call.function.outputs.wrap_derivatives(iter(slopes))
+    tangent = call.function.outputs.wrap_derivatives(iter(slopes), results)
     return (value, tangent, aux) if has_aux else (value, tangent)
 
 
@@ -272,8 +275,9 @@ def _pull_back(function: Differentiable, operands: Sequence[Tracer], cotangent: 
     builder = current_trace().builder
     assert isinstance(builder, IRBuilder)
     seeds = function.outputs.matching(cotangent, "The cotangent", "the function's result", derivatives=True)
-    _, slopes = function.emit(VjpOp, builder, [x.read() for x in operands], seeds)
-    return function.inputs.wrap_derivatives(iter(slopes))
+    values = [x.read() for x in operands]
+    _, slopes = function.emit(VjpOp, builder, values, seeds)
+    return function.inputs.wrap_derivatives(iter(slopes), values)
 
 
 # Steering

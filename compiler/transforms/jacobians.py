@@ -10,7 +10,7 @@ from tenfold.dialects.ten.transforms import DerivativeOp
 from tenfold.dialects.types import ArrayType
 from tenfold.frontend.tracer import finish
 from tenfold.transforms.derivatives import Argnums, Function, TracedCall, require_kind
-from tenfold.transforms.leaves import INDEX_TYPE, is_inexact
+from tenfold.transforms.leaves import INDEX_TYPE, TransformTypeError, is_inexact
 from tenfold.transforms.standalone import Transformed, compiling
 
 
@@ -48,6 +48,11 @@ def _jacobian(
 ) -> Any:
     call = TracedCall(name, function, args, keywords, argnums, has_aux=has_aux)
     inputs, outputs, is_forward = call.function.inputs, call.function.outputs, name == "jacfwd"
+    if any(inputs.structure.patterns() + outputs.structure.patterns()):
+        raise TransformTypeError(
+            f"{name} cannot lay out the derivatives of a sparse or ragged array.",
+            "Let the function take and return its values instead.",
+        )
     if is_forward or holomorphic:
         require_kind(name, inputs, "arguments", holomorphic)
     if not is_forward or holomorphic:

@@ -150,9 +150,21 @@ class Outline(NamedTuple):
     def wrap(self, values: Iterator[Value]) -> Any:
         return self.fill(form.wrap(next(values)) for form in self.forms)
 
-    def wrap_derivatives(self, values: Iterator[Value]) -> Any:
-        """Like `wrap`, from values for the floats and complex numbers alone. The other leaves are zero."""
-        return self.wrap(next(values) if is_inexact(form.type) else form.zeros() for form in self.forms)
+    def wrap_derivatives(self, values: Iterator[Value], primals: Sequence[Value] = ()) -> Any:
+        """Like `wrap`, from values for the floats and complex numbers alone. The other leaves are zero.
+
+        A pattern is that of `primals`, which start with this tree's values. Without them it is out of range.
+        """
+        marks = zip(self.entries, self.structure.patterns(), strict=True)
+        patterns = [is_pattern for entry, is_pattern in marks if type(entry) is Form]
+
+        def constant(position: int, form: Form) -> Value:
+            if not patterns[position]:
+                return form.zeros()
+            return primals[position] if primals else ~form.zeros()
+
+        forms = enumerate(self.forms)
+        return self.wrap(next(values) if is_inexact(form.type) else constant(n, form) for n, form in forms)
 
     def matching(self, tree: Any, what: str, model: str, *, derivatives: bool = False) -> list[Value]:
         """The values of `tree`, which must have these types.

@@ -116,6 +116,7 @@ def public_functions(module, prefix):
 @pytest.mark.parametrize("name", ["numpy", "special", *(x for x in BEYOND_NUMPY if hasattr(tenfold, x))])
 def test_every_function_is_in_the_table(name):
     called = set(re.findall(r"([\w.]+)[(\[]", "\n".join(call.source for call in CALLS)))
+    called.add("sparse.from_scipy")  # It takes no array, and has a test of its own.
     public = public_functions(import_module(f"tenfold.{name}"), "np" if name == "numpy" else name)
     assert [function for function in public if function not in called] == []
 

@@ -34,7 +34,10 @@ LruCache = type(cache(id))
 
 NUMERICAL_PACKAGES = ("numpy", "scipy", "ml_dtypes")
 
-_STATEFUL_MODULES = ("tenfold.random.generator",)
+_STATEFUL_MODULES = (
+    "tenfold.containers",
+    "tenfold.random.generator",
+)
 """Tenfold's own classes whose instances hold arrays. They are traced just as the user's are."""
 
 

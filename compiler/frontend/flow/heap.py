@@ -6,6 +6,7 @@ reach, tells which of them the block has changed, and puts them back.
 
 from __future__ import annotations
 
+import copy
 from collections import OrderedDict, deque
 from collections.abc import Iterable, MappingView
 from functools import partial
@@ -125,6 +126,13 @@ def remade(like: Any, contents: Contents) -> Any:
     if type(like) is list:
         return list(contents.values())
     return rebuild(type(like), tuple(contents), tuple(contents.values())) if is_instance(like) else None
+
+
+def by_value(x: Any) -> Any:
+    """A copy of a frozen dataclass from outside the trace, which can be joined. Anything else is itself."""
+    if not (is_proxy(x) and getattr(getattr(x.__class__, "__dataclass_params__", None), "frozen", False)):
+        return x
+    return copy.copy(x)
 
 
 def is_overlay(x: Any) -> bool:

@@ -186,7 +186,8 @@ class Join:
                 return self.aliases.join(place, values)
             if is_alone and id(first) in self._snapshot.holders:
                 return first
-            is_alike = len({type(x) for x in present}) == 1
+            values = values if is_alone else list(map(heap.by_value, values))
+            is_alike = len({type(x) for x in living(values)}) == 1
             if is_alike and len(place) < _DEEPEST and (made := self._container(place, values)) is not None:
                 return made
             if is_alone:
