@@ -32,6 +32,9 @@ _PROVIDERS = {
 _implementations: dict[int, tuple[object, Function]] = {}
 _loaded: set[str] = set()
 
+OVERRIDES: dict[int, tuple[object, Function]] = {}
+"""Likewise, the replacements from `tenfold.overrides`. They are the user's code, so capture calls them."""
+
 
 class Interceptor:
     """An operand that most functions cannot take as it is, and that therefore gets their calls first."""
@@ -99,7 +102,8 @@ def resolve(original: object) -> Function:
 def unsupported(what: str) -> CompileError:
     return CompileError(
         f"Tenfold cannot compile {what}.",
-        "Write it with the functions of tenfold.numpy, or move it out of the compiled function.",
+        "Write it with the functions of tenfold.numpy, register a replacement with tenfold.overrides, or "
+        "move it out of the compiled function.",
     )
 
 

@@ -26,7 +26,7 @@ from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.outside import resized
 from tenfold.frontend.capture.proxies import handler_of, is_proxy, unwrapped, usable
 from tenfold.frontend.capture.recorder import Origin
-from tenfold.frontend.registry import Function, lookup, name_of
+from tenfold.frontend.registry import OVERRIDES, Function, lookup, name_of
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
@@ -123,6 +123,9 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
     package, implementation = _package(function), lookup(function)
     if package == "tenfold" or (implementation and package != "builtins"):
         return partial(_call_library, implementation or function)
+    may_be_overridden = id(function) in OVERRIDES or (package in _PURE and owner is None)
+    if may_be_overridden and (replacement := trace.outside.override_of(function)) is not None:
+        return resolve(trace, replacement)
     if package in _PURE:
         return partial(evaluate, trace, function)
     if package not in _TRANSPARENT or function in _REFUSED:

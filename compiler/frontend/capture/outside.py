@@ -24,6 +24,7 @@ from tenfold.frontend.capture.objects import Inner, Instance, Member, UserClass
 from tenfold.frontend.capture.proxies import Handler, Library, Module, Opaque, Proxy
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.residents import is_resident, trace_resident
+from tenfold.frontend.registry import OVERRIDES, name_of
 from tenfold.frontend.trace import escaped
 from tenfold.frontend.tracer import Tracer
 from tenfold.runtime.plan import MISSING, Accessor
@@ -116,10 +117,21 @@ class Outside:
             # A bound method is made anew each time that it is fetched.
             (recorder.guard_identity if kinds.receiver(value) is None else recorder.guard_equality)(origin)
             return value if isinstance(value, type) else self.proxy(value)
+        if id(value) in OVERRIDES:
+            recorder.guard_identity(origin)
+            return self.override_of(value)
         if (stand_in := self.known(origin)) is not MISSING:
             return stand_in
         recorder.guard_type(origin)
         return self._copy(origin)
+
+    def override_of(self, function: Any) -> Any:
+        """The stand-in for the user's replacement of `function`, or None. It is guarded either way."""
+        entry = self.recorder.entry(Origin.pinned(OVERRIDES, "overrides"), id(function))
+        self.recorder.guard_identity(entry)
+        return (
+            None if entry.value is MISSING else self.reach(Origin.pinned(entry.value[1], name_of(function)))
+        )
 
     def _traced(self, origin: Origin, tracer: Tracer) -> Tracer:
         self._origins.setdefault(id(tracer), origin)
