@@ -19,6 +19,7 @@ LOG_GRID = {32: 16, 64: 42}
 POINTS, REWEIGHTINGS = 160, 10
 ERF_SPLIT, ERF_SATURATES = 1, {32: 4, 64: 6}
 ERFC_PIVOT, ERFC_VANISHES = {32: 2, 64: 4}, {32: 10.5, 64: 27.5}
+ERFINV_SPLIT, GAMMA_SPLIT = 6, 8
 
 
 def rounded(x: Real, width: int) -> Real:
@@ -141,6 +142,49 @@ def fits(width: int) -> Iterator[Fit]:
         -0.5, end / (end + pivot) - 0.5, erfc_excess, lambda centred: centred + 0.5,
     )  # fmt: skip
 
+    def erfinv_ratio(w: Real) -> Real:
+        x = mp.sqrt(-mp.expm1(-w))
+        return mp.erfinv(x) / x
+
+    yield relative(
+        "ERFINV_NEAR", "erfinv(x) = x P(w - ERFINV_SPLIT / 2), where w = -log(1 - x^2)",
+        -ERFINV_SPLIT / 2, ERFINV_SPLIT / 2, lambda centred: erfinv_ratio(centred + ERFINV_SPLIT / 2),
+    )  # fmt: skip
+    yield relative(
+        "ERFINV_FAR", "erfinv(x) = x sqrt(w) P(1 / sqrt(w) - 1/4)",
+        1 / mp.sqrt(PRECISION[width] * mp.ln2) - 0.25, 1 / mp.sqrt(ERFINV_SPLIT) - 0.25,
+        lambda centred: erfinv_ratio((centred + 0.25) ** -2) * (centred + 0.25),
+    )  # fmt: skip
+    yield relative(
+        "GAMMALN_NEAR", "gammaln(x + 2) = x (x + 1) P(x)", -1, 1, lambda x: mp.loggamma(x + 2) / (x * (x + 1))
+    )  # fmt: skip
+    root = digamma_root()
+    yield relative(
+        "DIGAMMA_NEAR", "digamma(x + 2) = (x + 2 - DIGAMMA_ROOT) P(x)", -1, 1,
+        lambda x: mp.digamma(x + 2) / (x + 2 - root),
+    )  # fmt: skip
+
+    def stirling_error(z: Real) -> Real:
+        x = 1 / mp.sqrt(z)
+        return x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
+
+    yield Fit(
+        "GAMMALN_FAR", "gammaln(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x^2) / x",
+        0, GAMMA_SPLIT**-2, stirling_error, lambda z: mp.mpf(1) / GAMMA_SPLIT, goal=1,
+    )  # fmt: skip
+    yield Fit(
+        "DIGAMMA_FAR", "digamma(x) = log(x) - 1 / (2 x) - P(1 / x^2) / x^2", 0, GAMMA_SPLIT**-2,
+        lambda z: (-mp.log(z) / 2 - mp.sqrt(z) / 2 - mp.digamma(1 / mp.sqrt(z))) / z, lambda z: z,
+    )  # fmt: skip
+
+
+def relative(name: str, meaning: str, low: Real, high: Real, function: Callable[[Real], Real]) -> Fit:
+    return Fit(name, meaning, low, high, function, lambda x: 1 / function(x), goal=0.8)
+
+
+def digamma_root() -> Real:
+    return mp.findroot(mp.digamma, 1.46)
+
 
 def log_intervals() -> Iterator[tuple[Real, list[Real]]]:
     """Sixteen equal runs of floats around 1: for each an `inverse`, and `x * inverse - 1` at its ends.
@@ -169,6 +213,7 @@ def constants(width: int) -> Iterator[tuple[str, str, Any]]:
     yield "LN2", "A leading part whose multiples by exponents are exact, and the rest", on_grid(mp.ln2, width)
     yield "LOG10_2", "Split as LN2 is", on_grid(mp.log10(2), width)
     yield "HALF_PI", "A sum of three floats", in_pieces(mp.pi / 2, width, 3)
+    yield "DIGAMMA_ROOT", "The positive zero, as a sum of two floats", in_pieces(digamma_root(), width, 2)
     yield "LOG_INVERSES", "Short approximations to 1/x for sixteen runs of floats from 45/64", inverses
     yield "LOG_LEADING", "-log(LOG_INVERSES), split as LN2 is", leading
     yield "LOG_TRAILING", "What LOG_LEADING leaves", trailing
@@ -184,7 +229,8 @@ def main() -> None:
             found.setdefault((name, meaning), {})[width] = [repr(float(number)) for number in numbers]
 
     print('"""Constants of the vector math, by float width. Written by benchmarks/fit_polynomials.py."""\n')
-    print(f"{ERF_SPLIT = }\n{ERF_SATURATES = }\n{ERFC_PIVOT = }\n{ERFC_VANISHES = }\n\n# fmt: off")
+    print(f"{ERF_SPLIT = }\n{ERF_SATURATES = }\n{ERFC_PIVOT = }\n{ERFC_VANISHES = }")
+    print(f"{ERFINV_SPLIT = }\n{GAMMA_SPLIT = }\n\n# fmt: off")
     for (name, meaning), by_width in found.items():
         print(f"\n# {meaning}.\n{name} = {{")
         for width, numbers in by_width.items():

@@ -17,7 +17,21 @@ from tenfold.numpy.conventions import axis_tuple
 from tenfold.numpy.reductions import kept_shape
 from tenfold.numpy.shapes import squeeze
 
-__all__ = ["erf", "erfc", "expit", "log_softmax", "logit", "logsumexp", "ndtr", "softmax", "xlogy"]
+__all__ = [
+    "digamma",
+    "erf",
+    "erfc",
+    "erfinv",
+    "expit",
+    "gamma",
+    "gammaln",
+    "log_softmax",
+    "logit",
+    "logsumexp",
+    "ndtr",
+    "softmax",
+    "xlogy",
+]
 
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -27,8 +41,10 @@ def _require_real(name: str, operands: list[Any]) -> None:
         raise unsupported(f"scipy.special.{name} of complex numbers")
 
 
-def _precision(operands: list[Any]) -> DType:
-    """SciPy's ufuncs have loops for singles and doubles, and turn to doubles unless one matches exactly."""
+def _precision(name: str, operands: list[Any]) -> DType:
+    """SciPy's ufuncs have loops for singles and doubles. Most turn to doubles unless one matches exactly."""
+    if name == "erfinv":
+        return np.promote_types(asarray(*operands).dtype, _SINGLE)
     return _SINGLE if all(asarray(x).dtype == _SINGLE for x in operands) else _DOUBLE
 
 
@@ -41,7 +57,7 @@ def _ufunc(formula: Callable[..., Value]) -> Callable[..., Any]:
             raise TypeError(f"{name}() takes {arity} operands and an optional output")
         operands = [as_operand(x) for x in args[:arity]]
         _require_real(name, operands)
-        precision = _precision(operands) if dtype is None else np.dtype(dtype)
+        precision = _precision(name, operands) if dtype is None else np.dtype(dtype)
         if precision not in (_SINGLE, _DOUBLE):
             raise TypeError(f"{name} has no loop for {precision}")
         result = formula(*(convert(x, precision) for x in operands))
@@ -62,6 +78,30 @@ def erf(x: Value) -> Value:
 def erfc(x: Value) -> Value:
     """`1 - erf(x)`, accurate also where that is tiny."""
     return x.apply("erfc")
+
+
+@_ufunc
+def erfinv(x: Value) -> Value:
+    """The inverse of `erf`."""
+    return x.apply("erfinv")
+
+
+@_ufunc
+def gamma(x: Value) -> Value:
+    """The gamma function, which is `(x - 1)!` at the integers."""
+    return x.apply("gamma")
+
+
+@_ufunc
+def gammaln(x: Value) -> Value:
+    """`log(abs(gamma(x)))`, without overflow."""
+    return x.apply("gammaln")
+
+
+@_ufunc
+def digamma(x: Value) -> Value:
+    """The derivative of `gammaln`."""
+    return x.apply("digamma")
 
 
 @_ufunc

@@ -84,6 +84,23 @@ def power(x: Any, y: Any, /) -> PythonScalar:
     return PythonScalar.holding(_checked(base.apply("power", exponent), [base, exponent], OverflowError))
 
 
+def _off_the_poles(primitive: str, x: Value) -> PythonScalar:
+    is_pole = (x <= 0) & x.equal(x.apply("floor")) & x.apply("isfinite")
+    current_trace().require(~is_pole, ValueError, "math domain error")
+    return PythonScalar.holding(_checked(x.apply(primitive), [x], OverflowError))
+
+
+@on_tracers(math.gamma)
+def gamma(x: Any, /) -> PythonScalar:
+    return _off_the_poles("gamma", _real(x))
+
+
+@on_tracers(math.lgamma)
+def lgamma(x: Any, /) -> PythonScalar:
+    value = _real(x)
+    return _off_the_poles("gammaln", value.equal(-math.inf).select(math.inf, value))
+
+
 @on_tracers(math.hypot)
 def hypot(*coordinates: Any) -> PythonScalar:
     first, *rest = map(_real, coordinates)

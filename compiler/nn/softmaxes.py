@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tenfold.dialects.types import Shape
@@ -28,7 +27,7 @@ def _exponentials(x: Tracer, axis: Any, where: Any) -> tuple[Any, Any, Any]:
         powers = np.exp(shifted)
         return shifted, powers, powers.sum(axes, keepdims=True)
     # Masked entries may be anything, and nothing that is made from them here is infinite or NaN.
-    lowest = ml_dtypes.finfo(x.dtype).min
+    lowest = np.finfo(x.dtype).min
     peak = np.where(where, x, lowest).max(axes, keepdims=True, initial=lowest)
     shifted = np.where(where, x - held_constant(peak), 0)
     powers = np.where(where, np.exp(shifted), 0)

@@ -9,6 +9,7 @@ _DEAR = frozenset({
     "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "logaddexp", "logaddexp2", "power", "cbrt",
     "hypot", "erf", "erfc", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh",
     "tanh", "arcsinh", "arccosh", "arctanh", "floor_divide", "remainder", "fmod", "gcd", "lcm",
+    "erfinv", "gamma", "gammaln", "digamma",
 })  # fmt: skip
 
 

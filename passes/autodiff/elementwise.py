@@ -12,6 +12,7 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import ELEMENTWISE, Value
 from tenfold.dialects.ten.builder import Operand
 from tenfold.dialects.ten.matrices import conjugate
+from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.passes.autodiff.rules import TANGENT, Tangents
 from tenfold.passes.rewriting import scalar_constant
 
@@ -111,6 +112,35 @@ _define_symmetric("logaddexp", lambda t, y, a, b: scale(t, inverse(1 + gap(b, a)
 _define_symmetric("logaddexp2", lambda t, y, a, b: scale(t, inverse(1 + gap(b, a).apply("exp2"))))
 _define("erf", lambda t, y, x: scale(t, _bell(x)))
 _define("erfc", lambda t, y, x: scale(t, -_bell(x)))
+_define("erfinv", lambda t, y, x: scale(t, (y * y).apply("exp") * (math.sqrt(math.pi) / 2)))
+
+# The gamma function
+
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+_TRIGAMMA_STEPS = 12
+"""Far more than the value needs, since each further derivative of the series converges more slowly."""
+
+
+def _trigamma(given: Value) -> Value:
+    """A smooth formula, so that its own derivatives are those of the function."""
+    x = given.cast(accumulator_dtype(given.dtype))
+    is_negative = x < 0
+    positive = is_negative.select(1 - x, x)
+    far = inverse(positive + _TRIGAMMA_STEPS)
+    series = reduce(
+        lambda total, term: total * (far * far) + term, reversed(_BERNOULLI[:-1]), x.like(_BERNOULLI[-1])
+    )
+    total = far * (1 + far * (0.5 + far * series))
+    for step in reversed(range(_TRIGAMMA_STEPS)):
+        near = inverse(positive + step)
+        total = total + near * near
+    poles = math.pi / (is_negative.select(x - x.apply("rint"), 0.5) * math.pi).apply("sin")
+    return is_negative.select(poles * poles - total, total).cast(given.dtype)
+
+
+_define("gamma", lambda t, y, x: scale(t, y * x.apply("digamma")))
+_define("gammaln", lambda t, y, x: scale(t, x.apply("digamma")))
+_define("digamma", lambda t, y, x: scale(t, _trigamma(x)))
 
 # Circular and hyperbolic functions
 

@@ -1,6 +1,7 @@
 """Inputs and error measures for testing the element recipes."""
 
 import itertools
+import warnings
 
 import ml_dtypes
 import mpmath
@@ -103,20 +104,43 @@ def assert_nowhere(wrong, operands, actual, expected, case):
     assert not rows, "\n".join([f"{case}: {wrong.sum()} wrong", *rows])
 
 
+def _digamma(x):
+    """mpmath's own takes a step for each integer below zero."""
+    return (
+        mpmath.digamma(x)
+        if x > 0
+        else _digamma(1 - mpmath.mpf(x)) - mpmath.pi * mpmath.cospi(x) / mpmath.sinpi(x)
+    )
+
+
+# For each of SciPy's functions: mpmath's, and the magnitude from which SciPy's own answer is exact.
+_SPECIAL = {
+    "erf": (mpmath.erf, 28),
+    "erfc": (mpmath.erfc, 28),
+    "erfinv": (mpmath.erfinv, 1),
+    "gamma": (mpmath.gamma, np.inf),
+    "gammaln": (lambda x: mpmath.loggamma(x).real, np.inf),
+    "digamma": (_digamma, np.inf),
+}
+
+
 def precise(name, *operands):
     """The function on real operands, with at least 11 bits more than they have."""
     wide = np.longdouble if operands[0].dtype == np.float64 else np.float64
     is_extended = np.finfo(np.longdouble).nmant > 52
     with np.errstate(all="ignore"):
         operands = [x.astype(wide) for x in operands]
-        if name not in ("erf", "erfc"):
+        if name not in _SPECIAL:
             assert is_extended or wide is np.float64, "float64 is judged against long double"
             return getattr(np, name)(*operands)
     results = getattr(scipy.special, name)(operands[0].astype(np.float64)).astype(wide)
     if wide is np.longdouble:
-        with mpmath.workprec(80):
-            for at in np.flatnonzero((abs(operands[0]) < 28) & (operands[0] != 0)):
-                results[at] = wide(str(getattr(mpmath, name)(float(operands[0][at]))))
+        function, limit = _SPECIAL[name]
+        with mpmath.workprec(80), warnings.catch_warnings(action="ignore"):
+            # SciPy's gammaln overflows for the tiniest numbers, which are no poles.
+            size = abs(operands[0])
+            for at in np.flatnonzero((size > 0) & (size < limit) & (np.isfinite(results) | (size < 1e-300))):
+                results[at] = wide(str(function(float(operands[0][at]))))
     return results
 
 

@@ -11,7 +11,7 @@ from tenfold.dialects.ten import ELEMENTWISE
 ROUNDED = {
     "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "cbrt", "cos", "cosh", "erf",
     "erfc", "exp", "exp2", "expm1", "hypot", "log", "log10", "log1p", "log2", "power", "sin", "sinh", "tan",
-    "tanh",
+    "tanh", "erfinv", "gamma", "gammaln", "digamma",
 }  # fmt: skip
 ROUNDED_ON_COMPLEX = ROUNDED | {"absolute", "sign", "sqrt"}
 # Which of two equal zeros these give depends, in NumPy, on the dtype and the position in the array.
@@ -74,7 +74,12 @@ def assert_right(name, operands, parameters, actual, where, *, has_fma=True):
     with np.errstate(all="ignore"):
         expected = ELEMENTWISE[name].evaluate(*operands, **parameters)
         if letter == "f" and name in ROUNDED:
-            wrong = ulp_errors(actual, precise(name, *operands)) > (4 if dtypes[0].itemsize > 2 else 0.501)
+            exact, allowed = precise(name, *operands), 4 if dtypes[0].itemsize > 2 else 0.501
+            wrong = ulp_errors(actual, exact) > allowed
+            if name in ("gammaln", "digamma"):
+                # Below zero the result is a difference, with zeros. The unit is that of its larger term.
+                size = abs(exact) + np.maximum(abs(precise(name, 1 - operands[0])), 1)
+                wrong &= ~((operands[0] < 0) & (ulp_errors(actual, exact, size) <= allowed))
         elif name in ("logaddexp", "logaddexp2"):
             # The result is a sum that may cancel, so the unit is that of its larger term.
             exact = precise(name, *operands)

@@ -8,6 +8,7 @@ from tenfold.codegen.elements import (  # noqa: F401
     error_function,
     exponentials,
     floats,
+    gamma,
     integers,
     logarithms,
     powers,

@@ -1,4 +1,6 @@
-"""erf and erfc."""
+"""erf, erfc and erfinv."""
+
+import math
 
 from tenfold.codegen.elements.builder import recipe
 from tenfold.codegen.elements.coefficients import (
@@ -9,6 +11,9 @@ from tenfold.codegen.elements.coefficients import (
     ERFC,
     ERFC_PIVOT,
     ERFC_VANISHES,
+    ERFINV_FAR,
+    ERFINV_NEAR,
+    ERFINV_SPLIT,
 )
 from tenfold.codegen.elements.exponentials import exp_parts_of_sum
 from tenfold.codegen.elements.toolkit import (
@@ -17,6 +22,7 @@ from tenfold.codegen.elements.toolkit import (
     exact_product,
     for_width,
     multiply_add,
+    patched,
     polynomial,
     scaled,
     shared,
@@ -44,3 +50,16 @@ def _erfc(x: Value) -> Value:
     head, tail, k = exp_parts_of_sum(*exact_product(-size, size))
     upper = scaled((head + multiply_add(head + tail, excess, tail)) / multiply_add(size, 2, 1), k)
     return (x < 0).select(2 - upper, upper)
+
+
+@recipe("erfinv", "f")
+@shared
+def _erfinv(x: Value) -> Value:
+    w = -((1 - x) * (1 + x)).apply("log")
+
+    def far() -> Value:
+        root = w.apply("sqrt")
+        return abs(x).equal(1).select(math.inf, root * polynomial(1 / root - 0.25, ERFINV_FAR))
+
+    # As in SciPy, a negative zero gives a positive one.
+    return (x + 0) * patched(polynomial(w - ERFINV_SPLIT / 2, ERFINV_NEAR), w > ERFINV_SPLIT, far)

@@ -119,6 +119,7 @@ def _select(function: Function, /, condlist: Any, choicelist: Any, default: Any 
 
 
 @rule(special.erf, special.erfc, special.ndtr, special.expit, special.logit, special.xlogy)
+@rule(special.erfinv, special.gamma, special.gammaln, special.digamma)
 def _special(function: Function, /, *operands: Any, **keywords: Any) -> Any:
     if keywords or len(operands) != (2 if function.__name__ == "xlogy" else 1):
         return UNHANDLED

@@ -67,7 +67,7 @@ def test_a_caught_error_is_pinned():
 
 
 UNARY = """sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh
-atanh cbrt erf erfc fabs floor ceil trunc isnan isinf isfinite radians degrees frexp modf"""
+atanh cbrt erf erfc gamma lgamma fabs floor ceil trunc isnan isinf isfinite radians degrees frexp modf"""
 
 
 @pytest.mark.parametrize(
@@ -76,12 +76,13 @@ atanh cbrt erf erfc fabs floor ceil trunc isnan isinf isfinite radians degrees f
     ids=lambda f: f.__name__,
 )
 def test_functions_of_one_number(function):
-    function = within_64_bits(hooked(function))
+    # Python's own lgamma loses digits near its zeros.
+    function, atol = within_64_bits(hooked(function)), 2e-15 if function is math.lgamma else 1e-300
     for example, others in ((0.5, [*FLOATS, 1.0, -1.0, 1.5, 800.0]), (1, INTS), (np.float32(0.5), [])):
-        recording = assert_traces(function, example, ulps=4)
+        recording = assert_traces(function, example, ulps=4, atol=atol)
         assert recording is None or not (recording.specialised or recording.pins)
         for x in others:
-            assert_traces(function, x, recording=recording, ulps=4, atol=1e-300)
+            assert_traces(function, x, recording=recording, ulps=4, atol=atol)
 
 
 @pytest.mark.parametrize("name", ["pow", "log", "atan2", "hypot", "fmod", "copysign", "nextafter", "isclose"])

@@ -20,3 +20,13 @@ special.log_softmax(p * 900), special.log_softmax(m * 1.0, 0)
 """,
     is_relative=True,
 )
+
+GAMMA = Rows(
+    """
+special.erfinv(p - 1.05), special.erfinv(m.real), special.erfinv(x), special.erfinv(e.real)
+special.gamma(p * 3), special.gamma(m.real), special.gamma(x), special.gamma(-p)
+special.gammaln(p * 9), special.gammaln(m.real), special.gammaln(z.real), special.gammaln(p, out=p)
+special.digamma(p * 9), special.digamma(m.real), special.digamma(gaps.real), special.digamma(k)
+""",
+    ulps=16,
+)

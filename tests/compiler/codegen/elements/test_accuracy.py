@@ -65,6 +65,9 @@ def test_results_that_people_notice_are_exact(dtype, target):
     exactly("tanh", [1, -1], [20, -1e30])
     exactly("erf", [1, -1], [6, -1e30])
     exactly("erfc", [1, 2], [0, -6])
+    counts = range(1, 15 if dtype == "f4" else 24)
+    exactly("gamma", [float(math.factorial(n - 1)) for n in counts], counts)
+    exactly("gammaln", [0, 0], [1, 2])
 
 
 @pytest.mark.parametrize("target", TARGETS)
