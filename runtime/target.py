@@ -24,6 +24,8 @@ class Target:
     l1_bytes: int = 32 << 10
     l2_bytes: int = 512 << 10
     """The data caches that one core can count on."""
+    l3_bytes: int = 32 << 20
+    """The last cache, which the cores share."""
 
     @property
     def identity(self) -> str:
@@ -76,7 +78,7 @@ def _host_features() -> dict[str, bool]:
 
 
 def _cache_sizes(folder: Path) -> dict[str, int]:
-    """The `Target` fields that Linux can fill in. A cache that many CPUs share is divided among them."""
+    """The `Target` fields that Linux can fill in. An L2 that many CPUs share is divided among them."""
     sizes = {}
     for entry in folder.glob("index*"):
         try:
@@ -85,10 +87,10 @@ def _cache_sizes(folder: Path) -> dict[str, int]:
             )
             # Two sharers are one core's hardware threads.
             cores = max(1, int(sharers.replace(",", ""), 16).bit_count() // 2)
-            nbytes = (int(size.removesuffix("K")) << 10) // cores
+            nbytes = (int(size.removesuffix("K")) << 10) // (1 if level == "3" else cores)
         except (OSError, ValueError):
             continue
-        if level in ("1", "2") and kind != "Instruction" and nbytes:
+        if level in ("1", "2", "3") and kind != "Instruction" and nbytes:
             sizes[f"l{level}_bytes"] = nbytes
     return sizes
 

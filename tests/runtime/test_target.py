@@ -25,5 +25,5 @@ def test_cache_sizes_are_those_of_one_core(tmp_path):
         (folder := tmp_path / f"index{number}").mkdir()
         for name, text in zip(("level", "type", "size", "shared_cpu_map"), fields.split(), strict=True):
             (folder / name).write_text(text + "\n")
-    assert _cache_sizes(tmp_path) == {"l1_bytes": 48 << 10, "l2_bytes": 1 << 20}
+    assert _cache_sizes(tmp_path) == {"l1_bytes": 48 << 10, "l2_bytes": 1 << 20, "l3_bytes": 32 << 20}
     assert _cache_sizes(tmp_path / "absent") == {}

@@ -24,7 +24,7 @@ from tenfold.dialects.kernel import Index, LoopOp, Var, buffer_of, extent_of
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import type_of
-from tenfold.runtime.scaffold import I64, call, counted, i32, i64, minimum, splat, stack_array
+from tenfold.runtime.scaffold import I64, VOID, call, counted, i32, i64, minimum, splat, stack_array
 
 Bound: TypeAlias = int | ir.Value
 Step: TypeAlias = Callable[[list[State]], list[State]]
@@ -74,7 +74,12 @@ class LoopEmitter:
             case kernel.LoadOp():
                 self.values[op.result] = shifted.load(self, op)
             case kernel.StoreOp():
-                self.store(*self.staging.locate(op), self.value(op.value, self.widest([op.value])))
+                (memory, index), value = (
+                    self.staging.locate(op),
+                    self.value(op.value, self.widest([op.value])),
+                )
+                stream = op.buffer in self.schedule.streamed and memory is self.buffers[op.buffer]
+                self.store(memory, index, value, stream=stream)
             case kernel.PositionOp():
                 index = self.index(op)
                 differs = self.addresses.separate(index)[1].terms
@@ -134,8 +139,9 @@ class LoopEmitter:
         parts = Place(self.addresses, memory, index, self.lanes).load()
         return self.builder(parts[0].type.count).decode(parts, memory.dtype)
 
-    def store(self, memory: Memory, index: Index, value: Value) -> None:
-        Place(self.addresses, memory, index, self.lanes).store(self.builder(_width(value)).encode(value))
+    def store(self, memory: Memory, index: Index, value: Value, *, stream: bool = False) -> None:
+        parts = self.builder(_width(value)).encode(value)
+        Place(self.addresses, memory, index, self.lanes).store(parts, stream=stream)
 
     # Loops
 
@@ -166,6 +172,9 @@ class LoopEmitter:
             begin = call(self.code, "llvm.smax.i64", I64, [i64(begin), self.code.udiv(first, i64(width))])
             end = minimum(self.code, end, self.code.udiv(self.code.add(last, i64(width - 1)), i64(width)))
         states = self.sweep(loop.variable, width, begin, end, step, states, reducers, unroll=is_short)
+        if self.schedule.streamed and isinstance(loop.parent_op(), kernel.KernelOp):
+            # Other threads see streamed stores only after a fence.
+            call(self.code, "llvm.x86.sse.sfence", VOID, [])
         settled = [each.settle(state) for each, state in zip(reducers, states, strict=True)]
         return [(r, r.across_lanes(s) if width > 1 else s) for r, s in zip(reducers, settled, strict=True)]
 

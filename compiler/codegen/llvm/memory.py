@@ -7,11 +7,12 @@ from llvmlite import ir
 
 from tenfold.codegen.llvm.addresses import Addresses, Lanes
 from tenfold.codegen.llvm.lanes import memory_type
-from tenfold.codegen.llvm.lanes.vectors import Verbatim, listed
+from tenfold.codegen.llvm.lanes.vectors import Verbatim, lane_numbers, listed
 from tenfold.dialects.dtypes import DType, real_dtype
 from tenfold.dialects.kernel import Index
-from tenfold.runtime.scaffold import I1, I32, PTR, VOID, advance, call, i32, mangled
+from tenfold.runtime.scaffold import I1, I64, PTR, VOID, advance, call, i32, i64, mangled
 
+LINE_BYTES = 64
 LONGEST_SHUFFLED_STRIDE = 4
 """Up to this stride, a vector is loaded whole and shuffled; beyond it, it is gathered."""
 
@@ -35,7 +36,7 @@ def shuffle(
     code: ir.IRBuilder, first: ir.Value, lanes: Sequence[int], second: ir.Value | None = None
 ) -> ir.Value:
     second = _zeros(first.type) if second is None else second
-    return code.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes)))
+    return code.shuffle_vector(first, second, lane_numbers(tuple(lanes)))
 
 
 class Place:
@@ -83,7 +84,7 @@ class Place:
         idle = [self.run.count] * (lanes.width - lanes.active)
         return [shuffle(code, run, [slot + part for slot in self.slots] + idle) for part in range(self.parts)]
 
-    def store(self, parts: Sequence[ir.Value]) -> None:
+    def store(self, parts: Sequence[ir.Value], *, stream: bool = False) -> None:
         code, lanes = self.code, self.lanes
         if parts[0].type.count != lanes.width:
             parts = [shuffle(code, part, [0] * lanes.width) for part in parts]
@@ -100,12 +101,27 @@ class Place:
         run = parts[0] if self._is_plain else shuffle(code, parts[0], order, parts[-1])
         if self.run.count == 1:
             code.store(code.extract_element(run, i32(0)), self.pointer, align=self.align)
+        elif len(sources) == self.run.count and stream and self.run.count * self.align >= LINE_BYTES:
+            self._stream(run)
         elif len(sources) == self.run.count:
             code.store(run, self.pointer, align=self.align)
         else:
             self._masked(
                 "store", VOID, [run, self.pointer], mask([slot in sources for slot in range(self.run.count)])
             )
+
+    def _stream(self, run: ir.Value) -> None:
+        """Write whole cache lines straight to memory, if the run turns out to begin at one."""
+        code = self.code
+        within_line = code.and_(code.ptrtoint(self.pointer, I64), i64(LINE_BYTES - 1))
+        with code.if_else(code.icmp_unsigned("==", within_line, i64(0))) as (aligned, unaligned):
+            with aligned:
+                store = code.store(run, self.pointer, align=LINE_BYTES)
+                store.set_metadata("nontemporal", code.module.add_metadata([i32(1)]))
+                # This empty instruction keeps LLVM from merging the two stores into an ordinary one.
+                code.asm(ir.FunctionType(VOID, []), "", "", [], side_effect=True)
+            with unaligned:
+                code.store(run, self.pointer, align=self.align)
 
     @property
     def _is_plain(self) -> bool:

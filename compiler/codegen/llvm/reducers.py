@@ -88,30 +88,56 @@ class CompensatedSum(Reducer):
         return (total + (block + error.apply("isfinite").select(error, 0)),)
 
 
+class Extremum(Reducer):
+    """A float maximum or minimum that keeps any NaN apart, so that a step waits for one instruction only."""
+
+    def start(self, builder: LaneBuilder) -> State:
+        return super().start(builder) * 2
+
+    def step(self, state: State, terms: list[Value], position: Callable[[], Value]) -> State:
+        (best, nan), (term,) = state, terms
+        keeps = best > term if self.combine == "maximum" else best < term
+        return keeps.select(best, term), term.apply("isnan").select(term, nan)
+
+    def settle(self, state: State) -> State:
+        best, nan = state
+        return (nan.apply("isnan").select(nan, best),)
+
+
 class Search(Reducer):
     """argmax and argmin: the best value so far, and where it first occurred. NaN beats everything."""
 
+    def __init__(self, combine: str, dtype: DType, steps: int) -> None:
+        super().__init__(combine, dtype)
+        # Beside narrow values, narrow positions need half the registers. A step has far fewer than 512 lanes.
+        self._positions = np.dtype(np.int32) if dtype.itemsize <= 4 and steps < 1 << 22 else INDEX
+
     def start(self, builder: LaneBuilder) -> State:
-        return (*super().start(builder), builder.constant(np.zeros((), INDEX)))
+        return (*super().start(builder), builder.constant(np.zeros((), self._positions)))
 
     def _beats(self, a: Value, b: Value) -> Value:
+        if kind(self.dtype) == "f":
+            return ~(a <= b if self.combine == "maximum" else a >= b) & ~b.apply("isnan")
         better = a > b if self.combine == "maximum" else a < b
-        return (better | a.apply("isnan")) & ~b.apply("isnan") if kind(self.dtype) in "fc" else better
+        return (better | a.apply("isnan")) & ~b.apply("isnan") if kind(self.dtype) == "c" else better
 
     def step(self, state: State, terms: list[Value], position: Callable[[], Value]) -> State:
-        return tuple(map(self._beats(terms[0], state[0]).select, (terms[0], position()), state))
+        found = terms[0], position().cast(self._positions)
+        return tuple(map(self._beats(terms[0], state[0]).select, found, state))
 
     def merge(self, first: State, second: State) -> State:
         wins = self._beats(second[0], first[0]) | (~self._beats(first[0], second[0]) & (second[1] < first[1]))
         return tuple(map(wins.select, second, first))
 
     def result(self, state: State) -> Value:
-        return state[1]
+        return state[1].cast(INDEX)
 
 
 def reducer(combine: str, dtype: DType, steps: int) -> Reducer:
     if combine in ARG_COMBINES:
-        return Search(ARG_COMBINES[combine], dtype)
+        return Search(ARG_COMBINES[combine], dtype, steps)
     combine = "add" if combine == ADD_PRODUCTS else combine
+    if combine in ("maximum", "minimum") and kind(dtype) == "f" and steps >= BLOCK_STEPS:
+        return Extremum(combine, dtype)
     is_long_sum = combine == "add" and kind(dtype) in "fc" and steps > BLOCK_STEPS
     return (CompensatedSum if is_long_sum else Reducer)(combine, dtype)

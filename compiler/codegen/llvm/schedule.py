@@ -27,7 +27,7 @@ _TASK_COST = 10_000
 _MOST_TASKS = 256
 _MOST_REDUCING_TASKS = 64
 _MOST_LOCAL_BYTES = 1 << 16
-_MOST_TILE_BYTES = 3 << 17
+_MOST_TILE_BYTES = 5 << 16
 _MOST_LANES = 128
 
 
@@ -52,6 +52,8 @@ class Schedule:
         # A chain of products leaves little of the stack.
         self._room = _MOST_TILE_BYTES // (16 if _has_product(function) else 1)
         self._grant_tiles(function.body)
+        self.streamed = _streamed(function, target)
+        """The buffers whose stores bypass the cache."""
 
     def steps(self, loop: LoopOp) -> int:
         return math.ceil(loop.extent / self.lanes.get(loop, 1))
@@ -121,6 +123,26 @@ def _has_product(op: Operation) -> bool:
     return any(isinstance(inner, kernel.MatmulOp) for inner in op.walk())
 
 
+def _streamed(function: kernel.KernelOp, target: Target) -> set[SSAValue]:
+    """Large outputs of a kernel that overflows the cache: reading their old contents would be a waste."""
+    if not target.is_x86 or not all(
+        isinstance(op, kernel.ParallelOp) for op in function.body.walk() if op.regions
+    ):
+        return set()
+    sizes = {x: buffer_of(x).nbytes for x in function.body.args}
+    if sum(sizes.values()) <= target.l3_bytes:
+        return set()
+    large = (x for x, size in sizes.items() if size > target.l3_bytes // 8)
+    return {x for x in large if all(_is_dense_store(use.operation) for use in x.uses)}
+
+
+def _is_dense_store(op: Operation) -> bool:
+    if not isinstance(op, kernel.StoreOp) or not op.index.is_linear:
+        return False
+    nbytes = math.prod(var.extent for var in op.index.variables) * buffer_of(op.buffer).dtype.itemsize
+    return all(isinstance(x.owner, Block) for x in op.variables) and 2 * nbytes > buffer_of(op.buffer).nbytes
+
+
 def _only_loop(loop: LoopOp) -> LoopOp | None:
     """The parallel loop inside, if all else there is free of effects and so may be repeated."""
     acting = [op for op in loop.body.ops if op.regions or isinstance(op, kernel.StoreOp | kernel.LocalOp)]
@@ -177,9 +199,7 @@ class _VectorCost:
         for op in self.ops:
             if isinstance(op, LoopOp | kernel.LocalOp) or not self.varying.isdisjoint(op.operands):
                 self.varying.update(op.results)
-        accesses = [op for op in self.ops if isinstance(op, kernel.LoadOp | kernel.StoreOp)]
-        is_strided = any(self._lane_stride(op, 2) not in (1, -1, None) for op in accesses)
-        self.candidates = [*strips(loop, target), *row_tiles(loop)] if is_strided else []
+        self.candidates = [*strips(loop, target), *row_tiles(loop)] if loop.extent > 4 else []
         self.staged: dict[Operation, float] = {}
         """What an access costs for each register, where it goes through a tile."""
 
@@ -200,6 +220,9 @@ class _VectorCost:
         # Several registers a step hide latency, above all an accumulator's, but multiply the code.
         reduces = any(isinstance(op, LoopOp) and op.reduce for op in self.loop.walk())
         registers = 4 if reduces and code_size <= 16 else 2 if code_size <= 120 else 1
+        if self.loop.extent >= 32 * native and 30 <= code_size <= 800 and not self.candidates:
+            # A long chain of dependent operations outgrows the processor's own window.
+            registers = 4 if code_size <= 400 else 2
         # A range of unknown length is often short.
         registers = 1 if self.loop.operands else registers
         widest = min(native * registers, _MOST_LANES, 1 << (self.loop.extent - 1).bit_length())

@@ -26,7 +26,7 @@ from tenfold.runtime.scaffold import i32, stack_array
 if TYPE_CHECKING:
     from tenfold.codegen.llvm.loops import LoopEmitter
 
-_LANES_AHEAD = 16
+_LANES_AHEAD = 32
 _WORTH_COMPUTING_AHEAD = 3
 _ASSOCIATIVE = ("maximum", "minimum", "fmax", "fmin", "bitwise_and", "bitwise_or", "bitwise_xor")
 _ASSOCIATIVE_ON_INTEGERS = ("add", "multiply")
@@ -68,7 +68,7 @@ class Sequence:
             emitter.emit(self.carry[0])
             states = [(emitter.value(self.carry[0].result, emitter.lanes.width),)]
         arithmetic = sum(cost_of(op) for op in self.ahead if not isinstance(op, kernel.IndexedOp))
-        is_long = emitter.lanes is SCALAR and loop.extent >= 2 * _LANES_AHEAD
+        is_long = emitter.lanes is SCALAR and loop.extent >= _LANES_AHEAD
         if is_long and (combine := self._associative_combine()):
             itemsize = max(4, real_dtype(type_of(combine.result).dtype).itemsize)
             width, step = emitter.schedule.target.vector_bytes // itemsize, self._scan

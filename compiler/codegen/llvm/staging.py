@@ -12,7 +12,7 @@ from tenfold.codegen.llvm.memory import Memory
 from tenfold.codegen.llvm.tiles import Access, Strip, Tile, offset_of, var_of
 from tenfold.codegen.llvm.transposition import Transposition
 from tenfold.dialects.kernel import Index, LoopOp
-from tenfold.runtime.scaffold import I8, advance, i64, minimum, stack_array
+from tenfold.runtime.scaffold import I1, I8, VOID, advance, call, i64, minimum, stack_array
 
 if TYPE_CHECKING:
     from tenfold.codegen.llvm.loops import Bound, LoopEmitter
@@ -43,18 +43,38 @@ class Staging:
         yield
         for tile in tiles:
             if tile.is_written:
-                width, active = self.emitter.lanes
-                back = Transposition(tile.dtype.itemsize, tile.length, active, width, tile.stride)
-                self._copy(back, self._room[tile], self._first_row(tile, loop))
+                self._move_rows(tile, loop, inwards=False)
 
     def _enter_rows(self, tile: Tile, loop: LoopOp) -> None:
-        width, active = self.emitter.lanes
+        width = self.emitter.lanes.width
         memory = Memory(self._reserved(tile, width), tile.dtype, width)
         if tile.is_read:
-            there = Transposition(tile.dtype.itemsize, active, tile.length, tile.stride, width)
-            self._copy(there, self._first_row(tile, loop), memory.pointer)
+            self._move_rows(tile, loop, inwards=True)
         row = tile.origin + Index.of(var_of(loop.variable)) * tile.stride
         self._moved.update((op, (memory, offset_of(op) - row, Index())) for op in tile.accesses)
+
+    def _move_rows(self, tile: Tile, loop: LoopOp, *, inwards: bool) -> None:
+        (width, rows), itemsize = self.emitter.lanes, tile.dtype.itemsize
+        outside = original = self._first_row(tile, loop)
+        nbytes = i64(rows * tile.length * itemsize)
+        if rows < width and tile.stride == tile.length:
+            # A partial step passes through a buffer of full size, which is quicker to transpose.
+            outside, rows = stack_array(self.code, width * tile.length * itemsize), width
+
+        def copy(source: ir.Value, destination: ir.Value) -> None:
+            if outside is not original:
+                call(self.code, "llvm.memcpy.p0.p0.i64", VOID, [destination, source, nbytes, I1(0)])
+
+        if inwards:
+            copy(original, outside)
+            self._copy(
+                Transposition(itemsize, rows, tile.length, tile.stride, width), outside, self._room[tile]
+            )
+        else:
+            self._copy(
+                Transposition(itemsize, tile.length, rows, width, tile.stride), self._room[tile], outside
+            )
+            copy(outside, original)
 
     def _enter_strip(self, strip: Strip, begin: Bound) -> None:
         code, addresses, (load,) = self.code, self.emitter.addresses, strip.accesses

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from xdsl.ir import Block, SSAValue
 
+from tenfold.codegen.llvm.memory import LINE_BYTES
 from tenfold.dialects import kernel
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.kernel import Index, LoopOp, Var, buffer_of, extent_of
@@ -15,7 +16,7 @@ from tenfold.runtime.target import Target
 
 Access: TypeAlias = kernel.LoadOp | kernel.StoreOp
 
-_LINE_BYTES = 64
+_LONGEST_ROW = 512
 _TALLEST_STRIP_BYTES = 256
 _SHORTEST_STRIP_SIDE = 8
 
@@ -74,7 +75,13 @@ class Strip(Tile):
 
 
 def _pitch(extent: int, itemsize: int) -> int:
-    return (math.ceil(extent * itemsize / _LINE_BYTES) | 1) * _LINE_BYTES // itemsize
+    return (math.ceil(extent * itemsize / LINE_BYTES) | 1) * LINE_BYTES // itemsize
+
+
+def _coefficient(op: Access, variable: SSAValue) -> int:
+    return sum(
+        op.index.coefficient(Var(n, extent_of(x))) for n, x in enumerate(op.variables) if x is variable
+    )
 
 
 def _accesses(loop: LoopOp) -> list[Access]:
@@ -87,9 +94,13 @@ def row_tiles(loop: LoopOp) -> Iterator[Tile]:
     inner_loops = [op for op in loop.body.walk() if isinstance(op, LoopOp)]
     inner = {var_of(each.variable) for each in inner_loops}
     rows: dict[SSAValue, dict[Index | None, list[Access]]] = defaultdict(lambda: defaultdict(list))
-    for op in _accesses(loop):
-        offset = offset_of(op)
-        _, start = offset.partition(inner.__contains__)
+    accesses = _accesses(loop)
+    strided = {op.buffer for op in accesses if abs(_coefficient(op, loop.variable)) > 1}
+    offsets = {op: offset_of(op) for op in accesses if op.buffer in strided}
+    within: dict[Access, Index] = {}
+    for op, offset in offsets.items():
+        inside, start = offset.partition(inner.__contains__)
+        within[op] = inside + start.constant
         is_row = (
             abs(offset.coefficient(var)) > 1
             and all(d.numerator.variables.isdisjoint({var, *inner}) for d in offset.divisions())
@@ -103,33 +114,31 @@ def row_tiles(loop: LoopOp) -> Iterator[Tile]:
             continue
         for start, accesses in ((key, each) for key, each in by_start.items() if key is not None):
             stride = start.coefficient(var)
-            for group in [accesses] if is_written else _clusters(accesses, start, abs(stride)):
-                within = [offset_of(op) - start for op in group]
-                low, high = min(x.low for x in within), max(x.high for x in within)
+            for group in [accesses] if is_written else _clusters(accesses, within, abs(stride)):
+                low, high = min(within[op].low for op in group), max(within[op].high for op in group)
+                if high - low >= _LONGEST_ROW:
+                    continue
                 tile = Tile(group, start - Index.of(var) * stride + low, stride, high - low + 1)
-                stored = [x for x, op in zip(within, group, strict=True) if isinstance(op, kernel.StoreOp)]
+                stored = [within[op] for op in group if isinstance(op, kernel.StoreOp)]
                 skips = any(each.operands for each in inner_loops)
                 if not is_written or (not skips and _cover(stored, tile.length)):
                     yield tile
 
 
-def _clusters(loads: list[Access], start: Index, stride: int) -> list[list[Access]]:
+def _clusters(loads: list[Access], within: dict[Access, Index], stride: int) -> list[list[Access]]:
     """Loads that lie far apart, as a stencil's rows do, get separate tiles."""
     clusters: list[list[Access]] = []
     end = -math.inf
-    for load in sorted(loads, key=lambda op: (offset_of(op) - start).low):
-        within = offset_of(load) - start
-        if within.low > end + stride:
+    for load in sorted(loads, key=lambda op: within[op].low):
+        if within[load].low > end + stride:
             clusters.append([])
         clusters[-1].append(load)
-        end = max(end, within.high)
+        end = max(end, within[load].high)
     return clusters
 
 
 def _cover(offsets: list[Index], length: int) -> bool:
     """Whether the offsets take every one of `length` values."""
-    if length > 1 << 12:
-        return False
     taken: set[int] = set()
     for offset in offsets:
         values = {offset.constant}
@@ -147,11 +156,12 @@ def strips(across: LoopOp, target: Target) -> Iterator[Strip]:
     for load in across.body.ops:
         if not isinstance(load, kernel.LoadOp) or across.operands or across.extent < _SHORTEST_STRIP_SIDE:
             continue
+        if abs(stride := _coefficient(load, across.variable)) < _SHORTEST_STRIP_SIDE:
+            continue
         offset, itemsize = offset_of(load), buffer_of(load.buffer).dtype.itemsize
-        stride = offset.coefficient(var)
         counters = (x for x in load.variables if isinstance(x.owner, Block))
         down = next((x.owner.parent_op() for x in counters if offset.coefficient(var_of(x)) == 1), None)
-        if not isinstance(down, LoopOp) or abs(stride) < _SHORTEST_STRIP_SIDE or not offset.is_linear:
+        if not isinstance(down, LoopOp) or not offset.is_linear:
             continue
         own = (down.variable, across.variable)
         if down.operands or any(down.is_ancestor(x.owner) for x in load.operands if x not in own):

@@ -1,13 +1,14 @@
 """Copies a small matrix into its transpose, through registers."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from llvmlite import ir
 
 from tenfold.codegen.llvm.lanes.vectors import concatenate
 from tenfold.codegen.llvm.memory import shuffle
-from tenfold.runtime.scaffold import I8, PTR, VOID, advance, counted, define, i64, minimum
+from tenfold.runtime.scaffold import I8, I64, PTR, VOID, advance, counted, define, i64, minimum
 from tenfold.runtime.target import Target
 
 _LARGEST_BLOCK = 16
@@ -28,16 +29,15 @@ class Transposition(NamedTuple):
             return registers * (1 + min(self.rows, self.columns) / 2)
         side = self._side(target)
         blocks = math.ceil(self.rows / side) * math.ceil(self.columns / side)
-        return blocks * (side * (2 + math.log2(side) / 2) + 2)
+        return blocks * (side * (2 + math.log2(side) * 3 / 4) + 4)
 
     def emit(self, code: ir.IRBuilder, target: Target, source: ir.Value, destination: ir.Value) -> None:
         if self._is_one_shuffle:
             self._interleave(code, source, destination)
             return
-        name = ".".join(["transpose", *map(str, self)])
-        code.call(
-            code.module.globals.get(name) or self._define(code.module, name, target), [source, destination]
-        )
+        name = f"transpose.{self.itemsize}.x{self._side(target)}"
+        function = code.module.globals.get(name) or self._define(code.module, name, self._side(target))
+        code.call(function, [source, destination, *map(i64, self[1:])])
 
     @property
     def _is_one_shuffle(self) -> bool:
@@ -72,24 +72,27 @@ class Transposition(NamedTuple):
             piece = shuffle(code, whole, self._words(order[at : at + long]))
             code.store(piece, self._at(code, destination, at), align=1)
 
-    def _define(self, module: ir.Module, name: str, target: Target) -> ir.Function:
+    def _define(self, module: ir.Module, name: str, side: int) -> ir.Function:
         """Square blocks. The last of a row or column overlaps the one before, so that none needs a mask."""
-        code, side = define(module, name, VOID, [PTR, PTR]), self._side(target)
+        code = define(module, name, VOID, [PTR, PTR, I64, I64, I64, I64])
         code.function.attributes.add("noinline")
-        source, destination = code.function.args
+        source, destination, rows, columns, source_pitch, destination_pitch = code.function.args
 
-        def lines(pointer: ir.Value, pitch: int, line: ir.Value, along: ir.Value) -> list[ir.Value]:
-            corner = self._at(code, pointer, code.add(code.mul(line, i64(pitch)), along))
-            return [self._at(code, corner, n * pitch) for n in range(side)]
+        def lines(pointer: ir.Value, pitch: ir.Value, line: ir.Value, along: ir.Value) -> Iterator[ir.Value]:
+            at = self._at(code, pointer, code.add(code.mul(line, pitch), along))
+            for _ in range(side):
+                yield at
+                at = self._at(code, at, pitch)
 
-        with counted(code, 0, self.rows, side) as down, counted(code, 0, self.columns, side) as across:
-            row = minimum(code, down.index, self.rows - side)
-            column = minimum(code, across.index, self.columns - side)
-            reads = lines(source, self.source_pitch, row, column)
+        with counted(code, 0, rows, side) as down, counted(code, 0, columns, side) as across:
+            row = minimum(code, down.index, code.sub(rows, i64(side)))
+            column = minimum(code, across.index, code.sub(columns, i64(side)))
+            reads, writes = (
+                lines(source, source_pitch, row, column),
+                lines(destination, destination_pitch, column, row),
+            )
             block = self._transposed(code, [code.load(at, typ=self._vector(side), align=1) for at in reads])
-            for vector, at in zip(
-                block, lines(destination, self.destination_pitch, column, row), strict=True
-            ):
+            for vector, at in zip(block, writes, strict=True):
                 code.store(vector, at, align=1)
         code.ret_void()
         return code.function

@@ -1,6 +1,7 @@
 """Loop nests over awkward layouts, on each instruction set that this machine can run."""
 
 import itertools
+from dataclasses import replace
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -105,3 +106,21 @@ def test_running_floats_match_numpy_bit_for_bit(ufunc):
     x[[0, 200, 250]] = (np.nan if ufunc in (np.fmax, np.fmin) else -0.0), np.inf, np.nan
     with np.errstate(all="ignore"):
         assert_exact(TARGETS["host"], lambda x: ufunc.accumulate(x), x)
+
+
+@pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+@pytest.mark.parametrize("function", [lambda x: x * 2, lambda x: x - x.max(1, keepdims=True)])
+def test_outputs_that_overflow_the_cache_are_streamed(target, function):
+    x, small = numbers((301, 333), np.float32), replace(target, l3_bytes=1 << 16)
+    assert_exact(small, function, x)
+    assert ("nontemporal" in compiled_for(small, function, x).ir("llvm")) == target.is_x86
+    assert "nontemporal" not in compiled_for(target, function, x).ir("llvm")
+
+
+@pytest.mark.parametrize("function", [np.max, np.min, np.argmax, np.argmin])
+def test_one_nan_anywhere_decides_a_long_extremum(function):
+    x = np.random.default_rng(0).standard_normal((6, 2003)).astype(np.float32)
+    x[range(5), [0, 77, 1000, 1990, 2002]] = np.nan
+    x[1, 900] = np.nan
+    assert_exact(TARGETS["host"], lambda x: function(x, 1), x)
+    assert_exact(TARGETS["host"], lambda x: function(x, 0), x.T.copy())

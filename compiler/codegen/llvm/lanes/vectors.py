@@ -1,8 +1,8 @@
 """How dtypes and numbers are spelled as LLVM vectors."""
 
 import struct
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
 from typing import Any
 
 from llvmlite import ir
@@ -56,20 +56,31 @@ def intrinsic(code: ir.IRBuilder, name: str, *operands: ir.Value) -> ir.Value:
     return call(code, f"llvm.{name}.{mangled(operands[0].type)}", operands[0].type, operands)
 
 
-@cache
-def _lane_run(start: int, lanes: int) -> ir.Constant:
-    return ir.Constant(ir.VectorType(I32, lanes), list(range(start, start + lanes)))
+class _LaneNumbers(ir.Constant):
+    """A shuffle's mask as text. llvmlite would build, check and print a constant for each lane."""
+
+    def __init__(self, numbers: Sequence[int]) -> None:
+        self.type, self.constant = ir.VectorType(I32, len(numbers)), ()
+        self._text = f"<{', '.join(f'i32 {number}' for number in numbers)}>"
+
+    def _get_reference(self) -> str:
+        return self._text
+
+
+@lru_cache(maxsize=1024)
+def lane_numbers(numbers: tuple[int, ...] | range) -> ir.Constant:
+    return _LaneNumbers(numbers)
 
 
 def split(code: ir.IRBuilder, vector: ir.Value, lanes: int) -> list[ir.Value]:
     if vector.type.count == lanes:
         return [vector]
     starts = range(0, vector.type.count, lanes)
-    return [code.shuffle_vector(vector, vector, _lane_run(at, lanes)) for at in starts]
+    return [code.shuffle_vector(vector, vector, lane_numbers(range(at, at + lanes))) for at in starts]
 
 
 def concatenate(code: ir.IRBuilder, pieces: list[ir.Value]) -> ir.Value:
     while len(pieces) > 1:
-        both = _lane_run(0, 2 * pieces[0].type.count)
+        both = lane_numbers(range(2 * pieces[0].type.count))
         pieces = [code.shuffle_vector(a, b, both) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
     return pieces[0]
