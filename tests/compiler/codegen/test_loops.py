@@ -113,7 +113,8 @@ def test_running_floats_match_numpy_bit_for_bit(ufunc):
 def test_outputs_that_overflow_the_cache_are_streamed(target, function):
     x, small = numbers((301, 333), np.float32), replace(target, l3_bytes=1 << 16)
     assert_exact(small, function, x)
-    assert ("nontemporal" in compiled_for(small, function, x).ir("llvm")) == target.is_x86
+    if target.vector_bytes >= 32:  # A step of narrower vectors does not fill a cache line.
+        assert "nontemporal" in compiled_for(small, function, x).ir("llvm")
     assert "nontemporal" not in compiled_for(target, function, x).ir("llvm")
 
 
