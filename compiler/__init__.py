@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tenfold.api import Spec, compile
     from tenfold.errors import CompileError
     from tenfold.placement import to_device
+    from tenfold.saving import load, save
     from tenfold.tensor import Tensor, no_grad
     from tenfold.transforms import (
         checkpoint,
@@ -46,7 +47,9 @@ __all__ = [
     "jacfwd",
     "jacrev",
     "jvp",
+    "load",
     "no_grad",
+    "save",
     "scan",
     "stop_gradient",
     "switch",
@@ -59,7 +62,7 @@ __all__ = [
 
 # Names load on first use, so that `tenfold opt` and `import tenfold.dialects` start no front end.
 _HOMES = {"CompileError": "errors", "Spec": "api", "compile": "api", "to_device": "placement"}
-_HOMES |= {"Tensor": "tensor", "no_grad": "tensor"}
+_HOMES |= {"Tensor": "tensor", "no_grad": "tensor", "load": "saving", "save": "saving"}
 _HOMES |= {name: "transforms" for name in __all__ if name not in _HOMES}
 _SUBMODULES = ("debug", "nn", "numpy", "overrides", "prims", "ragged", "random", "sparse", "special", "tree")
 

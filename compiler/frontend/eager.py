@@ -80,6 +80,7 @@ def eagerly(function: Callable[P, Any], original: Any = None) -> Callable[P, Any
     """
     is_numpys = (getattr(original, "__module__", None) or "").partition(".")[0] == "numpy"
     is_numpys |= isinstance(getattr(original, "__self__", original), np.ufunc)
+    is_numpys &= original is not np.argsort  # The Array API's is stable, like ours and unlike NumPy's.
     creates = is_numpys and original.__name__ in _CREATING
 
     @wraps(function)

@@ -26,6 +26,7 @@ _PROVIDERS = {
     "tenfold.numpy": "numpy",
     "tenfold.frontend.bfloat16": "ml_dtypes",
     "tenfold.numpy.scipy_special": "scipy.special",
+    "tenfold.numpy.scipy_stats": "scipy.stats",
 }
 
 # Keyed by identity, since any object may be called. The entry keeps its key's object alive.

@@ -1,6 +1,6 @@
 """NumPy's functions for traced arrays. While tracing, `np.f` reaches the `f` of this package.
 
-Outside a trace they run at once, on NumPy arrays, through the same code.
+Outside a trace they run at once, on NumPy arrays or Tensors. This is also the Array API's namespace.
 """
 # ruff: noqa: F403
 
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as _np
 
 from tenfold.dialects import dtypes as _dtypes
+from tenfold.frontend.protocols import API_VERSIONS as _API_VERSIONS
 from tenfold.numpy import (
     addressing,
     applying,
@@ -33,6 +34,7 @@ from tenfold.numpy import (
     reductions,
     shapes,
     sorting,
+    standard,
     ufuncs,
 )
 from tenfold.numpy.addressing import *
@@ -55,11 +57,13 @@ from tenfold.numpy.ranges import *
 from tenfold.numpy.reductions import *
 from tenfold.numpy.shapes import *
 from tenfold.numpy.sorting import *
+from tenfold.numpy.standard import *
 
 _FAMILIES = (
     fitting,
     *(addressing, applying, calculus, creation, diagonals, einstein, elementwise, histograms, inspection),
     *(joining, masks, moments, nans, padding, products, quantiles, ranges, reductions, shapes, sorting),
+    standard,
 )
 
 # The names that come from tables: the ufuncs, the scalar types and the constants.
@@ -71,6 +75,9 @@ _TABULATED: dict[str, Any] = {
     "linalg": linalg,
 }
 globals().update(_TABULATED)
+
+__array_api_version__ = _API_VERSIONS[-1]
+__array_namespace_info__ = standard.Info
 
 __all__ = sorted(["bfloat16", *_TABULATED, *(name for family in _FAMILIES for name in family.__all__)])
 

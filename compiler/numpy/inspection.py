@@ -9,6 +9,7 @@ import numpy as np
 from tenfold.frontend.registry import implements
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Scalar, Tracer
+from tenfold.tensor import Tensor
 
 __all__ = [
     "broadcast_shapes", "can_cast", "finfo", "iinfo", "iscomplexobj", "isrealobj", "isscalar", "iterable",
@@ -19,7 +20,7 @@ __all__ = [
 def _stand_in(x: Any) -> Any:
     if isinstance(x, Scalar):
         return x.python_type(0)
-    if isinstance(x, Tracer):
+    if isinstance(x, Tracer | Tensor):
         return np.broadcast_to(np.zeros((), x.dtype), x.shape)
     return type(x)(map(_stand_in, x)) if type(x) in (list, tuple) else x
 
@@ -37,10 +38,21 @@ def _asks(original: Callable[..., Any], operands: int | None = None) -> Callable
     return function
 
 
+def _limits(original: Callable[..., Any]) -> Callable[..., Any]:
+    """The Array API also asks them of an array."""
+    ask = _asks(original)
+
+    @wraps(ask)
+    def function(dtype: Any) -> Any:
+        return ask(dtype.dtype if isinstance(dtype, Tensor | Tracer | np.ndarray) else dtype)
+
+    return function
+
+
 broadcast_shapes = _asks(np.broadcast_shapes, operands=0)
 can_cast = _asks(np.can_cast)
-finfo = _asks(np.finfo)
-iinfo = _asks(np.iinfo)
+finfo = _limits(np.finfo)
+iinfo = _limits(np.iinfo)
 iscomplexobj = _asks(np.iscomplexobj)
 isrealobj = _asks(np.isrealobj)
 isscalar = _asks(np.isscalar)

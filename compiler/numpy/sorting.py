@@ -42,18 +42,28 @@ def _check_options(kind: Any, order: Any, stable: Any) -> None:
         raise ValueError(f"sort kind must be one of 'quick', 'heap', or 'stable' (got {kind!r})")
 
 
+def _directed(x: Value, descending: Any) -> Value:
+    """If `descending`, reverses the order of the values, except that NaN stays last. It undoes itself."""
+    return x if not descending else -x if kind(x.dtype) in "fc" else ~x
+
+
 @provides(np.sort)
-def sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Tracer:
+def sort(
+    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, descending: Any = None
+) -> Tracer:
     _check_options(kind, order, stable)
     a, axis = one_axis(a, None) if axis is None else (asarray(a), axis)
-    return Tracer.fresh(run_along("sort", a.read(), axis_index(axis, a.ndim)), [a], "K")
+    ordered = run_along("sort", _directed(a.read(), descending), axis_index(axis, a.ndim))
+    return Tracer.fresh(_directed(ordered, descending), [a], "K")
 
 
 @provides(np.argsort)
-def argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Tracer:
+def argsort(
+    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, descending: Any = None
+) -> Tracer:
     _check_options(kind, order, stable)
     a, axis = one_axis(a, axis)
-    return Tracer.fresh(run_along("argsort", a.read(), axis))
+    return Tracer.fresh(run_along("argsort", _directed(a.read(), descending), axis))
 
 
 def _check_pivots(a: Any, kth: Any, axis: Any, algorithm: Any) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from tenfold.dialects.dtypes import NAMES
 from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, UNARY
+from tenfold.frontend.registry import resolve
 from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.devices.registry import canonical
 from tenfold.tensor.aliases import make_view, must_record, record_write, root_of
@@ -24,13 +25,17 @@ Operand: TypeAlias = Tensor | Array
 _IN_PLACE = {f"i{name}": ufunc for name, ufunc in ARITHMETIC.items()}
 _OPERATORS = ARITHMETIC | COMPARISONS | UNARY | _IN_PLACE
 _WRITING = frozenset(("setitem", "at", "copyto", "fill", "fill_diagonal", "place", "put", "put_along_axis"))
-_WRITING |= {"putmask", "ndarray.sort", "ndarray.partition", *_IN_PLACE}
+_WRITING |= {"putmask", "ndarray.sort", *_IN_PLACE}
 
 # The derivatives of these do not depend on any float, so the history need not keep a copy of one.
 _LINEAR = frozenset((
     "add", "subtract", "negative", "positive", "getitem", "setitem", "sum", "mean", "cumsum", "copy",
     "astype", "array", "asarray", "reshape", "ravel", "flatten", "concatenate", "stack", "take",
 ))  # fmt: skip
+
+
+_OPEN_ORDER = (np.partition, np.unique_values)
+"""NumPy leaves the order of their results open. Tenfold's run instead, to agree with the derivative."""
 
 
 class _Traits:
@@ -42,6 +47,7 @@ class _Traits:
         self.op = _OPERATORS[name.strip("_")].__name__ if is_operator else name
         if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
             self.op = f"{ufunc.__name__}.{name}"
+        self.stand_in = resolve(function) if function in _OPEN_ORDER else None
         self.is_linear = self.op in _LINEAR
         self._writes_first = not _WRITING.isdisjoint((name, getattr(function, "__qualname__", name)))
         try:
@@ -145,7 +151,7 @@ def apply(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -
         made.append((count - 1, tensor := _adopted(leaf, call.operands)))
         return tensor
 
-    result = map_leaves(as_tensor, function(*call.args, **call.keywords))
+    result = map_leaves(as_tensor, (traits.stand_in or function)(*call.args, **call.keywords))
     if records:
         for position, tensor in made:
             if is_inexact(tensor._array.dtype):

@@ -17,7 +17,7 @@ from tenfold.tensor.history import is_recording
 
 _METHODS = (
     *LIKE_FUNCTIONS,
-    *("astype", "clip", "compress", "conj", "conjugate", "copy", "fill", "flatten", "partition", "ravel"),
+    *("astype", "clip", "compress", "conj", "conjugate", "copy", "fill", "flatten", "ravel"),
     *("reshape", "sort", "transpose", "view"),
 )
 _CONVERSIONS = ("__bool__", "__int__", "__float__", "__complex__", "__index__", "__str__", "__format__")
@@ -70,6 +70,7 @@ for _name in ARITHMETIC | COMPARISONS | UNARY:
     _define_operators(_name)
 _define("__getitem__", lambda self, key: apply(operator.getitem, (self, key), {}))
 _define("__setitem__", _set_item)
+_define("partition", lambda self, *args, **more: _set_item(self, ..., np.partition(self, *args, **more)))
 _define("__contains__", lambda self, wanted: bool(np.any(self == wanted)))
 _define("__copy__", lambda self: self.copy("K"))
 _define(

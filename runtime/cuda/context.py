@@ -78,6 +78,13 @@ class Context:
             self.driver.cuEventDestroy(handle)
 
 
+def count_gpus() -> int:
+    try:
+        return _start(0).get("cuDeviceGetCount")
+    except RuntimeError:
+        return 0
+
+
 def _start(number: int) -> Driver:
     """Raises `RuntimeError` with everything that is missing."""
     problems = [triton_problem()]

@@ -23,6 +23,13 @@ def canonical(name: object) -> str:
     raise ValueError(f"There is no device {name!r}. Use 'cpu', 'cuda', 'cuda:N' or 'triton-interpreter'.")
 
 
+def usable_devices() -> tuple[str, ...]:
+    """The CPU and each GPU. The interpreter, which is for debugging, is left out."""
+    from tenfold.runtime.cuda.context import count_gpus
+
+    return CPU, *(f"cuda:{number}" for number in range(count_gpus()))
+
+
 def open_device(name: str) -> Device:
     """Takes a canonical name other than `CPU`. Raises `RuntimeError` with what is missing, if anything is."""
     with _lock:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 import scipy.special
+import scipy.stats
 
 import tenfold
 from tenfold.frontend.eager import eagerly
@@ -143,6 +144,10 @@ class Call(NamedTuple):
         """With Tenfold's own modules for NumPy's and SciPy's, so that it needs no hooks."""
         ours = {"np": _OnArrays(tenfold.numpy), "special": tenfold.special, "scipy": _Registered(scipy)}
         return self._function("direct", self._our_modules() | ours)
+
+    def on_tensors(self):
+        ours = {"np": tenfold.numpy, "special": tenfold.special, "scipy": _Registered(scipy)}
+        return self._function("tensors", self._our_modules() | ours)
 
     def _our_modules(self):
         used = {name.partition(".")[0] for name in self.beyond_numpy} - {"scipy"}

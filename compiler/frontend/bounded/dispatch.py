@@ -27,6 +27,7 @@ rule(
     *(np.mean, np.var, np.std, np.nansum, np.nanprod, np.nanmax, np.nanmin, np.nancumsum, np.nancumprod),
     *(np.linalg.norm, np.linalg.vector_norm, np.linalg.matrix_norm, special.softmax, special.log_softmax),
     *(np.nonzero, np.flatnonzero, np.argwhere, np.unique, np.compress, np.extract),
+    *(np.unique_all, np.unique_counts, np.unique_inverse, np.unique_values),
     *(np.ix_, np.append, np.hstack, np.vstack, np.dstack),
 )(as_usual)
 

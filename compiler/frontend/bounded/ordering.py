@@ -29,6 +29,8 @@ def _last_in_order(dtype: DType) -> Any:
 def _sorter(name: Function) -> None:
     @rule(name)
     def sort(function: Function, /, a: Any, axis: Any = -1, *args: Any, **options: Any) -> Tracer:
+        if options.get("descending"):
+            return UNHANDLED
         a, axis = one_axis(a, axis)
         # Packed elements stay ahead of padding that ties with them, and their places are their ranks.
         a = packed(a, [axis]) if name is np.argsort else a

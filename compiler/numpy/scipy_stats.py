@@ -1,0 +1,31 @@
+"""Stand-ins for `scipy.stats`. The registry loads this after the user has imported that."""
+
+from typing import Any
+
+import numpy as np
+import scipy.stats
+
+from tenfold.frontend.promotion import result_type
+from tenfold.frontend.registry import implements
+from tenfold.frontend.tracer import Tracer, asarray
+from tenfold.numpy.conventions import require_all, require_choice
+
+
+@implements(scipy.stats.zscore)
+def zscore(a: Any, axis: Any = 0, ddof: Any = 0, nan_policy: Any = "propagate") -> Tracer:
+    return zmap(a, a, axis, ddof, nan_policy)
+
+
+@implements(scipy.stats.zmap)
+def zmap(scores: Any, compare: Any, axis: Any = 0, ddof: Any = 0, nan_policy: Any = "propagate") -> Tracer:
+    require_choice("nan_policy", nan_policy, ("propagate", "omit", "raise"))
+    are_the_same, dtype = scores is compare, result_type(asarray(scores), asarray(compare), 1.0)
+    scores, compare = asarray(scores, dtype), asarray(compare, dtype)
+    if nan_policy == "raise":
+        require_all(~np.isnan(compare), ValueError, "The input contains nan values")
+    mean_of, spread_of = (np.nanmean, np.nanstd) if nan_policy == "omit" else (np.mean, np.std)
+    mean, spread = mean_of(compare, axis, keepdims=True), spread_of(compare, axis, ddof=ddof, keepdims=True)
+    if are_the_same:
+        # A spread as small as the mean's rounding error is that of a constant.
+        spread = np.where(spread <= abs(np.finfo(dtype).eps * mean), np.nan, spread)
+    return (scores - mean) / spread
