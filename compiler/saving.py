@@ -151,7 +151,7 @@ def _entries(x: Any) -> dict[Any, Any] | None:
 
 class _Reader:
     def __init__(self, file: Any) -> None:
-        self._file = file
+        self._file, self._names = file, set(file.keys())
         self._leaves: dict[str, Any] = {}
 
     def node(self, node: Any) -> Any:
@@ -172,6 +172,8 @@ class _Reader:
 
     def _leaf(self, node: dict[str, Any]) -> Any:
         dtype = DTYPES[node["dtype"]]
+        if node["key"] not in self._names:
+            raise ValueError(f"{node['key']} is missing")
         array = self._file.get_tensor(node["key"])
         if array.dtype != real_dtype(dtype):
             raise ValueError(f"{node['key']} is {array.dtype}, not {dtype}")

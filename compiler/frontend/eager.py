@@ -73,14 +73,20 @@ class EagerTrace(Trace):
             memory[...] = contents
 
 
+def _can_stand_in(original: Any) -> bool:
+    if isinstance(getattr(original, "__self__", original), np.ufunc):
+        return True
+    is_numpys = (getattr(original, "__module__", None) or "").partition(".")[0] == "numpy"
+    # Methods belong to NumPy's own objects. The Array API's argsort is stable, as ours is and NumPy's is not.
+    return is_numpys and "." not in original.__qualname__ and original is not np.argsort
+
+
 def eagerly(function: Callable[P, Any], original: Any = None) -> Callable[P, Any]:
     """Let a function of tracers also be called outside a trace. It gives Tensors if it is given any.
 
     On Tensors NumPy's `original` runs in its place, if there is one: that is many times quicker.
     """
-    is_numpys = (getattr(original, "__module__", None) or "").partition(".")[0] == "numpy"
-    is_numpys |= isinstance(getattr(original, "__self__", original), np.ufunc)
-    is_numpys &= original is not np.argsort  # The Array API's is stable, like ours and unlike NumPy's.
+    is_numpys = _can_stand_in(original)
     creates = is_numpys and original.__name__ in _CREATING
 
     @wraps(function)

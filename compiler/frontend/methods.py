@@ -22,6 +22,13 @@ implements(np.ndarray.astype)(views.astype)
 implements(np.ndarray.device)(lambda x: "cpu")
 
 
+@implements(np.ndarray.to_device)
+def to_device(x: Tracer, device: Any, /, *, stream: None = None) -> Tracer:
+    if device != "cpu":
+        raise unsupported("a move to another device")
+    return x
+
+
 @implements(np.ndarray.mT)
 def matrix_transpose(x: Tracer) -> Tracer:
     if x.ndim < 2:

@@ -21,10 +21,10 @@ isdtype = np.isdtype
 @implements(np.from_dlpack)
 def from_dlpack(x: Any, /, *, device: Any = None, copy: Any = None) -> Any:
     """A Tensor over another library's array, on the device where that is unless `device` names another."""
-    if active_trace() is None:
+    if active_trace() is None and not isinstance(x, Tensor):
         if not hasattr(x, "__dlpack__"):
             raise AttributeError(f"{type(x).__name__!r} object has no attribute '__dlpack__'")
-        is_shared_as_it_is = isinstance(x, Tensor | np.ndarray) or dlpack.is_on_gpu(x)
+        is_shared_as_it_is = isinstance(x, np.ndarray) or dlpack.is_on_gpu(x)
         x = Tensor(x if is_shared_as_it_is else np.from_dlpack(x, copy=copy), requires_grad=False)
     return asarray(x, device=device, copy=copy)
 

@@ -15,6 +15,7 @@ def _traced(original: Function) -> Function:
         return resolve(original)(*args, **keywords)
 
     function.__name__ = function.__qualname__ = original.__name__
+    function.__wrapped__ = original  # type: ignore[attr-defined]  # For its signature.
     return eagerly(function, original)
 
 

@@ -148,7 +148,8 @@ class Tensor(Signatures):
     def parents(self) -> tuple[Tensor, ...]:
         """The Tensors that `op` was given. One that has gone, or was written since, has a stand-in."""
         node = self._current().node
-        return tuple(_standing_for(x) for x in node.inputs if x is not None) if node else ()
+        pairs = zip(node.inputs, node.operands, strict=True) if node else ()
+        return tuple(_standing_for(version, array) for version, array in pairs if version is not None)
 
     def backward(self, seed: Any = None) -> None:
         """Add this Tensor's gradient to the `grad` of each Tensor in its history, which stays as it is.
@@ -315,10 +316,10 @@ def _in_trace(value: Any, name: str | None = None, *, requires_grad: bool | None
     return import_module("tenfold.transforms").stop_gradient(asarray(value))
 
 
-def _standing_for(version: Version) -> Tensor:
+def _standing_for(version: Version, array: Array) -> Tensor:
     tensor = version.owner and version.owner()
     if tensor is None or tensor._version is not version:
-        tensor = wrap(fresh_copy(version.array), is_shared=True)
+        tensor = wrap(fresh_copy(array), is_shared=True)
         tensor._name = version.name
         tensor._become(version)
     return tensor

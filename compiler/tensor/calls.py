@@ -17,11 +17,12 @@ from tenfold.runtime.devices.registry import canonical
 from tenfold.tensor.aliases import make_view, must_record, record_write, root_of
 from tenfold.tensor.array import Tensor, checked, moved, wrap
 from tenfold.tensor.history import Array, Node, Version, is_inexact, is_recording, snapshot
-from tenfold.tensor.recipes import ATOMS, Call, leaves, map_leaves
+from tenfold.tensor.recipes import Call, leaves, map_leaves
 
 Function: TypeAlias = Callable[..., Any]
 Operand: TypeAlias = Tensor | Array
 
+_ATOMS = frozenset((int, float, complex, bool, str, type, type(None), type(...)))
 _IN_PLACE = {f"i{name}": ufunc for name, ufunc in ARITHMETIC.items()}
 _OPERATORS = ARITHMETIC | COMPARISONS | UNARY | _IN_PLACE
 _WRITING = frozenset(("setitem", "at", "copyto", "fill", "fill_diagonal", "place", "put", "put_along_axis"))
@@ -48,6 +49,7 @@ class _Traits:
         if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
             self.op = f"{ufunc.__name__}.{name}"
         self.stand_in = resolve(function) if function in _OPEN_ORDER else None
+        self.has_slope = name not in ("empty_like", "ones_like", "zeros_like")
         self.is_linear = self.op in _LINEAR
         self._writes_first = not _WRITING.isdisjoint((name, getattr(function, "__qualname__", name)))
         try:
@@ -59,15 +61,17 @@ class _Traits:
         self._outs = outs or [n for n, parameter in enumerate(self._names) if parameter == "out"]
 
     def written(self, args: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
-        if self._writes_first or (self.op == "nan_to_num" and not self._given("copy", args, keywords, True)):
+        if self.writes_first(args, keywords):
             return [args[0] if args else next(iter(keywords.values()))]
         outs = [args[position] for position in self._outs if position < len(args)]
         if "out" in keywords:
             outs += leaves(keywords["out"])
         return outs and [x for x in outs if isinstance(x, Tensor | np.ndarray)]
 
-    def _given(self, name: str, args: Sequence[Any], keywords: dict[str, Any], default: Any) -> Any:
-        return (dict(zip(self._names, args, strict=False)) | keywords).get(name, default)
+    def writes_first(self, args: Sequence[Any], keywords: dict[str, Any]) -> bool:
+        if self.op == "nan_to_num":
+            return not (args[1] if len(args) > 1 else keywords.get("copy", True))
+        return self._writes_first
 
 
 _traits = lru_cache(maxsize=4096)(_Traits)
@@ -94,7 +98,9 @@ class _Arguments:
             return x._array
         if type(x) is slice:
             return slice(*(n and operator.index(n) for n in (x.start, x.stop, x.step)))
-        return x if type(x) in ATOMS else map_leaves(self._plain_leaf, x)
+        if type(x) in (tuple, list):
+            return x[:] if _ATOMS.issuperset(map(type, x)) else type(x)(map(self._plain, x))
+        return x if type(x) in _ATOMS else map_leaves(self._plain_leaf, x)
 
     def _plain_leaf(self, x: Any) -> Any:
         if isinstance(x, Tensor | slice):
@@ -110,7 +116,7 @@ class _Arguments:
         inputs: list[Version | None] = []
         saved: list[Version | Array] = []
         for x in self.operands:
-            is_needed = not (gives_views or (traits.is_linear and is_inexact(x.dtype)))
+            is_needed = not ((gives_views or traits.is_linear) and is_inexact(x.dtype))
             if isinstance(x, Tensor):
                 inputs.append(x._current())
                 saved.append(x._saved() if is_needed else x._array)
@@ -123,11 +129,11 @@ class _Arguments:
 
 def apply(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """`function` takes NumPy arrays, to compute now, and tracers, for `backward` or for a device."""
-    call = _Arguments(args, keywords)
-    if call.must_compile:
-        return _compiled(function)(*args, **keywords)
-    traits, records = _traits(function), call.has_history and is_recording()
+    call, traits = _Arguments(args, keywords), _traits(function)
     node, targets = None, traits.written(args, keywords)
+    records = call.has_history and traits.has_slope and is_recording()
+    if call.must_compile:
+        return _compiled(function)(*(_apart(args, targets) if records else args), **keywords)
     if targets:
         recorded = [x for x in targets if _is_recorded(x, call.operands)] if records else []
         node, records = (call.node(function, traits), True) if recorded else (None, False)
@@ -159,8 +165,19 @@ def apply(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -
                 tensor._become(Version(tensor._array, True, node, position))
     if targets and node is not None:
         for target in recorded:
-            record_write(target, node, count + [x is target for x in call.operands].index(True))
+            # In `add(x, y, out=x)`, it is the last x that is written.
+            places = [n for n, x in enumerate(call.operands) if x is target]
+            record_write(target, node, count + places[0 if traits.writes_first(args, keywords) else -1])
     return result
+
+
+def _apart(args: Sequence[Any], targets: Sequence[Any]) -> list[Any]:
+    """With copies of what shares memory with a target, as in `x[0] += 1`: a compiled node needs that."""
+    roots = {root_of(x) for x in targets if isinstance(x, Tensor)}
+    shares = [
+        isinstance(x, Tensor) and root_of(x) in roots and all(x is not y for y in targets) for x in args
+    ]
+    return [x.copy() if is_shared else x for x, is_shared in zip(args, shares, strict=True)]
 
 
 def _is_recorded(target: Operand, operands: Sequence[Operand]) -> bool:

@@ -39,7 +39,12 @@ class Boundary:
     """`is_tensor` says of each result whether the caller sees it: the others only steer the plan."""
 
     def __init__(self, function: FuncOp, uses: Sequence[Use], is_tensor: Sequence[bool]) -> None:
-        self._function, self._name, self._uses, self._is_tensor = function, function.symbol, uses, is_tensor
+        self._function, self._name, self._uses, self._is_tensor = (
+            function,
+            function.symbol.strip("_"),
+            uses,
+            is_tensor,
+        )
 
     @cached_property
     def _program(self) -> Program:
@@ -74,6 +79,9 @@ class Boundary:
             )
         inputs = [given[n]._current() if n in given else None for n in range(len(arguments))]
         varied = self._program.varied(tuple(n for n, x in enumerate(inputs) if x and x.records))
+        for position in self._function.into:
+            if position in given and self._function.body.args[position].has_more_than_one_use():
+                root_of(given[position])._current().is_used = True
         written = [
             (given[n], position)
             for position, n in enumerate(self._function.into)

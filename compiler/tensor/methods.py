@@ -3,11 +3,13 @@
 import inspect
 import operator
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
+from tenfold.errors import CompileError
 from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, LIKE_FUNCTIONS, UNARY, Protocols
 from tenfold.frontend.trace import active_trace
 from tenfold.frontend.tracer import Tracer
@@ -21,6 +23,7 @@ _METHODS = (
     *("reshape", "sort", "transpose", "view"),
 )
 _CONVERSIONS = ("__bool__", "__int__", "__float__", "__complex__", "__index__", "__str__", "__format__")
+_ABOUT_TYPES = frozenset((np.can_cast, np.iscomplexobj, np.isrealobj, np.ndim, np.result_type, np.shape))
 _NUMBERS = frozenset((int, float, bool))
 _OPERANDS = (Tensor, np.ndarray, np.generic, int, float, complex, list, tuple, range)
 
@@ -95,6 +98,8 @@ def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **key
 def _array_function(self: Tensor, function: Function, types: Any, args: Any, keywords: Any) -> Any:
     if any(_is_foreign(kind, "__array_function__") for kind in types):
         return NotImplemented
+    if function in _ABOUT_TYPES and not keywords:
+        return function(*(x._array if isinstance(x, Tensor) else x for x in args), **keywords)
     return apply_and_place(function, args, keywords)
 
 
@@ -135,6 +140,34 @@ def _define_view(name: str) -> None:
     setattr(Tensor, name, property(lambda self: apply(function, (self,), {}), assign))
 
 
+class Flat:
+    """`x.flat`: the elements in C order, whatever the strides are."""
+
+    def __init__(self, base: Tensor) -> None:
+        self.base = base
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return apply(_get_flat, (self.base, key), {})
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        apply(_set_flat, (self.base, key, values), {})
+
+
+def _get_flat(x: Any, key: Any) -> Any:
+    return x.flat[key]
+
+
+def _set_flat(x: Any, key: Any, values: Any) -> None:
+    x.flat[key] = values
+
+
+_get_flat.__name__, _set_flat.__name__ = "getitem", "setitem"
+Tensor.flat = property(Flat)  # type: ignore[attr-defined]
+
+
 def _define_conversion(name: str) -> None:
     _define(name, lambda self, /, *args, **keywords: getattr(self._on_host(), name)(*args, **keywords))
 
@@ -153,16 +186,26 @@ for _name in ("flags", "itemsize", "nbytes", "ndim", "size", "strides"):
 
 
 def _define_extra(name: str, method: Callable[..., Any]) -> None:
-    """A traced array has it too, where a Tensor may be behind that."""
+    _define(name, method)
+    _lend(name, method.__get__)
 
-    def on_tracer(x: Tracer) -> Any:
+
+def _lend(name: str, get: Callable[[Tracer], Any]) -> None:
+    """Give a traced array this attribute too, where a Tensor may be behind that."""
+
+    def guarded(x: Tracer) -> Any:
         if not getattr(active_trace(), "has_tensors", False):
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
-        return method.__get__(x)
+        return get(x)
 
-    if not hasattr(Tensor, name):
-        _define(name, method)
-    setattr(Protocols, name, property(on_tracer))
+    setattr(Protocols, name, property(guarded))
+
+
+def _refuse(name: str, x: Tracer) -> NoReturn:
+    raise CompileError(
+        f"A Tensor has no `{name}` inside a compiled function, which is recorded as a whole.",
+        "Use it outside the function. Inside, use tenfold.grad, detach() or the array itself.",
+    )
 
 
 def _calling(module: str, name: str) -> Callable[[Any], Any]:
@@ -174,4 +217,6 @@ for _name in ("abs", "sign", "exp", "log", "sin", "cos", "cosh", "tanh"):
 for _name in ("relu", "sigmoid"):
     _define_extra(_name, _calling("tenfold.nn", _name))
 _define_extra("clip_min", lambda self, minimum: np.maximum(self, minimum))
-_define_extra("detach", _calling("tenfold.transforms", "stop_gradient"))
+_lend("detach", _calling("tenfold.transforms", "stop_gradient").__get__)
+for _name in ("backward", "grad", "is_leaf", "name", "op", "parents", "requires_grad", "value", "zero_grad"):
+    _lend(_name, partial(_refuse, _name))

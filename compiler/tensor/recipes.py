@@ -13,8 +13,6 @@ from tenfold.tensor.history import Array, Node
 if TYPE_CHECKING:
     from tenfold.tensor.programs import Program
 
-ATOMS = frozenset((int, float, complex, bool, str, type, type(None), type(...), slice))
-
 _MOST_PROGRAMS = 4096
 _programs: dict[Hashable, Program] = {}
 

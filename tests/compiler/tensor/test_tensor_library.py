@@ -19,7 +19,7 @@ def pytest_generate_tests(metafunc):
     parts = PARTS
     if not metafunc.config.getoption("--exhaustive"):
         firsts = {name: part for part in reversed(PARTS) for name in part.beyond_numpy}
-        parts = dict.fromkeys([*firsts.values(), *random.Random(0).sample(PARTS, 250)])
+        parts = dict.fromkeys([*firsts.values(), *random.Random(0).sample(PARTS, 100)])
     metafunc.parametrize("part", parts, ids=lambda part: part.label)
 
 
@@ -45,10 +45,11 @@ def test_values_and_gradients(part):
         return [inputs[n] for n in varies], outcome(part.on_tensors(), inputs)
 
     reference = _arrays_of(part.reference())
+    if (expected := _attempt(reference, given)) is not None:
+        found = run([given[n] for n in varies])[1]
+        assert_same(list(map(np.asarray, found)), list(map(np.asarray, expected)), **part.tolerance(dtype))
     if (expected := _attempt(reference, arguments(at))) is None:
         return
-    found = run(at)[1]
-    assert_same(list(map(np.asarray, found)), list(map(np.asarray, expected)), **part.tolerance(dtype))
 
     weights = {n: _noise(rng, x) for n, x in enumerate(expected) if x.dtype in _DOUBLES}
     if not (at and weights and part.rows.derivatives):

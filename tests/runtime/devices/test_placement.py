@@ -225,3 +225,38 @@ def test_options_survive_pickling():
 def test_random_programs_compile_to_cubins_and_replay_as_graphs(stub, sample):
     for seed in sample(range(20), 2):
         check_program(RandomProgram(seed, limits=(12,)), device="cuda")
+
+
+def test_histories_run_on_a_device_and_cross_to_the_host(device):
+    def loss(w, scale):
+        y = w * w
+        y[0] += w[1]
+        return (y * X).sum() * scale
+
+    host, scale = tenfold.Tensor(X), tenfold.Tensor(2.0)
+    expected = tenfold.grad(loss, (0, 1))(X, 2.0)
+    for function in (loss, tenfold.compile(loss)):
+        host.grad = scale.grad = None
+        function(there := tenfold.to_device(host, device), scale).backward()
+        assert (there.grad.device, host.grad.device, scale.grad.device) == (device, "cpu", "cpu")
+        assert_same((there.grad.value, host.grad.value, scale.grad.item()), (expected[0], *expected))
+
+
+def test_a_write_on_a_device_leaves_the_gradient_right(device):
+    assert not tenfold.to_device(X, device).requires_grad
+    w = tenfold.to_device(X, device, requires_grad=True)
+    result = (w * w).sum()
+    with tenfold.no_grad():
+        w *= 0
+    result.backward()
+    assert_same((w.value, w.grad.value), (X * 0, X * 2))
+
+
+def test_tensors_on_different_devices_do_not_mix(stub):
+    there = tenfold.numpy.ones(2, device="cuda")
+    assert repr(there) == "Tensor([1., 1.], device='cuda:0')"
+    assert tenfold.numpy.__array_namespace_info__().devices() == ("cpu", "cuda:0", "cuda:1")
+    for other in (tenfold.numpy.ones(2), there.to_device("cuda:1")):
+        for attempt in (np.add, lambda a, b: a * b, lambda a, b: np.stack([a, b])):
+            with pytest.raises(tenfold.CompileError, match=f"(?s)several devices.*{other.device}.*to_device"):
+                attempt(there, other)
