@@ -142,7 +142,7 @@ class Tensor(Signatures):
     def op(self) -> str | None:
         """The name of the function that made it, such as `"multiply"`, or None for a leaf."""
         node = self._current().node
-        return node and node.op
+        return None if node is None else node.op
 
     @property
     def parents(self) -> tuple[Tensor, ...]:
@@ -317,8 +317,7 @@ def _in_trace(value: Any, name: str | None = None, *, requires_grad: bool | None
 
 
 def _standing_for(version: Version, array: Array) -> Tensor:
-    tensor = version.owner and version.owner()
-    if tensor is None or tensor._version is not version:
+    if (tensor := version.tensor) is None:
         tensor = wrap(fresh_copy(array), is_shared=True)
         tensor._name = version.name
         tensor._become(version)

@@ -106,10 +106,7 @@ class _Sweep:
 
 
 def _owned(cotangents: dict[Version, Version]) -> list[tuple[Tensor, Version]]:
-    owners = ((x, x.owner and x.owner(), cotangent) for x, cotangent in cotangents.items())
-    return [
-        (tensor, cotangent) for x, tensor, cotangent in owners if tensor is not None and tensor._version is x
-    ]
+    return [(tensor, cotangent) for x, cotangent in cotangents.items() if (tensor := x.tensor) is not None]
 
 
 def _type(array: Array | Tensor) -> ArrayType:

@@ -79,8 +79,9 @@ class Boundary:
             )
         inputs = [given[n]._current() if n in given else None for n in range(len(arguments))]
         varied = self._program.varied(tuple(n for n, x in enumerate(inputs) if x and x.records))
+        parameters = self._function.body.args
         for position in self._function.into:
-            if position in given and self._function.body.args[position].has_more_than_one_use():
+            if position is not None and position in given and parameters[position].has_more_than_one_use():
                 root_of(given[position])._current().is_used = True
         written = [
             (given[n], position)

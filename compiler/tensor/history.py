@@ -67,6 +67,12 @@ class Version:
         self.is_used = False
         """A recorded operation has computed with it."""
 
+    @property
+    def tensor(self) -> Tensor | None:
+        """The Tensor that it is, unless that has gone or has been written since."""
+        tensor = None if self.owner is None else self.owner()
+        return tensor if tensor is not None and tensor._version is self else None
+
 
 class Recipe(Protocol):
     def program(self, node: Node, results: Mapping[int, ArrayType]) -> tuple[Program, Sequence[Array]]:

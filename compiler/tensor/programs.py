@@ -126,7 +126,8 @@ class _CallTrace(Trace):
 def trace_call(call: Call, node: Node, results: Mapping[int, ArrayType]) -> tuple[Program, set[str]]:
     """Also tells whether the program relies on the value of a "number" or of an "array", such as a mask."""
     with _CallTrace(TracingBuilder(Block())) as trace:
-        saved, active, tracers = node.operands, node.active, []
+        saved, active = node.operands, node.active
+        tracers: list[Tracer] = []
 
         def stand_in(x: Any) -> Any:
             if not isinstance(x, np.ndarray):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tenfold.tensor.programs import Program
 
 _MOST_PROGRAMS = 4096
-_programs: dict[Hashable, Program] = {}
+_programs: dict[object, Program] = {}
 
 # As axes and exponents these are worth a program of their own. Any other number is an operand.
 _CONSTANTS = frozenset(half / 2 for half in range(-8, 9))
@@ -76,7 +76,7 @@ class Call:
         return program, [np.asarray(x) for x in numbers.values()]
 
 
-def _key(x: Any) -> Hashable:
+def _key(x: Any) -> object:
     """Equal only for arguments that trace alike."""
     kind = type(x)
     if kind is np.ndarray:
