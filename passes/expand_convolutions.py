@@ -1,14 +1,19 @@
 """Writes each convolution as contractions over windows. Those are views, so they never take memory."""
 
 import itertools
+import math
 from typing import NamedTuple
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.convolution import Shapes
+from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.dialects.ten.views import window_span
 from tenfold.dialects.types import Shape
+from tenfold.passes.fusion.products import SHORTEST_SIDE
 from tenfold.passes.rewriting import Replacement, RewritePass, made_by
+
+_SHORTEST_ROW = 32
 
 
 class ExpandConvolutions(RewritePass):
@@ -53,7 +58,14 @@ def _kernel(windows: Value, output: Value) -> Value:
     rank = output.ndim - 3
     taps_first = windows.transpose((*range(rank + 2), *range(rank + 3, windows.ndim), rank + 2))
     *over, groups = ((axis, axis) for axis in range(rank + 2))
-    return taps_first.contract(output, tuple(over), (groups,)).transpose((*range(1, rank + 2), 0, rank + 2))
+    in_order = (*range(1, rank + 2), 0, rank + 2)
+    if output.shape[-1] >= SHORTEST_SIDE:
+        return taps_first.contract(output, tuple(over), (groups,)).transpose(in_order)
+    # Without a tile, each tap is a sum of its own. Row by row, they all find their terms in the cache.
+    kept = sum(math.prod(output.shape[axis:-2]) >= _SHORTEST_ROW for axis in range(1, rank + 1))
+    a, b = (x.cast(accumulator_dtype(output.dtype)) for x in (taps_first, output))
+    rows = a.contract(b, tuple(over[kept:]), (*over[:kept], groups))
+    return (rows.reduce("add", range(kept)) if kept else rows).cast(output.dtype).transpose(in_order)
 
 
 class _Phases(NamedTuple):

@@ -151,6 +151,10 @@ def _slice(op: ten.SliceOp, x: Value) -> Value | None:
         starts = (a + step * b for a, step, b in zip(inner.starts, inner.steps, op.starts, strict=True))
         steps = (a * b for a, b in zip(inner.steps, op.steps, strict=True))
         return operands_of(x)[0].slice(starts, op.shape, steps)
+    if (total := made_by(x, ten.ReduceOp)) and x.handle.has_one_use() and not op.moving:
+        (terms,), kept = operands_of(x), zip(op.starts, op.shape, op.steps, strict=True)
+        window = [(0, size, 1) if axis in total.axes else next(kept) for axis, size in enumerate(terms.shape)]
+        return terms.slice(*zip(*window, strict=True)).reduce(total.combine, total.axes)
     return None
 
 

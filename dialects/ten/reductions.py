@@ -20,6 +20,8 @@ REORDERABLE = (
 )
 """The elementwise primitives that a reduction may apply in any order."""
 
+_FEW_TERMS, _MANY_RESULTS = 32, 4096
+
 
 def identity(combine: str, dtype: DType) -> NDArray[Any]:
     """The value that a reduction starts from, and so the result of an empty one."""
@@ -52,6 +54,15 @@ def _without(shape: Shape, axes: Shape) -> Shape:
     return tuple(size for axis, size in enumerate(shape) if axis not in axes)
 
 
+def _term_by_term(x: NDArray[Any], combine: str, axes: Shape) -> NDArray[Any]:
+    """NumPy's own reduction is slow over short axes, such as a pool's windows, and would copy them."""
+    wide, terms = accumulator_dtype(x.dtype), np.moveaxis(x, axes, range(len(axes)))
+    total = np.full(_without(x.shape, axes), identity(combine, wide))
+    for index in np.ndindex(terms.shape[: len(axes)]):
+        getattr(np, combine)(total, terms[index].astype(wide, copy=False), out=total)
+    return total.astype(x.dtype, copy=False)
+
+
 class ReduceOp(Primitive):
     name = "ten.reduce"
     combine = Parameter[str]()
@@ -67,6 +78,9 @@ class ReduceOp(Primitive):
     @classmethod
     def evaluate(cls, x: NDArray[Any], *, combine: str, axes: Shape) -> Any:
         wide = accumulator_dtype(x.dtype)
+        terms = math.prod(x.shape[axis] for axis in axes)
+        if not x.flags.forc and 0 < terms <= _FEW_TERMS and x.size >= terms * _MANY_RESULTS:
+            return _term_by_term(x, combine, axes)
         total = getattr(np, combine).reduce(x.astype(wide), axes, wide, initial=identity(combine, wide)[()])
         return np.asarray(total).astype(x.dtype)
 

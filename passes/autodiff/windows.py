@@ -1,6 +1,6 @@
 """Derivatives of convolutions and of sliding windows."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import Value
@@ -29,32 +29,59 @@ def _convolve_back(g: Value, *operands: Value, gives: str, shape: Shape, **windo
 
 @TRANSPOSE.define(ten.WindowsOp)
 def _windows_back(g: Value, x: Value, *, axes: Shape, sizes: Shape, strides: Shape, dilations: Shape) -> None:
-    for axis, stride, dilation in zip(axes[::-1], strides[::-1], dilations[::-1], strict=True):
-        g = _overlap_add(g, axis, x.shape[axis], stride, dilation)
-    x.handle.add(g)
+    extents, counts = ([shape[axis] for axis in axes] for shape in (x.shape, g.shape))
+    slides = dict(zip(axes, map(_Slide, extents, counts, sizes, strides, dilations), strict=True))
+    if all(slide.tiles for slide in slides.values()):
+        places = [*range(x.ndim), *axes]
+        x.handle.add(g.transpose(sorted(range(g.ndim), key=places.__getitem__)).reshape(x.shape))
+    else:
+        x.handle.add(_overlap_add(g, x.shape, slides))
 
 
-def _overlap_add(g: Value, axis: int, extent: int, stride: int, dilation: int) -> Value:
-    """Lay the windows, whose contents are the last axis, back along `axis` and sum where they overlap.
+class _Slide(NamedTuple):
+    """The windows along one axis."""
+
+    extent: int
+    windows: int
+    size: int
+    stride: int
+    dilation: int
+
+    @property
+    def tiles(self) -> bool:
+        """Whether they lie side by side and cover the axis."""
+        return self.dilation == 1 and self.size == self.stride and self.windows * self.size == self.extent
+
+    @property
+    def most_visits(self) -> int:
+        return -(-self.size // self.stride) if self.dilation == 1 else self.size
+
+    def visitor(self, position: Value, visit: Value) -> tuple[Value, Value, Value]:
+        """A window and a tap of it, and whether they exist and fall on the position."""
+        if self.dilation == 1:
+            window, tap = position // self.stride - visit, position % self.stride + visit * self.stride
+            falls = tap < self.size
+        else:
+            start, tap = position - visit * self.dilation, visit
+            window, falls = start // self.stride, (start % self.stride).equal(0)
+        return window, tap, falls & (window >= 0) & (window < self.windows)
+
+
+def _overlap_add(g: Value, shape: Shape, slides: dict[int, _Slide]) -> Value:
+    """Lay the windows back where they came from, and sum where they overlap.
 
     Each position fetches what falls on it. Unlike a scatter, that runs in parallel and fuses with its user.
     """
-    count, size, last = g.shape[axis], g.shape[-1], g.ndim - 1
-    before, after = range(axis), range(axis + 1, last)
-    if dilation == 1 and size == stride and count * size == extent:
-        side_by_side = g.transpose((*before, axis, last, *after))
-        return side_by_side.reshape((*g.shape[:axis], extent, *g.shape[axis + 1 : last]))
-
-    position = g.builder.iota(extent).reshape((extent, 1))
-    if dilation == 1:
-        back = g.builder.iota(-(-size // stride))
-        window, tap = position // stride - back, position % stride + back * stride
-        falls = tap < size
-    else:
-        tap = g.builder.iota(size)
-        start = position - tap * dilation
-        window, falls = start // stride, (start % stride).equal(0)
-    falls &= (window >= 0) & (window < count)
-    fetched = g.transpose((axis, last, *before, *after)).gather(window, tap)
-    total = falls.broadcast(fetched.shape, (0, 1)).select(fetched, 0).reduce("add", [1])
-    return total.transpose((*range(1, axis + 1), 0, *after))
+    sizes = (*shape, *(slide.most_visits for slide in slides.values()))
+    indices = [
+        g.builder.iota(size).reshape(size if each == axis else 1 for each in range(len(sizes)))
+        for axis, size in enumerate(sizes)
+    ]
+    masks = []
+    for last, (axis, slide) in enumerate(slides.items(), len(shape)):
+        indices[axis], indices[last], falls = slide.visitor(indices[axis], indices[last])
+        masks.append(falls)
+    terms = g.gather(*indices)
+    for falls in masks:
+        terms = falls.select(terms, 0)
+    return terms.reduce("add", range(len(shape), len(sizes)))

@@ -8,7 +8,7 @@ from tenfold.dialects.dtypes import kind
 from tenfold.dialects.types import Shape, type_of
 from tenfold.passes.fusion.sketches import Indices
 
-_SHORTEST_SIDE = 4
+SHORTEST_SIDE = 4
 _FEWEST_PRODUCTS = 2048
 
 
@@ -36,7 +36,7 @@ def fills_tiles(op: ten.ContractOp) -> bool:
     """Whether a register-tiled product pays. Thinner ones are ordinary reductions, which fuse more freely."""
     _, *sides = map(math.prod, geometry(op))
     is_float = kind(type_of(op.result).dtype) in "fc"
-    return is_float and min(sides) >= _SHORTEST_SIDE and math.prod(sides) >= _FEWEST_PRODUCTS
+    return is_float and min(sides) >= SHORTEST_SIDE and math.prod(sides) >= _FEWEST_PRODUCTS
 
 
 def operand_indices(op: ten.ContractOp, side: int, batch: Indices, free: Indices, depth: Indices) -> Indices:

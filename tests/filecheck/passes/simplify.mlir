@@ -84,3 +84,12 @@ ten.func @rotation(%x: f32[4, 10]) -> (f32[4, 10]) {
   %y = ten.concatenate %tail, %head axis=1 : f32[4, 10]
   ten.return %y
 }
+
+// CHECK-LABEL: @only_wanted_sums_are_computed
+// CHECK: ten.slice %x starts=[0, 2] steps=[1, 3] : f32[4, 2]
+// CHECK-NEXT: ten.reduce {{.*}} axes=[0] : f32[2]
+ten.func @only_wanted_sums_are_computed(%x: f32[4, 8]) -> (f32[2]) {
+  %sums = ten.reduce %x combine="add" axes=[0] : f32[8]
+  %some = ten.slice %sums starts=[2] steps=[3] : f32[2]
+  ten.return %some
+}
