@@ -11,7 +11,7 @@ from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.dialects.ten.views import window_span
 from tenfold.dialects.types import Shape
 from tenfold.passes.fusion.products import SHORTEST_SIDE
-from tenfold.passes.rewriting import Replacement, RewritePass, made_by
+from tenfold.passes.rewriting import Replacement, RewritePass
 
 _SHORTEST_ROW = 32
 
@@ -46,11 +46,8 @@ def _padded(x: Value, pads: Shape, extents: Shape) -> Value:
 def _output(windows: Value, kernel: Value) -> Value:
     """From `[n, *o, g, c, *k]` and `[*k, c, g, *f]` to `[n, *o, g, *f]`."""
     rank = (windows.ndim - 3) // 2
-    over = [*((rank + 3 + axis, axis) for axis in range(rank)), (rank + 2, rank)]
-    if transposed := made_by(kernel, ten.TransposeOp):
-        # Summing in the order of the kernel's memory lets it be read where it lies.
-        over.sort(key=lambda pair: transposed.axes[pair[1]])
-    product = windows.contract(kernel, tuple(over), ((rank + 1, rank + 1),))
+    over = (*((rank + 3 + axis, axis) for axis in range(rank)), (rank + 2, rank))
+    product = windows.contract(kernel, over, ((rank + 1, rank + 1),))
     return product.transpose((*range(1, rank + 2), 0, *range(rank + 2, product.ndim)))
 
 

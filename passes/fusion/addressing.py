@@ -8,6 +8,7 @@ from tenfold.dialects.kernel import ClampOp, Index, LoadOp, MatmulOp, PositionOp
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.ten.reductions import identity
 from tenfold.dialects.types import Shape, dense_strides
+from tenfold.passes.fusion.depth_order import in_memory_order
 from tenfold.passes.fusion.loop_order import normalized, ordered, tiled
 from tenfold.passes.fusion.sketches import FIRST_SYMBOL, Buffer, Call, Element, Order, Sketch
 from tenfold.passes.fusion.stages import Access, Node, Stage
@@ -165,9 +166,13 @@ def _matrix_product(product: Sketch, left: Sketch, right: Sketch) -> list[Stage]
     stages, operands = [], []
     nodes: list[Node] = []
     shifts: list[tuple[Buffer | None, Index]] = []
-    for factor in (left, right):
-        copy = _Flattener(factor).stage()
-        if _can_read_in_place(copy, is_left=factor is left):
+    copies = [_Flattener(factor).stage() for factor in (left, right)]
+    if len(product.depth_shape) > 1 and not _can_read_in_place(copies[1], is_left=False):
+        others = in_memory_order(copies[0], copies[1], left.axes[2].var, product.depth_shape)
+        if all(_can_read_in_place(copy, is_left=copy is others[0]) for copy in others):
+            copies = others
+    for copy in copies:
+        if _can_read_in_place(copy, is_left=copy is copies[0]):
             operands.append(copy.loads[-1])
             nodes += [node.moved(len(nodes), 2 + len(shifts)) for node in copy.nodes[:-1]]
             shifts += zip(copy.buffers[1:-1], copy.indices[1:-1], strict=True)

@@ -134,6 +134,8 @@ class Sketch:
     """For the copy that an update starts from: the sketch that then overwrites part of it."""
     factors: tuple[Sketch, Sketch] | None = None
     """For a matrix product, which has no root: the copies of its operands."""
+    depth_shape: Shape = ()
+    """For a matrix product: the axes that it sums over."""
     symbols: dict[Var, Element] = field(default_factory=dict)
     proved: set[Var] = field(default_factory=set)
     """The symbols that are in range without clamping."""

@@ -125,6 +125,7 @@ class Sketcher:
             return sketch
 
         product = Sketch(self.times[op], target, flat[:3], batch + rows + columns, op.location)
+        product.depth_shape = sizes.depth
         product.factors = (
             factor(0, [flat[0], flat[1], flat[3]], rows),
             factor(1, [flat[0], flat[3], flat[2]], columns),

@@ -136,6 +136,16 @@ def test_a_layer_is_one_kernel():
         assert len(layer.lower(x, Spec(shape, "f4"), bias).kernels) == 1
 
 
+def test_a_kernel_is_read_where_it_lies_in_any_order():
+    rng = np.random.default_rng(0)
+    x, w = whole_numbers(rng, (2, 9, 9, 5), "f4"), whole_numbers(rng, (3, 2, 5, 20), "f4")
+    expected, conv = nn.conv(x, w), tenfold.compile(nn.conv)
+    for order in [(3, 2, 0, 1), (3, 0, 1, 2), (3, 2, 1, 0), (2, 0, 1, 3)]:
+        stored = w.transpose(order).copy().transpose(np.argsort(order))
+        np.testing.assert_array_equal(conv(x, stored), expected)
+        assert len(conv.lower(x, stored).kernels) == 1
+
+
 def test_an_epilogue_writes_into_the_next_layers_padding():
     layers = tenfold.compile(lambda x, w: nn.conv(np.maximum(nn.conv(x, w), 0), w, 1, "same"))
     launches = layers.lower(Spec((8, 34, 34, 16), "f4"), Spec((3, 3, 16, 16), "f4")).kernels
