@@ -74,7 +74,7 @@ class Memory:
             return literal(self.offsets.type(index.constant))
         text = index.format(lambda var: variables[var.id].term.text)
         axes = frozenset().union(*(variables[var.id].term.axes for var in index.variables))
-        if text.isidentifier():
+        if any(index == Index.of(var) for var in index.variables):
             return Term(text, axes)
         return Term(self.code.let("offset", text.replace("floordiv", "//").replace(" mod ", " % ")), axes)
 

@@ -161,7 +161,9 @@ def _as_atomics(nest: _Nest) -> bool:
 def _as_election(nest: _Nest) -> bool:
     """Each step overwrites the slice that it picks. The steps first agree on who is the last to pick each."""
     offset, within_slice = offset_of(nest.store), {loop.variable for loop in nest.parallel}
-    picking = [x for x in dict.fromkeys(nest.store.variables) if x not in within_slice]
+    # Each run of the nest holds its own election, also where the target is a local.
+    around = [loop.variable for loop in nests.loops_around(nest.loops[0])]
+    picking = [x for x in dict.fromkeys([*around, *nest.store.variables]) if x not in within_slice]
     for op in nest.ops:
         if not within_slice.isdisjoint(op.operands):
             within_slice.update(op.results)

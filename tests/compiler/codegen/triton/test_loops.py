@@ -161,3 +161,14 @@ def test_few_outputs_still_make_many_programs(function, shape):
             or not is_large
             or "for " not in kernel.configurations[0].source
         )
+
+
+def test_rows_that_scatter_into_a_local_do_not_share_their_election():
+    def scatter(row, places):
+        row = row.copy()
+        row[places] = row[0] * places
+        return np.array([row, row])
+
+    rows, places = np.arange(1.0, 22.0).reshape(3, 7), np.array([6, 2, 6, 5, 2, 2, 1])
+    mapped = tenfold.compile(tenfold.vmap(scatter, (0, None)), device="triton-interpreter")
+    np.testing.assert_array_equal(mapped(rows, places), [scatter(row, places) for row in rows])
