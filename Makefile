@@ -4,7 +4,7 @@ PYTEST := $(BIN)/pytest -q -n 2
 # pip writes bytecode for an ordinary install, but not for an editable one.
 BYTECODE := $(BIN)/python -m compileall -q compiler dialects passes runtime tools
 
-.PHONY: demo test test-all fuzz accuracy lint typecheck filecheck wheel bench gpu test-gpu bench-gpu clean
+.PHONY: demo test test-all stress fuzz accuracy lint typecheck filecheck wheel bench gpu test-gpu bench-gpu clean
 
 demo: .venv/has-core
 	$(BIN)/python examples/demo.py
@@ -33,6 +33,9 @@ typecheck: .venv/has-test
 
 filecheck: .venv/has-test
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/lit -sv tests/filecheck
+
+stress: .venv/has-test
+	$(BIN)/pytest -v -rP --stress tests/test_stress.py $(ARGS)
 
 # Builds the wheel, installs it alone in a new environment, and runs the demo away from the checkout.
 wheel: .venv/has-test

@@ -14,6 +14,7 @@ from tenfold.errors import CompileError
 from tenfold.frontend.capture import CapturingTrace, Inlined, Spec, Specialisation, capture
 from tenfold.frontend.registry import load_providers
 from tenfold.frontend.trace import active_trace
+from tenfold.pipeline import Compilation, compile_function
 from tenfold.placement import choose_device
 from tenfold.runtime import plan
 from tenfold.runtime.collector import seldom_collecting
@@ -22,9 +23,6 @@ from tenfold.runtime.devices.calls import DeviceProgram
 from tenfold.runtime.entry import Dispatcher, method_binder
 from tenfold.runtime.loader import LoadedProgram, load
 from tenfold.runtime.plan import Plan
-
-if TYPE_CHECKING:
-    from tenfold.pipeline import Compilation
 
 __all__ = ["CacheInfo", "CompiledFunction", "Lowered", "Spec", "compile"]
 
@@ -221,6 +219,4 @@ class Lowered:
         return load(self._compile(function, exact=True).program)
 
     def _compile(self, function: FuncOp, *, exact: bool = False) -> Compilation:
-        from tenfold.pipeline import compile_function
-
         return compile_function(function, fastmath=self._compiled._fastmath and not exact)

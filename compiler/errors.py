@@ -60,6 +60,20 @@ class CompileError(Exception):
         return "\n".join([self.cause, *([f"  {self.line}"] if self.line else []), self.way_out])
 
 
+SHORTER = "Loop with `for ... in range(...)` or `scan` over stacked arrays, or compile it in several parts."
+"""The way out for a program that is too long."""
+
+
+class NestingError(CompileError, RecursionError):
+    """Where a recursion never ends, plain Python raises `RecursionError` too."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "Calls, containers or expressions nest too deeply here, or a recursion does not end.",
+            "Write it as a loop or in several statements, or raise the limit with sys.setrecursionlimit.",
+        )
+
+
 _made: ContextVar[list[CompileError] | None] = ContextVar("refusals", default=None)
 
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from xdsl.context import Context
@@ -15,9 +14,10 @@ from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
 
 from tenfold.caching import Archive
 from tenfold.dialects import ten
-from tenfold.errors import CompileError, Line
+from tenfold.errors import SHORTER, CompileError, Line
+from tenfold.exclusion import exclusive_property, exclusively
 from tenfold.passes import PASSES
-from tenfold.passes.expansion_errors import TransformError
+from tenfold.passes.expansion_errors import TooLongError, TransformError
 from tenfold.runtime import loader
 from tenfold.runtime.collector import seldom_collecting
 from tenfold.runtime.devices.launch_plan import LaunchPlan
@@ -56,16 +56,18 @@ class Compilation:
         for name in passes:
             try:
                 PASSES[name]().apply(context, module)
+            except TooLongError as error:
+                raise CompileError(str(error), SHORTER) from None
             except TransformError as error:
                 raise _refusal(error) from None
             yield name, module
 
     def _after(self, passes: Sequence[str]) -> ModuleOp:
-        with seldom_collecting():
+        with exclusively(), seldom_collecting():
             *_, (_, module) = self.after_each_pass(passes)
         return module
 
-    @cached_property
+    @exclusive_property
     def _fused(self) -> ModuleOp:
         return self._after(OPTIMIZING + FUSING)
 
@@ -77,7 +79,7 @@ class Compilation:
         by_symbol = {op.symbol: op for op in self._fused.ops if isinstance(op, kernel.KernelOp)}
         return tuple(by_symbol[op.kernel] for op in self._fused.walk() if isinstance(op, kernel.LaunchOp))
 
-    @cached_property
+    @exclusive_property
     def program(self) -> Program:
         def build() -> Program:
             emitter = self._emitter()
@@ -91,7 +93,7 @@ class Compilation:
 
         return ProgramEmitter(self._fused, self._target)
 
-    @cached_property
+    @exclusive_property
     def launch_plan(self) -> LaunchPlan:
         def build() -> LaunchPlan:
             from tenfold.codegen.triton.program import launch_plan

@@ -61,8 +61,12 @@ def array_type(shape: Iterable[int], dtype: DTypeLike) -> ArrayType:
 def _interned(shape: Shape, dtype: DType) -> ArrayType:
     if dtype not in NAMES:
         raise TypeError(f"dtype {dtype} is not supported")
-    if len(shape) > MAX_RANK or any(size < 0 for size in shape):
+    if len(shape) > MAX_RANK:
+        raise ValueError(f"an array has at most {MAX_RANK} axes, but this would have {len(shape)}")
+    if any(size < 0 for size in shape):
         raise ValueError(f"{shape} is not a valid shape")
+    if math.prod(max(int(size), 1) for size in shape) * dtype.itemsize >= 2**63:
+        raise ValueError(f"array is too big: {dtype} of shape {shape} would take over 2**63 bytes")
     # Looking the name up again folds aliases, such as longlong and int64, into one dtype object.
     return ArrayType((tuple(map(int, shape)), DTYPES[NAMES[dtype]]))
 
@@ -93,6 +97,7 @@ def parse_array_type(parser: AttrParser) -> ArrayType:
     shape = parser.parse_optional_comma_separated_list(
         parser.Delimiter.SQUARE, lambda: parser.parse_integer(allow_boolean=False, allow_negative=False)
     )
-    if shape and len(shape) > MAX_RANK:
-        parser.raise_error(f"an array has at most {MAX_RANK} axes")
-    return array_type(shape or (), dtype)
+    try:
+        return array_type(shape or (), dtype)
+    except ValueError as error:
+        parser.raise_error(str(error))

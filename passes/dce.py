@@ -11,6 +11,8 @@ from tenfold.dialects.ten.regions import primitives, returned
 from tenfold.passes.rewriting import functions
 
 Control = ten.CondOp | ten.WhileOp | ten.ScanOp
+_Answers = dict[tuple[Control, frozenset[int]], tuple[set[int], set[int]]]
+"""Each round over a loop asks about the loops inside again, which would be exponential in their depth."""
 
 
 class DCE(ModulePass):
@@ -34,7 +36,7 @@ def sweep(block: Block) -> None:
         if not used and not op.has_effect:
             block.erase_op(op)
         elif isinstance(op, Control):
-            _prune(op, *_live_parts(op, used))
+            _prune(op, *_live_parts(op, used, {}))
         else:
             for region in op.regions:
                 sweep(region.block)
@@ -44,18 +46,24 @@ def _has_selector(op: Control) -> bool:
     return not isinstance(op, ten.ScanOp)
 
 
-def _live_parts(op: Control, used: set[int]) -> tuple[set[int], set[int]]:
+def _live_parts(op: Control, used: set[int], answers: _Answers) -> tuple[set[int], set[int]]:
     """The positions of the results and of the blocks' arguments that computing `used` takes."""
+    if (question := (op, frozenset(used))) not in answers:
+        answers[question] = _find_live_parts(op, used, answers)
+    return answers[question]
+
+
+def _find_live_parts(op: Control, used: set[int], answers: _Answers) -> tuple[set[int], set[int]]:
     carries, flags = getattr(op, "carries", 0), int(isinstance(op, ten.WhileOp))
     while True:
         wanted = {*range(flags), *(flags + position for position in used)}
-        arguments = set().union(*(_live_arguments(block, wanted) for block in op.blocks))
+        arguments = set().union(*(_live_arguments(block, wanted, answers) for block in op.blocks))
         if (carried := {position for position in arguments if position < carries}) <= used:
             return used, arguments | {position for position in used if position < carries}
         used = used | carried
 
 
-def _live_arguments(block: Block, wanted: set[int]) -> set[int]:
+def _live_arguments(block: Block, wanted: set[int], answers: _Answers) -> set[int]:
     live: set[SSAValue] = {result for position, result in enumerate(returned(block)) if position in wanted}
     for op in reversed(primitives(block)):
         used = {result.index for result in op.results if result in live}
@@ -63,7 +71,8 @@ def _live_arguments(block: Block, wanted: set[int]) -> set[int]:
             continue
         if isinstance(op, Control):
             first = int(_has_selector(op))
-            live.update(op.operands[:first], (op.operands[first + n] for n in _live_parts(op, used)[1]))
+            _, arguments = _live_parts(op, used, answers)
+            live.update(op.operands[:first], (op.operands[first + n] for n in arguments))
         else:
             live.update(op.operands)
     return {argument.index for argument in block.args if argument in live}

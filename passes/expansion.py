@@ -13,8 +13,11 @@ from tenfold.dialects.ten.transforms import DerivativeOp
 from tenfold.passes.address_directly import read_directly, write_directly
 from tenfold.passes.cse import merge
 from tenfold.passes.dce import sweep
+from tenfold.passes.expansion_errors import TooLongError
 from tenfold.passes.move_invariants import lift_rearrangements
 from tenfold.passes.rewriting import functions
+
+MOST_TRANSFORMED_OPS = 100_000
 
 
 class ExpansionPass(ModulePass):
@@ -58,6 +61,10 @@ def _expand(block: Block, kind: type[ten.TransformOp]) -> bool:
             write_directly(op.blocks[0])
             read_directly(op.blocks[0])
         sweep(op.blocks[0])
+        if sum(1 for _ in op.walk()) > MOST_TRANSFORMED_OPS:
+            raise TooLongError(
+                f"A function under grad, vmap or the like has over {MOST_TRANSFORMED_OPS:,} operations."
+            )
         previous = op.prev_op
         _replace(block, op)
         op, found = block.first_op if previous is None else previous.next_op, True

@@ -76,6 +76,8 @@ class LoadedProgram:
 
 def load(program: Program) -> LoadedProgram:
     thread_count()  # Reports a bad setting now, and not only when the first large program comes.
+    if program.scratch_bytes >= 2**63:
+        raise MemoryError(f"Unable to allocate {program.scratch_bytes} bytes for intermediate arrays")
     return LoadedProgram(program)
 
 

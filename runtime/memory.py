@@ -73,6 +73,7 @@ _ITEM_SIZE_OFFSET = object.__basicsize__ + 24
 _HANDLER = struct.Struct("127sBP4P")
 _HANDLER_FUNCTIONS = ("tenfold_malloc", "tenfold_calloc", "tenfold_realloc", "tenfold_free")
 
+_NO_SCRATCH = b"Unable to allocate %lld bytes for intermediate arrays\0"
 _LIST_SYMBOL, _ARRAY_TYPE_SYMBOL = "tenfold_blocks", "PyArray_Type"
 
 
@@ -223,7 +224,10 @@ class _AllocatorEmitter:
         # Scratch comes back at the end of the call, so a block of any size will do.
         block = builder.call(self.take, [builder.function.args[0], i64(MOST_KEPT_BYTES)])
         with builder.if_then(_is_null(builder, block), likely=False):
-            call(builder, "PyErr_NoMemory", PTR, [])
+            kind = builder.load(global_bytes(self.module, "PyExc_MemoryError"), typ=PTR)
+            message = global_bytes(self.module, "no_scratch", _NO_SCRATCH)
+            report = ir.Function(self.module, ir.FunctionType(PTR, [PTR, PTR], var_arg=True), "PyErr_Format")
+            builder.call(report, [kind, message, *builder.function.args])
         builder.ret(block)
 
     def _define_handler(self) -> None:

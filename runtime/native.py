@@ -1,5 +1,6 @@
 """From LLVM IR to machine code in this process."""
 
+import mmap
 import os
 import threading
 import weakref
@@ -20,6 +21,9 @@ T = TypeVar("T")
 
 WORTH_OPTIMIZING = "inlinehint"
 """The attribute that marks a function of scalar loops, which gets LLVM's full function pipeline."""
+
+_LEAST_FREE_BYTES, _BYTES_PER_CHARACTER = 16 << 20, 100
+"""Generous bounds on what LLVM allocates for a module, by the length of its text."""
 
 # Held around all use of LLVM, and across `fork`, so that a child never inherits a half-done compilation.
 _lock = threading.RLock()
@@ -44,9 +48,28 @@ def _machine(target: Target, quick: bool = False) -> llvm.TargetMachine:
     return target.machine(level=0 if quick else 2)
 
 
+def _require_memory(size: int) -> None:
+    """LLVM ends the process when an allocation fails, so find out beforehand whether one might."""
+    try:
+        mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE).close()
+    except OSError:
+        raise MemoryError(f"Unable to allocate the {size >> 20} MiB that compiling may need") from None
+
+
+@contextmanager
+def _freeing(passes: llvm.NewPassManager) -> Iterator[llvm.NewPassManager]:
+    """llvmlite 0.50 never frees a pass manager: another base class hides the method that would."""
+    try:
+        yield passes
+    finally:
+        llvm.NewPassManager._dispose(passes)
+        passes.detach()
+
+
 @contextmanager
 def _optimized(module: ir.Module, target: Target) -> Iterator[llvm.ModuleRef]:
     text = str(module)
+    _require_memory(_LEAST_FREE_BYTES + _BYTES_PER_CHARACTER * len(text))
     # A context of its own, because LLVM frees types and constants only with their context.
     with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as parsed:
         machine = _machine(target)
@@ -55,7 +78,7 @@ def _optimized(module: ir.Module, target: Target) -> Iterator[llvm.ModuleRef]:
         with (
             llvm.create_pipeline_tuning_options() as options,
             llvm.create_pass_builder(machine, options) as analyses,
-            llvm.create_new_module_pass_manager() as passes,
+            _freeing(llvm.create_new_module_pass_manager()) as passes,
         ):
             # The emitters vectorise and unroll by themselves, so tidying up is all that is left.
             # SROA stays out: LLVM 22's breaks a stack array that is filled by vector stores out of order.
@@ -76,7 +99,7 @@ def _optimize_fully(function: llvm.ValueRef, machine: llvm.TargetMachine) -> Non
     with (
         llvm.create_pipeline_tuning_options() as options,
         llvm.create_pass_builder(machine, options) as analyses,
-        analyses.getFunctionPassManager() as passes,
+        _freeing(analyses.getFunctionPassManager()) as passes,
     ):
         passes.run(function, analyses)
 
@@ -130,6 +153,7 @@ def _unload(linker: llvm.LLJIT, library: llvm.ResourceTracker) -> None:
 
 def link(objects: Iterable[bytes], exports: Iterable[str], imports: Mapping[str, int]) -> NativeCode:
     """Load object code. A symbol that is not in `imports` comes from the process: libc, libm or Python."""
+    _require_memory(_LEAST_FREE_BYTES)
     library = llvm.JITLibraryBuilder().add_current_process()
     for code in objects:
         library.add_object_img(code)

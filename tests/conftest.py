@@ -8,6 +8,7 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--exhaustive", action="store_true", help="run every combination, not a seeded sample")
+    parser.addoption("--stress", action="store_true", help="run the stress tests at full size")
     parser.addoption("--device", default="cpu", help="where compiled functions that name no device run")
 
 

@@ -13,12 +13,15 @@ from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, StringA
 from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects.ten import Builder, EagerBuilder, IRBuilder, Value
-from tenfold.errors import CompileError, Line, user_line
+from tenfold.errors import SHORTER, CompileError, Line, user_line
 from tenfold.frontend.knowledge import Formula, Knowledge, Known, Sources
 from tenfold.frontend.scope import Scope, home_of
 
 if TYPE_CHECKING:
     from tenfold.frontend.tracer import Tracer
+
+MOST_OPS = 200_000
+"""A longer program would take many minutes and gigabytes to compile."""
 
 _current: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
@@ -83,7 +86,15 @@ class TracingBuilder(IRBuilder):
                 raise escaped(operand.type)
         super().insert(op)
         self.emitted += 1
+        if self.is_too_long:
+            raise CompileError(
+                f"With its loops unrolled, the function has over {MOST_OPS:,} operations.", SHORTER
+            )
         self.just_asked.clear()
+
+    @property
+    def is_too_long(self) -> bool:
+        return self.emitted > MOST_OPS
 
     def locate(self) -> LocationAttr:
         line = user_line()

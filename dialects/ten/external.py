@@ -1,6 +1,7 @@
 """Primitives that reach outside generated code: library calls and run-time checks."""
 
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,13 +27,13 @@ class LibraryOp(Primitive):
         return ROUTINES[routine].run(*operands)
 
 
-ERRORS: dict[str, type[Exception]] = {
-    error.__name__: error
+ERRORS: WeakValueDictionary[str, type[Exception]] = WeakValueDictionary(
+    (error.__name__, error)
     for error in (
         *(IndexError, ValueError, OverflowError, ZeroDivisionError, np.linalg.LinAlgError),
         *(AssertionError, RuntimeError, TypeError),
     )
-}
+)
 """The front end adds an entry for each other exception that a traced branch raises."""
 MOST_DETAILS = 4
 

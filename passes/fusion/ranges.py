@@ -5,11 +5,14 @@ from xdsl.ir import SSAValue
 from tenfold.dialects import ten
 
 _ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
+_MOST_VIEWS = 16
 
 
 def _beneath_views(value: SSAValue) -> object:
     op = value.owner
-    while isinstance(op, ten.ViewOp):
+    for _ in range(_MOST_VIEWS):
+        if not isinstance(op, ten.ViewOp):
+            break
         op = op.operands[0].owner
     return op
 

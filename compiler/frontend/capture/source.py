@@ -18,6 +18,7 @@ from itertools import pairwise
 from types import CodeType
 
 from tenfold.errors import CompileError, Line
+from tenfold.exclusion import exclusively
 from tenfold.frontend.capture.rewrite import HOOKS, Rewriter
 from tenfold.frontend.flow.lifting import disguised, lift
 
@@ -27,7 +28,8 @@ _FUTURE_FLAGS = __future__.annotations.compiler_flag
 def rewritten(code: CodeType) -> CodeType | None:
     """`code` with hooks in it, or None if its source cannot be had."""
     # Equal code objects may come from different files.
-    return _rewritten(code, code.co_filename, code.co_qualname)
+    with exclusively():
+        return _rewritten(code, code.co_filename, code.co_qualname)
 
 
 @lru_cache(maxsize=4096)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tenfold.dialects.ten import FuncOp, IRBuilder, ReturnOp
 from tenfold.dialects.types import type_of
-from tenfold.errors import CompileError
+from tenfold.errors import CompileError, NestingError
 from tenfold.frontend.capture import residents
 from tenfold.frontend.capture.aliasing import Sharing, guard_overlaps
 from tenfold.frontend.capture.conditions import Conditions, run_step
@@ -40,13 +40,17 @@ def capture(
             try:
                 trace.run(args, keywords)
                 if (actual := trace.actual_sharing()) == sharing:
-                    if trace.error is not None and not trace.has_effects:
+                    if isinstance(trace.error, RecursionError) or (
+                        trace.error is not None and not trace.has_effects
+                    ):
                         raise trace.error
                     return Specialisation(trace, len(args), len(keywords))
                 sharing = actual
             except CompileError as error:
-                if not trace.flow.retry(error):
+                if trace.builder.is_too_long or not trace.flow.retry(error):
                     raise
+            except RecursionError:
+                raise NestingError from None
 
 
 def _raise(error: Exception) -> NoReturn:

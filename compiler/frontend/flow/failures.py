@@ -12,7 +12,7 @@ import numpy as np
 
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
-from tenfold.dialects.ten.external import ERRORS, MOST_DETAILS
+from tenfold.dialects.ten.external import ERRORS, MOST_DETAILS, CheckOp
 from tenfold.errors import CompileError, Line, is_library_file
 from tenfold.frontend.capture import kinds
 from tenfold.frontend.scalars import concrete
@@ -41,6 +41,12 @@ class Shown:
 
     def __repr__(self) -> str:
         return self._blank(repr)
+
+
+class _ErrorName(str):
+    """Keeps its class in `ERRORS` for as long as an op names it."""
+
+    error: type[Exception]
 
 
 def has_blanks(error: BaseException) -> bool:
@@ -97,9 +103,11 @@ def emit_failure(trace: Trace, holds: Value, error: Exception, blanks: list[tupl
         return rebuilt
 
     # The IR names an error by a class, and calls that with the message. This one makes the user's exception.
-    name = f"{kind.__name__}.{next(_serials)}"
-    ERRORS[name] = type.__new__(type(kind), name, (kind,), {"__new__": make})
-    trace.builder.check(holds, ERRORS[name], text + " {}" * len(scalars), *map(_bits, scalars))
+    name = _ErrorName(f"{kind.__name__}.{next(_serials)}")
+    ERRORS[str(name)] = name.error = type.__new__(type(kind), str(name), (kind,), {"__new__": make})
+    trace.builder.emit(
+        CheckOp, (holds, *map(_bits, scalars)), error=name, message=text + " {}" * len(scalars)
+    )
 
 
 def _bits(scalar: Scalar) -> Value:

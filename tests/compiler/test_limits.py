@@ -1,0 +1,92 @@
+"""Past a limit there is a clear error, and just within it the right answer."""
+
+import importlib.util
+import pickle
+
+import numpy as np
+import pytest
+
+import tenfold
+from support.agreement import assert_same
+from tenfold import CompileError
+from tenfold.frontend import trace
+from tenfold.passes import expansion
+
+X = np.arange(4.0)
+
+
+def test_a_program_that_is_too_long(monkeypatch):
+    monkeypatch.setattr(trace, "MOST_OPS", 500)
+    with pytest.raises(CompileError, match=r"over 500 operations(?s:.*)range\(10\*\*9\)(?s:.*)scan"):
+        tenfold.compile(lambda x: [x * k for k in range(10**9)])(X)
+
+
+def test_derivatives_that_grow_too_long(monkeypatch):
+    monkeypatch.setattr(expansion, "MOST_TRANSFORMED_OPS", 200)
+
+    def function(x):
+        return np.sin(np.exp(x) * x)
+
+    for _ in range(20):
+        function = tenfold.grad(function)
+    with pytest.raises(CompileError, match="under grad, vmap or the like has over 200 operations"):
+        function(1.0)
+
+
+def wrapped(x, depth):
+    for _ in range(depth):
+        x = [x]
+    return x
+
+
+def endless(x):
+    x += 1
+    return endless(x)
+
+
+def loops(x, depth):
+    if not depth:
+        return x + 1
+    return tenfold.fori_loop(0, x[0].astype(int) + 1, lambda _, x: loops(x, depth - 1), x)
+
+
+@pytest.mark.parametrize(
+    ("function", "depth"), [(lambda x: x, 5000), (endless, 0), (lambda x: loops(x, 500), 0)], ids=range(3)
+)
+def test_nesting_that_is_too_deep(function, depth):
+    x = X.copy()
+    with pytest.raises(CompileError, match="nest too deeply") as caught:
+        tenfold.compile(function)(wrapped(x, depth))
+    assert isinstance(pickle.loads(pickle.dumps(caught.value)), RecursionError)
+    assert_same(x, X)
+
+
+def test_deep_nesting_within_the_limits():
+    assert_same(tenfold.compile(lambda x: x)(wrapped(X, 50)), wrapped(X, 50))
+    assert_same(tenfold.compile(lambda x: loops(x, 24))(X), X + 1)
+
+
+def test_an_expression_of_a_thousand_terms(tmp_path):
+    (path := tmp_path / "generated.py").write_text(f"def total(x):\n    return {' + '.join('x' * 1000)}\n")
+    spec = importlib.util.spec_from_file_location("generated", path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    assert_same(tenfold.compile(module.total)(X), 1000 * X)
+
+
+def test_rank():
+    x = np.arange(64.0).reshape((1,) * 58 + (2,) * 6)
+    assert_same(tenfold.compile(lambda x: (x.T * x).sum(-1))(x), (x.T * x).sum(-1))
+    with pytest.raises(ValueError, match="at most 64 axes, but this would have 65"):
+        tenfold.vmap(lambda x: x.reshape((1,) * 64).sum())(X)
+
+
+def test_sizes_beyond_64_bits():
+    with pytest.raises(ValueError, match="array is too big"):
+        tenfold.compile(lambda x: np.zeros((2**40, 2**40)) + x[0])(X)
+
+    def three_large_temporaries(x):
+        a, b, c = (np.sort(np.broadcast_to(x[k], 2**59) * 2) for k in range(3))
+        return (a * b * c).max()
+
+    with pytest.raises(MemoryError, match="for intermediate arrays"):
+        tenfold.compile(three_large_temporaries)(X)
