@@ -4,7 +4,7 @@ PYTEST := $(BIN)/pytest -q -n 2
 # pip writes bytecode for an ordinary install, but not for an editable one.
 BYTECODE := $(BIN)/python -m compileall -q compiler dialects passes runtime tools
 
-.PHONY: demo test test-all stress fuzz accuracy lint typecheck filecheck wheel bench gpu test-gpu bench-gpu clean
+.PHONY: demo test test-all test-browser stress fuzz accuracy lint typecheck filecheck wheel bench gpu test-gpu bench-gpu clean
 
 demo: .venv/has-core
 	$(BIN)/python examples/demo.py
@@ -20,6 +20,10 @@ fuzz: .venv/has-test
 
 accuracy: .venv/has-test
 	PYTHONPATH=tests $(BIN)/python -m support.accuracy $(ARGS)
+
+# Needs Chromium or Chrome, on PATH or named by CHROMIUM. The screenshots go to build/screenshots.
+test-browser: .venv/has-browser
+	$(BIN)/pytest -q tests/browser/test_report.py
 
 lint: .venv/has-test
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ from tenfold.runtime.version import VERSION as __version__  # noqa: F401
 
 if TYPE_CHECKING:
     from tenfold.api import Spec, compile
+    from tenfold.diagnostics import RecompilationWarning
     from tenfold.errors import CompileError
     from tenfold.placement import to_device
     from tenfold.saving import load, save
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CompileError",
+    "RecompilationWarning",
     "Spec",
     "Tensor",
     "checkpoint",
@@ -63,6 +65,7 @@ __all__ = [
 # Names load on first use, so that `tenfold opt` and `import tenfold.dialects` start no front end.
 _HOMES = {"CompileError": "errors", "Spec": "api", "compile": "api", "to_device": "placement"}
 _HOMES |= {"Tensor": "tensor", "no_grad": "tensor", "load": "saving", "save": "saving"}
+_HOMES |= {"RecompilationWarning": "diagnostics"}
 _HOMES |= {name: "transforms" for name in __all__ if name not in _HOMES}
 _SUBMODULES = ("debug", "nn", "numpy", "overrides", "prims", "ragged", "random", "sparse", "special", "tree")
 

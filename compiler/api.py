@@ -9,8 +9,9 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
+from tenfold.diagnostics import History
 from tenfold.dialects.ten import FuncOp
-from tenfold.errors import CompileError
+from tenfold.errors import CompileError, Line
 from tenfold.frontend.capture import CapturingTrace, Inlined, Spec, Specialisation, capture
 from tenfold.frontend.registry import load_providers
 from tenfold.frontend.trace import active_trace
@@ -23,6 +24,11 @@ from tenfold.runtime.devices.calls import DeviceProgram
 from tenfold.runtime.entry import Dispatcher, method_binder
 from tenfold.runtime.loader import LoadedProgram, load
 from tenfold.runtime.plan import Plan
+from tenfold.runtime.tracebacks import hide_frames
+
+if TYPE_CHECKING:
+    from tenfold.explain.page import Report
+    from tenfold.explain.study import Study
 
 __all__ = ["CacheInfo", "CompiledFunction", "Lowered", "Spec", "compile"]
 
@@ -93,7 +99,16 @@ class CompiledFunction(Inlined, Generic[P, R]):
     """What `compile` gives. The original function is `__wrapped__`."""
 
     # `__call__` is a slot that holds a builtin, so that a call reaches native code without a Python frame.
-    __slots__ = ("__call__", "__dict__", "__weakref__", "_autotune", "_device", "_dispatcher", "_fastmath")
+    __slots__ = (
+        "__call__",
+        "__dict__",
+        "__weakref__",
+        "_autotune",
+        "_device",
+        "_dispatcher",
+        "_fastmath",
+        "_history",
+    )
     __call__: Callable[P, R]
 
     def __init__(
@@ -106,7 +121,10 @@ class CompiledFunction(Inlined, Generic[P, R]):
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._fastmath, self._device, self._autotune = fastmath, device, autotune
-        self._dispatcher = Dispatcher(self._specialise, max_cache)
+        self._dispatcher, self._history = (
+            Dispatcher(self._specialise, max_cache),
+            History(function, max_cache),
+        )
         disabled = os.environ.get("TENFOLD_DISABLE", "") not in ("", "0")
         self.__call__ = function if disabled else self._dispatcher.call
         _start_up()
@@ -129,9 +147,10 @@ class CompiledFunction(Inlined, Generic[P, R]):
 
     def lower(self, /, *args: Any, **keywords: Any) -> Lowered:
         """Trace for these arguments without running anything. A `Spec` may stand for any array."""
-        specialisation = capture(self.__wrapped__, args, keywords)
-        if specialisation.error is not None:
-            raise specialisation.error
+        with _users_errors():
+            specialisation = capture(self.__wrapped__, args, keywords)
+            if specialisation.error is not None:
+                raise specialisation.error
         return Lowered(self, specialisation)
 
     def cache_info(self) -> CacheInfo:
@@ -140,16 +159,39 @@ class CompiledFunction(Inlined, Generic[P, R]):
 
     def cache_clear(self) -> None:
         self._dispatcher.clear()
+        self._history.clear()
 
     def _specialise(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Plan, bool]:
         if isinstance(trace := active_trace(), CapturingTrace):
             # Code that the trace does not follow has called this function with tracers.
             result = plan.Return(plan.Constant(trace.call(self, *args, **keywords)))
             return Plan(len(args), len(keywords), 1 + len(args) + len(keywords), (result,)), False
-        specialisation = capture(self.__wrapped__, args, keywords)
-        if specialisation.has_specs:
-            raise CompileError("A Spec has no data to compute with.", "Pass it to `lower`, or pass an array.")
-        return Lowered(self, specialisation)._plan(), specialisation.error is None
+        # Any other error from the passes or the back ends is a fault of Tenfold's, and keeps its frames.
+        with _users_errors(CompileError), self._history.compiling(args) as entry:
+            with _users_errors():
+                specialisation = capture(self.__wrapped__, args, keywords)
+            if specialisation.has_specs:
+                raise CompileError(
+                    "A Spec has no data to compute with.", "Pass it to `lower`, or pass an array."
+                )
+            lowered = Lowered(self, specialisation)
+            if specialisation.error is None:
+                entry.traced(lowered)
+            return lowered._plan(), specialisation.error is None
+
+
+class _users_errors:
+    """Hides the compiler's frames from errors of this kind, the frame of the `with` statement included."""
+
+    def __init__(self, kind: type[Exception] = Exception) -> None:
+        self._kind = kind
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, self._kind):
+            hide_frames(error)
 
 
 def always_compiled(function: Callable[P, R]) -> Callable[P, R]:
@@ -204,8 +246,43 @@ class Lowered:
 
     def compile(self) -> Callable[..., Any]:
         """Generate the code now, and give the compiled function with this signature in its cache."""
-        self._compiled._dispatcher.add(self._plan())
+        with _users_errors(CompileError), self._compiled._history.compiling() as entry:
+            entry.traced(self)
+            self._compiled._dispatcher.add(self._plan())
         return self._callable
+
+    def explain(self, *, measure: bool = True) -> Report:
+        """A web page on what the compiler did. A notebook displays it, and `save(path)` writes it.
+
+        To `measure` the kernels, it runs them on copies of the arguments, or on made-up data for a `Spec`.
+        """
+        from tenfold.diagnostics.reasons import arguments
+        from tenfold.explain.page import report
+
+        study, traced = self._study(measure=measure), self._specialisation
+        study.place_on_roofline()
+        return report(study, self._compiled._history.name(), arguments(traced.signature), traced.definition)
+
+    def _study(self, *, measure: bool) -> Study:
+        from tenfold.explain.study import Study
+
+        parameters = self._specialisation.parameters()
+        study = Study(
+            self._compilation, [name for name, _ in parameters], self._caller, for_gpu=not self._is_for_cpu
+        )
+        if measure:
+            study.measure([value for _, value in parameters])
+        return study
+
+    @property
+    def _caller(self) -> Line | None:
+        """The line that asked for the trace, unless the function is written on it."""
+        line = Line.of(self.function.body.last_op and self.function.body.last_op.location)
+        return None if line == self._specialisation.definition else line
+
+    @property
+    def _is_for_cpu(self) -> bool:
+        return choose_device(self._compiled._device, self._specialisation.residences) == registry.CPU
 
     def _plan(self) -> Plan:
         name = choose_device(self._compiled._device, self._specialisation.residences)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,12 @@ import tenfold.tools
 class Line(NamedTuple):
     file: str
     number: int
+
+    @classmethod
+    def of(cls, location: Any) -> "Line | None":
+        """The line that an op's location names, if any."""
+        is_known = hasattr(location, "filename") and location.line.data
+        return cls(location.filename.data, location.line.data) if is_known else None
 
     def __str__(self) -> str:
         source = linecache.getline(self.file, self.number).strip()

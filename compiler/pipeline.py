@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 
 from tenfold.caching import Archive
 from tenfold.dialects import ten
@@ -43,7 +43,7 @@ class Compilation:
     """One function on its way through the compiler. Each stage runs when it is first asked for."""
 
     def __init__(self, function: ten.FuncOp, target: Target) -> None:
-        self._function, self._target = function, target
+        self._function, self.target = function, target
         self._archive = Archive(function)
 
     @property
@@ -83,41 +83,43 @@ class Compilation:
     def program(self) -> Program:
         def build() -> Program:
             emitter = self._emitter()
-            return emitter.program(loader.object_code(emitter.module, self._target))
+            return emitter.program(loader.object_code(emitter.module, self.target))
 
         with seldom_collecting():
-            return self._archive.remember(("program", self._target.identity), build)
+            return self._archive.remember(("program", self.target.identity), build)
 
     def _emitter(self) -> ProgramEmitter:
         from tenfold.codegen.llvm.program import ProgramEmitter
 
-        return ProgramEmitter(self._fused, self._target)
+        return ProgramEmitter(self._fused, self.target)
 
     @exclusive_property
     def launch_plan(self) -> LaunchPlan:
         def build() -> LaunchPlan:
             from tenfold.codegen.triton.program import launch_plan
 
-            return launch_plan(self._after(OPTIMIZING + FUSING_FOR_GPU), self._target.fastmath)
+            return launch_plan(self._after(OPTIMIZING + FUSING_FOR_GPU), self.target.fastmath)
 
         with seldom_collecting():
-            return self._archive.remember(("launch plan", self._target.identity), build)
+            return self._archive.remember(("launch plan", self.target.identity), build)
+
+    def module(self, stage: str) -> ModuleOp:
+        """The IR of the stage `traced`, `optimized` or `kernels`."""
+        if stage == "traced":
+            return ModuleOp([self._function.clone()])
+        return self._after(OPTIMIZING) if stage == "optimized" else self._fused
 
     def ir(self, stage: str = "kernels", *, lines: bool = False) -> str:
         from tenfold.codegen.triton import program as triton
         from tenfold.dialects.text import to_text
 
         match stage:
-            case "traced":
-                return to_text(ModuleOp([self._function.clone()]), lines=lines)
-            case "optimized":
-                return to_text(self._after(OPTIMIZING), lines=lines)
-            case "kernels":
-                return to_text(self._fused, lines=lines)
+            case "traced" | "optimized" | "kernels":
+                return to_text(self.module(stage), lines=lines)
             case "llvm":
-                return loader.optimized_ir(self._emitter().module, self._target)
+                return loader.optimized_ir(self._emitter().module, self.target)
             case "asm":
-                return loader.assembly(self._emitter().module, self._target)
+                return loader.assembly(self._emitter().module, self.target)
             case "triton":
                 return triton.triton_text(self.launch_plan)
             case "ptx":
@@ -126,10 +128,8 @@ class Compilation:
 
 
 def _refusal(error: TransformError) -> CompileError:
-    place = error.location
-    line = Line(place.filename.data, place.line.data) if isinstance(place, FileLineColLoc) else None
     way_out = "Write it another way, or give the function a rule for this mode with custom_jvp or custom_vjp."
-    return CompileError(f"Cannot transform this code: {error}.", way_out, line)
+    return CompileError(f"Cannot transform this code: {error}.", way_out, Line.of(error.location))
 
 
 def compile_function(

@@ -7,13 +7,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
-from tenfold.dialects.ten import CondOp, Primitive
+from tenfold.dialects.ten import CallbackOp, CondOp, Primitive
 from tenfold.dialects.ten.regions import returned
 from tenfold.passes.rewriting import functions, structure
 
 
 class CSE(ModulePass):
-    """Merges equal primitives. A repeated check goes too: the first would have raised already."""
+    """Merges equal primitives. A repeated check goes too, as the first has raised. A callback stays."""
 
     name = "cse"
 
@@ -34,7 +34,7 @@ def merge(block: Block) -> None:
                 merge(region.block)
         bodies = (structure(region.block) for region in op.regions)
         first = seen.setdefault((op.name, *op.operands, *op.parameters.values(), *bodies), op)
-        if first is not op:
+        if first is not op and not any(isinstance(inner, CallbackOp) for inner in op.walk()):
             for result, earlier in zip(op.results, first.results, strict=True):
                 result.replace_all_uses_with(earlier)
             block.erase_op(op)

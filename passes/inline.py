@@ -7,7 +7,7 @@ from tenfold.passes.rewriting import Replacement, RewritePass
 
 
 class Inline(RewritePass):
-    """Splices in checkpoints and custom functions, and drops `stop_gradient`.
+    """Splices in checkpoints and custom functions, and drops `stop_gradient` and `watch`.
 
     Inside a derivative that is still to be written out, they all stay.
     """
@@ -15,7 +15,7 @@ class Inline(RewritePass):
     name = "inline"
 
     def rewrite(self, builder: IRBuilder, op: Primitive, operands: list[Value]) -> Replacement:
-        if not isinstance(op, ten.CallOp | ten.StopGradientOp) or _will_be_differentiated(op):
+        if not isinstance(op, ten.CallOp | ten.StopGradientOp | ten.WatchOp) or _will_be_differentiated(op):
             return None
         return splice(builder, op.blocks[0], operands) if isinstance(op, ten.CallOp) else operands[0]
 

@@ -1,7 +1,7 @@
 """Loads object code and binds the runtime's symbols in it."""
 
 import ctypes
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,6 +13,7 @@ from tenfold.runtime.cores import thread_count
 from tenfold.runtime.native import NativeCode, assembly, object_code, optimized_ir
 from tenfold.runtime.program import ENTRY_SYMBOL, PARALLEL_SYMBOL, ArrayLayout, Program
 from tenfold.runtime.target import host
+from tenfold.runtime.tracebacks import hide_frames
 
 __all__ = ["LoadedProgram", "NativeCode", "assembly", "link", "load", "object_code", "optimized_ir"]
 
@@ -50,6 +51,12 @@ class LoadedProgram:
 
     def run(self, arguments: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         """Call the program through ctypes, which is plain and slow, and give its results."""
+        call, results = self.bind(arguments)
+        call()
+        return results
+
+    def bind(self, arguments: Sequence[NDArray[Any]]) -> tuple[Callable[[], None], list[NDArray[Any]]]:
+        """A function that runs the program on these arguments, and the arrays that it fills each time."""
         program = self.program
         if len(arguments) != len(program.arguments):
             raise TypeError(f"The program takes {len(program.arguments)} arguments, not {len(arguments)}.")
@@ -60,18 +67,25 @@ class LoadedProgram:
                     f"dtype {array.dtype} and byte strides {array.strides}."
                 )
         results = [_allocate(layout) for layout in program.results]
-        slots = np.array([x.ctypes.data for x in (*arguments, *results, *program.constants)], np.uintp)
+        arrays = (*arguments, *results, *program.constants)
         scratch, details = _aligned_bytes(program.scratch_bytes), np.zeros(4, np.int64)
-        status = _ENTRY(self.address)(slots.ctypes.data, scratch.ctypes.data, details.ctypes.data)
-        if status:
-            self.raise_failure(status, details.tolist())
-        return results
+
+        def call() -> None:
+            slots = np.array([x.ctypes.data for x in arrays], np.uintp)
+            if status := _ENTRY(self.address)(slots.ctypes.data, scratch.ctypes.data, details.ctypes.data):
+                self.raise_failure(status, details.tolist())
+
+        return call, results
 
     def raise_failure(self, status: int, details: Sequence[int]) -> NoReturn:
         """Raise what a nonzero status stands for. Call it on the thread that ran the program."""
-        if status < 0:
-            raise self._calls.take_error()
-        raise self.program.failures[status - 1].exception(details)
+        try:
+            if status < 0:
+                raise self._calls.take_error()
+            raise self.program.failures[status - 1].exception(details)
+        except BaseException as error:
+            hide_frames(error)
+            raise
 
 
 def load(program: Program) -> LoadedProgram:

@@ -1,6 +1,8 @@
 """This machine's peak rates, measured with small generated loops on as many threads as kernels use."""
 
 import ctypes
+import statistics
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +21,7 @@ from tenfold.runtime.target import host
 
 _CHAINS = 12
 """Independent vectors in flight: enough to hide the latency of two pipelines, and to fit 16 registers."""
-_TRIAL_SECONDS, _TRIALS = 0.004, 5
+_SECONDS, _TRIAL_SECONDS, _FEWEST_TRIALS = 0.03, 0.0004, 7
 _LEAST_BYTES, _MOST_BYTES = 1 << 14, 1 << 29
 _PROBE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 """Takes memory, its length in vectors, and how many rounds to make."""
@@ -69,17 +71,26 @@ def _rounds_per_second(name: str, nbytes: int) -> float:
     probe, threads, vector_bytes = _PROBE(_probes()[name]), thread_count(), host().vector_bytes
     blocks = [np.full(nbytes + vector_bytes, 0, np.uint8) for _ in range(threads)]
     starts = [block.ctypes.data + -block.ctypes.data % vector_bytes for block in blocks]
+
+    def seconds(start: int, rounds: int) -> float:
+        began = time.perf_counter()
+        probe(start, nbytes // vector_bytes, rounds)
+        return time.perf_counter() - began
+
+    def rate(start: int) -> float:
+        together.wait()
+        # Most brief trials escape other processes, so their median holds up on a busy machine too.
+        trials: list[float] = []
+        deadline = time.perf_counter() + _SECONDS
+        while len(trials) < _FEWEST_TRIALS or time.perf_counter() < deadline:
+            trials.append(seconds(start, rounds))
+        return rounds / statistics.median(trials)
+
+    rounds, together = 1, threading.Barrier(threads)
+    while min(seconds(starts[0], rounds), seconds(starts[0], rounds)) < _TRIAL_SECONDS:
+        rounds *= 2
     with ThreadPoolExecutor(threads) as pool:
-
-        def seconds(rounds: int) -> float:
-            began = time.perf_counter()
-            list(pool.map(lambda start: probe(start, nbytes // vector_bytes, rounds), starts))
-            return time.perf_counter() - began
-
-        rounds = 1
-        while min(seconds(rounds), seconds(rounds)) < _TRIAL_SECONDS:
-            rounds *= 4
-        return threads * rounds / min(seconds(rounds) for _ in range(_TRIALS))
+        return sum(pool.map(rate, starts))
 
 
 @cache

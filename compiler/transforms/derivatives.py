@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -14,7 +14,7 @@ from xdsl.ir import Block
 from tenfold.dialects.dtypes import kind
 from tenfold.dialects.ten import CheckpointOp, IRBuilder, JvpOp, StopGradientOp, Value, VjpOp
 from tenfold.dialects.ten.regions import returned, splice
-from tenfold.dialects.ten.transforms import DerivativeOp, inexact_positions
+from tenfold.dialects.ten.transforms import DerivativeOp, drop_effects, inexact_positions
 from tenfold.frontend.capture import CapturingTrace, Inlined
 from tenfold.frontend.capture.kinds import Immutable
 from tenfold.frontend.isolation import duplicate
@@ -54,6 +54,11 @@ class Differentiable(Immutable):
         values = op.emit(builder, [*operands, *seeds], [duplicate(builder, self.block)], wrt=wrt, of=of)
         count = len(returned(self.block))
         return values[:count], values[count:]
+
+    def again(self, builder: IRBuilder) -> Differentiable:
+        """For when the block has run already, with its checks and callbacks."""
+        drop_effects(block := duplicate(builder, self.block))
+        return replace(self, block=block)
 
 
 class TracedCall:
@@ -276,7 +281,7 @@ def _pull_back(function: Differentiable, operands: Sequence[Tracer], cotangent: 
     assert isinstance(builder, IRBuilder)
     seeds = function.outputs.matching(cotangent, "The cotangent", "the function's result", derivatives=True)
     values = [x.read() for x in operands]
-    _, slopes = function.emit(VjpOp, builder, values, seeds)
+    _, slopes = function.again(builder).emit(VjpOp, builder, values, seeds)
     return function.inputs.wrap_derivatives(iter(slopes), values)
 
 
@@ -313,13 +318,27 @@ def checkpoint(fun: Function, *, prevent_cse: bool = True, static_argnums: Argnu
 
 @compiling
 def _checkpointed(function: Function, /, *args: Any, **keywords: Any) -> Any:
-    body = Body("The function given to checkpoint", Runs.ONCE)
+    def emit(builder: IRBuilder, operands: Sequence[Value], block: Block) -> list[Value]:
+        return CheckpointOp.emit(builder, operands, [block])
+
+    return trace_as_block("checkpoint", emit, function, args, keywords)
+
+
+def trace_as_block(
+    name: str,
+    emit: Callable[[IRBuilder, Sequence[Value], Block], list[Value]],
+    function: Function,
+    args: Sequence[Any],
+    keywords: dict[str, Any],
+) -> Any:
+    """Make a call, by tracing it into a block for which `emit` gives the results."""
+    body = Body(f"The function given to {name}", Runs.ONCE)
     with body.entered():
         outline, tracers = Outline.of(body.call(function, args, keywords), body.owns)
         results = [x.read() for x in tracers]
     writes = body.writes()
     block = body.finish([*results, *(x.value for x in writes)])
-    values = iter(CheckpointOp.emit(body.trace.builder, captures([body]), [block]))
+    values = iter(emit(body.trace.builder, captures([body]), block))
     result = outline.wrap(values)
     commit(writes, values)
     return result

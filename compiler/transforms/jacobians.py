@@ -97,7 +97,7 @@ def _along_basis(
             builder.iota(leaf.size).equal(chosen - start).cast(leaf.dtype).reshape(leaf.shape)
             for leaf, start in zip(seeded, starts, strict=False)
         ]
-        return call.function.emit(op, builder, operands, seeds)[1]
+        return call.function.again(builder).emit(op, builder, operands, seeds)[1]
 
     builder, size = call.builder, starts[-1]
     block = build_block([INDEX_TYPE, *(x.type for x in call.operands)], along_one, builder.locate())

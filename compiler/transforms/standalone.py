@@ -8,6 +8,7 @@ from typing import Any, ParamSpec
 from tenfold.api import always_compiled
 from tenfold.frontend.capture import CapturingTrace, Inlined
 from tenfold.frontend.trace import active_trace
+from tenfold.runtime.tracebacks import hide_own_frame
 
 P = ParamSpec("P")
 
@@ -24,7 +25,11 @@ def compiling(rule: Callable[P, Any]) -> Callable[P, Any]:
     def run(*args: P.args, **keywords: P.kwargs) -> Any:
         if isinstance(active_trace(), CapturingTrace):
             return rule(*args, **keywords)
-        return _compiled(run, tuple(map(_code, filter(callable, args))))(*args, **keywords)
+        try:
+            return _compiled(run, tuple(map(_code, filter(callable, args))))(*args, **keywords)
+        except Exception as error:
+            hide_own_frame(error)
+            raise
 
     return run
 
@@ -66,7 +71,11 @@ class Transformed(Inlined):
         self.__wrapped__.__wrapped__ = function
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        return self.__wrapped__(*args, **keywords)
+        try:
+            return self.__wrapped__(*args, **keywords)
+        except Exception as error:
+            hide_own_frame(error)
+            raise
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

@@ -8,6 +8,7 @@ from tenfold.dialects.kernel.memory import ClampOp, IndexedOp, LoadOp, LocalOp, 
 from tenfold.dialects.kernel.program import (
     AllocOp,
     ArgumentOp,
+    CallbackOp,
     CheckOp,
     DataOp,
     LaunchOp,
@@ -23,6 +24,7 @@ Kernel = Dialect(
     "kernel",
     [
         *(ProgramOp, ArgumentOp, ResultOp, AllocOp, DataOp, LaunchOp, LibraryOp, CheckOp, WhileOp, SwitchOp),
+        CallbackOp,
         *(KernelOp, ParallelOp, SequentialOp, MatmulOp, YieldOp),
         *(LocalOp, LoadOp, StoreOp, PositionOp, ClampOp),
     ],
@@ -30,7 +32,8 @@ Kernel = Dialect(
 )
 
 __all__ = [
-    "AllocOp", "ArgumentOp", "BufferType", "CheckOp", "ClampOp", "DataOp", "Index", "IndexType", "IndexedOp",
+    "AllocOp", "ArgumentOp", "BufferType", "CallbackOp",
+    "CheckOp", "ClampOp", "DataOp", "Index", "IndexType", "IndexedOp",
     "Kernel", "KernelOp", "LaunchOp", "LibraryOp", "LoadOp", "LocalOp", "LoopOp", "MatmulOp", "ParallelOp",
     "PositionOp", "ProgramOp", "ResultOp", "SequentialOp", "StoreOp", "SwitchOp", "Var", "WhileOp",
     "YieldOp", "buffer_of", "extent_of",

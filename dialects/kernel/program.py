@@ -1,6 +1,8 @@
 """A program: its buffers, and the kernels, library calls and checks that run on them in order."""
 
-from typing import ClassVar, Self
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar, Self
 
 from xdsl.ir import Block, OpTraits, Region
 from xdsl.parser import Parser
@@ -12,9 +14,9 @@ from tenfold.dialects.dtypes import BOOL, INDEX, NAMES, DType
 from tenfold.dialects.kernel.loops import KernelOp
 from tenfold.dialects.kernel.memory import BufferOp
 from tenfold.dialects.kernel.types import BufferType, buffer_of
-from tenfold.dialects.ten import external
+from tenfold.dialects.ten import debugging, external
 from tenfold.dialects.ten.sources import Literal, parse_literal
-from tenfold.dialects.types import Shape, array_type
+from tenfold.dialects.types import ArrayType, Shape, array_type
 
 
 def span(shape: Shape, strides: Shape) -> tuple[int, int]:
@@ -140,14 +142,45 @@ class LibraryOp(StepOp):
     strides = Parameter[tuple[Shape, ...]]()
 
     def validate(self) -> None:
-        arrays = []
-        for buffer, shape, strides in zip(
-            map(buffer_of, self.operands), self.shapes, self.strides, strict=True
-        ):
-            require(span(shape, strides)[1] <= buffer.size, "an array leaves its buffer")
-            arrays.append(array_type(shape, buffer.dtype))
+        arrays = _array_types(self)
         results = external.LibraryOp.infer(*arrays[: -self.outputs], routine=self.routine)
         require(list(results) == arrays[-self.outputs :], "the outputs do not fit the routine")
+
+    @property
+    def inputs(self) -> int:
+        return len(self.operands) - self.outputs
+
+    @property
+    def run(self) -> Callable[..., Any]:
+        return external.ROUTINES[self.routine].run
+
+
+class CallbackOp(StepOp):
+    """`ten.callback`, on buffers."""
+
+    name = "kernel.callback"
+    target = Parameter[debugging.Callback | str]()
+    shapes = Parameter[tuple[Shape, ...]]()
+    strides = Parameter[tuple[Shape, ...]]()
+
+    def validate(self) -> None:
+        debugging.CallbackOp.infer(*_array_types(self), target=self.target)
+
+    @property
+    def inputs(self) -> int:
+        return len(self.operands)
+
+    @property
+    def run(self) -> Callable[..., Any]:
+        return partial(debugging.CallbackOp.evaluate, target=self.target)
+
+
+def _array_types(op: LibraryOp | CallbackOp) -> list[ArrayType]:
+    arrays = []
+    for buffer, shape, strides in zip(map(buffer_of, op.operands), op.shapes, op.strides, strict=True):
+        require(span(shape, strides)[1] <= buffer.size, "an array leaves its buffer")
+        arrays.append(array_type(shape, buffer.dtype))
+    return arrays
 
 
 class CheckOp(StepOp):

@@ -6,6 +6,7 @@ from tenfold.dialects.base import ParameterAttr
 from tenfold.dialects.ten.builder import Builder, EagerBuilder, IRBuilder, Value
 from tenfold.dialects.ten.control import CondOp, ScanOp, WhileOp
 from tenfold.dialects.ten.convolution import ConvolveOp
+from tenfold.dialects.ten.debugging import CallbackOp, LabelOp, WatchOp
 from tenfold.dialects.ten.elementwise import ELEMENTWISE, BitcastOp, CastOp, ElementwiseOp, SelectOp
 from tenfold.dialects.ten.external import CheckOp, LibraryOp
 from tenfold.dialects.ten.function import FuncOp, ReturnOp
@@ -45,6 +46,7 @@ PRIMITIVES: tuple[type[Primitive], ...] = (
     *(ConcatenateOp, GatherOp, ScatterOp, UpdateOp),
     *(ArgReduceOp, ContractOp, ConvolveOp, CumulativeOp, ReduceOp, WideningContractOp),
     *(CheckOp, LibraryOp),
+    *(CallbackOp, LabelOp, WatchOp),
     *(CondOp, ScanOp, WhileOp),
     *(JvpOp, VjpOp, VmapOp),
     *(CheckpointOp, CustomJvpOp, CustomVjpOp, BarrierOp, StopGradientOp),
@@ -61,6 +63,7 @@ __all__ = [
     "BroadcastOp",
     "Builder",
     "CallOp",
+    "CallbackOp",
     "CastOp",
     "CheckOp",
     "CheckpointOp",
@@ -81,6 +84,7 @@ __all__ = [
     "IdentityOp",
     "IotaOp",
     "JvpOp",
+    "LabelOp",
     "LibraryOp",
     "Literal",
     "Primitive",
@@ -101,6 +105,7 @@ __all__ = [
     "ViewOp",
     "VjpOp",
     "VmapOp",
+    "WatchOp",
     "WhileOp",
     "WindowsOp",
     "interpret",

@@ -31,7 +31,7 @@ ERRORS: WeakValueDictionary[str, type[Exception]] = WeakValueDictionary(
     (error.__name__, error)
     for error in (
         *(IndexError, ValueError, OverflowError, ZeroDivisionError, np.linalg.LinAlgError),
-        *(AssertionError, RuntimeError, TypeError),
+        *(AssertionError, RuntimeError, TypeError, FloatingPointError),
     )
 )
 """The front end adds an entry for each other exception that a traced branch raises."""

@@ -206,3 +206,14 @@ class BarrierOp(IdentityOp):
     """Keeps what is computed from it apart from the same computation on its operand."""
 
     name = "ten.barrier"
+
+
+def drop_effects(block: Block) -> None:
+    """Take the checks and callbacks out of a block that computes what has been computed before."""
+    for op in block.ops:
+        if isinstance(op, RegionOp):
+            # A backward block is the exception: it has not run yet.
+            for inner in op.blocks[:2] if isinstance(op, CustomVjpOp) else op.blocks:
+                drop_effects(inner)
+        elif isinstance(op, Primitive) and op.has_effect:
+            block.erase_op(op)

@@ -2,7 +2,17 @@
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Value
-from tenfold.passes.autodiff import arrays, branches, custom, elementwise, loops, routines, scans, windows  # noqa: F401
+from tenfold.passes.autodiff import (  # noqa: F401
+    arrays,
+    branches,
+    custom,
+    elementwise,
+    loops,
+    routines,
+    scans,
+    watches,
+    windows,
+)
 from tenfold.passes.autodiff.forward import push_forward
 from tenfold.passes.autodiff.reverse import linearize
 from tenfold.passes.autodiff.squares import smooth_squares

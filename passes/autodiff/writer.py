@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.regions import build_block, splice, types_of
+from tenfold.dialects.ten.transforms import drop_effects
 from tenfold.dialects.types import ArrayType, array_type
 
 Body: TypeAlias = Callable[[list[Value]], Iterable[Value]]
@@ -95,15 +96,5 @@ def copy_of(block: Block) -> Block:
 
 def without_effects(block: Block) -> Block:
     """A copy for computing the same values again, when the checks have run already."""
-    _drop_effects(copy := copy_of(block))
+    drop_effects(copy := copy_of(block))
     return copy
-
-
-def _drop_effects(block: Block) -> None:
-    for op in block.ops:
-        if isinstance(op, ten.RegionOp):
-            # A backward block is the exception: it has not run yet.
-            for inner in op.blocks[:2] if isinstance(op, ten.CustomVjpOp) else op.blocks:
-                _drop_effects(inner)
-        elif isinstance(op, Primitive) and op.has_effect:
-            block.erase_op(op)

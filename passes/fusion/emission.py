@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
+from typing import Any
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Region, SSAValue
@@ -122,13 +123,11 @@ class _StepWriter:
                 ]
                 branches = [self.nested(block, arguments, call.results) for block in call.op.blocks]
                 return kernel.SwitchOp.make(buffers[:1], regions=branches)
-        return kernel.LibraryOp.make(
-            buffers,
-            outputs=len(call.results),
-            shapes=tuple(array.type.shape for array in arrays),
-            strides=tuple(array.buffer.strides for array in arrays),
-            **call.op.parameters,
-        )
+        shapes, strides = tuple(x.type.shape for x in arrays), tuple(x.buffer.strides for x in arrays)
+        parameters: dict[str, Any] = call.op.parameters | {"shapes": shapes, "strides": strides}
+        if isinstance(call.op, ten.CallbackOp):
+            return kernel.CallbackOp.make(buffers, **parameters)
+        return kernel.LibraryOp.make(buffers, outputs=len(call.results), **parameters)
 
     def nested(self, block: Block, arguments: list[Array], results: list[Array]) -> Region:
         """To the inner block, this block's buffers are its caller's."""

@@ -152,17 +152,15 @@ def _joined(members: list[Stage], stage: Stage, depth: int) -> list[Stage] | str
 
     extent = min(each.axes[depth].var.extent for each in stages)
     if not depth and extent < _FEWEST_TASKS and max(each.size for each in stages) > extent * _LARGE_ITERATION:
-        return f"a shared loop would have only {extent} steps, too few to spread over threads"
+        return f"a shared loop would have only {extent} iterations, too few to spread over threads"
     for position, each in enumerate(stages):
         if each.axes[depth].var.extent != extent:
             if each.axes[depth].var.extent % extent or not each.can_split(depth):
-                return (
-                    f"a loop of {each.axes[depth].var.extent} steps cannot be split to match one of {extent}"
-                )
+                return f"a loop of {each.axes[depth].var.extent} iterations cannot be cut to match {extent}"
             stages[position] = each.split(depth, extent)
     *members, stage = stages
     if not all(may_share(member, stage, depth) for member in members):
-        return "it touches elements that other steps of the loop compute, so that loop must finish first"
+        return "it touches elements that other iterations compute, so that loop must finish first"
     if not any(gain_from_sharing(member, stage, depth) for member in members):
         return "the two go through memory in different orders, so a shared loop would save nothing"
     return stages

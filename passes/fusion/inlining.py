@@ -57,7 +57,7 @@ class _Inliner:
             r in self.demands.arrays or r in self.demands.wanted for r in op.results
         ):
             return []
-        if isinstance(op, ten.LibraryOp | ten.CheckOp):
+        if isinstance(op, ten.LibraryOp | ten.CheckOp | ten.CallbackOp):
             operands = [self.demands.stored(operand, until=self.times[op]) for operand in op.operands]
             return [Call(self.times[op], op, operands, list(map(self.demands.serve_from_memory, op.results)))]
         if isinstance(op, ten.WhileOp | ten.CondOp):

@@ -173,6 +173,13 @@ def _harmless(batch: Batch, x: Batched) -> Batched:
     )
 
 
+@batches(ten.CallbackOp)
+def _callback(batch: Batch, op: ten.CallbackOp, operands: list[Batched]) -> list[Batched]:
+    wanted, *arrays = (batch.rows(x) for x in operands)
+    batch.builder.emit(ten.CallbackOp, [batch.zeroed(Batched(wanted, True)).value, *arrays], **op.parameters)
+    return []
+
+
 @batches(ten.CheckOp)
 def _check(batch: Batch, op: ten.CheckOp, operands: list[Batched]) -> list[Batched]:
     """Raises for the first active element that fails."""

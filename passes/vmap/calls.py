@@ -6,9 +6,9 @@ from tenfold.dialects.ten.transforms import pick
 from tenfold.passes.vmap.batch import Batch, Batched, Draft, batches, flags_of, mapped, tagged, values_of
 
 
-@batches(ten.IdentityOp)
-def _identity(batch: Batch, op: ten.IdentityOp, operands: list[Batched]) -> Value:
-    return batch.builder.emit(type(op), values_of(operands))[0]
+@batches(ten.IdentityOp, ten.WatchOp, ten.LabelOp)
+def _identity(batch: Batch, op: ten.Primitive, operands: list[Batched]) -> list[Batched]:
+    return mapped(batch.builder.emit(type(op), values_of(operands), **op.parameters))
 
 
 @batches(ten.CheckpointOp)

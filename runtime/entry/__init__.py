@@ -12,6 +12,7 @@ from tenfold.runtime.collector import seldom_collecting
 from tenfold.runtime.entry.dispatch import Counter, State, native_function
 from tenfold.runtime.entry.table import LAST_USED, Table, encode
 from tenfold.runtime.plan import Plan
+from tenfold.runtime.tracebacks import hide_own_frame
 
 __all__ = ["Dispatcher", "method_binder"]
 
@@ -65,7 +66,11 @@ class Dispatcher:
             self.misses += 1
             positional = len(values) - len(names or ())
             keywords = dict(zip(names or (), values[positional:], strict=True))
-            plan, reusable = self._specialise(values[:positional], keywords)
+            try:
+                plan, reusable = self._specialise(values[:positional], keywords)
+            except Exception as error:
+                hide_own_frame(error)
+                raise
             return self.add(plan) if reusable else encode(plan)
 
 

@@ -118,7 +118,7 @@ def test_the_public_attributes_are_the_documented_ones():
         return {name for name in dir(x) if not name.startswith("_")}
 
     assert public(doubled) == {"cache_clear", "cache_info", "lower"}
-    assert public(doubled.lower(X)) == {"compile", "function", "ir", "kernels"}
+    assert public(doubled.lower(X)) == {"compile", "explain", "function", "ir", "kernels"}
     assert public(tenfold.grad(doubled)) == set()
     assert public(tenfold) == {*tenfold.__all__, "debug", "numpy", "random", "special", "tree"}
 

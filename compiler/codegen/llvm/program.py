@@ -9,7 +9,7 @@ from tenfold.codegen.llvm.schedule import Schedule
 from tenfold.dialects import kernel
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp, span
-from tenfold.dialects.ten.external import ERRORS, ROUTINES
+from tenfold.dialects.ten.external import ERRORS
 from tenfold.runtime.native import WORTH_OPTIMIZING
 from tenfold.runtime.program import ENTRY_SYMBOL, LIBRARY_SYMBOL, ArrayLayout, Failure, LibraryCall, Program
 from tenfold.runtime.scaffold import (
@@ -115,7 +115,7 @@ class ProgramEmitter:
                 self._work += work
             case kernel.CheckOp():
                 self._check(op)
-            case kernel.LibraryOp():
+            case kernel.LibraryOp() | kernel.CallbackOp():
                 self._library(op)
             case kernel.WhileOp():
                 self._while(op)
@@ -170,7 +170,7 @@ class ProgramEmitter:
                 )
             code.ret(i32(len(self._failures)))
 
-    def _library(self, op: kernel.LibraryOp) -> None:
+    def _library(self, op: kernel.LibraryOp | kernel.CallbackOp) -> None:
         code, layouts = self._code, []
         pointers = stack_array(code, 8 * len(op.operands), align=8)
         for number, (buffer, shape, strides) in enumerate(
@@ -178,8 +178,8 @@ class ProgramEmitter:
         ):
             layouts.append(ArrayLayout(shape, buffer_of(buffer).dtype, strides))
             code.store(self._pointer(buffer, span(shape, strides)[0]), advance(code, pointers, number, PTR))
-        operands, results = tuple(layouts[: -op.outputs]), tuple(layouts[-op.outputs :])
-        self._call_out(LibraryCall(ROUTINES[op.routine].run, operands, results), pointers)
+        operands, results = tuple(layouts[: op.inputs]), tuple(layouts[op.inputs :])
+        self._call_out(LibraryCall(op.run, operands, results), pointers)
         self._work += _LIBRARY_CALL_WORK
 
     def _call_out(self, routine: LibraryCall, pointers: ir.Value) -> None:

@@ -10,7 +10,7 @@ from tenfold.codegen.triton.kernels import aligned, lower
 from tenfold.dialects import kernel
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp
-from tenfold.dialects.ten.external import ERRORS, ROUTINES
+from tenfold.dialects.ten.external import ERRORS
 from tenfold.runtime.devices.launch_plan import (
     Check,
     Kernel,
@@ -100,10 +100,10 @@ class _Planner:
             case kernel.CheckOp():
                 holds, *details = map(self._place, op.operands)
                 yield Check(holds, tuple(details), _failure(op))
-            case kernel.LibraryOp():
+            case kernel.LibraryOp() | kernel.CallbackOp():
                 dtypes = (buffer_of(buffer).dtype for buffer in op.operands)
                 layouts = tuple(map(ArrayLayout, op.shapes, dtypes, op.strides))
-                call = LibraryCall(ROUTINES[op.routine].run, layouts[: -op.outputs], layouts[-op.outputs :])
+                call = LibraryCall(op.run, layouts[: op.inputs], layouts[op.inputs :])
                 yield Library(call, tuple(map(self._place, op.operands)))
             case kernel.WhileOp():
                 yield While(self._place(op.operands[0]), self._steps(op.regions[0].block))

@@ -3,7 +3,7 @@
 - tracing.py runs the callable. outside.py, functions.py, proxies.py and objects.py give it stand-ins for all
   that it reaches, and recorder.py notes where each came from and what must stay true of it.
 - source.py and rewrite.py put hooks into its code; hooks.py, calls.py and constants.py answer them.
-  unfollowed.py guards the methods that Python calls without a hook.
+  unfollowed.py guards the methods that Python calls without a hook. custody.py makes callbacks real again.
 - inputs.py and aliasing.py make the program's parameters, conditions.py guards what was concluded from
   scalars, results.py rebuilds what the callable gave, and specialisation.py puts these together.
 """

@@ -15,7 +15,7 @@ import warnings
 from collections.abc import Iterable
 from functools import partial, reduce
 from types import FunctionType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,8 @@ from tenfold.frontend.registry import OVERRIDES, Function, lookup, name_of
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
 
+FunctionT = TypeVar("FunctionT", bound=Function)
+
 FRAME_READERS = (locals, globals, vars, dir, super)
 """These must be called straight from the user's frame."""
 
@@ -45,6 +47,12 @@ _APPLYING = frozenset(("builtins", "functools", "itertools", "operator", "bisect
 _REFUSED = (open, input, exec, eval, breakpoint, contextlib.suppress)
 _RESIZING = frozenset(("append", "clear", "extend", "insert", "pop", "remove"))
 _PLAIN_ACCESS = {"__getattribute__": "plain_get", "__setattr__": "plain_set", "__delattr__": "plain_set"}
+
+
+def takes_stand_ins(function: FunctionT) -> FunctionT:
+    """Marks a function of Tenfold's that is given its arguments as they are, opaque objects included."""
+    vars(function)["takes_stand_ins"] = True
+    return function
 
 
 def resolve(trace: CapturingTrace, function: Any) -> Function:
@@ -121,6 +129,8 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
         return partial(_with_owners, trace, function)
 
     package, implementation = _package(function), lookup(function)
+    if package == "tenfold" and getattr(function, "takes_stand_ins", False):
+        return function
     if package == "tenfold" or (implementation and package != "builtins"):
         return partial(_call_library, implementation or function)
     may_be_overridden = id(function) in OVERRIDES or (package in _PURE and owner is None)
@@ -159,6 +169,7 @@ def _apply(trace: CapturingTrace, function: Function, /, *args: Any, **keywords:
             return reduce(lambda a, b: trace.hooks.operand(a) + trace.hooks.operand(b), items, start)
     elif args and function in (map, filter, partial, reduce) and callable(args[0]):
         operands[0] = lambda *rest, **more: resolve(trace, args[0])(*rest, **more)
+        operands[0].stands_for = args[0]
     return (lookup(function) or function)(*operands, **keywords)
 
 

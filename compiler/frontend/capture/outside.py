@@ -18,6 +18,7 @@ import numpy as np
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import kinds
 from tenfold.frontend.capture.caches import cached
+from tenfold.frontend.capture.custody import Custody, Sealed
 from tenfold.frontend.capture.functions import Functions
 from tenfold.frontend.capture.inputs import array_problem, is_run_time_scalar
 from tenfold.frontend.capture.objects import Inner, Instance, Member, UserClass
@@ -45,8 +46,8 @@ class Store(NamedTuple):
 
 
 class Outside:
-    def __init__(self, trace: CapturingTrace) -> None:
-        self.trace, self.recorder = trace, trace.recorder
+    def __init__(self, trace: CapturingTrace, custody: Custody) -> None:
+        self.trace, self.recorder, self.custody = trace, trace.recorder, custody
         self.functions = Functions(self)
         self.observes_identities = False
         self.made_classes: set[type] = set()
@@ -59,6 +60,10 @@ class Outside:
 
     def origin_of(self, stand_in: object) -> Origin | None:
         return self._origins.get(id(stand_in))
+
+    def copies(self) -> list[tuple[Origin, Any]]:
+        """Each mutable object that has been reached, with its stand-in."""
+        return list(self._mutable.values())
 
     def mutable_origins(self) -> list[Origin]:
         return [origin for origin, _ in self._mutable.values()]
@@ -140,6 +145,8 @@ class Outside:
     def _copy(self, origin: Origin) -> Any:
         value = origin.value
         match value:
+            case _ if self.custody.holds(value):
+                return self.remember(origin, Sealed(self, origin).proxy)
             case _ if is_resident(value):
                 return self.remember(origin, trace_resident(self.trace.inputs, origin))
             case tuple() if type(value) is tuple or hasattr(value, "_fields"):

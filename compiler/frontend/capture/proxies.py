@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import lru_cache
-from types import FrameType, ModuleType
+from types import FrameType, FunctionType, MethodDescriptorType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -211,7 +211,13 @@ class Opaque(Handler):
         )
 
     def get(self, name: str) -> Any:
-        raise self.refusal()
+        """A method may be passed along too, as to `debug.callback`."""
+        if type(kinds.class_member(type(self.target), name)) not in (FunctionType, MethodDescriptorType):
+            raise self.refusal()
+        method = self.outside.recorder.attribute(self.origin, name)
+        if (known := self.outside.known(method)) is not MISSING:
+            return known
+        return self.outside.remember(method, type(self)(self.outside, method).proxy)
 
     def set(self, name: str, value: Any) -> None:
         raise self.refusal()

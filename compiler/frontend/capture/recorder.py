@@ -32,6 +32,7 @@ class Recorder:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.registers = plan.KEYWORDS.number + 1
+        self.names: dict[Operand, str] = {}
         self._occurrences: Counter[int] = Counter()
         self._fetched: dict[tuple[Any, ...], Origin] = {}
         self._guards: set[tuple[Any, ...]] = set()
@@ -48,7 +49,8 @@ class Recorder:
     def origin(self, value: Any, name: str) -> Origin:
         """The next register, which holds `value` on this call."""
         self._occurrences[id(value)] += 1
-        return Origin(self.register(), value, name)
+        self.names[register := self.register()] = name
+        return Origin(register, value, name)
 
     def fetch(self, accessor: Accessor, owner: Origin, key: Any, value: Any, name: str) -> Origin:
         """What `accessor` reads from `owner`. On this call that is `value`."""

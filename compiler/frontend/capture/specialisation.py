@@ -3,9 +3,10 @@
 import operator
 import re
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tenfold.dialects.ten import FuncOp, IRBuilder, ReturnOp
 from tenfold.dialects.types import type_of
@@ -13,6 +14,7 @@ from tenfold.errors import CompileError, NestingError
 from tenfold.frontend.capture import residents
 from tenfold.frontend.capture.aliasing import Sharing, guard_overlaps
 from tenfold.frontend.capture.conditions import Conditions, run_step
+from tenfold.frontend.capture.custody import Custody
 from tenfold.frontend.capture.inputs import Buffer, scalar_slot
 from tenfold.frontend.capture.kinds import Spec
 from tenfold.frontend.capture.recorder import Origin
@@ -21,7 +23,8 @@ from tenfold.frontend.capture.tracing import CapturingTrace
 from tenfold.frontend.flow.retries import Retries
 from tenfold.runtime import plan
 from tenfold.runtime.loader import LoadedProgram
-from tenfold.runtime.plan import Constant, Passing, Plan, Slot
+from tenfold.runtime.plan import Constant, Operand, Passing, Plan, Slot
+from tenfold.runtime.tracebacks import hide_frames
 from tenfold.tensor import Tensor
 
 DeviceLoader: TypeAlias = Callable[..., Callable[..., Any]]
@@ -35,10 +38,13 @@ def capture(
     # A Tensor that lies deeper than this costs a second trace.
     given = (y for x in args for y in (x.values() if type(x) is dict else x if type(x) is list else [x]))
     sharing, retries = Sharing(has_tensors=any(isinstance(x, Tensor) for x in given)), Retries()
+    custody = Custody()
     while True:
-        with CapturingTrace(function, sharing, retries) as trace:
+        with CapturingTrace(function, sharing, retries, custody) as trace:
             try:
                 trace.run(args, keywords)
+                if custody.take_news():
+                    continue
                 if (actual := trace.actual_sharing()) == sharing:
                     if isinstance(trace.error, RecursionError) or (
                         trace.error is not None and not trace.has_effects
@@ -47,18 +53,32 @@ def capture(
                     return Specialisation(trace, len(args), len(keywords))
                 sharing = actual
             except CompileError as error:
-                if trace.builder.is_too_long or not trace.flow.retry(error):
+                if trace.builder.is_too_long or not (custody.take_news() or trace.flow.retry(error)):
                     raise
             except RecursionError:
                 raise NestingError from None
 
 
 def _raise(error: Exception) -> NoReturn:
-    raise error
+    try:
+        raise error
+    except Exception:
+        hide_frames(error)
+        raise
 
 
 def _call_with(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
     function(*args, **keywords)
+
+
+class Signature(NamedTuple):
+    """What a call must be like to use a specialisation, kept to explain why another one was needed."""
+
+    counts: tuple[int, int]
+    guards: list[plan.Step]
+    names: dict[Operand, str]
+    conditions: list[str]
+    """The scalars that guarded conditions depend on."""
 
 
 class Specialisation:
@@ -69,7 +89,7 @@ class Specialisation:
     """
 
     def __init__(self, trace: CapturingTrace, positional: int, keywords: int) -> None:
-        self.error = trace.error
+        self.error, self.definition = trace.error, trace.definition
         self.has_specs = any(isinstance(origin.value, Spec) for origin, _ in trace.inputs.arrays)
         self.residences = residents.residences(trace.inputs)
         self._counts = positional, keywords
@@ -92,6 +112,21 @@ class Specialisation:
         }
         self._conditions = Conditions(body, outcomes, scalars) if outcomes else None
         self.function = self._close(trace)
+
+    @property
+    def signature(self) -> Signature:
+        scalars = [origin.name for origin in self._conditions.sources] if self._conditions else []
+        return Signature(self._counts, self._recorder.steps, self._recorder.names, scalars)
+
+    def parameters(self) -> list[tuple[str, NDArray[Any] | None]]:
+        """The name of each parameter of `function`, and its value in the traced call if that is at hand."""
+        found = []
+        for source, parameter in zip(self._parameters, self.function.body.args, strict=True):
+            origin = source.origin if isinstance(source, Buffer) else source
+            is_data = isinstance(origin.value, np.ndarray | np.generic | int | float | complex)
+            fits = is_data and np.shape(origin.value) == type_of(parameter).shape
+            found.append((origin.name, np.asarray(origin.value) if fits else None))
+        return found
 
     def _add_guards(self, trace: CapturingTrace) -> None:
         for origin in self._inputs.scalars:

@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, SSAValue
 
-from tenfold.dialects.ten import Value
+from tenfold.dialects.ten import CallbackOp, Value
 from tenfold.errors import CompileError, Line, collecting_refusals
 from tenfold.frontend import views
 from tenfold.frontend.capture.aliasing import Sharing, find_groups
+from tenfold.frontend.capture.custody import Custody
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.hooks import Hooks, wrongly_caught
 from tenfold.frontend.capture.inputs import Inputs, array_problem
@@ -57,7 +58,9 @@ class _WatchfulBuilder(TracingBuilder):
 class CapturingTrace(Trace):
     builder: TracingBuilder
 
-    def __init__(self, function: Callable[..., Any], sharing: Sharing, retries: Retries) -> None:
+    def __init__(
+        self, function: Callable[..., Any], sharing: Sharing, retries: Retries, custody: Custody
+    ) -> None:
         super().__init__(_WatchfulBuilder(Block()))
         self.scope.order = HIGHEST_ORDER if sharing.has_tensors else 0
         self._outermost = self.scope, self.builder.block
@@ -68,7 +71,7 @@ class CapturingTrace(Trace):
         self.flow = Flow(self, retries)
         self.unfollowed = Unfollowed()
         self.hooks = Hooks(self)
-        self.outside = Outside(self)
+        self.outside = Outside(self, custody)
         self.specialised: set[Origin] = set()
         self.outcomes: dict[SSAValue, NDArray[Any]] = {}
         self.replays: list[tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]] = []
@@ -91,7 +94,8 @@ class CapturingTrace(Trace):
     def has_effects(self) -> bool:
         """Whether an error must wait for the program, which may write something or raise another first."""
         writes = any(x.written for x in self.inputs.buffers)
-        return bool(self.stores or self.replays) or writes or self.flow.has_regions
+        calls_back = any(isinstance(op, CallbackOp) for op in self.builder.block.walk())
+        return bool(self.stores or self.replays) or writes or self.flow.has_regions or calls_back
 
     # What tracers ask of their trace
 

@@ -113,7 +113,7 @@ class RolledLoop:
                 ) from raised
             if len(replays) > before:
                 cause = "This loop prints or warns, which only Python can do."
-                raise Obstacle(cause, "Keep the values in an array, and show them afterwards.", user_line())
+                raise Obstacle(cause, "Use tenfold.debug.print, or keep the values in an array.", user_line())
         body.state = self._snapshot.undo()
         body.written = {x: value for x, value in body.written.items() if value is not head.written.get(x)}
         body.end(exit, self._site.dead_in_loop)

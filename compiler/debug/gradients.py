@@ -1,4 +1,4 @@
-"""Aids for finding mistakes in compiled code."""
+"""Compares derivatives with finite differences."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,8 +8,6 @@ import numpy as np
 from tenfold import tree
 from tenfold.dialects.dtypes import finfo, kind
 from tenfold.transforms import jvp, vjp
-
-__all__ = ["check_grads"]
 
 Function = Callable[..., Any]
 

@@ -1,0 +1,254 @@
+"""Compiles a function under observation, and gathers what a report shows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, ModuleOp, StringAttr
+from xdsl.ir import Operation, SSAValue
+
+from tenfold.dialects import kernel, ten
+from tenfold.dialects.kernel import buffer_of
+from tenfold.dialects.types import array_type
+from tenfold.errors import Line
+from tenfold.passes.fusion import log
+from tenfold.passes.fusion.stages import Stage
+from tenfold.performance import machine
+from tenfold.performance.counts import Counts, count
+from tenfold.performance.timing import Timing, profile
+from tenfold.pipeline import FUSING, FUSING_FOR_GPU, OPTIMIZING, Compilation
+
+_PREPARED = ("contract", "widening_contract", "while", "cond")
+
+
+class Member(NamedTuple):
+    """A `ten` op just before fusion."""
+
+    number: int
+    title: str
+    type: str
+    line: Line | None
+    operands: tuple[int, ...]
+    """The members that it reads, directly or through views."""
+
+
+@dataclass(eq=False)
+class Step:
+    """A launch or another step of the program, or one of the caller's arrays."""
+
+    op: Operation
+    name: str
+    members: list[Member] = field(default_factory=list)
+    stored: set[int] = field(default_factory=set)
+    """The members that have a store of their own."""
+    sources: list[Step] = field(default_factory=list)
+    detail: str = ""
+    line: Line | None = None
+    """Of a step without members."""
+    counts: Counts | None = None
+    timing: Timing | None = None
+    roof: machine.Roof | None = None
+
+    @property
+    def lines(self) -> list[Line]:
+        return sorted({x for x in [self.line, *(each.line for each in self.members)] if x})
+
+    @property
+    def is_array(self) -> bool:
+        return isinstance(self.op, kernel.ArgumentOp | kernel.ResultOp)
+
+    @property
+    def context(self) -> str:
+        places = {kernel.WhileOp: "in a loop", kernel.SwitchOp: "in a branch"}
+        return next((text for kind, text in places.items() if isinstance(self.op.parent_op(), kind)), "")
+
+    @property
+    def seconds_each(self) -> float | None:
+        timing = self.timing
+        return timing.seconds / timing.launches if timing and timing.seconds and timing.launches else None
+
+    @property
+    def share_of_roof(self) -> float | None:
+        seconds = self.seconds_each
+        return (
+            self.roof.least_seconds(self.counts) / seconds if self.roof and self.counts and seconds else None
+        )
+
+
+class Refusal(NamedTuple):
+    earlier: Step
+    later: Step
+    member: Member | None
+    """The op of the later step that could not move."""
+    reason: str
+
+
+class Study:
+    def __init__(
+        self, compilation: Compilation, names: Sequence[str], caller: Line | None, *, for_gpu: bool
+    ) -> None:
+        """`names` are those of the function's arguments. Tenfold's own ops have the line `caller`."""
+        self.compilation, self.for_gpu, self._caller = compilation, for_gpu, caller
+        self.seconds: float | None = None
+        self.remark = (
+            "Kernels are timed on the CPU only." if for_gpu else "Nothing was run, so there are no times."
+        )
+        self._members: list[Member] = []
+        passes = OPTIMIZING + (FUSING_FOR_GPU if for_gpu else FUSING)
+        with log.recording() as self._log:
+            for position, (_, self.module) in enumerate(compilation.after_each_pass(passes), 1):
+                if position < len(passes) and passes[position].startswith("fuse"):
+                    self._number(self.module)
+        self._kernels = {op.symbol: op for op in self.module.ops if isinstance(op, kernel.KernelOp)}
+        self.steps = self._follow_data(names)
+        self.refusals = list(self._refusals())
+
+    @property
+    def calls(self) -> list[Step]:
+        """The steps that take time."""
+        return [step for step in self.steps if isinstance(step.op, kernel.LaunchOp | kernel.LibraryOp)]
+
+    def measure(self, arguments: Sequence[NDArray[Any] | None]) -> None:
+        if self.for_gpu:
+            return
+        try:
+            found = profile(self.module, self.compilation.target, arguments)
+        except Exception as error:
+            self.remark = f"There are no times, because the program raised {type(error).__name__}: {error}"
+            return
+        data = "made-up data" if any(x is None for x in arguments) else "copies of the arguments"
+        self.seconds, self.remark = found.seconds, f"Each time is the best of several runs on {data}."
+        for step in self.calls:
+            step.timing = found.steps[step.op]
+
+    def place_on_roofline(self) -> None:
+        for step in self.calls:
+            if step.counts and step.seconds_each:
+                step.roof = machine.roof(step.counts)
+
+    def line_of(self, op: Operation) -> Line | None:
+        return None if (line := Line.of(op.location)) == self._caller else line
+
+    def _number(self, module: ModuleOp) -> None:
+        """Fusion hands each op's location on to what it becomes, so a column there identifies the op."""
+        behind: dict[SSAValue, tuple[int, ...]] = {}
+        for op in module.walk():
+            if isinstance(op, ten.Primitive):
+                number, line = len(self._members), self.line_of(op)
+                operands = tuple(dict.fromkeys(n for x in op.operands for n in behind.get(x, ())))
+                self._members.append(
+                    Member(number, title_of(op), ", ".join(map(str, op.result_types)), line, operands)
+                )
+                behind.update(
+                    dict.fromkeys(op.results, (number, *operands[: 8 * isinstance(op, ten.ViewOp)]))
+                )
+                file, row = line or ("", 0)
+                op.location = FileLineColLoc(StringAttr(file), IntAttr(row), IntAttr(1 + number))
+
+    def _member(self, location: LocationAttr) -> Member | None:
+        column = location.column.data if isinstance(location, FileLineColLoc) else 0
+        return self._members[column - 1] if column else None
+
+    def _follow_data(self, names: Sequence[str]) -> list[Step]:
+        (program,) = (op for op in self.module.ops if isinstance(op, kernel.ProgramOp))
+        steps: list[Step] = []
+        writers: dict[SSAValue, list[Step]] = {}
+        for op, name in zip(_of_kind(program, kernel.ArgumentOp), names, strict=True):
+            steps.append(step := Step(op, name, detail=_array_text(op)))
+            writers[op.result] = [step]
+        arguments = list(steps)
+        for op in _of_kind(program, kernel.program.StepOp):
+            step, reads, writes = self._step(op, len(steps) - len(arguments))
+            step.sources = list(dict.fromkeys(x for buffer in reads for x in writers.get(buffer, ())))
+            for buffer, is_whole in writes.items():
+                writers[buffer] = (
+                    [step] if is_whole and not step.context else [*writers.get(buffer, ()), step]
+                )
+            steps.append(step)
+        for number, op in enumerate(results := _of_kind(program, kernel.ResultOp)):
+            name = f"result {number}" if len(results) > 1 else "result"
+            steps.append(Step(op, name, sources=writers.get(op.result, []), detail=_array_text(op)))
+        for step in arguments:
+            if changes := [x for x in writers[step.op.results[0]] if x is not step]:
+                steps.append(Step(step.op, f"{step.name}, written", sources=changes, detail=step.detail))
+        return steps
+
+    def _step(self, op: Any, number: int) -> tuple[Step, list[SSAValue], dict[SSAValue, bool]]:
+        """Also gives the buffers that it reads, and those that it writes with whether it covers them."""
+        if not isinstance(op, kernel.LaunchOp):
+            cut, member = len(op.operands) - getattr(op, "outputs", 0), self._member(op.location)
+            step = Step(
+                op, f"step {number}", detail=member.title if member else op.name, line=self.line_of(op)
+            )
+            return step, list(op.operands[:cut]), dict.fromkeys(op.operands[cut:], True)
+        function, stages = self._kernels[op.kernel], self._log.launches.get(op, [])
+        stored = {x for stage in stages if (x := self._stored_by(stage))}
+        computed = {x for stage in stages for node in stage.nodes if (x := self._computed(node))}
+        # An op itself takes the place of a copy that is made for it.
+        members = {x.number: x for x in sorted(stored | computed, key=lambda x: (x.number, x.type))}.values()
+        step = Step(op, f"step {number}", list(members), {x.number for x in stored}, detail=op.kernel)
+        step.counts = count(function)
+        reads, writes = [], {}
+        for buffer, parameter in zip(op.operands, function.body.args, strict=True):
+            is_store = {isinstance(use.operation, kernel.StoreOp) for use in parameter.uses}
+            reads += [buffer] * (False in is_store)
+            if True in is_store:
+                writes[buffer] = parameter.type == buffer.type
+        return step, reads, writes
+
+    def _stored_by(self, stage: Stage) -> Member | None:
+        """A stage may only be putting an operand of its op in place, as for a product or a loop."""
+        member = self._member(stage.location)
+        if member is None or member.title not in _PREPARED or stage.combine or stage.depth:
+            return member
+        copy = member._replace(title=f"copy for {member.title}", type="")
+        return self._computed(stage.nodes[stage.root]) or copy
+
+    def _computed(self, node: Any) -> Member | None:
+        return self._member(node.location) if issubclass(node.op, ten.ElementwiseOp) else None
+
+    def _refusals(self) -> Iterator[Refusal]:
+        """One for each two kernels that fusion considered, and for each that feeds another."""
+        launches = {step.op: step for step in self.steps}
+        # A stage keeps its nodes however its loops are reshaped.
+        homes = {id(x.nodes): launches.get(op) for op, stages in self._log.launches.items() for x in stages}
+
+        def home(stage: Stage) -> Step | None:
+            return homes.get(id(stage.nodes))
+
+        logged: dict[Step, dict[Step, Refusal]] = {}
+        for members, stage, reason in self._log.refusals:
+            if (earlier := home(members[0])) and (later := home(stage)) and earlier is not later:
+                refusal = Refusal(earlier, later, self._stored_by(stage), reason)
+                logged.setdefault(later, {}).setdefault(earlier, refusal)
+        calls = set(self.calls)
+        for step in self.calls:
+            yield from (found := logged.get(step, {})).values()
+            for source in step.sources:
+                if source in calls and source not in found and step not in logged.get(source, ()):
+                    yield Refusal(source, step, None, _plain_reason(source, step))
+
+
+def _plain_reason(earlier: Step, later: Step) -> str:
+    if not (earlier.counts and later.counts):
+        return "a library routine works on whole arrays in memory"
+    if earlier.op.parent is not later.op.parent:
+        return "the boundary of a loop or a branch lies between the two"
+    return "it runs in another kernel's loops, or too long after"
+
+
+def title_of(op: ten.Primitive) -> str:
+    """A few words for an op, such as `reduce add`."""
+    details = (getattr(op, name, None) for name in ("combine", "routine", "error"))
+    return " ".join([op.name.removeprefix("ten."), *filter(None, details)])
+
+
+def _of_kind(program: kernel.ProgramOp, kind: type) -> list[Any]:
+    return [op for op in program.walk() if isinstance(op, kind)]
+
+
+def _array_text(op: kernel.ArgumentOp | kernel.ResultOp) -> str:
+    return str(array_type(op.shape, buffer_of(op.result).dtype))

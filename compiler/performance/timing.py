@@ -1,0 +1,112 @@
+"""Times each step of a program where it runs: a copy of the program reads the clock around each."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import NDArray
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from tenfold.codegen.llvm.program import ProgramEmitter
+from tenfold.dialects import kernel
+from tenfold.performance.samples import Sampler, laid_out
+from tenfold.runtime import loader
+from tenfold.runtime.scaffold import I32, I64, PTR, advance, call, i32, i64, stack_array
+from tenfold.runtime.target import Target
+
+_BUDGET_SECONDS, _MOST_RUNS = 0.2, 200
+
+
+class Timing(NamedTuple):
+    launches: int
+    seconds: float | None
+    """Of all its launches in one call. None for scalar code in a loop, which takes less than the clock."""
+
+
+class Profile(NamedTuple):
+    steps: dict[Operation, Timing]
+    seconds: float
+
+
+def profile(module: ModuleOp, target: Target, arguments: Sequence[NDArray[Any] | None]) -> Profile:
+    """The best times of several runs of a fused module, on copies. Data is made up for a None argument.
+
+    Callbacks are left out. A check that fails raises.
+    """
+    emitter = _TimedEmitter(module, target)
+    program = emitter.program(loader.object_code(emitter.module, target))
+    sampler = Sampler(layout.shape for layout in program.arguments)
+    layouts = zip(arguments, program.arguments, strict=True)
+    given = [sampler.array(layout.shape, layout.dtype) if x is None else x for x, layout in layouts]
+    copies = list(map(laid_out, program.arguments))
+    run, _ = loader.load(program).bind(copies)
+
+    runs: list[NDArray[np.int64]] = []
+    deadline = time.perf_counter() + _BUDGET_SECONDS
+    # The first run also pays for mapping its memory, so a second follows unless that would be tedious.
+    while len(runs) < _MOST_RUNS and time.perf_counter() < deadline + (len(runs) < 2) * 5 * _BUDGET_SECONDS:
+        for copy, original in zip(copies, given, strict=True):
+            copy[...] = original
+        emitter.counters[:] = 0
+        run()
+        runs.append(emitter.counters.copy())
+    (_, total), *best = np.min(runs, axis=0).tolist()
+    timings = (
+        Timing(launches, nanoseconds / 1e9 if op in emitter.timed else None)
+        for op, (launches, nanoseconds) in zip(emitter.steps, best, strict=True)
+    )
+    return Profile(dict(zip(emitter.steps, timings, strict=True)), total / 1e9)
+
+
+class _TimedEmitter(ProgramEmitter):
+    """Row 0 of `counters` is the whole program. Each further row has a step's launches and nanoseconds."""
+
+    def __init__(self, source: ModuleOp, target: Target) -> None:
+        self.steps = [op for op in source.walk() if isinstance(op, kernel.LaunchOp | kernel.LibraryOp)]
+        self._rows: dict[Operation, int] = {op: row for row, op in enumerate(self.steps, 1)}
+        self.counters = np.zeros((1 + len(self.steps), 2), np.int64)
+        scalar = {
+            op.symbol
+            for op in source.ops
+            if isinstance(op, kernel.KernelOp) and not any(inner.regions for inner in op.body.ops)
+        }
+        self.timed = {
+            op for op in self.steps if not (getattr(op, "kernel", "") in scalar and _is_in_loop(op))
+        }
+        super().__init__(source, target)
+
+    def _emit_block(self, block: Any) -> None:
+        began = self._now() if isinstance(block.parent_op(), kernel.ProgramOp) else None
+        super()._emit_block(block)
+        if began is not None:
+            self._add(0, 1, self._code.sub(self._now(), began))
+
+    def _emit(self, op: Operation) -> None:
+        began = self._now() if op in self.timed else None
+        if not isinstance(op, kernel.CallbackOp):
+            super()._emit(op)
+        if began is not None:
+            self._add(self._rows[op], 1, self._code.sub(self._now(), began))
+        if op in self._rows:
+            self._add(self._rows[op], 0, i64(1))
+
+    def _now(self) -> ir.Value:
+        code = self._code
+        call(
+            code, "clock_gettime", I32, [i32(time.CLOCK_MONOTONIC), moment := stack_array(code, 16, align=8)]
+        )
+        seconds, nanoseconds = (code.load(advance(code, moment, n, I64), typ=I64) for n in range(2))
+        return code.add(code.mul(seconds, i64(10**9)), nanoseconds)
+
+    def _add(self, row: int, column: int, amount: ir.Value) -> None:
+        code = self._code
+        place = code.inttoptr(i64(self.counters[row, column:].ctypes.data), PTR)
+        code.store(code.add(code.load(place, typ=I64), amount), place)
+
+
+def _is_in_loop(op: Operation) -> bool:
+    parent = op.parent_op()
+    return parent is not None and (isinstance(parent, kernel.WhileOp) or _is_in_loop(parent))
