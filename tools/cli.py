@@ -5,14 +5,18 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from tenfold.explain.terminal import styled
 from tenfold.tools import CommandError
 
 COMMANDS = {
     "dump": "trace a Python function and print its IR at any stage",
+    "explain": "write a web page on what the compiler does with a function",
+    "run": "run an IR file or a function on arrays, and check it against the interpreter",
+    "bench": "time a function against NumPy",
     "opt": "run passes on an IR file",
 }
 USAGE = "usage: tenfold COMMAND [--help] ...\n\n" + "".join(
-    f"  {name:6}{job}\n" for name, job in COMMANDS.items()
+    f"  {name:9}{job}\n" for name, job in COMMANDS.items()
 )
 
 
@@ -28,8 +32,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         import_module(f"tenfold.tools.{command}").main(rest)
         sys.stdout.flush()
     except CommandError as error:
-        print(f"tenfold {command}: {str(error).rstrip()}", file=sys.stderr)
+        print(styled(f"tenfold {command}:", "red", sys.stderr), str(error).rstrip(), file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 130
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,19 +1,21 @@
 """`tenfold opt`: xDSL's optimizer driver, with Tenfold's dialects and passes."""
 
 import argparse
-import codecs
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from io import BytesIO
 from typing import IO
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError, VerifyException
+from xdsl.utils.exceptions import ArgSpecParseError, VerifyException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from tenfold.dialects.text import new_context, to_text
+from tenfold.explain.terminal import highlighted
 from tenfold.passes import PASSES
 from tenfold.tools import CommandError
+from tenfold.tools.ir_files import read_text, reading_ir
 
 
 class OptMain(xDSLOptMain):
@@ -29,11 +31,11 @@ class OptMain(xDSLOptMain):
         super().register_all_arguments(arg_parser)
 
     def get_input_stream(self) -> tuple[IO[bytes], str]:
-        stream, _ = super().get_input_stream()
-        with stream:
-            text = stream.read().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
-        text.decode()
-        return BytesIO(text), "mlir"
+        return BytesIO(read_text(self.args.input_file or "-").encode()), "mlir"
+
+    def output_resulting_program(self, prog: ModuleOp) -> str:
+        text = super().output_resulting_program(prog)
+        return text if self.args.output_file else highlighted(text, "traced", sys.stdout)
 
     def apply_passes(self, prog: ModuleOp) -> None:
         if not self.args.disable_verify:
@@ -60,13 +62,5 @@ def main(arguments: Sequence[str]) -> None:
         driver = OptMain("Parse an IR file, run passes on it and print the result.", arguments)
     except (ArgSpecParseError, ValueError) as error:
         raise CommandError(f"{error}\nThe passes are {', '.join(PASSES)}.") from None
-    try:
+    with reading_ir(driver.get_input_name()):
         driver.run()
-    except BrokenPipeError:
-        raise
-    except (ParseError, DiagnosticException, OSError) as error:
-        raise CommandError(error) from None
-    except UnicodeDecodeError:
-        raise CommandError(f"{driver.get_input_name()} is not UTF-8 text") from None
-    except RecursionError:
-        raise CommandError(f"{driver.get_input_name()} is nested too deeply") from None

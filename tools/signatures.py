@@ -3,19 +3,26 @@
 import ast
 import re
 import sys
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
+from tokenize import TokenError
 from types import ModuleType
 from typing import Any
+from zipfile import BadZipFile
 
-from tenfold import Spec
+import numpy as np
+
+from tenfold import Spec, tree
 from tenfold.dialects.dtypes import DTYPES
+from tenfold.performance.samples import Sampler
 from tenfold.tools import CommandError
 
-HELP = "an array as f32[128,64] (f32[] has no axes), a Python literal, or a tuple, list or dict of these"
+_FORMS = "an array as f32[128,64] (f32[] has no axes), a Python literal, or a tuple, list or dict of these"
+HELP = f"{_FORMS}; or a .npy file, or a .npz file for a dict of arrays"
 
 
 def load_function(reference: str) -> Callable[..., Any]:
@@ -49,12 +56,38 @@ def _run_file(path: Path) -> ModuleType:
     return module
 
 
+def read_arguments(texts: Sequence[str]) -> list[Any]:
+    is_file = re.compile(r"(?i).*\.np[yz]").fullmatch
+    return [x for text in texts for x in ([_load(text)] if is_file(text) else parse_arguments(text))]
+
+
+def _load(path: str) -> Any:
+    try:
+        loaded = np.load(path, allow_pickle=False)
+        return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+    except OSError as error:
+        raise CommandError(f"cannot read {path}: {error.strerror or error}") from None
+    except MemoryError:
+        raise CommandError(f"{path} does not fit into memory") from None
+    except (ValueError, EOFError, BadZipFile, SyntaxError, TokenError, zlib.error):
+        raise CommandError(f"{path} is damaged, or is not arrays of numbers as np.save writes them") from None
+
+
+def with_data(arguments: list[Any]) -> list[Any]:
+    """With made-up data in the place of each array that has only a type."""
+    sampler = Sampler(x.shape for x in tree.leaves(arguments) if hasattr(x, "shape"))
+    try:
+        return tree.map(lambda x: sampler.array(x.shape, x.dtype) if isinstance(x, Spec) else x, arguments)
+    except (MemoryError, ValueError):
+        raise CommandError("the arguments do not fit into memory") from None
+
+
 def parse_arguments(text: str) -> list[Any]:
     """One or more arguments, separated by commas."""
     try:
         # `f32[]` is no Python expression, but `f32[()]` is.
-        tree = ast.parse("[" + re.sub(r"(?<=\w)\[\s*\]", "[()]", text) + "]", mode="eval")
-        arguments = _argument(tree.body)
+        syntax = ast.parse("[" + re.sub(r"(?<=\w)\[\s*\]", "[()]", text) + "]", mode="eval")
+        arguments = _argument(syntax.body)
         if not isinstance(arguments, list):
             raise SyntaxError
         return arguments

@@ -1,0 +1,156 @@
+"""`tenfold run`: executes an IR file or a Python function on arrays."""
+
+import argparse
+import copy
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tenfold
+from tenfold.dialects import ten
+from tenfold.dialects.dtypes import kind
+from tenfold.dialects.ten.regions import types_of
+from tenfold.dialects.text import parse
+from tenfold.dialects.types import ArrayType
+from tenfold.explain.terminal import styled
+from tenfold.performance.samples import Sampler
+from tenfold.tools import CommandError, functions, programs, signatures, writing
+from tenfold.tools.comparison import difference, type_text
+from tenfold.tools.ir_files import read_text, reading_ir
+
+
+def _parser() -> argparse.ArgumentParser:
+    description = "Run an IR file (- is standard input) or a function, and print or save its results."
+    parser = functions.parser("run", description, "FILE.mlir[:NAME] | FILE.py:FUNCTION")
+    parser.add_argument("-o", "--output", help="a .npy file for one result, or a .npz file for any number")
+    parser.add_argument("--check", action="store_true", help="compare with the reference interpreter")
+    parser.add_argument("--rtol", type=float, help="for --check; by default it suits each dtype")
+    parser.add_argument(
+        "--atol", type=float, help="for --check; by default rtol times a result's median size"
+    )
+    return parser
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = _parser().parse_intermixed_args(arguments)
+    if options.output is not None and not options.output.endswith((".npy", ".npz")):
+        raise CommandError(f"the output must be a .npy or a .npz file, not {options.output}")
+    values = signatures.with_data(signatures.read_arguments(options.arguments))
+    path, _, name = options.function.rpartition(":")
+    if not path or Path(options.function).is_file():
+        path, name = options.function, ""
+    is_ir = not path.endswith(".py") and (
+        not name or path == "-" or path.endswith(".mlir") or Path(path).is_file()
+    )
+    problems = _run_ir(path, name, values, options) if is_ir else _run_function(values, options)
+    if problems:
+        raise CommandError("\n  ".join(["the compiled code and the interpreter disagree", *problems]))
+    if options.check:
+        print(styled("The interpreter agrees.", "green", sys.stdout))
+
+
+def _run_function(values: list[Any], options: argparse.Namespace) -> list[str]:
+    function = functions.compiled(signatures.load_function(options.function), options)
+    with functions.users_errors():
+        # The call may change its arguments, and whatever else it reaches.
+        lowered = function.lower(*values) if options.check else None
+        inputs = copy.deepcopy([x for _, x in lowered._specialisation.parameters()]) if lowered else []
+        before = copy.deepcopy(_by_path(values, "arguments"))
+        results = _by_path(function(*values), "result")
+        written = {x: y for x, y in _by_path(values, "arguments").items() if not _is_same(y, before.get(x))}
+        _deliver(results | written, options.output)
+        if lowered is None:
+            return []
+        types = types_of(lowered.function.body.args)
+        sampler = Sampler(x.shape for x in types)
+        arrays = [
+            sampler.array(t.shape, t.dtype) if x is None else x for x, t in zip(inputs, types, strict=True)
+        ]
+        arrays = [x.astype(t.dtype) for x, t in zip(arrays, types, strict=True)]
+        quiet = programs.without_callbacks(lowered.function)
+        found = programs.execute(quiet, arrays, fastmath=function._fastmath, device=function._device)
+        return _disagreements(found, programs.interpret(quiet, arrays), options)
+
+
+def _by_path(tree: Any, root: str) -> dict[str, Any]:
+    leaves, structure = tenfold.tree.flatten(tree)
+    return dict(zip(structure.paths(root), leaves, strict=True))
+
+
+def _is_same(this: Any, that: Any) -> bool:
+    return np.asarray(this).tobytes() == np.asarray(that).tobytes() or difference(this, that, 0, 0) is None
+
+
+def _run_ir(path: str, name: str, values: list[Any], options: argparse.Namespace) -> list[str]:
+    with reading_ir(path):
+        ops = parse(text, path).ops if (text := read_text(path)).strip() else ()
+    entries = {op.symbol: op for op in ops if isinstance(op, programs.Entry)}
+    if not entries:
+        raise CommandError(f"{path} has no ten.func and no kernel.program")
+    if name not in entries and (name or len(entries) > 1):
+        raise CommandError(f"write {path}:NAME, where NAME is one of {', '.join(entries)}")
+    entry = entries[name or next(iter(entries))]
+    if options.grad:
+        raise CommandError("--grad takes a Python function. In IR, write ten.vjp")
+    if options.check and not isinstance(entry, ten.FuncOp):
+        raise CommandError(
+            f"--check needs a ten.func, which the interpreter can run, but @{entry.symbol} is fused"
+        )
+
+    types, given = programs.parameter_types(entry), tenfold.tree.leaves(values)
+    if len(given) != len(types):
+        listed = ", ".join(map(str, types))
+        raise CommandError(
+            f"@{entry.symbol} takes ({listed}), which is {len(types)} arguments, not {len(given)}"
+        )
+    arrays = [_as_type(*each) for each in zip(given, types, range(len(types)), strict=True)]
+    with functions.users_errors():
+        found = programs.execute(entry, arrays, fastmath=options.fastmath, device=options.device)
+        _deliver(_by_path(found[0] if len(found) == 1 else found, "result"), options.output)
+        if options.check and isinstance(entry, ten.FuncOp):
+            return _disagreements(found, programs.interpret(entry, arrays), options)
+    return []
+
+
+def _as_type(value: Any, wanted: ArrayType, position: int) -> NDArray[Any]:
+    """A Python number takes the wanted dtype if it fits. An array is never converted."""
+    array = np.asarray(value)
+    if isinstance(value, int | float | complex) and kind(wanted.dtype) in {
+        bool: "biufc",
+        int: "iufc",
+        float: "fc",
+    }.get(type(value), "c"):
+        try:
+            array = np.asarray(value, wanted.dtype)
+        except OverflowError:
+            raise CommandError(f"argument {position} must be {wanted}, which cannot hold {value}") from None
+    if (array.shape, array.dtype.newbyteorder("=")) != (wanted.shape, wanted.dtype):
+        raise CommandError(f"argument {position} must be {wanted}, not {type_text(array)}")
+    return array.astype(wanted.dtype)
+
+
+def _disagreements(found: Sequence[Any], expected: Sequence[Any], options: argparse.Namespace) -> list[str]:
+    problems = (difference(x, y, options.rtol, options.atol) for x, y in zip(found, expected, strict=True))
+    return [f"result {number} {problem}" for number, problem in enumerate(problems) if problem]
+
+
+def _deliver(results: dict[str, Any], output: str | None) -> None:
+    if output is None:
+        for name, value in results.items():
+            array = np.asarray(value)
+            kind = type_text(array) if hasattr(value, "dtype") else type(value).__name__
+            print(f"{styled(name, 'bold', sys.stdout)}: {kind} =", array, sep="\n" if array.ndim > 1 else " ")
+        return
+    if output.endswith(".npy") and len(results) != 1:
+        raise CommandError(
+            f"{output} holds one array, but there are {len(results)} results: name a .npz file"
+        )
+    with writing(output):
+        if output.endswith(".npy"):
+            np.save(output, next(iter(results.values())), allow_pickle=False)
+        else:
+            np.savez(output, allow_pickle=False, **results)
