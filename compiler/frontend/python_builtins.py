@@ -17,6 +17,7 @@ from tenfold.frontend.registry import Function, implements, resolve
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, asarray, finish
+from tenfold.tensor import Tensor
 
 _PYTHON_DTYPES = {"b": BOOL, "i": INDEX, "u": INDEX, "f": FLOAT, "c": COMPLEX}
 
@@ -128,7 +129,8 @@ def is_integer(x: Tracer, /) -> Any:
 
 @on_tracers(isinstance)
 def is_instance(x: Any, classes: Any, /) -> bool:
-    return issubclass(python_type_of(x), classes)
+    is_tensor = isinstance(x, Tracer) and current_trace().acts_as_tensor(x)
+    return issubclass(python_type_of(x), classes) or (is_tensor and issubclass(Tensor, classes))
 
 
 @implements(type)

@@ -142,6 +142,10 @@ class Trace:
         """Call a method by which one of the user's objects takes part in NumPy's protocols."""
         return getattr(owner, name)(*args, **keywords)
 
+    def acts_as_tensor(self, x: Tracer) -> bool:
+        """Whether `x` stands for a Tensor: one from outside, or a result in a call that has any."""
+        return False
+
     def is_hidden_by_loops(self, value: Value) -> bool:
         """Whether `value` might be known if some loops were unrolled, as an error now would have them be."""
         return False

@@ -65,7 +65,6 @@ def top_k(x: Any, k: Any, sorted: bool = True, is_stable: bool = True) -> tuple[
     return np.take_along_axis(x, indices, -1), indices
 
 
-@eagerly
 def dropout(inputs: Any, rate: Any, noise_shape: Any = None, seed: Any = None) -> Tracer:
     """Set each element to 0 with probability `rate`, and divide the others by `1 - rate`.
 
@@ -74,15 +73,19 @@ def dropout(inputs: Any, rate: Any, noise_shape: Any = None, seed: Any = None) -
         seed: A `tenfold.random.Generator`, which gives a new mask on each call; or a key or an integer, which
             always gives the same. There is no default.
     """
+    # The key is drawn first, so that a Tensor's history keeps it rather than the generator.
+    seed = call(random.Generator.key, seed) if isinstance(seed, random.Generator) else seed
+    return _dropout(inputs, rate, noise_shape, seed)
+
+
+@eagerly
+def _dropout(inputs: Any, rate: Any, noise_shape: Any, seed: Any) -> Tracer:
     x, dtype = floats(inputs)
     kept = 1 - widened(rate, np.dtype(np.float64))
     require_all(asarray((kept >= 0) & (kept <= 1)), ValueError, "rate must be between 0 and 1")
     if seed is None:
         raise TypeError("dropout needs a seed: a tenfold.random.Generator, a key or an integer")
-    if isinstance(seed, random.Generator):
-        key = call(random.Generator.key, seed)
-    else:
-        key = seed if asarray(seed).ndim else random.key(seed)
+    key = seed if asarray(seed).ndim else random.key(seed)
     shape = list(x.shape if noise_shape is None else noise_shape)
     if len(shape) > x.ndim:
         raise ValueError(f"noise_shape has more axes than the input, whose shape is {x.shape}")

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tenfold.dialects.dtypes import real_dtype
+from tenfold.dialects.types import Shape
 from tenfold.runtime.devices.memory import Extent
 from tenfold.tensor.array import Link, Tensor
 from tenfold.tensor.history import Array, Node, Version, is_inexact
@@ -21,6 +23,11 @@ def root_of(tensor: Tensor) -> Tensor:
         # The root's `value` was set, and it has left this memory.
         tensor._link = link = None
     return tensor if link is None else link.root
+
+
+def views_history(x: object) -> bool:
+    """Whether a write to `x` changes a Tensor that records, as it may even if `x` itself does not."""
+    return isinstance(x, Tensor) and root_of(x).requires_grad
 
 
 def make_view(view: Tensor, of: Tensor, *, has_history: bool = True) -> None:
@@ -36,7 +43,7 @@ def catch_up(view: Tensor) -> None:
         return
     before = root._current()
     if before.records and is_inexact(view.dtype):
-        node = _node("view", _read, [root._array, _places(view, root)], [before, None])
+        node = _node("view", _read, view, root, before)
         view._become(Version(view._array, True, node))
     else:
         view._version = None
@@ -48,57 +55,69 @@ def must_record(target: Tensor, operands: Sequence[Any]) -> bool:
     root = root_of(target)
     version = root._current()
     if version.records and version.node is not None:
-        return is_inexact(target.dtype)
+        _require_followable(target._array, root._array)
+        return True
     if version.records and version.is_used:
         raise RuntimeError(
             "This writes to a leaf Tensor that a history has used, so its `grad` could mean the value before "
             "the write or after it. Update a parameter under tenfold.no_grad(), or write to a copy()."
         )
     others = (x for x in operands if isinstance(x, Tensor) and root_of(x) is not root)
-    return is_inexact(target.dtype) and any(x.requires_grad for x in others)
+    if not (is_inexact(target.dtype) and any(x.requires_grad for x in others)):
+        return False
+    _require_followable(target._array, root._array)
+    return True
 
 
 def record_write(target: Tensor, node: Node, position: int) -> None:
     """The result of `node` at `position` is now in `target`."""
     written, root = target._become(Version(target._array, True, node, position)), root_of(target)
     if root is not target:
-        operands = [root._array, _places(target, root), target._array]
-        after = Version(root._array, True, _node("write", _write, operands, [root._current(), None, written]))
+        after = Version(root._array, True, _node("write", _write, target, root, root._current(), written))
         target._link = Link(root, root._array, root._become(after))
 
 
-def _node(op: str, function: Any, operands: list[Array], inputs: list[Version | None]) -> Node:
+def _node(op: str, function: Any, view: Tensor, root: Tensor, before: Version, *written: Version) -> Node:
     # Both functions are linear, so nothing but the places needs to stay as it is.
-    return Node(op, Call(function, tuple(operands), {}), inputs, operands)
+    operands = root._array, _places(view._array, root._array), *(x.array for x in written)
+    call = Call(function, (*operands, view.dtype != root.dtype), {})
+    return Node(op, call, [before, None, *written], operands)
 
 
-def _read(root: Any, places: Any) -> Any:
-    return root.reshape(-1)[places]
+def _elements(root: Any, is_split: bool) -> Any:
+    return (np.stack([root.real, root.imag], -1) if is_split else root).flatten()
 
 
-def _write(root: Any, places: Any, view: Any) -> Any:
-    flat = root.flatten()
+def _read(root: Any, places: Any, is_split: bool) -> Any:
+    return _elements(root, is_split)[places]
+
+
+def _write(root: Any, places: Any, view: Any, is_split: bool) -> Any:
+    flat = _elements(root, is_split)
     flat[places] = view
-    return flat.reshape(root.shape)
+    return (flat[::2] + 1j * flat[1::2] if is_split else flat).reshape(root.shape)
 
 
-def _places(view: Tensor, root: Tensor) -> NDArray[np.intp]:
-    """For each element of the view, its position among the root's in C order."""
-    part, whole = view._array, root._array
-    if part.dtype != whole.dtype:
+def _require_followable(part: Array, whole: Array) -> None:
+    if part.dtype not in (whole.dtype, real_dtype(whole.dtype)):
         raise RuntimeError(
             f"A history cannot follow a write between a {whole.dtype} Tensor and its view as {part.dtype}. "
             "Make a new Tensor instead, or write under tenfold.no_grad()."
         )
+
+
+def _places(part: Array, whole: Array) -> NDArray[np.intp]:
+    """For each element of a view, its position among the root's elements, or their parts, in C order."""
+    _require_followable(part, whole)
     if not part.size:
         return np.zeros(part.shape, np.intp)
-    extent, width = Extent.of(whole.shape, whole.dtype, whole.strides), np.dtype(np.intp).itemsize
-    table = np.zeros(extent.size // whole.itemsize, np.intp)
+    extent, unit = Extent.of(whole.shape, whole.dtype, whole.strides), part.itemsize
+    table = np.zeros(extent.size // unit, np.intp)
 
-    def like(array: Array) -> NDArray[np.intp]:
-        start = extent.origin + array.ctypes.data - whole.ctypes.data
-        strides = [step // whole.itemsize * width for step in array.strides]
-        return np.ndarray(array.shape, np.intp, table, start // whole.itemsize * width, strides)
+    def window(start: int, shape: Shape, strides: Shape) -> NDArray[np.intp]:
+        steps = [stride // unit * table.itemsize for stride in strides]
+        return np.ndarray(shape, np.intp, table, (extent.origin + start) // unit * table.itemsize, steps)
 
-    like(whole)[...] = np.arange(whole.size).reshape(whole.shape)
-    return like(part).copy()
+    numbered = window(0, (*whole.shape, whole.itemsize // unit), (*whole.strides, unit))
+    numbered[...] = np.arange(numbered.size).reshape(numbered.shape)
+    return window(part.ctypes.data - whole.ctypes.data, part.shape, part.strides).copy()

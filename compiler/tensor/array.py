@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from tenfold.dialects.dtypes import NAMES, DType
 from tenfold.errors import CompileError
 from tenfold.frontend.protocols import Signatures, array_namespace
-from tenfold.frontend.trace import active_trace
+from tenfold.frontend.trace import active_trace, current_trace
 from tenfold.frontend.tracer import asarray
 from tenfold.runtime.devices import dlpack
 from tenfold.runtime.devices.array import device_of, download, duplicate, upload
@@ -312,8 +312,14 @@ def _memory_of(value: Any) -> Array:
 
 
 def _in_trace(value: Any, name: str | None = None, *, requires_grad: bool | None = None) -> Any:
-    """Every traced array acts as a Tensor would. A new leaf passes no gradient back."""
-    return import_module("tenfold.transforms").stop_gradient(asarray(value))
+    """A compiled function makes no leaves, so only a constant can be a new Tensor there."""
+    array = asarray(value)
+    if current_trace().sources(array.read()) != frozenset():
+        raise CompileError(
+            "A compiled or transformed function cannot start a history of its own with tenfold.Tensor.",
+            "Use tenfold.numpy.asarray to convert, or tenfold.stop_gradient to keep a gradient out.",
+        )
+    return array
 
 
 def _standing_for(version: Version, array: Array) -> Tensor:

@@ -65,7 +65,8 @@ class _Sweep:
             _, node = heapq.heappop(self._queue)
             cotangents = self._pending.pop(node)
             found += _owned(cotangents)
-            self._pull_back(node, dict(sorted((x.position, g) for x, g in cotangents.items())))
+            if node.active:
+                self._pull_back(node, dict(sorted((x.position, g) for x, g in cotangents.items())))
         return found + _owned(self._pending[None])
 
     def _credit(self, version: Version, cotangent: Version) -> None:

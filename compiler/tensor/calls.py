@@ -1,80 +1,26 @@
 """Calls a function of arrays on Tensors. Every operator, method and library function comes through here."""
 
-import inspect
 import operator
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
+from collections.abc import Sequence
+from functools import cache, partial
 from types import FunctionType, MethodType
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tenfold.dialects.dtypes import NAMES
-from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, UNARY
-from tenfold.frontend.registry import resolve
+from tenfold.frontend.registry import OVERRIDES, Function
 from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.devices.registry import canonical
-from tenfold.tensor.aliases import make_view, must_record, record_write, root_of
+from tenfold.tensor.aliases import make_view, must_record, record_write, root_of, views_history
 from tenfold.tensor.array import Tensor, checked, moved, wrap
 from tenfold.tensor.history import Array, Node, Version, is_inexact, is_recording, snapshot
 from tenfold.tensor.recipes import Call, leaves, map_leaves
+from tenfold.tensor.traits import Traits, traits_of
 
-Function: TypeAlias = Callable[..., Any]
 Operand: TypeAlias = Tensor | Array
 
 _ATOMS = frozenset((int, float, complex, bool, str, type, type(None), type(...)))
-_IN_PLACE = {f"i{name}": ufunc for name, ufunc in ARITHMETIC.items()}
-_OPERATORS = ARITHMETIC | COMPARISONS | UNARY | _IN_PLACE
-_WRITING = frozenset(("setitem", "at", "copyto", "fill", "fill_diagonal", "place", "put", "put_along_axis"))
-_WRITING |= {"putmask", "ndarray.sort", *_IN_PLACE}
-
-# The derivatives of these do not depend on any float, so the history need not keep a copy of one.
-_LINEAR = frozenset((
-    "add", "subtract", "negative", "positive", "getitem", "setitem", "sum", "mean", "cumsum", "copy",
-    "astype", "array", "asarray", "reshape", "ravel", "flatten", "concatenate", "stack", "take",
-))  # fmt: skip
-
-
-_OPEN_ORDER = (np.partition, np.unique_values)
-"""NumPy leaves the order of their results open. Tenfold's run instead, to agree with the derivative."""
-
-
-class _Traits:
-    """What must be known of a function before it runs."""
-
-    def __init__(self, function: Function) -> None:
-        name = getattr(function, "__name__", type(function).__name__)
-        is_operator = getattr(function, "__module__", None) == "_operator" and name.strip("_") in _OPERATORS
-        self.op = _OPERATORS[name.strip("_")].__name__ if is_operator else name
-        if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
-            self.op = f"{ufunc.__name__}.{name}"
-        self.stand_in = resolve(function) if function in _OPEN_ORDER else None
-        self.has_slope = name not in ("empty_like", "ones_like", "zeros_like")
-        self.is_linear = self.op in _LINEAR
-        self._writes_first = not _WRITING.isdisjoint((name, getattr(function, "__qualname__", name)))
-        try:
-            parameters = inspect.signature(function).parameters.values()
-        except (TypeError, ValueError):
-            parameters = {}.values()
-        self._names = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
-        outs = range(function.nin, function.nargs) if isinstance(function, np.ufunc) else None
-        self._outs = outs or [n for n, parameter in enumerate(self._names) if parameter == "out"]
-
-    def written(self, args: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
-        if self.writes_first(args, keywords):
-            return [args[0] if args else next(iter(keywords.values()))]
-        outs = [args[position] for position in self._outs if position < len(args)]
-        if "out" in keywords:
-            outs += leaves(keywords["out"])
-        return outs and [x for x in outs if isinstance(x, Tensor | np.ndarray)]
-
-    def writes_first(self, args: Sequence[Any], keywords: dict[str, Any]) -> bool:
-        if self.op == "nan_to_num":
-            return not (args[1] if len(args) > 1 else keywords.get("copy", True))
-        return self._writes_first
-
-
-_traits = lru_cache(maxsize=4096)(_Traits)
 
 
 class _Arguments:
@@ -87,8 +33,6 @@ class _Arguments:
         self.has_history = self.must_compile = False
         self.args = tuple([self._plain(x) for x in args])
         self.keywords = keywords and {name: self._plain(x) for name, x in keywords.items()}
-        if "overwrite_input" in keywords:
-            self.keywords["overwrite_input"] = False
 
     def _plain(self, x: Any) -> Any:
         if isinstance(x, Tensor):
@@ -105,14 +49,16 @@ class _Arguments:
     def _plain_leaf(self, x: Any) -> Any:
         if isinstance(x, Tensor | slice):
             return self._plain(x)
-        if hasattr(type(x), "__array__") and not isinstance(x, np.generic):
+        if type(x) in _ATOMS or isinstance(x, np.generic | np.dtype):
+            return x
+        if hasattr(type(x), "__array__"):
             self.operands.append(x := checked(np.asanyarray(x)))
-        elif isinstance(x, FunctionType | MethodType | partial):
-            # Only a compiled call finds the Tensors that a function closes over.
+        elif type(x) in (FunctionType, MethodType, partial) or _holds_state(x):
+            # Only a compiled call finds the Tensors in there, and keeps the rest as it is now.
             self.must_compile |= is_recording()
         return x
 
-    def node(self, function: Function, traits: _Traits, *, gives_views: bool = False) -> Node:
+    def node(self, function: Function, traits: Traits, *, gives_views: bool = False) -> Node:
         inputs: list[Version | None] = []
         saved: list[Version | Array] = []
         for x in self.operands:
@@ -129,10 +75,12 @@ class _Arguments:
 
 def apply(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """`function` takes NumPy arrays, to compute now, and tracers, for `backward` or for a device."""
-    call, traits = _Arguments(args, keywords), _traits(function)
+    traits = traits_of(function)
+    call = _Arguments(*traits.unspoiling(args, keywords))
     node, targets = None, traits.written(args, keywords)
-    records = call.has_history and traits.has_slope and is_recording()
-    if call.must_compile:
+    has_history = call.has_history or (targets and any(map(views_history, targets)))
+    records = has_history and traits.has_slope and is_recording()
+    if call.must_compile or (records and id(function) in OVERRIDES):
         return _compiled(function)(*(_apart(args, targets) if records else args), **keywords)
     if targets:
         recorded = [x for x in targets if _is_recorded(x, call.operands)] if records else []
@@ -169,6 +117,13 @@ def apply(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -
             places = [n for n, x in enumerate(call.operands) if x is target]
             record_write(target, node, count + places[0 if traits.writes_first(args, keywords) else -1])
     return result
+
+
+def _holds_state(x: Any) -> bool:
+    """An object of the user's, a transformed function or a `Generator`."""
+    from tenfold.frontend.capture import kinds
+
+    return isinstance(x, kinds.Inlined) or kinds.is_plain_class(type(x))
 
 
 def _apart(args: Sequence[Any], targets: Sequence[Any]) -> list[Any]:
@@ -234,9 +189,7 @@ def transfer(tensor: Tensor, device: str) -> Tensor:
 
 
 def holds_tensor(args: Sequence[Any], keywords: dict[str, Any]) -> bool:
-    return any(isinstance(x, Tensor) for x in args) or any(
-        isinstance(x, Tensor) for x in leaves((args, keywords))
-    )
+    return Tensor in map(type, args) or any(isinstance(x, Tensor) for x in leaves((args, keywords)))
 
 
 def apply_and_place(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -245,11 +198,15 @@ def apply_and_place(function: Function, args: tuple[Any, ...], keywords: dict[st
         return apply(function, args, keywords)
     keywords = dict(keywords)
     device, requires_grad = keywords.pop("device", None), keywords.pop("requires_grad", None)
-    result = apply(function, args, keywords)
-    if device is not None and canonical(device) != result.device:
-        if keywords.get("copy") is False and function is not np.astype:
-            raise ValueError(f"A Tensor on {result.device} cannot get to {device} without a copy.")
-        result = transfer(result, device)
-    if requires_grad is None or bool(requires_grad) == result.requires_grad:
-        return result
-    return Tensor(result, requires_grad=requires_grad)
+    must_share = keywords.get("copy") is False and function is not np.astype
+
+    def placed(result: Tensor) -> Tensor:
+        if device is not None and canonical(device) != result.device:
+            if must_share:
+                raise ValueError(f"A Tensor on {result.device} cannot get to {device} without a copy.")
+            result = transfer(result, device)
+        if requires_grad is None or bool(requires_grad) == result.requires_grad:
+            return result
+        return Tensor(result, requires_grad=requires_grad)
+
+    return map_leaves(lambda x: placed(x) if isinstance(x, Tensor) else x, apply(function, args, keywords))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tenfold.dialects.ten import FuncOp
 from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.plan import WRITEABLE, View
-from tenfold.tensor.aliases import make_view, must_record, record_write, root_of
+from tenfold.tensor.aliases import make_view, must_record, record_write, root_of, views_history
 from tenfold.tensor.array import Tensor, wrap
 from tenfold.tensor.history import Array, Node, Version, is_recording, snapshot
 
@@ -53,7 +53,10 @@ class Boundary:
         return Program(self._function.body, is_compiled=True)
 
     def before(self, tensors: Sequence[Tensor], arguments: Sequence[Any]) -> Started | None:
-        records = is_recording() and any(x.requires_grad for x in tensors)
+        uses = zip(tensors, self._uses, strict=True)
+        records = is_recording() and any(
+            x.requires_grad or (u.is_written and views_history(x)) for x, u in uses
+        )
         started = self._start(tensors, arguments) if records else None
         for tensor, use in zip(tensors, self._uses, strict=True):
             if use.is_written:

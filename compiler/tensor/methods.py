@@ -11,10 +11,11 @@ import numpy as np
 
 from tenfold.errors import CompileError
 from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, LIKE_FUNCTIONS, UNARY, Protocols
+from tenfold.frontend.registry import Function
 from tenfold.frontend.trace import active_trace
 from tenfold.frontend.tracer import Tracer
 from tenfold.tensor.array import Tensor, wrap
-from tenfold.tensor.calls import Function, apply, apply_and_place
+from tenfold.tensor.calls import apply, apply_and_place
 from tenfold.tensor.history import is_recording
 
 _METHODS = (
@@ -194,7 +195,7 @@ def _lend(name: str, get: Callable[[Tracer], Any]) -> None:
     """Give a traced array this attribute too, where a Tensor may be behind that."""
 
     def guarded(x: Tracer) -> Any:
-        if not getattr(active_trace(), "has_tensors", False):
+        if (trace := active_trace()) is None or not trace.acts_as_tensor(x):
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
         return get(x)
 
@@ -212,10 +213,26 @@ def _calling(module: str, name: str) -> Callable[[Any], Any]:
     return lambda self: getattr(import_module(module), name)(self)
 
 
+def _activation(name: str, short_cut: Function) -> Callable[[Any], Any]:
+    """The function of `tenfold.nn`, with a quicker way to its value for the usual dtypes."""
+    general = _calling("tenfold.nn", name)
+
+    def function(x: Any) -> Any:
+        return short_cut(x) if type(x) is np.ndarray and x.dtype.char in "fd" else general(x)
+
+    function.__name__ = name
+    return lambda self: apply(function, (self,), {}) if isinstance(self, Tensor) else general(self)
+
+
+def _sigmoid(x: Any) -> Any:
+    small = np.exp(-abs(x))
+    return np.where(x >= 0, 1, small) / (1 + small)
+
+
 for _name in ("abs", "sign", "exp", "log", "sin", "cos", "cosh", "tanh"):
     _define_extra(_name, _calling("numpy", _name))
-for _name in ("relu", "sigmoid"):
-    _define_extra(_name, _calling("tenfold.nn", _name))
+_define_extra("relu", _activation("relu", lambda x: np.maximum(x, 0)))
+_define_extra("sigmoid", _activation("sigmoid", _sigmoid))
 _define_extra("clip_min", lambda self, minimum: np.maximum(self, minimum))
 _lend("detach", _calling("tenfold.transforms", "stop_gradient").__get__)
 for _name in ("backward", "grad", "is_leaf", "name", "op", "parents", "requires_grad", "value", "zero_grad"):

@@ -154,13 +154,13 @@ class ContractOp(Primitive):
         def as_matrices(x: NDArray[Any], side: int) -> NDArray[Any]:
             free = cls.free_axes(x.ndim, side, batch + over)
             groups = [[pair[side] for pair in batch], list(free), [pair[side] for pair in over]]
-            x = x.astype(accumulator_dtype(x.dtype))
+            x = x.astype(accumulator_dtype(x.dtype), copy=False)
             sizes = [math.prod(x.shape[axis] for axis in group) for group in groups]
             return x.transpose([axis for group in groups for axis in group]).reshape(sizes)
 
         types = (array_type(x.shape, x.dtype) for x in (left, right))
         shape = cls.infer(*types, over=over, batch=batch).shape
-        return (as_matrices(left, 0) @ as_matrices(right, 1).mT).reshape(shape).astype(left.dtype)
+        return (as_matrices(left, 0) @ as_matrices(right, 1).mT).reshape(shape).astype(left.dtype, copy=False)
 
 
 class WideningContractOp(ContractOp):

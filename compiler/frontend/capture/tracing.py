@@ -32,8 +32,9 @@ from tenfold.frontend.flow.retries import Retries
 from tenfold.frontend.knowledge import Sources
 from tenfold.frontend.scope import Scope
 from tenfold.frontend.trace import Trace, TracingBuilder, active_trace
-from tenfold.frontend.tracer import Scalar, Tracer
+from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 from tenfold.runtime import plan
+from tenfold.tensor import Tensor
 
 
 class _WatchfulBuilder(TracingBuilder):
@@ -87,10 +88,6 @@ class CapturingTrace(Trace):
         return code and Line(code.co_filename, code.co_firstlineno)
 
     @property
-    def has_tensors(self) -> bool:
-        return bool(self.inputs.tensors)
-
-    @property
     def has_effects(self) -> bool:
         """Whether an error must wait for the program, which may write something or raise another first."""
         writes = any(x.written for x in self.inputs.buffers)
@@ -107,6 +104,11 @@ class CapturingTrace(Trace):
 
     def call_method(self, owner: Any, name: str, /, *args: Any, **keywords: Any) -> Any:
         return self.call(getattr(self.hooks.owner(owner), name), *args, **keywords)
+
+    def acts_as_tensor(self, x: Tracer) -> bool:
+        if origin := self.outside.origin_of(x):
+            return isinstance(origin.value, Tensor)
+        return bool(self.inputs.tensors) and not isinstance(x, PythonScalar)
 
     def is_hidden_by_loops(self, value: Value) -> bool:
         return self.sources(value) is None and bool(self.flow.loops_behind(value))

@@ -178,6 +178,21 @@ def test_methods_beyond_numpy(name):
     np.testing.assert_allclose(gradient(lambda x: getattr(x, name)().sum(), at)[0], slopes, atol=1e-8)
 
 
+def test_a_random_mask_is_the_same_backwards(monkeypatch):
+    monkeypatch.setattr(loader, "object_code", None)
+    x, generator = Tensor(np.ones(50)), tenfold.random.Generator(0)
+    first, second = (tenfold.nn.dropout(x, 0.5, seed=generator) for _ in range(2))
+    first.sum().backward()
+    assert_same(x.grad.value, first.value)
+    assert (first != second).any()
+
+
+def test_a_median_leaves_its_input_alone():
+    y = -Tensor(X)
+    assert np.median(y, None, None, True) == np.median(y, overwrite_input=True) == -np.median(X)
+    assert_same(y.value, -X)
+
+
 def test_numpy_functions_without_a_derivative_compute_and_then_say_so():
     x = Tensor(X)
     assert_same(np.i0(x).value, np.i0(X))
@@ -218,6 +233,14 @@ def into_a_constant(x):
     return (backwards * np.arange(3)).sum()
 
 
+def into_parts(x):
+    z = x * (1 + 2j)
+    real = z.real
+    z.imag[0] *= x[1]
+    z *= z
+    return (real * z.imag).sum()
+
+
 def by_methods(x):
     y, z = -x, x * x
     y.sort()
@@ -227,7 +250,9 @@ def by_methods(x):
     return (y * z).sum()
 
 
-@pytest.mark.parametrize("function", [through_a_view, over_what_was_saved, into_a_constant, by_methods])
+@pytest.mark.parametrize(
+    "function", [through_a_view, over_what_was_saved, into_a_constant, into_parts, by_methods]
+)
 def test_writes_are_differentiated_as_the_compiler_does(function):
     x = Tensor(X.copy())
     (result := function(x)).backward()
@@ -236,6 +261,18 @@ def test_writes_are_differentiated_as_the_compiler_does(function):
     slope, curvature = tenfold.jvp(tenfold.grad(function), (X,), (X,))
     for actual, expected in [(result, function(X)), (first, slope), (x.grad, curvature)]:
         assert_close(actual, expected)
+
+
+@pytest.mark.parametrize("clear", [lambda x: x.fill(0), tenfold.compile(lambda x: x.fill(0))])
+def test_a_write_through_a_view_that_records_nothing_is_recorded(clear):
+    def function(x):
+        y = x * 2
+        with no_grad():
+            row = y[0]
+        clear(row)
+        return y.sum()
+
+    assert gradient(function, X)[0].tolist() == [[0, 0, 0], [2, 2, 2]]
 
 
 def quietly(tensor):
@@ -301,8 +338,8 @@ def test_writes_that_would_lose_a_history_are_refused():
         total += Tensor(X)
     total += tnp.asarray(X)
     assert_same(total, X)
-    with pytest.raises(RuntimeError, match="its view as float64"):
-        (Tensor(X) * 1j).real[0] = 1
+    with pytest.raises(RuntimeError, match="its view as int64"):
+        (Tensor(X) * 2).view(np.int64)[0] = 1
 
 
 # Conversions
@@ -459,6 +496,13 @@ def test_what_has_no_meaning_in_a_compiled_function_is_refused():
     for function in (quiet, lambda x: x.grad, lambda x: x.value):
         with pytest.raises(tenfold.CompileError, match="recorded as a whole"):
             tenfold.compile(function)(Tensor(X))
+    with pytest.raises(tenfold.CompileError, match="history of its own"):
+        tenfold.grad(lambda x: Tensor(x).sum())(X)
+    assert tenfold.compile(lambda *given: [isinstance(x, Tensor) for x in given])(X, Tensor(X), 1.0) == [
+        0,
+        1,
+        0,
+    ]
     with pytest.raises(AttributeError, match="relu"):
         tenfold.compile(lambda x: x.relu())(X)
     assert_same(tenfold.compile(lambda x: x.clip_min(1).relu())(Tensor(X)).value, X.clip(1))
