@@ -5,12 +5,14 @@ import math
 from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects import ten
+from tenfold.dialects.kernel import Index
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.types import type_of
 from tenfold.passes.fusion.control import ties
 from tenfold.passes.fusion.products import fills_tiles
 from tenfold.passes.fusion.ranges import is_range
 from tenfold.passes.fusion.sketches import Element
+from tenfold.passes.fusion.views import viewed_indices
 
 INLINABLE = (ten.ElementwiseOp, ten.ViewOp, ten.GatherOp, ten.IotaOp)
 
@@ -75,13 +77,13 @@ class Recomputation:
         if 2 * size <= updated_size and self._times[op] < update_time < max(e.sketch.time for e in wanted):
             # Reading this small value late would keep the large array from being updated in place.
             return True
+        if any(each.sketch.is_factor and _slides(each) and not _stays_in_place(op, each) for each in wanted):
+            # A product reads overlapping windows where they lie, but would have to copy computed ones.
+            return True
         if isinstance(op, ten.ReshapeOp):
             return any(sum(1 for i in e.indices for _ in i.divisions()) > _MOST_DIVISIONS for e in wanted)
         if isinstance(op, ten.ViewOp | ten.IotaOp):
             return False
-        if any(element.sketch.is_factor and _slides(element) for element in wanted):
-            # A product reads overlapping windows where they lie, but would have to copy computed ones.
-            return True
         if any(element.depth >= _DEEPEST_EXPRESSION for element in wanted):
             return True
         if len(wanted) <= _MOST_RANGED_USES and all(e.in_range and e.sketch.size <= size for e in wanted):
@@ -95,6 +97,13 @@ class Recomputation:
             # Emission hoists it out of the loops.
             return False
         return work > _CHEAP or work * (len(wanted) - 1) > _MOST_REPEATED_WORK
+
+
+def _stays_in_place(op: ten.Primitive, element: Element) -> bool:
+    """Whether a product could still find the element in the op's operand."""
+    if isinstance(op, ten.ReshapeOp):
+        return all(index.is_separable for index in viewed_indices(op, element.indices, lambda *_: Index()))
+    return isinstance(op, ten.ViewOp | ten.IotaOp)
 
 
 def _slides(element: Element) -> bool:

@@ -129,6 +129,11 @@ def test_windows_never_take_memory(dtype, padding):
     assert largest_temporary(tenfold.compile(tenfold.grad(loss, (0, 1))).lower(x, w)) <= 8 * 36 * 36 * 16
 
 
+def test_nor_do_windows_of_an_upsampled_image():
+    layer = tenfold.compile(lambda x, w: nn.conv(nn.resize(x, (32, 32), "nearest"), w))
+    assert largest_temporary(layer.lower(Spec((1, 16, 16, 8), "f4"), Spec((3, 3, 8, 8), "f4"))) <= 32 * 32 * 8
+
+
 def test_a_layer_is_one_kernel():
     x, bias = Spec((8, 32, 32, 16), "f4"), Spec((16,), "f4")
     for convolve, shape in (nn.conv, (3, 3, 16, 16)), (nn.depthwise_conv, (3, 3, 16, 1)):
