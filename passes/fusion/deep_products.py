@@ -8,7 +8,7 @@ from dataclasses import replace
 from tenfold.dialects.kernel import Index, LoadOp, Var
 from tenfold.dialects.types import array_type, dense_strides
 from tenfold.passes.fusion.loop_order import normalized
-from tenfold.passes.fusion.sketches import Axis, Buffer, Call, Order
+from tenfold.passes.fusion.sketches import Axis, Buffer, Order
 from tenfold.passes.fusion.stages import Node, Stage
 
 _LEAST_DEPTH = 512
@@ -16,11 +16,7 @@ _FEWEST_BANDS, _MOST_BANDS = 8, 128
 _MOST_PARTIAL_SUMS = 1 << 19
 
 
-def split_deep_products(steps: list[Stage | Call]) -> list[Stage | Call]:
-    return [each for step in steps for each in ([step] if isinstance(step, Call) else _split(step))]
-
-
-def _split(product: Stage) -> list[Stage]:
+def split_if_deep(product: Stage) -> list[Stage]:
     most = min(product.depth // _LEAST_DEPTH, _MOST_PARTIAL_SUMS // product.size, _MOST_BANDS)
     if most < _FEWEST_BANDS or product.axes[0].var.extent > 1:
         return [product]

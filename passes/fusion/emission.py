@@ -1,7 +1,7 @@
 """Writes the program that runs the kernels. Equal kernels are written once."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from xdsl.dialects.builtin import LocationAttr
@@ -15,13 +15,15 @@ from tenfold.passes.fusion import log
 from tenfold.passes.fusion.addressing import address
 from tenfold.passes.fusion.chains import chain
 from tenfold.passes.fusion.control import ties
-from tenfold.passes.fusion.deep_products import split_deep_products
+from tenfold.passes.fusion.deep_products import split_if_deep
 from tenfold.passes.fusion.grouping import Kernel, group, stages_in
 from tenfold.passes.fusion.inlining import inline
 from tenfold.passes.fusion.kernel_writer import KernelWriter
 from tenfold.passes.fusion.locals import find_locals
 from tenfold.passes.fusion.placement import place
 from tenfold.passes.fusion.sketches import Array, Buffer, Call, Role
+from tenfold.passes.fusion.stages import Stage
+from tenfold.passes.fusion.symmetric_products import halve_if_symmetric
 from tenfold.passes.integer_analysis import IntegerAnalysis
 from tenfold.passes.rewriting import structure
 
@@ -83,7 +85,7 @@ class _StepWriter:
 
     def write(self, block: Block, arguments: list[Buffer], destinations: list[Buffer]) -> None:
         stages = address(place(block, inline(block, self.integers), arguments, destinations))
-        steps = chain(group(split_deep_products(stages))) if self.for_cpu else group(stages)
+        steps = chain(group(list(_with_products_cut(stages)))) if self.for_cpu else group(stages)
         users = Counter(buffer for step in steps for buffer in _buffers(step))
         for step in steps:
             if isinstance(step, Call):
@@ -138,6 +140,14 @@ class _StepWriter:
         inner.declared = {proxy: self.memory(buffer) for buffer, proxy in seen_as.items()}
         inner.write(block, *([seen_as[array.buffer] for array in arrays] for arrays in (arguments, results)))
         return Region(inner.body)
+
+
+def _with_products_cut(steps: list[Stage | Call]) -> Iterator[Stage | Call]:
+    for step in steps:
+        if isinstance(step, Call) or not step.depth:
+            yield step
+        else:
+            yield from (stage for half in halve_if_symmetric(step) for stage in split_if_deep(half))
 
 
 def _buffers(step: Kernel | Call) -> set[Buffer]:

@@ -1,6 +1,8 @@
 """Whether to store a value, or to compute it again wherever it is wanted."""
 
 import math
+from bisect import bisect, bisect_left
+from itertools import islice
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -19,6 +21,8 @@ INLINABLE = (ten.ElementwiseOp, ten.ViewOp, ten.GatherOp, ten.IotaOp)
 _CHEAP = 3
 """The most operations and loads that are done again rather than stored: `a - b` is three."""
 _MOST_REPEATED_WORK = 12
+_CHEAPER_THAN_MEMORY, _MOST_DISTANT_USES = 16, 3
+"""The work that is done again where a value would have to outlast a matrix product, out of the cache."""
 _MOST_RANGED_USES = 4
 _DEEPEST_EXPRESSION = 120
 _MOST_DIVISIONS = 24
@@ -28,6 +32,9 @@ class Recomputation:
     def __init__(self, block: Block, times: dict[Operation, int]) -> None:
         self._times = times
         self._work: dict[SSAValue, int] = {}
+        self._sources: dict[SSAValue, set[SSAValue]] = {}
+        """Up to two of the large arrays that computing a value reads."""
+        self._products = [times[op] for op in block.ops if isinstance(op, ten.ContractOp) and fills_tiles(op)]
         # When an array that a value reads is next updated, and that array's size.
         self._expiry: dict[SSAValue, tuple[float, int]] = {}
         for op in reversed(block.ops):
@@ -49,6 +56,8 @@ class Recomputation:
                     else 0
                 )
                 self._work[op.result] = own + sum(map(self._work_to_get, set(op.operands)))
+                sources = {source for x in op.operands for source in self._sources_to_get(x)}
+                self._sources[op.result] = set(islice(sources, 2))
                 found = (self._expiry[x] for x in (op.result, *op.operands) if x in self._expiry)
                 # A scalar, such as an index that also starts a loop, must not hide the array that matters.
                 if expiries := [(time, size) for time, size in found if size > 1 and time > times[op]]:
@@ -64,9 +73,26 @@ class Recomputation:
         if isinstance(op, ten.ContractOp) and fills_tiles(op):
             # What follows a matrix product is best done once, as its epilogue.
             return _CHEAP
-        work = self._work.get(value, 1)
-        will_be_stored = work > _CHEAP and len({use.operation for use in value.uses}) > 1
-        return 1 if will_be_stored else work
+        return 1 if self._will_be_read(value) else self._work[value]
+
+    def _sources_to_get(self, value: SSAValue) -> set[SSAValue]:
+        if not self._work_to_get(value):
+            return set()
+        return {value} if self._will_be_read(value) else self._sources[value]
+
+    def _will_be_read(self, value: SSAValue) -> bool:
+        if value not in self._work:
+            return True
+        is_shared = len({use.operation for use in value.uses}) > 1
+        return self._work[value] > _CHEAP and is_shared and not self._is_cheap_residual(value)
+
+    def _is_cheap_residual(self, value: SSAValue) -> bool:
+        """Whether it is used beyond a product, as in a backward pass, and soon follows from one array."""
+        if self._work[value] > _CHEAPER_THAN_MEMORY or len(self._sources[value]) > 1:
+            return False
+        assert isinstance(value.owner, Operation)
+        last = max((self._times.get(use.operation, 0) for use in value.uses), default=0)
+        return bisect(self._products, self._times[value.owner]) < bisect_left(self._products, last)
 
     def should_store(self, op: ten.Primitive, wanted: list[Element]) -> bool:
         size, work = type_of(op.result).size, self._work[op.result]
@@ -95,6 +121,9 @@ class Recomputation:
             return False
         if size == 1 and len(wanted) == 1:
             # Emission hoists it out of the loops.
+            return False
+        is_seldom = len(wanted) <= _MOST_DISTANT_USES and all(e.sketch.size <= size for e in wanted)
+        if is_seldom and self._is_cheap_residual(op.result):
             return False
         return work > _CHEAP or work * (len(wanted) - 1) > _MOST_REPEATED_WORK
 

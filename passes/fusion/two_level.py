@@ -16,6 +16,8 @@ from tenfold.passes.fusion.stages import Node, Stage
 _BAND_BYTES = 1 << 16
 """A band of rows this size stays in cache while its columns are summed."""
 _FEWEST_ROWS = 32
+_LONG_ROW_BYTES, _LONG_ROWS = 4096, 8
+"""Rows on pages of their own are separate streams, and a CPU prefetches only a few of those."""
 _ENOUGH_OUTPUTS = 8
 
 
@@ -34,8 +36,9 @@ def split_reduction(stage: Stage) -> list[Stage]:
     )
     if not row_bytes or not (by_columns or starved) or counts_rows:
         return [stage]
-    rows = max(_FEWEST_ROWS, _BAND_BYTES // row_bytes)
-    if row.extent < 4 * rows:
+    is_streaming = by_columns and column.extent * largest.buffer.type.dtype.itemsize >= _LONG_ROW_BYTES
+    rows = _LONG_ROWS if is_streaming else max(_FEWEST_ROWS, _BAND_BYTES // row_bytes)
+    if row.extent < 4 * max(rows, _FEWEST_ROWS):
         return [stage]
     rows = next((n for n in range(rows, rows // 2, -1) if row.extent % n == 0), rows)
     bands, leftover = divmod(row.extent, rows)

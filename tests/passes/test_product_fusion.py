@@ -5,6 +5,7 @@ import pytest
 
 import tenfold
 from support.agreement import assert_agrees
+from tenfold.codegen.llvm.matmul.triangles import needed_sums
 from tenfold.dialects import kernel
 from tenfold.passes.fusion import chains
 from tenfold.pipeline import compile_function
@@ -165,3 +166,34 @@ def test_an_operand_at_a_run_time_offset_is_not_copied(device):
     compiled = tenfold.compile(layer, device=device)
     for place in [(3, 2), (60, -1)]:
         np.testing.assert_allclose(compiled(x, weights, *place), layer(x, weights, *place), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "is_halved"),
+    [
+        (lambda x: x.T @ x + 1, [(300, 131)], True),
+        (lambda x: x @ x.swapaxes(1, 2), [(2, 140, 257)], True),
+        (np.cov, [(130, 4200)], True),
+        (lambda x: x[:, 1:].T @ x[:, :-1], [(300, 131)], False),
+        (lambda x: x @ x, [(260, 260)], False),
+    ],
+)
+def test_a_symmetric_product_computes_one_triangle(function, shapes, is_halved):
+    product = products(function, *normal(*shapes))[0]
+    assert (needed_sums(product, [*product.body.args[:4], *product.outer]) is not None) == is_halved
+    agrees(function, *normal(*shapes))
+
+
+@pytest.mark.parametrize("shape", [(1003, 600), (256, 1030)])
+def test_a_vector_times_a_matrix_with_long_rows(shape):
+    agrees(lambda v, m: (v @ m, m.max(axis=0)), *normal(shape[:1], shape))
+
+
+def test_the_backward_pass_recomputes_what_is_cheap():
+    def loss(up, x, down):
+        h = x @ up
+        return ((0.5 * h * (1 + np.tanh(0.8 * (h + 0.04 * h * h * h))) @ down) ** 2).sum()
+
+    first = products(tenfold.grad(loss), *normal((16, 64), (32, 16), (64, 16)))[0]
+    # The product, the hyperbolic tangent and the activation.
+    assert sum(isinstance(op, kernel.StoreOp) for op in first.walk()) == 3

@@ -10,16 +10,17 @@ from tenfold.codegen.llvm.closures import SLOT_BYTES, Closure
 from tenfold.codegen.llvm.loops import LoopEmitter
 from tenfold.codegen.llvm.matmul import emit_matmul
 from tenfold.codegen.llvm.memory import Memory
+from tenfold.codegen.llvm.polling import run_tasks
 from tenfold.codegen.llvm.reducers import State
 from tenfold.codegen.llvm.schedule import Schedule, Tasks
 from tenfold.dialects import kernel
 from tenfold.dialects.kernel import Index, LoopOp, buffer_of
-from tenfold.runtime.program import PARALLEL_SYMBOL
-from tenfold.runtime.scaffold import I8, I64, PTR, VOID, advance, call, define, i64, minimum
+from tenfold.runtime.scaffold import I8, I32, I64, PTR, advance, define, i32, i64, minimum
 
 
 def emit_kernel(module: ir.Module, function: kernel.KernelOp, schedule: Schedule) -> ir.Function:
-    code = define(module, function.symbol, VOID, [PTR] * len(function.body.args))
+    """The function returns a status, which only a long kernel ever sets."""
+    code = define(module, function.symbol, I32, [PTR] * len(function.body.args))
     emitter = _KernelEmitter(code, schedule)
     for argument, pointer in zip(function.body.args, code.function.args, strict=True):
         emitter.buffers[argument] = Memory(pointer, buffer_of(argument).dtype)
@@ -28,7 +29,7 @@ def emit_kernel(module: ir.Module, function: kernel.KernelOp, schedule: Schedule
             _emit_shared(emitter, op, tasks)
         else:
             emitter.emit(op)
-    code.ret_void()
+    code.ret(i32(0))
     return code.function
 
 
@@ -81,7 +82,7 @@ def _emit_tasks(outer: LoopEmitter, loop: LoopOp, tasks: Tasks) -> list[State]:
             inner.store(memory, task, value)
     code.ret_void()
 
-    call(outer.code, PARALLEL_SYMBOL, VOID, [_opaque(outer.code, code.function), closure.pointer, i64(count)])
+    run_tasks(outer.code, code.function, closure.pointer, count, outer.schedule.costs[loop])
 
     # The tasks' results become the lanes of one vector, and are merged pairwise like any other lanes.
     lanes = Lanes(1 << (count - 1).bit_length(), count)
@@ -96,7 +97,3 @@ def _emit_tasks(outer: LoopEmitter, loop: LoopOp, tasks: Tasks) -> list[State]:
             )
         results.append((reducer.result(reducer.across_lanes(state)),))
     return results
-
-
-def _opaque(code: ir.IRBuilder, function: ir.Function) -> ir.Value:
-    return code.bitcast(function, PTR)

@@ -5,6 +5,7 @@ from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.codegen.llvm.kernels import emit_kernel
+from tenfold.codegen.llvm.polling import LONG_WORK, POLL, WORK_BETWEEN_POLLS
 from tenfold.codegen.llvm.schedule import Schedule
 from tenfold.dialects import kernel
 from tenfold.dialects.kernel import buffer_of
@@ -29,8 +30,6 @@ from tenfold.runtime.scaffold import (
 from tenfold.runtime.target import Target
 
 _LIBRARY_CALL_WORK = 1_000
-_WORK_BETWEEN_POLLS = 1 << 28
-"""A loop lets Python see Ctrl-C after this much work, which is some tens of milliseconds."""
 
 
 class ProgramEmitter:
@@ -60,13 +59,13 @@ class ProgramEmitter:
             op.result: n for n, op in enumerate([*self._arguments, *self._results, *self._constants])
         }
         self._failures: list[Failure] = []
-        self._library_calls: list[LibraryCall] = []
+        self._library_calls = [POLL] if any(work >= LONG_WORK for _, work in self._kernels.values()) else []
         self._scratch_bytes, self._work, self._may_run_long = 0, 0.0, False
         self._scalars: dict[SSAValue, ir.Value] = {}
 
         self._code = export(self.module, ENTRY_SYMBOL, I32, [PTR, PTR, PTR])
         self._fuel = stack_array(self._code, 8, align=8)
-        self._code.store(i64(_WORK_BETWEEN_POLLS), self._fuel)
+        self._code.store(i64(WORK_BETWEEN_POLLS), self._fuel)
         self._emit_block(program.body)
         self._code.ret(i32(0))
         if self._has_loops:
@@ -81,7 +80,7 @@ class ProgramEmitter:
             scratch_bytes=self._scratch_bytes,
             failures=tuple(self._failures),
             library_calls=tuple(self._library_calls),
-            work=int(self._work) + self._may_run_long * _WORK_BETWEEN_POLLS,
+            work=int(self._work) + self._may_run_long * WORK_BETWEEN_POLLS,
         )
 
     def _pointer(self, buffer: SSAValue, offset: int = 0) -> ir.Value:
@@ -111,7 +110,9 @@ class ProgramEmitter:
         match op:
             case kernel.LaunchOp():
                 function, work = self._kernels[op.kernel]
-                self._code.call(function, list(map(self._pointer, op.operands, op.starts)))
+                status = self._code.call(function, list(map(self._pointer, op.operands, op.starts)))
+                if work >= LONG_WORK:
+                    self._leave_if_set(status)
                 self._work += work
             case kernel.CheckOp():
                 self._check(op)
@@ -127,8 +128,8 @@ class ProgramEmitter:
         with forever(code) as leave_if:
             leave_if(code.icmp_unsigned("==", code.load(self._pointer(op.operands[0]), typ=I8), I8(0)))
             self._emit_block(op.regions[0].block)
-            spent = 1 + int(min(self._work - before, _WORK_BETWEEN_POLLS))
-            if op.most_steps is not None and op.most_steps * spent < _WORK_BETWEEN_POLLS:
+            spent = 1 + int(min(self._work - before, WORK_BETWEEN_POLLS))
+            if op.most_steps is not None and op.most_steps * spent < WORK_BETWEEN_POLLS:
                 # A poll would keep LLVM from holding memory in registers, so the loop around polls instead.
                 self._work = before + op.most_steps * spent
             else:
@@ -138,9 +139,8 @@ class ProgramEmitter:
         code = self._code
         code.store(left := code.sub(code.load(self._fuel, typ=I64), i64(spent)), self._fuel)
         with code.if_then(code.icmp_signed("<", left, i64(0)), likely=False):
-            code.store(i64(_WORK_BETWEEN_POLLS), self._fuel)
-            # Python runs its signal handlers as soon as it runs anything.
-            self._call_out(LibraryCall(tuple, (), ()), NULL)
+            code.store(i64(WORK_BETWEEN_POLLS), self._fuel)
+            self._call_out(POLL, NULL)
         self._may_run_long = True
 
     def _switch(self, op: kernel.SwitchOp) -> None:
@@ -186,6 +186,10 @@ class ProgramEmitter:
         code = self._code
         status = call(code, LIBRARY_SYMBOL, I32, [i64(len(self._library_calls)), pointers])
         self._library_calls.append(routine)
+        self._leave_if_set(status)
+
+    def _leave_if_set(self, status: ir.Value) -> None:
+        code = self._code
         with code.if_then(code.icmp_signed("!=", status, i32(0)), likely=False):
             code.ret(status)
 

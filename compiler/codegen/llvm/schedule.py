@@ -104,7 +104,7 @@ class Schedule:
             if isinstance(op, LoopOp):
                 total += self._choose(op)
             elif isinstance(op, kernel.MatmulOp):
-                total += math.prod(var.extent for var in op.variables) / 8
+                total += product_cost(*(var.extent for var in op.variables))
             else:
                 total += cost_of(op)
         return total
@@ -117,6 +117,10 @@ class Schedule:
                 best, self.lanes[loop], self._wanted_tiles[loop] = vectorised
         self.costs[loop] = best
         return best
+
+
+def product_cost(*extents: int) -> float:
+    return math.prod(extents) / 8
 
 
 def _has_product(op: Operation) -> bool:

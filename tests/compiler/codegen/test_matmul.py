@@ -9,7 +9,7 @@ import pytest
 from llvmlite import ir
 
 from tenfold.codegen.llvm.matmul import Corner, Product, emit_product
-from tenfold.codegen.llvm.matmul.plan import plan_product
+from tenfold.codegen.llvm.matmul.planning import plan_product
 from tenfold.runtime import loader
 from tenfold.runtime.program import PARALLEL_SYMBOL
 from tenfold.runtime.scaffold import I8, I64, PTR, VOID, advance, call, counted, define, export, i64

@@ -7,11 +7,13 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from tenfold.codegen.llvm.matmul.packing import define_pack, pack_band
-from tenfold.codegen.llvm.matmul.plan import Packing, Plan, Product, Side, pieces, plan_product
+from tenfold.codegen.llvm.matmul.plan import Packing, Plan, Product, Side, pieces
+from tenfold.codegen.llvm.matmul.planning import plan_product
 from tenfold.codegen.llvm.matmul.tile import define_tile
 from tenfold.codegen.llvm.matmul.windows import WindowTable
+from tenfold.codegen.llvm.polling import run_tasks
+from tenfold.codegen.llvm.schedule import product_cost
 from tenfold.runtime.cores import thread_count
-from tenfold.runtime.program import PARALLEL_SYMBOL
 from tenfold.runtime.scaffold import (
     I1,
     I8,
@@ -73,7 +75,8 @@ def emit_product(
     if tasks == 1:
         builder.call(task.function, [environment, i64(0)])
     else:
-        call(builder, PARALLEL_SYMBOL, VOID, [task.function, environment, i64(tasks)])
+        work = product_cost(product.batch, product.rows, product.columns, product.depth)
+        run_tasks(builder, task.function, environment, tasks, work)
 
 
 class _Pass(NamedTuple):

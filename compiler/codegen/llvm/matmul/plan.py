@@ -8,30 +8,11 @@ import numpy as np
 from llvmlite import ir
 
 from tenfold.dialects.kernel import Index
-from tenfold.runtime.target import Target
 
 CACHE_LINE = 64
 
-_LONGEST_STRETCH = 384
-"""Terms summed in a row. It decides the rounding, so it must not depend on the thread count."""
-_STREAMED_STRETCH = 16
-"""Rows of the right matrix that are read side by side: a CPU prefetches only so many."""
-_MOST_STREAMING_ROWS = 12
-_MOST_CACHE_BYTES, _MOST_NESTED_CACHE_BYTES = 1024 << 10, 416 << 10
-"""Blocks fill most of the cache, and lie on the stack. So do the locals around a nested product."""
-_GOOD_BLOCK_BYTES = 512
-"""A block this wide reads the left matrix no faster than a shared cache delivers it."""
 _BAND_BYTES = 192
-_MOST_PREFETCHING_STRIPS = 64
 _MOST_BURST_LINES = 6
-_FMAS_IN_FLIGHT = 10
-_MOST_TILE_ROWS, _MOST_TILE_VECTORS = 12, 4
-_MOST_WINDOW_ROWS = 8
-"""Each row of windows takes a register for its pointer."""
-_LEAST_TASK_FMAS = 8192
-"""Vector multiply-adds that make a task worth handing to another thread: about two microseconds."""
-_TASKS_PER_THREAD = 4
-_FAR_BYTES = 2048
 
 
 @dataclass(frozen=True)
@@ -97,16 +78,16 @@ class Plan:
 
     product: Product
     packing: Packing
+    awaited: Side | None
+    """The matrix whose next part the tiles prefetch."""
     lanes: int
     tile_rows: int
     tile_vectors: int
     stretch: int
+    block_depth: int
     block_strips: int
     block_panels: int
-    block_depth: int
-    task_blocks: int
-    awaited: Side | None
-    """The matrix whose next part the tiles prefetch."""
+    task_blocks: int = 1
 
     @property
     def vector(self) -> ir.VectorType:
@@ -123,6 +104,10 @@ class Plan:
     @property
     def block_columns(self) -> int:
         return self.block_panels * self.tile_columns
+
+    @property
+    def block_fmas(self) -> int:
+        return self.block_rows * self.block_panels * self.tile_vectors * self.product.depth
 
     @property
     def panel_size(self) -> int:
@@ -202,103 +187,3 @@ class Plan:
 
 def pieces(extent: int, size: int) -> int:
     return -(-extent // size)
-
-
-def _evened(extent: int, most: int) -> int:
-    """The size of the fewest, most equal pieces of at most `most`."""
-    return pieces(extent, pieces(extent, max(most, 1)))
-
-
-def plan_product(product: Product, target: Target, threads: int, *, is_nested: bool = False) -> Plan:
-    """`threads` only guides the cutting: every plan gives the same bits on any number of them."""
-    size = product.dtype.itemsize
-    lanes = target.vector_bytes // size
-    rows, vectors = _tile_shape(product, pieces(product.columns, lanes), target)
-    strips, panels = pieces(product.rows, rows), pieces(product.columns, vectors * lanes)
-    panel_bytes = vectors * target.vector_bytes
-    right_bytes = product.depth * product.columns * size
-    cache = min(target.l2_bytes, _MOST_NESTED_CACHE_BYTES if is_nested else _MOST_CACHE_BYTES)
-
-    packing = _packing(product, vectors * lanes, target)
-    is_streamed = packing is Packing.EDGE and right_bytes > target.l1_bytes and panels > 1
-    stretch = 16 * _evened(pieces(product.depth, 16), _LONGEST_STRETCH // 16)
-    stretch = _STREAMED_STRETCH if is_streamed else stretch
-    awaited = None if packing is Packing.EDGE else _awaited(product, strips, target)
-
-    packed_bytes = cache // (4 if awaited is Side.RIGHT else 2)
-    depth = stretch
-    if packing is Packing.RIGHT and awaited is not Side.RIGHT and not product.left_offsets:
-        most_depth = packed_bytes // min(panels * panel_bytes, _GOOD_BLOCK_BYTES)
-        depth *= _evened(pieces(product.depth, stretch), pieces(most_depth, stretch))
-    most_panels = packed_bytes // (min(depth, product.depth) * panel_bytes)
-    # A strip's sums should stay in the first cache until the epilogue has had them.
-    most_panels = min(most_panels, target.l1_bytes // 2 // (rows * panel_bytes))
-
-    tile_fmas = rows * vectors * product.depth
-    worthwhile_tasks = product.batch * strips * panels * tile_fmas // _LEAST_TASK_FMAS
-    # A triangle's blocks differ in their work. Streams are best long.
-    wanted_tasks = threads * (1 if is_streamed else _TASKS_PER_THREAD * (2 if product.slopes else 1))
-    cuts = pieces(1 if threads == 1 else max(1, min(wanted_tasks, worthwhile_tasks)), product.batch)
-
-    # Columns are cut first, because each cut across the rows packs the right matrix once more.
-    block_panels = _evened(panels, min(most_panels, pieces(panels, cuts)))
-    most_strips = pieces(strips, pieces(cuts, pieces(panels, block_panels)))
-    if product.depth > depth:
-        most_strips = min(most_strips, cache // 4 // (rows * block_panels * panel_bytes))
-    block_strips = _evened(strips, most_strips)
-
-    task_blocks = pieces(_LEAST_TASK_FMAS, block_strips * block_panels * tile_fmas)
-    depth = min(depth, 16 * pieces(product.depth, 16))
-    return Plan(
-        product,
-        packing,
-        lanes,
-        rows,
-        vectors,
-        stretch,
-        block_strips,
-        block_panels,
-        depth,
-        task_blocks,
-        awaited,
-    )
-
-
-def _packing(product: Product, tile_columns: int, target: Target) -> Packing:
-    size = product.dtype.itemsize
-    is_small = product.depth * product.columns * size <= target.l1_bytes // 8
-    if product.right_strides[1] == 1 and (product.rows <= _MOST_STREAMING_ROWS or is_small):
-        return Packing.EDGE if product.columns >= tile_columns else Packing.RIGHT
-    row_stride, depth_stride = product.left_strides
-    is_far = row_stride == 1 and abs(depth_stride) * size >= _FAR_BYTES and not product.left_offsets
-    return Packing.BOTH if is_far else Packing.RIGHT
-
-
-def _awaited(product: Product, strips: int, target: Target) -> Side | None:
-    """Packing waits for memory for a fair part of the time, if few strips follow. Otherwise the strips do."""
-    if product.depth * product.dtype.itemsize * max(product.columns, product.rows) < target.l2_bytes:
-        return None
-    if strips <= _MOST_PREFETCHING_STRIPS and product.columns >= product.rows and 1 in product.right_strides:
-        return Side.RIGHT
-    return Side.LEFT if product.left_strides[1] == 1 and not product.left_offsets else None
-
-
-def _tile_shape(product: Product, vectors: int, target: Target) -> tuple[int, int]:
-    """The rows and vectors of the tile that covers the rows x `vectors` soonest."""
-    rows, most_rows = product.rows, _MOST_WINDOW_ROWS if product.left_offsets else _MOST_TILE_ROWS
-
-    def cost(shape: tuple[int, int]) -> float:
-        height, width = shape
-        # A step's multiply-adds, or the wait for the previous step's; loads mostly hide behind them.
-        step = max(height * width, _FMAS_IN_FLIGHT) + 0.2 * height + 0.3 * width
-        return pieces(rows, height) * pieces(vectors, width) * step
-
-    # Besides the sums: a row of the panel, a broadcast element, and a product where there is no FMA.
-    spare = 1 if target.has_fma else 2
-    shapes = [
-        (height, width)
-        for height in range(1, min(rows, most_rows) + 1)
-        for width in range(1, _MOST_TILE_VECTORS + 1)
-        if (height + 1) * width + spare <= target.vector_registers
-    ]
-    return min(shapes, key=cost)

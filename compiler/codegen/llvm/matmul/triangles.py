@@ -18,7 +18,8 @@ def needed_sums(op: kernel.MatmulOp, variables: list[SSAValue]) -> Index | None:
 
     It numbers `variables`, to which it adds any others from outside the product that it needs.
     """
-    guards, pending, seen = set(), [op.body.args[4]], set()
+    pending: list[SSAValue] = [op.body.args[4]]
+    guards, seen = set(), set()
     while pending:
         for use in pending.pop().uses:
             user = use.operation
