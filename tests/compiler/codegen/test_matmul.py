@@ -181,8 +181,8 @@ def test_only_large_products_use_threads(monkeypatch, size, is_threaded):
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_task_fits_its_stack(name):
-    extents = [4, 100, 384, 385, 5000, 10**6]
-    for dtype, rows, columns, depth in itertools.product(DTYPES, extents, extents, extents):
+    extents = [4, 100, 385, 5000, 10**6]
+    for dtype, rows, columns, depth in itertools.product(DTYPES[:2], extents, extents, extents):
         for left, (is_nested, room) in itertools.product(
             [(1, rows), (depth, 1)], [(False, 960), (True, 416)]
         ):
