@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import operator
 import os
-import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
+from tenfold import pickling
 from tenfold.diagnostics import History
 from tenfold.dialects.ten import FuncOp
 from tenfold.errors import CompileError, Line
@@ -137,13 +137,8 @@ class CompiledFunction(Inlined, Generic[P, R]):
         return f"<compiled {getattr(self, '__qualname__', self.__wrapped__)}>"
 
     def __reduce__(self) -> Any:
-        found: Any = sys.modules.get(self.__module__)
-        for name in getattr(self, "__qualname__", "").split("."):
-            found = getattr(found, name, None)
-        if found is self:
-            return self.__qualname__
         options = self._fastmath, self._dispatcher.capacity, self._device, self._autotune
-        return CompiledFunction, (self.__wrapped__, *options)
+        return pickling.reduce(self, CompiledFunction, (self.__wrapped__, *options))
 
     def lower(self, /, *args: Any, **keywords: Any) -> Lowered:
         """Trace for these arguments without running anything. A `Spec` may stand for any array."""

@@ -5,6 +5,7 @@ from functools import lru_cache, partial, wraps
 from types import FunctionType, MethodType
 from typing import Any, ParamSpec
 
+from tenfold import pickling
 from tenfold.api import always_compiled
 from tenfold.frontend.capture import CapturingTrace, Inlined
 from tenfold.frontend.trace import active_trace
@@ -61,7 +62,7 @@ class Transformed(Inlined):
             raise TypeError(f"{name} takes a function, not {type(function).__name__!r}.")
         self._transform, self.__name__ = name, name
         if isinstance(function, FunctionType | Inlined):
-            for attribute in ("__name__", "__qualname__", "__doc__"):
+            for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
                 setattr(self, attribute, getattr(function, attribute, name))
         self._bind(rule, function, *options)
 
@@ -79,6 +80,10 @@ class Transformed(Inlined):
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        # As state, a rule may refer to the function that it belongs to.
+        return pickling.reduce(self, object.__new__, (type(self),), vars(self))
 
     def __repr__(self) -> str:
         return f"<{self._transform} of {self.__wrapped__.args[0]!r}>"

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tenfold.runtime import cores
@@ -52,3 +54,15 @@ def test_control_group_quotas(tmp_path, groups, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert list(cores._quotas(tmp_path)) == expected
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_a_process_that_is_bound_to_one_cpu_gets_one_thread(monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.delenv("TENFOLD_NUM_THREADS", raising=False)
+    allowed = os.sched_getaffinity(0)
+    try:
+        os.sched_setaffinity(0, [min(allowed)])
+        assert cores.thread_count() == 1
+    finally:
+        os.sched_setaffinity(0, allowed)

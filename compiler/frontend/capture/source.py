@@ -12,17 +12,32 @@ import linecache
 import pickle
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import pairwise
 from types import CodeType
+from typing import NamedTuple
 
 from tenfold.errors import CompileError, Line
 from tenfold.exclusion import exclusively
 from tenfold.frontend.capture.rewrite import HOOKS, Rewriter
+from tenfold.frontend.flow import liveness
 from tenfold.frontend.flow.lifting import disguised, lift
 
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
+
+
+class Excerpt(NamedTuple):
+    """One top-level statement, from the lines `start:stop` of a file, and then the imports that it uses."""
+
+    file: str
+    start: int
+    stop: int
+    text: str
+
+
+_received: dict[Excerpt, None] = {}
+"""From other processes, the latest last."""
 
 
 def rewritten(code: CodeType) -> CodeType | None:
@@ -74,13 +89,29 @@ def compares_identities(code: CodeType) -> bool:
     return False
 
 
+class _Place(NamedTuple):
+    text: str
+    file: str
+    flags: int
+    statement: int
+    """Which of the text's top-level statements holds the code."""
+    position: int
+    """Among the code's namesakes."""
+
+
 @lru_cache(maxsize=4096)
 def _rewritten(code: CodeType, file: str, name: str) -> CodeType | None:
+    if (place := _locate(code)) is None:
+        return None
+    hooked = _namesakes(_hooked(place.text, place.file, place.flags, place.statement), code)
+    return _marked(hooked[place.position]) if place.position < len(hooked) else None
+
+
+def _locate(code: CodeType) -> _Place | None:
     flags = code.co_flags & _FUTURE_FLAGS
-    for text in _texts(file):
+    for file, text in _texts(code):
         for index, statement in enumerate(_statements(text)):
-            first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
-            if not first <= code.co_firstlineno <= (statement.end_lineno or first):
+            if code.co_firstlineno not in _lines(statement):
                 continue
             # The rest of a module changes how its functions compile, and a notebook compiles each
             # statement of a cell alone.
@@ -89,17 +120,47 @@ def _rewritten(code: CodeType, file: str, name: str) -> CodeType | None:
                     _namesakes(_plain(text, file, flags, index, alone), code)
                 ):
                     if _agree(candidate, code, statement):
-                        hooked = _namesakes(_hooked(text, file, flags, index), code)
-                        return _marked(hooked[position]) if position < len(hooked) else None
+                        return _Place(text, file, flags, index, position)
     return None
 
 
-def _texts(file: str) -> Iterator[str]:
-    yield "".join(linecache.getlines(file))
+def _lines(statement: ast.stmt) -> range:
+    first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+    return range(first, (statement.end_lineno or first) + 1)
+
+
+def _texts(code: CodeType) -> Iterator[tuple[str, str]]:
+    file = code.co_filename
+    yield file, "".join(linecache.getlines(file))
     linecache.checkcache(file)
-    yield "".join(linecache.getlines(file))
+    yield file, "".join(linecache.getlines(file))
     if file == "<string>" and sys.argv[:1] == ["-c"] and len(sys.orig_argv) >= len(sys.argv):
-        yield sys.orig_argv[-len(sys.argv)]
+        yield file, sys.orig_argv[-len(sys.argv)]
+    for each in reversed(_received):
+        if each.start <= code.co_firstlineno < each.stop:
+            yield each.file, "\n" * (each.start - 1) + each.text
+
+
+def excerpt(code: CodeType) -> Excerpt | None:
+    """As little text as lets another process rewrite `code`."""
+    with exclusively():
+        if (place := _locate(code)) is None:
+            return None
+        statements = _statements(place.text)
+        lines, used = _lines(statements[place.statement]), liveness.used(statements[place.statement])
+        # Python compiles `name.f()` differently if the module imports that name.
+        aliases = (node for node in liveness.own_nodes(*statements) if isinstance(node, ast.alias))
+        imports = [f"import {name}" for name in sorted(liveness.bound(*aliases) & used)]
+    text = "\n".join([*place.text.split("\n")[lines.start - 1 : lines.stop - 1], *imports])
+    return Excerpt(place.file, lines.start, lines.stop, text)
+
+
+def receive(excerpts: Iterable[Excerpt]) -> None:
+    """They are never run, and like any text they count only for code that they compile to."""
+    with exclusively():
+        if new := [each for each in excerpts if each not in _received]:
+            _received.update(dict.fromkeys(new))
+            _rewritten.cache_clear()
 
 
 @lru_cache(maxsize=64)
