@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 # Its lock is taken inside ours, and `fork` takes them in reverse order of import.
 import tenfold.runtime.native  # noqa: F401
 from tenfold.errors import NestingError
+from tenfold.runtime.collector import seldom_collecting
 
 __all__ = ["exclusive_property", "exclusively"]
 
@@ -25,7 +26,7 @@ os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-d
 @contextmanager
 def exclusively() -> Iterator[None]:
     """The block may also recurse more deeply than usual: a sum of many terms is a deep tree."""
-    with _lock:
+    with _lock, seldom_collecting():
         usual = sys.getrecursionlimit()
         try:
             sys.setrecursionlimit(max(usual, _DEEPEST_RECURSION))

@@ -19,7 +19,6 @@ from tenfold.exclusion import exclusive_property, exclusively
 from tenfold.passes import PASSES
 from tenfold.passes.expansion_errors import TooLongError, TransformError
 from tenfold.runtime import loader
-from tenfold.runtime.collector import seldom_collecting
 from tenfold.runtime.devices.launch_plan import LaunchPlan
 from tenfold.runtime.program import Program
 from tenfold.runtime.target import Target, host
@@ -63,7 +62,7 @@ class Compilation:
             yield name, module
 
     def _after(self, passes: Sequence[str]) -> ModuleOp:
-        with exclusively(), seldom_collecting():
+        with exclusively():
             *_, (_, module) = self.after_each_pass(passes)
         return module
 
@@ -85,8 +84,7 @@ class Compilation:
             emitter = self._emitter()
             return emitter.program(loader.object_code(emitter.module, self.target))
 
-        with seldom_collecting():
-            return self._archive.remember(("program", self.target.identity), build)
+        return self._archive.remember(("program", self.target.identity), build)
 
     def _emitter(self) -> ProgramEmitter:
         from tenfold.codegen.llvm.program import ProgramEmitter
@@ -100,8 +98,7 @@ class Compilation:
 
             return launch_plan(self._after(OPTIMIZING + FUSING_FOR_GPU), self.target.fastmath)
 
-        with seldom_collecting():
-            return self._archive.remember(("launch plan", self.target.identity), build)
+        return self._archive.remember(("launch plan", self.target.identity), build)
 
     def module(self, stage: str) -> ModuleOp:
         """The IR of the stage `traced`, `optimized` or `kernels`."""

@@ -3,17 +3,21 @@
 import io
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, nullcontext
 
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from tenfold.tools import CommandError
 
+MOST_BYTES = 64 << 20
+
 
 def read_text(path: str) -> str:
     """Without a byte-order mark, and with plain line ends. `-` is standard input."""
-    contents = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+        contents = file.read(MOST_BYTES + 1)
+    if len(contents) > MOST_BYTES:
+        raise CommandError(f"{path} is larger than {MOST_BYTES >> 20} MiB, the limit for an IR file")
     return io.TextIOWrapper(io.BytesIO(contents), "utf-8-sig").read()
 
 

@@ -11,6 +11,7 @@ from support.agreement import assert_same
 from tenfold import CompileError
 from tenfold.frontend import trace
 from tenfold.passes import expansion
+from tenfold.tools import cli
 
 X = np.arange(4.0)
 
@@ -90,3 +91,11 @@ def test_sizes_beyond_64_bits():
 
     with pytest.raises(MemoryError, match="for intermediate arrays"):
         tenfold.compile(three_large_temporaries)(X)
+
+
+@pytest.mark.parametrize("command", ["opt", "run"])
+def test_an_ir_file_that_is_too_large(command, tmp_path, capsys):
+    with (path := tmp_path / "large.mlir").open("wb") as file:
+        file.truncate(1 << 36)
+    assert cli.main([command, str(path)])
+    assert "larger than 64 MiB" in capsys.readouterr().err
