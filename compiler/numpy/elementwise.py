@@ -33,7 +33,7 @@ from tenfold.numpy.creation import array
 from tenfold.numpy.masks import nonzero
 
 __all__ = [
-    "allclose", "angle", "around", "array_equal", "array_equiv", "clip", "fix", "imag", "isclose",
+    "allclose", "angle", "around", "array_equal", "array_equiv", "fix", "imag", "isclose",
     "iscomplex", "isneginf", "isposinf", "isreal", "nan_to_num", "real", "round", "select", "sinc", "where",
 ]  # fmt: skip
 

@@ -151,12 +151,14 @@ def _count(n: Any, device: Any) -> int:
 
 
 @provides(np.fft.fftfreq)
-def fftfreq(n: Any, d: Any = 1.0, device: Any = None) -> Tracer:
+def fftfreq(n: Any, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> Tracer:
     count = _count(n, device)
     cycles = builder().iota(count)
-    return finish((cycles < (count + 1) // 2).select(cycles, cycles - count)) * (1.0 / (n * d))
+    return asarray(
+        finish((cycles < (count + 1) // 2).select(cycles, cycles - count)) * (1.0 / (n * d)), dtype
+    )
 
 
 @provides(np.fft.rfftfreq)
-def rfftfreq(n: Any, d: Any = 1.0, device: Any = None) -> Tracer:
-    return finish(builder().iota(_count(n, device) // 2 + 1)) * (1.0 / (n * d))
+def rfftfreq(n: Any, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> Tracer:
+    return asarray(finish(builder().iota(_count(n, device) // 2 + 1)) * (1.0 / (n * d)), dtype)

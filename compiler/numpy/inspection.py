@@ -12,7 +12,7 @@ from tenfold.frontend.tracer import Scalar, Tracer
 from tenfold.tensor import Tensor
 
 __all__ = [
-    "broadcast_shapes", "can_cast", "finfo", "iinfo", "iscomplexobj", "isrealobj", "isscalar", "iterable",
+    "broadcast_shapes", "can_cast", "iscomplexobj", "isrealobj", "isscalar", "iterable",
     "ndim", "result_type", "shape", "size",
 ]  # fmt: skip
 
@@ -38,21 +38,10 @@ def _asks(original: Callable[..., Any], operands: int | None = None) -> Callable
     return function
 
 
-def _limits(original: Callable[..., Any]) -> Callable[..., Any]:
-    """The Array API also asks them of an array."""
-    ask = _asks(original)
-
-    @wraps(ask)
-    def function(dtype: Any) -> Any:
-        return ask(dtype.dtype if isinstance(dtype, Tensor | Tracer | np.ndarray) else dtype)
-
-    return function
-
-
 broadcast_shapes = _asks(np.broadcast_shapes, operands=0)
 can_cast = _asks(np.can_cast)
-finfo = _limits(np.finfo)
-iinfo = _limits(np.iinfo)
+finfo = _asks(np.finfo)
+iinfo = _asks(np.iinfo)
 iscomplexobj = _asks(np.iscomplexobj)
 isrealobj = _asks(np.isrealobj)
 isscalar = _asks(np.isscalar)

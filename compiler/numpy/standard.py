@@ -1,11 +1,16 @@
 """What the Python Array API standard asks of a namespace, beyond the rest of this package."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tenfold.dialects import dtypes
+from tenfold.frontend.capture.kinds import Immutable
 from tenfold.frontend.registry import implements
 from tenfold.frontend.trace import active_trace
+from tenfold.frontend.tracer import Tracer
+from tenfold.numpy import elementwise
 from tenfold.numpy.conventions import provides
 from tenfold.numpy.creation import asarray
 from tenfold.numpy.masks import unique
@@ -13,9 +18,44 @@ from tenfold.runtime.devices import dlpack
 from tenfold.runtime.devices.registry import CPU, canonical, usable_devices
 from tenfold.tensor import Tensor
 
-__all__ = ["from_dlpack", "isdtype", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
+__all__ = [
+    "clip", "finfo", "from_dlpack", "iinfo", "isdtype", "unique_all", "unique_counts", "unique_inverse",
+    "unique_values",
+]  # fmt: skip
 
 isdtype = np.isdtype
+
+
+def clip(a: Any, min: Any = None, max: Any = None, out: Any = None, **keywords: Any) -> Any:
+    """`np.clip`, whose bounds are also called `a_min` and `a_max`. Either may be left out."""
+    if ("a_min" in keywords and min is not None) or ("a_max" in keywords and max is not None):
+        raise ValueError("`min` and `max` cannot be passed together with `a_min` and `a_max`")
+    return elementwise.clip(a, keywords.pop("a_min", min), keywords.pop("a_max", max), out, **keywords)
+
+
+def _dtype_of(x: Any) -> Any:
+    return x.dtype if isinstance(x, Tensor | Tracer | np.ndarray) else np.result_type(x)
+
+
+@dataclass(frozen=True)
+class FloatLimits(Immutable):
+    """The attributes of `np.finfo`, with Python's floats for its scalars."""
+
+    dtype: dtypes.DType
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(dtypes.finfo(self.dtype), name) if name[0] != "_" else self.__getattribute__(name)
+        return float(found) if isinstance(found, self.dtype.type) else found
+
+
+def finfo(dtype: Any) -> FloatLimits:
+    """`np.finfo`, also of an array."""
+    return FloatLimits(dtypes.finfo(_dtype_of(dtype)).dtype)
+
+
+def iinfo(dtype: Any) -> Any:
+    """`np.iinfo`, also of an array."""
+    return np.iinfo(_dtype_of(dtype))
 
 
 @implements(np.from_dlpack)

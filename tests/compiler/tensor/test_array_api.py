@@ -41,6 +41,19 @@ def test_the_namespace_describes_itself():
     assert info.capabilities()["boolean indexing"] and tnp.finfo(x).bits == 32
 
 
+def test_the_standards_forms_leave_numpys_own_functions_as_they_are():
+    x = tnp.asarray(X, dtype=tnp.float32)
+    for clipped in (tnp.clip(x, 0), tnp.clip(x, min=0), tnp.clip(x, a_min=0, a_max=None)):
+        assert_same(clipped.value, x.value.clip(0))
+    assert isinstance(assert_agrees(lambda x: np.clip(x, 0), X), TypeError)
+    assert_same((tnp.finfo(tnp.complex64).eps, tnp.finfo(x).bits), (2.0**-23, 32))
+    assert_same(
+        tenfold.compile(lambda x: (np.finfo(x.dtype).eps, tnp.finfo(x).eps))(x.value),
+        (np.float32(2**-23), 2.0**-23),
+    )
+    assert_same(tnp.fft.rfftfreq(4, dtype=tnp.float32).value, np.float32([0, 0.25, 0.5]))
+
+
 @pytest.mark.parametrize("dtype", [float, np.int8, np.uint8, bool])
 def test_descending_sorts_are_stable(dtype):
     def both(x):
