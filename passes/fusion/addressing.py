@@ -1,5 +1,6 @@
 """Turns sketches into stages: fixes each temporary's layout, and flattens indices into offsets."""
 
+import math
 from collections.abc import Iterator
 
 from tenfold.dialects import ten
@@ -10,6 +11,7 @@ from tenfold.dialects.ten.reductions import identity
 from tenfold.dialects.types import Shape, dense_strides
 from tenfold.passes.fusion.depth_order import in_memory_order
 from tenfold.passes.fusion.loop_order import normalized, ordered, tiled
+from tenfold.passes.fusion.products import MANY_AXES
 from tenfold.passes.fusion.sketches import FIRST_SYMBOL, Buffer, Call, Element, Order, Sketch
 from tenfold.passes.fusion.stages import Access, Node, Stage
 from tenfold.passes.fusion.two_level import split_reduction
@@ -112,6 +114,7 @@ class _Flattener:
 def _layout(sketch: Sketch, offsets: list[Index]) -> Shape:
     """Dense strides that follow the order in which the sketch would best read its operands."""
     shape = sketch.target.type.shape
+    offsets = _transformed_in_place(sketch, offsets) or offsets
     depths = {axis.var: depth for depth, axis in enumerate(ordered(sketch.axes, offsets))}
     walked = [[depths.get(var, -1) for var in index.variables] for index in sketch.indices]
     if any(len(each) != 1 for each, size in zip(walked, shape, strict=True) if size > 1):
@@ -119,6 +122,22 @@ def _layout(sketch: Sketch, offsets: list[Index]) -> Shape:
     order = sorted(range(len(shape)), key=walked.__getitem__)
     strides = dict(zip(order, dense_strides([shape[axis] for axis in order]), strict=True))
     return tuple(strides[axis] for axis in range(len(shape)))
+
+
+def _transformed_in_place(sketch: Sketch, offsets: list[Index]) -> list[Index]:
+    """If a small square matrix acts on some axes of a tensor: its offset, with the new axes in their places.
+
+    After many such steps, as in a quantum circuit, tensors still lie alike, and their loops still merge.
+    """
+    if sketch.combine != ADD_PRODUCTS or sketch.target.type.ndim < MANY_AXES or not offsets:
+        return []
+    tensor = max(offsets, key=lambda offset: math.prod(var.extent for var in offset.variables))
+    axes = [axis for axis in sketch.axes if axis.var.extent > 1]
+    summed = [var for var, order in axes if order is Order.REDUCED]
+    new = [var for var, order in axes if order is not Order.REDUCED and var not in tensor.variables]
+    if [var.extent for var in summed] != [var.extent for var in new]:
+        return []
+    return [tensor.substitute(dict(zip(summed, map(Index.of, new), strict=True)))]
 
 
 def _without_window(copy: Stage, window: Sketch | None) -> Iterator[Stage]:

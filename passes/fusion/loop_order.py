@@ -19,10 +19,7 @@ def normalized(stage: Stage) -> Stage:
         stage = split
     # A strided load can go through a transposed copy, which a strided store cannot: the store has more votes.
     votes = [stage.store] * (_STORE_VOTES if stage.is_elementwise else 1) + stage.loads
-    stage = stage.over(ordered(stage.axes, [access.offset for access in votes]))
-    for depth in reversed(range(len(stage.axes) - 1)):
-        stage = _merged(stage, depth)
-    return stage
+    return _merged(stage.over(ordered(stage.axes, [access.offset for access in votes])))
 
 
 def tiled(stage: Stage) -> list[Stage]:
@@ -99,14 +96,25 @@ def ordered(axes: Sequence[Axis], offsets: Sequence[Index]) -> list[Axis]:
     return result
 
 
-def _merged(stage: Stage, depth: int) -> Stage:
-    outer, inner = stage.axes[depth : depth + 2]
+def _merged(stage: Stage) -> Stage:
+    """Make one loop of each run of loops that every expression walks contiguously."""
     expressions = [*stage.indices, *(d.numerator for index in stage.indices for d in index.divisions())]
-    contiguous = all(
-        e.coefficient(outer.var) == e.coefficient(inner.var) * inner.var.extent for e in expressions
-    )
-    if outer.order is not inner.order or not contiguous:
+
+    def continues(outer: Axis, inner: Axis) -> bool:
+        return outer.order is inner.order and all(
+            e.coefficient(outer.var) == e.coefficient(inner.var) * inner.var.extent for e in expressions
+        )
+
+    runs: list[list[Axis]] = []
+    for axis in stage.axes:
+        if not (runs and continues(runs[-1][-1], axis)):
+            runs.append([])
+        runs[-1].append(axis)
+    if len(runs) == len(stage.axes):
         return stage
-    both = Var(-1, outer.var.extent * inner.var.extent)
-    axes = (*stage.axes[:depth], Axis(both, outer.order), *stage.axes[depth + 2 :])
-    return stage.over(axes, {outer.var: Index(), inner.var: Index.of(both)})
+    axes, replacements = [], {}
+    for *outer, inner in runs:
+        whole = Var(-1 - len(axes), math.prod(axis.var.extent for axis in (*outer, inner)))
+        axes.append(Axis(whole, inner.order))
+        replacements |= {axis.var: Index() for axis in outer} | {inner.var: Index.of(whole)}
+    return stage.over(axes, replacements)

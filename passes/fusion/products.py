@@ -9,6 +9,9 @@ from tenfold.dialects.types import Shape, type_of
 from tenfold.passes.fusion.sketches import Indices
 
 SHORTEST_SIDE = 4
+_SHORTEST_DEAR_SIDE = 8
+"""For a complex product, which is four real ones, and for a tensor that must first be copied to a matrix."""
+MANY_AXES = 5
 _FEWEST_PRODUCTS = 2048
 
 
@@ -35,8 +38,10 @@ def geometry(op: ten.ContractOp) -> Geometry:
 def fills_tiles(op: ten.ContractOp) -> bool:
     """Whether a register-tiled product pays. Thinner ones are ordinary reductions, which fuse more freely."""
     _, *sides = map(math.prod, geometry(op))
-    is_float = kind(type_of(op.result).dtype) in "fc"
-    return is_float and min(sides) >= SHORTEST_SIDE and math.prod(sides) >= _FEWEST_PRODUCTS
+    letter, (shortest, middle, _) = kind(type_of(op.result).dtype), sorted(sides)
+    is_dear = letter == "c" or (middle < _SHORTEST_DEAR_SIDE and max(map(len, geometry(op))) >= MANY_AXES)
+    enough = _SHORTEST_DEAR_SIDE if is_dear else SHORTEST_SIDE
+    return letter in "fc" and shortest >= enough and math.prod(sides) >= _FEWEST_PRODUCTS
 
 
 def operand_indices(op: ten.ContractOp, side: int, batch: Indices, free: Indices, depth: Indices) -> Indices:
