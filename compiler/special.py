@@ -8,6 +8,7 @@ import numpy as np
 
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
+from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.frontend import views
 from tenfold.frontend.eager import eagerly
 from tenfold.frontend.promotion import as_operand, convert, result_type
@@ -135,7 +136,7 @@ def _real_operands(name: str, *given: Any) -> list[Tracer]:
     operands = [as_operand(x) for x in given]
     _require_real(name, operands)
     arrays = [asarray(x, result_type(*operands, 1.0)) for x in operands]
-    shape = np.broadcast_shapes(1, *(x.shape for x in arrays))
+    shape = broadcast_shapes((1,), *(x.shape for x in arrays))
     return [views.broadcast_to(x, shape) for x in arrays]
 
 

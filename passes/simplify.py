@@ -15,7 +15,7 @@ from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.ten.reductions import identity
 from tenfold.dialects.ten.regions import primitives, returned, splice
 from tenfold.dialects.ten.views import WindowOp
-from tenfold.dialects.types import type_of
+from tenfold.dialects.types import MAX_RANK, type_of
 from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of, scalar_constant
 
 _MOST_WASTED_WORK = 5
@@ -57,7 +57,7 @@ class Simplify(RewritePass):
                 2, len(operands)
             ):
                 return builder.concatenate(pieces, op.axis) if len(pieces) > 1 else pieces[0]
-            case ten.ConcatenateOp() if len(operands) == 2:
+            case ten.ConcatenateOp() if len(operands) == 2 and first.ndim < MAX_RANK:
                 return _rotation(*operands, axis=op.axis)
             case ten.ScatterOp() if not operands[1].size:
                 return first

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.dialects.types import Shape
 from tenfold.frontend.eager import eagerly
 from tenfold.frontend.tracer import Tracer
@@ -109,7 +110,7 @@ def cosine_similarity(x: Any, y: Any, axis: Any = -1) -> Tracer:
     """The cosine of the angle between `x` and `y` along `axis`, or 0 if either is zero. They broadcast."""
     dtype = float_dtype(x, y)
     x, y = widened(x, dtype), widened(y, dtype)
-    shape = np.broadcast_shapes(x.shape, y.shape)
+    shape = broadcast_shapes(x.shape, y.shape)
     axes = axis_tuple(axis, len(shape))
 
     def direction(z: Tracer) -> Tracer:

@@ -9,6 +9,8 @@ from tenfold.frontend import layout
 from tenfold.frontend.tracer import Tracer
 
 Labels = tuple[int, ...]
+Path = Sequence[Sequence[int]]
+"""Which operands to combine at each step. Each result goes to the end of the list."""
 
 
 class Labelled(NamedTuple):
@@ -59,8 +61,7 @@ def _pair(left: Labelled, right: Labelled, kept: set[int]) -> Labelled:
     return Labelled(left.arranged(labels) * right.arranged(labels) + 0, labels)
 
 
-def _path(operands: Sequence[Labelled], output: Labels, sizes: dict[int, int]) -> Sequence[Sequence[int]]:
-    """Which operands to combine at each step. Each result goes to the end of the list."""
+def _path(operands: Sequence[Labelled], output: Labels, sizes: dict[int, int]) -> Path:
     if len(operands) <= 2:
         return [range(len(operands))]
     from opt_einsum import paths
@@ -68,11 +69,11 @@ def _path(operands: Sequence[Labelled], output: Labels, sizes: dict[int, int]) -
     return paths.auto([frozenset(operand.labels) for operand in operands], frozenset(output), sizes)
 
 
-def sum_of_products(operands: Sequence[Labelled], output: Labels) -> Value:
+def sum_of_products(operands: Sequence[Labelled], output: Labels, path: Path | None = None) -> Value:
     """Multiply the operands, which broadcast, and sum over every label that is not in `output`."""
     sizes = label_sizes(operands)
     pending = [operand.without_stretched(sizes) for operand in operands]
-    for step in _path(pending, output, sizes):
+    for step in path or _path(pending, output, sizes):
         product, *factors = (pending[index] for index in sorted(step))
         pending = [operand for index, operand in enumerate(pending) if index not in step]
         while factors:

@@ -11,8 +11,9 @@ import numpy as np
 
 from tenfold.frontend import layout, views
 from tenfold.frontend.promotion import convert, result_type
+from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, asarray, destination, finish, supported_dtype
-from tenfold.numpy.contraction import Labelled, Labels, memory_order, sum_of_products
+from tenfold.numpy.contraction import Labelled, Labels, Path, memory_order, sum_of_products
 from tenfold.numpy.conventions import deliver, provides, require_castable
 
 __all__ = ["einsum"]
@@ -89,6 +90,27 @@ def labelled(arguments: Sequence[Any]) -> tuple[list[Tracer], list[Labels], Labe
     return arrays, inputs, _output_labels(output_term, inputs)
 
 
+def _explicit_path(optimize: Any, count: int) -> Path | None:
+    """The steps of an `optimize` that came from `np.einsum_path`. Any other leaves the choice to Tenfold."""
+    optimize = concrete(optimize)
+    if optimize is None or isinstance(optimize, bool):
+        return None
+    name, *steps = [optimize] if isinstance(optimize, str) else optimize
+    if name != "einsum_path":
+        if name not in ("greedy", "optimal"):
+            raise KeyError(f"Path name {name} not found")
+        return None
+    for step in steps:
+        if not step or len(set(step) & set(range(count))) != len(step):
+            raise IndexError(f"the step {step} of the einsum_path does not pick from {count} operands")
+        count -= len(step) - 1
+    if count != 1:
+        raise RuntimeError(
+            f"Invalid einsum_path is specified: {count - 1} more operands has to be contracted."
+        )
+    return steps
+
+
 @provides(np.einsum)
 def einsum(
     *operands: Any,
@@ -98,8 +120,9 @@ def einsum(
     order: Any = "K",
     casting: Any = "safe",
 ) -> Tracer:
-    """Operands are always combined in a cheap order, whatever `optimize` says."""
+    """Operands are combined in a cheap order, or in that of an `optimize` from `np.einsum_path`."""
     arrays, inputs, output = labelled(operands)
+    path = _explicit_path(optimize, len(arrays))
     if len(arrays) == 1 and out is None and set(output) == set(inputs[0]):
         view = _view(arrays[0], inputs[0], output)
         return view if view.ndim else finish(view.read())
@@ -111,7 +134,7 @@ def einsum(
         require_castable(x.dtype, dtype, casting)
         distinct = tuple(dict.fromkeys(labels))
         factors.append((_view(x, labels, distinct), distinct))
-    total = sum_of_products([Labelled(convert(x, dtype), labels) for x, labels in factors], output)
+    total = sum_of_products([Labelled(convert(x, dtype), labels) for x, labels in factors], output, path)
     if out is None and layout.order_letter(order, "K") != "K":
         return finish(total, arrays, order)
     summed = sorted({label for labels in inputs for label in labels} - set(output))
