@@ -72,3 +72,19 @@ ten.func @a_checkpoint_recomputes_behind_a_barrier(%x: f32, %g: f32) -> (f32) {
   }
   ten.return %dx
 }
+
+// CHECK-LABEL: @special_functions_stay_primitives
+// CHECK-NEXT: [[Y:%.*]] = ten.erfinv %x
+// CHECK: [[G:%.*]] = ten.gamma [[Y]]
+// CHECK-NEXT: ten.digamma [[Y]]
+// CHECK: ten.gammaln [[G]]
+// CHECK-NEXT: ten.digamma [[G]]
+ten.func @special_functions_stay_primitives(%x: f32[4], %dx: f32[4]) -> (f32[4], f32[4]) {
+  %y, %dy = ten.jvp %x, %dx wrt=[0] of=[0] : f32[4], f32[4] (%a: f32[4]) {
+    %e = ten.erfinv %a : f32[4]
+    %g = ten.gamma %e : f32[4]
+    %l = ten.gammaln %g : f32[4]
+    ten.return %l
+  }
+  ten.return %y, %dy
+}
