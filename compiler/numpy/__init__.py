@@ -13,6 +13,7 @@ from tenfold.frontend.protocols import API_VERSIONS as _API_VERSIONS
 from tenfold.numpy import (
     addressing,
     applying,
+    bits,
     calculus,
     creation,
     diagonals,
@@ -28,16 +29,19 @@ from tenfold.numpy import (
     moments,
     nans,
     padding,
+    polynomials,
     products,
     quantiles,
     ranges,
     reductions,
+    segments,
     shapes,
     sorting,
     standard,
     ufuncs,
 )
 from tenfold.numpy.addressing import *
+from tenfold.numpy.bits import *
 from tenfold.numpy.calculus import *
 from tenfold.numpy.creation import *
 from tenfold.numpy.diagonals import *
@@ -51,6 +55,7 @@ from tenfold.numpy.masks import *
 from tenfold.numpy.moments import *
 from tenfold.numpy.nans import *
 from tenfold.numpy.padding import *
+from tenfold.numpy.polynomials import *
 from tenfold.numpy.products import *
 from tenfold.numpy.quantiles import *
 from tenfold.numpy.ranges import *
@@ -60,6 +65,7 @@ from tenfold.numpy.sorting import *
 from tenfold.numpy.standard import *
 
 _FAMILIES = (
+    *(bits, polynomials, segments),
     fitting,
     *(addressing, applying, calculus, creation, diagonals, einstein, elementwise, histograms, inspection),
     *(joining, masks, moments, nans, padding, products, quantiles, ranges, reductions, shapes, sorting),

@@ -11,6 +11,7 @@ import numpy as np
 
 from tenfold.frontend import layout, views
 from tenfold.frontend.promotion import convert, result_type
+from tenfold.frontend.registry import implements
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, asarray, destination, finish, supported_dtype
 from tenfold.numpy.contraction import Labelled, Labels, Path, memory_order, sum_of_products
@@ -140,3 +141,11 @@ def einsum(
     summed = sorted({label for labels in inputs for label in labels} - set(output))
     nesting = memory_order(factors, (*output, *summed))
     return deliver(total, out, tuple(output.index(label) for label in nesting if label in output), casting)
+
+
+@implements(np.einsum_path)
+def _einsum_path(*operands: Any, **options: Any) -> Any:
+    """NumPy's own, which looks only at shapes."""
+
+    given = [np.broadcast_to(0, x.shape) if isinstance(x, Tracer) else concrete(x) for x in operands]
+    return np.einsum_path(*given, **concrete(options))

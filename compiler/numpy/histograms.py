@@ -1,5 +1,6 @@
 """Counting by bins."""
 
+import math
 import operator
 from typing import Any
 
@@ -18,6 +19,7 @@ from tenfold.numpy.conventions import (
     is_known,
     on_constants,
     provides,
+    replaced,
     require_all,
     require_castable,
     span,
@@ -25,7 +27,7 @@ from tenfold.numpy.conventions import (
 from tenfold.numpy.ranges import linspace
 from tenfold.numpy.sorting import insertion_points
 
-__all__ = ["bincount", "histogram", "histogram_bin_edges"]
+__all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
 
 def _tally(bins: Value, weights: Value | None, length: int) -> Value:
@@ -72,7 +74,7 @@ def _samples(a: Any, weights: Any) -> Tracer:
     return views.reshape(asarray(a, np.uint8) if a.dtype == bool else a, -1)
 
 
-def _even_edges(a: Tracer, count: int, ends: Any) -> Tracer:
+def _even_edges(a: Tracer, count: int, ends: Any, *, follows_samples: bool = True) -> Tracer:
     if count < 1:
         raise ValueError("`bins` must be positive, when an integer")
     if ends is None:
@@ -82,6 +84,8 @@ def _even_edges(a: Tracer, count: int, ends: Any) -> Tracer:
     require_all(first.apply("isfinite") & last.apply("isfinite"), ValueError, "the range is not finite")
     same = first.equal(last)
     first, last = same.select(first - 0.5, first), same.select(last + 0.5, last)
+    if not follows_samples:
+        return linspace(finish(first), finish(last), count + 1)
     edges = linspace(finish(first), finish(last), count + 1, dtype=result_type(*ends, a, 1.0))
     message = f"Too many bins for data range. Cannot create {count} finite-sized bins."
     require_all(edges[:-1] < edges[1:], ValueError, message)
@@ -134,3 +138,57 @@ def histogram(
     if density:
         counts = counts / asarray(edges[1:] - edges[:-1], float) / counts.sum()
     return counts, edges
+
+
+def _per_axis(name: str, given: Any, count: int) -> list[Any]:
+    """An entry for each coordinate, from as many or from a single number."""
+    if not (isinstance(given, list | tuple) or np.ndim(given)):
+        return [given] * count
+    if len(given) != count:
+        raise ValueError(f"{name} must have one entry for each of the {count} dimensions of the sample")
+    return list(given)
+
+
+@provides(np.histogramdd)
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Tracer, list[Tracer]]:
+    is_table = isinstance(sample, Tracer | np.ndarray) and sample.ndim == 2
+    columns = asarray(sample).T if is_table else np.atleast_2d(asarray(sample))
+    count, place, edges = len(columns), builder().constant(0, INDEX), []
+    for column, own, ends in zip(
+        columns, _per_axis("bins", bins, count), _per_axis("range", range, count), strict=True
+    ):
+        if asarray(own).ndim:
+            edges.append(histogram_bin_edges(column, own))
+        else:
+            edges.append(_even_edges(column, operator.index(own), ends, follows_samples=False))
+        dtype = result_type(column, edges[-1])
+        keys, table = convert(column, dtype), convert(edges[-1], dtype)
+        slots = keys.equal(span(table, 0, table.size - 1, 1)).select(
+            table.size - 1, insertion_points(table, keys, "right")
+        )
+        place = place * (table.size + 1) + slots
+    # As in `histogram`, the first and last slots along each axis catch what is out of range.
+    shape = tuple(each.size + 1 for each in edges)
+    totals = bincount(Tracer.fresh(place), weights, math.prod(shape)).astype(float).reshape(shape)
+    counts = totals[(slice(1, -1),) * count]
+    if density:
+        total = counts.sum()
+        for axis, each in enumerate(edges):
+            counts = counts / np.diff(each).reshape(replaced((1,) * count, axis, -1))
+        counts = counts / total
+    return counts, edges
+
+
+@provides(np.histogram2d)
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Tracer, Tracer, Tracer]:
+    if len(x) != len(y):
+        raise ValueError("x and y must have the same length.")
+    is_shared = (isinstance(bins, list | tuple) or np.ndim(bins)) and len(bins) > 2
+    counts, (first, second) = histogramdd(
+        [x, y], [asarray(bins)] * 2 if is_shared else bins, range, density, weights
+    )
+    return counts, first, second

@@ -22,7 +22,7 @@ def _traced(original: Function) -> Function:
 @cache
 def _with_methods(ufunc: np.ufunc) -> Function:
     function = _traced(ufunc)
-    for method in ("reduce", "accumulate", "outer", "at"):
+    for method in ("reduce", "accumulate", "reduceat", "outer", "at"):
         setattr(function, method, _traced(getattr(ufunc, method)))
     return function
 

@@ -97,4 +97,7 @@ def test_einsum_follows_an_explicit_path():
 
     a, v = np.ones((9, 9)), np.ones(9)
     assert largest_value(product, a, v) == 9
+    assert (
+        largest_value(lambda a, v: product(a, v, optimize=np.einsum_path("ij,jk,k", a, a, v)[0]), a, v) == 9
+    )
     assert largest_value(lambda a, v: product(a, v, optimize=["einsum_path", (0, 1), (0, 1)]), a, v) == 81

@@ -26,6 +26,11 @@ np.isclose(z, x, x), np.isclose(p / 0, np.inf)
 np.allclose(m, m), np.allclose(m, n), np.allclose(e, e), np.allclose(m, m) + np.allclose(n, n)
 np.array_equal(m, m), np.array_equal(m, v), np.array_equal(gaps, gaps, True), np.array_equiv(m, m[None])
 np.array_equiv(m, v)
+np.packbits(t), np.packbits(mask, 0), np.packbits(t.reshape(3, 20) > 0, -1, "little"), np.packbits(e, 0)
+np.unpackbits(i.astype(np.uint8)), np.unpackbits(m, 0, 35, "little"), np.unpackbits(m, 1, -3)
+np.unpackbits(z)
+np.unpackbits(i.astype(np.uint8), count=-49)
+np.packbits(mask, bitorder="middle")
 np.add(m, 1), np.divmod(p, x), np.multiply.outer(v, w)
 """,
     ulps=0,
@@ -53,6 +58,10 @@ np.interp(p * 9, p, v, period=3), np.interp(p, [1.0], [5.0]), np.interp([0, 0.5,
 np.interp(x, p, v[:3])
 np.interp(x, p[:0], p[:0])
 np.polyval(v[:4], m), np.polyval([1, 2, 3], x), np.polyval(v[:3], x), np.polyval([], v)
+np.polyadd(v, w[:3]), np.polysub(x, v), np.polyder(v), np.polyder(v[:2], 3), np.polyder(v, 0)
+np.polyint(v), np.polyint(v, 2, x), np.polyint(p, 2, w[:2]), np.polyint(p, 1, z)
+np.polyint(v, 3, w[:2])
+np.polyder(v, -1)
 np.vander(v, 3), np.vander(v[:4], increasing=True), np.vander(v, 0)
 [np.convolve(v, w[:size], mode) for size in (1, 4, 7) for mode in ("full", "same", "valid")]
 [np.correlate(v[:size], w, mode) for size in (2, 3, 7) for mode in ("full", "same", "valid")]

@@ -1,0 +1,52 @@
+"""`ufunc.reduceat`."""
+
+from typing import Any
+
+import numpy as np
+
+from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.ten.reductions import REORDERABLE, accumulator_dtype
+from tenfold.frontend import layout
+from tenfold.frontend.registry import unsupported
+from tenfold.frontend.tracer import Tracer, asarray
+from tenfold.numpy.addressing import as_indices
+from tenfold.numpy.conventions import axis_index, builder, deliver, join, moved, provides, require_all, span
+from tenfold.numpy.reductions import combining_loop
+
+__all__: list[str] = []
+
+
+@provides(np.ufunc.reduceat)
+def reduceat(
+    ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None
+) -> Tracer:
+    """Segments may overlap, so each is put together from aligned blocks whose sizes are powers of two."""
+    a, starts = asarray(array), as_indices(indices)
+    combine, dtype = combining_loop(ufunc, a, dtype, out)
+    if combine not in REORDERABLE:
+        raise unsupported(f"numpy.{ufunc.__name__}.reduceat")
+    if not a.ndim:
+        raise TypeError("cannot reduceat on a scalar")
+    if starts.ndim != 1:
+        raise ValueError(f"the indices of reduceat must have 1 dimension, not {starts.ndim}")
+    axis = axis_index(axis, a.ndim)
+    size, first = a.shape[axis], starts.read().cast(INDEX)
+    message = f"an index is out-of-bounds in {ufunc.__name__}.reduceat [0, {size})"
+    require_all((first >= 0) & (first < size), IndexError, message)
+    blocks = moved(a.read().cast(dtype), axis, 0).cast(accumulator_dtype(dtype))
+    if not (first.size and blocks.size):
+        return deliver(moved(builder().full((first.size, *blocks.shape[1:]), 0, dtype), 0, axis), out)
+
+    # `low` and `high` bound what is left of each segment, in blocks. Its first item is always taken.
+    total, low = blocks.gather(first), first + 1
+    high = join([span(first, 0, 1, first.size - 1), builder().full((1,), size, INDEX)], 0)
+    while blocks.size:
+        for is_upper in (False, True):
+            takes = (low < high) & ((high if is_upper else low) & 1).cast(bool)
+            low, high = (low, high - takes.cast(INDEX)) if is_upper else (low + takes.cast(INDEX), high)
+            more = total.apply(combine, blocks.gather(high if is_upper else low - 1))
+            total = takes.broadcast(total.shape, [0]).select(more, total)
+        pairs = blocks.shape[0] // 2
+        blocks = span(blocks, 0, 0, 2 * pairs).reshape((pairs, 2, *blocks.shape[1:])).reduce(combine, [1])
+        low, high = low >> 1, high >> 1
+    return deliver(moved(total, 0, axis).cast(dtype), out, layout.axis_order(a.ndim, None, [a]))
