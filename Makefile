@@ -4,7 +4,7 @@ PYTEST := $(BIN)/pytest -q -n 2
 # pip writes bytecode for an ordinary install, but not for an editable one.
 BYTECODE := $(BIN)/python -m compileall -q compiler dialects passes runtime tools
 
-.PHONY: demo test test-all test-browser stress fuzz accuracy lint typecheck filecheck wheel bench gpu test-gpu bench-gpu clean
+.PHONY: demo test test-all test-browser stress fuzz accuracy lint typecheck filecheck reference wheel bench gpu test-gpu bench-gpu clean
 
 demo: .venv/has-core
 	$(BIN)/python examples/demo.py
@@ -40,6 +40,9 @@ filecheck: .venv/has-test
 
 stress: .venv/has-test
 	$(BIN)/pytest -v -rP --stress tests/test_stress.py $(ARGS)
+
+reference: .venv/has-core
+	$(BIN)/python docs/write_reference.py
 
 # Builds the wheel, installs it alone in a new environment, and runs the demo away from the checkout.
 wheel: .venv/has-test

@@ -1,5 +1,6 @@
 """Special functions, with the dtypes and edge cases of `scipy.special`."""
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -66,6 +67,9 @@ def _ufunc(formula: Callable[..., Value]) -> Callable[..., Any]:
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = formula.__doc__
+    inputs = [x.replace(kind=x.POSITIONAL_ONLY) for x in inspect.signature(formula).parameters.values()]
+    _, *options = inspect.signature(function).parameters.values()
+    vars(function)["__signature__"] = inspect.Signature([*inputs, *options])
     return interceptable(eagerly(function))
 
 

@@ -21,6 +21,7 @@ def flatten(tree: Any, is_leaf: IsLeaf | None = None) -> tuple[list[Any], Struct
 
 
 def leaves(tree: Any, is_leaf: IsLeaf | None = None) -> list[Any]:
+    """The leaves that `flatten` gives."""
     return flatten(tree, is_leaf)[0]
 
 

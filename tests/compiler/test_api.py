@@ -120,7 +120,10 @@ def test_the_public_attributes_are_the_documented_ones():
     assert public(doubled) == {"cache_clear", "cache_info", "lower"}
     assert public(doubled.lower(X)) == {"compile", "explain", "function", "ir", "kernels"}
     assert public(tenfold.grad(doubled)) == set()
-    assert public(tenfold) == {*tenfold.__all__, "debug", "numpy", "random", "special", "tree"}
+    # The modules are pinned by the API reference.
+    assert {name for name in public(tenfold) if not inspect.ismodule(getattr(tenfold, name))} == {
+        *tenfold.__all__
+    }
 
 
 def test_a_spec_cannot_be_run():
