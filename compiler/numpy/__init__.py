@@ -65,12 +65,10 @@ from tenfold.numpy.sorting import *
 from tenfold.numpy.standard import *
 
 _FAMILIES = (
-    *(bits, polynomials, segments),
-    fitting,
-    *(addressing, applying, calculus, creation, diagonals, einstein, elementwise, histograms, inspection),
-    *(joining, masks, moments, nans, padding, products, quantiles, ranges, reductions, shapes, sorting),
-    standard,
-)
+    addressing, applying, bits, calculus, creation, diagonals, einstein, elementwise, fitting, histograms,
+    inspection, joining, masks, moments, nans, padding, polynomials, products, quantiles, ranges, reductions,
+    segments, shapes, sorting, standard,
+)  # fmt: skip
 
 # The names that come from tables: the ufuncs, the scalar types and the constants.
 _TABULATED: dict[str, Any] = {

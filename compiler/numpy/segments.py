@@ -10,7 +10,17 @@ from tenfold.frontend import layout
 from tenfold.frontend.registry import unsupported
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy.addressing import as_indices
-from tenfold.numpy.conventions import axis_index, builder, deliver, join, moved, provides, require_all, span
+from tenfold.numpy.conventions import (
+    along,
+    axis_index,
+    builder,
+    deliver,
+    join,
+    moved,
+    provides,
+    require_all,
+    span,
+)
 from tenfold.numpy.reductions import combining_loop
 
 __all__: list[str] = []
@@ -49,4 +59,5 @@ def reduceat(
         pairs = blocks.shape[0] // 2
         blocks = span(blocks, 0, 0, 2 * pairs).reshape((pairs, 2, *blocks.shape[1:])).reduce(combine, [1])
         low, high = low >> 1, high >> 1
-    return deliver(moved(total, 0, axis).cast(dtype), out, layout.axis_order(a.ndim, None, [a]))
+    order = layout.axis_order(a.ndim, None, [along(a, axis, slice(1))])
+    return deliver(moved(total, 0, axis).cast(dtype), out, order)
