@@ -2,11 +2,12 @@
 
     compare.py --workloads benchmarks/conv_workloads.py --runners jax,torch,tenfold
 
-Tenfold and JAX get channels-last arrays, and their weights as arguments. PyTorch gets channels-last tensors
-and `torch.compile`; for inference it may also freeze the weights, which folds and repacks them beforehand.
+Tenfold and JAX get channels-last arrays, and their weights as arguments. PyTorch gets channels-last tensors,
+and runs eagerly or compiled, whichever is faster. For inference it folds and repacks its weights once.
 NumPy, with autograd for the gradients, is only the reference.
 """
 
+import time
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
@@ -146,23 +147,51 @@ def _as_tensor(x, device, axes=(3, 2, 0, 1)):
     return tensor.reshape(-1, 1, 1) if x.ndim == 3 else tensor
 
 
+def _faster_of(calls, device):
+    """The first call tries each. On the CPU, PyTorch's eager convolutions can beat its compiled ones."""
+    import torch
+
+    chosen = []
+
+    def seconds(call, args):
+        start = time.perf_counter()
+        call(*args)
+        torch.get_device_module(torch.device(device)).synchronize()
+        return time.perf_counter() - start
+
+    def faster(*args):
+        if not chosen:
+            chosen.append(min(calls, key=lambda call: min(seconds(call, args) for _ in range(6))))
+        return chosen[0](*args)
+
+    return faster
+
+
 def _torch_resnet18(device, weights, images):
     import torch
+    import torch._inductor.config
 
-    layers = _torch_layers()
-    parameters = tenfold.tree.map(lambda x: torch.nn.Parameter(_as_tensor(x, device), False), weights)
-    network = torch.compile(
-        lambda x: _resnet18(layers, parameters, x), fullgraph=True, options={"freezing": True}
-    )
-    return torch.no_grad()(network), (_as_tensor(images, device, (0, 3, 1, 2)),)
+    # Only the parameters of a module are frozen.
+    class Network(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = _torch_layers()
+            self.weights = tenfold.tree.map(lambda x: torch.nn.Parameter(_as_tensor(x, device)), weights)
+            self.registered = torch.nn.ParameterList(tenfold.tree.leaves(self.weights))
+
+        def forward(self, x):
+            return _resnet18(self.layers, self.weights, x)
+
+    torch._inductor.config.freezing = True
+    network = Network().eval()
+    call = _faster_of([network, torch.compile(network, fullgraph=True)], device)
+    return torch.no_grad()(call), (_as_tensor(images, device, (0, 3, 1, 2)),)
 
 
-def _torch_step(device, weights, images, targets):
+def _torch_step(device, given, images, targets):
     import torch
 
-    loss, given = torch.compile(partial(_loss, _torch_layers()), fullgraph=True), weights
-
-    def step(weights, images, targets):
+    def step(loss, weights, images, targets):
         value = loss(weights, images, targets)
         gradient = torch.autograd.grad(value, weights)
         with torch.no_grad():
@@ -170,8 +199,10 @@ def _torch_step(device, weights, images, targets):
         views = (w.permute(2, 3, 1, 0) if w.ndim == 4 else w for w in new)
         return value.detach(), *(w.view(old.shape) for w, old in zip(views, given, strict=True))
 
-    weights = [_as_tensor(w, device).requires_grad_() for w in weights]
-    return step, (weights, _as_tensor(images, device, (0, 3, 1, 2)), _as_tensor(targets, device))
+    loss = partial(_loss, _torch_layers())
+    call = _faster_of([partial(step, loss), partial(step, torch.compile(loss, fullgraph=True))], device)
+    weights = [_as_tensor(w, device).requires_grad_() for w in given]
+    return call, (weights, _as_tensor(images, device, (0, 3, 1, 2)), _as_tensor(targets, device))
 
 
 # The workloads

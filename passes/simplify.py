@@ -154,7 +154,8 @@ def _slice(op: ten.SliceOp, x: Value) -> Value | None:
     if (total := made_by(x, ten.ReduceOp)) and x.handle.has_one_use() and not op.moving:
         (terms,), kept = operands_of(x), zip(op.starts, op.shape, op.steps, strict=True)
         window = [(0, size, 1) if axis in total.axes else next(kept) for axis, size in enumerate(terms.shape)]
-        return terms.slice(*zip(*window, strict=True)).reduce(total.combine, total.axes)
+        firsts, sizes, strides = zip(*window, strict=True)
+        return terms.slice(firsts, sizes, strides).reduce(total.combine, total.axes)
     return None
 
 
