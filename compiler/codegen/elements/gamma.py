@@ -31,7 +31,7 @@ from tenfold.dialects.ten import Value
 # Beyond these, gamma overflows or vanishes.
 _LARGEST = {32: 36.5, 64: 172.5}
 _SMALLEST = {32: -46.5, 64: -190.5}
-# The falling product of a negative argument would overflow before its inverse vanishes.
+# The product of the recurrence would overflow before the result does, or before its inverse vanishes.
 _HEADROOM = {32: 2.0**-80, 64: 2.0**-200}
 
 
@@ -111,7 +111,7 @@ def _gamma(given: Value) -> Value:
     """By the recurrence, in twice the precision: slow for large arguments, but exact for factorials."""
     x = at_least(at_most(given, for_width(given, _LARGEST)), for_width(given, _SMALLEST))
     is_below, steps = x < 1, x.apply("floor") - 1
-    headroom = (x < -20).select(x.like(for_width(x, _HEADROOM)), 1)
+    headroom = (abs(x) > 20).select(x.like(for_width(x, _HEADROOM)), 1)
 
     def step(factor: Value, left: Value, product: Value, error: Value) -> Values:
         exact, lost = exact_product(product, factor)
@@ -120,8 +120,8 @@ def _gamma(given: Value) -> Value:
     start = is_below.select(x, x - 1), abs(steps), headroom, x.like(0)
     *_, product, error = while_any(lambda factor, left, *_: left > 0, step, *start)
     near = _gammaln_near(x, x - (steps + 2), steps).apply("exp")
-    product = is_infinite(product).select(product, product + error)
-    result = is_below.select(near / product * headroom, near * product)
+    product = product + error
+    result = is_below.select(near / product * headroom, near * product / headroom)
     whole = given.apply("floor")
     return first_of(
         (given.equal(0), 1 / given),

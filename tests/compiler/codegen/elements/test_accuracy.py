@@ -91,6 +91,12 @@ def test_powers_that_magnify_the_logarithm_most(dtype, target):
     assert_accurate("power", [x, y], apply("power", x, y, target=TARGETS[target]))
 
 
+def test_gamma_where_it_overflows_and_vanishes(dtype):
+    ends = [(35, 35.1), (-48, -33)] if dtype == "f4" else [(171.6, 171.65), (-195, -168)]
+    x = np.concatenate([np.linspace(*each, 200) for each in ends]).astype(dtype)
+    assert_accurate("gamma", [x], apply("gamma", x))
+
+
 def test_constant_exponents(dtype):
     (x,) = operands_for([dtype], 20_000)
     exponents = [*np.arange(-5, 6.5, 0.5), -12, 7, 12, 31, -32, 33, 1 / 3, np.inf, np.nan]
