@@ -24,6 +24,9 @@ _CREATING = frozenset((
 ))  # fmt: skip
 """The functions of NumPy's whose counterparts give Tensors, whatever they are given."""
 
+_LOOSER = (np.argsort, np.linalg.eig, np.linalg.eigvals)
+"""Ours promise more than these, as the Array API asks: a stable order, and complex results."""
+
 
 class EagerTrace(Trace):
     builder: EagerBuilder
@@ -77,8 +80,8 @@ def _can_stand_in(original: Any) -> bool:
     if isinstance(getattr(original, "__self__", original), np.ufunc):
         return True
     is_numpys = (getattr(original, "__module__", None) or "").partition(".")[0] == "numpy"
-    # Methods belong to NumPy's own objects. The Array API's argsort is stable, as ours is and NumPy's is not.
-    return is_numpys and "." not in original.__qualname__ and original is not np.argsort
+    is_method = "." in getattr(original, "__qualname__", "")
+    return is_numpys and not is_method and original not in _LOOSER
 
 
 def eagerly(function: Callable[P, Any], original: Any = None) -> Callable[P, Any]:

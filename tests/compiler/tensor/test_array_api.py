@@ -51,6 +51,7 @@ def test_the_standards_forms_leave_numpys_own_functions_as_they_are():
         tenfold.compile(lambda x: (np.finfo(x.dtype).eps, tnp.finfo(x).eps))(x.value),
         (np.float32(2**-23), 2.0**-23),
     )
+    assert tnp.linalg.eigvals(x.T @ x).dtype == tnp.linalg.eig(x.T @ x).eigenvectors.dtype == np.complex64
     assert_same(tnp.fft.rfftfreq(4, dtype=tnp.float32).value, np.float32([0, 0.25, 0.5]))
 
 
