@@ -17,12 +17,12 @@ from tenfold.passes.fusion.sketches import Axis, Buffer, Call, Order, Role
 from tenfold.passes.fusion.slabs import Cut, Slabs, sliced
 
 _LOOKAHEAD = 10
-_LARGE_BYTES = 1 << 20
+LARGE_BYTES = 1 << 20
 """A smaller array is still in a core's cache when the next kernel comes to it."""
 _UNCACHED_BYTES, _UNCACHED_COST = 16 << 20, 4
-_SLAB_BYTES = 1 << 19
+SLAB_BYTES = 1 << 19
 _FEWEST_ROWS, _GOOD_ROWS, _MOST_ROWS = 8, 96, 384
-_FEWEST_SLABS, _GOOD_SLABS = 8, 16
+FEWEST_SLABS, _GOOD_SLABS = 8, 16
 
 
 def chain(steps: Sequence[Kernel | Call]) -> list[Kernel | Call]:
@@ -67,7 +67,7 @@ class _Link(NamedTuple):
         return not (self.writes.isdisjoint(other.touches) and self.touches.isdisjoint(other.writes))
 
     def shares_much(self, other: "_Link") -> bool:
-        return any(_bytes(buffer) >= _LARGE_BYTES for buffer in self.touches & other.touches)
+        return any(_bytes(buffer) >= LARGE_BYTES for buffer in self.touches & other.touches)
 
 
 def _bytes(buffer: Buffer) -> int:
@@ -79,7 +79,7 @@ def _cuts(window: list[_Link]) -> list[Cut]:
     near = [link.kernel[0] for link in window if link.shares_much(window[0])]
     products = [tree.children[0].axes for tree in near if isinstance(tree, Product)]
     by_rows = [Cut(batch.var.extent, rows.var.extent) for batch, rows, _ in products[:1]]
-    by_batch = [Cut(batch.var.extent, 1) for batch, *_ in products if batch.var.extent >= _FEWEST_SLABS]
+    by_batch = [Cut(batch.var.extent, 1) for batch, *_ in products if batch.var.extent >= FEWEST_SLABS]
     return list(dict.fromkeys(by_rows + by_batch)) if len(near) > 1 else []
 
 
@@ -188,10 +188,10 @@ def _walked(part: Slabs) -> set[Buffer]:
 
 def _slab_rows(cut: Cut, row_bytes: int) -> int | None:
     """As many as the cache holds, while every thread has slabs. A divisor spares a second kernel."""
-    fitting = _SLAB_BYTES // max(row_bytes, 1)
+    fitting = SLAB_BYTES // max(row_bytes, 1)
     if fitting < min(cut.rows, _FEWEST_ROWS):
         return None
     plenty = max(cut.groups * cut.rows // _GOOD_SLABS, _GOOD_ROWS)
     most = min(cut.rows, fitting, plenty, _MOST_ROWS)
     rows = next((n for n in range(most, most // 2, -1) if cut.rows % n == 0), most)
-    return rows if cut.groups * (cut.rows // rows) >= _FEWEST_SLABS else None
+    return rows if cut.groups * (cut.rows // rows) >= FEWEST_SLABS else None

@@ -21,6 +21,7 @@ from tenfold.passes.fusion.inlining import inline
 from tenfold.passes.fusion.kernel_writer import KernelWriter
 from tenfold.passes.fusion.locals import find_locals
 from tenfold.passes.fusion.placement import place
+from tenfold.passes.fusion.right_prologues import cut_right_prologues
 from tenfold.passes.fusion.sketches import Array, Buffer, Call, Role
 from tenfold.passes.fusion.stages import Stage
 from tenfold.passes.fusion.symmetric_products import halve_if_symmetric
@@ -143,7 +144,7 @@ class _StepWriter:
 
 
 def _with_products_cut(steps: list[Stage | Call]) -> Iterator[Stage | Call]:
-    for step in steps:
+    for step in cut_right_prologues(steps):
         if isinstance(step, Call) or not step.depth:
             yield step
         else:

@@ -64,6 +64,8 @@ def scaled_first(x, w):
         (perceptron, [(3001, 10), (10, 70), (70, 6)]),
         (nearest, [(4999, 7), (53, 7)]),
         (scaled_first, [(4001, 40), (40, 12)]),
+        (lambda x, w, s: np.tanh(x @ (w * s)), [(5, 300), (300, 512), (512,)]),
+        (lambda x, w, s: x @ (w * s).reshape(len(w), -1).T + 1, [(20, 320), (499, 10, 32), (499, 10, 1)]),
     ],
 )
 def test_what_a_chain_passes_on_never_exists_as_a_whole(function, shapes):
@@ -109,7 +111,7 @@ CROSSINGS = {
 
 @pytest.mark.parametrize("name", CROSSINGS)
 def test_rows_that_depend_on_other_rows(name, monkeypatch, sample):
-    monkeypatch.setattr(chains, "_LARGE_BYTES", 1)
+    monkeypatch.setattr(chains, "LARGE_BYTES", 1)
     monkeypatch.setattr(chains, "_GOOD_ROWS", 8)
     for rows in sample([256, 257, 211], 1):
         agrees(CROSSINGS[name], *normal((rows, 16), (16, 16)))
@@ -122,7 +124,7 @@ def test_the_gradient_of_a_chain(monkeypatch):
     arguments = normal(*[(9, 130, 8)] * 3)
     assert any(map(is_chained, products(gradient(), arguments)))
     chained = gradient()(arguments)
-    monkeypatch.setattr(chains, "_LARGE_BYTES", 1 << 60)
+    monkeypatch.setattr(chains, "LARGE_BYTES", 1 << 60)
     np.testing.assert_allclose(chained, gradient()(arguments), rtol=1e-10, atol=1e-10)
 
 
