@@ -79,6 +79,10 @@ def emit_product(
         run_tasks(builder, task.function, environment, tasks, work)
 
 
+_Range = tuple[ir.Value, int]
+"""The first row or column, and how many."""
+
+
 class _Pass(NamedTuple):
     """As much of the depth as is packed at once."""
 
@@ -164,7 +168,9 @@ class _Block:
             columns = builder.urem(self.columns, i64(plan.tile_columns))
             column = builder.add(column, builder.sub(self.columns, columns))
         right = self._right_at(current.start, column)
-        builder.call(define_pack(builder.module, plan), [right, current.depth, columns, self.panels])
+        # The last strip may start above the block.
+        depth = self._if_needed(current.depth, (self._top(i64(0)), plan.block_rows))
+        builder.call(define_pack(builder.module, plan), [right, depth, columns, self.panels])
 
     def _top(self, strip: ir.Value) -> ir.Value:
         """A strip that would stick out below moves up and repeats some rows, so one tile serves all."""
@@ -181,8 +187,9 @@ class _Block:
             return self._left_at(self._top(strip), current.start)
         band, place = stack_array(builder, plan.band_bytes), builder.urem(strip, i64(plan.band_strips))
         with builder.if_then(builder.icmp_signed("==", place, i64(0))):
-            tops = (self._top(builder.add(strip, i64(n))) for n in range(plan.band_strips))
-            pack_band(builder, plan, [self._left_at(top, current.start) for top in tops], current.depth, band)
+            tops = [self._top(builder.add(strip, i64(n))) for n in range(plan.band_strips)]
+            depth = self._if_needed(current.depth, (tops[0], plan.band_strips * plan.tile_rows))
+            pack_band(builder, plan, [self._left_at(top, current.start) for top in tops], depth, band)
         return self._at(band, (place, plan.tile_rows * plan.block_depth))
 
     def _panel(self, current: _Pass, step: ir.Value, offset: ir.Value) -> tuple[ir.Value, ir.Value]:
@@ -196,12 +203,12 @@ class _Block:
         stride = i64(self.product.right_strides[0])
         return builder.select(is_whole, in_place, packed), builder.select(is_whole, stride, width)
 
-    def _if_needed(self, depth: ir.Value, top: ir.Value, offset: ir.Value) -> ir.Value:
-        """No depth at all for a tile none of whose sums is needed."""
-        builder, plan, highest = self.builder, self.plan, self.need
+    def _if_needed(self, depth: ir.Value, rows: _Range, columns: _Range | None = None) -> ir.Value:
+        """No depth at all where none of the sums is needed. The columns are the block's by default."""
+        builder, highest = self.builder, self.need
         if not self.product.slopes:
             return depth
-        sides = (top, plan.tile_rows), (builder.add(self.column, offset), plan.tile_columns)
+        sides = rows, columns or (self.column, self.plan.block_columns)
         for (first, size), slope in zip(sides, self.product.slopes, strict=True):
             edge = builder.add(first, i64(size - 1 if slope > 0 else 0))
             highest = builder.add(highest, builder.mul(edge, i64(slope)))
@@ -229,7 +236,7 @@ class _Block:
             arguments = [
                 self._at(left, (steps.index, plan.left_strides[1])),
                 *self._panel(current, steps.index, tiles.index),
-                self._if_needed(depth, top, tiles.index),
+                self._if_needed(depth, (top, plan.tile_rows), (builder.add(self.column, tiles.index), plan.tile_columns)),
                 *(self._at(sums, (tiles.index, 1)), stride, ahead, number),
             ]
             builder.call(self.tile, arguments)
