@@ -30,7 +30,14 @@ if TYPE_CHECKING:
 OPTIMIZING = (
     *("autodiff", "vmap", "inline", "expand-convolutions"),
     *("move-invariants", "fold-constants", "cse", "address-directly", "propagate-ranges", "simplify", "dce"),
-    *("parallelize", "move-invariants", "carry-recurrences", "propagate-ranges", "simplify"),
+    *(
+        "parallelize",
+        "expand-routines",
+        "move-invariants",
+        "carry-recurrences",
+        "propagate-ranges",
+        "simplify",
+    ),
     *("canonicalize-broadcasts", "fold-constants", "cse", "dce"),
 )
 FUSING = ("legalize", "pair-steps", "fuse", "narrow-loops", "plan-buffers")

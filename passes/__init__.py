@@ -16,6 +16,7 @@ _HOMES = {
     "vmap": "expansion.Vmap",
     "inline": "inline.Inline",
     "expand-convolutions": "expand_convolutions.ExpandConvolutions",
+    "expand-routines": "expand_routines.ExpandRoutines",
     "canonicalize-broadcasts": "canonicalize_broadcasts.CanonicalizeBroadcasts",
     "fold-constants": "fold_constants.FoldConstants",
     "simplify": "simplify.Simplify",

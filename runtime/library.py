@@ -1,16 +1,21 @@
 """`LIBRARY_SYMBOL`: the way from generated code back into Python, for library calls."""
 
 import ctypes
+import operator
+import struct
+import sys
 import threading
-from collections.abc import Sequence
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
 from tenfold.runtime import native
+from tenfold.runtime.cores import thread_count
 from tenfold.runtime.program import LIBRARY_SYMBOL, ArrayLayout, LibraryCall
 from tenfold.runtime.scaffold import (
     I32,
@@ -25,8 +30,11 @@ from tenfold.runtime.scaffold import (
     i32,
     stack_array,
 )
+from tenfold.runtime.sharing import SerialBlas, on_all_cores
 
 __all__ = ["LibraryCalls", "bridge"]
+
+Arrays: TypeAlias = list[NDArray[Any]]
 
 _CALLS_SYMBOL, _PENDING_SYMBOL = "tenfold_calls", "tenfold_pending"
 
@@ -35,38 +43,74 @@ class LibraryCalls:
     """One program's library calls. Link `bridge()` with the program and `imports`, and keep this alive."""
 
     def __init__(self, calls: Sequence[LibraryCall]) -> None:
-        self._calls = calls
+        self._calls = list(map(_prepared, calls))
         self._pending = threading.local()
         self.imports = {_CALLS_SYMBOL: id(self), _PENDING_SYMBOL: id(self._pending)}
 
     def __call__(self, number: int, pointers: int) -> None:
-        routine = self._calls[number]
-        layouts = (*routine.operands, *routine.results)
-        addresses = (ctypes.c_size_t * len(layouts)).from_address(pointers)
-        count = len(routine.operands)
-        arrays = [_view(addresses[n], layout, writable=n >= count) for n, layout in enumerate(layouts)]
-        with np.errstate(all="ignore"):
-            values = routine.run(*arrays[:count])
-        for result, value in zip(arrays[count:], values, strict=True):
-            np.copyto(result, value, casting="equiv")
+        self._calls[number](pointers)
 
     def take_error(self) -> BaseException:
         """What this thread's last call raised."""
         return vars(self._pending).pop("error")
 
 
-def _view(address: int, layout: ArrayLayout, writable: bool) -> NDArray[Any]:
-    if 0 in layout.shape:
-        return np.empty(layout.shape, layout.dtype)
-    size = layout.dtype.itemsize
-    interface = {
-        "version": 3,
-        "data": (address, not writable),
-        "shape": layout.shape,
-        "strides": tuple(stride * size for stride in layout.strides),
-        "typestr": f"|V{size}",  # The interface cannot spell bfloat16.
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(layout.dtype)
+# One buffer over the whole address space: an array at an offset into it is far quicker to make than one
+# through `__array_interface__`. It starts at 1, since NumPy takes a null pointer for no buffer.
+_MEMORY = memoryview((ctypes.c_char * (sys.maxsize - 1)).from_address(1))
+
+
+_WORK_OF_A_PART = 1 << 18
+"""About a tenth of a millisecond. The temporary results of so small a part stay in the cache."""
+_WORK_FOR_BLAS_THREADS = 1 << 28
+
+
+def _prepared(routine: LibraryCall) -> Callable[[int], None]:
+    """Takes the address of the data pointers. All that does not depend on them is done beforehand."""
+    viewers = [_viewer(layout, _MEMORY.toreadonly()) for layout in routine.operands]
+    viewers += [_viewer(layout, _MEMORY) for layout in routine.results]
+    count, read_pointers = len(routine.operands), struct.Struct(f"{len(viewers)}P").unpack_from
+    parts = _parts(routine)
+
+    @lru_cache(maxsize=4)
+    def views(addresses: tuple[int, ...]) -> Arrays:
+        return list(map(operator.call, viewers, addresses))
+
+    @np.errstate(all="ignore")
+    def run(arrays: Arrays) -> None:
+        for result, value in zip(arrays[count:], routine.run(*arrays[:count]), strict=True):
+            np.copyto(result, value, "equiv")
+
+    def call_with(address: int) -> None:
+        arrays = views(read_pointers(_MEMORY, address - 1) if address else ())
+        if parts:
+            on_all_cores(run, [[x[part] for x in arrays] for part in parts])
+        else:
+            run(arrays)
+
+    deserves_threads = routine.work >= _WORK_FOR_BLAS_THREADS and not parts and thread_count() > 1
+    return call_with if routine.blas is None or deserves_threads else SerialBlas(routine.blas)(call_with)
+
+
+def _parts(routine: LibraryCall) -> list[tuple[slice, ...]]:
+    """Slices of the longest independent axis, if there is enough work for several."""
+    if not routine.independent_axes:
+        return []
+    shape = routine.operands[0].shape
+    axis = max(routine.independent_axes, key=shape.__getitem__)
+    count = min(shape[axis], routine.work // _WORK_OF_A_PART)
+    if count < 2 or (count < thread_count() and routine.work >= count * _WORK_FOR_BLAS_THREADS):
+        return []
+    edges = (shape[axis] * n // count for n in range(count + 1))
+    return [(*[slice(None)] * axis, slice(*ends)) for ends in pairwise(edges)]
+
+
+def _viewer(layout: ArrayLayout, memory: memoryview) -> Callable[[int], NDArray[Any]]:
+    shape, dtype = layout.shape, layout.dtype
+    if 0 in shape:
+        return lambda address: np.empty(shape, dtype)
+    strides = tuple(stride * dtype.itemsize for stride in layout.strides)
+    return lambda address: np.ndarray(shape, dtype, memory, address - 1, strides)
 
 
 @native.once

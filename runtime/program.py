@@ -59,6 +59,12 @@ class LibraryCall:
     """Takes the operands and gives new arrays, which the runtime copies into the results."""
     operands: tuple[ArrayLayout, ...]
     results: tuple[ArrayLayout, ...]
+    work: int = 0
+    """Roughly how many operations it does."""
+    independent_axes: tuple[int, ...] = ()
+    """Along these, all the arrays may be cut into parts that run at the same time."""
+    blas: str | None = None
+    """The module whose BLAS might start threads of its own."""
 
 
 @dataclass(frozen=True)

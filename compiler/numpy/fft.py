@@ -34,10 +34,19 @@ _POWERS = {None: 0.0, "backward": 0.0, "ortho": 0.5, "forward": 1.0}
 """By `norm`: the power of the number of points that the forward transform is divided by."""
 
 
-def _resized(x: Value, length: int) -> Value:
-    """The last axis cut short, or filled with zeros."""
-    last, kept = x.ndim - 1, min(length, x.shape[-1])
-    return join([span(x, last, 0, kept), x.like(0).broadcast(replaced(x.shape, last, length - kept))], last)
+def _resized(x: Value, axis: int, length: int) -> Value:
+    """Cut short, or filled with zeros."""
+    kept = min(length, x.shape[axis])
+    return join([span(x, axis, 0, kept), x.like(0).broadcast(replaced(x.shape, axis, length - kept))], axis)
+
+
+def _transformed(kind: str, x: Value, points: int, axis: int) -> Value:
+    x, last = _resized(x, axis, points // 2 + 1 if kind == "irfft" else points), x.ndim - 1
+    if "r" not in kind and axis != last:
+        columns = x.reshape((*x.shape[: axis + 1], math.prod(x.shape[axis + 1 :])))
+        return builder().library(f"{kind}_columns", columns)[0].reshape(x.shape)
+    (y,) = builder().library(inverse_real(points) if kind == "irfft" else kind, moved(x, axis, last))
+    return moved(y, last, axis)
 
 
 def _scaled(x: Value, factor: float) -> Value:
@@ -54,14 +63,10 @@ def _along(kind: str, x: Value, n: Any, axis: Any, power: float) -> Value:
     if kind == "rfft" and x.dtype.kind == "c":
         raise TypeError("rfft needs real input")
     axis, dtype = axis_index(axis, x.ndim), np.result_type(x.dtype, 1j)
-    rows = moved(x, axis, x.ndim - 1).cast(real_dtype(dtype) if kind == "rfft" else dtype)
-    if kind == "irfft":
-        (y,) = builder().library(inverse_real(points), _resized(rows, points // 2 + 1))
-    else:
-        (y,) = builder().library(kind, _resized(rows, points))
+    y = _transformed(kind, x.cast(real_dtype(dtype) if kind == "rfft" else dtype), points, axis)
     if power:
         y = _scaled(y, math.pow(points, power if kind.startswith("i") else -power))
-    return moved(y.cast(x.dtype) if kind == "irfft" and x.dtype == np.float16 else y, x.ndim - 1, axis)
+    return y.cast(x.dtype) if kind == "irfft" and x.dtype == np.float16 else y
 
 
 def _power(norm: Any) -> float:

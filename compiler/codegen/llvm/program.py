@@ -11,6 +11,8 @@ from tenfold.dialects import kernel
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp, span
 from tenfold.dialects.ten.external import ERRORS
+from tenfold.dialects.ten.routines import ROUTINES
+from tenfold.dialects.ten.routines.routine import Effort
 from tenfold.runtime.native import WORTH_OPTIMIZING
 from tenfold.runtime.program import ENTRY_SYMBOL, LIBRARY_SYMBOL, ArrayLayout, Failure, LibraryCall, Program
 from tenfold.runtime.scaffold import (
@@ -179,7 +181,8 @@ class ProgramEmitter:
             layouts.append(ArrayLayout(shape, buffer_of(buffer).dtype, strides))
             code.store(self._pointer(buffer, span(shape, strides)[0]), advance(code, pointers, number, PTR))
         operands, results = tuple(layouts[: op.inputs]), tuple(layouts[op.inputs :])
-        self._call_out(LibraryCall(op.run, operands, results), pointers)
+        effort = ROUTINES[op.routine].effort(*op.shapes[: op.inputs]) if isinstance(op, kernel.LibraryOp) else Effort(0, ())
+        self._call_out(LibraryCall(op.run, operands, results, *effort), pointers)
         self._work += _LIBRARY_CALL_WORK
 
     def _call_out(self, routine: LibraryCall, pointers: ir.Value) -> None:

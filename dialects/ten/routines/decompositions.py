@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from tenfold.dialects.ten.routines.routine import Array, MatrixRoutine, Routine, complex_dtype
+from tenfold.dialects.ten.routines.routine import FROM_SCIPY, Array, MatrixRoutine, Routine, complex_dtype
 
 
 def _eig(a: Array) -> tuple[Array, ...]:
@@ -45,10 +45,10 @@ ROUTINES: dict[str, Routine] = {
     "svdvals": MatrixRoutine("mn", "p:real", np.linalg.svdvals),
     "eigh": MatrixRoutine("nn", "n:real nn", np.linalg.eigh),
     "eigh_upper": MatrixRoutine("nn", "n:real nn", partial(np.linalg.eigh, UPLO="U")),
-    "eigh_robust": MatrixRoutine("nn", "n:real nn", partial(_eigh_robust, lower=True), False),
-    "eigh_robust_upper": MatrixRoutine("nn", "n:real nn", partial(_eigh_robust, lower=False), False),
+    "eigh_robust": MatrixRoutine("nn", "n:real nn", partial(_eigh_robust, lower=True), **FROM_SCIPY),
+    "eigh_robust_upper": MatrixRoutine("nn", "n:real nn", partial(_eigh_robust, lower=False), **FROM_SCIPY),
     "eigvalsh": MatrixRoutine("nn", "n:real", np.linalg.eigvalsh),
     "eig": MatrixRoutine("nn", "n:complex nn:complex", _eig),
     "eigvals": MatrixRoutine("nn", "n:complex", _eigvals),
-    "schur": MatrixRoutine("nn", "nn nn", _schur, takes_stacks=False),
+    "schur": MatrixRoutine("nn", "nn nn", _schur, **FROM_SCIPY),
 }

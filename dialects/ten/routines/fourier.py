@@ -1,13 +1,24 @@
-"""Fourier transforms along the last axis, scaled as NumPy scales them by default."""
+"""Fourier transforms along the last axis or the one before, scaled as NumPy scales them by default."""
 
 from dataclasses import dataclass
+from importlib import import_module
 
 import numpy as np
 
 from tenfold.dialects.base import require
 from tenfold.dialects.dtypes import real_dtype
-from tenfold.dialects.ten.routines.routine import Array, Routine, complex_dtype, require_single_or_double
-from tenfold.dialects.types import ArrayType, array_type
+from tenfold.dialects.ten.routines.routine import (
+    Array,
+    Effort,
+    Routine,
+    complex_dtype,
+    effort_along,
+    require_single_or_double,
+)
+from tenfold.dialects.types import ArrayType, Shape, array_type
+
+_WORTH_SCIPY = 1024
+"""Both have pocketfft. SciPy's keeps its plans and is quicker in single precision, but dearer to call."""
 
 
 @dataclass(frozen=True)
@@ -15,22 +26,27 @@ class Fourier:
     function: str
     is_odd: bool = False
     """For `irfft`, whose operand's length leaves the parity of the result's open."""
+    axis: int = -1
 
     def infer(self, *operands: ArrayType) -> tuple[ArrayType, ...]:
         (x,) = operands
         require_single_or_double(x.dtype)
-        require(x.ndim and self._points(x.shape[-1]) > 0, "needs at least one point")
+        require(x.ndim >= -self.axis and self._points(x.shape) > 0, "needs at least one point")
         require((x.dtype.kind == "f") == (self.function == "rfft"), "only rfft takes real numbers")
-        points = self._points(x.shape[-1])
-        shape = (*x.shape[:-1], points // 2 + 1 if self.function == "rfft" else points)
+        shape, points = list(x.shape), self._points(x.shape)
+        shape[self.axis] = points // 2 + 1 if self.function == "rfft" else points
         return (array_type(shape, (real_dtype if self.function == "irfft" else complex_dtype)(x.dtype)),)
+
+    def effort(self, *shapes: Shape) -> Effort:
+        return effort_along(shapes[0], self.axis, 1)
 
     def run(self, *operands: Array) -> tuple[Array, ...]:
         (x,) = operands
-        return (getattr(np.fft, self.function)(x, self._points(x.shape[-1])),)
+        library = np.fft if x.size < _WORTH_SCIPY else import_module("scipy.fft")
+        return (getattr(library, self.function)(x, self._points(x.shape), self.axis),)
 
-    def _points(self, length: int) -> int:
-        return 2 * (length - 1) + self.is_odd if self.function == "irfft" else length
+    def _points(self, shape: Shape) -> int:
+        return 2 * (shape[-1] - 1) + self.is_odd if self.function == "irfft" else shape[self.axis]
 
 
 def inverse_real(points: int) -> str:
@@ -39,5 +55,6 @@ def inverse_real(points: int) -> str:
 
 ROUTINES: dict[str, Routine] = {
     **{name: Fourier(name) for name in ("fft", "ifft", "rfft")},
+    **{f"{name}_columns": Fourier(name, axis=-2) for name in ("fft", "ifft")},
     **{inverse_real(parity): Fourier("irfft", bool(parity)) for parity in (0, 1)},
 }

@@ -71,6 +71,6 @@ ROUTINES: dict[str, Routine] = {
     "det": MatrixRoutine("nn", ":", np.linalg.det),
     "slogdet": MatrixRoutine("nn", ": :real", np.linalg.slogdet),
     "cofactors": MatrixRoutine("nn ...", "nn", _cofactors),
-    "expm": MatrixRoutine("nn ...", "nn", _expm),
+    "expm": MatrixRoutine("nn ...", "nn", _expm, blas="scipy.linalg"),
     "sqrtmh": MatrixRoutine("nn :real", "nn", _sqrtmh),
 }

@@ -1,8 +1,9 @@
 """What a routine is, and how a function of matrices becomes one."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +15,20 @@ from tenfold.dialects.types import ArrayType, Shape, array_type
 Array: TypeAlias = NDArray[Any]
 
 
+class Effort(NamedTuple):
+    """What the runtime must know to spread a call over the cores. See `runtime.program.LibraryCall`."""
+
+    work: int
+    independent_axes: Shape
+    blas: str | None = None
+
+
 class Routine(Protocol):
     """A library function. It works on the trailing axes of its operands; the others are a batch."""
 
     def infer(self, *operands: ArrayType) -> tuple[ArrayType, ...]: ...
+
+    def effort(self, *shapes: Shape) -> Effort: ...
 
     def run(self, *operands: Array) -> tuple[Array, ...]:
         """Never raises for what the operands hold, since it may run on values that the program discards."""
@@ -32,6 +43,10 @@ def require_single_or_double(dtype: DType) -> None:
     require(dtype.char in "fdFD", "needs real or complex floats of single or double precision")
 
 
+FROM_SCIPY: dict[str, Any] = {"takes_stacks": False, "blas": "scipy.linalg"}
+
+_WORK_PER_MATRIX = 1 << 10
+_WORK_WITHOUT_GIL = 1 << 18
 _DTYPES: dict[str, Callable[[DType], DType]] = {
     "": lambda dtype: dtype,
     "real": real_dtype,
@@ -39,6 +54,12 @@ _DTYPES: dict[str, Callable[[DType], DType]] = {
     "double": lambda dtype: np.dtype(np.float64),
     "index": lambda dtype: INDEX,
 }
+
+
+def effort_along(shape: Shape, axis: int, weight: int) -> Effort:
+    """Of `weight * n * log(n)` operations along one axis."""
+    others = tuple(each for each in range(len(shape)) if each != len(shape) + axis)
+    return Effort(weight * math.prod(shape) * shape[axis].bit_length(), others)
 
 
 @dataclass(frozen=True)
@@ -53,6 +74,7 @@ class MatrixRoutine:
     gives: str
     function: Callable[..., Any]
     takes_stacks: bool = True
+    blas: str | None = "numpy.linalg"
 
     def infer(self, *operands: ArrayType) -> tuple[ArrayType, ...]:
         words = self.takes.split()
@@ -76,11 +98,24 @@ class MatrixRoutine:
         )
         return *map(described, self.gives.split()), array_type(batch, BOOL)
 
+    def effort(self, *shapes: Shape) -> Effort:
+        *batch, rows, columns = shapes[0]
+        only_substitutes = self.gives == "nk" and not self.takes_stacks
+        each = rows * columns * (shapes[-1][-1] if only_substitutes else min(rows, columns))
+        # A loop in Python over small matrices holds the GIL most of the time.
+        is_shareable = each >= _WORK_WITHOUT_GIL or (self.takes_stacks and self.blas == "numpy.linalg")
+        # NumPy's own routines start no threads for small matrices. Some of SciPy's always do.
+        is_quiet = (
+            self.blas == "numpy.linalg" and max(map(math.prod, (x[len(batch) :] for x in shapes))) < 256
+        )
+        work = math.prod(batch) * (each + _WORK_PER_MATRIX)
+        return Effort(work, tuple(range(len(batch))) if is_shareable else (), None if is_quiet else self.blas)
+
     def run(self, *operands: Array) -> tuple[Array, ...]:
         batch = operands[0].shape[:-2]
         if self.takes_stacks or not batch:
             try:
-                return *self._call(*operands), np.ones(batch, BOOL)
+                return *self._call(*operands), np.ones(batch, BOOL) if batch else np.array(True)
             except np.linalg.LinAlgError:
                 pass
         *types, _ = self.infer(*(array_type(x.shape, x.dtype) for x in operands))

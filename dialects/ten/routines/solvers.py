@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tenfold.dialects.dtypes import INDEX, DType
-from tenfold.dialects.ten.routines.routine import Array, MatrixRoutine, Routine
+from tenfold.dialects.ten.routines.routine import FROM_SCIPY, Array, MatrixRoutine, Routine
 
 TRANSPOSED = "_transposed"
 
@@ -70,25 +70,25 @@ def _least_squares(a: Array, b: Array, cutoff: Array) -> tuple[Array, ...]:
     return x, np.array(rank, INDEX), singular_values
 
 
-def _twins(name: str, takes: str, function: Callable[..., Array], stacks: bool = False) -> dict[str, Routine]:
+def _twins(name: str, takes: str, function: Callable[..., Array], **options: Any) -> dict[str, Routine]:
     return {
-        each: MatrixRoutine(takes, "nk", partial(function, transposed=each != name), stacks)
+        each: MatrixRoutine(takes, "nk", partial(function, transposed=each != name), **options)
         for each in (name, twin(name))
     }
 
 
 SOLVERS = {
-    **_twins("solve", "nn nk", _general, stacks=True),
-    **_twins("solve_lower", "nn nk", partial(_triangular, lower=True)),
-    **_twins("solve_upper", "nn nk", partial(_triangular, lower=False)),
-    **_twins("solve_tridiagonal", "3n nk", _tridiagonal),
+    **_twins("solve", "nn nk", _general),
+    **_twins("solve_lower", "nn nk", partial(_triangular, lower=True), **FROM_SCIPY),
+    **_twins("solve_upper", "nn nk", partial(_triangular, lower=False), **FROM_SCIPY),
+    **_twins("solve_tridiagonal", "3n nk", _tridiagonal, takes_stacks=False, blas=None),
 }
 """These take a matrix and the right-hand sides as columns."""
 
 ROUTINES: dict[str, Routine] = {
     **SOLVERS,
-    **_twins("lu_solve", "nn n:index nk", _factored),
-    "lu": MatrixRoutine("nn", "nn n:index", _lu, takes_stacks=False),
+    **_twins("lu_solve", "nn n:index nk", _factored, **FROM_SCIPY),
+    "lu": MatrixRoutine("nn", "nn n:index", _lu, **FROM_SCIPY),
     "lyapunov": MatrixRoutine("nn nn", "nn", _lyapunov),
     "lstsq": MatrixRoutine("mn mk :double", "nk :index p:real", _least_squares, takes_stacks=False),
     "pinv": MatrixRoutine("mn :double", "nm", np.linalg.pinv),

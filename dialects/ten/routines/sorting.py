@@ -6,8 +6,8 @@ import numpy as np
 
 from tenfold.dialects.base import require
 from tenfold.dialects.dtypes import INDEX, is_bfloat16
-from tenfold.dialects.ten.routines.routine import Array, Routine
-from tenfold.dialects.types import ArrayType, array_type
+from tenfold.dialects.ten.routines.routine import Array, Effort, Routine, effort_along
+from tenfold.dialects.types import ArrayType, Shape, array_type
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,9 @@ class Sort:
         (x,) = operands
         require(x.ndim, "needs an axis to sort")
         return (array_type(x.shape, INDEX) if self.gives_indices else x,)
+
+    def effort(self, *shapes: Shape) -> Effort:
+        return effort_along(shapes[0], -1, 4 if self.gives_indices else 1)
 
     def run(self, *operands: Array) -> tuple[Array, ...]:
         (x,) = operands

@@ -56,6 +56,8 @@ def _transposed_solver(solver: str, g: Value, a: Value, b: Value) -> Value:
 ROUTINE_TRANSPOSES.update(
     fft=lambda g, x: run("ifft", g) * g.shape[-1],
     ifft=lambda g, x: run("fft", g) * (1 / g.shape[-1]),
+    fft_columns=lambda g, x: run("ifft_columns", g) * g.shape[-2],
+    ifft_columns=lambda g, x: run("fft_columns", g) * (1 / g.shape[-2]),
     rfft=_transposed_rfft,
     irfft_even=_transposed_irfft,
     irfft_odd=_transposed_irfft,
