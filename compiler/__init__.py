@@ -67,7 +67,19 @@ _HOMES = {"CompileError": "errors", "Spec": "api", "compile": "api", "to_device"
 _HOMES |= {"Tensor": "tensor", "no_grad": "tensor", "load": "saving", "save": "saving"}
 _HOMES |= {"RecompilationWarning": "diagnostics"}
 _HOMES |= {name: "transforms" for name in __all__ if name not in _HOMES}
-_SUBMODULES = ("debug", "nn", "numpy", "overrides", "prims", "ragged", "random", "sparse", "special", "tree")
+_SUBMODULES = (
+    "debug",
+    "linalg",
+    "nn",
+    "numpy",
+    "overrides",
+    "prims",
+    "ragged",
+    "random",
+    "sparse",
+    "special",
+    "tree",
+)
 
 
 def __getattr__(name: str) -> Any:

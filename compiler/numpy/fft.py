@@ -63,7 +63,9 @@ def _along(kind: str, x: Value, n: Any, axis: Any, power: float) -> Value:
     if kind == "rfft" and x.dtype.kind == "c":
         raise TypeError("rfft needs real input")
     axis, dtype = axis_index(axis, x.ndim), np.result_type(x.dtype, 1j)
-    y = _transformed(kind, x.cast(real_dtype(dtype) if kind == "rfft" else dtype), points, axis)
+    y = _transformed(
+        kind, x.cast(real_dtype(dtype) if x.dtype.kind != "c" and kind != "irfft" else dtype), points, axis
+    )
     if power:
         y = _scaled(y, math.pow(points, power if kind.startswith("i") else -power))
     return y.cast(x.dtype) if kind == "irfft" and x.dtype == np.float16 else y

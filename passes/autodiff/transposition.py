@@ -93,7 +93,7 @@ def _barrier(g: Value, x: Value) -> None:
 
 @TRANSPOSE.define(ten.LibraryOp)
 def _library(g: Value, *operands: Value, routine: str) -> None:
-    operands[-1].handle.add(ROUTINE_TRANSPOSES[routine](g, *operands))
+    operands[-1].handle.add(ROUTINE_TRANSPOSES[routine](g, *operands).cast(operands[-1].dtype))
 
 
 @TRANSPOSE.define(ten.BroadcastOp)

@@ -9,7 +9,7 @@ from tenfold.dialects.dtypes import real_dtype
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.matrices import diagonal
 
-_LEAST_ROWS = 32
+_LEAST_ROWS = 64
 """Below this, a second call into the library costs as much as a second factorisation."""
 
 

@@ -32,7 +32,8 @@ class Fourier:
         (x,) = operands
         require_single_or_double(x.dtype)
         require(x.ndim >= -self.axis and self._points(x.shape) > 0, "needs at least one point")
-        require((x.dtype.kind == "f") == (self.function == "rfft"), "only rfft takes real numbers")
+        require(x.dtype.kind != "c" or self.function != "rfft", "needs real numbers")
+        require(x.dtype.kind == "c" or self.function != "irfft", "needs complex numbers")
         shape, points = list(x.shape), self._points(x.shape)
         shape[self.axis] = points // 2 + 1 if self.function == "rfft" else points
         return (array_type(shape, (real_dtype if self.function == "irfft" else complex_dtype)(x.dtype)),)

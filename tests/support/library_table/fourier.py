@@ -1,6 +1,6 @@
 """`numpy.fft`."""
 
-from support.library_calls import Rows
+from support.library_calls import Rows, numbers
 
 TRANSFORMS = Rows("""
 np.fft.fft(v), np.fft.fft(t, 6, 1, "ortho"), np.fft.ifft(m, 3), np.fft.ifft(t, axis=0, norm="forward"), np.fft.fft(e)
@@ -18,6 +18,16 @@ np.fft.fft(z)
 np.fft.fft(v, norm="unit")
 np.fft.irfft(v[:1])
 np.fft.fftn(t, (2, 2), (0,))
+""", ulps=64)  # fmt: skip
+
+LONG = Rows("""
+np.fft.irfft2(np.fft.rfft2(image)), np.fft.ifft(np.fft.fft(image, axis=0))
+""", ulps=64, operands={"image": numbers(40, 30)})  # fmt: skip
+
+SCIPY = Rows("""
+scipy.fft.fft(m, 4, workers=2), scipy.fft.irfft(m, axis=0), scipy.fft.rfftn(t, 4), scipy.fft.ifft2(t, norm="ortho")
+scipy.fft.fftshift(scipy.fft.fftfreq(5, x)), scipy.fft.hfft(v)
+scipy.fft.fftn(t, axes=(0, 0))
 """, ulps=64)  # fmt: skip
 
 FREQUENCIES = Rows("""

@@ -21,9 +21,9 @@ def matrices(*shape):
 
 OPERANDS = {
     "a": matrices(5, 5),
-    "small": matrices(6, 3, 3),
+    "small": matrices(17, 3, 3),
     "stack": matrices(2, 1, 5, 5),
-    "large": matrices(40, 40),
+    "large": matrices(64, 64),
     "tall": matrices(5, 3),
     "wide": matrices(2, 3, 7),
     "one": matrices(1, 1),
@@ -51,7 +51,7 @@ np.linalg.inv(large * 0)
 np.linalg.inv(v)
 np.linalg.inv(np.tri(4, dtype=bool))
 np.linalg.inv(a.real.astype(np.float16))
-np.linalg.det(a / 3), np.linalg.det(small[:, ::-1]), np.linalg.det(large / large[20, 20]), np.linalg.det(nothing)
+np.linalg.det(a / 3), np.linalg.det(small[:, ::-1]), np.linalg.det(large / large[28, 28]), np.linalg.det(nothing)
 np.linalg.det(a[:4, 3::-1]), np.linalg.det(one), np.linalg.det(no_stack), np.linalg.det(a * 0)
 np.linalg.slogdet(stack), np.linalg.slogdet(small[:, ::-1]), np.linalg.slogdet(large[::-1]), np.linalg.slogdet(nothing)
 np.linalg.matrix_power(a, -2)

@@ -1,0 +1,60 @@
+"""Lets `scipy.fft` reach `tenfold.numpy.fft`. The registry loads this after the user has imported SciPy."""
+
+from typing import Any
+
+import numpy as np
+import scipy.fft
+
+from tenfold.frontend.registry import implements, unsupported
+from tenfold.frontend.scalars import concrete
+from tenfold.frontend.tracer import Tracer, asarray
+from tenfold.numpy import fft
+from tenfold.numpy.conventions import axis_tuple
+
+
+def _operand(x: Any, plan: Any) -> Tracer:
+    """`overwrite_x` and `workers` are permissions, which need not be used."""
+    if plan is not None:
+        raise unsupported("scipy.fft with the argument 'plan'")
+    x = asarray(x)
+    return asarray(x, np.float32) if x.dtype == np.float16 else x
+
+
+def _one_axis(name: str) -> None:
+    @implements(getattr(scipy.fft, name))
+    def transform(
+        x: Any,
+        n: Any = None,
+        axis: Any = -1,
+        norm: Any = None,
+        overwrite_x: Any = False,
+        workers: Any = None,
+        *,
+        plan: Any = None,
+    ) -> Tracer:
+        return getattr(fft, name)(_operand(x, plan), n, axis, norm)
+
+
+def _several_axes(name: str, usual: Any) -> None:
+    @implements(getattr(scipy.fft, name))
+    def transform(
+        x: Any,
+        s: Any = None,
+        axes: Any = usual,
+        norm: Any = None,
+        overwrite_x: Any = False,
+        workers: Any = None,
+        *,
+        plan: Any = None,
+    ) -> Tracer:
+        x, sizes = _operand(x, plan), None if s is None else np.atleast_1d(concrete(s)).tolist()
+        return getattr(fft, name)(x, sizes, None if axes is None else axis_tuple(axes, x.ndim), norm)
+
+
+for _name in ("fft", "ifft", "rfft", "irfft"):
+    _several_axes(f"{_name}2", (-2, -1))
+    _several_axes(f"{_name}n", None)
+for _name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
+    _one_axis(_name)
+for _name in ("fftshift", "ifftshift", "fftfreq", "rfftfreq"):
+    implements(getattr(scipy.fft, _name))(getattr(fft, _name))
