@@ -40,7 +40,7 @@ OPTIMIZING = (
     ),
     *("canonicalize-broadcasts", "fold-constants", "cse", "dce"),
 )
-FUSING = ("legalize", "pair-steps", "fuse", "narrow-loops", "plan-buffers")
+FUSING = ("legalize", "split-scatters", "pair-steps", "fuse", "narrow-loops", "plan-buffers")
 FUSING_FOR_GPU = (FUSING[0], "use-tensor-cores", "dce", "pair-steps", "fuse-for-gpu", *FUSING[-2:])
 STAGES = ("traced", "optimized", "kernels", "llvm", "asm", "triton", "ptx")
 

@@ -29,6 +29,7 @@ _HOMES = {
     "dce": "dce.DCE",
     "legalize": "legalize.Legalize",
     "pair-steps": "pair_steps.PairSteps",
+    "split-scatters": "split_scatters.SplitScatters",
     "use-tensor-cores": "use_tensor_cores.UseTensorCores",
     "fuse": "fusion.Fuse",
     "fuse-for-gpu": "fusion.FuseForGPU",

@@ -20,6 +20,7 @@ from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands
 
 _MOST_WASTED_WORK = 5
 _SELF_INVERSE = ("negative", "invert", "conjugate")
+_IDEMPOTENT = ("maximum", "minimum", "bitwise_and", "bitwise_or")
 _COMMUTATIVE = ("add", "multiply", "scale", "bitwise_and", "bitwise_or", "bitwise_xor")
 
 
@@ -63,6 +64,8 @@ class Simplify(RewritePass):
                 return first
             case ten.ReduceOp() if not first.size:
                 return builder.constant(identity(op.combine, result.dtype)).broadcast(result.shape)
+            case ten.ReduceOp() if op.combine in _IDEMPOTENT and (each := scalar_constant(first)) is not None:
+                return builder.constant(each).broadcast(result.shape)
             case ten.ContractOp() if not first.size:
                 return builder.full(result.shape, 0, result.dtype)
         return None

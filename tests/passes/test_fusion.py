@@ -142,3 +142,13 @@ def test_steps_taken_in_pairs_stop_after_any_number(function):
     for steps in (7, 0, 1, 2, 3, 8, 11):
         assert_agrees(function, rng.standard_normal((100, 101)), steps, compiled=compiled)
     assert compiled.lower(np.ones((100, 101)), 7).ir("kernels").count("kernel.while") == 2
+
+
+@pytest.mark.parametrize("ufunc", [np.add, np.maximum, np.bitwise_xor, np.gcd])
+@pytest.mark.parametrize(("table", "steps"), [((50,), (70_001,)), ((9, 3), (201, 67))])
+def test_long_integer_scatters_agree_when_cut_into_bands(ufunc, table, steps):
+    def tally(table, places, new):
+        ufunc.at(table, places, new)
+
+    places, new = rng.integers(-9, 9, steps), rng.integers(-99, 99, steps + table[1:], np.int16)
+    assert_agrees(tally, rng.integers(-99, 99, table, np.int16), places, new)

@@ -15,8 +15,8 @@ from tenfold.codegen.llvm.addresses import SCALAR, Addresses, Lanes
 from tenfold.codegen.llvm.lanes import LaneBuilder
 from tenfold.codegen.llvm.memory import Memory, Place, mask
 from tenfold.codegen.llvm.reducers import BLOCK_STEPS, Reducer, State, reducer
-from tenfold.codegen.llvm.schedule import Schedule, cost_of
-from tenfold.codegen.llvm.sequences import Sequence, is_sequence
+from tenfold.codegen.llvm.schedule import Schedule, cost_of, is_sequence
+from tenfold.codegen.llvm.sequences import Sequence
 from tenfold.codegen.llvm.staging import Staging
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.dtypes import BOOL, INDEX

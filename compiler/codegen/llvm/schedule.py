@@ -16,6 +16,9 @@ from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.types import type_of
 from tenfold.runtime.target import Target
 
+LANES_AHEAD = 32
+"""How many steps of a sequential loop are prepared at once."""
+
 # Costs count simple instructions.
 _LOOP_STEP = 2
 _ACCUMULATOR_LATENCY = 6
@@ -110,7 +113,10 @@ class Schedule:
         return total
 
     def _choose(self, loop: LoopOp) -> float:
-        best = loop.extent * _step_cost(loop, self._scalar_cost(loop.body))
+        step = self._scalar_cost(loop.body)
+        if is_sequence(loop) and loop.extent >= LANES_AHEAD:
+            step -= sum(map(cost_of, split_sequence(loop)[0])) * (1 - 8 / self.target.vector_bytes)
+        best = loop.extent * _step_cost(loop, step)
         if isinstance(loop, kernel.ParallelOp) and loop.extent > 1 and not _has_product(loop):
             vectorised = _VectorCost(loop, self.target).best()
             if vectorised.cost < best:
@@ -157,6 +163,25 @@ def _only_loop(loop: LoopOp) -> LoopOp | None:
     ):
         return acting[0]
     return None
+
+
+def is_sequence(loop: LoopOp) -> bool:
+    is_flat = not any(op.regions or isinstance(op, kernel.LocalOp) for op in loop.body.ops)
+    return isinstance(loop, kernel.SequentialOp) and is_flat and not (loop.reduce or loop.operands)
+
+
+def split_sequence(loop: LoopOp) -> tuple[list[Operation], list[Operation]]:
+    """The ops that can run ahead on vectors, and those that depend on what earlier steps store."""
+    ahead: list[Operation] = []
+    ordered: list[Operation] = []
+    late = {op.buffer for op in loop.body.ops if isinstance(op, kernel.StoreOp)}
+    for op in loop.body.ops:
+        if late.isdisjoint(op.operands):
+            ahead.append(op)
+        else:
+            ordered.append(op)
+            late.update(op.results)
+    return ahead, ordered
 
 
 def sliding(index: SSAValue) -> tuple[kernel.PositionOp, SSAValue] | None:

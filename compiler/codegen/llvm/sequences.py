@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from tenfold.codegen.llvm.addresses import SCALAR, Lanes
 from tenfold.codegen.llvm.memory import Memory, shuffle
 from tenfold.codegen.llvm.reducers import State
-from tenfold.codegen.llvm.schedule import cost_of
+from tenfold.codegen.llvm.schedule import LANES_AHEAD, cost_of, split_sequence
 from tenfold.codegen.llvm.tiles import offset_of, var_of
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.dtypes import kind, real_dtype
@@ -26,28 +26,16 @@ from tenfold.runtime.scaffold import i32, stack_array
 if TYPE_CHECKING:
     from tenfold.codegen.llvm.loops import LoopEmitter
 
-_LANES_AHEAD = 32
 _WORTH_COMPUTING_AHEAD = 3
 _ASSOCIATIVE = ("maximum", "minimum", "fmax", "fmin", "bitwise_and", "bitwise_or", "bitwise_xor")
 _ASSOCIATIVE_ON_INTEGERS = ("add", "multiply")
 
 
-def is_sequence(loop: kernel.LoopOp) -> bool:
-    is_flat = not any(op.regions or isinstance(op, kernel.LocalOp) for op in loop.body.ops)
-    return isinstance(loop, kernel.SequentialOp) and is_flat and not (loop.reduce or loop.operands)
-
-
 class Sequence:
     def __init__(self, emitter: LoopEmitter, loop: kernel.LoopOp) -> None:
         self.emitter, self.loop = emitter, loop
-        ops = list(loop.body.ops)
-        stores = [op for op in ops if isinstance(op, kernel.StoreOp)]
-        self.ordered: list[Operation] = []
-        self.ahead: list[Operation] = []
-        late = {store.buffer for store in stores}
-        for op in ops:
-            (self.ahead if late.isdisjoint(op.operands) else self.ordered).append(op)
-            late.update(() if late.isdisjoint(op.operands) else op.results)
+        self.ahead, self.ordered = split_sequence(loop)
+        stores = [op for op in self.ordered if isinstance(op, kernel.StoreOp)]
         reads = [op for op in self.ordered if isinstance(op, kernel.LoadOp)]
         self.carry = (reads[0], stores[0]) if len(reads) == len(stores) == 1 else None
         if self.carry and not self._follows(*self.carry):
@@ -68,13 +56,13 @@ class Sequence:
             emitter.emit(self.carry[0])
             states = [(emitter.value(self.carry[0].result, emitter.lanes.width),)]
         arithmetic = sum(cost_of(op) for op in self.ahead if not isinstance(op, kernel.IndexedOp))
-        is_long = emitter.lanes is SCALAR and loop.extent >= _LANES_AHEAD
+        is_long = emitter.lanes is SCALAR and loop.extent >= LANES_AHEAD
         if is_long and (combine := self._associative_combine()):
             itemsize = max(4, real_dtype(type_of(combine.result).dtype).itemsize)
             width, step = emitter.schedule.target.vector_bytes // itemsize, self._scan
             states = [(emitter.value(combine.operands[0], width),)]
         elif is_long and arithmetic >= _WORTH_COMPUTING_AHEAD:
-            width, step = _LANES_AHEAD, self._compute_ahead
+            width, step = LANES_AHEAD, self._compute_ahead
         else:
             width, step = 1, self._in_order
         emitter.sweep(loop.variable, width, 0, -(-loop.extent // width), step, states)

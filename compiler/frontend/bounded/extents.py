@@ -149,10 +149,10 @@ class Mask(Extent):
 
     def packed(self, x: Value, axis: int) -> Value:
         rows = to_front(x, axis)
-        # The padding all lands in one spare row.
-        room = x.builder.full((self.size + 1, *rows.shape[1:]), 0, x.dtype)
-        filled = room.scatter(rows, self._mask.select(self.rank(), self.size))
-        return from_front(filled.slice((0,) * x.ndim, rows.shape), axis)
+        # What is left out lands in the last row as zeros. That row is padding unless nothing is left out.
+        kept = self._mask.broadcast(rows.shape, [0]).select(rows, 0)
+        room = x.builder.full(rows.shape, 0, x.dtype)
+        return from_front(room.scatter(kept, self._mask.select(self.rank(), self.size - 1)), axis)
 
 
 def whole(size: int) -> Span:

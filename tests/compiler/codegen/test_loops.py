@@ -125,3 +125,12 @@ def test_one_nan_anywhere_decides_a_long_extremum(function):
     x[1, 900] = np.nan
     assert_exact(TARGETS["host"], lambda x: function(x, 1), x)
     assert_exact(TARGETS["host"], lambda x: function(x, 0), x.T.copy())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_a_long_argsort_keeps_ties_in_order(dtype):
+    x = np.stack([numbers((1001,), dtype), np.arange(1001, dtype=dtype)[::-1]])
+    if dtype == np.float32:
+        x[0, ::7], x[0, 1::9] = np.nan, -0.0
+    for rows in (x, x[1]):
+        assert_exact(TARGETS["host"], lambda x: np.argsort(x, kind="stable"), rows)

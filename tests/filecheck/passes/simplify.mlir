@@ -93,3 +93,13 @@ ten.func @only_wanted_sums_are_computed(%x: f32[4, 8]) -> (f32[2]) {
   %some = ten.slice %sums starts=[2] steps=[3] : f32[2]
   ten.return %some
 }
+
+// CHECK-LABEL: @all_of_one_value
+// CHECK-NOT: ten.reduce
+// CHECK:     ten.return
+ten.func @all_of_one_value() -> (bool) {
+  %true = ten.constant true : bool
+  %each = ten.broadcast %true axes=[] : bool[1000]
+  %all = ten.reduce %each combine="bitwise_and" axes=[0] : bool
+  ten.return %all
+}
