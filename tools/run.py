@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tenfold
+from tenfold.api import Lowered
 from tenfold.dialects import ten
 from tenfold.dialects.dtypes import kind
 from tenfold.dialects.ten.regions import types_of
@@ -56,24 +57,27 @@ def main(arguments: Sequence[str]) -> None:
 def _run_function(values: list[Any], options: argparse.Namespace) -> list[str]:
     function = functions.compiled(signatures.load_function(options.function), options)
     with functions.users_errors():
-        # The call may change its arguments, and whatever else it reaches.
-        lowered = function.lower(*values) if options.check else None
-        inputs = copy.deepcopy([x for _, x in lowered._specialisation.parameters()]) if lowered else []
+        # These are taken first, since the call may change its arguments and whatever else it reaches.
+        traced = _traced(function.lower(*values)) if options.check else None
         before = copy.deepcopy(_by_path(values, "arguments"))
         results = _by_path(function(*values), "result")
         written = {x: y for x, y in _by_path(values, "arguments").items() if not _is_same(y, before.get(x))}
         _deliver(results | written, options.output)
-        if lowered is None:
+        if traced is None:
             return []
-        types = types_of(lowered.function.body.args)
-        sampler = Sampler(x.shape for x in types)
-        arrays = [
-            sampler.array(t.shape, t.dtype) if x is None else x for x, t in zip(inputs, types, strict=True)
-        ]
-        arrays = [x.astype(t.dtype) for x, t in zip(arrays, types, strict=True)]
-        quiet = programs.without_callbacks(lowered.function)
-        found = programs.execute(quiet, arrays, fastmath=function._fastmath, device=function._device)
-        return _disagreements(found, programs.interpret(quiet, arrays), options)
+        found = programs.execute(*traced, fastmath=function._fastmath, device=function._device)
+        return _disagreements(found, programs.interpret(*traced), options)
+
+
+def _traced(lowered: Lowered) -> tuple[ten.FuncOp, programs.Arrays]:
+    """The IR, without the callbacks that the call itself makes, and copies of its arguments."""
+    types = types_of(lowered.function.body.args)
+    sampler, pairs = (
+        Sampler(x.shape for x in types),
+        zip(lowered._specialisation.parameters(), types, strict=True),
+    )
+    arrays = [sampler.array(t.shape, t.dtype) if x is None else x.astype(t.dtype) for (_, x), t in pairs]
+    return programs.without_callbacks(lowered.function), arrays
 
 
 def _by_path(tree: Any, root: str) -> dict[str, Any]:

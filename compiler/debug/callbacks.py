@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tenfold.dialects.ten import CallbackOp, Value
 from tenfold.dialects.ten.debugging import Callback
-from tenfold.errors import CompileError
+from tenfold.errors import CompileError, Line, user_line
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.bounded.results import Cutout
 from tenfold.frontend.capture import CapturingTrace
@@ -63,12 +63,20 @@ def _print(text: str, /, *args: Any, **keywords: Any) -> None:
 def _emit(trace: CapturingTrace, label: str, function: Any, args: Any, keywords: dict[str, Any]) -> None:
     values = [trace.builder.constant(True)]
     rebuild = _take_apart(trace, (args, keywords), values)
-    trace.builder.emit(CallbackOp, values, target=Callback(label, partial(_call, function, rebuild)))
+    target = Callback(label, partial(_call, function, rebuild, user_line()))
+    trace.builder.emit(CallbackOp, values, target=target)
 
 
-def _call(function: Callable[..., object], rebuild: Rebuild, *arrays: NDArray[Any]) -> None:
+def _call(
+    function: Callable[..., object], rebuild: Rebuild, line: Line | None, *arrays: NDArray[Any]
+) -> None:
     args, keywords = rebuild(iter(arrays))
-    function(*args, **keywords)
+    try:
+        function(*args, **keywords)
+    except Exception as error:
+        # Compiled code has no frame to say where the call came from.
+        error.add_note(f"  {line}")
+        raise
 
 
 def _take_apart(trace: CapturingTrace, tree: Any, values: list[Value]) -> Rebuild:

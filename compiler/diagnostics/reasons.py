@@ -11,7 +11,7 @@ from tenfold.frontend.capture.specialisation import Signature
 from tenfold.runtime import plan
 from tenfold.runtime.plan import Accessor, Constant, Operand, Register
 
-_MOST_SHOWN = 3
+_MOST_SHOWN, _MOST_ARGUMENTS = 3, 8
 _PARTS_OF_FUNCTIONS = (Accessor.CODE, Accessor.GLOBALS, Accessor.CLOSURE)
 _READ_BY_NAME = (Accessor.CELL_CONTENTS, *_PARTS_OF_FUNCTIONS)
 
@@ -38,9 +38,14 @@ def reason(new: Signature, earlier: Sequence[Signature]) -> str:
 
 
 def arguments(signature: Signature) -> str:
-    facts = _facts(signature)
-    shown = [f"{name[9:]}: {fact.text}" for name, fact in facts.items() if name.startswith("argument ")]
-    return ", ".join(shown[: 2 * _MOST_SHOWN] + ["..."] * (len(shown) > 2 * _MOST_SHOWN))
+    """As `x: f32[8], params: dict`."""
+    facts, names = _facts(signature), [signature.names[x] for x in _argument_registers(signature)]
+    shown = [f"{name}: {facts.get(f'argument {name}', _Fact('?')).text}" for name in names]
+    return ", ".join(shown[:_MOST_ARGUMENTS] + ["..."] * (len(shown) > _MOST_ARGUMENTS))
+
+
+def _argument_registers(signature: Signature) -> list[Register]:
+    return [Register(plan.KEYWORDS.number + 1 + position) for position in range(sum(signature.counts))]
 
 
 def _changes(old: Signature, before: dict[str, _Fact], new: Signature, now: dict[str, _Fact]) -> list[str]:
@@ -76,7 +81,7 @@ def _sharing(signature: Signature) -> list[Any]:
 def _facts(signature: Signature) -> dict[str, _Fact]:
     """An object's later guards are the more exact, and replace the earlier."""
     names: dict[Operand, str] = {plan.KEYWORDS: "the keywords", **signature.names}
-    for register in map(Register, range(1, 1 + sum(signature.counts))):
+    for register in _argument_registers(signature):
         names[register] = f"argument {names[register]}"
     facts = {}
     for step in signature.guards:
@@ -87,7 +92,8 @@ def _facts(signature: Signature) -> dict[str, _Fact]:
                 if accessor not in _READ_BY_NAME and names.get(owner, "").startswith("argument "):
                     names[into] = f"argument {names[into]}"
             case _ if (fact := _fact(step)) and (name := names.get(cast(Operand, step[0]))):
-                facts[name] = fact
+                is_length = isinstance(step, plan.HasLength) and name in facts
+                facts[name] = _Fact(f"{facts[name].text} of {fact.text}") if is_length else fact
     return facts
 
 

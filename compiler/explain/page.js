@@ -27,7 +27,7 @@ function mark(name, element) {
 }
 
 function reveal(except) {
-  for (const pane of all("aside, section:not([hidden])")) {
+  for (const pane of all("aside, section, .picture, .refusals")) {
     const first = pane.querySelector(".kept");
     if (!first || pane.contains(except)) continue;
     const [inner, outer] = [first.getBoundingClientRect(), pane.getBoundingClientRect()];
@@ -46,6 +46,7 @@ function show(chosen) {
 let kept = null;
 function choose(event) {
   if (event.target.matches("[role=tab]")) return show(event.target);
+  if (event.target.closest("label, summary")) return;
   kept = linked(event) === kept ? null : linked(event);
   mark("kept", kept);
   reveal(kept);

@@ -140,22 +140,20 @@ def _bar(share: float, kind: str) -> Element:
 def _fusion(study: Study, links: Links) -> Iterator[Element]:
     legend = (
         "Each tinted box is one kernel, and the operations in it were fused. One with a bold outline is a "
-        "reduction or is stored. Views cost nothing, and are not drawn."
+        "reduction or is stored. Views and indexing are not drawn."
     )
-    refusals = element("ul", "", (_refusal(each, links) for each in study.refusals))
-    nothing = element("p", "note", "No fusion was refused.")
-    yield element(
-        "div",
-        "columns",
-        element(
-            "div",
-            "picture",
-            element("h2", "", "Graph"),
-            element("p", "note", legend),
-            element("div", "scroll", graph_picture(study, links)),
-        ),
-        element("div", "refusals", element("h2", "", "Not fused"), refusals if study.refusals else nothing),
-    )
+    zoom = element("label", "", element("input", "", type="checkbox"), "Full size")
+    picture = element("h2", "", "Graph", zoom), element("p", "note", legend), graph_picture(study, links)
+    feeding = [_refusal(x, links) for x in study.refusals if x.earlier in x.later.sources]
+    others = [_refusal(x, links) for x in study.refusals if x.earlier not in x.later.sources]
+    reasons = [element("h2", "", "Not fused"), element("ul", "", feeding)]
+    if others:
+        title = element("summary", "", f"{counted(len(others), 'pair')} without a result between them")
+        reasons.append(element("details", "", title, element("ul", "", others)))
+    if not study.refusals:
+        reasons.append(element("p", "note", "No fusion was refused."))
+    yield element("div", "picture", picture)
+    yield element("div", "refusals", reasons)
 
 
 def _refusal(refusal: Refusal, links: Links) -> Element:

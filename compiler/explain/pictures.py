@@ -30,7 +30,7 @@ def graph_picture(study: Study, links: Links) -> list[Element]:
         _edges(layout.routes.values(), "flow"),
         (_step(step, box, insides[step], links) for step, box in layout.boxes.items()),
         viewBox=f"{-_PADDING} {-_PADDING} {width:.0f} {height:.0f}",
-        style=f"width: {width:.0f}px; min-width: {0.7 * width:.0f}px",
+        style=f"--width: {width:.0f}px",
         role="img",
         aria_label="The program's steps, and the operations that were fused into each",
     )

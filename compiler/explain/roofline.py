@@ -12,7 +12,7 @@ from tenfold.performance.machine import Roof
 
 _WIDTH, _HEIGHT = 760, 340
 _LEFT, _RIGHT, _TOP, _BOTTOM = 84.0, 744.0, 14.0, 296.0
-_MOST_LABELS = 12
+_MOST_LABELS, _LABEL_WIDTH = 12, 50
 
 
 class _Axis:
@@ -88,17 +88,18 @@ def _roof(roof: Roof, across: _Axis, up: _Axis, is_main: bool) -> Iterator[Eleme
 
 def _dots(dots: list[_Dot], across: _Axis, up: _Axis, links: Links) -> Iterator[Element]:
     """The area of a dot is its time. The slowest get a label, where there is room."""
-    labelled: list[tuple[float, float]] = []
-    for seconds, intensity, rate, _, step in dots:
-        x, y, radius = across(intensity), up(rate), 3 + 8 * math.sqrt(seconds / dots[0].seconds)
-        has_room = len(labelled) < _MOST_LABELS and all(
-            abs(x - u) > 60 or abs(y - v) > 16 for u, v in labelled
-        )
-        labelled += [(x, y)] * has_room
-        side = -1 if x > _RIGHT - 80 else 1
-        label = element(
-            "text", "end" * (side < 0), step.name, x=x + side * (radius + 4), y=y + 4 + radius / 2
-        )
+    taken = [(across(dot.intensity), up(dot.rate)) for dot in dots]
+    for number, (seconds, intensity, rate, _, step) in enumerate(dots):
+        (x, y), radius = taken[number], 3 + 8 * math.sqrt(seconds / dots[0].seconds)
+        label = None
+        for shift in (radius + _LABEL_WIDTH / 2, -radius - _LABEL_WIDTH / 2) if number < _MOST_LABELS else ():
+            others = taken[:number] + taken[number + 1 :]
+            if _LEFT < x + shift < _RIGHT - 10 and all(
+                abs(x + shift - u) > 27 or abs(y - v) > 13 for u, v in others
+            ):
+                label = element("text", "middle", step.name, x=x + shift, y=y + 4)
+                taken += [(x + shift + offset, y) for offset in (-18, 18)]
+                break
         hint = element("title", "", f"{step.name}: {quantity(rate, 'op/s')} at {intensity:.3g} op/B")
         circle = element("circle", "", hint, cx=x, cy=y, r=radius)
-        yield element("g", "dot", circle, label if has_room else None, **links.to_step(step))
+        yield element("g", "dot", circle, label, **links.to_step(step))

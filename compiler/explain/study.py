@@ -21,6 +21,7 @@ from tenfold.performance.counts import Counts, count
 from tenfold.performance.timing import Timing, profile
 from tenfold.pipeline import FUSING, FUSING_FOR_GPU, OPTIMIZING, Compilation
 
+_MOST_PASSED = 8
 _PREPARED = ("contract", "widening_contract", "while", "cond")
 
 
@@ -32,7 +33,7 @@ class Member(NamedTuple):
     type: str
     line: Line | None
     operands: tuple[int, ...]
-    """The members that it reads, directly or through views."""
+    """The members that it reads, directly or through views and gathers."""
 
 
 @dataclass(eq=False)
@@ -142,9 +143,8 @@ class Study:
                 self._members.append(
                     Member(number, title_of(op), ", ".join(map(str, op.result_types)), line, operands)
                 )
-                behind.update(
-                    dict.fromkeys(op.results, (number, *operands[: 8 * isinstance(op, ten.ViewOp)]))
-                )
+                is_read = isinstance(op, ten.ViewOp | ten.GatherOp)
+                behind.update(dict.fromkeys(op.results, (number, *operands[: _MOST_PASSED * is_read])))
                 file, row = line or ("", 0)
                 op.location = FileLineColLoc(StringAttr(file), IntAttr(row), IntAttr(1 + number))
 
@@ -237,7 +237,7 @@ def _plain_reason(earlier: Step, later: Step) -> str:
         return "a library routine works on whole arrays in memory"
     if earlier.op.parent is not later.op.parent:
         return "the boundary of a loop or a branch lies between the two"
-    return "it runs in another kernel's loops, or too long after"
+    return "the op that reads its result had joined other work already, or comes too long after"
 
 
 def title_of(op: ten.Primitive) -> str:

@@ -44,6 +44,7 @@ def general(x, extra=None, *, size=1, rate=1.0):
         ("X[:4]", "X[::2]", "argument x: f32[4] became f32[4] with strides (8,)"),
         ("X", "np.broadcast_to(X, 8)", "argument x: f32[8] became read-only f32[8]"),
         ("X, {'w': X}", "X, {'w': 2.0}", "argument extra['w']: f32[8] became float"),
+        ("X, [X]", "X, [X, X]", "argument extra: list of 1 item became list of 2 items"),
         ("X, 'a'", "X, 'b'", "argument extra: 'a' became 'b'"),
         ("X, np.sin", "X, np.cos", "argument extra: sin became cos"),
         ("X, size=2", "X, size=3", "argument size: 2 became 3"),

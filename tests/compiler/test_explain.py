@@ -28,7 +28,7 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attributes):
         view = dict(attributes).get("id") or (self._open[-1]["view"] if self._open else None)
         self.elements.append({**dict(attributes), "tag": tag, "text": "", "view": view})
-        self._open += [] if tag == "meta" else [self.elements[-1]]
+        self._open += [] if tag in ("meta", "input") else [self.elements[-1]]
 
     def handle_endtag(self, tag):
         assert self._open.pop()["tag"] == tag

@@ -237,6 +237,7 @@ def test_a_print_comes_out_before_an_error_in_shapes(capsys):
         (lambda x: debug.callback(lambda: print(x)), tenfold.CompileError, "as an argument"),
         (lambda x: debug.callback([].append, x), tenfold.CompileError, "Make it outside"),
         (lambda x: debug.print(f"{x}"), tenfold.CompileError, "print"),
+        (lambda x: debug.print("{} {}", x), IndexError, 'test_callbacks.py", line'),
         (lambda x: debug.print(x), TypeError, "format string"),
         (lambda x: debug.callback(x), TypeError, "takes a function"),
     ],
