@@ -26,12 +26,9 @@ _PROVIDERS = {
     "tenfold.numpy": "numpy",
     "tenfold.frontend.bfloat16": "ml_dtypes",
     "tenfold.numpy.scipy_special": "scipy.special",
-<<<<<<< HEAD
     "tenfold.numpy.scipy_stats": "scipy.stats",
-=======
     "tenfold.linalg.scipy_fft": "scipy.fft",
     "tenfold.linalg.scipy_linalg": "scipy.linalg",
->>>>>>> 50be262 (Add tenfold.linalg, and let scipy.linalg and scipy.fft reach it)
 }
 
 # Keyed by identity, since any object may be called. The entry keeps its key's object alive.

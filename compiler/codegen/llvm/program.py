@@ -181,7 +181,11 @@ class ProgramEmitter:
             layouts.append(ArrayLayout(shape, buffer_of(buffer).dtype, strides))
             code.store(self._pointer(buffer, span(shape, strides)[0]), advance(code, pointers, number, PTR))
         operands, results = tuple(layouts[: op.inputs]), tuple(layouts[op.inputs :])
-        effort = ROUTINES[op.routine].effort(*op.shapes[: op.inputs]) if isinstance(op, kernel.LibraryOp) else Effort(0, ())
+        effort = (
+            ROUTINES[op.routine].effort(*op.shapes[: op.inputs])
+            if isinstance(op, kernel.LibraryOp)
+            else Effort(0, ())
+        )
         self._call_out(LibraryCall(op.run, operands, results, *effort), pointers)
         self._work += _LIBRARY_CALL_WORK
 

@@ -236,7 +236,9 @@ class _Block:
             arguments = [
                 self._at(left, (steps.index, plan.left_strides[1])),
                 *self._panel(current, steps.index, tiles.index),
-                self._if_needed(depth, (top, plan.tile_rows), (builder.add(self.column, tiles.index), plan.tile_columns)),
+                self._if_needed(
+                    depth, (top, plan.tile_rows), (builder.add(self.column, tiles.index), plan.tile_columns)
+                ),
                 *(self._at(sums, (tiles.index, 1)), stride, ahead, number),
             ]
             builder.call(self.tile, arguments)
