@@ -41,7 +41,8 @@ def _is_named(value: Any) -> bool:
 
 def _travelling_code(root: object) -> Iterator[CodeType]:
     """The code of each function that `root` leads to and that another process cannot import."""
-    pending, seen = [root], {}
+    pending: list[Any] = [root]
+    seen = {}
     while pending:
         if id(value := pending.pop()) in seen or type(value) in (ModuleType, FrameType):
             continue

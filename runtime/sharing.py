@@ -84,7 +84,7 @@ def on_all_cores(work: Callable[[Any], None], parts: Sequence[Any]) -> None:
             work(part)
 
     executor, count = _helpers()
-    helping = []
+    helping: list[Any] = []
     try:
         # An interpreter that is shutting down starts no threads.
         while len(helping) < min(count, len(parts) - 1) and threading.main_thread().is_alive():

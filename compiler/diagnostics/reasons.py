@@ -83,7 +83,7 @@ def _facts(signature: Signature) -> dict[str, _Fact]:
     names: dict[Operand, str] = {plan.KEYWORDS: "the keywords", **signature.names}
     for register in _argument_registers(signature):
         names[register] = f"argument {names[register]}"
-    facts = {}
+    facts: dict[str, _Fact] = {}
     for step in signature.guards:
         match step:
             case plan.Fetch(into, accessor, owner) if accessor in _PARTS_OF_FUNCTIONS:

@@ -83,7 +83,7 @@ class System(NamedTuple):
             return j + 1
 
         used = while_loop(lambda j: (j < steps) & (abs(rotations[j, 0]) * size > target), step, 0)
-        wanted = np.where(tnp.arange(steps) < used, rotations[:steps, 0] * size, 0)
+        wanted = tnp.where(tnp.arange(steps) < used, rotations[:steps, 0] * size, 0)
         weights, _ = matrices.solve("solve_upper", triangle.read(), wanted[:, None].read())
         return finish(weights)[:, 0] @ basis[:steps]
 

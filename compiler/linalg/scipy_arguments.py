@@ -53,7 +53,7 @@ def _is_default(value: Any, default: Any) -> bool:
     return value is None if default is None else bool(value == default)
 
 
-def finite(x: Tracer, is_checked: Any) -> Tracer:
+def finite(x: Any, is_checked: Any) -> Tracer:
     if is_checked:
         require_all(np.isfinite(x), ValueError, "array must not contain infs or NaNs")
     return x
@@ -70,7 +70,7 @@ def result_dtype(function: Function, *arrays: Tracer) -> DType:
         return function(*(np.eye(2, dtype=x.dtype) for x in arrays)).dtype
 
 
-def square(a: Tracer) -> Any:
+def square(a: Any) -> Any:
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise ValueError(f"expected a square matrix, but the shape is {a.shape}")
     return a

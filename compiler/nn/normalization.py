@@ -19,7 +19,7 @@ _EPSILON = 1e-7
 def _along(name: str, parameter: Any, x: Tracer, axes: Shape) -> Tracer:
     """`parameter`, ready to broadcast to `x`. It has a dimension for each of `axes`, or of `x`, or none."""
     given, axes = widened(parameter, x.dtype), tuple(sorted(axes))
-    placed = given
+    placed: Any = given
     if given.ndim == len(axes):
         placed = np.expand_dims(given, tuple(axis for axis in range(x.ndim) if axis not in axes))
     sizes = zip(placed.shape, x.shape, strict=False)
@@ -28,7 +28,7 @@ def _along(name: str, parameter: Any, x: Tracer, axes: Shape) -> Tracer:
     return placed
 
 
-def _inverse_root(square: Tracer, epsilon: Any) -> Tracer:
+def _inverse_root(square: Any, epsilon: Any) -> Tracer:
     return 1 / np.sqrt(square + widened(_EPSILON if epsilon is None else epsilon, square.dtype))
 
 

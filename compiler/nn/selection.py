@@ -58,11 +58,12 @@ def top_k(x: Any, k: Any, sorted: bool = True, is_stable: bool = True) -> tuple[
     x, k = real(x), operator.index(k)
     if not x.ndim or not 0 <= k <= x.shape[-1]:
         raise ValueError(f"cannot take the top {k} along the last axis of an array of shape {x.shape}")
+    indices: Any
     if 0 < k <= _MOST_FOUND_DIRECTLY:
         indices = Tracer.fresh(_successive_maxima(x.read(), k))
     else:
         indices = x.shape[-1] - 1 - argsort(x[..., ::-1])[..., ::-1][..., :k]
-    return np.take_along_axis(x, indices, -1), indices
+    return asarray(np.take_along_axis(x, indices, -1)), indices
 
 
 def dropout(inputs: Any, rate: Any, noise_shape: Any = None, seed: Any = None) -> Tracer:

@@ -16,7 +16,7 @@ from tenfold.numpy.diagonals import tri
 def _mask(name: str, given: Any, shape: Shape) -> Tracer:
     if (mask := asarray(given)).dtype != bool:
         raise TypeError(f"{name} must be boolean, not {mask.dtype}")
-    return np.broadcast_to(mask, shape)
+    return asarray(np.broadcast_to(mask, shape))
 
 
 def _exponentials(x: Tracer, axis: Any, where: Any) -> tuple[Any, Any, Any]:

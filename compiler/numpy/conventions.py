@@ -43,7 +43,7 @@ def builder() -> Builder:
 
 def held_constant(x: Tracer) -> Tracer:
     """For a shift or a scale on which the result does not depend: its derivatives would only cancel."""
-    return x if isinstance(x, Interceptor) else Tracer.fresh(*builder().emit(StopGradientOp, [x.read()]))
+    return x if isinstance(x, Interceptor) else Tracer.fresh(builder().emit(StopGradientOp, [x.read()])[0])
 
 
 # Arguments

@@ -96,7 +96,8 @@ def _explicit_path(optimize: Any, count: int) -> Path | None:
     optimize = concrete(optimize)
     if optimize is None or isinstance(optimize, bool):
         return None
-    name, *steps = [optimize] if isinstance(optimize, str) else optimize
+    given: Sequence[Any] = [optimize] if isinstance(optimize, str) else optimize
+    name, *steps = given
     if name != "einsum_path":
         if name not in ("greedy", "optimal"):
             raise KeyError(f"Path name {name} not found")

@@ -13,7 +13,7 @@ from tenfold.numpy.ranges import arange
 __all__ = ["polyadd", "polyder", "polyint", "polysub"]
 
 
-def _aligned(*polynomials: Any) -> list[Tracer]:
+def _aligned(*polynomials: Any) -> list[Any]:
     arrays = [np.atleast_1d(asarray(p)) for p in polynomials]
     longest = max(map(len, arrays))
     return [p if len(p) == longest else np.concatenate([zeros(longest - len(p), p.dtype), p]) for p in arrays]

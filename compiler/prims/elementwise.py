@@ -34,7 +34,7 @@ def _bits(name: str, x: Value) -> Value:
 
 
 @eagerly
-def rsqrt(x: Any) -> Tracer:
+def rsqrt(x: Any) -> Any:
     """`1 / sqrt(x)`."""
     return np.reciprocal(np.sqrt(asarray(x)))
 

@@ -93,7 +93,7 @@ def _scatter(combine: str, operand: Any, indices: Any, updates: Any) -> Tracer:
     if not 0 < len(columns) <= x.ndim:
         raise ValueError(f"an array of shape {x.shape} cannot be addressed by {len(columns)} indices")
     rows, rest = columns[0].shape, x.shape[len(columns) :]
-    new = np.broadcast_to(Tracer.fresh(stored_in(x, updates)), rows + rest).read()
+    new = asarray(np.broadcast_to(Tracer.fresh(stored_in(x, updates)), rows + rest)).read()
     if not x.size:
         return finish(x)
     fits = reduce(

@@ -44,7 +44,7 @@ def while_loop(
 
 @compiling
 def fori_loop(
-    lower: int, upper: int, body_fun: Callable[[int, Any], Any], init_val: Any, *, unroll: int | None = None
+    lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Any, *, unroll: int | None = None
 ) -> Any:
     """`for i in range(lower, upper): carry = body_fun(i, carry)`, from `init_val`. Gives the last carry.
 

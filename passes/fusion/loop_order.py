@@ -112,7 +112,8 @@ def _merged(stage: Stage) -> Stage:
         runs[-1].append(axis)
     if len(runs) == len(stage.axes):
         return stage
-    axes, replacements = [], {}
+    axes: list[Axis] = []
+    replacements: dict[Var, Index] = {}
     for *outer, inner in runs:
         whole = Var(-1 - len(axes), math.prod(axis.var.extent for axis in (*outer, inner)))
         axes.append(Axis(whole, inner.order))
