@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n 2
 # pip writes bytecode for an ordinary install, but not for an editable one.
-BYTECODE := $(BIN)/python -m compileall -q compiler dialects passes runtime tools
+BYTECODE := $(BIN)/python -m compileall -q compiler dialects integrations passes runtime tools
 
 .PHONY: demo test test-all test-browser stress fuzz accuracy lint typecheck filecheck reference wheel bench gpu test-gpu bench-gpu clean
 
@@ -33,7 +33,8 @@ lint: .venv/has-test
 typecheck: .venv/has-test
 	rm -rf build/typing && mkdir -p build/typing/tenfold
 	ln -s $(abspath $(wildcard compiler/*) dialects passes runtime tools) build/typing/tenfold/
-	MYPYPATH=build/typing $(BIN)/mypy -p tenfold
+	ln -s $(abspath $(wildcard integrations/*)) build/typing/
+	MYPYPATH=build/typing $(BIN)/mypy -p tenfold $(addprefix -p ,$(notdir $(wildcard integrations/*)))
 
 filecheck: .venv/has-test
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/lit -sv tests/filecheck
