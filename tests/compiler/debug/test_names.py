@@ -1,10 +1,8 @@
 """`named`, `scope`, `intermediates`, `assert_shape` and `graph`."""
 
 import re
-import runpy
 import shutil
 import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -140,11 +138,3 @@ def test_graphviz_reads_it(stage):
     drawn = subprocess.run(["dot", "-Tsvg"], input=text, capture_output=True, text=True, check=True)
     shown = [x.text for x in ElementTree.fromstring(drawn.stdout).findall(".//{*}text")]
     assert drawn.stderr == "" and "tree['<&>']" in shown and (AWKWARD in shown) == (stage == "traced")
-
-
-def test_the_manuals_examples_run(tmp_path, capsys):
-    page = (Path(__file__).parents[3] / "docs" / "debugging.md").read_text()
-    (script := tmp_path / "manual.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)))
-    names = runpy.run_path(str(script))
-    assert capsys.readouterr().out == "y = 2.000\ny = 1.500\ny = 1.417\n"
-    assert names["errors"][:2] == [2, 0.25] and '"encoder/hidden' in names["text"]

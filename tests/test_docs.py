@@ -1,0 +1,80 @@
+"""The manual is true: its examples run, its links lead somewhere, and its lists are whole."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import manual
+from tenfold.dialects.kernel import Kernel
+from tenfold.dialects.ten import Ten
+from tenfold.dialects.ten.routines import ROUTINES
+from tenfold.passes import PASSES
+from tenfold.tools import cli
+
+ROOT = Path(__file__).parent.parent
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+
+
+def each_page(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.relative_to(ROOT).as_posix())
+
+
+@each_page([page for page in PAGES if manual.blocks(page, "python")])
+def test_the_examples_give_what_they_say(page, tmp_path):
+    if "os.environ" in manual.script(page):
+        command = [sys.executable, "-m", "support.manual", page]
+        subprocess.run(
+            command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT / "tests")}, check=True
+        )
+    else:
+        manual.run(page, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "line", ["1 + 1  # 3", "[1.0, 2.01]  # [1.0, 2.0]: rounded", "print('on')  # off", "(1, 2)  # [1, 2]"]
+)
+def test_a_false_claim_fails(line, tmp_path):
+    (page := tmp_path / "page.md").write_text(f"# Page\n\n```python\n{line}\n```\n")
+    with pytest.raises(AssertionError, match=r"page\.md:4 says"):
+        manual.run(page, tmp_path)
+
+
+@each_page(PAGES)
+def test_links_lead_somewhere(page):
+    def is_there(link):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        return target.exists() and (not anchor or anchor in manual.anchors(target))
+
+    assert [link for link in manual.links(page) if not is_there(link)] == []
+
+
+def first_cells(page, heading):
+    """The names in the first column of the tables under a heading."""
+    section = (DOCS / page).read_text(encoding="utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return set(re.findall(r"`([\w-]+)`", " ".join(re.findall(r"^\|([^|]*)", section, re.MULTILINE))))
+
+
+@pytest.mark.parametrize("dialect", [Ten, Kernel], ids=lambda dialect: dialect.name)
+def test_the_ir_reference_has_every_op(dialect):
+    assert first_cells("ir.md", f"`{dialect.name}`") == {op.name.split(".")[1] for op in dialect.operations}
+
+
+def test_the_ir_reference_has_every_routine():
+    assert first_cells("ir.md", "Library routines") == set(ROUTINES)
+
+
+def test_the_architecture_has_every_pass():
+    assert first_cells("architecture.md", "The passes") == set(PASSES)
+
+
+@each_page([page for page in PAGES if manual.blocks(page, "mlir")])
+def test_the_ir_examples_verify(page, tmp_path):
+    for text in manual.blocks(page, "mlir"):
+        (path := tmp_path / "example.mlir").write_text(text)
+        assert not cli.main(["opt", str(path)])
