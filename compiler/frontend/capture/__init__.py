@@ -4,6 +4,7 @@
   that it reaches, and recorder.py notes where each came from and what must stay true of it.
 - source.py and rewrite.py put hooks into its code; hooks.py, calls.py and constants.py answer them.
   unfollowed.py guards the methods that Python calls without a hook. custody.py makes callbacks real again.
+  unguarded.py lets an adapter do without all of this.
 - inputs.py and aliasing.py make the program's parameters, conditions.py guards what was concluded from
   scalars, results.py rebuilds what the callable gave, and specialisation.py puts these together.
 """
@@ -11,5 +12,6 @@
 from tenfold.frontend.capture.kinds import Inlined, Spec
 from tenfold.frontend.capture.specialisation import Specialisation, capture
 from tenfold.frontend.capture.tracing import CapturingTrace, call
+from tenfold.frontend.capture.unguarded import Unguarded
 
-__all__ = ["CapturingTrace", "Inlined", "Spec", "Specialisation", "call", "capture"]
+__all__ = ["CapturingTrace", "Inlined", "Spec", "Specialisation", "Unguarded", "call", "capture"]

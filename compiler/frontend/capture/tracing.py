@@ -40,8 +40,10 @@ from tenfold.tensor import Tensor
 class _WatchfulBuilder(TracingBuilder):
     """Refuses ops from the user's code where it runs with its real globals, whose reads nothing guards."""
 
+    is_watching = True
+
     def locate(self) -> LocationAttr:
-        frame: FrameType | None = sys._getframe(1)
+        frame: FrameType | None = sys._getframe(1) if self.is_watching else None
         while frame is not None and type(frame.f_globals) is not Namespace:
             module = frame.f_globals.get("__name__") or ""
             if module == "tenfold.frontend.capture.specialisation":
@@ -57,7 +59,7 @@ class _WatchfulBuilder(TracingBuilder):
 
 
 class CapturingTrace(Trace):
-    builder: TracingBuilder
+    builder: _WatchfulBuilder
 
     def __init__(
         self, function: Callable[..., Any], sharing: Sharing, retries: Retries, custody: Custody

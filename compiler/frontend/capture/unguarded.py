@@ -1,0 +1,29 @@
+"""For adapters to frameworks whose own contract is JAX's: a function is traced once, for its arguments."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tenfold.frontend.capture.kinds import Immutable
+from tenfold.frontend.capture.tracing import CapturingTrace
+from tenfold.frontend.trace import active_trace
+
+
+@dataclass(frozen=True, eq=False)
+class Unguarded(Immutable):
+    """Runs `function` as it is, without hooks or stand-ins, so only NumPy's protocols reach the trace.
+
+    Whatever it reads besides its arguments becomes a constant, and what it stores happens once. A compiled
+    function is guarded by this wrapper's identity alone.
+    """
+
+    function: Callable[..., Any]
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        if not isinstance(trace := active_trace(), CapturingTrace):
+            return self.function(*args, **keywords)
+        was_watching, trace.builder.is_watching = trace.builder.is_watching, False
+        try:
+            return self.function(*args, **keywords)
+        finally:
+            trace.builder.is_watching = was_watching
