@@ -9,6 +9,8 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from tenfold.dialects.ten import EagerBuilder
+from tenfold.errors import CompileError
+from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.registry import accepts
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import Trace, active_trace
@@ -38,6 +40,8 @@ class EagerTrace(Trace):
 
     def adopt(self, array: NDArray[Any]) -> Tracer:
         if id(array) not in self._tracers:
+            if problem := array_problem(array):
+                raise CompileError(f"This array {problem[0]}.", problem[1])
             supported_dtype(array.dtype)
             storage = Storage(self.builder.wrap(array), array.strides, array.flags.writeable)
             self._tracers[id(array)], self._memory[storage] = Tracer.of(storage), array

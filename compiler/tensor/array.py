@@ -307,8 +307,18 @@ def _memory_of(value: Any) -> Array:
     if isinstance(value, Outline):
         return value
     array = np.asarray(checked(np.asanyarray(value)))
+    _check_rows(value, array.ndim)
     # A view of its own, since the caller may yet reshape the array in place.
     return array.view() if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+
+
+def _check_rows(value: Any, ndim: int) -> None:
+    """NumPy drops the mask of an array that it finds in a list."""
+    if isinstance(value, np.ndarray):
+        checked(value)
+    elif ndim > 1 and isinstance(value, list | tuple):
+        for row in value:
+            _check_rows(row, ndim - 1)
 
 
 def _in_trace(value: Any, name: str | None = None, *, requires_grad: bool | None = None) -> Any:

@@ -81,6 +81,18 @@ def test_a_deep_history_is_differentiated_pickled_and_freed():
     del y
 
 
+def test_the_gradient_of_a_deep_history_has_a_gradient(exhaustive):
+    depth, x = 100_000 if exhaustive else 3000, Tensor(1.0)
+    y = x * 1
+    for _ in range(depth):
+        y *= 1.00001
+    (y * y).backward()
+    slope = x.grad
+    x.zero_grad()
+    slope.backward()
+    assert x.grad.item() == pytest.approx(2 * 1.00001 ** (2 * depth))
+
+
 def test_a_history_goes_without_the_collector():
     x, weights = Tensor(X), X.copy()
     (x * weights).exp().sum().backward()
@@ -385,6 +397,16 @@ def test_other_dtypes_are_refused(bad):
             make(bad)
     with pytest.raises(TypeError, match="cannot hold the dtype object"):
         Tensor(X).astype(object)
+
+
+def test_no_mask_is_dropped_in_silence():
+    masked = np.ma.masked_array([1.0, 2.0], [False, True])
+    for function in (tnp.sum, tenfold.nn.relu, lambda x: tnp.add(1, x), lambda x: tnp.stack([x, x])):
+        with pytest.raises(tenfold.CompileError, match="is a MaskedArray"):
+            function(masked)
+    for make in (Tensor, tnp.asarray):
+        with pytest.raises(TypeError, match="MaskedArray"):
+            make([[masked], [masked]])
 
 
 def test_functions_give_the_kind_that_they_were_given():
