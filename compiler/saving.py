@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +37,6 @@ def save(path: str | os.PathLike[str], tree: Any) -> None:
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         draft.touch()
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, str(path)) from None
-    try:
         mode = (target if target.exists() else draft).stat().st_mode
         save_file(writer.arrays, draft, metadata)
         with draft.open("r+b") as file:
@@ -47,8 +45,12 @@ def save(path: str | os.PathLike[str], tree: Any) -> None:
         draft.replace(target)
     except SafetensorError as error:
         raise OSError(f"Cannot write {path}: {error}") from None
+    except OSError as error:
+        # The caller has never heard of the draft.
+        raise OSError(error.errno, error.strerror, str(path)) if error.filename else error from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def load(path: str | os.PathLike[str], *, like: Any = None) -> Any:

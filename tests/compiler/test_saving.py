@@ -146,6 +146,9 @@ def test_foreign_files_and_bad_paths_are_refused(path):
     for attempt in (tenfold.load, lambda path: tenfold.save(path, X)):
         with pytest.raises(FileNotFoundError, match="nowhere/file"):
             attempt(path.parent / "nowhere/file")
+    with pytest.raises(OSError) as caught:
+        tenfold.save(path.parent, X)
+    assert (caught.value.filename, caught.value.filename2) == (str(path.parent), None)
     with pytest.raises(TypeError, match="path first"):
         tenfold.save({"x": X}, path)
     with pytest.raises(tenfold.CompileError, match="only once"):
