@@ -174,6 +174,7 @@ def extremum(ufunc: np.ufunc, *originals: Any) -> Callable[..., Any]:
         return reduce(ufunc, a, axis, None, out, keepdims, initial, where)
 
     function.__name__ = function.__qualname__ = originals[0].__name__
+    function.__module__ = "tenfold.numpy"  # Where `pickle` finds `nanmax` too.
     return provides(*originals)(function)
 
 

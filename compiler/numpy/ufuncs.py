@@ -9,21 +9,22 @@ from tenfold.frontend.eager import eagerly
 from tenfold.frontend.registry import Function, resolve
 
 
-def _traced(original: Function) -> Function:
+def _traced(original: Function, path: str) -> Function:
     # Resolved on each call, since the registry imports this module while it resolves.
     def function(*args: Any, **keywords: Any) -> Any:
         return resolve(original)(*args, **keywords)
 
-    function.__name__ = function.__qualname__ = original.__name__
+    # Where `pickle` finds it.
+    function.__module__, function.__qualname__, function.__name__ = "tenfold.numpy", path, original.__name__
     function.__wrapped__ = original  # type: ignore[attr-defined]  # For its signature.
     return eagerly(function, original)
 
 
 @cache
 def _with_methods(ufunc: np.ufunc) -> Function:
-    function = _traced(ufunc)
+    function = _traced(ufunc, ufunc.__name__)
     for method in ("reduce", "accumulate", "reduceat", "outer", "at"):
-        setattr(function, method, _traced(getattr(ufunc, method)))
+        setattr(function, method, _traced(getattr(ufunc, method), f"{ufunc.__name__}.{method}"))
     return function
 
 

@@ -1,5 +1,6 @@
 """Functions that travel to other processes."""
 
+import importlib
 import os
 import pickle
 import runpy
@@ -87,6 +88,14 @@ def test_a_decorated_transform_goes_by_its_name(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     slope = __import__("decorated").slope
     assert pickle.loads(pickle.dumps(slope)) is slope and slope(3.0) == 6
+
+
+@pytest.mark.parametrize("name", ["numpy", "numpy.linalg", "numpy.fft", "linalg", "nn", "prims", "special"])
+def test_the_libraries_functions_go_by_their_names(name):
+    module = importlib.import_module(f"tenfold.{name}")
+    functions = [x for x in (getattr(module, name) for name in module.__all__) if callable(x)]
+    for function in (*functions, tenfold.numpy.add.reduce):
+        assert pickle.loads(pickle.dumps(function)) is function
 
 
 @pytest.fixture(scope="module")
