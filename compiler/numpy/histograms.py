@@ -38,7 +38,7 @@ def _tally(bins: Value, weights: Value | None, length: int) -> Value:
 
 @provides(np.bincount)
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Tracer:
-    """Of array data, the result has `minlength` bins, and an item beyond them is an error."""
+    """Array data of over 16 bits needs `minlength`. An item beyond a `minlength` is an error."""
     items, length = as_indices(x), operator.index(minlength)
     if items.ndim != 1:
         raise ValueError(f"x must have 1 dimension, not {items.ndim}")
@@ -56,6 +56,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Tracer:
     require_all(items >= 0, ValueError, "'list' argument must have no negative elements")
     if is_known(items):
         length = trace.decide((largest + 1).apply("maximum", length))
+    elif not length and (dtype := asarray(x).dtype).kind in "iu" and dtype.itemsize <= 2:
+        return bincount(items, weights, np.iinfo(dtype).max + 1)[: finish(largest + 1)]
     elif length:
         message = f"np.bincount met the item {{}}, but compiled code has only minlength={length} bins"
         trace.require(largest < length, ValueError, message, largest)

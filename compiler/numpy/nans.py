@@ -65,8 +65,8 @@ def nancumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> 
 
 def _searchable(a: Any, axis: Any, worst: float) -> Tracer:
     a = asarray(a)
-    if is_inexact(a.dtype) and a.size:
-        require_all(reductions.any(~np.isnan(a), axis), ValueError, "All-NaN slice encountered")
+    if is_inexact(a.dtype):
+        require_all(reductions.any(~np.isnan(a), axis).all(), ValueError, "All-NaN slice encountered")
     return without_nan(a, worst)
 
 

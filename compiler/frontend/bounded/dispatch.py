@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from tenfold import special
-from tenfold.frontend.bounded import elementwise, ordering, products, reductions, shapes
+from tenfold.frontend.bounded import elementwise, ordering, products, reductions, samples, shapes
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.bounded.rules import RULES, UNHANDLED, as_usual, rule
 from tenfold.frontend.protocols import Protocols
 from tenfold.frontend.registry import Function, interceptors, name_of
 
-__all__ = ["dispatch", "elementwise", "ordering", "products", "reductions", "shapes"]
+__all__ = ["dispatch", "elementwise", "ordering", "products", "reductions", "samples", "shapes"]
 
 rule(
     *(Protocols._operate, np.ndarray.__getitem__, np.ndarray.__setitem__, np.ndarray.__contains__),
@@ -25,6 +25,7 @@ rule(
     *(np.ndarray.conj, np.ndarray.clip, np.ndarray.compress, np.ndarray.device),
     *(np.sum, np.prod, np.max, np.min, np.ptp, np.all, np.any, np.count_nonzero, np.cumsum, np.cumprod),
     *(np.mean, np.var, np.std, np.nansum, np.nanprod, np.nanmax, np.nanmin, np.nancumsum, np.nancumprod),
+    *(np.nanargmax, np.nanargmin, np.cov, np.corrcoef, np.trapezoid),
     *(np.linalg.norm, np.linalg.vector_norm, np.linalg.matrix_norm, special.softmax, special.log_softmax),
     *(np.nonzero, np.flatnonzero, np.argwhere, np.unique, np.compress, np.extract),
     *(np.unique_all, np.unique_counts, np.unique_inverse, np.unique_values),

@@ -17,6 +17,10 @@ def softmax(x):
     return e / e.sum(axis=-1, keepdims=True)
 
 
+def with_gaps(x):
+    return np.where(x == 2, np.nan, x)
+
+
 def write_through(x, m, i, j):
     view = x[i:j]
     x += 1
@@ -174,6 +178,15 @@ EXACT = {
     "scalar masks": lambda x, m, i, j: (x[i > j], m[i > 0, [1]]),
     "nonzero": lambda x, m, i, j: (np.nonzero(m > i), np.flatnonzero(m[i:, :j]), np.argwhere(m[j:] > 2)),
     "where": lambda x, m, i, j: (m[np.where(m > i)], np.compress(x > j, m, 1), np.extract(m < j, m)),
+    "equality": lambda x, m, i, j: (
+        np.array_equal(x[x > i], x[x > j]),
+        np.array_equal(m[:i], m[:j]),
+        np.array_equal(x[:i], x[:4]),
+        np.array_equal(x[:i], m[i:]),
+    ),
+    "membership": lambda x, m, i, j: (np.isin(m[i:], x[x > j]), np.isin(x, m[:i, j:], invert=True)),
+    "nan positions": lambda x, m, i, j: np.nanargmax(with_gaps(m)[i:j], 0),
+    "counts of bytes": lambda x, m, i, j: np.bincount((x + i).astype(np.uint8), m[0]),
     "unique": lambda x, m, i, j: (np.unique(x), np.unique(m[i:, :j], True, True, True)),
     **{
         function.__name__: function
@@ -200,6 +213,24 @@ ROUNDED = {
     ),
     "log softmax": lambda x, m, i, j: scipy.special.log_softmax(m[i:, : abs(j) + 1], 1),
     "attention": attend,
+    "nan spreads": lambda x, m, i, j: (
+        np.nanvar(with_gaps(m)[i:, :j], 0, ddof=1),
+        np.nanstd(with_gaps(x)[x > i]),
+        np.nanstd(m[i:j].astype(int), keepdims=True),
+    ),
+    "covariances": lambda x, m, i, j: (
+        np.cov(m[x > i, :2], rowvar=False),
+        np.cov(x[:j], m[0, :j], bias=True),
+    ),
+    "correlation": lambda x, m, i, j: np.corrcoef(x[m[0] > i], m[1, m[0] > j]),
+    "trapezoid": lambda x, m, i, j: (np.trapezoid(m[:, x > i], x[x > i]), np.trapezoid(m[i:j], axis=0)),
+    "interpolation": lambda x, m, i, j: np.interp(
+        with_gaps(m)[j:] * 1.5, np.flatnonzero(x > i), x[x > i], -9
+    ),
+    "table mismatch": lambda x, m, i, j: np.interp(2.5, np.arange(N)[:i], x[j:]),
+    "least squares": lambda x, m, i, j: np.linalg.lstsq((m[:, :3] + 0.1 * np.eye(N, 3))[i:j], x[i:j]),
+    "fit": lambda x, m, i, j: np.polyfit(np.flatnonzero(x > i) / 4 + 1, m[x > i, :2], 2),
+    "weighted fit": lambda x, m, i, j: np.polyfit(np.arange(1, N + 1)[i:j], x[i:j], 1, w=m[0, i:j] + 4),
 }
 PROGRAMS = EXACT | ROUNDED
 
@@ -214,3 +245,14 @@ def test_one_compilation_agrees_for_all_bounds(name, sample):
         x, m = rng.integers(-3, 6, N).astype(float), rng.integers(-3, 6, (N, N)).astype(float)
         assert_agrees(function, x, m, np.array(i), np.array(j), compiled=compiled, **tolerance)
     assert compiled.cache_info().misses == 1
+
+
+def test_derivatives_of_samples_ignore_the_padding():
+    def summary(x):
+        kept, t = x > 0, np.arange(N, dtype=float)
+        t, y = t[kept], np.log(x[kept])
+        line = np.linalg.lstsq(np.column_stack([t, y]), y * y)[0]
+        shape = np.interp(np.arange(N) + 0.5, t, y).sum() + np.trapezoid(y, t) + np.nanstd(y)
+        return line.sum() + shape + np.polyfit(t, y, 1)[0] + np.corrcoef(t, y)[0, 1]
+
+    tenfold.debug.check_grads(summary, (np.array([-1.0, 2, 3, -4, 0.5, 6, -7, 1.5, -9]),))
