@@ -58,6 +58,17 @@ def test_a_line_stays_marked_in_each_view(page, report, scheme, width):
         page.screenshot(path=SCREENSHOTS / f"{tab.lower()}-{scheme}-{width}.png")
 
 
+def test_each_view_is_whole_without_scripts(browser, report):
+    with browser.new_context(java_script_enabled=False) as context:
+        page = context.new_page()
+        page.set_content(report.html)
+        page.screenshot(path=SCREENSHOTS / "without-scripts.png")
+        expect(page.locator("section:visible")).to_have_count(len(TABS))
+        assert page.evaluate(
+            "[...document.querySelectorAll('section')].every(x => x.scrollHeight <= x.offsetHeight)"
+        )
+
+
 def test_links_lead_both_ways(page, report):
     page.set_content(report.html)
     page.get_by_role("tab", name="Traced").click()
