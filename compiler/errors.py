@@ -69,6 +69,9 @@ class CompileError(Exception):
 SHORTER = "Loop with `for ... in range(...)` or `scan` over stacked arrays, or compile it in several parts."
 """The way out for a program that is too long."""
 
+DRAW_ANOTHER_WAY = "Use a tenfold.random.Generator, or draw the numbers outside and pass them in."
+"""The way out for any other source of random numbers."""
+
 
 class NestingError(CompileError, RecursionError):
     """Where a recursion never ends, plain Python raises `RecursionError` too."""

@@ -114,8 +114,10 @@ def name_of(original: object) -> str:
     if isinstance(original, np.vectorize):
         return "numpy.vectorize"
     name = getattr(original, "__qualname__", None) or getattr(original, "__name__", repr(original))
-    module = getattr(original, "__module__", None)
-    return name if module in (None, "builtins") else f"{module}.{name}"
+    if (module := getattr(original, "__module__", None)) in (None, "builtins"):
+        return name
+    # As the user knows it: `scipy.signal`, not `scipy.signal._signaltools`.
+    return f"{str(module).partition('._')[0]}.{name}"
 
 
 def _refusing_other_keywords(function: Function, original: object) -> Function:

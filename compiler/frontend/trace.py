@@ -20,6 +20,11 @@ from tenfold.frontend.scope import Scope, home_of
 if TYPE_CHECKING:
     from tenfold.frontend.tracer import Tracer
 
+_WAYS_OUT = {
+    "b": "It cannot steer a comprehension's `if` or `sorted`: use a mask or np.argsort there. ",
+    **dict.fromkeys("iu", "It can index or slice an array, but not a list or a tuple: convert that. "),
+}
+
 MOST_OPS = 200_000
 """A longer program would take many minutes and gigabytes to compile."""
 
@@ -198,8 +203,8 @@ class Trace:
             self.refusal = CompileError(
                 f"Python needs the value of a traced {value.type} here, but it depends on array data, "
                 "which is not known while compiling.",
-                "Branch on it with `if` in a plain function, choose with np.where, or compute it outside the "
-                "compiled function and pass it in as a scalar.",
+                _WAYS_OUT.get(value.dtype.kind, "")
+                + "Choose with `if` or np.where, or compute it outside and pass it in as a scalar.",
             )
             raise self.refusal
         return known

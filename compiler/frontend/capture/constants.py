@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tenfold.errors import CompileError
+from tenfold.errors import DRAW_ANOTHER_WAY, CompileError
 from tenfold.frontend.capture import kinds
 from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.proxies import is_proxy, usable
@@ -29,10 +29,16 @@ IMPURE_NAMES = frozenset((
 ))  # fmt: skip
 
 
+def _is_random(function: Any) -> bool:
+    return kinds.home(function).startswith(("numpy.random", "random", "_random"))
+
+
 def once_only(function: Any) -> CompileError:
     return CompileError(
         f"{name_of(function)} would run only once, while compiling, and not on each call.",
-        "Call it outside the compiled function and pass in what it gives.",
+        DRAW_ANOTHER_WAY
+        if _is_random(function)
+        else "Call it outside the compiled function and pass in what it gives.",
     )
 
 
@@ -100,7 +106,10 @@ class _Exchange:
         if not isinstance(value, Tracer):
             return value
         if self._trace.peek(value.read()) is None:
-            raise unsupported(name_of(self._function))
+            name = name_of(self._function)
+            if _is_random(self._function):
+                raise CompileError(f"Tenfold cannot compile {name} of array data.", DRAW_ANOTHER_WAY)
+            raise unsupported(name)
         if isinstance(value, Scalar):
             return value.concrete()
         if id(value) not in self._lent:

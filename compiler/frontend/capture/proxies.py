@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenfold.errors import CompileError
+from tenfold.errors import DRAW_ANOTHER_WAY, CompileError
 from tenfold.frontend.capture import kinds
 from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.recorder import Origin
@@ -201,7 +201,7 @@ class Opaque(Handler):
         if "random" in kinds.home(target):
             return CompileError(
                 f"`{name}` gives new random numbers on each call, but would run only once, while compiling.",
-                "Draw the numbers outside the compiled function and pass them in.",
+                DRAW_ANOTHER_WAY,
             )
         owner = kinds.receiver(target)
         what = f"a {type(target).__name__}" if owner is None else f"a method of a {type(owner).__name__}"

@@ -20,7 +20,7 @@ from tenfold.frontend.capture.kinds import Spec
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.results import Results
 from tenfold.frontend.capture.tracing import CapturingTrace
-from tenfold.frontend.flow.retries import Retries
+from tenfold.frontend.flow.retries import Obstacle, Retries
 from tenfold.runtime import plan
 from tenfold.runtime.loader import LoadedProgram
 from tenfold.runtime.plan import Constant, Operand, Passing, Plan, Slot
@@ -54,6 +54,8 @@ def capture(
                 sharing = actual
             except CompileError as error:
                 if trace.builder.is_too_long or not (custody.take_news() or trace.flow.retry(error)):
+                    if isinstance(error, Obstacle):
+                        raise error.as_refusal() from None
                     raise
             except RecursionError:
                 raise NestingError from None

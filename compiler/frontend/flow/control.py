@@ -103,8 +103,8 @@ class Flow:
 
     def iterable(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
         call = sequences.Call(unwrapped(function), args, keywords)
-        is_builtin = any(call.function is x for x in (range, enumerate, zip, reversed))
-        return call if is_builtin else sequences.evaluated(self.trace, call._replace(function=function))
+        is_known = any(call.function is x for x in sequences.MAKERS)
+        return call if is_known else sequences.evaluated(self.trace, call._replace(function=function))
 
     def reduction(
         self, function: Any, iterable: Any, unpacks: bool, element: Closure, *filters: Closure

@@ -7,6 +7,7 @@ import ast
 from typing import Any, TypeVar
 
 from tenfold.frontend.capture.rewrite import HOOKS
+from tenfold.frontend.flow.sequences import MAKERS
 
 N = TypeVar("N", bound=ast.AST)
 
@@ -15,6 +16,7 @@ MARK = "__flow__"
 
 # These mean something else inside a lambda. The user's lambdas are found again by their qualified names.
 _ROOTED = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await, ast.Lambda)
+_MAKERS = {maker.__name__ for maker in MAKERS}
 
 
 def placed(node: N, at: ast.AST) -> N:
@@ -123,11 +125,11 @@ class Expressions(ast.NodeTransformer):
     def iterable(self, node: ast.expr) -> ast.expr:
         """A loop is shown the call that makes its iterable, which would itself need the trip count."""
         call = hooked(node, "operand") or node
-        if not isinstance(call, ast.Call) or not isinstance(name := hooked(call.func, "callee"), ast.Name):
+        if not isinstance(call, ast.Call) or (maker := hooked(call.func, "callee")) is None:
             return self.visit(node)
-        if name.id not in ("range", "enumerate", "zip", "reversed"):
+        if getattr(maker, "attr" if isinstance(maker, ast.Attribute) else "id", None) not in _MAKERS:
             return self.visit(node)
-        made = flow("iterable", call, name, *map(self.iterable, call.args))
+        made = flow("iterable", call, self.visit(maker), *map(self.iterable, call.args))
         made.keywords = list(map(self.visit, call.keywords))
         return made
 

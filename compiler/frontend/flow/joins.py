@@ -30,7 +30,12 @@ from tenfold.runtime.plan import MISSING
 if TYPE_CHECKING:
     from tenfold.frontend.flow.control import Flow
 
-_SAME_TYPES = "Give it one type, shape and dtype on every path, and a value beforehand."
+_NO_GROWTH = (
+    "Array data cannot decide what a container holds. Select with a mask, as in x[x > 0], or fill an array "
+    "of the greatest size, count its entries and slice it afterwards."
+)
+_ONE_DTYPE = "Give it one dtype on every path. Among integers, use np.iinfo(dtype).max in place of inf."
+_NO_STRINGS = "Array data cannot choose a string. Use a number or a bool for it."
 _DEEPEST = 32
 
 
@@ -85,7 +90,7 @@ class Join:
 
     def _differs(self, what: str, mismatch: Mismatch) -> Obstacle:
         cause = f"{what} {mismatch}, depending on the way through this statement."
-        return self._obstacle(cause, _SAME_TYPES, mismatch.may_settle)
+        return self._obstacle(cause, mismatch.way_out, mismatch.may_settle)
 
     # The parts of a state
 
@@ -131,7 +136,7 @@ class Join:
             ]
         try:
             if isinstance(holder, set):
-                raise Mismatch("has different members")
+                raise Mismatch("has different members", way_out=_NO_GROWTH)
             return self._entries((key,), states)
         except Mismatch as mismatch:
             what = (
@@ -162,7 +167,9 @@ class Join:
     def _entries(self, place: Place, states: Sequence[Any]) -> Contents:
         first, *others = living(states)
         if any(list(state) != list(first) for state in others):
-            raise Mismatch("has different lengths or keys", may_settle=any(type(x) is str for x in others[0]))
+            if any(type(key) is str for key in others[0]):
+                raise Mismatch("has different keys", may_settle=True)
+            raise Mismatch("has different lengths or keys", way_out=_NO_GROWTH)
         return {
             key: self._object((*place, key), [x if x is DEAD else x[key] for x in states]) for key in first
         }
@@ -192,18 +199,19 @@ class Join:
                 return made
             if is_alone:
                 return first
+            if is_alike and type(first) is str:
+                raise Mismatch("", way_out=_NO_STRINGS)
             raise Mismatch("", may_settle=not is_alike)
         except Mismatch as mismatch:
-            raise Mismatch(
-                str(mismatch) or f"is {' or '.join(map(_text, present))}", mismatch.may_settle
-            ) from None
+            what = str(mismatch) or f"is {' or '.join(map(_text, present))}"
+            raise Mismatch(what, mismatch.may_settle, mismatch.way_out) from None
 
     def _number(self, place: Place, values: Sequence[Any]) -> Scalar:
         """A Python number takes the type that NumPy would give it beside the other."""
         present = living(values)
         strong = {np.dtype(python_type_of(x)) for x in present if not is_python_number(x)}
         if len(strong) > 1:
-            raise Mismatch("", may_settle=True)
+            raise Mismatch("", may_settle=True, way_out=_ONE_DTYPE)
         dtype = np.result_type(*strong, *(python_type_of(x)() for x in present if is_python_number(x)))
         limits = np.iinfo(dtype if dtype.kind in "iu" else INDEX)
         if any(type(x) is int and not limits.min <= x <= limits.max for x in present):

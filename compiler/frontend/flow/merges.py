@@ -12,13 +12,15 @@ from tenfold.frontend.flow.paths import DEAD, Path
 Place: TypeAlias = tuple[Hashable, ...]
 """Where a value is kept. It is the same each time that a loop's body is traced."""
 
+_SAME_TYPES = "Give it one type, shape and dtype on every path, and a value beforehand."
+
 
 class Mismatch(Exception):
     """No one object can stand for those that the paths have."""
 
-    def __init__(self, what: str, may_settle: bool = False) -> None:
+    def __init__(self, what: str, may_settle: bool = False, way_out: str = _SAME_TYPES) -> None:
         super().__init__(what)
-        self.may_settle = may_settle
+        self.may_settle, self.way_out = may_settle, way_out
 
 
 class Merge(NamedTuple):

@@ -33,6 +33,10 @@ class Obstacle(CompileError):
         super().__init__(cause, way_out, line)
         self.suspects = suspects
 
+    def as_refusal(self) -> CompileError:
+        """What the user gets once no trace is left to try: the public class, which keeps no IR alive."""
+        return CompileError(self.cause, self.way_out, self.line).with_traceback(self.__traceback__)
+
 
 @dataclass
 class Treatment:

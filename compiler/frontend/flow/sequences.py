@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
 
 Integer: TypeAlias = int | Value
+
+MAKERS = (range, enumerate, zip, reversed, itertools.product, np.ndindex, np.ndenumerate)
+"""A loop looks into the calls of these."""
 
 _LARGEST = 2**62
 
@@ -64,7 +69,7 @@ def as_python(x: Any) -> Any:
 
 
 class Call(NamedTuple):
-    """A call of `range`, `enumerate`, `zip` or `reversed`, that has not been made."""
+    """A call of one of `MAKERS`, that has not been made."""
 
     function: Any
     args: tuple[Any, ...]
@@ -102,6 +107,8 @@ def steps_of(trace: CapturingTrace, iterable: Any) -> Steps | None:
     function, args, keywords = iterable
     if function is range:
         return None if keywords else _range(trace, list(args))
+    if function in (itertools.product, np.ndindex, np.ndenumerate):
+        return _grid_of(trace, iterable)
     if function is enumerate and args and len(starts := [*args[1:], *keywords.values()]) <= 1:
         inner, start = steps_of(trace, args[0]), starts[0] if starts else 0
         if inner is None or not _is_integer(start) or not set(keywords) <= {"start"}:
@@ -150,6 +157,47 @@ def _range(trace: CapturingTrace, args: list[Any]) -> Steps | None:
         return Steps(span if step == 1 else -span, progressions, next, stop)
     behind = -span if isinstance(span, Value) else trace.builder.constant(-span, INDEX)
     return Steps(-(behind // step), progressions, next)
+
+
+def _grid_of(trace: CapturingTrace, call: Call) -> Steps | None:
+    function, args, keywords = call
+    if function is itertools.product:
+        # Of anything but a range, `product` takes the items beforehand.
+        is_ranges = all(type(x) is range or (type(x) is Call and x.function is range) for x in args)
+        repeat = keywords.get("repeat", 1)
+        if not (is_ranges and set(keywords) <= {"repeat"} and type(repeat) is int and repeat >= 0):
+            return None
+        return _grid([steps_of(trace, x) for x in args] * repeat)
+    if keywords or any(type(x) is Call for x in args):
+        return None
+    if function is np.ndindex:
+        shape = args[0] if len(args) == 1 and type(args[0]) is tuple else args
+        if not all(map(_is_integer, shape)) or any(operator.index(size) < 0 for size in shape):
+            return None
+        return _grid([_range(trace, [operator.index(size)]) for size in shape])
+    if len(args) != 1 or not isinstance(array := evaluated(trace, args[0]), Tracer):
+        return None
+    places = _grid([_range(trace, [size]) for size in array.shape])
+    return places and places._replace(item=lambda ints: ((index := places.item(ints)), array[index]))
+
+
+def _grid(axes: list[Steps | None]) -> Steps | None:
+    """Every combination of some ranges, the last changing fastest."""
+    ranges = [axis for axis in axes if axis is not None]
+    if len(ranges) < len(axes) or not ranges:
+        return None
+    lengths = [x.length.apply("maximum", 0) if isinstance(x.length, Value) else x.length for x in ranges]
+
+    def item(ints: Iterator[Any]) -> tuple[Any, ...]:
+        rest, positions = next(ints), []
+        for length in lengths[:0:-1]:
+            rest, position = divmod(rest, as_python(length))
+            positions.append(position)
+        starts_and_steps = (map(as_python, x.progressions[0]) for x in ranges)
+        pairs = zip(starts_and_steps, [rest, *reversed(positions)], strict=True)
+        return tuple(start + step * position for (start, step), position in pairs)
+
+    return Steps(math.prod(lengths), (Progression(0, 1),), item)
 
 
 def _zip(parts: list[Steps], strict: bool) -> Steps | None:

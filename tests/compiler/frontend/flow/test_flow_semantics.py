@@ -501,6 +501,96 @@ def break_from_a_shared_iterator(x):
     return list(numbers)
 
 
+# Grids
+
+
+@rolled
+def every_index(x):
+    grid, order = x.reshape(2, 2, 2), 0
+    for i, j, k in np.ndindex(*grid.shape):
+        grid[i, j, k] += grid[k, i, j - 1]
+        order = 2 * order + j
+    for index in np.ndindex(grid.shape[1:]):
+        grid[index] *= 2
+    return order, i, index
+
+
+@rolled
+def every_index_and_element(x):
+    for (i, j), v in np.ndenumerate(x.reshape(2, 4).T):
+        x[7 - i] += v * j
+        if v > 4:
+            break
+    return i, j, v
+
+
+@rolled
+def product_of_ranges(x):
+    total, count = x[0], (x > 0).sum()
+    for n, (i, j) in enumerate(itertools.product(range(count - 2), range(7, count, -2))):
+        total = total / 2 + x[i] * x[j] + n
+    for i, j in itertools.product(range(1, 4), repeat=2):
+        x[i + j] -= x[i]
+    return total
+
+
+@unrolled
+def product_takes_its_items_first(x):
+    for v, k in itertools.product(x[:3], range(2)):
+        x += v + k
+
+
+# Choosing by a key
+
+
+@unrolled
+def pivot_by_key(x):
+    row = max(range(1, 6), key=lambda i: abs(x[i]) // 2)
+    return row, x[row], min(x, key=abs), max("a", "bc", key=len), min([], key=abs, default=None)
+
+
+# Ways out
+
+
+@refused(r"(?s)Some list.*Select with a mask")
+def data_grows_a_list(x):
+    kept = []
+    for v in x:
+        if v > 0:
+            kept.append(v)
+    return kept
+
+
+@refused("Use a number or a bool")
+def data_chooses_a_string(x):
+    mode = "up" if x[0] > 0 else "down"
+    return x if mode == "up" else -x
+
+
+@refused("in place of inf")
+def integers_start_from_infinity(x):
+    least = math.inf
+    for v in x.astype(int):
+        if v < least:
+            least = v
+    return least
+
+
+@refused("but not a list or a tuple")
+def data_indexes_a_tuple(x):
+    return (1, 2)[x[:2].argmax()]
+
+
+@refused("np.argsort")
+def data_orders_a_list(x):
+    return sorted(x)
+
+
+@refused("tenfold.random.Generator")
+def numpy_shuffles_data(x):
+    return np.random.default_rng(0).permutation(x)
+
+
 @pytest.mark.parametrize("function", ROLLED + UNROLLED, ids=lambda f: f.__name__)
 def test_agrees_with_python(function):
     compiled = tenfold.compile(function)
@@ -519,7 +609,7 @@ def test_agrees_with_python(function):
 def test_refuses_with_the_line(function, message):
     with pytest.raises(tenfold.CompileError, match=message) as raised:
         tenfold.compile(function)(X.copy())
-    assert raised.value.line.file == __file__
+    assert raised.type is tenfold.CompileError and raised.value.line.file == __file__
 
 
 def test_a_trip_count_is_a_run_time_value():
