@@ -12,6 +12,7 @@ from tenfold.frontend.scalars import concrete
 from tenfold.frontend.steps import Range, Selection
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray
+from tenfold.tensor.array import Tensor
 
 _VALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays "
@@ -101,6 +102,8 @@ def classified(item: Any) -> Any:
     """None, an ellipsis, a slice, an int, or a tracer of integers or booleans."""
     if item is None or item is ... or isinstance(item, slice):
         return item
+    if isinstance(item, Tensor):
+        item = asarray(item)
     if not isinstance(item, Tracer | np.ndarray | bool | np.bool_ | list | tuple | range):
         if not hasattr(item, "__index__"):
             raise IndexError(_VALID)

@@ -17,6 +17,7 @@ from tenfold.frontend.protocols import COMPARISONS
 from tenfold.frontend.registry import implements, resolve, unsupported
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, as_mask, asarray, destination, finish, store_result
+from tenfold.tensor.array import Tensor
 
 __all__ = ["apply_loop", "call"]
 
@@ -184,7 +185,7 @@ def _implementation(ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 def _overrides_ufuncs(x: Any) -> bool:
-    return not isinstance(x, Tracer | np.ndarray) and hasattr(x.__class__, "__array_ufunc__")
+    return not isinstance(x, Tracer | np.ndarray | Tensor) and hasattr(x.__class__, "__array_ufunc__")
 
 
 for _ufunc in UFUNCS:

@@ -91,6 +91,8 @@ class Watch:
     def __init__(self, trace: CapturingTrace, *roots: Any) -> None:
         self._trace, self._replays = trace, len(trace.replays)
         self._stores = self._current_stores()
+        # The objects of an `Unguarded` function are its own business.
+        roots = roots if trace.builder.is_watching else ()
         self._snapshot = Snapshot((*roots, *(store.arguments for store in self._stores.values())))
 
     def _current_stores(self) -> dict[Any, Store]:

@@ -105,6 +105,8 @@ class CapturingTrace(Trace):
         return super().adopt(array)
 
     def call_method(self, owner: Any, name: str, /, *args: Any, **keywords: Any) -> Any:
+        if not self.builder.is_watching:
+            return super().call_method(owner, name, *args, **keywords)
         return self.call(getattr(self.hooks.owner(owner), name), *args, **keywords)
 
     def acts_as_tensor(self, x: Tracer) -> bool:
@@ -200,7 +202,7 @@ class CapturingTrace(Trace):
 
 def call(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
     """Call a function of the user's from library code: through the hooks, if a trace is running."""
-    if not isinstance(trace := active_trace(), CapturingTrace):
+    if not isinstance(trace := active_trace(), CapturingTrace) or not trace.builder.is_watching:
         return function(*args, **keywords)
     if type(function := trace.hooks.callee(function)) is FunctionType:
         args = tuple(trace.hooks.for_code(x, function.__code__) for x in args)

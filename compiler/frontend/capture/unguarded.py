@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from tenfold.errors import CompileError
 from tenfold.frontend.capture.kinds import Immutable
+from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.tracing import CapturingTrace
 from tenfold.frontend.trace import active_trace
 
@@ -13,8 +15,9 @@ from tenfold.frontend.trace import active_trace
 class Unguarded(Immutable):
     """Runs `function` as it is, without hooks or stand-ins, so only NumPy's protocols reach the trace.
 
-    Whatever it reads besides its arguments becomes a constant, and what it stores happens once. A compiled
-    function is guarded by this wrapper's identity alone.
+    Whatever it reads, other than its arguments or through `attribute`, becomes a constant, and what it stores
+    happens once. The same goes for the functions that it gives to transforms. A compiled function is guarded
+    by this wrapper's identity alone.
     """
 
     function: Callable[..., Any]
@@ -27,3 +30,13 @@ class Unguarded(Immutable):
             return self.function(*args, **keywords)
         finally:
             trace.builder.is_watching = was_watching
+
+
+def attribute(owner: object, name: str) -> Any:
+    """The tracer for an array that each call fetches from `owner`. Writes to it reach that array."""
+    if not isinstance(trace := active_trace(), CapturingTrace):
+        raise CompileError(
+            f"The state of a {type(owner).__name__} cannot be reached from inside a library function.",
+            "Pass its value instead.",
+        )
+    return trace.outside.reach(trace.recorder.attribute(Origin.pinned(owner, type(owner).__name__), name))
