@@ -1,0 +1,104 @@
+"""Recurrent layers. In a compiled step each is one loop, whose code does not grow with the sequence."""
+
+from typing import Any
+
+from keras.src import tree
+
+import tenfold.numpy as tnp
+from keras_tenfold.src.ops import adapting
+from keras_tenfold.src.ops.adapting import Op
+from keras_tenfold.src.ops.core import scan
+from keras_tenfold.src.ops.numpy import matmul
+from keras_tenfold.src.tensors import convert_to_tensor, convert_tree
+
+
+def rnn(
+    step_function: Op,
+    inputs: Any,
+    initial_states: Any,
+    go_backwards: bool = False,
+    mask: Any = None,
+    constants: Any = None,
+    unroll: bool = False,
+    input_length: int | None = None,
+    time_major: bool = False,
+    zero_output_for_mask: bool = False,
+    return_all_outputs: bool = True,
+) -> tuple[Any, Any, Any]:
+    """The last output, all outputs in the order of the steps, and the last states. `unroll` is unused."""
+
+    def swap_time(x: Any) -> Any:
+        return x if time_major else tnp.swapaxes(x, 0, 1)
+
+    def in_order(x: Any) -> Any:
+        return swap_time(x)[::-1] if go_backwards else swap_time(x)
+
+    def step(states: Any, row: Any) -> tuple[Any, Any]:
+        output, following = step_function(row[0], [*states, *constants] if constants else states)
+        following = tree.pack_sequence_as(states, tree.flatten(following))
+        return following if mask is None else _choose(row[1], following, states), output
+
+    def fill_gap(previous: Any, row: Any) -> tuple[Any, Any]:
+        output = _choose(row[1], row[0], previous)
+        return previous if zero_output_for_mask else output, output
+
+    inputs = tree.map_structure(in_order, convert_tree(inputs))
+    if mask is not None:
+        mask = in_order(convert_to_tensor(mask, "bool"))
+        mask = tnp.any(mask, axis=tuple(range(2, mask.ndim)))
+    states, outputs = scan(step, initial_states, (inputs, mask))
+    if mask is not None:
+        _, outputs = scan(
+            fill_gap, tree.map_structure(lambda x: tnp.zeros_like(x[0]), outputs), (outputs, mask)
+        )
+    last = tree.map_structure(lambda x: x[-1], outputs)
+    return last, tree.map_structure(lambda x: swap_time(x if return_all_outputs else x[-1:]), outputs), states
+
+
+def _choose(is_present: Any, new: Any, old: Any) -> Any:
+    def choose(x: Any, y: Any) -> Any:
+        return tnp.where(is_present.reshape(-1, *[1] * (x.ndim - 1)), x, y)
+
+    return tree.map_structure(choose, new, old)
+
+
+def lstm(
+    inputs: Any,
+    initial_state_h: Any,
+    initial_state_c: Any,
+    mask: Any,
+    kernel: Any,
+    recurrent_kernel: Any,
+    bias: Any,
+    activation: Op,
+    recurrent_activation: Op,
+    return_sequences: bool = False,
+    go_backwards: bool = False,
+    unroll: bool = False,
+) -> tuple[Any, Any, Any]:
+    """Multiplies all the steps' inputs at once, before the loop."""
+    if mask is not None:
+        # Keras does not say here what a masked step should give. It falls back on `rnn`.
+        raise adapting.refusal("A fused LSTM with a mask")
+
+    def step(states: list[Any], projected: Any) -> tuple[list[Any], Any]:
+        admit, keep, candidate, show = tnp.split(projected + matmul(states[0], recurrent_kernel), 4, -1)
+        memory = recurrent_activation(keep) * states[1] + recurrent_activation(admit) * activation(candidate)
+        output = recurrent_activation(show) * activation(memory)
+        return [output, memory], output if return_sequences else None
+
+    projected = matmul(tnp.swapaxes(convert_to_tensor(inputs), 0, 1), kernel)
+    if bias is not None:
+        projected = projected + convert_to_tensor(bias, projected.dtype)
+    start = [convert_to_tensor(x, projected.dtype) for x in (initial_state_h, initial_state_c)]
+    states, outputs = scan(step, start, projected, reverse=go_backwards)
+    outputs = outputs[:: -1 if go_backwards else 1] if return_sequences else states[0][None]
+    return states[0].copy(), tnp.swapaxes(outputs, 0, 1), states
+
+
+def cudnn_ok(*args: Any, **keywords: Any) -> bool:
+    return False
+
+
+# When these refuse, Keras runs the layers one by one, through `rnn` or `lstm`.
+globals().update(adapting.unsupported("keras.backend.rnn", "bidirectional_gru bidirectional_lstm gru"))
