@@ -20,10 +20,10 @@ _MAKERS = {maker.__name__ for maker in MAKERS}
 
 
 def placed(node: N, at: ast.AST) -> N:
-    """A new node, on the first line of `at`."""
+    """A new node, on the first line of `at`. It has no columns, so a traceback underlines nothing."""
     if not hasattr(node, "lineno") and not isinstance(node, ast.expr_context):
-        line, column = at.lineno, at.col_offset  # type: ignore[attr-defined]
-        vars(node).update(lineno=line, end_lineno=line, col_offset=column, end_col_offset=column)
+        line = at.lineno  # type: ignore[attr-defined]
+        vars(node).update(lineno=line, end_lineno=line, col_offset=-1, end_col_offset=-1)
         for child in ast.iter_child_nodes(node):
             placed(child, at)
     return node

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import traceback
 from collections import deque
 from dataclasses import dataclass
 
@@ -610,6 +611,7 @@ def test_refuses_with_the_line(function, message):
     with pytest.raises(tenfold.CompileError, match=message) as raised:
         tenfold.compile(function)(X.copy())
     assert raised.type is tenfold.CompileError and raised.value.line.file == __file__
+    assert "\n    \n" not in "".join(traceback.format_tb(raised.tb)), "an empty row of carets"
 
 
 def test_a_trip_count_is_a_run_time_value():
