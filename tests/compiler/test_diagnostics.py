@@ -139,7 +139,9 @@ def test_a_long_compilation_shows_progress_and_clears_it(monkeypatch):
     monkeypatch.setattr(progress, "DELAY", 0)
     monkeypatch.setattr(sys, "stderr", terminal)
     monkeypatch.setitem(
-        Fuse.apply.__globals__, "emit_program", lambda *x: terminal.shows_fusing.wait(60) and emit(*x)
+        Fuse.apply.__globals__,
+        "emit_program",
+        lambda *x, **how: terminal.shows_fusing.wait(60) and emit(*x, **how),
     )
     tenfold.compile(general)(X)
     assert "\r\x1b[Ktenfold: compiling general, " in terminal.getvalue()
@@ -197,7 +199,7 @@ def test_a_traceback_has_only_the_users_frames_unless_debugging(call, expected, 
 
 
 def test_a_fault_of_the_compiler_keeps_its_frames(monkeypatch):
-    monkeypatch.setitem(Fuse.apply.__globals__, "emit_program", lambda *_: [][0])
+    monkeypatch.setitem(Fuse.apply.__globals__, "emit_program", lambda *_, **__: [][0])
     assert "apply" in frames(tenfold.compile(general))
 
 

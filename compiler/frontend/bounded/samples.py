@@ -87,8 +87,8 @@ def _interp(
     xp, fp = _side_by_side(xp, fp, agreement=SAME)
     require_elements(parts(xp)[1], [0], ValueError, "array of sample points is empty")
     # NumPy gives a lone sample for NaN too.
-    points = np.where(np.isnan(points) & (xp.size == 1), xp[0].astype(float), points)
-    return bounded(function(points, _last_repeated(xp), _last_repeated(fp), left, right), extents)
+    wanted = np.where(np.isnan(points) & (xp.size == 1), xp[0].astype(float), points)
+    return bounded(function(wanted, _last_repeated(xp), _last_repeated(fp), left, right), extents)
 
 
 @rule(np.linalg.lstsq)
