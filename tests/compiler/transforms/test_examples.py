@@ -14,7 +14,9 @@ EXAMPLES = Path(__file__).parents[3] / "examples"
         ("digits_mlp", "after 1 compilation"),
         ("digits_convnet", "after 1 compilation"),
         ("fit_ode", "Fitted rates"),
+        ("gaussian_process", "agree"),
         ("per_example_gradients", "agree"),
+        ("vqe", "By the circuit"),
     ],
 )
 def test_example(name, says, capsys):
