@@ -33,7 +33,7 @@ class SerialBlas(ContextDecorator):
             for library in libraries:
                 if library.filepath not in self._before:
                     self._before[library.filepath] = library, library.get_num_threads()
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
@@ -45,12 +45,20 @@ class SerialBlas(ContextDecorator):
     def _restore(cls) -> None:
         while cls._before:
             _, (library, threads) = cls._before.popitem()
-            library.set_num_threads(threads)
+            _set_threads(library, threads)
 
     @classmethod
     def _forget_other_threads(cls) -> None:
         cls._lock, cls._open = threading.Lock(), 0
         cls._restore()
+
+
+def _set_threads(library: Any, count: int) -> None:
+    """threadpoolctl 3.8 hands OpenBLAS to the first thread that sets a limit, and then ignores the others.
+
+    Here any thread may be the one to restore the limit, and none should keep the user's from setting it.
+    """
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 
 @cache
