@@ -10,6 +10,7 @@ from tensorcircuit.backends.numpy_backend import NumpyBackend
 import tenfold
 from tenfold.frontend.capture import call
 from tenfold.frontend.tracer import PythonScalar, Tracer, asarray
+from tenfold_tensorcircuit.factorisations import Factorisations
 from tenfold_tensorcircuit.randomness import Randomness
 from tenfold_tensorcircuit.solvers import Solvers
 from tenfold_tensorcircuit.sparse import SparseMatrices, for_scipy
@@ -28,7 +29,7 @@ def _followed(method: Callable[..., Any]) -> Callable[..., Any]:
     return follow
 
 
-class Backend(Transforms, Randomness, Solvers, SparseMatrices, NumpyBackend):
+class Backend(Transforms, Randomness, Factorisations, Solvers, SparseMatrices, NumpyBackend):
     """Its tensors are NumPy arrays. `jit` and the other transforms compile; all else runs at once."""
 
     def __init__(self) -> None:
@@ -41,6 +42,7 @@ class Backend(Transforms, Randomness, Solvers, SparseMatrices, NumpyBackend):
     gather = _followed(NumpyBackend.gather)
     i = _followed(NumpyBackend.i)
     index_update = _followed(NumpyBackend.index_update)
+    lexsort = _followed(NumpyBackend.lexsort)
     onehot = _followed(NumpyBackend.onehot)
     ones = _followed(NumpyBackend.ones)
     ones_like = _followed(NumpyBackend.ones_like)
@@ -76,9 +78,15 @@ class Backend(Transforms, Randomness, Solvers, SparseMatrices, NumpyBackend):
     def tensordot(self, a: Any, b: Any, axes: Any) -> Any:
         return np.tensordot(a, b, axes)
 
-    def sqrtmh(self, a: Any, psd: bool = False) -> Any:
-        """Negative eigenvalues always count as zero. The derivative is finite where eigenvalues tie."""
-        return tenfold.linalg.sqrtmh(a, psd=True)
+    def unique_with_counts(self, a: Any, *, size: int | None = None, fill_value: Any = None) -> Any:
+        """With a `size`, the results are cut or padded to it, and so can be batched."""
+        if size is None:
+            return np.unique(a, return_counts=True)
+        ordered = np.sort(self.convert_to_tensor(a), None)
+        ranks = np.cumsum(np.append(False, ordered[1:] != ordered[:-1]))
+        edges = np.searchsorted(ranks, self.arange(size + 1))
+        values, counts = ordered[edges[:-1] % len(ordered)], np.diff(edges)
+        return values if fill_value is None else np.where(counts > 0, values, fill_value), counts
 
     def stop_gradient(self, a: Any) -> Any:
         return tenfold.stop_gradient(a)
