@@ -8,7 +8,8 @@ import numpy as np
 from tensorcircuit.backends.numpy_backend import NumpyBackend
 
 import tenfold
-from tenfold.frontend.capture import call
+from tenfold.frontend.capture import CapturingTrace
+from tenfold.frontend.trace import active_trace
 from tenfold.frontend.tracer import PythonScalar, Tracer, asarray
 from tenfold_tensorcircuit.factorisations import Factorisations
 from tenfold_tensorcircuit.randomness import Randomness
@@ -23,8 +24,10 @@ def _followed(method: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(method)
     def follow(self: Any, *args: Any, **keywords: Any) -> Any:
+        if not isinstance(trace := active_trace(), CapturingTrace):
+            return method(self, *args, **keywords)
         # None of these uses the back end, which the trace would otherwise have to watch.
-        return call(method, None, *args, **keywords)
+        return trace.call(method, None, *args, **keywords)
 
     return follow
 

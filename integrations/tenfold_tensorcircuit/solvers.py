@@ -14,9 +14,19 @@ class Solvers(NumpyBackend):
     def _gmres(self, A_mv: Function, b: Any, *options: Any, M: Function | None = None) -> Any:
         if not is_tracing():
             return super()._gmres(A_mv, b, *options, M=M)
-        args, keywords, x0, *effort = options
+        args, keywords, x0, tol, atol, steps, restarts = options
+        preconditioner = None if M is None else Unguarded(M)
         return linalg.gmres(
-            Unguarded(A_mv), b, args, keywords, x0.reshape(b.shape), *effort, M=M and Unguarded(M)
+            Unguarded(A_mv),
+            b,
+            args,
+            keywords,
+            x0.reshape(b.shape),
+            tol,
+            atol,
+            steps,
+            restarts,
+            preconditioner,
         )
 
     def eigsh_lanczos(
