@@ -182,6 +182,23 @@ def test_lstm(backwards, masked):
     assert short.count("\n") == long.count("\n")
 
 
+def test_a_stateful_lstm_goes_on_where_it_stopped():
+    x = floats(2, 3, 2)
+    model = keras.Sequential([keras.Input(batch_shape=(2, 1, 2)), layers.LSTM(3, stateful=True)])
+    expected, _, _ = numpy_lstm(x, np.ones((2, 3), bool), *model.get_weights())
+    steps = [model.predict_on_batch(x[:, [step]]) for step in range(3)]
+    np.testing.assert_allclose(np.stack(steps, 1), expected, atol=1e-5)
+
+
+def test_a_weight_that_the_forward_pass_assigns():
+    x, y, dense = floats(4, 3), floats(4, 1), layers.Dense(1, use_bias=False)
+    model = keras.Sequential([keras.Input((3,)), layers.SpectralNormalization(dense)])
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    w = dense.kernel.numpy() / np.linalg.norm(dense.kernel)
+    model.train_on_batch(x, y)
+    np.testing.assert_allclose(dense.kernel.numpy(), w - 0.1 * slope(w, x, y), atol=1e-5)
+
+
 def test_state_moves_on_in_training_only():
     x = floats(64, 3) + 2
     model = keras.Sequential([layers.BatchNormalization(momentum=0.5), layers.Dropout(0.5)])

@@ -8,7 +8,7 @@ import tenfold.numpy as tnp
 from keras_tenfold.src.ops import adapting
 from keras_tenfold.src.ops.adapting import Op
 from keras_tenfold.src.ops.core import scan
-from keras_tenfold.src.ops.numpy import matmul
+from keras_tenfold.src.ops.numpy import add, matmul
 from keras_tenfold.src.tensors import convert_to_tensor, convert_tree
 
 
@@ -81,19 +81,29 @@ def lstm(
         # Keras does not say here what a masked step should give. It falls back on `rnn`.
         raise adapting.refusal("A fused LSTM with a mask")
 
-    def step(states: list[Any], projected: Any) -> tuple[list[Any], Any]:
-        admit, keep, candidate, show = tnp.split(projected + matmul(states[0], recurrent_kernel), 4, -1)
-        memory = recurrent_activation(keep) * states[1] + recurrent_activation(admit) * activation(candidate)
-        output = recurrent_activation(show) * activation(memory)
-        return [output, memory], output if return_sequences else None
+    def cell(gates: Any, memory: Any) -> list[Any]:
+        admit, keep, candidate, show = tnp.split(gates, 4, -1)
+        memory = recurrent_activation(keep) * memory + recurrent_activation(admit) * activation(candidate)
+        return [recurrent_activation(show) * activation(memory), memory]
 
-    projected = matmul(tnp.swapaxes(convert_to_tensor(inputs), 0, 1), kernel)
-    if bias is not None:
-        projected = projected + convert_to_tensor(bias, projected.dtype)
-    start = [convert_to_tensor(x, projected.dtype) for x in (initial_state_h, initial_state_c)]
-    states, outputs = scan(step, start, projected, reverse=go_backwards)
-    outputs = outputs[:: -1 if go_backwards else 1] if return_sequences else states[0][None]
-    return states[0].copy(), tnp.swapaxes(outputs, 0, 1), states
+    def advance(output: Any, memory: Any, projected: Any) -> list[Any]:
+        return [projected + matmul(output, recurrent_kernel), memory]
+
+    # A backward pass keeps each step's carry, and computes the rest again. With the gates as the carry, that
+    # rest holds no product.
+    def step(carry: list[Any], projected: Any) -> tuple[list[Any], Any]:
+        output, memory = cell(*carry)
+        return advance(output, memory, projected), output if return_sequences else None
+
+    def project(x: Any) -> Any:
+        return matmul(x, kernel) if bias is None else add(matmul(x, kernel), bias)
+
+    inputs = tnp.swapaxes(convert_to_tensor(inputs), 0, 1)[:: -1 if go_backwards else 1]
+    start = advance(initial_state_h, initial_state_c, project(inputs[0]))
+    carry, earlier = scan(step, start, project(inputs[1:]))
+    output, memory = cell(*carry)
+    outputs = tnp.concatenate([earlier, output[None]]) if return_sequences else output[None]
+    return output.copy(), tnp.swapaxes(outputs, 0, 1), [output, memory]
 
 
 def cudnn_ok(*args: Any, **keywords: Any) -> bool:

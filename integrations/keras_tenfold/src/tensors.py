@@ -11,7 +11,7 @@ from keras.src import tree
 from keras.src.backend.common import KerasVariable, dtypes
 
 import tenfold.numpy as tnp
-from tenfold import Tensor
+from tenfold import Tensor, stop_gradient
 from tenfold.frontend.capture import unguarded
 from tenfold.frontend.trace import active_trace, untraced
 from tenfold.frontend.tracer import PythonScalar, Tracer
@@ -57,10 +57,14 @@ class Variable(KerasVariable):
             self._initialize(convert_to_tensor(initializer(self._shape, dtype=self._dtype), self._dtype))
 
     def _direct_assign(self, value: Any) -> None:
-        if is_tracing():
-            self.traced()[...] = value
-        else:
+        if not is_tracing():
             self._value = value
+            return
+        target = self.traced()
+        if id(self) in (_substitutes.get() or {}):
+            # As under a tape, the gradient is by the variable, whatever is assigned to it on the way.
+            value = stop_gradient(value) + (target - stop_gradient(target))
+        target[...] = value
 
     def _convert_to_tensor(self, value: Any, dtype: Any = None) -> Any:
         return convert_to_tensor(value, dtype)
