@@ -63,8 +63,8 @@ def uniform(shape: Any, minval: Any = 0.0, maxval: Any = 1.0, dtype: Any = None,
 
 
 def randint(shape: Any, minval: Any, maxval: Any, dtype: Any = "int32", seed: Any = None) -> Any:
-    bounds = (bound if isinstance(bound, int) else convert_to_tensor(bound) for bound in (minval, maxval))
-    return random.randint(_key(seed), _shape(shape), *bounds, dtypes.standardize_dtype(dtype))
+    low, high = (bound if isinstance(bound, int) else convert_to_tensor(bound) for bound in (minval, maxval))
+    return random.randint(_key(seed), _shape(shape), low, high, dtypes.standardize_dtype(dtype))
 
 
 def categorical(logits: Any, num_samples: int, dtype: Any = "int32", seed: Any = None) -> Any:

@@ -160,7 +160,7 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0, sparse: bool = Fal
 
 def histogram(x: Any, bins: Any = 10, range: Any = None) -> Any:
     dtype = floating(common_dtype(x))
-    counts, edges = tnp.histogram(*adapting.operands([x], dtype), bins=_as_given(bins), range=range)
+    counts, edges = tnp.histogram(convert_to_tensor(x, adapting.widened(dtype)), _as_given(bins), range)
     return convert_to_tensor(counts, dtypes.standardize_dtype(None)), convert_to_tensor(edges, dtype)
 
 
@@ -330,13 +330,12 @@ def _spacing(function: Op) -> Op:
     return op
 
 
-def _window(function: Op) -> Op:
-    return lambda x, *args: convert_to_tensor(function(int(x), *args), dtypes.standardize_dtype(None))
+def _window(name: str) -> Op:
+    return lambda x, *args: convert_to_tensor(
+        getattr(np, name)(int(x), *args), dtypes.standardize_dtype(None)
+    )
 
 
 _table(_spacing, "geomspace linspace logspace")
-bartlett, blackman, hamming, hanning, kaiser = map(
-    _window, (np.bartlett, np.blackman, np.hamming, np.hanning, np.kaiser)
-)
-
+globals().update({name: _window(name) for name in ("bartlett", "blackman", "hamming", "hanning", "kaiser")})
 globals().update(adapting.unsupported("keras.ops", "i0 vectorize"))
