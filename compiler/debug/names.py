@@ -133,8 +133,8 @@ def _named_by(op: ten.Primitive, block: Block) -> Iterator[_Named]:
         yield _Named(op.path, operands[0].reshape((1, *operands[0].shape)))
     if not isinstance(op, ten.RegionOp) or not (labels := _labels(op.blocks[0], *_branches(op))):
         return
-    if isinstance(op, ten.CondOp | ten.WhileOp | ten.CustomOp):
-        place = "a custom function" if isinstance(op, ten.CustomOp) else "a branch or loop that data steers"
+    if isinstance(op, ten.CondOp | ten.WhileOp | ten.CustomOp | ten.LinearOp):
+        place = "a custom function" if isinstance(op, ten.CallOp) else "a branch or loop that data steers"
         trace = active_trace()
         assert isinstance(trace, CapturingTrace)
         # Unrolling helps where only a Python number stands in the way, such as the `n` of `range(n)`.

@@ -21,6 +21,7 @@ from tenfold.frontend.trees import flatten
 from tenfold.transforms.derivatives import trace_as_block
 from tenfold.transforms.standalone import Transformed, compiling
 
+_OPAQUE = ten.CustomOp, ten.LinearOp
 _MOVES = (ten.ViewOp, ten.ConcatenateOp, ten.GatherOp, ten.UpdateOp, ten.IdentityOp, ten.WatchOp)
 _NAMES = {
     "contract": "a product of arrays",
@@ -70,7 +71,7 @@ def _any(flags: Value) -> Value:
 
 def _computes(op: Primitive) -> bool:
     is_assignment = isinstance(op, ten.ScatterOp) and op.combine is None
-    is_plain = not op.regions or isinstance(op, ten.CustomOp)
+    is_plain = not op.regions or isinstance(op, _OPAQUE)
     return is_plain and not (is_assignment or isinstance(op, _MOVES)) and bool(_inexact(op.operands))
 
 
@@ -84,7 +85,7 @@ def _instrument(block: Block) -> None:
     # For each value that a `select` may yet discard, the ops that would be to blame if it does not.
     suspects: dict[SSAValue, list[Primitive]] = {}
     for op in ops:
-        if isinstance(op, ten.RegionOp) and not isinstance(op, ten.CustomOp):
+        if isinstance(op, ten.RegionOp) and not isinstance(op, _OPAQUE):
             for inner in op.blocks:
                 _instrument(inner)
         found = list(dict.fromkeys(each for x in op.operands for each in suspects.get(x, ())))

@@ -22,7 +22,8 @@ from tenfold.linalg.krylov import (
     promoted,
 )
 from tenfold.numpy.conventions import require_all
-from tenfold.transforms import custom_vjp, stop_gradient, vjp, while_loop
+from tenfold.transforms import fori_loop, stop_gradient, vjp, while_loop
+from tenfold.transforms.custom import linear_call
 from tenfold.transforms.standalone import compiling
 
 MOST_RESTARTS = 1000
@@ -58,6 +59,12 @@ class System(NamedTuple):
         x, residual, _, count = while_loop(goes_on, improve, start)
         return np.where(np.isfinite(length(residual)), x, math.nan), length(residual), count
 
+    def inverse(self, b: Any) -> Any:
+        x, residual, _ = self.solve(b, tnp.zeros_like(b), self.tolerance * length(b))
+        has_failed = residual > np.maximum(self.tolerance, math.sqrt(epsilon(b))) * length(b)
+        require_all(~has_failed, LinAlgError, "The linear system for a derivative did not converge")
+        return x
+
     def _correction(self, residual: Any, target: Any) -> Any:
         """Givens rotations keep the projected operator triangular. They gather in one unitary matrix."""
         steps, dtype, size = min(self.steps, len(residual)), residual.dtype, length(residual)
@@ -88,20 +95,6 @@ class System(NamedTuple):
         return finish(weights)[:, 0] @ basis[:steps]
 
 
-def _inverse(system: System, adjoint: System) -> Callable[[Any], Any]:
-    """A linear function. What the operator depends on counts as constant."""
-
-    def solve(b: Any) -> Any:
-        x, residual, _ = system.solve(b, tnp.zeros_like(b), system.tolerance * length(b))
-        has_failed = residual > np.maximum(system.tolerance, math.sqrt(epsilon(b))) * length(b)
-        require_all(~has_failed, LinAlgError, "The linear system for a derivative did not converge")
-        return stop_gradient(x)
-
-    inverse = custom_vjp(solve)
-    inverse.defvjp(lambda b: (inverse(b), None), lambda _, g: (_inverse(adjoint, system)(g),))
-    return inverse
-
-
 def differentiable(x: Any, residual: Operator, slope: System) -> Any:
     """`x`, with the derivatives of the root of `residual`, whose derivative by `x` there is `slope`.
 
@@ -113,11 +106,13 @@ def differentiable(x: Any, residual: Operator, slope: System) -> Any:
         return lambda g: vjp(lambda v: linear(v).astype(g.dtype), tnp.zeros_like(g))[1](g)[0]
 
     adjoint = slope._replace(apply=adjoint_of(slope.apply), precondition=adjoint_of(slope.precondition))
-    x = stop_gradient(x)
-    for _ in range(current_trace().scope.order):
+
+    def newton_step(_: Any, x: Any) -> Any:
         error = residual(x)
-        x = x - _inverse(slope, adjoint)(error - stop_gradient(error))
-    return x
+        return x - linear_call(slope.inverse, adjoint.inverse, error - stop_gradient(error))
+
+    order = current_trace().scope.order
+    return fori_loop(0, order, newton_step, stop_gradient(x)) if order else x
 
 
 @compiling

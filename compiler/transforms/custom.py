@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from tenfold.dialects.ten import CustomJvpOp, CustomVjpOp, Value
+from tenfold.dialects.ten import CustomJvpOp, CustomVjpOp, LinearOp, Value
 from tenfold.dialects.ten.transforms import CustomOp
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import call
@@ -113,6 +113,21 @@ def _with_vjp(
             slopes, "The results of custom_vjp's bwd", "the arguments", derivatives=True
         )
     return custom.emit(CustomVjpOp, forward, custom.finished(backward, ends))
+
+
+def linear_call(function: Function, transpose: Function, x: Tracer) -> Tracer:
+    """`function(x)`, for a linear map to the type of `x`. What the two close over counts as constant.
+
+    Each is traced once, however often the call is differentiated.
+    """
+    value, bodies = x.read(), []
+    for each in function, transpose:
+        bodies.append(body := Body("A linear map", Runs.PERHAPS_NEVER, order=0))
+        with body.entered():
+            end = call(each, body.lend(x, value)).read()
+        body.finish([end])
+    operands, blocks = [value, *captures(bodies)], [body.block for body in bodies]
+    return Tracer.fresh(LinearOp.emit(current_trace().builder, operands, blocks)[0])
 
 
 class _CustomCall:

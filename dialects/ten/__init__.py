@@ -31,6 +31,7 @@ from tenfold.dialects.ten.transforms import (
     CustomVjpOp,
     IdentityOp,
     JvpOp,
+    LinearOp,
     StopGradientOp,
     TransformOp,
     VjpOp,
@@ -49,7 +50,7 @@ PRIMITIVES: tuple[type[Primitive], ...] = (
     *(CallbackOp, LabelOp, WatchOp),
     *(CondOp, ScanOp, WhileOp),
     *(JvpOp, VjpOp, VmapOp),
-    *(CheckpointOp, CustomJvpOp, CustomVjpOp, BarrierOp, StopGradientOp),
+    *(CheckpointOp, CustomJvpOp, CustomVjpOp, LinearOp, BarrierOp, StopGradientOp),
 )
 
 Ten = Dialect("ten", [FuncOp, ReturnOp, *PRIMITIVES], [ArrayType, ParameterAttr])
@@ -86,6 +87,7 @@ __all__ = [
     "JvpOp",
     "LabelOp",
     "LibraryOp",
+    "LinearOp",
     "Literal",
     "Primitive",
     "ReduceOp",

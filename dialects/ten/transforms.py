@@ -121,6 +121,24 @@ class CheckpointOp(CallOp):
     name = "ten.checkpoint"
 
 
+class LinearOp(CallOp):
+    """A linear map of its first operand, to that type. The second block is the transposed map.
+
+    Its derivatives are itself and its transpose, to any order. The other operands count as constants.
+    """
+
+    name = "ten.linear"
+
+    @classmethod
+    def infer(cls, *operands: ArrayType, blocks: Sequence[Block]) -> Types:
+        require(len(blocks) == 2, "needs a block for the map and one for its transpose")
+        mapped = _differentiated(operands, (0,), "operands")
+        for block in blocks:
+            require_types(types_of(block.args), operands, "each block's arguments")
+            require_types(types_of(returned(block)), mapped, "each block's result")
+        return mapped
+
+
 class CustomOp(CallOp):
     """Its further blocks are a rule for the derivative by the operands `wrt`.
 
@@ -211,6 +229,8 @@ class BarrierOp(IdentityOp):
 def drop_effects(block: Block) -> None:
     """Take the checks and callbacks out of a block that computes what has been computed before."""
     for op in block.ops:
+        if isinstance(op, LinearOp):
+            continue  # Its derivatives run these blocks on other values.
         if isinstance(op, RegionOp):
             # A backward block is the exception: it has not run yet.
             for inner in op.blocks[:2] if isinstance(op, CustomVjpOp) else op.blocks:

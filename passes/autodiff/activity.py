@@ -48,6 +48,8 @@ def sources(op: Primitive) -> Sources:
             return [found.union(op.wrt) if _is_inexact(x) else found for x, found in plain]
         case ten.CheckpointOp():
             return _block_sources(op.blocks[0])
+        case ten.LinearOp():
+            return [frozenset([0])]
     if type(op) in NO_DERIVATIVE:
         return [_NOTHING] * len(op.results)
     inexact = frozenset(position for position, x in enumerate(op.operands) if _is_inexact(x))

@@ -56,6 +56,21 @@ def _reverse(site: CustomSite, rewind: Rewind) -> tuple[list[Value], Pullback]:
     return results, pullback
 
 
+@FORWARD.define(ten.LinearOp)
+def _linear_forward(site: Site[ten.LinearOp], tangents: Sparse) -> tuple[list[Value], Sparse]:
+    results = site.writer.copy(site.op, site.operands)
+    return results, {0: site.writer.copy(site.op, [tangents[0], *site.operands[1:]])[0]}
+
+
+@REVERSE.define(ten.LinearOp)
+def _linear_reverse(site: Site[ten.LinearOp], rewind: Rewind) -> tuple[list[Value], Pullback]:
+    def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
+        swapped = [copy_of(block) for block in reversed(site.op.blocks)]
+        totals[0].add(ten.LinearOp.emit(site.writer, [cotangents[0], *site.operands[1:]], swapped)[0])
+
+    return site.writer.copy(site.op, site.operands), pullback
+
+
 def _uses_rule(site: CustomSite, active: Collection[int]) -> bool:
     uses = any(position in active for position in site.op.wrt)
     if uses and not site.op.blocks[1:]:
@@ -120,7 +135,7 @@ def _prepare_linear(block: Block, inputs: Collection[int], need: str) -> None:
     """Require a block to be linear in these arguments, and have its custom_jvp calls on them transposed."""
     activity = Activity(block, inputs, ())
     for op in primitives(block):
-        if not (varied := activity.varied_operands(op)) or isinstance(op, ten.CustomVjpOp):
+        if not (varied := activity.varied_operands(op)) or isinstance(op, ten.CustomVjpOp | ten.LinearOp):
             continue
         if not isinstance(op, ten.RegionOp):
             if not is_linear(op, varied) or not is_inexact(types_of(op.results)[0]):

@@ -18,6 +18,13 @@ def _checkpoint(batch: Batch, op: ten.CheckpointOp, operands: list[Batched]) -> 
     return tagged(op.emit(batch.builder, values_of(operands) + batch.mask, [block]), flags_of(body.results))
 
 
+@batches(ten.LinearOp)
+def _linear(batch: Batch, op: ten.LinearOp, operands: list[Batched]) -> list[Batched]:
+    operands = [Batched(batch.rows(operands[0]), True), *operands[1:]]
+    blocks = [Draft(batch, block, flags_of(operands)).conformed([True]) for block in op.blocks]
+    return mapped(op.emit(batch.builder, values_of(operands) + batch.mask, blocks))
+
+
 @batches(ten.CustomOp)
 def _custom(batch: Batch, op: ten.CustomOp, operands: list[Batched]) -> list[Batched]:
     """Every result is mapped, so that a rule sees each element's own cotangent. Shared operands stay so."""

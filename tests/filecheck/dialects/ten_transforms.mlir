@@ -63,3 +63,11 @@ ten.func @f(%x: f32) -> () {
   }
   ten.return
 }
+// -----
+// CHECK: ten.linear: needs a block for the map and one for its transpose
+ten.func @f(%x: f32) -> () {
+  %y = ten.linear %x : f32 (%a: f32) {
+    ten.return %a
+  }
+  ten.return
+}
