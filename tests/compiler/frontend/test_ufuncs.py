@@ -157,11 +157,11 @@ def test_at(ufunc, dtype):
 @pytest.mark.parametrize(
     ("function", "named"),
     [
-        (lambda a: np.add.reduceat(a, [0]), "reduceat"),
+        (lambda a: np.subtract.reduceat(a, [0]), "reduceat"),
         (lambda a: np.negative.at(a, [0]), "negative.at"),
         (lambda a: np.isnat(a), "isnat"),
         (lambda a: np.add(a, 1, axes=[0]), None),
-        (lambda a: np.packbits(a), "packbits"),
+        (lambda a: np.union1d(a, a), "union1d"),
         (lambda a: a.byteswap(), "byteswap"),
         (lambda a: a.view(type=np.matrix), "'type'"),
         (lambda a: a.astype(object), "object"),

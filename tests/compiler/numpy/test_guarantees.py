@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -96,8 +97,11 @@ def test_masks_and_ranges_hold_no_dense_constants():
 def test_ranges_have_numpys_exact_values(dtype):
     for start, span, count in np.random.default_rng(0).uniform(1, 100, (50, 3)).tolist():
         ends = (start - 50, start - 50 + span)
-        assert_same(tnp.arange(*ends, span / count, dtype), np.arange(*ends, span / count, dtype))
-        assert_same(tnp.linspace(*ends, int(count), dtype=dtype), np.linspace(*ends, int(count), dtype=dtype))
+        for name, extent in ("arange", span / count), ("linspace", int(count)):
+            ours, theirs = (
+                partial(getattr(module, name), *ends, extent, dtype=dtype) for module in (tnp, np)
+            )
+            assert_same(Recording(ours)()[0], theirs())
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -13,13 +13,15 @@ from tenfold import Tensor
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
+SAMPLE = random.Random(0).sample(PARTS, 100)
+
 
 def pytest_generate_tests(metafunc):
     """Each function beyond NumPy once and a sample of the rest, or else every call."""
     parts = PARTS
     if not metafunc.config.getoption("--exhaustive"):
         firsts = {name: part for part in reversed(PARTS) for name in part.beyond_numpy}
-        parts = dict.fromkeys([*firsts.values(), *random.Random(0).sample(PARTS, 100)])
+        parts = dict.fromkeys([*firsts.values(), *SAMPLE])
     metafunc.parametrize("part", parts, ids=lambda part: part.label)
 
 
@@ -30,7 +32,7 @@ def outcome(function, arguments):
     return [x for x in leaves if isinstance(x, Tensor | np.ndarray | np.generic)]
 
 
-def test_values_and_gradients(part):
+def test_values_and_gradients(part, exhaustive):
     dtype = next((x for x in ("float64", "complex128") if x in part.rows.dtypes), part.rows.dtypes[0])
     rng, given = np.random.default_rng(1), part.arguments(dtype, "fortran")
     varies = [n for n, x in enumerate(given) if isinstance(x, np.ndarray) and x.dtype in _DOUBLES]
@@ -75,5 +77,5 @@ def test_values_and_gradients(part):
 
     leaves, first = first_order(at)
     _assert_is_slope(first.value, lambda at: loss(reference(*arguments(at))), at, way)
-    if part.rows.derivatives > 1:
+    if part.rows.derivatives > 1 and (exhaustive or part in SAMPLE):
         _assert_is_slope(slope(leaves, first).value, lambda at: first_order(at)[1].value, at, way)

@@ -113,6 +113,11 @@ SCHUR = rows("""
 linalg.schur(a), tuple(linalg.schur(small, "complex")), scipy.linalg.schur(a, "c")
 """, derivatives=0, dtypes=DOUBLES)  # fmt: skip
 
+# SciPy's signs jump between neighbouring matrices, so these have no finite differences.
+SCIPY_SIGNS = rows("""
+scipy.linalg.eigh(a), scipy.linalg.eigh(a, lower=False)
+""", ulps=512, derivatives=0)  # fmt: skip
+
 KRYLOV = rows("""
 linalg.gmres(lambda v, a: a @ v, m.T, [a], tol=1e-13, num_krylov_vectors=4)
 without_phases(linalg.eigsh_lanczos(lambda v, h: h @ v, [a + a.T.conj()], p[:5], tol=1e-13))
@@ -134,7 +139,7 @@ scipy.linalg.solve_triangular(a, m.T, 2, True), scipy.linalg.solve_triangular(a,
 scipy.linalg.qr(wide[0]), scipy.linalg.qr(tall, mode="economic"), scipy.linalg.qr(tall, mode="r")
 scipy.linalg.rq(tall), scipy.linalg.rq(wide[0], mode="economic"), scipy.linalg.rq(wide[0], mode="r")
 scipy.linalg.svd(tall, False), scipy.linalg.svdvals(tall), scipy.linalg.pinv(tall), scipy.linalg.pinv(a, atol=0.1, rtol=0)
-scipy.linalg.eigh(a), scipy.linalg.eigh(a, lower=False), scipy.linalg.eigvalsh(a, subset_by_index=(1, 2))
+without_phases(scipy.linalg.eigh(a)), without_phases(scipy.linalg.eigh(a, lower=False)), scipy.linalg.eigvalsh(a, subset_by_index=(1, 2))
 scipy.linalg.eigh(a[::-1, ::-1], a), scipy.linalg.eigh(a[::-1, ::-1], a, lower=False, eigvals_only=True)
 scipy.linalg.eigvals(a), abs(scipy.linalg.eig(a)[1]) ** 2
 scipy.linalg.lstsq(tall, v[:5])[:2], scipy.linalg.lstsq(wide[0], m[:3])[0], scipy.linalg.lstsq(tall, m.T)[2]
