@@ -127,7 +127,7 @@ def linear_call(function: Function, transpose: Function, x: Tracer) -> Tracer:
             end = call(each, body.lend(x, value)).read()
         body.finish([end])
     operands, blocks = [value, *captures(bodies)], [body.block for body in bodies]
-    return Tracer.fresh(LinearOp.emit(current_trace().builder, operands, blocks)[0])
+    return Tracer.fresh(LinearOp.emit(body.trace.builder, operands, blocks)[0])
 
 
 class _CustomCall:
