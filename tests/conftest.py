@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 import sys
@@ -26,6 +27,11 @@ def pytest_configure(config):
             registry.open_device(placement.DEFAULT_DEVICE)
         except (RuntimeError, ValueError) as error:
             raise pytest.UsageError(str(error)) from None
+
+
+def pytest_collection_finish():
+    # Every full collection would otherwise walk all the imported packages and all the test items.
+    gc.freeze()
 
 
 @pytest.fixture(params=[None, *(["triton-interpreter"] if sys.platform == "linux" else [])], ids=str)

@@ -16,7 +16,7 @@ from tenfold.dialects.ten.interpreter import evaluate
 from tenfold.dialects.ten.primitive import as_tuple
 from tenfold.dialects.ten.regions import build_block, primitives, returned, splice, types_of
 from tenfold.dialects.ten.transforms import pick
-from tenfold.dialects.types import ArrayType, array_type
+from tenfold.dialects.types import ArrayType, Shape, array_type
 from tenfold.frontend import layout
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.bounded.results import Cutout
@@ -157,8 +157,21 @@ def _as(wanted: ArrayType, result: Any) -> Value:
     if not wanted.size:
         return current_trace().builder.full(wanted.shape, 0, wanted.dtype)
     if isinstance(result, Bounded):
-        result = Cutout(result).padded[tuple(map(slice, wanted.shape))]
+        result = _cut(Cutout(result), wanted.shape)
     value = asarray(result).read()
     if value.dtype.kind == "c" and wanted.dtype.kind != "c":
         value = value.apply("real")
     return value.cast(wanted.dtype).reshape(wanted.shape)
+
+
+def _cut(cutout: Cutout, shape: Shape) -> Any:
+    """The elements of a result of run-time size, now that its shape is known. Its start may still be data."""
+    result = cutout.padded
+    for axis, (cut, size) in enumerate(zip(cutout.key, shape, strict=True)):
+        if type(cut.start) is int and type(cut.step) is int:
+            result = result[
+                (slice(None),) * axis + (slice(cut.start, cut.start + size * cut.step, cut.step),)
+            ]
+        else:
+            result = result.take(cut.start + cut.step * np.arange(size), axis)
+    return result

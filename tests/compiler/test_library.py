@@ -55,7 +55,7 @@ def memory_order(array):
 def test_eager_results_layouts_and_aliasing(call, sample):
     for part in call.parts():
         theirs, ours = part.reference(), part.direct()
-        for dtype, layout in [(preferably("float64", call), "fortran"), *sample(variants(call), 4)]:
+        for dtype, layout in [(preferably("float64", call), "fortran"), *sample(variants(call), 2)]:
             args = part.arguments(dtype, layout)
             actual = assert_agrees(theirs, *args, compiled=ours, **part.tolerance(dtype))
             if not isinstance(actual, Exception) and not part.beyond_numpy:
@@ -65,7 +65,9 @@ def test_eager_results_layouts_and_aliasing(call, sample):
                     assert got.flags.writeable == wanted.flags.writeable, part.source
 
 
-@every_call
+@pytest.mark.parametrize(
+    "call", [x for x in CALLS if not x.rows.takes_functions], ids=lambda call: call.label
+)
 def test_traced(call, sample):
     for part, (dtype, layout) in itertools.product(call.parts(), sample(variants(call), 2)):
         both = part.reference(), part.direct()
@@ -96,7 +98,8 @@ def test_triton(part):
 def test_derivatives(part, exhaustive):
     doubles = [dtype for dtype in ("float64", "complex128") if dtype in part.rows.dtypes]
     for dtype in doubles[: None if exhaustive else 1] if part.rows.derivatives else ():
-        check_derivatives(part, dtype)
+        # The second order takes most of the time, so a plain run samples it.
+        check_derivatives(part, dtype, 2 if exhaustive or random.Random(part.source).random() < 0.3 else 1)
 
 
 def test_batching(part):

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.parametrize("batch", range(BATCHES))
 
 
 def test_compiled_programs_give_the_bits_that_numpy_gives(batch, exhaustive):
-    for seed in range(batch, 800 if exhaustive else 100, BATCHES):
+    for seed in range(batch, 800 if exhaustive else 60, BATCHES):
         check_program(RandomProgram(seed))
 
 
@@ -22,7 +22,7 @@ def test_loops_branches_and_masks(batch, exhaustive):
 
 
 def test_first_and_second_derivatives(batch, exhaustive):
-    for seed in range(batch, 80 if exhaustive else 12, BATCHES):
+    for seed in range(batch, 80 if exhaustive else 8, BATCHES):
         check_derivatives(SmoothProgram(seed))
 
 

@@ -78,6 +78,8 @@ class Rows:
     operands: dict = field(default_factory=dict)
     derivatives: int = 2
     """The highest order that exists."""
+    takes_functions: bool = False
+    """Such calls need all of `tenfold.compile`, and cannot run on bare tracers."""
 
 
 class _Registered:

@@ -39,7 +39,7 @@ def _noise(rng, x):
     return rng.normal(size=x.shape) + (1j * rng.normal(size=x.shape) if x.dtype.kind == "c" else 0)
 
 
-def check_derivatives(call, dtype):
+def check_derivatives(call, dtype, order=2):
     """Both modes against differences of the reference, and the second order against those of the first."""
     rng, given = np.random.default_rng(1), call.arguments(dtype, "c")
     varies = [n for n, x in enumerate(given) if isinstance(x, np.ndarray) and x.dtype in _DOUBLES]
@@ -66,7 +66,7 @@ def check_derivatives(call, dtype):
             return loss(program, at)
 
         slope = tenfold.jvp(ours, (at,), (way,))[1]
-        if call.rows.derivatives < 2:
+        if min(order, call.rows.derivatives) < 2:
             return slope, tenfold.grad(ours)(at), None
         return slope, *tenfold.jvp(tenfold.grad(ours), (at,), (way,))
 

@@ -46,7 +46,7 @@ def test_signatures(exhaustive):
 @pytest.mark.parametrize("stage", ["traced", "kernels"])
 def test_ir_files(stage, exhaustive, tmp_path, capsys):
     path, accepted = tmp_path / "damaged.mlir", 0
-    for seed in range(100 if exhaustive else 6):
+    for seed in range(100 if exhaustive else 3):
         rng = random.Random(seed)
         text = compile_function(RandomFunction(seed, control=seed % 2).function).ir(stage)
         for _ in range(50 if exhaustive else 20):

@@ -199,6 +199,13 @@ def test_a_random_mask_is_the_same_backwards(monkeypatch):
     assert (first != second).any()
 
 
+def test_a_result_that_starts_where_the_data_says():
+    x = Tensor(np.diag([4.0, 3.0, 2.0, 1.0]))
+    _, kept, _, discarded = tenfold.linalg.truncated_svd(x, max_truncation_error=2.5)
+    (kept.sum() + discarded @ [10, 100]).backward()
+    np.testing.assert_allclose(x.grad.value, np.diag([1, 1, 10, 100]), atol=1e-12)
+
+
 def test_a_median_leaves_its_input_alone():
     y = -Tensor(X)
     assert np.median(y, None, None, True) == np.median(y, overwrite_input=True) == -np.median(X)

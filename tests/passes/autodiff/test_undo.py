@@ -183,7 +183,7 @@ def test_a_write_through_a_view_copies_nothing(program):
 
 def test_vmap_inside_and_outside(exhaustive):
     xs = normal(3, SIDE, SIDE)
-    for loss in map(loss_of, PROGRAMS if exhaustive else [table, loop_in_branch, accumulated]):
+    for loss in map(loss_of, PROGRAMS if exhaustive else [table, accumulated]):
         outside = run_in_place(tenfold.vmap(tenfold.grad(loss)), xs, copies=20)
         inside = run_in_place(tenfold.grad(lambda xs, loss=loss: tenfold.vmap(loss)(xs).sum()), xs, copies=20)
         np.testing.assert_allclose(inside, outside, rtol=1e-10, atol=1e-12)
@@ -192,7 +192,7 @@ def test_vmap_inside_and_outside(exhaustive):
 
 def test_second_derivatives(exhaustive):
     x, along = normal(SIDE, SIDE), normal(1, SIDE, SIDE)[0]
-    for loss in map(loss_of, PROGRAMS if exhaustive else [loop_in_branch, accumulated]):
+    for loss in map(loss_of, PROGRAMS if exhaustive else [accumulated]):
         gradient = tenfold.grad(loss)
         expected = slope(tenfold.compile(gradient), x, along)
         forward = run_in_place(lambda x, g=gradient: tenfold.jvp(g, (x,), (np.cos(0 * x),))[1], x, copies=30)

@@ -12,6 +12,7 @@ from support.launch_plans import SIZE, argument, launch, plan, result, scratch, 
 from tenfold.runtime.cuda import driver
 from tenfold.runtime.cuda.allocator import size_class
 from tenfold.runtime.devices import registry
+from tenfold.runtime.devices.array import download
 from tenfold.runtime.devices.calls import DeviceProgram
 from tenfold.runtime.devices.memory import Block
 
@@ -108,7 +109,7 @@ def test_queued_work_ends_before_its_memory_is_released(stub, gpu):
     assert stub.queue
     with gpu.current():
         gpu.allocator.release()
-    np.testing.assert_array_equal(stays, -X)
+    np.testing.assert_array_equal(download(stays), -X)
 
 
 @pytest.mark.parametrize("size", [2 * MIB, (1 << 64) + 512])
@@ -175,4 +176,4 @@ def test_a_forked_child_is_told_why_it_cannot_use_the_gpu(stub, gpu):
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
-    np.testing.assert_array_equal(arrays[0], -X)
+    np.testing.assert_array_equal(download(arrays[0]), -X)

@@ -7,7 +7,7 @@ import pytest
 
 from support.launch_plans import SIZE, argument, configuration, launch, model, plan, result, scratch, unary
 from tenfold.runtime.devices import registry
-from tenfold.runtime.devices.array import upload
+from tenfold.runtime.devices.array import download, upload
 from tenfold.runtime.devices.calls import DeviceProgram
 from tenfold.runtime.devices.launch_plan import Check
 from tenfold.runtime.devices.memory import Outline
@@ -18,7 +18,7 @@ X = np.arange(float(SIZE))
 
 def on_gpu(values, skip=0):
     """An outline of `values` that begins `skip` elements into its block."""
-    whole = upload(np.concatenate([np.zeros(skip), values]), "cuda:0")._outline
+    whole = upload(np.concatenate([np.zeros(skip), values]), "cuda:0")
     return Outline.at(whole.owner, whole.address + 8 * skip, values.shape, values.dtype, None)
 
 
@@ -78,7 +78,7 @@ def test_later_calls_are_one_graph_launch_and_wait_for_nothing(stub, gpu):
     assert stub.take_calls()["cuGraphAddKernelNode"] == 3
     (y,) = program(x)
     assert stub.take_calls() == {"cuCtxPushCurrent": 1, "cuGraphLaunch": 1, "cuCtxPopCurrent": 1}
-    np.testing.assert_array_equal(y, X + 3)
+    np.testing.assert_array_equal(download(y), X + 3)
 
 
 def test_a_graph_follows_addresses_and_alignments_while_earlier_launches_wait(stub, gpu):
@@ -88,7 +88,7 @@ def test_a_graph_follows_addresses_and_alignments_while_earlier_launches_wait(st
     calls = stub.take_calls()
     assert not stub.launched
     assert (calls["cuGraphCreate"], calls["cuGraphExecKernelNodeSetParams"]) == (1, 2 * 6)
-    np.testing.assert_array_equal(outputs, np.outer(range(8), X) + 3)
+    np.testing.assert_array_equal(list(map(download, outputs)), np.outer(range(8), X) + 3)
 
 
 def checked_chain():
@@ -144,7 +144,7 @@ def test_a_dropped_program_gives_back_its_modules_and_graphs_after_its_work(stub
     (y,) = program(X)
     del program
     gc.collect()
-    np.testing.assert_array_equal(y, X + 3)
+    np.testing.assert_array_equal(download(y), X + 3)
     assert not stub.objects
 
 

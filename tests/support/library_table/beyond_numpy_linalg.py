@@ -123,7 +123,7 @@ linalg.gmres(lambda v, a: a @ v, m.T, [a], tol=1e-13, num_krylov_vectors=4)
 without_phases(linalg.eigsh_lanczos(lambda v, h: h @ v, [a + a.T.conj()], p[:5], tol=1e-13))
 without_phases(linalg.eigsh(lambda v, h: h @ v, [a + a.T.conj()], p[:5], numeig=2, which="LM", num_krylov_vecs=4, tol=1e-13))
 without_phases(linalg.eigs(lambda v, a: a @ v, [np.triu(a) + a / 9], p[:5], num_krylov_vecs=4, tol=1e-13))
-""", ulps=2**14, dtypes=DOUBLES)  # fmt: skip
+""", ulps=2**14, dtypes=DOUBLES, takes_functions=True)  # fmt: skip
 
 SCIPY = rows("""
 scipy.linalg.solve(a, v[:5]), scipy.linalg.solve(a, m.T, assume_a="pos"), scipy.linalg.solve(a.real, m.real.T, transposed=True)

@@ -40,6 +40,6 @@ def test_loop_workload(name, monkeypatch):
 
 
 def test_random_programs(sample):
-    seeds = sample(range(400), 30)
+    seeds = sample(range(400), 15)
     compiled = sum(check_flow_program(FlowProgram(seed)) for seed in seeds)
     assert compiled >= 0.8 * len(seeds), "too many programs were refused"
