@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from tenfold.caching import Archive
 from tenfold.dialects import ten
@@ -42,6 +43,17 @@ OPTIMIZING = (
 )
 FUSING = ("legalize", "split-scatters", "pair-steps", "fuse", "narrow-loops", "plan-buffers")
 FUSING_FOR_GPU = (FUSING[0], "use-tensor-cores", "dce", "pair-steps", "fuse-for-gpu", *FUSING[-2:])
+SUBJECTS: dict[str, type[Operation]] = {
+    **dict.fromkeys(("autodiff", "vmap"), ten.TransformOp),
+    **dict.fromkeys(("move-invariants", "address-directly"), ten.RegionOp),
+    **dict.fromkeys(("parallelize", "carry-recurrences"), ten.ScanOp),
+    "expand-convolutions": ten.ConvolveOp,
+    "expand-routines": ten.LibraryOp,
+    "split-scatters": ten.ScatterOp,
+    "pair-steps": ten.WhileOp,
+}
+"""Without such an op a pass has no work, and is not even imported. Imports are half of a small first call."""
+
 STAGES = ("traced", "optimized", "kernels", "llvm", "asm", "triton", "ptx")
 
 
@@ -61,7 +73,8 @@ class Compilation:
         module, context = ModuleOp([self._function.clone()]), Context()
         for name in passes:
             try:
-                PASSES[name]().apply(context, module)
+                if any(isinstance(op, SUBJECTS.get(name, Operation)) for op in module.walk()):
+                    PASSES[name]().apply(context, module)
             except TooLongError as error:
                 raise CompileError(str(error), SHORTER) from None
             except TransformError as error:

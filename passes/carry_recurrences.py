@@ -1,7 +1,5 @@
 """Hands the elements that a loop has just written to its next steps as carries, not through memory."""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Region, SSAValue
@@ -19,7 +17,6 @@ from tenfold.passes.rewriting import functions
 _LONGEST_LAG = 4
 
 
-@dataclass(frozen=True)
 class CarryRecurrences(ModulePass):
     """In `y[i] = a * y[i - 1] + x[i]`, the way from the store to the load takes as long as the arithmetic."""
 

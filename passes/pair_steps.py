@@ -4,8 +4,6 @@ A stencil cannot overwrite the array that it reads, and a leapfrog hands one car
 steps the data goes to a second buffer and comes back.
 """
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
@@ -21,7 +19,6 @@ _LARGE_CARRY = 1 << 13
 _MOST_OPS = 160
 
 
-@dataclass(frozen=True)
 class PairSteps(ModulePass):
     """The original loop stays behind the new one, for an odd last step."""
 

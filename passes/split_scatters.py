@@ -1,7 +1,5 @@
 """Lets the CPU's threads share a long scatter into a small table, such as a histogram."""
 
-from dataclasses import dataclass
-
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.reductions import REORDERABLE, identity
@@ -12,7 +10,6 @@ _SHORTEST_BAND = 1 << 14
 _UPDATES_PER_ENTRY = 16
 
 
-@dataclass(frozen=True)
 class SplitScatters(RewritePass):
     """Each band of updates gets a table of its own. Only integers, for which the order changes nothing."""
 

@@ -1,7 +1,6 @@
 """Chooses how each solve, determinant and Cholesky factorisation is done, once the batches are known."""
 
 import math
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -15,7 +14,6 @@ _LEAST_GENERATED_BATCH = 16
 """Fewer matrices are not worth the time to compile their code, unless they are in a loop."""
 
 
-@dataclass(frozen=True)
 class ExpandRoutines(ModulePass):
     """Small matrices get generated code. Large ones get an LU factorisation that later passes can share."""
 

@@ -8,7 +8,6 @@ from xdsl.ir import Operation
 from tenfold.codegen.llvm.addresses import Lanes
 from tenfold.codegen.llvm.closures import SLOT_BYTES, Closure
 from tenfold.codegen.llvm.loops import LoopEmitter
-from tenfold.codegen.llvm.matmul import emit_matmul
 from tenfold.codegen.llvm.memory import Memory
 from tenfold.codegen.llvm.polling import run_tasks
 from tenfold.codegen.llvm.reducers import State
@@ -36,6 +35,8 @@ def emit_kernel(module: ir.Module, function: kernel.KernelOp, schedule: Schedule
 class _KernelEmitter(LoopEmitter):
     def emit(self, op: Operation) -> None:
         if isinstance(op, kernel.MatmulOp):
+            from tenfold.codegen.llvm.matmul import emit_matmul
+
             emit_matmul(self, op)
         else:
             super().emit(op)
