@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _WAYS_OUT = {
     "b": "It cannot steer a comprehension's `if` or `sorted`: use a mask or np.argsort there. ",
-    **dict.fromkeys("iu", "It can index or slice an array, but not a list or a tuple: convert that. "),
+    **dict.fromkeys("iu", "It can index or slice an array, and index a list of numbers of one type. "),
 }
 
 MOST_OPS = 200_000

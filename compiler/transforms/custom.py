@@ -5,8 +5,12 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from tenfold import tree
 from tenfold.dialects.ten import CustomJvpOp, CustomVjpOp, LinearOp, Value
 from tenfold.dialects.ten.transforms import CustomOp
 from tenfold.errors import CompileError
@@ -27,6 +31,7 @@ from tenfold.transforms.standalone import Transformed, compiling
 from tenfold.transforms.stores import Watch
 
 Function: TypeAlias = Callable[..., Any]
+Rules: TypeAlias = tuple[Function | None, ...]
 
 
 class custom_jvp(Transformed):
@@ -42,6 +47,19 @@ class custom_jvp(Transformed):
         """`rule(*nondiff, primals, tangents)` returns the result and its tangent."""
         self._bind(_with_jvp, *self.__wrapped__.args[:2], rule)
         return rule
+
+    def defjvps(self, *rules: Function | None) -> None:
+        """One `rule(tangent, result, *primals)` for each argument, or None where the derivative is zero."""
+        if self.__wrapped__.args[1]:
+            raise TypeError("defjvps does not go with nondiff_argnums. Use defjvp.")
+        self._bind(_with_jvp, *self.__wrapped__.args[:2], rules)
+
+
+def _sum_of_rules(function: Function, rules: Rules, primals: Any, tangents: Any) -> Any:
+    result = _with_jvp(function, (), rules, *primals)
+    pairs = zip(rules, tangents, strict=True)
+    terms = [call(rule, tangent, result, *primals) for rule, tangent in pairs if rule is not None]
+    return result, tree.map(lambda x, *parts: sum(parts, np.zeros_like(x)), result, *terms)
 
 
 class custom_vjp(Transformed):
@@ -63,8 +81,10 @@ class custom_vjp(Transformed):
 
 @compiling
 def _with_jvp(
-    function: Function, nondiff: Sequence[int], rule: Function | None, /, *args: Any, **keywords: Any
+    function: Function, nondiff: Sequence[int], rule: Function | Rules | None, /, *args: Any, **keywords: Any
 ) -> Any:
+    if isinstance(rule, tuple):
+        rule = partial(_sum_of_rules, function, rule)
     custom = _CustomCall("custom_jvp", function, nondiff, args, keywords)
     if not custom.needs_rule(rule, "defjvp"):
         return custom.emit(CustomJvpOp)

@@ -26,6 +26,7 @@ from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.objects import Instance, Super
 from tenfold.frontend.capture.proxies import SPECIAL_METHODS, Handler, handler_of, is_proxy, unwrapped
 from tenfold.frontend.capture.source import compares_identities, has_hooks
+from tenfold.frontend.capture.tables import Table
 from tenfold.frontend.capture.texts import Field, Text, formatted
 from tenfold.frontend.flow.retries import Obstacle, Suspect
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
@@ -72,6 +73,10 @@ class Hooks:
             tracer.storage.exported = True
             return tracer
         return self._trace.outside.proxy(value) if _has_special_methods(kind) else value
+
+    def table(self, value: Any) -> Any:
+        """What to look up a computed index in, in place of `value`."""
+        return Table(value) if type(value) in (list, tuple) else self.operand(value)
 
     def field(self, printer: Any, value: Any, conversion: int, specification: str) -> str | Field:
         """A field of an f-string that is passed to `printer`, which is called `print`."""

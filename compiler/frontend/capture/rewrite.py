@@ -25,7 +25,6 @@ def _through(name: str, node: ast.expr) -> ast.expr:
 _WRAPPED: dict[type, dict[str, str]] = {
     ast.Call: {"func": "callee"},
     ast.Attribute: {"value": "owner"},
-    ast.Subscript: {"value": "operand"},
     ast.BinOp: {"left": "operand", "right": "operand"},
     ast.UnaryOp: {"operand": "operand"},
     ast.AugAssign: {"value": "operand"},
@@ -87,6 +86,12 @@ class Rewriter(ast.NodeTransformer):
         if node.attr == "__class__" and isinstance(node.ctx, ast.Load):
             return _hook("class_of", node, self.visit(node.value))
         return self.generic_visit(node)
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        is_lookup = isinstance(node.ctx, ast.Load) and not isinstance(node.slice, ast.Constant | ast.Slice)
+        self.generic_visit(node)
+        node.value = _through("table" if is_lookup else "operand", node.value)
+        return node
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)

@@ -205,3 +205,10 @@ def test_check_grads_finds_a_wrong_rule():
     for mode in ("fwd", "rev"):
         with pytest.raises(AssertionError, match=r"of the .* of <lambda>"):
             check_grads(square, (X,), order=2, modes=[mode])
+
+
+def test_a_rule_for_each_argument():
+    f = tenfold.custom_jvp(lambda x, y, z: np.exp(x) * y + z)
+    f.defjvps(lambda t, result, x, y, z: t * (result - z), lambda t, _, x, y, z: 10 * t, None)
+    assert tenfold.grad(f, (0, 1, 2))(0.0, 3.0, 5.0) == (3, 10, 0)
+    assert tenfold.grad(tenfold.grad(f))(0.0, 3.0, 5.0) == 3

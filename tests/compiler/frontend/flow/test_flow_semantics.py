@@ -577,9 +577,31 @@ def integers_start_from_infinity(x):
     return least
 
 
-@refused("but not a list or a tuple")
-def data_indexes_a_tuple(x):
-    return (1, 2)[x[:2].argmax()]
+@refused("numbers of one type")
+def data_indexes_a_mixed_tuple(x):
+    return (1, 2.5)[x[:2].argmax()]
+
+
+TURNS = [3, -1, 0, 7]
+
+
+@rolled
+def data_indexes_lists_of_numbers(x):
+    place, total, counts = 0, np.float32(0), [0, 1]
+    for i in range(200):
+        v = x[i % 8]
+        place += TURNS[int(v) % 4 - 2]
+        total += (0.5, 2.0)[bool(v > 0)] * [x[0], x[1]][np.uint8(v > 3)].astype(np.float32)
+        counts[0] += counts[int(v < 0)] % 5 + 1
+    return place, total, counts, TURNS[x[:4].argmax()]
+
+
+@rolled
+def data_indexes_beyond_a_list(x):
+    total = 0
+    for i in range(200):
+        total += TURNS[int(x[i % 8])]
+    return total
 
 
 @refused("np.argsort")
