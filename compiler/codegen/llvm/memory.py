@@ -10,7 +10,7 @@ from tenfold.codegen.llvm.lanes import memory_type
 from tenfold.codegen.llvm.lanes.vectors import Verbatim, lane_numbers, listed
 from tenfold.dialects.dtypes import DType, real_dtype
 from tenfold.dialects.kernel import Index
-from tenfold.runtime.scaffold import I1, I64, PTR, VOID, advance, call, i32, i64, mangled
+from tenfold.runtime.scaffold import I1, I8, I64, PTR, VOID, advance, call, i32, i64, mangled
 
 LINE_BYTES = 64
 LONGEST_SHUFFLED_STRIDE = 4
@@ -39,6 +39,11 @@ def shuffle(
     return code.shuffle_vector(first, second, lane_numbers(tuple(lanes)))
 
 
+def prefetch_line(code: ir.IRBuilder, pointer: ir.Value) -> None:
+    for_reading, into_l2, as_data = i32(0), i32(2), i32(1)
+    call(code, "llvm.prefetch.p0", VOID, [pointer, for_reading, into_l2, as_data])
+
+
 class Place:
     """Where the lanes of one access lie. It counts in parts: a complex element has two."""
 
@@ -52,6 +57,7 @@ class Place:
         self.lanes = lanes if differing.terms else Lanes(1, 1)
 
         stride = differing.coefficient(lanes.var) if differing.terms else self.parts
+        self.stride = stride
         self.offsets: ir.Value | None = None
         if differing.terms.keys() - {lanes.var} or abs(stride) > LONGEST_SHUFFLED_STRIDE:
             self.offsets = addresses.vector(differing, lanes, narrow=True)
@@ -109,6 +115,13 @@ class Place:
             self._masked(
                 "store", VOID, [run, self.pointer], mask([slot in sources for slot in range(self.run.count)])
             )
+
+    def prefetch(self, steps: int) -> None:
+        """Ask for the run that lies so many vector steps further on. A hint may point past the buffer."""
+        if self.offsets is None and self.lanes.width > 1:
+            length = self.stride * self.lanes.width * self.align
+            for line in range(0, abs(length), LINE_BYTES):
+                prefetch_line(self.code, advance(self.code, self.pointer, steps * length + line, I8))
 
     def _stream(self, run: ir.Value) -> None:
         """Write whole cache lines straight to memory, if the run turns out to begin at one."""

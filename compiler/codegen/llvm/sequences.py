@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 from xdsl.ir import Operation, SSAValue
 
 from tenfold.codegen.llvm.addresses import SCALAR, Lanes
-from tenfold.codegen.llvm.memory import Memory, shuffle
+from tenfold.codegen.llvm.memory import Memory, Place, shuffle
 from tenfold.codegen.llvm.reducers import State
 from tenfold.codegen.llvm.schedule import LANES_AHEAD, cost_of, split_sequence
 from tenfold.codegen.llvm.tiles import offset_of, var_of
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.dtypes import kind, real_dtype
-from tenfold.dialects.kernel import Index, IndexType, extent_of
+from tenfold.dialects.kernel import Index, IndexType, buffer_of, extent_of
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import identity
 from tenfold.dialects.types import type_of
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from tenfold.codegen.llvm.loops import LoopEmitter
 
 _WORTH_COMPUTING_AHEAD = 3
+_STEPS_PREFETCHED = 6
 _ASSOCIATIVE = ("maximum", "minimum", "fmax", "fmin", "bitwise_and", "bitwise_or", "bitwise_xor")
 _ASSOCIATIVE_ON_INTEGERS = ("add", "multiply")
 
@@ -76,9 +77,12 @@ class Sequence:
         return [(self.emitter.value(self.carry[1].value, self.emitter.lanes.width),)] if self.carry else []
 
     def _compute_ahead(self, states: list[State]) -> list[State]:
-        emitter, lanes = self.emitter, self.emitter.lanes
+        emitter, lanes, cached_bytes = self.emitter, self.emitter.lanes, self.emitter.schedule.target.l2_bytes
         for op in self.ahead:
             emitter.emit(op)
+            if isinstance(op, kernel.LoadOp) and buffer_of(op.buffer).nbytes > cached_bytes:
+                # The ordered steps fill the processor's window, so it cannot start the next loads by itself.
+                Place(emitter.addresses, *emitter.staging.locate(op), lanes).prefetch(_STEPS_PREFETCHED)
         wanted = dict.fromkeys(x for op in self.ordered for x in op.operands if x.owner in self.ahead)
         parked = {x: self._parked(x, lanes) for x in wanted if not isinstance(x.owner, ten.ConstantOp)}
         first, _ = emitter.addresses.separate(emitter.indices[self.loop.variable])

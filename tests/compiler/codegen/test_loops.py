@@ -118,6 +118,18 @@ def test_outputs_that_overflow_the_cache_are_streamed(target, function):
     assert "nontemporal" not in compiled_for(target, function, x).ir("llvm")
 
 
+@pytest.mark.parametrize("step", [1, -1, 2])
+def test_a_scatter_prefetches_operands_that_overflow_the_cache(step, sample):
+    def function(x):
+        return weighted_counts(x[::step])
+
+    for target, dtype in sample(itertools.product(TARGETS.values(), DTYPES), 3):
+        x, small = numbers((2001,), dtype), replace(target, l2_bytes=1 << 10)
+        assert_exact(small, function, x)
+        assert "llvm.prefetch" in compiled_for(small, function, x).ir("llvm")
+        assert "llvm.prefetch" not in compiled_for(target, function, x).ir("llvm")
+
+
 @pytest.mark.parametrize("function", [np.max, np.min, np.argmax, np.argmin])
 def test_one_nan_anywhere_decides_a_long_extremum(function):
     x = np.random.default_rng(0).standard_normal((6, 2003)).astype(np.float32)

@@ -6,6 +6,7 @@ from llvmlite import ir
 
 from tenfold.codegen.llvm.matmul.plan import CACHE_LINE, Packing, Plan, Prefetch
 from tenfold.codegen.llvm.matmul.windows import left_columns
+from tenfold.codegen.llvm.memory import prefetch_line
 from tenfold.runtime.scaffold import (
     I8,
     I64,
@@ -15,7 +16,6 @@ from tenfold.runtime.scaffold import (
     call,
     counted,
     define,
-    i32,
     i64,
     mangled,
     minimum,
@@ -100,7 +100,5 @@ def _emit_burst(
     run, part = builder.udiv(burst, i64(prefetch.run_bursts)), builder.urem(burst, i64(prefetch.run_bursts))
     start = advance(builder, block, builder.mul(run, i64(prefetch.run_stride)), element)
     start = advance(builder, start, builder.mul(part, i64(prefetch.burst_lines * CACHE_LINE)), I8)
-    for_reading, into_l2, as_data = i32(0), i32(2), i32(1)
     for line in range(prefetch.burst_lines):
-        place = advance(builder, start, line * CACHE_LINE, I8)
-        call(builder, "llvm.prefetch.p0", VOID, [place, for_reading, into_l2, as_data])
+        prefetch_line(builder, advance(builder, start, line * CACHE_LINE, I8))
