@@ -1,5 +1,6 @@
 """Reading and writing the text form."""
 
+import re
 from io import StringIO
 
 from xdsl.context import Context
@@ -7,11 +8,15 @@ from xdsl.dialects.builtin import Builtin, ModuleOp
 from xdsl.ir import Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.utils.mlir_lexer import MLIRLexer
 
 from tenfold.dialects.kernel import Kernel
 from tenfold.dialects.ten import Ten
 
 __all__ = ["new_context", "parse", "to_text"]
+
+# xDSL's own pattern matches the same strings, but takes exponential time to refuse one that is not closed.
+MLIRLexer._unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
 
 
 def new_context() -> Context:

@@ -62,3 +62,11 @@ def test_ir_files(stage, exhaustive, tmp_path, capsys):
             assert to_text(parse(printed)).strip() == printed.strip()
             accepted += 1
     assert accepted
+
+
+@pytest.mark.parametrize("end", ["", "\n", '\\q"'])
+def test_a_string_that_is_not_closed(end, tmp_path):
+    path = tmp_path / "open.mlir"
+    path.write_text('"' + "long " * 1000 + end)
+    with pytest.raises(CommandError, match="before closing string literal"):
+        opt.main([str(path)])
