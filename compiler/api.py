@@ -15,6 +15,7 @@ from tenfold.errors import CompileError, Line
 from tenfold.frontend.capture import CapturingTrace, Inlined, Spec, Specialisation, capture
 from tenfold.frontend.registry import load_providers
 from tenfold.frontend.trace import active_trace
+from tenfold.masked_errors import raise_if_masked
 from tenfold.pipeline import Compilation, compile_function
 from tenfold.placement import choose_device
 from tenfold.runtime import plan
@@ -185,6 +186,7 @@ class _users_errors:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        raise_if_masked(error)
         if isinstance(error, self._kind):
             hide_frames(error)
 

@@ -15,7 +15,16 @@ from llvmlite import ir
 from tenfold.runtime import cache as disk
 from tenfold.runtime.target import Target, host
 
-__all__ = ["NativeCode", "assembly", "link", "object_code", "once", "optimized_ir", "runtime_code"]
+__all__ = [
+    "NativeCode",
+    "assembly",
+    "link",
+    "object_code",
+    "once",
+    "optimized_ir",
+    "require_memory",
+    "runtime_code",
+]
 
 T = TypeVar("T")
 
@@ -48,7 +57,7 @@ def _machine(target: Target, quick: bool = False) -> llvm.TargetMachine:
     return target.machine(level=0 if quick else 2)
 
 
-def _require_memory(size: int) -> None:
+def require_memory(size: int = _LEAST_FREE_BYTES) -> None:
     """LLVM ends the process when an allocation fails, so find out beforehand whether one might."""
     try:
         mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE).close()
@@ -69,7 +78,7 @@ def _freeing(passes: llvm.NewPassManager) -> Iterator[llvm.NewPassManager]:
 @contextmanager
 def _optimized(module: ir.Module, target: Target) -> Iterator[llvm.ModuleRef]:
     text = str(module)
-    _require_memory(_LEAST_FREE_BYTES + _BYTES_PER_CHARACTER * len(text))
+    require_memory(_LEAST_FREE_BYTES + _BYTES_PER_CHARACTER * len(text))
     # A context of its own, because LLVM frees types and constants only with their context.
     with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as parsed:
         machine = _machine(target)
@@ -153,7 +162,7 @@ def _unload(linker: llvm.LLJIT, library: llvm.ResourceTracker) -> None:
 
 def link(objects: Iterable[bytes], exports: Iterable[str], imports: Mapping[str, int]) -> NativeCode:
     """Load object code. A symbol that is not in `imports` comes from the process: libc, libm or Python."""
-    _require_memory(_LEAST_FREE_BYTES)
+    require_memory(_LEAST_FREE_BYTES)
     library = llvm.JITLibraryBuilder().add_current_process()
     for code in objects:
         library.add_object_img(code)

@@ -11,6 +11,7 @@ from support.agreement import assert_same
 from tenfold import CompileError
 from tenfold.frontend import trace
 from tenfold.passes import expansion
+from tenfold.pipeline import Compilation
 from tenfold.tools import cli
 
 X = np.arange(4.0)
@@ -99,3 +100,33 @@ def test_an_ir_file_that_is_too_large(command, tmp_path, capsys):
         file.truncate(1 << 36)
     assert cli.main([command, str(path)])
     assert "larger than 64 MiB" in capsys.readouterr().err
+
+
+def branches(x, y, z, depth):
+    x[depth % 4] += 1
+    y[depth % 4] += x[0]
+    z[depth % 4] -= y[1]
+    if depth and x[1] > -depth:
+        branches(x, y, z, depth - 1)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, tenfold.grad], ids=["plain", "grad"])
+def test_nested_branches_do_not_take_exponential_time(transform):
+    def function(x):
+        x, y, z = x * 1, x * 2, x * 3
+        branches(x, y, z, 20)
+        return (x + y + z).sum()
+
+    slopes = np.array([function(X + step) - function(X) for step in np.eye(4)])
+    assert_same(tenfold.compile(transform(function))(X), slopes if transform is tenfold.grad else function(X))
+
+
+@pytest.mark.parametrize("kind", [KeyboardInterrupt, MemoryError])
+def test_an_error_while_an_import_makes_a_class(kind, monkeypatch):
+    class Struck:
+        def __set_name__(self, owner, name):
+            raise kind
+
+    monkeypatch.setattr(Compilation, "_emitter", lambda _: type("Imported", (), {"field": Struck()}))
+    with pytest.raises(kind):
+        tenfold.compile(lambda x: x + 1)(X)
