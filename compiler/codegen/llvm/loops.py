@@ -159,7 +159,7 @@ class LoopEmitter:
 
         def step(states: list[State]) -> list[State]:
             with self.staging.step_of(loop, begin):
-                for op in loop.body.ops:
+                for op in self.schedule.order(loop):
                     self.emit(op)
             return [self._accumulate(loop, n, each, states[n], width > 1) for n, each in enumerate(reducers)]
 

@@ -61,6 +61,17 @@ class Schedule:
     def steps(self, loop: LoopOp) -> int:
         return math.ceil(loop.extent / self.lanes.get(loop, 1))
 
+    def order(self, loop: LoopOp) -> list[Operation]:
+        """The ops of one step, with an innermost loop's streamed stores last. Nothing loads what they write.
+
+        On some CPUs a load waits for a streamed store just before it that has the same offset in a page, as
+        large arrays often do. On a Zen 3 that triples the loop's time.
+        """
+        ops = list(loop.body.ops)
+        if any(op.regions for op in ops):
+            return ops
+        return sorted(ops, key=lambda op: isinstance(op, kernel.StoreOp) and op.buffer in self.streamed)
+
     def tasks(self, loop: LoopOp) -> Tasks | None:
         """How to share out an outermost loop. Like the results, this does not depend on the thread count."""
         wanted = min(

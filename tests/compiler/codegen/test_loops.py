@@ -1,6 +1,7 @@
 """Loop nests over awkward layouts, on each instruction set that this machine can run."""
 
 import itertools
+import re
 from dataclasses import replace
 
 import llvmlite.binding as llvm
@@ -116,6 +117,18 @@ def test_outputs_that_overflow_the_cache_are_streamed(target, function):
     if target.vector_bytes >= 32:  # A step of narrower vectors does not fill a cache line.
         assert "nontemporal" in compiled_for(small, function, x).ir("llvm")
     assert "nontemporal" not in compiled_for(target, function, x).ir("llvm")
+
+
+def test_a_step_loads_everything_before_it_streams():
+    def function(x, y):
+        return (doubled := x * 2), doubled + y
+
+    x, small = numbers((16 * 4096,), np.float32), replace(TARGETS["avx2"], l3_bytes=1 << 16)
+    text = compiled_for(small, function, x, x + 1).ir("llvm")
+    before, after = text.split("!nontemporal", 1)
+    vector_load = re.compile(r"load <\d+ x float>")
+    assert len(vector_load.findall(before)) == 2
+    assert not vector_load.search(after)
 
 
 @pytest.mark.parametrize("step", [1, -1, 2])
