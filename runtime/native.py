@@ -1,4 +1,8 @@
-"""From LLVM IR to machine code in this process."""
+"""From LLVM IR to machine code in this process.
+
+Signals wait while llvmlite is in use. An exception inside its wrappers could leave its lock held, or a module
+to be freed after its context.
+"""
 
 import mmap
 import os
@@ -13,6 +17,7 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 
 from tenfold.runtime import cache as disk
+from tenfold.runtime.signals import signals_deferred
 from tenfold.runtime.target import Target, host
 
 __all__ = [
@@ -113,6 +118,7 @@ def _optimize_fully(function: llvm.ValueRef, machine: llvm.TargetMachine) -> Non
         passes.run(function, analyses)
 
 
+@signals_deferred()
 def object_code(module: ir.Module, target: Target, *, quick: bool = False) -> bytes:
     """`quick` suits scalar glue: it compiles several times faster, and keeps few values in registers."""
     with _optimized(module, target) as parsed:
@@ -125,11 +131,13 @@ def runtime_code(name: str, emit: Callable[[], ir.Module], *settings: object, qu
     return disk.remember(key, lambda: object_code(emit(), host(), quick=quick))
 
 
+@signals_deferred()
 def optimized_ir(module: ir.Module, target: Target) -> str:
     with _optimized(module, target) as parsed:
         return str(parsed)
 
 
+@signals_deferred()
 def assembly(module: ir.Module, target: Target) -> str:
     with _optimized(module, target) as parsed:
         return _machine(target).emit_assembly(parsed)
@@ -154,12 +162,14 @@ class NativeCode:
         return self
 
 
+@signals_deferred()
 def _unload(linker: llvm.LLJIT, library: llvm.ResourceTracker) -> None:
     with _lock:
         library.close()
         linker.close()
 
 
+@signals_deferred()
 def link(objects: Iterable[bytes], exports: Iterable[str], imports: Mapping[str, int]) -> NativeCode:
     """Load object code. A symbol that is not in `imports` comes from the process: libc, libm or Python."""
     require_memory(_LEAST_FREE_BYTES)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
+from tenfold.runtime.signals import signals_deferred
+
 _SSE4 = frozenset({"sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"})
 INSTRUCTION_SETS = {
     "avx2": ("x86-64-v3", _SSE4 | {"avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"}),
@@ -96,6 +98,7 @@ def _cache_sizes(folder: Path) -> dict[str, int]:
 
 
 @cache
+@signals_deferred()
 def host() -> Target:
     """This machine's CPU, limited to the instruction set that `TENFOLD_CPU` names."""
     features = frozenset(name for name, present in _host_features().items() if present)

@@ -177,11 +177,21 @@ def interrupt_loops(times):
 def interrupt_compiling(times):
     """At a later point each time, beginning with the imports of the first compilation."""
     gradient, x = tenfold.grad(lambda x: (np.sin(x) @ x.T).sum()), np.ones((3, 3))
-    before, stopped = settings(), 0
+    before, stopped, dropped = settings(), 0, []
+
+    def note(unraisable):
+        # Python drops any exception that strikes in a finalizer, in every program.
+        if unraisable.exc_type is KeyboardInterrupt:
+            dropped.append(None)
+        else:
+            sys.__unraisablehook__(unraisable)
+
+    sys.unraisablehook = note
     for number in range(times):
         compiled = tenfold.compile(gradient)
         stopped += interrupted(compiled, x, after=0.002 * (1 + number % 40)) is not None
-    assert stopped and settings() == before
+    print(f"{stopped} compilations stopped, and Python dropped {len(dropped)} interrupts")
+    assert stopped > len(dropped) and settings() == before
     np.testing.assert_allclose(compiled(x), 3 * (np.cos(x) + np.sin(x)))
     check_all(0)
 
