@@ -57,6 +57,8 @@ class Results:
         self._gives_tensors = trace.inputs.gives_tensors
         self.outputs: list[Output] = []
         self._views: dict[Storage, list[tuple[Tracer, Register]]] = defaultdict(list)
+        self._stand_ins: dict[int, Tracer] = {}
+        """Arrays made for a choice, each of which a later result may turn out to be."""
         self._cutouts: list[Cutout] = []
         self._built: dict[int, tuple[object, Operand | None]] = {}
 
@@ -119,21 +121,30 @@ class Results:
 
     def _array(self, tracer: Tracer) -> Operand:
         """If its memory may be that of an input or of an earlier result, the plan chooses between them."""
-        inputs = self._trace.inputs
+        stand_in = next((x for x in self._stand_ins.values() if _is_twin(x, tracer.storage, tracer)), None)
+        if stand_in is not None:
+            return self.operand(self._stand_ins.pop(id(stand_in)))
         choices = []
         for other, link in tracer.storage.links.items():
             if (
                 other is not tracer.storage
-                and tracer.storage not in inputs.buffers
+                and tracer.storage not in self._trace.inputs.buffers
                 and self._precedes(other, tracer)
             ):
                 if isinstance(link, CompileError):
                     raise link
-                known = [*(x for _, x in inputs.arrays), *(x for x, _ in self._views.get(other, ()))]
-                twins = (x for x in known if x.storage is other and x.window == tracer.window)
-                choices += [self._scalar(link), self.operand(next(twins, Tracer(other, tracer.window)))]
+                choices += [self._scalar(link), self._twin(other, tracer)]
         self._views[tracer.storage].append((tracer, register := self._recorder.register()))
         return self._recorder.call(_first_chosen, *choices, register) if choices else register
+
+    def _twin(self, storage: Storage, tracer: Tracer) -> Operand:
+        """The array that `tracer` is, if its memory turns out to be `storage`."""
+        known = [*(x for _, x in self._trace.inputs.arrays), *(x for x, _ in self._views.get(storage, ()))]
+        if (twin := next((x for x in known if _is_twin(x, storage, tracer)), None)) is not None:
+            return self.operand(twin)
+        operand = self.operand(stand_in := Tracer(storage, tracer.window))
+        self._stand_ins[id(stand_in)] = stand_in
+        return operand
 
     def _precedes(self, storage: Storage, tracer: Tracer) -> bool:
         order = [*self._trace.inputs.buffers, *self._views, tracer.storage]
@@ -232,6 +243,10 @@ class Results:
             "Return a copy of the view, or pass an ordinary array.",
             self._trace.definition,
         )
+
+
+def _is_twin(candidate: Tracer, storage: Storage, tracer: Tracer) -> bool:
+    return candidate.storage is storage and candidate.window == tracer.window
 
 
 def _first_chosen(*choices: Any) -> Any:

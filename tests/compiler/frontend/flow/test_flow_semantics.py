@@ -782,3 +782,15 @@ def test_batching_passes_through_loops_and_branches():
     np.testing.assert_allclose(tenfold.vmap(newton_and_filter)(batch), expected, rtol=1e-12)
     gradients = tenfold.vmap(tenfold.grad(newton_and_filter))(batch)
     np.testing.assert_allclose(gradients, list(map(tenfold.grad(newton_and_filter), batch)), rtol=1e-10)
+
+
+@pytest.mark.parametrize("order", itertools.permutations(range(3)))
+def test_a_chosen_result_is_the_same_object_as_its_source_in_any_order(order):
+    def function(x, y):
+        source = x + 1
+        results = source[1:4], (source if x[0] > 0 else y), source
+        return [results[place] for place in order]
+
+    compiled = tenfold.compile(function)
+    for x in (X, -X):
+        assert_agrees(function, x, x * 2, compiled=compiled)
