@@ -72,6 +72,10 @@ def _path(operands: Sequence[Labelled], output: Labels, sizes: dict[int, int]) -
 def sum_of_products(operands: Sequence[Labelled], output: Labels, path: Path | None = None) -> Value:
     """Multiply the operands, which broadcast, and sum over every label that is not in `output`."""
     sizes = label_sizes(operands)
+    if 0 in sizes.values():
+        # There are no products. Pair by pair, an empty sum could still be multiplied by a NaN.
+        first = operands[0].value
+        return first.builder.full(tuple(sizes[label] for label in output), 0, first.dtype)
     pending = [operand.without_stretched(sizes) for operand in operands]
     for step in path or _path(pending, output, sizes):
         product, *factors = (pending[index] for index in sorted(step))

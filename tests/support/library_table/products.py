@@ -42,6 +42,7 @@ np.einsum("ij,kj,kl,l->i", m, n, n, v[:5], optimize=True)
 np.einsum("i,i,i->i", v, w, v), np.einsum("aB,aC", m, n)
 np.einsum(m, [0, 1], n, [2, 1], [2, 0]), np.einsum(t, [..., 1], m, [2, 1]), np.einsum("ij,ij->j", m[:1], n)
 np.einsum("ij,kj", m, n, out=gaps[:, :4]), np.einsum("i,i", v, w, dtype=complex), np.einsum("ij,ik->jk", e, e)
+np.einsum("i,iz->i", v * np.nan, v[:, None][:, :0]), np.einsum("z,z,i->i", v[:0], w[:0], v + np.inf)
 np.einsum("ii->i", m[:, :4])[...] = 1; m
 np.einsum("ij,kj,k", m, n, v[:4], optimize=["einsum_path", (1, 2), (0, 1)])
 np.einsum("ij,kj,k", m, n, v[:4], optimize="optimal"), np.einsum("i,j", v, w, optimize=("greedy", 1000))
