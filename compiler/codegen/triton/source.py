@@ -89,7 +89,7 @@ class Function:
             ["@triton.jit", _VARIABLE.sub(name, f"def {self.name}({', '.join(self.parameters)}):")],
             None,
         )
-        for statement in self._condensed():
+        for statement in _with_no_empty_block(self._condensed()):
             indent, text = "    " * statement.depth, statement.text
             if statement.comment and statement.comment != comment:
                 lines.append(f"{indent}# {(comment := statement.comment)}")
@@ -121,6 +121,18 @@ class Function:
             elif uses[statement.defines] == 1 and not statement.stands_alone:
                 movable[statement.defines] = number
         return list(kept.values())
+
+
+def _with_no_empty_block(statements: list[_Statement]) -> Iterator[_Statement]:
+    """All of a block may be unused, such as the operand of a search along an axis of one element."""
+    opened = 1
+    for statement in statements:
+        if statement.depth < opened:
+            yield _Statement(opened, "pass", None)
+        yield statement
+        opened = statement.depth + 1 if statement.text.endswith(":") else 0
+    if opened:
+        yield _Statement(opened, "pass", None)
 
 
 def _without_spare_parentheses(text: str) -> str:
