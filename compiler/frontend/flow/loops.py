@@ -115,12 +115,16 @@ class RolledLoop:
                 cause = "This loop prints or warns, which only Python can do."
                 raise Obstacle(cause, "Use tenfold.debug.print, or keep the values in an array.", user_line())
         body.state = self._snapshot.undo()
-        body.written = {x: value for x, value in body.written.items() if value is not head.written.get(x)}
+        # What ends a step as it began need not be carried, but its links must see the writes in between.
+        self._ever_written = set(body.written)
+        body.written = {
+            x: last for x, last in body.written.items() if last is not head.written.get(x, x.value)
+        }
         body.end(exit, self._site.dead_in_loop)
         return goes_on
 
     def _wake_links(self) -> bool:
-        scope, written = self._body.scope, self._body.written
+        scope, written = self._body.scope, self._ever_written
         needed = {(x, y) for x, y in scope.dormant if x in written and y in scope.touched} - self._awake
         self._awake |= needed | {(y, x) for x, y in needed}
         return bool(needed - self._trace.scope.dormant)

@@ -794,3 +794,30 @@ def test_a_chosen_result_is_the_same_object_as_its_source_in_any_order(order):
     compiled = tenfold.compile(function)
     for x in (X, -X):
         assert_agrees(function, x, x * 2, compiled=compiled)
+
+
+def test_a_loop_settles_if_a_write_changes_nothing():
+    def function(x):
+        one, clock = x[:1].copy(), 0.0
+        while clock < 2.5:
+            clock += 1 + np.sin(one[0]) / 2
+            one[:] = one[::-1].copy()
+        return one, clock
+
+    assert_agrees(function, X)
+
+
+def test_a_write_that_a_step_undoes_reaches_a_possible_alias():
+    def function(x):
+        own, total = x + 1, 0.0
+        chosen = own if x[0] > 0 else x + 2
+        while total < 50:
+            saved = own.copy()
+            own[...] = 7
+            total += 1 + abs(chosen[1])
+            own[...] = saved
+        return total, own
+
+    compiled = tenfold.compile(function)
+    for x in (X, -X):
+        assert_agrees(function, x, compiled=compiled)
