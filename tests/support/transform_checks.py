@@ -49,13 +49,21 @@ def _joined(arrays):
     return np.concatenate([arrays[name].ravel() for name in sorted(arrays)])
 
 
+def _is_near(slope, estimate):
+    return (abs(slope - estimate) <= 1e-6 * (1 + np.max(abs(estimate), initial=0))).all()
+
+
 def _assert_is_slope(slope, function, at, way):
     estimates = []
     for step in _STEPS:
         low, high = (function({n: _moved(x, h * way[n]) for n, x in at.items()}) for h in (-step, step))
         estimates.append((high - low) / (2 * step))
-        if (abs(slope - estimates[-1]) <= 1e-6 * (1 + np.max(abs(estimates[-1]), initial=0))).all():
+        if _is_near(slope, estimates[-1]):
             return
+    # A strongly curved function defeats every step. The error shrinks with its square, and so can be removed.
+    limit = estimates[-1] + (estimates[-1] - estimates[-2]) / ((_STEPS[-2] / _STEPS[-1]) ** 2 - 1)
+    if _is_near(slope, limit):
+        return
     raise AssertionError(f"the derivative is {slope}, but finite differences give {estimates}")
 
 
