@@ -784,7 +784,7 @@ def test_batching_passes_through_loops_and_branches():
     np.testing.assert_allclose(gradients, list(map(tenfold.grad(newton_and_filter), batch)), rtol=1e-10)
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)))
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_a_chosen_result_is_the_same_object_as_its_source_in_any_order(order):
     def function(x, y):
         source = x + 1
