@@ -172,7 +172,7 @@ def _unload(linker: llvm.LLJIT, library: llvm.ResourceTracker) -> None:
 @signals_deferred()
 def link(objects: Iterable[bytes], exports: Iterable[str], imports: Mapping[str, int]) -> NativeCode:
     """Load object code. A symbol that is not in `imports` comes from the process: libc, libm or Python."""
-    require_memory(_LEAST_FREE_BYTES)
+    require_memory()
     library = llvm.JITLibraryBuilder().add_current_process()
     for code in objects:
         library.add_object_img(code)

@@ -2,12 +2,13 @@
 
 import re
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 import tenfold
 from support.agreement import assert_agrees
-from support.gpu import compile_kernels, plan_of
+from support.gpu import compile_kernels, make_the_gpu_tiny, plan_of
 from tenfold.codegen.triton import phases, tiling
 from tenfold.codegen.triton.program import kernels_of, triton_text
 from tenfold.dialects.dtypes import BFLOAT16
@@ -172,3 +173,15 @@ def test_rows_that_scatter_into_a_local_do_not_share_their_election():
     rows, places = np.arange(1.0, 22.0).reshape(3, 7), np.array([6, 2, 6, 5, 2, 2, 1])
     mapped = tenfold.compile(tenfold.vmap(scatter, (0, None)), device="triton-interpreter")
     np.testing.assert_array_equal(mapped(rows, places), [scatter(row, places) for row in rows])
+
+
+def test_a_phase_may_have_nothing_left_to_do(monkeypatch):
+    def search(x):
+        weights = np.fmod(x.ravel()[32::-2].reshape(1, 17), 4.0)
+        return (np.tensordot(x[::2, None, 7:], weights, (1, 0)) + 0).argmin(1)
+
+    make_the_gpu_tiny(monkeypatch)
+    x = np.arange(40).reshape(5, 8).astype(ml_dtypes.bfloat16)
+    compiled = tenfold.compile(search, device="triton-interpreter")
+    assert "    pass\n" in compiled.lower(x).ir("triton")
+    np.testing.assert_array_equal(compiled(x), search(x), strict=True)

@@ -3,11 +3,9 @@
 import contextlib
 import dataclasses
 
-import ml_dtypes
 import numpy as np
 import pytest
 
-import tenfold
 from support.gpu import compile_kernels, make_the_gpu_tiny, plan_of, run_plan
 from support.ir_programs import RandomFunction
 from support.random_programs import RandomProgram, check_program
@@ -68,15 +66,3 @@ def test_random_numpy_programs(is_tiny, exhaustive, monkeypatch):
         make_the_gpu_tiny(monkeypatch)
     for seed in range(is_tiny, 120 if exhaustive else 24, 2):
         check_program(RandomProgram(seed, limits=(12, 60, 600)), device="triton-interpreter")
-
-
-def test_a_phase_may_have_nothing_left_to_do(monkeypatch):
-    def search(x):
-        weights = np.fmod(x.ravel()[32::-2].reshape(1, 17), 4.0)
-        return (np.tensordot(x[::2, None, 7:], weights, (1, 0)) + 0).argmin(1)
-
-    make_the_gpu_tiny(monkeypatch)
-    x = np.arange(40).reshape(5, 8).astype(ml_dtypes.bfloat16)
-    compiled = tenfold.compile(search, device="triton-interpreter")
-    assert "    pass\n" in compiled.lower(x).ir("triton")
-    np.testing.assert_array_equal(compiled(x), search(x), strict=True)
