@@ -42,6 +42,11 @@ def _factors(
         for axis, (label, extent) in enumerate(own):
             value = fit(value, axis, extent, targets[label], agreements[label])
             extents.append(extent if extent == whole(1) and label not in exact else targets[label])
+        # A sum that turns out empty is zero, even beside a NaN in an operand that has no such axis.
+        padded_labels = {label for (label, _), x in zip(own, extents, strict=True) if not x.is_static}
+        for label, target in targets.items():
+            if not target.is_static and label not in (*output, *padded_labels):
+                value = (target.length.value() > 0).select(value, value.builder.constant(0, value.dtype))
         factors.append(Tracer.fresh(filled(value, extents, 0), (padded,), "K"))
     return factors, tuple(targets[label] for label in output)
 

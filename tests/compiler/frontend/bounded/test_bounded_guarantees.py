@@ -320,3 +320,13 @@ def test_a_write_through_a_reshape_of_padded_memory_is_never_lost():
 
     with pytest.raises(tenfold.CompileError, match="Whether this array is a view"):
         tenfold.compile(clear_first)(M, 3)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "c8"])
+def test_an_einsum_over_an_axis_that_turns_out_empty_is_zero(dtype):
+    def function(v, x, k):
+        return np.einsum("i,z->i", v, x[x > k]), np.einsum("iz,z,z->i", v[:, None], x[k:], x[k:])
+
+    compiled, v = tenfold.compile(function), np.array([np.nan, 2], dtype)
+    for k in (1, 4):
+        assert_agrees(function, v, np.arange(4.0), k, compiled=compiled)
