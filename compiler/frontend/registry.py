@@ -22,6 +22,7 @@ _PROVIDERS = {
     "tenfold.frontend.indexing": "numpy",
     "tenfold.frontend.methods": "numpy",
     "tenfold.frontend.python_builtins": "builtins",
+    "tenfold.frontend.extremes": "builtins",
     "tenfold.frontend.python_math": "math",
     "tenfold.numpy": "numpy",
     "tenfold.frontend.bfloat16": "ml_dtypes",

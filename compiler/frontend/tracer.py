@@ -340,6 +340,16 @@ class PythonScalar(Scalar):
         return getattr(self.concrete(), name)
 
 
+class Composite:
+    """A tracer that takes several of the program's results to give back."""
+
+    __slots__ = ()
+
+    def decompose(self) -> tuple[Function, tuple[Any, ...]]:
+        """A function that makes the real object after each call, and its arguments, which may be traced."""
+        raise NotImplementedError
+
+
 def supported_dtype(dtype: DTypeLike) -> DType:
     dtype = np.dtype(dtype)
     if dtype not in NAMES:

@@ -22,7 +22,7 @@ from tenfold.frontend.capture.inputs import Buffer
 from tenfold.frontend.capture.objects import rebuild, slot_names
 from tenfold.frontend.capture.proxies import handler_of, is_proxy
 from tenfold.frontend.storage import Storage
-from tenfold.frontend.tracer import UNKNOWN_CONTENTS, PythonScalar, Scalar, Tracer
+from tenfold.frontend.tracer import UNKNOWN_CONTENTS, Composite, PythonScalar, Scalar, Tracer
 from tenfold.runtime import plan
 from tenfold.runtime.plan import Constant, Operand, Register
 
@@ -85,6 +85,9 @@ class Results:
         match value:
             case np.ndarray():
                 return self.operand(self._trace.adopt(value))
+            case Composite():
+                function, parts = value.decompose()
+                return call(function, *map(self.operand, parts))
             case PythonScalar():
                 return call(np.ndarray.item, self._scalar(value.read()))
             case Scalar() if self._gives_tensors:

@@ -19,6 +19,7 @@ from tenfold.frontend.capture import kinds
 from tenfold.frontend.flow import heap
 from tenfold.frontend.flow.aliases import Aliases
 from tenfold.frontend.flow.heap import Contents, Snapshot, State
+from tenfold.frontend.flow.integers import join_integers
 from tenfold.frontend.flow.merges import Merges, Mismatch, Place, living
 from tenfold.frontend.flow.paths import DEAD, Exit, Path
 from tenfold.frontend.flow.retries import Obstacle, Suspect
@@ -209,6 +210,10 @@ class Join:
     def _number(self, place: Place, values: Sequence[Any]) -> Scalar:
         """A Python number takes the type that NumPy would give it beside the other."""
         present = living(values)
+        if all(python_type_of(x) is int for x in present):
+            self.merges.outline["number", place] = PythonScalar
+            self.storages.append((integer := join_integers(self.merges, place, values)).storage)
+            return integer
         strong = {np.dtype(python_type_of(x)) for x in present if not is_python_number(x)}
         if len(strong) > 1:
             raise Mismatch("", may_settle=True, way_out=_ONE_DTYPE)
