@@ -18,7 +18,7 @@ from llvmlite import ir
 
 from tenfold.runtime import cache as disk
 from tenfold.runtime.signals import signals_deferred
-from tenfold.runtime.target import Target, host
+from tenfold.runtime.target import Target, host_cpu
 
 __all__ = [
     "NativeCode",
@@ -127,8 +127,8 @@ def object_code(module: ir.Module, target: Target, *, quick: bool = False) -> by
 
 def runtime_code(name: str, emit: Callable[[], ir.Module], *settings: object, quick: bool = True) -> bytes:
     """A part of the runtime, from the disk cache if it is there. It may depend on `settings` alone."""
-    key = disk.key_of(name, host().identity, settings)
-    return disk.remember(key, lambda: object_code(emit(), host(), quick=quick))
+    key = disk.key_of(name, host_cpu().identity, settings)
+    return disk.remember(key, lambda: object_code(emit(), host_cpu(), quick=quick))
 
 
 @signals_deferred()
@@ -183,5 +183,5 @@ def link(objects: Iterable[bytes], exports: Iterable[str], imports: Mapping[str,
     with _lock:
         # A linker never forgets a library, so each has its own. JITLink keeps the sections within
         # reach of each other, which the small code model needs.
-        linker = llvm.create_lljit_compiler(_machine(host()), use_jit_link=True)
+        linker = llvm.create_lljit_compiler(_machine(host_cpu()), use_jit_link=True)
         return NativeCode(linker, library.link(linker, "tenfold"))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
+from tenfold.runtime.cores import thread_count
 from tenfold.runtime.signals import signals_deferred
 
 _SSE4 = frozenset({"sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"})
@@ -19,6 +20,8 @@ INSTRUCTION_SETS = {
 
 @dataclass(frozen=True)
 class Target:
+    """All that code generation may depend on, apart from the program. The disk cache keys on it."""
+
     triple: str
     cpu: str
     features: frozenset[str]
@@ -28,6 +31,8 @@ class Target:
     """The data caches that one core can count on."""
     l3_bytes: int = 32 << 20
     """The last cache, which the cores share."""
+    threads: int = 1
+    """How many threads matrix products are blocked for. The code is right on any number."""
 
     @property
     def identity(self) -> str:
@@ -97,9 +102,14 @@ def _cache_sizes(folder: Path) -> dict[str, int]:
     return sizes
 
 
+def host() -> Target:
+    """This machine's CPU, with the threads that the process may use."""
+    return replace(host_cpu(), threads=thread_count())
+
+
 @cache
 @signals_deferred()
-def host() -> Target:
+def host_cpu() -> Target:
     """This machine's CPU, limited to the instruction set that `TENFOLD_CPU` names."""
     features = frozenset(name for name, present in _host_features().items() if present)
     caches = _cache_sizes(Path("/sys/devices/system/cpu/cpu0/cache"))

@@ -40,7 +40,7 @@ from tenfold.runtime.scaffold import (
     minimum,
     stack_array,
 )
-from tenfold.runtime.target import Target, host
+from tenfold.runtime.target import Target, host_cpu
 
 __all__ = ["pool"]
 
@@ -72,7 +72,7 @@ def pool() -> native.NativeCode:
     state = ctypes.addressof(ctypes.c_char.from_buffer(memory))
     # A child has no workers, and all zeros is the state of a pool that has not started any.
     os.register_at_fork(after_in_child=partial(ctypes.memset, state, 0, size))
-    code = native.runtime_code("pool", lambda: _PoolEmitter(threads, host()).module, threads)
+    code = native.runtime_code("pool", lambda: _PoolEmitter(threads, host_cpu()).module, threads)
     return native.link([code], [PARALLEL_SYMBOL], {_STATE_SYMBOL: state}).forever()
 
 

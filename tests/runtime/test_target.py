@@ -1,6 +1,6 @@
 import pytest
 
-from tenfold.runtime.target import _cache_sizes, host
+from tenfold.runtime.target import _cache_sizes, host, host_cpu
 
 
 @pytest.mark.parametrize(("name", "vector_bytes"), [("avx2", 32), ("sse4", 16)])
@@ -8,7 +8,7 @@ def test_the_setting_limits_the_instruction_set(monkeypatch, name, vector_bytes)
     if name not in host().instruction_sets:
         pytest.skip(f"this CPU lacks {name}")
     monkeypatch.setenv("TENFOLD_CPU", name)
-    limited = host.__wrapped__()
+    limited = host_cpu.__wrapped__()
     assert (limited.vector_bytes, limited.vector_registers) == (vector_bytes, 16)
     assert limited.l2_bytes == host().l2_bytes
 
@@ -16,7 +16,7 @@ def test_the_setting_limits_the_instruction_set(monkeypatch, name, vector_bytes)
 def test_a_bad_setting_is_refused_with_the_choices(monkeypatch):
     monkeypatch.setenv("TENFOLD_CPU", "avx3")
     with pytest.raises(ValueError, match=r"TENFOLD_CPU must be one of native.*not 'avx3'"):
-        host.__wrapped__()
+        host_cpu.__wrapped__()
 
 
 def test_cache_sizes_are_those_of_one_core(tmp_path):

@@ -143,14 +143,13 @@ def test_products_of_many_blocks(name, dtype, extents, left, right):
     check(TARGETS[name], dtype, extents, left, right)
 
 
-def test_the_bits_do_not_depend_on_the_thread_count(monkeypatch):
+def test_the_bits_do_not_depend_on_the_thread_count():
     a, b = (
         np.random.default_rng(0).normal(size=(1, *x)).astype(np.float32) for x in ((130, 900), (900, 200))
     )
     first = multiply(a, b, host())
     for threads in (1, 3, 64):
-        monkeypatch.setattr("tenfold.codegen.llvm.matmul.blocks.thread_count", lambda n=threads: n)
-        assert multiply(a, b, host()).tobytes() == first.tobytes()
+        assert multiply(a, b, replace(host(), threads=threads)).tobytes() == first.tobytes()
 
 
 def test_a_long_sum_is_not_added_up_in_one_chain():

@@ -13,7 +13,6 @@ from tenfold.codegen.llvm.matmul.tile import define_tile
 from tenfold.codegen.llvm.matmul.windows import WindowTable
 from tenfold.codegen.llvm.polling import run_tasks
 from tenfold.codegen.llvm.schedule import product_cost
-from tenfold.runtime.cores import thread_count
 from tenfold.runtime.scaffold import (
     I1,
     I8,
@@ -61,7 +60,7 @@ def emit_product(
     its last one. `column` is a multiple of a vector's lanes, and so is `columns` except at the right edge.
     The operands are still being read while it runs, so it must not write to them.
     """
-    plan = plan_product(product, target, 1 if is_nested else thread_count(), is_nested=is_nested)
+    plan = plan_product(product, target, 1 if is_nested else target.threads, is_nested=is_nested)
     blocks = math.prod(plan.grid)
     share = blocks if is_nested else plan.task_blocks
     tasks = pieces(blocks, share)
