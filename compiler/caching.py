@@ -1,6 +1,6 @@
 """Keeps compiled programs in the disk cache, under a digest of their traced form.
 
-An entry is a pickle that can name nothing but Tenfold's own plain data and functions. What belongs to one
+An entry is a pickle that can name only the few classes and functions of `_STORED`. What belongs to one
 process, such as an exception's class or a source line, is stored as a reference and looked up on loading.
 """
 
@@ -29,7 +29,17 @@ __all__ = ["Archive"]
 
 T = TypeVar("T")
 
-_FOREIGN_NAMES = {("builtins", "tuple"), ("functools", "partial")}
+_STORED = {
+    "builtins": {"tuple"},
+    "functools": {"partial"},
+    "tenfold.codegen.triton.binaries": {"build"},
+    "tenfold.runtime.program": {"ArrayLayout", "Failure", "LibraryCall", "Program"},
+    "tenfold.runtime.devices.launch_plan": {
+        *("Check", "Configuration", "Kernel", "Launch", "LaunchPlan", "Library"),
+        *("Place", "Pointer", "Space", "Switch", "While"),
+    },
+}
+"""Exact names, since a module also holds all that it has imported, and pickle follows dots into that."""
 
 
 class _UnstorableError(Exception):
@@ -50,7 +60,8 @@ class Archive:
             return build()
         key = cache.key_of(self._digest, options)
         if (contents := cache.read(key)) is not None:
-            with suppress(_UnstorableError, LookupError):
+            # An entry that cannot be read, for whatever reason, is a miss.
+            with suppress(Exception):
                 found = _Reader(contents, self).load()
                 self.hits += 1
                 return found
@@ -108,7 +119,7 @@ def _plain(value: object) -> object:
 
 
 def _require_known(module: str, name: str) -> None:
-    if module.partition(".")[0] != "tenfold" and (module, name) not in _FOREIGN_NAMES:
+    if name not in _STORED.get(module, ()):
         raise _UnstorableError
 
 

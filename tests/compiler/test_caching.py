@@ -83,6 +83,20 @@ def test_options_and_the_cpu_are_in_the_key():
                 assert compilation.program.object_code and compilation.from_disk == is_stored
 
 
+def test_the_thread_count_is_in_the_key(monkeypatch):
+    square = tenfold.compile(lambda a: a @ a).lower(tenfold.Spec((256, 256), np.float32)).function
+    code = {}
+    for is_stored in (False, True):
+        for threads in ("1", "16"):
+            monkeypatch.setenv("TENFOLD_NUM_THREADS", threads)
+            compilation = pipeline.compile_function(square)
+            assert (
+                code.setdefault(threads, compilation.program.object_code) == compilation.program.object_code
+            )
+            assert compilation.from_disk == is_stored
+    assert code["1"] != code["16"]
+
+
 def test_an_error_is_that_of_the_function_at_hand_and_not_of_its_stored_twin(compilations):
     def first(x, i):
         return x[i]
@@ -108,6 +122,39 @@ def test_an_entry_holds_and_names_only_what_is_tenfolds_own(disk_cache):
     (entry,) = set(disk_cache.glob("*/*")) - before
     cache.write(entry.name, pickle.dumps(os.getpid))
     assert archive.remember("options", lambda: 2) == 2
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("tenfold.runtime.cache", "os.getpid"),
+        ("tenfold.runtime.cache", "Path"),
+        ("tenfold.runtime.cache", "capacity"),
+        ("tenfold.runtime.program", "linecache.os.getpid"),
+        ("tenfold.runtime.program", "Program.__subclasses__"),
+        ("tenfold.runtime.program", "Program"),
+        ("tenfold.nowhere", "anything"),
+    ],
+)
+def test_an_entry_that_calls_anything_else_is_a_miss(disk_cache, module, name):
+    archive = Archive(tenfold.compile(np.exp).lower(X).function)
+    before = set(disk_cache.glob("*/*"))
+    archive.remember("options", lambda: "first")
+    (entry,) = set(disk_cache.glob("*/*")) - before
+    # Protocol 4 follows the dots in a name. This pickle is `module.name()`.
+    cache.write(entry.name, b"\x80\x04" + f"c{module}\n{name}\n)R.".encode())
+    assert archive.remember("options", lambda: "second") == "second"
+
+
+def test_every_kind_of_step_is_stored():
+    def every_step(x, ids):
+        return tenfold.cond(x[0, 0] > 0, np.sort, np.cumsum, everything(x, ids)[0].ravel())
+
+    function = tenfold.compile(every_step).lower(X.copy(), np.array([1])).function
+    for is_stored in (False, True):
+        for stage in ("program", "launch_plan"):
+            compilation = pipeline.compile_function(function)
+            assert getattr(compilation, stage) and compilation.from_disk == is_stored
 
 
 WARM_START = """
