@@ -68,11 +68,12 @@ def load(path: str | os.PathLike[str], *, like: Any = None) -> Any:
         with safe_open(path, "np") as file:
             tree = _Reader(file).node(json.loads(_tree_text(path, file.metadata() or {})))
     except SafetensorError as error:
-        raise ValueError(f"{path} is truncated, or is not a safetensors file ({error}).") from None
-    except _ForeignError:
+        raise ValueError(f"{path} is truncated, or is not a safetensors file ({error}).") from error
+    except (_ForeignError, MemoryError, OSError):
         raise
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged: its description does not fit its arrays ({error!r}).") from None
+    except Exception as error:
+        # The description can hold anything, so JSON, NumPy and the constructors can raise anything.
+        raise ValueError(f"{path} is damaged ({type(error).__name__}: {error}).") from error
     return tree if like is None else _nested_like(like, tree, "tree")
 
 
@@ -94,7 +95,9 @@ def _tree_text(path: object, metadata: dict[str, str]) -> str:
             f"{path} is a safetensors file that tenfold.save did not write. "
             "Read it with safetensors.numpy.load_file."
         )
-    if not 1 <= (found := int(metadata[_FORMAT_KEY])) <= FORMAT:
+    if (found := int(metadata[_FORMAT_KEY])) < 1:
+        raise ValueError(f"there is no format {found}")
+    if found > FORMAT:
         raise _ForeignError(f"{path} has format {found}, but this Tenfold reads up to {FORMAT}. Upgrade it.")
     return metadata[_TREE_KEY]
 
@@ -160,13 +163,17 @@ class _Reader:
         match node:
             case None | bool() | int() | str():
                 return node
-            case {"kind": "float" | "complex" as kind, "text": text}:
+            case {"kind": "float" | "complex" as kind, "text": str(text)}:
                 return (float if kind == "float" else complex)(text)
-            case {"kind": "tuple" | "list" as kind, "items": items}:
+            case {"kind": "tuple" | "list" as kind, "items": list(items)}:
                 return (tuple if kind == "tuple" else list)(map(self.node, items))
-            case {"kind": "dict", "items": items}:
+            case {"kind": "dict", "items": list(items)} if all(type(item) is list for item in items):
                 return {self.node(key): self.node(x) for key, x in items}
-            case {"kind": "array" | "scalar" | "tensor", "key": key}:
+            case {"kind": "array" | "scalar", "key": key} | {
+                "kind": "tensor",
+                "key": key,
+                "requires_grad": bool(),
+            }:
                 if key not in self._leaves:
                     self._leaves[key] = self._leaf(node)
                 return self._leaves[key]
@@ -183,6 +190,8 @@ class _Reader:
             array = array.view(dtype).reshape(array.shape[:-1])
         if node["kind"] == "tensor":
             return Tensor(array, node["name"], requires_grad=node["requires_grad"])
+        if node["kind"] == "scalar" and array.ndim:
+            raise ValueError(f"the scalar {node['key']} has the shape {array.shape}")
         return array[()] if node["kind"] == "scalar" else array
 
 

@@ -3,6 +3,8 @@
 import dataclasses
 import json
 import os
+import random
+import re
 from collections import namedtuple
 from pathlib import Path
 
@@ -125,6 +127,26 @@ def test_a_truncated_file_is_refused(path):
             tenfold.load(path)
 
 
+def test_any_damage_that_is_noticed_gives_a_value_error_with_its_cause(path, exhaustive):
+    tenfold.save(path, [everything(), Tensor(X, "w")])
+    whole, chance, refusals = path.read_bytes(), random.Random(0), 0
+    end = 8 + int.from_bytes(whole[:8], "little")
+    tokens = re.split(rb'(\\?"[^"\\]*\\?"|\d+)', whole[8:end])
+    others = [b"0", b"-1", b"1e999", b"9" * 400, b"[]", b"{}", b"null", b'"F8_E4M3"', b"[" * 5000]
+    for _ in range(20_000 if exhaustive else 500):
+        damaged = tokens.copy()
+        damaged[chance.randrange(1, len(tokens), 2)] = chance.choice(chance.choice([others, tokens]))
+        header = b"".join(damaged)
+        path.write_bytes(len(header).to_bytes(8, "little") + header + whole[end:])
+        try:
+            tenfold.load(path)
+        except ValueError as error:
+            refusals += 1
+            assert str(path) in str(error)
+            assert error.__cause__ is not None or re.search("did not write|has format", str(error))
+    assert refusals > 250
+
+
 def test_foreign_files_and_bad_paths_are_refused(path):
     def described(format, tree):
         return {"tenfold.format": format, "tenfold.tree": json.dumps(tree)}
@@ -132,6 +154,10 @@ def test_foreign_files_and_bad_paths_are_refused(path):
     for metadata, complaint in [
         (None, "did not write"),
         (described("2", None), "has format 2"),
+        (described("0", None), "damaged .*no format 0"),
+        (described("1", {"kind": "float", "text": 10**400}), "damaged"),
+        (described("1", {"kind": "scalar", "key": "x", "dtype": "f64"}), "damaged"),
+        (described("1", {"kind": "list", "items": "text"}), "damaged"),
         (described("1", {"kind": "array", "key": "x", "dtype": "f32"}), "damaged"),
         (described("1", {"kind": "array", "key": "y", "dtype": "f64"}), "damaged"),
         (described("1", {"kind": "class"}), "damaged"),
