@@ -16,7 +16,8 @@ LEGACY_DEFAULT_STREAM = 1
 HOST = 1, 0
 CUDA, _CUDA_MANAGED = 2, 13
 _CUDA_TYPES = CUDA, _CUDA_MANAGED
-_VERSION, _READ_ONLY = (1, 0), 1
+_VERSION = 1, 0
+_READ_ONLY, _IS_COPIED = 1, 2
 _BFLOAT_CODE = 4
 _DTYPES: dict[tuple[int, int], np.dtype[Any]] = {
     (code, 8 * size): np.dtype(f"{kind}{size}")
@@ -75,6 +76,12 @@ def _contents(capsule: object) -> tuple[_Tensor, bool]:
     raise BufferError("Tenfold needs an unused capsule of DLPack 0 or 1.")
 
 
+def _mark_as_copy(capsule: object) -> None:
+    """The consumer is then the memory's only user. DLPack 0 has no flags."""
+    if (name := _capsule_name(capsule)) == b"dltensor_versioned":
+        _Versioned.from_address(_capsule_pointer(capsule, name)).flags |= _IS_COPIED
+
+
 def is_on_gpu(value: Any) -> bool:
     """Whether `value` is some library's array in a CUDA device's memory."""
     return hasattr(type(value), "__dlpack_device__") and value.__dlpack_device__()[0] in _CUDA_TYPES
@@ -111,8 +118,10 @@ def borrow(producer: Any) -> Outline | None:
     return Outline.at(owner, tensor.data + tensor.byte_offset, shape, dtype, strides, writeable)
 
 
-def lend(array: NDArray[Any], stream: int | None, max_version: tuple[int, int] | None) -> Any:
-    """A capsule for a consumer that works on `stream`.
+def lend(
+    array: NDArray[Any], stream: int | None, max_version: tuple[int, int] | None, *, is_copy: bool = False
+) -> Any:
+    """A capsule for a consumer that works on `stream`. `is_copy` says that `array` was made for it alone.
 
     NumPy makes it, and only its labels change here: a deleter must be native code, since it may run on any
     thread, while an exception is in flight, or after the interpreter has ended.
@@ -126,6 +135,8 @@ def lend(array: NDArray[Any], stream: int | None, max_version: tuple[int, int] |
         capsule = plain.__dlpack__(max_version=max_version)
     else:
         capsule = array.view(dtype).__dlpack__(stream=stream, max_version=max_version)
+    if is_copy:
+        _mark_as_copy(capsule)
     tensor, _ = _contents(capsule)
     if is_bfloat:
         tensor.code = _BFLOAT_CODE
