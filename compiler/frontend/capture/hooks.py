@@ -22,6 +22,7 @@ from tenfold.dialects.ten.external import ERRORS
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import calls, kinds
 from tenfold.frontend.capture.functions import Namespace
+from tenfold.frontend.capture.identities import Members, are_one_number
 from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.objects import Instance, Super
 from tenfold.frontend.capture.proxies import SPECIAL_METHODS, Handler, handler_of, is_proxy, unwrapped
@@ -96,6 +97,19 @@ class Hooks:
         if type(value) is PythonScalar and value.python_type is bool:
             return bool(value)
         return unwrapped(value)
+
+    def identical(self, left: Any, right: Any) -> bool:
+        """`left is right`."""
+        if isinstance(left, Scalar) or isinstance(right, Scalar):
+            return are_one_number(self._trace, left, right)
+        if isinstance(left, Tracer) and isinstance(right, Tracer):
+            return self.flow.identified(left) is self.flow.identified(right)
+        return self.identity(left) is self.identity(right)
+
+    def members(self, value: Any) -> Any:
+        """What `in` searches in place of `value`."""
+        is_plain = type(value) in (tuple, list, set, frozenset, dict)
+        return Members(self._trace, value) if is_plain else self.operand(value)
 
     def caught(self) -> None:
         """Begins each `except` block. A handler must not turn Tenfold's refusal into another answer."""

@@ -70,6 +70,14 @@ class Recorder:
         self._occurrences[id(value)] += 1
         return Origin(self.call(function, *(argument.operand for argument in arguments)), value, name)
 
+    def outcome(self, predicate: Callable[..., bool], *arguments: Origin) -> bool:
+        """What `predicate` says, which is guarded to stay the same."""
+        known = predicate, *(argument.operand for argument in arguments)
+        if known not in self._fetched:
+            self._fetched[known] = found = self.computed(predicate, *arguments, name=predicate.__name__)
+            self.guard_identity(found)
+        return self._fetched[known].value
+
     def attribute(self, owner: Origin, name: str) -> Origin:
         """An attribute that no code of the user's computes."""
         is_instance = not isinstance(owner.value, type)

@@ -81,6 +81,8 @@ def nested_codes(code: CodeType) -> Iterator[CodeType]:
 def compares_identities(code: CodeType) -> bool:
     """Whether `code` uses `id`, or `is` with anything but a literal."""
     for inner in nested_codes(code):
+        if has_hooks(inner) and "identical" in inner.co_names:
+            return True
         for before, instruction in pairwise(dis.get_instructions(inner)):
             if instruction.opname == "IS_OP" and before.opname != "LOAD_CONST":
                 return True
