@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from tenfold.dialects import kernel
 
 OPTIMIZING = (
-    *("autodiff", "vmap", "inline", "expand-convolutions"),
+    *("autodiff", "vmap", "inline", "attach-states", "expand-convolutions"),
     *("move-invariants", "fold-constants", "cse", "address-directly", "propagate-ranges", "simplify", "dce"),
     *(
         "parallelize",
@@ -47,6 +47,7 @@ SUBJECTS: dict[str, type[Operation]] = {
     **dict.fromkeys(("autodiff", "vmap"), ten.TransformOp),
     **dict.fromkeys(("move-invariants", "address-directly"), ten.RegionOp),
     **dict.fromkeys(("parallelize", "carry-recurrences"), ten.ScanOp),
+    "attach-states": ten.StatefulOp,
     "expand-convolutions": ten.ConvolveOp,
     "expand-routines": ten.LibraryOp,
     "split-scatters": ten.ScatterOp,
@@ -96,7 +97,8 @@ class Compilation:
         from tenfold.dialects import kernel
 
         by_symbol = {op.symbol: op for op in self._fused.ops if isinstance(op, kernel.KernelOp)}
-        return tuple(by_symbol[op.kernel] for op in self._fused.walk() if isinstance(op, kernel.LaunchOp))
+        launches = (op for op in self._fused.walk() if isinstance(op, kernel.LaunchOp))
+        return tuple(by_symbol[op.kernel] for op in launches if not kernel.runs_on_failure(op))
 
     @exclusive_property
     def program(self) -> Program:

@@ -15,6 +15,7 @@ _HOMES = {
     "autodiff": "expansion.Autodiff",
     "vmap": "expansion.Vmap",
     "inline": "inline.Inline",
+    "attach-states": "attach_states.AttachStates",
     "expand-convolutions": "expand_convolutions.ExpandConvolutions",
     "expand-routines": "expand_routines.ExpandRoutines",
     "canonicalize-broadcasts": "canonicalize_broadcasts.CanonicalizeBroadcasts",

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
-from tenfold.dialects.ten import CallbackOp, CondOp, Primitive
+from tenfold.dialects.ten import CallbackOp, CheckOp, CondOp, FrameStateOp, Primitive
 from tenfold.dialects.ten.regions import returned
 from tenfold.passes.rewriting import functions, structure
 
@@ -25,19 +25,25 @@ class CSE(ModulePass):
 def merge(block: Block) -> None:
     seen: dict[Hashable, Primitive] = {}
     for op in block.ops:
-        if not isinstance(op, Primitive):
+        if not isinstance(op, Primitive) or isinstance(op, FrameStateOp):
             continue
         if isinstance(op, CondOp):
             _merge_branches(op)
         else:
             for region in op.regions:
                 merge(region.block)
-        bodies = (structure(region.block) for region in op.regions)
-        first = seen.setdefault((op.name, *op.operands, *op.parameters.values(), *bodies), op)
+        first = seen.setdefault(_key(op), op)
         if first is not op and not any(isinstance(inner, CallbackOp) for inner in op.walk()):
             for result, earlier in zip(op.results, first.results, strict=True):
                 result.replace_all_uses_with(earlier)
             block.erase_op(op)
+
+
+def _key(op: Primitive) -> Hashable:
+    if isinstance(op, CheckOp):
+        # Whatever its state, it cannot fail once the first has passed.
+        return op.name, *op.own_operands, op.error, op.message
+    return op.name, *op.operands, *op.parameters.values(), *(structure(x.block) for x in op.regions)
 
 
 def _merge_branches(op: CondOp) -> None:

@@ -52,6 +52,10 @@ def _expand(block: Block, kind: type[ten.TransformOp]) -> bool:
                 found |= _expand(region.block, kind)
             op = op.next_op
             continue
+        # A failure inside a transform leaves the state that was declared in front of it.
+        for marker in [each for each in op.walk() if isinstance(each, ten.FrameStateOp)]:
+            marker.detach()
+            marker.erase()
         _expand(op.blocks[0], ten.TransformOp)
         if isinstance(op, ten.VjpOp):
             lift_rearrangements(op.blocks[0])

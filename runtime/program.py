@@ -41,6 +41,10 @@ class Failure:
     message: str
     file: str | None
     line: int | None
+    state: int | None = None
+    """The number of the frame state that it leaves."""
+    saved: tuple[tuple[int, ArrayLayout], ...] = ()
+    """The arrays of that state that belong to no argument, each at so many bytes into the scratch memory."""
 
     def exception(self, details: Sequence[int]) -> Exception:
         message = self.message
@@ -51,6 +55,14 @@ class Failure:
             source = linecache.getline(self.file, self.line).strip()
             error.add_note(f'  File "{self.file}", line {self.line}' + (source and f"\n    {source}"))
         return error
+
+
+class Stopped(Exception):
+    """Takes a failure's frame state from a device to the caller, who finishes it and then raises `error`."""
+
+    def __init__(self, error: Exception, state: int, saved: Sequence[NDArray[Any]]) -> None:
+        super().__init__(error, state, saved)
+        self.error, self.state, self.saved = error, state, saved
 
 
 @dataclass(frozen=True)

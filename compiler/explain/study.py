@@ -160,7 +160,9 @@ class Study:
             steps.append(step := Step(op, name, detail=_array_text(op)))
             writers[op.result] = [step]
         arguments = list(steps)
-        for op in _of_kind(program, kernel.program.StepOp):
+        for op in program.walk():
+            if not isinstance(op, kernel.program.StepOp | kernel.CheckOp) or kernel.runs_on_failure(op):
+                continue
             step, reads, writes = self._step(op, len(steps) - len(arguments))
             step.sources = list(dict.fromkeys(x for buffer in reads for x in writers.get(buffer, ())))
             for buffer, is_whole in writes.items():

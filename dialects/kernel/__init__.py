@@ -15,8 +15,10 @@ from tenfold.dialects.kernel.program import (
     LibraryOp,
     ProgramOp,
     ResultOp,
+    SaveOp,
     SwitchOp,
     WhileOp,
+    runs_on_failure,
 )
 from tenfold.dialects.kernel.types import BufferType, IndexType, buffer_of, extent_of
 
@@ -24,7 +26,7 @@ Kernel = Dialect(
     "kernel",
     [
         *(ProgramOp, ArgumentOp, ResultOp, AllocOp, DataOp, LaunchOp, LibraryOp, CheckOp, WhileOp, SwitchOp),
-        CallbackOp,
+        *(CallbackOp, SaveOp),
         *(KernelOp, ParallelOp, SequentialOp, MatmulOp, YieldOp),
         *(LocalOp, LoadOp, StoreOp, PositionOp, ClampOp),
     ],
@@ -35,6 +37,6 @@ __all__ = [
     "AllocOp", "ArgumentOp", "BufferType", "CallbackOp",
     "CheckOp", "ClampOp", "DataOp", "Index", "IndexType", "IndexedOp",
     "Kernel", "KernelOp", "LaunchOp", "LibraryOp", "LoadOp", "LocalOp", "LoopOp", "MatmulOp", "ParallelOp",
-    "PositionOp", "ProgramOp", "ResultOp", "SequentialOp", "StoreOp", "SwitchOp", "Var", "WhileOp",
-    "YieldOp", "buffer_of", "extent_of",
+    "PositionOp", "ProgramOp", "ResultOp", "SaveOp", "SequentialOp", "StoreOp", "SwitchOp", "Var",
+    "WhileOp", "YieldOp", "buffer_of", "extent_of", "runs_on_failure",
 ]  # fmt: skip

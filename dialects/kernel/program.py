@@ -1,10 +1,11 @@
 """A program: its buffers, and the kernels, library calls and checks that run on them in order."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Self
 
-from xdsl.ir import Block, OpTraits, Region
+from xdsl.ir import Block, Operation, OpTraits, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator
@@ -183,30 +184,10 @@ def _array_types(op: LibraryOp | CallbackOp) -> list[ArrayType]:
     return arrays
 
 
-class CheckOp(StepOp):
-    """`ten.check`, on buffers of one element."""
-
-    name = "kernel.check"
-    error = Parameter[str]()
-    message = Parameter[str]()
-
-    def validate(self) -> None:
-        buffers = list(map(buffer_of, self.operands))
-        require(all(buffer.size == 1 for buffer in buffers), "takes buffers of one element")
-        external.CheckOp.infer(*(array_type((), buffer.dtype) for buffer in buffers), **self.parameters)
-
-
-class ControlOp(Op):
-    """Runs blocks of steps, as the one element of its operand directs. They see the buffers around them."""
+class StepsOp(Op):
+    """Holds blocks of steps, which see the buffers around them."""
 
     traits = OpTraits(lambda: (NoTerminator(),))
-    selector: ClassVar[DType]
-
-    def validate(self) -> None:
-        require(self.regions, "needs a block")
-        require(
-            list(self.operand_types) == [BufferType((self.selector, 1))], f"takes one {NAMES[self.selector]}"
-        )
 
     def print(self, printer: Printer) -> None:
         self.print_operands(printer)
@@ -221,6 +202,72 @@ class ControlOp(Op):
         while (region := parser.parse_optional_region()) is not None:
             regions.append(region if region.blocks else Region(Block()))
         return cls.make(operands, regions=regions, **parameters)
+
+
+class SaveOp(StepOp):
+    """Ends a check's handler. The caller finds these arrays, in C order, in the scratch memory."""
+
+    name = "kernel.save"
+    shapes = Parameter[tuple[Shape, ...]]()
+
+    def validate(self) -> None:
+        require(isinstance(self.parent_op(), CheckOp) and self.next_op is None, "must end a check's block")
+        for buffer, shape in zip(self.operands, self.shapes, strict=True):
+            require(isinstance(buffer.owner, AllocOp), "takes temporaries")
+            require(math.prod(shape) == buffer_of(buffer).size, "a shape does not fit its buffer")
+
+
+class CheckOp(StepsOp):
+    """`ten.check`, on buffers of one element. Its block, if it has one, is the *handler*.
+
+    That runs only on failure, and stores whatever part of the frame state is not in its place already.
+    """
+
+    name = "kernel.check"
+    error = Parameter[str]()
+    message = Parameter[str]()
+    state = Parameter[int | None](None)
+
+    def validate(self) -> None:
+        buffers = list(map(buffer_of, self.operands))
+        require(all(buffer.size == 1 for buffer in buffers), "takes buffers of one element")
+        require(len(self.regions) < 2, "has at most one block")
+        external.CheckOp.infer(*(array_type((), buffer.dtype) for buffer in buffers), **self.parameters)
+
+    @property
+    def handler(self) -> Block | None:
+        return self.regions[0].block if self.regions else None
+
+    @property
+    def saved(self) -> list[tuple[int, ArrayType]]:
+        """Where in the scratch memory the handler leaves each array, once `plan-buffers` has run."""
+        if self.handler is None or not isinstance(save := self.handler.last_op, SaveOp):
+            return []
+        arrays = zip(save.operands, save.shapes, strict=True)
+        return [(_offset(x), array_type(shape, buffer_of(x).dtype)) for x, shape in arrays]
+
+
+def _offset(buffer: SSAValue) -> int:
+    assert isinstance(buffer.owner, AllocOp)
+    assert buffer.owner.offset is not None, "plan-buffers has not run"
+    return buffer.owner.offset
+
+
+def runs_on_failure(op: Operation) -> bool:
+    parent = op.parent_op()
+    return parent is not None and (isinstance(parent, CheckOp) or runs_on_failure(parent))
+
+
+class ControlOp(StepsOp):
+    """Runs its blocks as the one element of its operand directs."""
+
+    selector: ClassVar[DType]
+
+    def validate(self) -> None:
+        require(self.regions, "needs a block")
+        require(
+            list(self.operand_types) == [BufferType((self.selector, 1))], f"takes one {NAMES[self.selector]}"
+        )
 
 
 class WhileOp(ControlOp):

@@ -8,7 +8,7 @@ from tenfold.dialects.ten.control import CondOp, ScanOp, WhileOp
 from tenfold.dialects.ten.convolution import ConvolveOp
 from tenfold.dialects.ten.debugging import CallbackOp, LabelOp, WatchOp
 from tenfold.dialects.ten.elementwise import ELEMENTWISE, BitcastOp, CastOp, ElementwiseOp, SelectOp
-from tenfold.dialects.ten.external import CheckOp, LibraryOp
+from tenfold.dialects.ten.external import CheckOp, FrameStateOp, LibraryOp, StatefulOp
 from tenfold.dialects.ten.function import FuncOp, ReturnOp
 from tenfold.dialects.ten.indexing import ConcatenateOp, GatherOp, ScatterOp, UpdateOp
 from tenfold.dialects.ten.interpreter import interpret
@@ -53,7 +53,7 @@ PRIMITIVES: tuple[type[Primitive], ...] = (
     *(CheckpointOp, CustomJvpOp, CustomVjpOp, LinearOp, BarrierOp, StopGradientOp),
 )
 
-Ten = Dialect("ten", [FuncOp, ReturnOp, *PRIMITIVES], [ArrayType, ParameterAttr])
+Ten = Dialect("ten", [FuncOp, ReturnOp, FrameStateOp, *PRIMITIVES], [ArrayType, ParameterAttr])
 
 __all__ = [
     "ELEMENTWISE",
@@ -79,6 +79,7 @@ __all__ = [
     "CustomVjpOp",
     "EagerBuilder",
     "ElementwiseOp",
+    "FrameStateOp",
     "FuncOp",
     "GatherOp",
     "IRBuilder",
@@ -98,6 +99,7 @@ __all__ = [
     "ScatterOp",
     "SelectOp",
     "SliceOp",
+    "StatefulOp",
     "StopGradientOp",
     "Ten",
     "TransformOp",

@@ -1,10 +1,12 @@
 """Primitives that reach outside generated code: library calls and run-time checks."""
 
+from collections.abc import Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
+from xdsl.ir import SSAValue
 
 from tenfold.dialects.base import Parameter, require
 from tenfold.dialects.dtypes import BOOL, INDEX
@@ -38,26 +40,78 @@ ERRORS: WeakValueDictionary[str, type[Exception]] = WeakValueDictionary(
 MOST_DETAILS = 4
 
 
-class CheckOp(Primitive):
-    """Raises `error` unless its first operand is true. The others, i64 scalars, fill the message's `{}`."""
+class StatefulOp(Primitive):
+    """Its last operands are a *frame state*: what a failure leaves behind, as in a JIT's deoptimisation.
+
+    Each is stored over the function's argument that its entry in `into` names. Where that is None, it is
+    saved for the caller, who learns from the number `state` what to do with it.
+    """
+
+    has_effect = True
+    into = Parameter[tuple[int | None, ...]](())
+    state = Parameter[int | None](None)
+
+    @property
+    def own_operands(self) -> Sequence[SSAValue]:
+        return self.operands[: len(self.operands) - len(self.into)]
+
+    @property
+    def frame(self) -> Sequence[SSAValue]:
+        return self.operands[len(self.operands) - len(self.into) :]
+
+    def set_frame(self, frame: Sequence[SSAValue], into: Sequence[int | None], state: int | None) -> None:
+        self.operands = [*self.own_operands, *frame]
+        self.into, self.state = tuple(into), state
+
+
+class FrameStateOp(StatefulOp):
+    """Declares the state for the checks that follow it in its block, and in the blocks inside that.
+
+    It holds until the next one. Transforms can thus add, repeat and batch checks without knowing of states,
+    which `attach-states` hands to the checks afterwards.
+    """
+
+    name = "ten.frame_state"
+
+    @classmethod
+    def infer(cls, *frame: ArrayType, into: tuple[int | None, ...], state: int | None) -> tuple[()]:
+        require(len(frame) == len(into), "needs an entry in `into` for each operand")
+        return ()
+
+    @classmethod
+    def evaluate(cls, *frame: NDArray[Any], into: tuple[int | None, ...], state: int | None) -> Any:
+        return ()
+
+
+class CheckOp(StatefulOp):
+    """Raises `error` unless its first operand is true. The next, i64 scalars, fill the message's `{}`."""
 
     name = "ten.check"
-    has_effect = True
     error = Parameter[str]()
     message = Parameter[str]()
 
     @classmethod
-    def infer(cls, holds: ArrayType, *details: ArrayType, error: str, message: str) -> tuple[()]:
+    def infer(
+        cls,
+        holds: ArrayType,
+        *others: ArrayType,
+        error: str,
+        message: str,
+        into: tuple[int | None, ...] = (),
+        state: int | None = None,
+    ) -> tuple[()]:
         require(holds == array_type((), BOOL), "the condition must be a bool scalar")
+        require(len(into) <= len(others), "needs an operand for each entry in `into`")
+        details = others[: len(others) - len(into)]
         require(all(detail == array_type((), INDEX) for detail in details), "details must be i64 scalars")
         require(error in ERRORS, f"the error must be one of {', '.join(ERRORS)}")
         require(message.count("{}") == len(details) <= MOST_DETAILS, "needs one {} for each detail")
         return ()
 
     @classmethod
-    def evaluate(cls, holds: NDArray[Any], *details: NDArray[Any], error: str, message: str) -> Any:
+    def evaluate(cls, holds: NDArray[Any], *others: NDArray[Any], error: str, message: str, **_: Any) -> Any:
         if not holds:
-            for detail in details:
+            for detail in others[: message.count("{}")]:
                 message = message.replace("{}", str(int(detail)), 1)
             raise ERRORS[error](message)
         return ()

@@ -17,6 +17,7 @@ from tenfold.dialects.base import (
     require,
     require_definitions_first,
 )
+from tenfold.dialects.ten.external import StatefulOp
 from tenfold.dialects.types import ArrayType, Shape, dense_strides, parse_array_type, type_of
 
 
@@ -84,6 +85,12 @@ class FuncOp(Op):
                 require(0 <= position < len(self.body.args), f"there is no argument {position}")
                 require(result.type == self.body.args[position].type, "a result must fit its argument")
             require(strides is None or _is_dense(type_of(result), strides), "a result must be dense")
+        for op in self.body.walk():
+            if isinstance(op, StatefulOp):
+                stored = {n: x for n, x in zip(op.into, op.frame, strict=True) if n is not None}
+                require(len(stored) + op.into.count(None) == len(op.into), "a state names an argument twice")
+                fits = (n in written and x.type == self.body.args[n].type for n, x in stored.items())
+                require(all(fits), "a state must fit the arguments that the function writes")
 
     def print(self, printer: Printer) -> None:
         def options(array: ArrayType, strides: Shape | None, into: int | None = None) -> str:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Region, SSAValue
@@ -10,7 +10,7 @@ from xdsl.ir import Block, Region, SSAValue
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.base import Op
 from tenfold.dialects.ten.regions import returned
-from tenfold.dialects.types import Shape, dense_strides, type_of
+from tenfold.dialects.types import ArrayType, Shape, dense_strides, type_of
 from tenfold.passes.fusion import log
 from tenfold.passes.fusion.addressing import address
 from tenfold.passes.fusion.chains import chain
@@ -55,22 +55,33 @@ def emit_program(function: ten.FuncOp, kernels: KernelTable, *, for_cpu: bool) -
         external(result, Role.RESULT, strides) if position is None else arguments[position]
         for result, strides, position in results
     ]
-    writer = _StepWriter(kernels, IntegerAnalysis(function.body), function.location, for_cpu)
+    writer = _StepWriter(_Program(kernels, function.location, for_cpu, {}), IntegerAnalysis(function.body))
     for buffer in arguments + destinations:
         writer.memory(buffer)
+    for position, buffer in enumerate(arguments):
+        if position in function.into:
+            buffer.home_of, writer.program.homes[position] = position, (buffer, writer.memory(buffer))
     writer.write(function.body, arguments, destinations)
     program = kernel.ProgramOp.make(regions=[Region(writer.body)], symbol=function.symbol)
     program.location = function.location
     return program
 
 
+class _Program(NamedTuple):
+    """What the blocks of one program share."""
+
+    kernels: KernelTable
+    location: LocationAttr
+    for_cpu: bool
+    homes: dict[int, tuple[Buffer, SSAValue]]
+    """The memory of each argument that is written."""
+
+
 class _StepWriter:
     """Fuses one block, and writes its steps."""
 
-    def __init__(
-        self, kernels: KernelTable, integers: IntegerAnalysis, location: LocationAttr, for_cpu: bool
-    ) -> None:
-        self.kernels, self.integers, self.location, self.for_cpu = kernels, integers, location, for_cpu
+    def __init__(self, program: _Program, integers: IntegerAnalysis) -> None:
+        self.program, self.integers = program, integers
         self.body = Block()
         self.declared: dict[Buffer, SSAValue] = {}
 
@@ -80,13 +91,13 @@ class _StepWriter:
 
     def memory(self, buffer: Buffer) -> SSAValue:
         if buffer not in self.declared:
-            self.append(op := _declaration(buffer), self.location)
+            self.append(op := _declaration(buffer), self.program.location)
             self.declared[buffer] = op.result
         return self.declared[buffer]
 
     def write(self, block: Block, arguments: list[Buffer], destinations: list[Buffer]) -> None:
         stages = address(place(block, inline(block, self.integers), arguments, destinations))
-        steps = chain(group(list(_with_products_cut(stages)))) if self.for_cpu else group(stages)
+        steps = chain(group(list(_with_products_cut(stages)))) if self.program.for_cpu else group(stages)
         users = Counter(buffer for step in steps for buffer in _buffers(step))
         for step in steps:
             if isinstance(step, Call):
@@ -99,7 +110,7 @@ class _StepWriter:
         offsets = tuple(stretch.start for stretch in writer.stretches.values())
         launch = kernel.LaunchOp.make(
             list(map(self.memory, writer.stretches)),
-            kernel=self.kernels.symbol_for(writer.body, writer.location),
+            kernel=self.program.kernels.symbol_for(writer.body, writer.location),
             offsets=offsets if any(offsets) else (),
         )
         self.append(launch, writer.location)
@@ -110,7 +121,9 @@ class _StepWriter:
         buffers = [self.memory(array.buffer) for array in arrays]
         match call.op:
             case ten.CheckOp():
-                return kernel.CheckOp.make(buffers, **call.op.parameters)
+                parameters = {name: getattr(call.op, name) for name in kernel.CheckOp.declared}
+                own = buffers[: len(call.op.own_operands)]
+                return kernel.CheckOp.make(own, regions=self.handler(call), **parameters)
             case ten.WhileOp():
                 body = self.nested(call.op.blocks[0], call.results[1:] + call.operands, call.results)
                 return kernel.WhileOp.make(
@@ -127,20 +140,59 @@ class _StepWriter:
                 branches = [self.nested(block, arguments, call.results) for block in call.op.blocks]
                 return kernel.SwitchOp.make(buffers[:1], regions=branches)
         shapes, strides = tuple(x.type.shape for x in arrays), tuple(x.buffer.strides for x in arrays)
-        parameters: dict[str, Any] = call.op.parameters | {"shapes": shapes, "strides": strides}
+        parameters = call.op.parameters | {"shapes": shapes, "strides": strides}
         if isinstance(call.op, ten.CallbackOp):
             return kernel.CallbackOp.make(buffers, **parameters)
         return kernel.LibraryOp.make(buffers, outputs=len(call.results), **parameters)
 
-    def nested(self, block: Block, arguments: list[Array], results: list[Array]) -> Region:
+    def handler(self, call: Call) -> list[Region]:
+        """The block that stores a check's state, unless all of that is in its place already."""
+        assert call.handler is not None
+        check = call.handler.check
+        inputs = call.operands[len(check.own_operands) :]
+        lies_in = {value: x.buffer.home_of for value, x in zip(call.handler.inputs, inputs, strict=True)}
+        moved = [
+            (n, x) for n, x in zip(check.into, check.frame, strict=True) if n is None or lies_in.get(x) != n
+        ]
+        if not moved:
+            return []
+        targets = [Array(type_of(x), _dense(type_of(x)) if n is None else self.home(n)) for n, x in moved]
+        block = call.handler.block([x for _, x in moved])
+        region = self.nested(block, inputs, targets, IntegerAnalysis(block))
+        if saved := [target for target in targets if target.buffer.home_of is None]:
+            buffers, shapes = [self.memory(x.buffer) for x in saved], tuple(x.type.shape for x in saved)
+            region.block.add_op(save := kernel.SaveOp.make(buffers, shapes=shapes))
+            save.location = check.location
+        return [region]
+
+    def home(self, position: int) -> Buffer:
+        """The buffer by which this block knows the memory of a written argument."""
+        outermost, memory = self.program.homes[position]
+        buffer = next((each for each in self.declared if each.home_of == position), outermost)
+        self.declared[buffer] = memory
+        return buffer
+
+    def nested(
+        self,
+        block: Block,
+        arguments: list[Array],
+        results: list[Array],
+        integers: IntegerAnalysis | None = None,
+    ) -> Region:
         """To the inner block, this block's buffers are its caller's."""
-        inner = _StepWriter(self.kernels, self.integers, self.location, self.for_cpu)
+        inner = _StepWriter(self.program, integers or self.integers)
         seen_as: dict[Buffer, Buffer] = {}
         for arrays, role in ((results, Role.RESULT), (arguments, Role.ARGUMENT)):
-            seen_as |= {array.buffer: Buffer(array.type, role, array.buffer.strides) for array in arrays}
+            for array in arrays:
+                outer = array.buffer
+                seen_as[outer] = Buffer(array.type, role, outer.strides, home_of=outer.home_of)
         inner.declared = {proxy: self.memory(buffer) for buffer, proxy in seen_as.items()}
         inner.write(block, *([seen_as[array.buffer] for array in arrays] for arrays in (arguments, results)))
         return Region(inner.body)
+
+
+def _dense(type: ArrayType) -> Buffer:
+    return Buffer(type, strides=dense_strides(type.shape))
 
 
 def _with_products_cut(steps: list[Stage | Call]) -> Iterator[Stage | Call]:

@@ -1,6 +1,7 @@
 """Walks a function backwards, asking each value for the elements that later sketches want of it."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 
 from xdsl.ir import Block, SSAValue
@@ -9,7 +10,9 @@ from xdsl.utils.exceptions import DiagnosticException
 from tenfold.dialects import ten
 from tenfold.dialects.kernel import Index
 from tenfold.dialects.ten.regions import returned
+from tenfold.dialects.types import type_of
 from tenfold.passes.fusion.demands import Demands
+from tenfold.passes.fusion.handlers import Handler
 from tenfold.passes.fusion.recomputation import INLINABLE, Recomputation
 from tenfold.passes.fusion.sketches import (
     Array,
@@ -19,6 +22,9 @@ from tenfold.passes.fusion.sketches import (
 )
 from tenfold.passes.fusion.sketching import Sketcher
 from tenfold.passes.integer_analysis import IntegerAnalysis
+
+_LEAST_REMATERIALISED = 256
+"""A smaller part of a frame state is stored in passing, which is not worth the time to compile it twice."""
 
 
 @dataclass
@@ -39,6 +45,7 @@ class _Inliner:
         self.demands = Demands(integers)
         self.sketcher = Sketcher(self.demands, self.times)
         self.skipped: set[Sketch] = set()
+        self.needed_on_failure: dict[SSAValue, dict[Handler, None]] = defaultdict(dict)
 
     def run(self) -> Inlined:
         for result in returned(self.block):
@@ -46,10 +53,50 @@ class _Inliner:
         steps: list[Sketch | Call] = []
         for op in reversed(self.block.ops):
             if isinstance(op, ten.Primitive):
-                steps += reversed(self.visit(op))
+                steps += reversed(self.visit_with_handlers(op))
         for argument in self.block.args:
             self.demands.serve_from_memory(argument)
+            self.keep_for_handlers(argument)
+        for step in steps:
+            if isinstance(step, Call) and step.handler:
+                step.operands += (self.demands.arrays[value] for value in step.handler.inputs)
         return Inlined(self.demands.arrays, [step for step in reversed(steps) if step not in self.skipped])
+
+    def visit_with_handlers(self, op: ten.Primitive) -> list[Sketch | Call]:
+        """A handler runs the op itself if the rest of the program has no need to store it."""
+        handlers = [each for result in op.results for each in self.needed_on_failure.get(result, ())]
+        if handlers and not self.can_rematerialise(op, handlers):
+            for result in op.results:
+                self.keep_for_handlers(result)
+            handlers = []
+        steps = self.visit(op)
+        if handlers and op.result in self.demands.arrays:
+            self.keep_for_handlers(op.result)
+        else:
+            for handler in handlers:
+                handler.ops.append(op)
+                for operand in op.operands:
+                    self.needed_on_failure[operand][handler] = None
+        return steps
+
+    def can_rematerialise(self, op: ten.Primitive, handlers: list[Handler]) -> bool:
+        if not isinstance(op, INLINABLE) or any(each.is_full for each in handlers):
+            return False
+        return self.recomputation.lasts_until(op, max(each.time for each in handlers))
+
+    def keep_for_handlers(self, value: SSAValue) -> None:
+        for handler in self.needed_on_failure.pop(value, ()):
+            self.demands.stored(value, until=handler.time)
+            handler.inputs.append(value)
+
+    def check(self, op: ten.CheckOp) -> Call:
+        handler = Handler(op, time := self.times[op])
+        for value in op.frame:
+            self.needed_on_failure[value][handler] = None
+            if type_of(value).size < _LEAST_REMATERIALISED:
+                self.demands.stored(value)
+        operands = [self.demands.stored(operand, until=time) for operand in op.own_operands]
+        return Call(time, op, operands, [], handler=handler)
 
     def visit(self, op: ten.Primitive) -> list[Sketch | Call]:
         """Settle the elements wanted of `op`, and give the steps that store its results, if any."""
@@ -57,7 +104,11 @@ class _Inliner:
             r in self.demands.arrays or r in self.demands.wanted for r in op.results
         ):
             return []
-        if isinstance(op, ten.LibraryOp | ten.CheckOp | ten.CallbackOp):
+        if isinstance(op, ten.CheckOp):
+            return [self.check(op)]
+        if isinstance(op, ten.FrameStateOp):
+            raise DiagnosticException(f"{op.name} must be attached to its checks before fusion")
+        if isinstance(op, ten.LibraryOp | ten.CallbackOp):
             operands = [self.demands.stored(operand, until=self.times[op]) for operand in op.operands]
             return [Call(self.times[op], op, operands, list(map(self.demands.serve_from_memory, op.results)))]
         if isinstance(op, ten.WhileOp | ten.CondOp):

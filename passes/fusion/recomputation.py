@@ -94,6 +94,10 @@ class Recomputation:
         last = max((self._times.get(use.operation, 0) for use in value.uses), default=0)
         return bisect(self._products, self._times[value.owner]) < bisect_left(self._products, last)
 
+    def lasts_until(self, op: ten.Primitive, time: float) -> bool:
+        """Whether computing the op that late would keep no array from being updated in place."""
+        return not any(self._expiry.get(x, (math.inf, 0))[0] < time for x in op.operands)
+
     def should_store(self, op: ten.Primitive, wanted: list[Element]) -> bool:
         size, work = type_of(op.result).size, self._work[op.result]
         if is_range(op.result) and all(element.depth < _DEEPEST_EXPRESSION for element in wanted):

@@ -17,6 +17,7 @@ from tenfold.dialects.dtypes import DType
 from tenfold.dialects.kernel import Index, Var
 from tenfold.dialects.kernel.program import span
 from tenfold.dialects.types import ArrayType, Shape
+from tenfold.passes.fusion.handlers import Handler
 
 Indices: TypeAlias = tuple[Index, ...]
 
@@ -52,6 +53,8 @@ class Buffer:
     strides: Shape | None = None
     """A temporary's layout stays open until the loops that write it are ordered."""
     contents: ten.Literal | None = None
+    home_of: int | None = None
+    """The position of the function's argument, if this is the memory of one that is written."""
 
     @property
     def size(self) -> int:
@@ -167,6 +170,8 @@ class Call:
     results: list[Array]
     seeds: list[Sketch] = field(default_factory=list)
     """The copies that fill those results which the step then changes in place, such as a loop's carries."""
+    handler: Handler | None = None
+    """For a check, whose operands end with the handler's inputs."""
 
 
 def axes_over(shape: Shape, order: Order = Order.PARALLEL, first_id: int = 0) -> list[Axis]:

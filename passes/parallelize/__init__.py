@@ -49,7 +49,11 @@ def _keeps_its_exception(loop: ten.ScanOp) -> bool:
     """Side by side, a later step may fail before an earlier one. That must not change the error's type."""
     effects = [op for op in loop.walk() if isinstance(op, ten.Primitive) and op.has_effect and not op.regions]
     checks = [op for op in effects if isinstance(op, ten.CheckOp)]
-    return checks == effects and len({check.error for check in checks}) < 2
+    return (
+        checks == effects
+        and not any(check.into for check in checks)
+        and len({check.error for check in checks}) < 2
+    )
 
 
 def _replace(loop: ten.ScanOp, analysis: IntegerAnalysis) -> bool:

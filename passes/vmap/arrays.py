@@ -182,11 +182,11 @@ def _callback(batch: Batch, op: ten.CallbackOp, operands: list[Batched]) -> list
 
 @batches(ten.CheckOp)
 def _check(batch: Batch, op: ten.CheckOp, operands: list[Batched]) -> list[Batched]:
-    """Raises for the first active element that fails."""
-    holds, *details = operands
+    """Raises for the first active element that fails, with that element's details and state."""
+    holds, *others = operands
     failing = batch.narrowed(~batch.rows(holds)).active
     assert failing is not None
     first = failing.select(batch.positions(), batch.size).reduce("minimum")
-    shown = [x.value.gather(first) if x.mapped else x.value for x in details]
+    shown = [x.value.gather(first) if x.mapped else x.value for x in others]
     batch.builder.emit(ten.CheckOp, [first.equal(batch.size), *shown], **op.parameters)
     return []

@@ -71,9 +71,12 @@ class DeviceProgram:
             try:
                 lodging = self._bring(visitors, addresses) if visitors else None
                 blocks = [Block(device, extent.size) for extent in self._results]
-                self._executor.execute([*addresses, *(block.address for block in blocks)])
-                if lodging and self._written:
-                    self._write_back([x for x in visitors if x.number in self._written], addresses)
+                try:
+                    self._executor.execute([*addresses, *(block.address for block in blocks)])
+                finally:
+                    # The writes in front of a failure count too.
+                    if lodging and self._written:
+                        self._write_back([x for x in visitors if x.number in self._written], addresses)
                 return tuple(map(self._result, blocks, self._results, self._resident))
             finally:
                 if is_shared:
@@ -132,8 +135,6 @@ class DeviceProgram:
 def _written(plan: LaunchPlan) -> Iterator[Place]:
     for step in walk(plan.steps):
         if isinstance(step, Launch):
-            yield from (
-                place for place, x in zip(step.places, step.kernel.pointers, strict=True) if x.written
-            )
+            yield from step.written
         elif isinstance(step, Library):
             yield from step.places[len(step.call.operands) :]

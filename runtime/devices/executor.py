@@ -19,7 +19,7 @@ from tenfold.runtime.devices.launch_plan import (
     While,
 )
 from tenfold.runtime.devices.memory import Block, Extent, host_bytes
-from tenfold.runtime.program import Failure
+from tenfold.runtime.program import Stopped
 
 _WORD = 8
 
@@ -27,20 +27,34 @@ Action: TypeAlias = Callable[[Sequence[int]], object]
 """Takes a call's base addresses: those of the arguments, the results, the constants and the scratch block."""
 
 
+class _Pending(NamedTuple):
+    """A check whose outcome the host has not seen yet."""
+
+    check: Check
+    word: int
+    """The ledger's word for its flag. Its details follow."""
+    handle: Action
+
+
 class _Stretch(NamedTuple):
     """Steps that the device runs without the host, and what they leave for it in the ledger."""
 
     commands: list[Command]
-    checks: list[tuple[int, int, Failure]]
-    """The ledger's word for the flag, how many details follow it, and what a cleared flag means."""
+    checks: list[_Pending]
+
+    def must_settle_before(self, launch: Launch) -> bool:
+        """Whether the launch might spoil a failure's state: an argument, or what a handler reads."""
+        writes_argument = any(place.space is Space.ARGUMENT for place in launch.written)
+        return any(writes_argument or pending.check.handler for pending in self.checks)
 
 
 class Executor:
     """Make it and use it while the device is current.
 
-    The host waits for the device only where it must decide or compute. Until then, each check copies its flag
-    and details into a ledger behind the scratch memory. One download reads them all, with the value that the
-    host is waiting for, and the first failure in the program's order is raised.
+    The host waits for the device only where it must decide or compute, or before a kernel that must not run
+    after a failure. Until then, each check copies its flag and details into a ledger behind the scratch
+    memory. One download reads them all, with the value that the host is waiting for, and the first failure in
+    the program's order is raised.
     """
 
     def __init__(self, plan: LaunchPlan, device: Device, *, autotune: bool = False) -> None:
@@ -82,11 +96,15 @@ class Executor:
             match step:
                 case Launch(kernel, places):
                     if 0 not in kernel.configurations[0].grid:
+                        if stretch.must_settle_before(step):
+                            actions.append(self._close(stretch))
+                            stretch = _Stretch([], [])
                         self._device.prepare(kernel)
                         stretch.commands.append(Command(kernel, tuple(map(self._operand, places))))
                     continue
-                case Check(holds, details, failure):
-                    stretch.checks.append((self._note(stretch, holds, 1), len(details), failure))
+                case Check(holds, details, _, handler):
+                    handle = self._prepare(handler) if handler else _nothing
+                    stretch.checks.append(_Pending(step, self._note(stretch, holds, 1), handle))
                     for detail in details:
                         self._note(stretch, detail, _WORD)
                     continue
@@ -137,15 +155,22 @@ class Executor:
 
     def _settle(
         self,
-        checks: Sequence[tuple[int, int, Failure]],
+        checks: Sequence[_Pending],
         words: int,
         wanted: tuple[int, int] | None,
         bases: Sequence[int],
     ) -> int | None:
         ledger = self._download(bases[-1] + self._ledger, words * _WORD)
-        for word, details, failure in checks:
+        for (_, details, failure, _), word, handle in checks:
             if not ledger[word * _WORD]:
-                raise failure.exception([_integer(ledger, word + 1 + n, _WORD) for n in range(details)])
+                error = failure.exception(
+                    [_integer(ledger, word + 1 + n, _WORD) for n in range(len(details))]
+                )
+                handle(bases)
+                if failure.state is None:
+                    raise error
+                places = ((Extent.of_layout(layout), bases[-1] + offset) for offset, layout in failure.saved)
+                raise Stopped(error, failure.state, [x.download(self._device, at) for x, at in places])
         return wanted and _integer(ledger, *wanted)
 
     def _call_library(self, step: Library, bases: Sequence[int]) -> None:
@@ -166,6 +191,10 @@ class Executor:
 
 def _integer(contents: bytes, word: int, size: int) -> int:
     return int.from_bytes(contents[word * _WORD :][:size], "little", signed=True)
+
+
+def _nothing(bases: Sequence[int]) -> None:
+    pass
 
 
 def _in_order(actions: Sequence[Action], last: Action, bases: Sequence[int]) -> object:

@@ -80,16 +80,22 @@ class Launch(NamedTuple):
     kernel: Kernel
     places: tuple[Place, ...]
 
+    @property
+    def written(self) -> list[Place]:
+        return [place for place, x in zip(self.places, self.kernel.pointers, strict=True) if x.written]
+
 
 class Check(NamedTuple):
     """Fails unless the bool at `holds` is set. Each detail is an int64.
 
-    The failure is noticed only at the next step on the host, so later kernels must stay within bounds anyway.
+    The failure may be noticed only at the next step on the host, so later kernels must stay within bounds.
     """
 
     holds: Place
     details: tuple[Place, ...]
     failure: Failure
+    handler: "tuple[Step, ...]" = ()
+    """Runs on failure, and stores the frame state."""
 
 
 class Library(NamedTuple):
@@ -133,6 +139,8 @@ def walk(steps: Sequence[Step]) -> Iterator[Step]:
         yield step
         if isinstance(step, While):
             yield from walk(step.body)
+        elif isinstance(step, Check):
+            yield from walk(step.handler)
         elif isinstance(step, Switch):
             for branch in step.branches:
                 yield from walk(branch)

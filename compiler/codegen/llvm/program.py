@@ -1,16 +1,16 @@
 """Emits a whole program as one native function that calls its kernels."""
 
 from llvmlite import ir
-from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from tenfold.codegen.failures import failure_of
 from tenfold.codegen.llvm.kernels import emit_kernel
 from tenfold.codegen.llvm.polling import LONG_WORK, POLL, WORK_BETWEEN_POLLS
 from tenfold.codegen.llvm.schedule import Schedule
 from tenfold.dialects import kernel
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp, span
-from tenfold.dialects.ten.external import ERRORS
 from tenfold.dialects.ten.routines import ROUTINES
 from tenfold.dialects.ten.routines.routine import Effort
 from tenfold.runtime.native import WORTH_OPTIMIZING
@@ -60,6 +60,7 @@ class ProgramEmitter:
         self._slots = {
             op.result: n for n, op in enumerate([*self._arguments, *self._results, *self._constants])
         }
+        self._saved = {buffer for op in ops if isinstance(op, kernel.SaveOp) for buffer in op.operands}
         self._failures: list[Failure] = []
         self._library_calls = [POLL] if any(work >= LONG_WORK for _, work in self._kernels.values()) else []
         self._scratch_bytes, self._work, self._may_run_long = 0, 0.0, False
@@ -89,7 +90,8 @@ class ProgramEmitter:
         """Derived anew for each use: kept in a register, it would only be spilled around the calls."""
         code, op, itemsize = self._code, buffer.owner, buffer_of(buffer).dtype.itemsize
         slots, scratch, _ = code.function.args
-        if isinstance(op, kernel.AllocOp) and self._has_loops and buffer_of(buffer).size == 1:
+        is_scalar = isinstance(op, kernel.AllocOp) and buffer_of(buffer).size == 1
+        if is_scalar and self._has_loops and buffer not in self._saved:
             # On the stack, LLVM can keep a scalar in a register across the kernels that it inlines.
             if buffer not in self._scalars:
                 self._scalars[buffer] = stack_array(code, itemsize, align=itemsize)
@@ -158,11 +160,8 @@ class ProgramEmitter:
         code.position_at_end(after)
 
     def _check(self, op: kernel.CheckOp) -> None:
-        code, where = self._code, op.location
-        file, line = (
-            (where.filename.data, where.line.data) if isinstance(where, FileLineColLoc) else (None, None)
-        )
-        self._failures.append(Failure(ERRORS[op.error], op.message, file, line))
+        code = self._code
+        self._failures.append(failure_of(op))
         holds = code.load(self._pointer(op.operands[0]), typ=I8)
         with code.if_then(code.icmp_unsigned("==", holds, I8(0)), likely=False):
             for number, detail in enumerate(op.operands[1:]):
@@ -170,6 +169,10 @@ class ProgramEmitter:
                     code.load(self._pointer(detail), typ=I64),
                     advance(code, code.function.args[2], number, I64),
                 )
+            if op.handler is not None:
+                work = self._work
+                self._emit_block(op.handler)
+                self._work = work
             code.ret(i32(len(self._failures)))
 
     def _library(self, op: kernel.LibraryOp | kernel.CallbackOp) -> None:

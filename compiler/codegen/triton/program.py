@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from tenfold.codegen.failures import failure_of
 from tenfold.codegen.triton import binaries
 from tenfold.codegen.triton.kernels import aligned, lower
 from tenfold.dialects import kernel
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp
-from tenfold.dialects.ten.external import ERRORS
 from tenfold.runtime.devices.launch_plan import (
     Check,
     Kernel,
@@ -24,7 +24,7 @@ from tenfold.runtime.devices.launch_plan import (
     While,
     walk,
 )
-from tenfold.runtime.program import ArrayLayout, Failure, LibraryCall
+from tenfold.runtime.program import ArrayLayout, LibraryCall
 
 
 def launch_plan(module: ModuleOp, fastmath: bool = False) -> LaunchPlan:
@@ -99,7 +99,10 @@ class _Planner:
                     yield Launch(phase.kernel, (*given, *own))
             case kernel.CheckOp():
                 holds, *details = map(self._place, op.operands)
-                yield Check(holds, tuple(details), _failure(op))
+                handler = () if op.handler is None else self._steps(op.handler)
+                yield Check(holds, tuple(details), failure_of(op), handler)
+            case kernel.SaveOp():
+                pass
             case kernel.LibraryOp() | kernel.CallbackOp():
                 dtypes = (buffer_of(buffer).dtype for buffer in op.operands)
                 layouts = tuple(map(ArrayLayout, op.shapes, dtypes, op.strides))
@@ -117,9 +120,3 @@ class _Planner:
 
 def _layout(op: ExternalOp) -> ArrayLayout:
     return ArrayLayout(op.shape, buffer_of(op.result).dtype, op.strides)
-
-
-def _failure(op: kernel.CheckOp) -> Failure:
-    where = op.location
-    file, line = (where.filename.data, where.line.data) if isinstance(where, FileLineColLoc) else (None, None)
-    return Failure(ERRORS[op.error], op.message, file, line)
