@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
@@ -30,7 +30,10 @@ class Spoiled(Value):
 class Storage:
     """A root buffer. `value` has its logical shape; `strides`, in bytes, say how NumPy would lay it out."""
 
-    __slots__ = ("_value", "exported", "has_padding", "links", "scope", "strides", "writeable", "written")
+    __slots__ = (
+        *("_value", "exported", "has_padding", "is_outdated", "links", "scope", "strides"),
+        *("writeable", "written"),
+    )
 
     def __init__(self, value: Value, strides: Iterable[int], writeable: bool = True) -> None:
         self.scope = _active_scope()
@@ -40,6 +43,8 @@ class Storage:
         self.written = False
         self.exported = False
         """Untraced code holds a copy that it takes for this memory, and would miss a write."""
+        self.is_outdated: Callable[[], bool] | None = None
+        """Tells whether that code has written its copy."""
         self.has_padding = False
         """Its strides may be those of a padded array, with gaps that NumPy's array would not have."""
         self.links: dict[Storage, Value | CompileError] = {}
@@ -59,6 +64,11 @@ class Storage:
             raise escaped(self._value.type)
         if isinstance(self._value, Spoiled):
             raise self._value.error
+        if self.is_outdated and self.is_outdated():
+            raise CompileError(
+                "This array shares its memory with a library's object, which has changed it since.",
+                "Take the array from that object after the change, or give the object a copy.",
+            )
         if (scope := _active_scope()) and scope is not self.scope:
             scope.touched.add(self)
         return self._value

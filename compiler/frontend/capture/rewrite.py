@@ -21,6 +21,10 @@ def _through(name: str, node: ast.expr) -> ast.expr:
     return node if isinstance(node, ast.Constant) else _hook(name, node, node)
 
 
+def _is_singleton(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and type(node.value) not in (int, float)
+
+
 # The field of each kind of node that goes through a hook, and that hook.
 _WRAPPED: dict[type, dict[str, str]] = {
     ast.Call: {"func": "callee"},
@@ -95,6 +99,13 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
+        match node.left, node.ops, node.comparators:
+            case left, [ast.Is() | ast.IsNot()], [right] if not (_is_singleton(left) or _is_singleton(right)):
+                node.left, node.comparators = _hook("identical", node, left, right), [ast.Constant(True)]
+                return node
+            case left, [ast.In() | ast.NotIn()], [right]:
+                node.left, node.comparators = _through("operand", left), [_through("members", right)]
+                return node
         hook = "identity" if any(isinstance(op, ast.Is | ast.IsNot) for op in node.ops) else "operand"
         node.left, *node.comparators = (_through(hook, x) for x in (node.left, *node.comparators))
         return node

@@ -26,6 +26,7 @@ from tenfold.frontend.capture.outside import Outside, Store
 from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.capture.residents import HIGHEST_ORDER
+from tenfold.frontend.capture.settings import Settings
 from tenfold.frontend.capture.unfollowed import Unfollowed
 from tenfold.frontend.flow.control import Flow
 from tenfold.frontend.flow.retries import Retries
@@ -73,6 +74,7 @@ class CapturingTrace(Trace):
         self.knowledge.just_asked = self.builder.just_asked
         self.flow = Flow(self, retries)
         self.unfollowed = Unfollowed()
+        self.settings = Settings(self)
         self.hooks = Hooks(self)
         self.outside = Outside(self, custody)
         self.specialised: set[Origin] = set()
@@ -158,7 +160,7 @@ class CapturingTrace(Trace):
         return self.hooks.callee(function)(*args, **keywords)
 
     def run(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        with self.unfollowed, collecting_refusals() as refusals:
+        with self.unfollowed, self.settings, collecting_refusals() as refusals:
             self._run(args, keywords)
         for error in (*refusals, *self.uncatchable):
             if _was_swallowed(error):
