@@ -12,7 +12,7 @@ from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.frontend import views
 from tenfold.frontend.eager import eagerly
-from tenfold.frontend.promotion import as_operand, convert, result_type
+from tenfold.frontend.promotion import as_operand, convert, is_weak, python_type_of, result_type
 from tenfold.frontend.registry import interceptable, unsupported
 from tenfold.frontend.tracer import Tracer, asarray, store_result
 from tenfold.numpy.conventions import axis_tuple
@@ -44,10 +44,13 @@ def _require_real(name: str, operands: list[Any]) -> None:
 
 
 def _precision(name: str, operands: list[Any]) -> DType:
-    """SciPy's ufuncs have loops for singles and doubles. Most turn to doubles unless one matches exactly."""
-    if name == "erfinv":
-        return np.promote_types(asarray(*operands).dtype, _SINGLE)
-    return _SINGLE if all(asarray(x).dtype == _SINGLE for x in operands) else _DOUBLE
+    """That of the loop which the installed SciPy picks. Its releases differ for narrow dtypes."""
+    if all(not is_weak(x) and x.dtype == _SINGLE for x in operands):
+        return _SINGLE
+    import scipy.special
+
+    given = (python_type_of(x) if is_weak(x) else x.dtype for x in operands)
+    return getattr(scipy.special, name).resolve_dtypes((*given, None))[-1]
 
 
 def _ufunc(formula: Callable[..., Value]) -> Callable[..., Any]:

@@ -7,16 +7,19 @@ import numpy as np
 import scipy.linalg
 
 from tenfold.dialects.ten import matrices as values
-from tenfold.frontend.tracer import PythonScalar, asarray, finish
+from tenfold.frontend.registry import unsupported
+from tenfold.frontend.tracer import PythonScalar, Tracer, asarray, finish
 from tenfold.linalg import matrices
 from tenfold.linalg.scipy_arguments import finite, lapack_dtype, result_dtype, square, stands_in
-from tenfold.numpy import eye, linalg
+from tenfold.numpy import eye, full, linalg
 from tenfold.numpy.conventions import require_choice
 from tenfold.numpy.linalg.decompositions import NO_EIGENVALUES
 from tenfold.numpy.linalg.solving import least_squares, reported_residuals
 from tenfold.numpy.linalg.stacks import arrays, attempt
+from tenfold.numpy.versions import is_at_least
 from tenfold.transforms import stop_gradient
 
+_SINCE_1_18 = is_at_least(scipy, 1, 18)
 _STRUCTURES = (
     *(None, "gen", "general", "banded", "sym", "symmetric", "her", "hermitian", "pos", "positive definite"),
     *("diagonal", "tridiagonal", "upper triangular", "lower triangular"),
@@ -80,17 +83,25 @@ def cholesky(a: Any, lower: Any) -> Any:
     return linalg.cholesky(square(np.atleast_2d(a)), upper=not lower)
 
 
-@stands_in("a")
-def cho_factor(a: Any, lower: Any) -> Any:
-    factor = linalg.cholesky(a := square(np.atleast_2d(a)), upper=not lower)
-    return factor + (np.triu(a, 1) if lower else np.tril(a, -1)), lower
+@stands_in()
+def cho_factor(a: Any, lower: Any, overwrite_a: Any, check_finite: Any) -> Any:
+    given = square(np.atleast_2d(finite(asarray(a), check_finite)))
+    factor = linalg.cholesky(a := given.astype(lapack_dtype(given)), upper=not lower)
+    # Where SciPy works in place, on the matrix or on a copy, the other triangle stays as it was.
+    if not _SINCE_1_18 or (a.ndim == 2 and (overwrite_a or a.dtype != given.dtype)):
+        factor = factor + (np.triu(a, 1) if lower else np.tril(a, -1))
+    return factor, full(a.shape[:-2], lower) if _SINCE_1_18 or a.ndim > 2 else lower
 
 
 @stands_in()
 def cho_solve(c_and_lower: Any, b: Any, check_finite: Any) -> Any:
     factor, b = (finite(asarray(x), check_finite) for x in (c_and_lower[0], b))
-    dtype = lapack_dtype(factor, b)
-    return _solve_factored(square(factor).astype(dtype), c_and_lower[1], b.astype(dtype))
+    dtype, lower = lapack_dtype(factor, b), c_and_lower[1]
+    factor = square(factor).astype(dtype)
+    if isinstance(lower, np.ndarray) or type(lower) is Tracer:
+        # `cho_factor` gives an array of flags, which is data if it was called outside.
+        factor, lower = np.where(asarray(lower)[..., None, None], factor, factor.mT.conj()), True
+    return _solve_factored(factor, lower, b.astype(dtype))
 
 
 @stands_in("a")
@@ -185,11 +196,18 @@ def pinv(a: Any, atol: Any, rtol: Any) -> Any:
 
 @stands_in("a", "b")
 def lstsq(a: Any, b: Any, cond: Any) -> Any:
+    if max(a.ndim, b.ndim) > 2:
+        raise unsupported("scipy.linalg.lstsq of a stack of matrices")
     x, residuals, rank, s = least_squares(a, b, np.finfo(a.dtype).eps if cond is None else cond)
-    if b.ndim == 1 and a.shape[0] > a.shape[1]:
-        # For a matrix of lower rank SciPy gives an empty array, but the number of axes cannot depend on data.
-        return x, residuals[0], PythonScalar.holding(rank.read().cast(int)), s
-    return x, reported_residuals(residuals, rank, *a.shape), PythonScalar.holding(rank.read().cast(int)), s
+    rows, columns = a.shape
+    is_scalar = b.ndim == 1 and rows > columns
+    if _SINCE_1_18:
+        residuals = np.where(rank < columns, np.nan, residuals).astype(a.dtype)
+        residuals = residuals.reshape(()) if is_scalar else residuals if rows > columns else residuals[:0]
+        return x, residuals, rank.astype(int), s
+    # For a matrix of lower rank SciPy gives an empty array, but the number of axes cannot depend on data.
+    residuals = residuals[0] if is_scalar else reported_residuals(residuals, rank, rows, columns)
+    return x, residuals, PythonScalar.holding(rank.read().cast(int)), s
 
 
 @stands_in()

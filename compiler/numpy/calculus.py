@@ -32,6 +32,7 @@ from tenfold.numpy.elementwise import where
 from tenfold.numpy.joining import concatenate
 from tenfold.numpy.shapes import atleast_1d
 from tenfold.numpy.sorting import argsort, insertion_points
+from tenfold.numpy.versions import is_at_least
 
 __all__ = [
     "convolve", "correlate", "diff", "ediff1d", "gradient", "interp", "polyval", "trapezoid", "unwrap",
@@ -184,7 +185,9 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     if xp.ndim != 1 or xp.shape != fp.shape:
         raise ValueError("fp and xp must be 1-D sequences of the same length")
     if not xp.size:
-        raise ValueError("array of sample points is empty")
+        if x.size or not is_at_least(np, 2, 5):
+            raise ValueError("array of sample points is empty")
+        return x.astype(result_type(fp, _FLOAT64))
     x, xp, fp = asarray(x, _FLOAT64), asarray(xp, _FLOAT64), asarray(fp, result_type(fp, _FLOAT64))
     if period is not None:
         period, left, right = abs(asarray(period)), None, None

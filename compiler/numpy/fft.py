@@ -24,6 +24,7 @@ from tenfold.numpy.conventions import (
     require_plain_array,
     span,
 )
+from tenfold.numpy.versions import is_at_least
 
 __all__ = [
     "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft",
@@ -76,6 +77,10 @@ def _power(norm: Any) -> float:
     return _POWERS[norm]
 
 
+_IGNORES_OUT = not is_at_least(np, 2, 5)
+"""Whether `hfft`, `ifft2` and `irfft2` leave their `out` alone and give a new array."""
+
+
 def _result(y: Value, a: Tracer, out: Any) -> Tracer:
     return finish(y, [a], "K") if out is None else deliver(y, out, casting="same_kind")
 
@@ -110,7 +115,8 @@ def _several_axes(kind: str, suffix: str, usual: Any) -> Any:
         y, steps = a.read(), _steps(kind, a.shape, concrete(s), concrete(axes))
         for step, n, axis in steps:
             y = _along(step, y, n, axis, _power(norm))
-        return _result(y, a, out) if steps else a
+        is_ignored = kind + suffix in ("ifft2", "irfft2") and _IGNORES_OUT
+        return _result(y, a, None if is_ignored else out) if steps else a
 
     transform.__name__ = transform.__qualname__ = kind + suffix
     return provides(getattr(np.fft, kind + suffix))(transform)
@@ -125,7 +131,9 @@ fftn, ifftn, rfftn, irfftn = (_several_axes(kind, "n", None) for kind in _KINDS)
 @provides(np.fft.hfft)
 def hfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Tracer:
     a = asarray(a)
-    return _result(_along("irfft", conjugate(a.read()), n, axis, 1 - _power(norm)), a, out)
+    return _result(
+        _along("irfft", conjugate(a.read()), n, axis, 1 - _power(norm)), a, None if _IGNORES_OUT else out
+    )
 
 
 @provides(np.fft.ihfft)

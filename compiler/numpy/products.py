@@ -18,6 +18,7 @@ from tenfold.numpy.conventions import axis_tuple, deliver, provides
 from tenfold.numpy.creation import array
 from tenfold.numpy.joining import stack
 from tenfold.numpy.shapes import expand_dims, moveaxis
+from tenfold.numpy.versions import is_at_least
 
 __all__ = ["cross", "dot", "inner", "kron", "outer", "tensordot", "vdot"]
 
@@ -189,8 +190,8 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
     if not (a.ndim and b.ndim):
         raise ValueError("At least one array has zero dimension")
     u, v = (list(moveaxis(asarray(x, result_type(a, b)), own, 0)) for x, own in ((a, axisa), (b, axisb)))
-    if not {len(u), len(v)} <= {2, 3}:
-        raise ValueError("incompatible dimensions for cross product (dimension must be 2 or 3)")
+    if not {len(u), len(v)} <= ({3} if is_at_least(np, 2, 5) else {2, 3}):
+        raise ValueError(f"incompatible dimensions for cross product: {len(u)} and {len(v)}")
 
     def minor(i: int, j: int) -> Tracer:
         """`u[i] * v[j] - u[j] * v[i]`, without the term that a missing third component would give."""

@@ -30,6 +30,7 @@ from tenfold.numpy.conventions import (
 from tenfold.numpy.creation import array, new_shape
 from tenfold.numpy.masks import flatnonzero
 from tenfold.numpy.shapes import broadcast_arrays, expand_dims, moveaxis
+from tenfold.numpy.versions import is_at_least
 
 __all__ = [
     "arange", "fromfunction", "geomspace", "indices", "ix_", "linspace", "logspace", "meshgrid", "mgrid",
@@ -192,7 +193,9 @@ def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "x
     thin = (1,) * len(xi)
     lines = [views.reshape(asarray(x), replaced(thin, i, -1)) for i, x in zip(axes, xi, strict=True)]
     grids = lines if sparse else broadcast_arrays(*lines)
-    return tuple(views.copy(grid, "C") for grid in grids) if copy else grids
+    if copy:
+        return tuple(views.copy(grid, "C") for grid in grids)
+    return tuple(grids) if is_at_least(np, 2, 5) else grids
 
 
 @provides(np.ix_)

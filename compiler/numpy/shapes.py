@@ -163,7 +163,7 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Tracer:
     m, axes = asarray(m), views.as_shape(axes)
     if len(axes) != 2 or not all(-m.ndim <= i < m.ndim for i in axes) or (axes[0] - axes[1]) % m.ndim == 0:
         raise ValueError(f"axes={axes} must be two different axes of an array of {m.ndim} dimensions")
-    turns = operator.index(k % 4)
+    turns = int(k % 4)
     flipped = flip(m, [(), axes[1], axes, axes[0]][turns])
     return swapaxes(flipped, *axes) if turns % 2 else flipped
 

@@ -8,12 +8,14 @@ import numpy as np
 from tenfold.frontend.bounded.alignment import SAME, Agreement, fitted
 from tenfold.frontend.bounded.array import Bounded, as_python, bounded, packed, parts
 from tenfold.frontend.bounded.elementwise import refilled
+from tenfold.frontend.bounded.extents import element_count
 from tenfold.frontend.bounded.reductions import left_by, require_elements
 from tenfold.frontend.bounded.rules import UNHANDLED, rule
 from tenfold.frontend.registry import Function
 from tenfold.frontend.tracer import PythonScalar, Tracer, asarray
-from tenfold.numpy.conventions import axis_tuple, is_inexact
+from tenfold.numpy.conventions import axis_tuple, is_inexact, require_all
 from tenfold.numpy.linalg.solving import least_squares
+from tenfold.numpy.versions import is_at_least
 
 
 def _has_static_rows(x: Tracer) -> bool:
@@ -28,7 +30,7 @@ def _side_by_side(first: Tracer, *others: Tracer, agreement: Agreement) -> list[
 
 
 def _last_repeated(table: Tracer) -> Tracer:
-    return refilled(table, table[-1].read())
+    return refilled(table, parts(table)[0][np.maximum(table.size - 1, 0)].read())
 
 
 @rule(np.array_equal)
@@ -85,10 +87,14 @@ def _interp(
     if (xp.ndim, fp.ndim) != (1, 1) or period is not None:
         return UNHANDLED
     xp, fp = _side_by_side(xp, fp, agreement=SAME)
-    require_elements(parts(xp)[1], [0], ValueError, "array of sample points is empty")
+    is_excused = element_count(extents).value().equal(0) & is_at_least(np, 2, 5)
+    require_all(
+        (parts(xp)[1][0].length.value() > 0) | is_excused, ValueError, "array of sample points is empty"
+    )
+    is_lone, xp, fp = xp.size == 1, _last_repeated(xp), _last_repeated(fp)
     # NumPy gives a lone sample for NaN too.
-    wanted = np.where(np.isnan(points) & (xp.size == 1), xp[0].astype(float), points)
-    return bounded(function(wanted, _last_repeated(xp), _last_repeated(fp), left, right), extents)
+    wanted = np.where(np.isnan(points) & is_lone, xp[0].astype(float), points)
+    return bounded(function(wanted, xp, fp, left, right), extents)
 
 
 @rule(np.linalg.lstsq)

@@ -10,11 +10,12 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import matrices
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import PythonScalar, Tracer, asarray, finish
-from tenfold.numpy.conventions import axis_tuple, provides
+from tenfold.numpy.conventions import axis_tuple, builder, provides
 from tenfold.numpy.linalg.decompositions import svd, svdvals
-from tenfold.numpy.linalg.stacks import square
+from tenfold.numpy.linalg.stacks import square, stack
 from tenfold.numpy.moments import squared_magnitude
 from tenfold.numpy.reductions import kept_shape
+from tenfold.numpy.versions import is_at_least
 
 __all__ = ["cond", "matrix_norm", "matrix_rank", "norm", "vector_norm"]
 
@@ -86,13 +87,21 @@ def cond(x: Any, p: Any = None) -> Tracer:
     x, order = asarray(x), concrete(p)
     if 0 in x.shape[-2:]:
         raise LinAlgError("cond is not defined on empty arrays")
+
+    def singular_values(a: Tracer) -> Tracer:
+        """From NumPy 2.5 on, they are NaN where the SVD fails."""
+        return finish(builder().library("svdvals", stack(a))[0]) if is_at_least(np, 2, 5) else svdvals(a)
+
+    def size(a: Tracer) -> Tracer:
+        return singular_values(a).sum(-1) if order == "nuc" else matrix_norm(a, ord=order)
+
     if order in (None, 2, -2):
-        s = svdvals(x)
+        s = singular_values(x)
         ratio = s[..., -1] / s[..., 0] if order == -2 else s[..., 0] / s[..., -1]
     else:
         a = square(x)
         inverse, _ = matrices.solve("solve", a, matrices.identity(a.builder, a.shape[-1], a.dtype))
-        ratio = matrix_norm(x, ord=order) * matrix_norm(Tracer.fresh(inverse), ord=order)
+        ratio = size(x) * size(Tracer.fresh(inverse))
     is_singular = np.isnan(ratio) & ~np.isnan(x).any((-2, -1))
     return finish(is_singular.read().select(math.inf, ratio.read()))
 

@@ -134,6 +134,7 @@ scipy.linalg.inv(a), scipy.linalg.det(a / 3), scipy.linalg.det(small), scipy.lin
 scipy.linalg.inv(a * 0)
 scipy.linalg.cholesky(a), scipy.linalg.cholesky(a, True), scipy.linalg.cho_solve(scipy.linalg.cho_factor(a), v[:5])
 scipy.linalg.cho_solve((scipy.linalg.cholesky(a, lower=True), True), m.T), scipy.linalg.cho_factor(a, True)[0]
+scipy.linalg.cho_factor(a), scipy.linalg.cho_solve(scipy.linalg.cho_factor(np.stack([a, a * 2]), True), m.T)
 scipy.linalg.cholesky(-a)
 scipy.linalg.solve_triangular(a, m.T, 2, True), scipy.linalg.solve_triangular(a, v[:5], check_finite=False)
 scipy.linalg.qr(wide[0]), scipy.linalg.qr(tall, mode="economic"), scipy.linalg.qr(tall, mode="r")
