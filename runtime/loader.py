@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -20,6 +20,11 @@ __all__ = ["LoadedProgram", "NativeCode", "assembly", "link", "load", "object_co
 _PROVIDERS = {PARALLEL_SYMBOL: threads.pool} | dict.fromkeys(memory.SYMBOLS, memory.allocator)
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 _ALIGNMENT = 64
+
+FailureHandler: TypeAlias = Callable[
+    [tuple[Any, ...], BaseException, int | None, Sequence[NDArray[Any]]], None
+]
+"""Takes its context, the error, the number of the frame state, and the arrays that this has saved."""
 
 
 def link(
@@ -77,12 +82,25 @@ class LoadedProgram:
 
         return call, results
 
-    def raise_failure(self, status: int, details: Sequence[int]) -> NoReturn:
-        """Raise what a nonzero status stands for. Call it on the thread that ran the program."""
+    def raise_failure(
+        self,
+        status: int,
+        details: Sequence[int],
+        scratch: int = 0,
+        handler: FailureHandler | None = None,
+        context: tuple[Any, ...] = (),
+    ) -> NoReturn:
+        """Raise what a nonzero status stands for. Call it on the thread that ran the program.
+
+        First `handler` is given the frame state, from the program's scratch memory at that address.
+        """
         try:
-            if status < 0:
-                raise self._calls.take_error()
-            raise self.program.failures[status - 1].exception(details)
+            failure = self.program.failures[status - 1] if status > 0 else None
+            error = failure.exception(details) if failure else self._calls.take_error()
+            if handler is not None:
+                saved = [_read(scratch + offset, x) for offset, x in failure.saved] if failure else []
+                handler(context, error, failure.state if failure else None, saved)
+            raise error
         except BaseException as error:
             hide_frames(error)
             raise
@@ -115,3 +133,10 @@ def _allocate(layout: ArrayLayout) -> NDArray[Any]:
     return np.ndarray(
         layout.shape, layout.dtype, strides=None if 0 in layout.shape else _byte_strides(layout)
     )
+
+
+def _read(address: int, layout: ArrayLayout) -> NDArray[Any]:
+    """A copy of the dense array at that address."""
+    array = _allocate(layout)
+    ctypes.memmove(array.ctypes.data, address, array.nbytes)
+    return array
