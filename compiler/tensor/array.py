@@ -226,8 +226,9 @@ class Tensor(Signatures):
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             if copy is False or tuple(dl_device) != dlpack.HOST:
                 raise BufferError(f"A Tensor on {self.device} cannot be shared with the device {dl_device}.")
-            return dlpack.lend(self._on_host(), None, max_version)
-        return dlpack.lend(fresh_copy(self._array) if copy else self._share(), stream, max_version)
+            return dlpack.lend(self._on_host(), None, max_version, is_copy=True)
+        array = fresh_copy(self._array) if copy else self._share()
+        return dlpack.lend(array, stream, max_version, is_copy=bool(copy))
 
     def __reduce__(self) -> Any:
         """The copy is a leaf: a history stays behind, like that of `grad`."""
