@@ -52,6 +52,8 @@ class _Machine(ObjectEmitter):
         table, arguments, positional, names, keywords = builder.function.args
         self.cursor, self.outcome = stack_array(builder, 8, 8), stack_array(builder, 8, 8)
         self.scratch_words = stack_array(builder, 8 * _DETAILS, 8)
+        self.on_failure = stack_array(builder, 16, 8)
+        self.set_word(self.on_failure, 0, self.immortal(None))
         self.dispatch, self.leave = (
             builder.append_basic_block("dispatch"),
             builder.append_basic_block("leave"),
@@ -232,6 +234,22 @@ class _Machine(ObjectEmitter):
     def step_distance(self, first: ir.Value, second: ir.Value, distance: ir.Value) -> None:
         self.require(self.same(advance(self.builder, self.data(first), distance, I8), self.data(second)))
 
+    def step_has_setting(
+        self, variable: ir.Value, usual: ir.Value, meanings: ir.Value, expected: ir.Value
+    ) -> None:
+        status = self.api(
+            "PyContextVar_Get", I32, self.address(variable), self.address(usual), self.scratch_words
+        )
+        self.fail_if(self.differ(status, i32(0)))
+        current = self.word(self.scratch_words, 0, PTR)
+        with self.builder.if_then(self.differ(current, self.address(usual)), likely=False):
+            meaning = self.api("PyObject_GetItem", PTR, self.address(meanings), current)
+            self.release(meaning)
+            with self.builder.if_then(self.differ(meaning, self.address(expected))):
+                self.release(current)
+                self.finish(self.builder.select(self.is_null(meaning), NULL, self.address(MISS)))
+        self.release(current)
+
     # Running the program and building results
 
     def _geometry(self, shape: ir.Value, strides: ir.Value) -> list[ir.Value]:
@@ -255,6 +273,10 @@ class _Machine(ObjectEmitter):
                 self.set_word(pointers, loop.index, advance(builder, integers, loop.index, I64))
         return pointers
 
+    def step_on_failure(self, handler: ir.Value, context: ir.Value) -> None:
+        self.set_word(self.on_failure, 0, handler)
+        self.set_word(self.on_failure, 1, context)
+
     def step_run(self, record: ir.Value, slots: ir.Value) -> None:
         builder = self.builder
         program = ProgramRecord(*self.row(record, 0, len(ProgramRecord._fields)))
@@ -272,15 +294,30 @@ class _Machine(ObjectEmitter):
         status = call_pointer(builder, self.address(program.address), I32, arguments)
         with builder.if_then(releases_gil):
             self.api("PyEval_RestoreThread", VOID, self.word(thread, 0, PTR))
+        failed = self.differ(status, i32(0))
+        with builder.if_then(failed, likely=False):
+            # The frame state is in the scratch memory.
+            self._raise_failure(program, status, details, self.word(scratch, 0))
         with builder.if_then(needs_scratch):
             self.api(SCRATCH_RELEASE_SYMBOL, VOID, self.word(scratch, 0, PTR))
+        self.fail_if(failed)
 
-        with builder.if_then(self.differ(status, i32(0)), likely=False):
-            form = global_bytes(builder.module, "failure_format", b"i(" + b"L" * _DETAILS + b")\0")
-            variadic = ir.FunctionType(PTR, [PTR, PTR], var_arg=True)
-            report = ir.Function(builder.module, variadic, "PyObject_CallFunction")
-            numbers = [self.word(details, index) for index in range(_DETAILS)]
-            self.finish(builder.call(report, [self.address(program.raise_failure), form, status, *numbers]))
+    def _raise_failure(
+        self, program: ProgramRecord, status: ir.Value, details: ir.Value, scratch: ir.Value
+    ) -> None:
+        builder, handler = self.builder, self.word(self.on_failure, 0, PTR)
+        numbers, context = [self.word(details, index) for index in range(_DETAILS)], self.words(i64(1))
+        with builder.if_else(self.same(handler, self.immortal(None))) as (without_handler, with_handler):
+            with without_handler:
+                builder.store(self.api("PyTuple_New", PTR, i64(0)), context)
+            with with_handler:
+                builder.store(self._tuple(self.word(self.on_failure, 1)), context)
+        # "N" takes over the reference, and passes on the error if there is no tuple.
+        form = global_bytes(builder.module, "failure_format", b"i(" + b"L" * _DETAILS + b")LON\0")
+        variadic = ir.FunctionType(PTR, [PTR, PTR], var_arg=True)
+        report = ir.Function(builder.module, variadic, "PyObject_CallFunction")
+        arguments = [status, *numbers, scratch, handler, self.word(context, 0, PTR)]
+        builder.call(report, [self.address(program.raise_failure), form, *arguments])
 
     def step_view(
         self, into: ir.Value, base: ir.Value, offset: ir.Value, dtype: ir.Value, *layout: ir.Value
@@ -295,12 +332,17 @@ class _Machine(ObjectEmitter):
         status = self.api("PyArray_SetBaseObject", I32, view, self.keep(self.value(base)))
         self.fail_if(self.differ(status, i32(0)))
 
-    def step_pack(self, into: ir.Value, items: ir.Value) -> None:
+    def _tuple(self, items: ir.Value) -> ir.Value:
+        """A new tuple of these operands, or null."""
         packed = self.api("PyTuple_New", PTR, self.length(items))
-        self.assign(into, packed)
-        with counted(self.builder, 0, self.length(items)) as loop:
+        count = self.builder.select(self.is_null(packed), i64(0), self.length(items))
+        with counted(self.builder, 0, count) as loop:
             (item,) = self.row(items, loop.index, 1)
             self.api("PyTuple_SetItem", I32, packed, loop.index, self.keep(self.value(item)))
+        return packed
+
+    def step_pack(self, into: ir.Value, items: ir.Value) -> None:
+        self.assign(into, self._tuple(items))
 
     def step_call(self, into: ir.Value, function: ir.Value, arguments: ir.Value) -> None:
         self.assign(into, self.api("PyObject_Call", PTR, self.value(function), self.value(arguments), NULL))
