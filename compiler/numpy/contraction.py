@@ -1,5 +1,6 @@
 """Sums of products over labelled axes: the engine under `matmul`, its relatives and `einsum`."""
 
+import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -66,7 +67,24 @@ def _path(operands: Sequence[Labelled], output: Labels, sizes: dict[int, int]) -
         return [range(len(operands))]
     from opt_einsum import paths
 
-    return paths.auto([frozenset(operand.labels) for operand in operands], frozenset(output), sizes)
+    labels = [frozenset(operand.labels) for operand in operands]
+    # NumPy multiplies from left to right, which decides what overflows. Only a saving overrules that.
+    candidates = [range(len(operands))], paths.auto(labels, frozenset(output), sizes)
+    return min(candidates, key=lambda path: _cost(path, labels, output, sizes))
+
+
+def _cost(path: Path, pending: list[frozenset[int]], output: Labels, sizes: dict[int, int]) -> int:
+    """The number of multiplications that `sum_of_products` makes along a path."""
+    cost = 0
+    for step in path:
+        product, *factors = (pending[index] for index in sorted(step))
+        pending = [labels for index, labels in enumerate(pending) if index not in step]
+        while factors:
+            product |= factors.pop(0)
+            cost += math.prod(sizes[label] for label in product)
+            product &= frozenset(output).union(*pending, *factors)
+        pending.append(product)
+    return cost
 
 
 def sum_of_products(operands: Sequence[Labelled], output: Labels, path: Path | None = None) -> Value:

@@ -91,17 +91,16 @@ def labelled(arguments: Sequence[Any]) -> tuple[list[Tracer], list[Labels], Labe
     return arrays, inputs, _output_labels(output_term, inputs)
 
 
-def _explicit_path(optimize: Any, count: int) -> Path | None:
-    """The steps of an `optimize` that came from `np.einsum_path`. Any other leaves the choice to Tenfold."""
+def _numpy_s_path(operands: Sequence[Any], optimize: Any, count: int) -> Path | None:
+    """The steps that `optimize` gives or makes NumPy choose. None leaves the choice to Tenfold."""
     optimize = concrete(optimize)
-    if optimize is None or isinstance(optimize, bool):
+    if optimize is None or optimize is False:
         return None
-    given: Sequence[Any] = [optimize] if isinstance(optimize, str) else optimize
+    given: Sequence[Any] = [optimize] if isinstance(optimize, str | bool) else optimize
     name, *steps = given
     if name != "einsum_path":
-        if name not in ("greedy", "optimal"):
-            raise KeyError(f"Path name {name} not found")
-        return None
+        _, *steps = _einsum_path(*operands, optimize=optimize)[0]
+        return steps if all(len(step) <= 2 for step in steps) else None
     for step in steps:
         if not step or len(set(step) & set(range(count))) != len(step):
             raise IndexError(f"the step {step} of the einsum_path does not pick from {count} operands")
@@ -122,9 +121,9 @@ def einsum(
     order: Any = "K",
     casting: Any = "safe",
 ) -> Tracer:
-    """Operands are combined in a cheap order, or in that of an `optimize` from `np.einsum_path`."""
+    """Operands are combined in the order that `optimize` gives in NumPy, or else in a cheap one."""
     arrays, inputs, output = labelled(operands)
-    path = _explicit_path(optimize, len(arrays))
+    path = _numpy_s_path(operands, optimize, len(arrays))
     if len(arrays) == 1 and out is None and set(output) == set(inputs[0]):
         view = _view(arrays[0], inputs[0], output)
         return view if view.ndim else finish(view.read())

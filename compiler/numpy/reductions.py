@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.dialects.dtypes import INDEX, DType
+from tenfold.dialects.dtypes import INDEX, DType, kind
 from tenfold.dialects.ten import ELEMENTWISE, Value
 from tenfold.dialects.ten.reductions import REORDERABLE, identity
 from tenfold.dialects.types import Shape
@@ -92,21 +92,40 @@ def reduce(
             raise ValueError(f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
 
     items = a.read().cast(dtype)
-    if combine in REORDERABLE:
-        if mask is not None:
-            items = mask.select(items, builder().constant(identity(combine, dtype)))
+    if mask is not None:
+        if combine not in REORDERABLE:
+            raise unsupported(f"numpy.{ufunc.__name__}.reduce with the argument 'where'")
+        items = mask.select(items, builder().constant(identity(combine, dtype)))
+    order = layout.axis_order(a.ndim, None, [x for x in (a, where) if isinstance(x, Tracer)])
+    if combine == "multiply" and kind(dtype) in "fc" and items.size:
+        total = _product(items, axes, order, start)
+    elif combine in REORDERABLE:
         total = items.reduce(combine, axes)
         total = total if start is None else start.apply(combine, total)
-    elif mask is None:
-        total = _fold_from_left(combine, items, axes, start)
     else:
-        raise unsupported(f"numpy.{ufunc.__name__}.reduce with the argument 'where'")
+        total = _fold_from_left(combine, items, axes, start)
 
-    order = layout.axis_order(a.ndim, None, [x for x in (a, where) if isinstance(x, Tracer)])
     if keepdims:
         return deliver(total.reshape(kept_shape(a.shape, axes)), out, order)
     left = [axis for axis in range(a.ndim) if axis not in axes]
     return deliver(total, out, tuple(left.index(axis) for axis in order if axis in left))
+
+
+def _product(items: Value, axes: Shape, order: Shape, start: Value | None) -> Value:
+    """The factors are lined up as NumPy meets them, in memory `order`: that decides what overflows."""
+    inmost = [axis for axis in order if items.shape[axis] > 1][-1:]
+    # NumPy holds a product of half precision in a wider register only along its inner loop.
+    rounds_each_step = items.dtype == np.float16 and not set(inmost) <= set(axes)
+    if len(axes) != 1:
+        kept = [axis for axis in range(items.ndim) if axis not in axes]
+        count = math.prod(items.shape[axis] for axis in axes)
+        items = items.transpose([*kept, *(axis for axis in order if axis in axes)])
+        items, axes = items.reshape((*items.shape[: len(kept)], count)), (len(kept),)
+    if rounds_each_step:
+        return _fold_from_left("multiply", items, axes, start)
+    if start is not None:
+        items = join([start.broadcast(replaced(items.shape, axes[0], 1)), items], axes[0])
+    return items.reduce("multiply", axes)
 
 
 def _fold_from_left(combine: str, items: Value, axes: Shape, start: Value | None) -> Value:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.dtypes import INDEX, kind
+from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import REORDERABLE, accumulator_dtype
 from tenfold.frontend import layout
 from tenfold.frontend.registry import unsupported
@@ -22,6 +23,7 @@ from tenfold.numpy.conventions import (
     span,
 )
 from tenfold.numpy.reductions import combining_loop
+from tenfold.numpy.sorting import insertion_points
 
 __all__: list[str] = []
 
@@ -43,7 +45,7 @@ def reduceat(
     size, first = a.shape[axis], starts.read().cast(INDEX)
     message = f"an index is out-of-bounds in {ufunc.__name__}.reduceat [0, {size})"
     require_all((first >= 0) & (first < size), IndexError, message)
-    blocks = moved(a.read().cast(dtype), axis, 0).cast(accumulator_dtype(dtype))
+    blocks = items = moved(a.read().cast(dtype), axis, 0).cast(accumulator_dtype(dtype))
     if not (first.size and blocks.size):
         return deliver(moved(builder().full((first.size, *blocks.shape[1:]), 0, dtype), 0, axis), out)
 
@@ -59,5 +61,17 @@ def reduceat(
         pairs = blocks.shape[0] // 2
         blocks = span(blocks, 0, 0, 2 * pairs).reshape((pairs, 2, *blocks.shape[1:])).reduce(combine, [1])
         low, high = low >> 1, high >> 1
+    if combine == "multiply" and kind(dtype) in "fc":
+        rises = (span(first, 0, 0, first.size - 1) < span(first, 0, 1, first.size - 1)).reduce("bitwise_and")
+        total = rises.select(_products_in_order(items, first), total)
     order = layout.axis_order(a.ndim, None, [along(a, axis, slice(1))])
     return deliver(moved(total, 0, axis).cast(dtype), out, order)
+
+
+def _products_in_order(items: Value, first: Value) -> Value:
+    """For segments that follow each other. A block could overflow where the running product does not."""
+    count, rest = first.size, items.shape[1:]
+    segment = insertion_points(first, builder().iota(items.shape[0]), "right")
+    # Row 0 takes what lies before the first segment.
+    totals = builder().full((count + 1, *rest), 1, items.dtype).scatter(items, segment, combine="multiply")
+    return span(totals, 0, 1, count)

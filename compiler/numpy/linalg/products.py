@@ -1,17 +1,15 @@
 """Products of matrices, and the Array API's forms of functions that NumPy also has at its top level."""
 
 import operator
-from itertools import pairwise
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from tenfold.frontend.promotion import convert, result_type
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy import diagonals, products
-from tenfold.numpy.contraction import Labelled, sum_of_products
-from tenfold.numpy.conventions import deliver, provides
+from tenfold.numpy.conventions import provides
 from tenfold.numpy.linalg.solving import inv
 from tenfold.numpy.products import tensordot
 from tenfold.numpy.shapes import matrix_transpose
@@ -60,10 +58,12 @@ def matrix_power(a: Any, n: Any) -> Tracer:
         return matrix_power(inv(a), -n)
     if n == 0:
         return Tracer.fresh(diagonals.eye(a.shape[-1], dtype=a.dtype).read().broadcast(a.shape), [a], "K")
-    if n == 1:
-        return a
-    even = matrix_power(a @ a, n // 2)
-    return even @ a if n % 2 else even
+    if n == 3:
+        return a @ a @ a
+    squares = [a]
+    while len(squares) < n.bit_length():
+        squares.append(squares[-1] @ squares[-1])
+    return reduce(operator.matmul, (square for bit, square in enumerate(squares) if n >> bit & 1))
 
 
 @provides(np.linalg.multi_dot)
@@ -73,12 +73,26 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Tracer:
         raise ValueError("Expecting at least two arrays.")
     if len(chain) == 2:
         return chain[0].dot(chain[1], out)
-    # Neighbours share a label. A vector at either end lacks the outer one.
-    labels: list[tuple[int, ...]] = [(place, place + 1) for place in range(len(chain))]
-    labels[0], labels[-1] = labels[0][-chain[0].ndim :], labels[-1][: chain[-1].ndim]
-    if any(x.ndim != len(own) or not own for x, own in zip(chain, labels, strict=True)):
+    first, last = chain[0], chain[-1]
+    chain[0], chain[-1] = first[None] if first.ndim == 1 else first, last[:, None] if last.ndim == 1 else last
+    if any(x.ndim != 2 for x in chain):
         raise LinAlgError("Every array but the first and the last must be two-dimensional")
-    if any(left.shape[-1] != right.shape[0] for left, right in pairwise(chain)):
-        raise ValueError(f"shapes {', '.join(str(x.shape) for x in chain)} not aligned")
-    factors = [Labelled(convert(x, result_type(*chain)), own) for x, own in zip(chain, labels, strict=True)]
-    return deliver(sum_of_products(factors, labels[0][:-1] + labels[-1][1:]), out, casting="no")
+    sizes = [*(len(x) for x in chain), chain[-1].shape[1]]
+
+    @cache
+    def cheapest(i: int, j: int) -> tuple[int, int]:
+        """The cost of `chain[i:j]` and where to split it. Of equal costs the first wins, as in NumPy."""
+        splits = range(i + 1, j)
+        costs = (cheapest(i, k)[0] + cheapest(k, j)[0] + sizes[i] * sizes[k] * sizes[j] for k in splits)
+        return min(zip(costs, splits, strict=True), default=(0, i))
+
+    def product(i: int, j: int, out: Any = None) -> Tracer:
+        if j == i + 1:
+            return chain[i]
+        _, split = cheapest(i, j)
+        return product(i, split).dot(product(split, j), out)
+
+    result = product(0, len(chain), out)
+    if first.ndim == last.ndim == 1:
+        return result[0, 0]
+    return result.ravel() if 1 in (first.ndim, last.ndim) else result
