@@ -41,8 +41,24 @@ OPTIMIZING = (
     ),
     *("canonicalize-broadcasts", "fold-constants", "cse", "dce"),
 )
-FUSING = ("legalize", "split-scatters", "pair-steps", "fuse", "narrow-loops", "plan-buffers")
-FUSING_FOR_GPU = (FUSING[0], "use-tensor-cores", "dce", "pair-steps", "fuse-for-gpu", *FUSING[-2:])
+FUSING = (
+    "order-products",
+    "legalize",
+    "split-scatters",
+    "pair-steps",
+    "fuse",
+    "narrow-loops",
+    "plan-buffers",
+)
+FUSING_FOR_GPU = (
+    "order-products-for-gpu",
+    "legalize",
+    "use-tensor-cores",
+    "dce",
+    "pair-steps",
+    "fuse-for-gpu",
+    *FUSING[-2:],
+)
 SUBJECTS: dict[str, type[Operation]] = {
     **dict.fromkeys(("autodiff", "vmap"), ten.TransformOp),
     **dict.fromkeys(("move-invariants", "address-directly"), ten.RegionOp),
@@ -50,6 +66,7 @@ SUBJECTS: dict[str, type[Operation]] = {
     "attach-states": ten.StatefulOp,
     "expand-convolutions": ten.ConvolveOp,
     "expand-routines": ten.LibraryOp,
+    "order-products": ten.ReduceOp,
     "split-scatters": ten.ScatterOp,
     "pair-steps": ten.WhileOp,
 }

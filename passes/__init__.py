@@ -28,6 +28,8 @@ _HOMES = {
     "carry-recurrences": "carry_recurrences.CarryRecurrences",
     "cse": "cse.CSE",
     "dce": "dce.DCE",
+    "order-products": "order_products.OrderProducts",
+    "order-products-for-gpu": "order_products.OrderProductsForGPU",
     "legalize": "legalize.Legalize",
     "pair-steps": "pair_steps.PairSteps",
     "split-scatters": "split_scatters.SplitScatters",
