@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import Enum, IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -109,6 +109,10 @@ class Path:
         self.dead: Names = frozenset()
         self.may_round = True
         """Whether its Python floats may be rounded to a NumPy type. A loop can peel a step instead."""
+        self.may_peel = False
+        """It enters a loop which would rather peel a step than carry a choice of types."""
+        self.widths: dict[Hashable, Any] = {}
+        """For the way into a loop, how far each int has been widened: see integers.py."""
         self.replays: list[Any] = []
         """The calls, such as `print`, that it leaves for the end of the program."""
 
