@@ -83,12 +83,13 @@ class IntegerAnalysis:
                 self._record(argument, None)
         for op in primitives(block):
             if isinstance(op, ten.RegionOp):
-                self._enter(op)
+                self.enter(op)
             index = self._result(op) if len(op.results) == 1 and type_of(op.result).size else None
             for result in op.results:
                 self._record(result, index)
 
-    def _enter(self, op: ten.RegionOp) -> None:
+    def enter(self, op: ten.RegionOp) -> None:
+        """Analyse the blocks of an op whose operands have been analysed."""
         if isinstance(op, ten.CondOp | ten.WhileOp | ten.ScanOp):
             operands = op.operands if isinstance(op, ten.ScanOp) else op.operands[1:]
             carries = getattr(op, "carries", 0)
