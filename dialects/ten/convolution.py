@@ -1,12 +1,14 @@
 """Convolution and its two transposes, as one primitive."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tenfold.dialects.base import Parameter, require
+from tenfold.dialects.ten.guards import guarded, require_guard
 from tenfold.dialects.ten.primitive import Primitive
 from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.dialects.ten.views import WindowsOp, window_span
@@ -64,6 +66,7 @@ class ConvolveOp(Primitive):
 
     The input is zero beyond its edges. So `gives="output"` is a network's convolution in the groups `g`, and
     the other two are its gradients. The operands keep the order input, kernel, output.
+    `guard` is as in `ten.contract`.
     """
 
     name = "ten.convolve"
@@ -72,9 +75,13 @@ class ConvolveOp(Primitive):
     strides = Parameter[Shape]()
     dilations = Parameter[Shape]()
     pads = Parameter[Shape]()
+    guard = Parameter[int | None](None)
 
     @classmethod
-    def infer(cls, a: ArrayType, b: ArrayType, *, gives: str, shape: Shape, **window: Shape) -> ArrayType:
+    def infer(
+        cls, a: ArrayType, b: ArrayType, *, gives: str, shape: Shape, guard: int | None, **window: Shape
+    ) -> ArrayType:
+        require_guard(guard, a)
         require(gives in ROLES, f"gives one of {', '.join(ROLES)}")
         require(a.dtype == b.dtype, "both operands must have one dtype")
         x, w, y = shapes = Shapes.of(gives, shape, a.shape, b.shape)
@@ -86,7 +93,12 @@ class ConvolveOp(Primitive):
         return array_type(shape, a.dtype)
 
     @classmethod
-    def evaluate(
+    def evaluate(cls, a: NDArray[Any], b: NDArray[Any], *, guard: int | None, **parameters: Any) -> Any:
+        product = partial(cls._product, **parameters)
+        return product(a, b) if guard is None else guarded(product, a, b, guard)
+
+    @classmethod
+    def _product(
         cls, a: NDArray[Any], b: NDArray[Any], *, gives: str, shape: Shape, pads: Shape, **window: Shape
     ) -> Any:
         shapes, dtype, wide = Shapes.of(gives, shape, a.shape, b.shape), a.dtype, accumulator_dtype(a.dtype)
