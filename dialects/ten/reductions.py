@@ -1,6 +1,7 @@
 """Primitives that combine elements along axes. The result has the operand's dtype, or is an index."""
 
 import math
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from tenfold.dialects.base import Parameter, require
 from tenfold.dialects.dtypes import INDEX, DType, kind
+from tenfold.dialects.ten.guards import guarded, require_guard
 from tenfold.dialects.ten.indexing import require_closed
 from tenfold.dialects.ten.primitive import Primitive, require_axes
 from tenfold.dialects.types import ArrayType, Shape, array_type
@@ -127,11 +129,13 @@ class ContractOp(Primitive):
     """Sums products over the axis pairs `over`, separately for each index of the pairs `batch`.
 
     The result has the batch axes, then the left operand's other axes, then the right's.
+    `guard` is the position of an operand whose zeros give zero even against inf and NaN, as a cotangent's do.
     """
 
     name = "ten.contract"
     over = Parameter[AxisPairs]()
     batch = Parameter[AxisPairs](())
+    guard = Parameter[int | None](None)
 
     @staticmethod
     def free_axes(ndim: int, side: int, paired: AxisPairs) -> Shape:
@@ -139,8 +143,11 @@ class ContractOp(Primitive):
         return tuple(axis for axis in range(ndim) if axis not in taken)
 
     @classmethod
-    def infer(cls, left: ArrayType, right: ArrayType, *, over: AxisPairs, batch: AxisPairs) -> ArrayType:
+    def infer(
+        cls, left: ArrayType, right: ArrayType, *, over: AxisPairs, batch: AxisPairs, guard: int | None = None
+    ) -> ArrayType:
         require(left.dtype == right.dtype, "both operands must have one dtype")
+        require_guard(guard, left)
         shape: list[int] = []
         for side, operand in enumerate((left, right)):
             require_axes(tuple(pair[side] for pair in batch + over), operand.ndim, increasing=False)
@@ -150,7 +157,18 @@ class ContractOp(Primitive):
         return array_type([left.shape[i] for i, _ in batch] + shape, left.dtype)
 
     @classmethod
-    def evaluate(cls, left: NDArray[Any], right: NDArray[Any], *, over: AxisPairs, batch: AxisPairs) -> Any:
+    def evaluate(
+        cls,
+        left: NDArray[Any],
+        right: NDArray[Any],
+        *,
+        over: AxisPairs,
+        batch: AxisPairs,
+        guard: int | None = None,
+    ) -> Any:
+        if guard is not None:
+            return guarded(partial(cls.evaluate, over=over, batch=batch), left, right, guard)
+
         def as_matrices(x: NDArray[Any], side: int) -> NDArray[Any]:
             free = cls.free_axes(x.ndim, side, batch + over)
             groups = [[pair[side] for pair in batch], list(free), [pair[side] for pair in over]]
@@ -169,11 +187,11 @@ class WideningContractOp(ContractOp):
     name = "ten.widening_contract"
 
     @classmethod
-    def infer(cls, left: ArrayType, right: ArrayType, *, over: AxisPairs, batch: AxisPairs) -> ArrayType:
-        shape = super().infer(left, right, over=over, batch=batch).shape
+    def infer(cls, left: ArrayType, right: ArrayType, **parameters: Any) -> ArrayType:
+        shape = super().infer(left, right, **parameters).shape
         return array_type(shape, accumulator_dtype(left.dtype))
 
     @classmethod
-    def evaluate(cls, left: NDArray[Any], right: NDArray[Any], *, over: AxisPairs, batch: AxisPairs) -> Any:
+    def evaluate(cls, left: NDArray[Any], right: NDArray[Any], **parameters: Any) -> Any:
         wide = accumulator_dtype(left.dtype)
-        return super().evaluate(left.astype(wide), right.astype(wide), over=over, batch=batch)
+        return super().evaluate(left.astype(wide), right.astype(wide), **parameters)
