@@ -180,6 +180,10 @@ class IntegerAnalysis:
                 return self._any_of(*(Index.of(x * y) for x in (a.low, a.high) for y in (b.low, b.high)))
             case "floor_divide" if not b.terms and b.constant > 0:
                 return self._between(a.low // b.constant, a.high // b.constant)
+            case "right_shift" if not b.terms and b.constant >= 0:
+                return self._between(a.low >> b.constant, a.high >> b.constant)
+            case "multiply_high":
+                return self._between(a.low * b.low >> 64, a.high * b.high >> 64)
             case "remainder" if b.low > 0:
                 return a if a.low >= 0 and (a - b).high < 0 else self._between(0, b.high - 1)
             case "maximum" | "minimum" if (a - b).low >= 0 or (a - b).high <= 0:

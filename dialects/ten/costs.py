@@ -2,14 +2,15 @@
 
 from tenfold.dialects.dtypes import DType
 
-_MODERATE = frozenset(
-    {"divide", "sqrt", "reciprocal", "ldexp", "nextafter", "spacing", "mantissa", "exponent"}
-)
+_MODERATE = frozenset({
+    "divide", "sqrt", "reciprocal", "ldexp", "nextafter", "spacing", "mantissa", "exponent", "multiply_high",
+    "round_wide", "round_ratio",
+})  # fmt: skip
 _DEAR = frozenset({
     "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "logaddexp", "logaddexp2", "power", "cbrt",
     "hypot", "erf", "erfc", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh",
     "tanh", "arcsinh", "arccosh", "arctanh", "floor_divide", "remainder", "fmod", "gcd", "lcm",
-    "erfinv", "gamma", "gammaln", "digamma",
+    "erfinv", "gamma", "gammaln", "digamma", "divide_wide", "power_modulo",
 })  # fmt: skip
 
 

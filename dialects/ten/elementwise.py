@@ -141,6 +141,37 @@ _define("conjugate", 1, "c")
 _define("real imag", 1, "c", real_dtype)
 
 
+class WordOp(UniformOp):
+    """A step of arithmetic on integers of several 64-bit words, defined by Python's ints."""
+
+    word: ClassVar[DType]
+
+    @classmethod
+    def result_dtype(cls, *dtypes: DType) -> DType:
+        require(all(dtype == cls.word for dtype in dtypes), f"takes {NAMES[cls.word]} operands")
+        return super().result_dtype(*dtypes)
+
+
+def _define_on_words(name: str, word: str, gives: str, exact: Callable[..., Any]) -> None:
+    arity = exact.__code__.co_argcount
+    fields = {
+        "function": name,
+        "arity": arity,
+        "word": np.dtype(word),
+        "kinds": np.dtype(word).kind,
+        "gives": staticmethod(lambda _: np.dtype(gives)),
+        "reference": staticmethod(lambda *words: np.array(np.frompyfunc(exact, arity, 1)(*words), gives)),
+    }
+    type(f"{name.title().replace('_', '')}Op", (WordOp,), fields)
+
+
+_define_on_words("multiply_high", "u8", "u8", lambda a, b: a * b >> 64)
+_define_on_words("divide_wide", "u8", "u8", lambda high, low, d: d and (high << 64 | low) // d % 2**64)
+_define_on_words("power_modulo", "u8", "u8", lambda base, exponent, m: m and pow(base, exponent, m))
+_define_on_words("round_wide", "i8", "f8", lambda high, low: float(high << 64 | low % 2**64))
+_define_on_words("round_ratio", "i8", "f8", lambda a, b: a / (b or 1))
+
+
 class LdexpOp(ElementwiseOp):
     function = "ldexp"
 

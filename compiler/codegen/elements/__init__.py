@@ -13,6 +13,7 @@ from tenfold.codegen.elements import (  # noqa: F401
     logarithms,
     powers,
     trigonometry,
+    wide_integers,
 )
 from tenfold.codegen.elements.builder import RECIPES, ElementBuilder, Values, is_narrow_float
 

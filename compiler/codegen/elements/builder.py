@@ -94,6 +94,10 @@ class ElementBuilder(Builder):
         """`x * 2**power` for a whole float `power`, or None if no instruction does that."""
         return None
 
+    def multiply_high(self, a: Value, b: Value) -> Value | None:
+        """The upper half of the product of two uint64, or None if no instruction gives that."""
+        return None
+
     @abstractmethod
     def lookup(self, table: NDArray[Any], index: Value) -> Value:
         """`table[index % len(table)]`. The length is a power of two; `index` is as wide as an entry."""

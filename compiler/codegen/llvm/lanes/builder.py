@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tenfold.codegen.elements import ElementBuilder, Values, is_narrow_float
 from tenfold.codegen.elements.integers import quotient_by_multiplying
 from tenfold.codegen.llvm.lanes import narrow_floats, tables
-from tenfold.codegen.llvm.lanes.instructions import convert, operate
+from tenfold.codegen.llvm.lanes.instructions import convert, multiply_high, operate
 from tenfold.codegen.llvm.lanes.vectors import Splat, concatenate, register_type, split
 from tenfold.dialects.dtypes import BOOL, NAMES, DType, is_bfloat16, kind, real_dtype
 from tenfold.dialects.ten import Value
@@ -144,6 +144,11 @@ class LaneBuilder(ElementBuilder):
         if not tables.fills_avx512(self.target, register_type(x.dtype), self.lanes):
             return None
         return self.wrap([tables.scalef(self.code, *x.handle, *power.handle)], x.dtype)
+
+    def multiply_high(self, a: Value, b: Value) -> Value | None:
+        if self.lanes > 2:
+            return None
+        return self.wrap([multiply_high(self.code, *a.handle, *b.handle)], a.dtype)
 
     def lookup(self, table: NDArray[Any], index: Value) -> Value:
         return self.wrap([tables.lookup(self.code, self.target, table, *index.handle)], table.dtype)

@@ -58,6 +58,13 @@ def operate(code: ir.IRBuilder, name: str, letter: str, operands: Sequence[ir.Va
             return getattr(code, opcode)(*operands)
 
 
+def multiply_high(code: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    """The upper halves of unsigned 128-bit products. Hardware does them one lane at a time."""
+    wide = ir.VectorType(ir.IntType(128), a.type.count)
+    product = code.mul(code.zext(a, wide), code.zext(b, wide))
+    return code.trunc(code.lshr(product, ir.Constant(wide, [64] * wide.count)), a.type)
+
+
 def convert(code: ir.IRBuilder, target: Target, x: ir.Value, source: DType, dtype: DType) -> ir.Value:
     """Convert a vector as C does on the target. The result is neither bool nor a narrow float."""
     result = ir.VectorType(register_type(dtype), x.type.count)
