@@ -16,6 +16,7 @@ from tenfold.frontend.bounded.results import Cutout
 from tenfold.frontend.capture import CapturingTrace
 from tenfold.frontend.capture.calls import takes_stand_ins
 from tenfold.frontend.capture.custody import real
+from tenfold.frontend.integers.tracer import WideInteger
 from tenfold.frontend.trace import active_trace
 from tenfold.frontend.tracer import UNKNOWN_CONTENTS, PythonScalar, Scalar, Tracer
 from tenfold.frontend.trees import flatten
@@ -90,6 +91,10 @@ def _take_leaf(trace: CapturingTrace, leaf: Any, values: list[Value]) -> Rebuild
         cutout = Cutout(leaf)
         parts = _take_apart(trace, (cutout.padded, [(x.start, x.stop, x.step) for x in cutout.key]), values)
         return lambda arrays: _cut(*parts(arrays))
+    if isinstance(leaf, WideInteger):
+        make, pieces = leaf.decompose()
+        arguments = _take_apart(trace, pieces, values)
+        return lambda arrays: make(*arguments(arrays))
     if isinstance(leaf, np.ndarray):
         leaf = trace.adopt(leaf)
     if not isinstance(leaf, Tracer):

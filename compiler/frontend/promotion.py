@@ -9,6 +9,9 @@ from numpy.typing import DTypeLike
 
 from tenfold.dialects.dtypes import INDEX, DType, kind
 from tenfold.dialects.ten import Value
+from tenfold.frontend.integers.intervals import I64
+from tenfold.frontend.integers.tracer import WideInteger
+from tenfold.frontend.scalars import concrete, is_known
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, asarray, supported_dtype
 
@@ -52,6 +55,8 @@ def convert(x: Any, dtype: DTypeLike) -> Value:
     dtype = supported_dtype(dtype)
     if isinstance(x, Value):
         return x.cast(dtype)
+    if isinstance(x, WideInteger):
+        return fit(x.converted(dtype), dtype)
     if isinstance(x, PythonScalar):
         return fit(x.read(), dtype)
     if isinstance(x, Tracer | np.ndarray):
@@ -84,7 +89,7 @@ def in_range(integer: Value, dtype: DType) -> Value | None:
     return reduce(Value.__and__, tests) if tests else None
 
 
-def truncate(number: Value, dtype: DType = INDEX) -> Value:
+def truncate(number: Value, dtype: DType) -> Value:
     """Python's `int` of a float, which must fit `dtype`."""
     trace, limits = current_trace(), np.iinfo(dtype)
     number = number.cast(np.float64).apply("trunc")
@@ -97,6 +102,9 @@ def truncate(number: Value, dtype: DType = INDEX) -> Value:
 def assemble(x: Any, dtype: DType | None) -> Value:
     """The contents of `np.array(x, dtype)`, for a scalar or for nested sequences that may hold tracers."""
     leaves = list(_leaves(x))
+    if dtype is None and any(map(_passes_int64, leaves)):
+        # NumPy chooses the dtype by the value.
+        return assemble(concrete(x), None)
     if not any(isinstance(leaf, Tracer | np.ndarray) for leaf in leaves):
         with np.errstate(all="ignore"):
             array = np.asarray(x, dtype)
@@ -112,11 +120,36 @@ def assemble(x: Any, dtype: DType | None) -> Value:
     return current_trace().builder.concatenate([row.reshape((1, *row.shape)) for row in rows], 0)
 
 
+def _passes_int64(x: Any) -> bool:
+    if not (isinstance(x, WideInteger) and x.expression.is_wide and is_known(x)):
+        return False
+    return not (x >= I64.low) & (x <= I64.high)
+
+
+def for_comparison(x: Any, dtype: DType) -> tuple[Value, Value | None, Value]:
+    """To compare a traced integer with `dtype`: it in that dtype, whether it fits, and an i64 of its sign."""
+    if not isinstance(x, WideInteger):
+        word = convert(x, INDEX)
+        return word.cast(dtype), in_range(word, dtype), word
+    limits = np.iinfo(dtype)
+    fits = convert((x >= limits.min) & (x <= limits.max), bool)
+    return (
+        convert(x % 2**64, np.uint64).cast(dtype),
+        fits,
+        convert(x > 0, bool).select(fits.builder.constant(1, INDEX), -1),
+    )
+
+
 def convert_element(x: Any, dtype: DType) -> Value:
     """Like `convert`, for what is stored in an array: a NumPy scalar too must fit a signed integer."""
     if isinstance(x, np.generic):
         return assemble([x], dtype).reshape(())
-    if isinstance(x, Scalar) and dtype.kind == "i" and x.dtype.kind in "iuf":
+    if (
+        isinstance(x, Scalar)
+        and not isinstance(x, PythonScalar)
+        and dtype.kind == "i"
+        and x.dtype.kind in "iuf"
+    ):
         return fit(x.read(), dtype)
     return convert(x, dtype)
 

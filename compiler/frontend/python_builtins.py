@@ -3,22 +3,25 @@
 Left alone, `float(x)` must give a real float. Called through the registry, it stays a run-time value.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tenfold.dialects.dtypes import BOOL, INDEX, NUMPY_DTYPES, DType, kind
+from tenfold.dialects.dtypes import BOOL, NUMPY_DTYPES, DType, kind
 from tenfold.dialects.ten import Value
-from tenfold.frontend.promotion import convert, fit, python_type_of, result_type, truncate
-from tenfold.frontend.python_numbers import COMPLEX, FLOAT
+from tenfold.frontend.integers import arithmetic
+from tenfold.frontend.integers.tracer import as_tracer, expression_of
+from tenfold.frontend.promotion import convert, is_python_number, python_type_of, result_type
+from tenfold.frontend.python_numbers import COMPLEX, FLOAT, operate
 from tenfold.frontend.registry import Function, implements, resolve
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, asarray, finish
 from tenfold.tensor import Tensor
 
-_PYTHON_DTYPES = {"b": BOOL, "i": INDEX, "u": INDEX, "f": FLOAT, "c": COMPLEX}
+_PYTHON_DTYPES = {"b": BOOL, "f": FLOAT, "c": COMPLEX}
 
 
 def on_tracers(original: Any) -> Callable[[Function], Function]:
@@ -37,38 +40,59 @@ def on_tracers(original: Any) -> Callable[[Function], Function]:
 
 def to_python(x: Tracer) -> PythonScalar:
     """`x.item()`, for a tracer without axes."""
-    return PythonScalar.holding(fit(x.read(), _PYTHON_DTYPES[kind(x.dtype)]))
+    if x.dtype.kind in "iu":
+        return as_tracer(expression_of(x))
+    return PythonScalar.holding(x.read().cast(_PYTHON_DTYPES[kind(x.dtype)]))
+
+
+def whole_number(whole: Value) -> PythonScalar:
+    """The int of a float that has been rounded."""
+    trace, whole = current_trace(), whole.cast(FLOAT)
+    trace.require(whole.equal(whole), ValueError, "cannot convert float NaN to integer")
+    trace.require(abs(whole) < math.inf, OverflowError, "cannot convert float infinity to integer")
+    return as_tracer(arithmetic.truncate(whole))
 
 
 def real_number(x: Any) -> Value:
-    """The scalar that Python's conversions to int and float start from."""
+    """`float(x)`, as the `math` module takes it."""
     if not isinstance(x, Tracer):
         return convert(x if isinstance(x, np.generic) else x * 1.0, FLOAT)
     if x.ndim:
         raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
     if x.dtype.kind == "c" and not issubclass(x.python_type, np.generic):
         raise TypeError("must be real number, not complex")
-    return x.read().apply("real") if x.dtype.kind == "c" else x.read()
+    return x.read().apply("real").cast(FLOAT) if x.dtype.kind == "c" else convert(x, FLOAT)
 
 
 @on_tracers(float)
 def to_float(x: Tracer, /) -> PythonScalar:
-    return PythonScalar.holding(real_number(x).cast(FLOAT))
+    return PythonScalar.holding(real_number(x))
 
 
 @on_tracers(int)
 def to_int(x: Any, /, *base: Any, **keywords: Any) -> Any:
     if base or keywords:
         return int(concrete(x), *concrete(base), **concrete(keywords))
-    return PythonScalar.holding(fit(real_number(x), INDEX))
+    if x.dtype.kind in "biu" and not x.ndim:
+        return as_tracer(expression_of(x))
+    return whole_number(real_number(x).apply("trunc"))
+
+
+@on_tracers(pow)
+def power(base: Any, exp: Any, mod: Any = None) -> Any:
+    """Before Python 3.14, `pow` of three arguments asks only the first."""
+    if mod is not None and all(map(is_python_number, (base, exp, mod))):
+        return operate(np.power, base, exp, mod)
+    return pow(base, exp, mod)
 
 
 @on_tracers(bool)
 def to_bool(x: Tracer, /) -> Any:
     # The result of `bool` is often compared by identity, so it is a real one where that is possible.
-    if x.size != 1 or current_trace().sources(x.read()) is not None:
+    if x.size != 1:
         return bool(x)
-    return PythonScalar.holding(x.read().reshape(()).cast(BOOL))
+    holds = PythonScalar.holding(convert(x, BOOL).reshape(()))
+    return holds if current_trace().sources(holds.read()) is None else bool(holds)
 
 
 @on_tracers(complex)
@@ -95,7 +119,7 @@ def rounded(number: Any, ndigits: Any = None) -> Any:
         raise TypeError(f"type {number.python_type.__name__} doesn't define __round__ method")
     is_float = kind(number.dtype) == "f"
     if ndigits is None:
-        return PythonScalar.holding(truncate(number.read().apply("rint"))) if is_float else to_int(number)
+        return whole_number(number.read().apply("rint")) if is_float else to_int(number)
     if not isinstance(number, PythonScalar):
         return resolve(np.round)(number, ndigits)
     if not 0 <= ndigits <= 22:
@@ -122,7 +146,7 @@ def _round_decimal(x: Value, scale: float) -> Value:
 
 @on_tracers(float.is_integer)
 def is_integer(x: Tracer, /) -> Any:
-    value = real_number(x).cast(FLOAT)
+    value = real_number(x)
     return PythonScalar.holding(value.apply("floor").equal(value) & value.apply("isfinite"))
 
 

@@ -12,9 +12,8 @@ import numpy as np
 
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
-from tenfold.frontend.promotion import convert, python_type_of, truncate
-from tenfold.frontend.python_builtins import on_tracers, real_number, to_int
-from tenfold.frontend.python_numbers import FLOAT
+from tenfold.frontend.promotion import convert, python_type_of
+from tenfold.frontend.python_builtins import on_tracers, real_number, to_int, whole_number
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar
 
@@ -22,10 +21,6 @@ from tenfold.frontend.tracer import PythonScalar
 _TOTAL = "atan atan2 asinh tanh cbrt erf erfc fabs copysign nextafter isnan isinf isfinite"
 _WITH_POLES = "sqrt sin cos tan asin acos acosh atanh log2 log10 log1p fmod"
 _OVERFLOWING = "exp exp2 expm1 sinh cosh"
-
-
-def _real(x: Any) -> Value:
-    return real_number(x).cast(FLOAT)
 
 
 def _checked(result: Value, arguments: list[Value], at_infinity: type[Exception]) -> Value:
@@ -47,7 +42,7 @@ def _define(name: str, at_infinity: type[Exception] | None) -> None:
 
     @on_tracers(getattr(math, name))
     def function(*arguments: Any) -> PythonScalar:
-        values = [_real(x) for x in arguments]
+        values = [real_number(x) for x in arguments]
         result = values[0].apply(primitive, *values[1:])
         return PythonScalar.holding(_checked(result, values, at_infinity) if at_infinity else result)
 
@@ -59,7 +54,7 @@ def _define_rounding(name: str) -> None:
             raise TypeError(f"type {x.python_type.__name__} doesn't define __trunc__ method")
         if x.dtype.kind in "biu":
             return to_int(x)
-        return PythonScalar.holding(truncate(_real(x).apply(name)))
+        return whole_number(real_number(x).apply(name))
 
 
 for _names, _error in ((_TOTAL, None), (_WITH_POLES, ValueError), (_OVERFLOWING, OverflowError)):
@@ -71,14 +66,14 @@ for _name in ("floor", "ceil", "trunc"):
 
 @on_tracers(math.log)
 def log(x: Any, base: Any = None, /) -> Any:
-    value = _real(x)
+    value = real_number(x)
     natural = PythonScalar.holding(_checked(value.apply("log"), [value], ValueError))
     return natural if base is None else natural / log(base)
 
 
 @on_tracers(math.pow)
 def power(x: Any, y: Any, /) -> PythonScalar:
-    base, exponent = _real(x), _real(y)
+    base, exponent = real_number(x), real_number(y)
     is_pole = base.equal(0) & (exponent < 0) & (exponent > -math.inf)
     current_trace().require(~is_pole, ValueError, "math domain error")
     return PythonScalar.holding(_checked(base.apply("power", exponent), [base, exponent], OverflowError))
@@ -92,52 +87,52 @@ def _off_the_poles(primitive: str, x: Value) -> PythonScalar:
 
 @on_tracers(math.gamma)
 def gamma(x: Any, /) -> PythonScalar:
-    return _off_the_poles("gamma", _real(x))
+    return _off_the_poles("gamma", real_number(x))
 
 
 @on_tracers(math.lgamma)
 def lgamma(x: Any, /) -> PythonScalar:
-    value = _real(x)
+    value = real_number(x)
     return _off_the_poles("gammaln", value.equal(-math.inf).select(math.inf, value))
 
 
 @on_tracers(math.hypot)
 def hypot(*coordinates: Any) -> PythonScalar:
-    first, *rest = map(_real, coordinates)
+    first, *rest = map(real_number, coordinates)
     return PythonScalar.holding(reduce(lambda a, b: a.apply("hypot", b), rest, abs(first)))
 
 
 @on_tracers(math.radians)
 def radians(x: Any, /) -> PythonScalar:
-    return PythonScalar.holding(_real(x) * (math.pi / 180))
+    return PythonScalar.holding(real_number(x) * (math.pi / 180))
 
 
 @on_tracers(math.degrees)
 def degrees(x: Any, /) -> PythonScalar:
-    return PythonScalar.holding(_real(x) * (180 / math.pi))
+    return PythonScalar.holding(real_number(x) * (180 / math.pi))
 
 
 @on_tracers(math.ldexp)
 def ldexp(x: Any, i: Any, /) -> PythonScalar:
     if python_type_of(i) not in (bool, int):
         raise TypeError("Expected an int as second argument to ldexp.")
-    value = _real(x)
+    value = real_number(x)
     return PythonScalar.holding(_checked(value.apply("ldexp", convert(i, INDEX)), [value], OverflowError))
 
 
 @on_tracers(math.frexp)
 def frexp(x: Any, /) -> tuple[Any, ...]:
-    return tuple(part.item() for part in np.frexp(PythonScalar.holding(_real(x))))
+    return tuple(part.item() for part in np.frexp(PythonScalar.holding(real_number(x))))
 
 
 @on_tracers(math.modf)
 def modf(x: Any, /) -> tuple[Any, ...]:
-    return tuple(part.item() for part in np.modf(PythonScalar.holding(_real(x))))
+    return tuple(part.item() for part in np.modf(PythonScalar.holding(real_number(x))))
 
 
 @on_tracers(math.isclose)
 def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> PythonScalar:
-    x, y, relative, absolute = map(_real, (a, b, rel_tol, abs_tol))
+    x, y, relative, absolute = map(real_number, (a, b, rel_tol, abs_tol))
     current_trace().require(~((relative < 0) | (absolute < 0)), ValueError, "tolerances must be non-negative")
     gap = abs(x - y)
     near = (gap <= abs(relative * x)) | (gap <= abs(relative * y)) | (gap <= absolute)

@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.dialects.dtypes import INDEX, DType
+from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
+from tenfold.frontend.integers import arithmetic
+from tenfold.frontend.integers.expressions import TOO_LARGE, TOO_WIDE, Expression, bounded, narrowed
+from tenfold.frontend.integers.intervals import U64
+from tenfold.frontend.integers.tracer import as_python, expression_of
 from tenfold.frontend.loops import apply_loop
 from tenfold.frontend.promotion import convert, python_type_of
 from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, UNARY
@@ -18,13 +22,19 @@ from tenfold.frontend.tracer import PythonScalar
 
 FLOAT: DType = np.dtype(np.float64)
 COMPLEX: DType = np.dtype(np.complex128)
-_LOWEST = np.iinfo(INDEX).min
 
-_TOO_LARGE = "a run-time int must fit 64 bits"
 _BECOMES_FLOAT = "an int to a negative power is a float: convert the base first"
 _BECOMES_COMPLEX = "a negative number to a fractional power is complex: convert the base first"
-LIMITS = _TOO_LARGE, _BECOMES_FLOAT, _BECOMES_COMPLEX
+_NO_INVERSE = "the exponent of pow(base, exponent, modulus) must not be negative if it depends on array data"
+LIMITS = TOO_LARGE, TOO_WIDE, _BECOMES_FLOAT, _BECOMES_COMPLEX, _NO_INVERSE
 """The messages of the errors that Python itself would not raise."""
+
+_ZERO = Expression.constant(0)
+_DIVISIONS = np.divide, np.floor_divide, np.remainder
+_MIRRORED = {
+    np.less: "greater", np.less_equal: "greater_equal", np.greater: "less", np.greater_equal: "less_equal",
+    np.equal: "equal", np.not_equal: "not_equal",
+}  # fmt: skip
 
 OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
     ufunc: getattr(operator, f"__{name}__", divmod)
@@ -34,36 +44,77 @@ OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
 
 def operate(ufunc: np.ufunc, *operands: Any) -> Any:
     if len(operands) == 3:
-        return pow(*concrete(operands))
+        return _power_modulo(*operands)
     if ufunc is np.divmod:
         return operate(np.floor_divide, *operands), operate(np.remainder, *operands)
     types = [python_type_of(x) for x in operands]
     # Python itself says which type comes out, or raises its TypeError.
     sample = OPERATORS[ufunc](*(number(1) for number in types))
+    if set(types) <= {bool, int} and (int in types or type(sample) is not bool):
+        return _on_ints(ufunc, *operands)
     dtype = np.result_type(*types, type(sample))
     if ufunc in COMPARISONS.values():
         return PythonScalar.holding(_compare(ufunc, operands[0], operands[1], dtype))
     values = [convert(x, dtype) for x in operands]
     if ufunc is np.power:
         return PythonScalar.holding(_power(values[0], values[1], whole_exponent=types[1] in (bool, int)))
-    if ufunc in (np.divide, np.floor_divide, np.remainder):
+    if ufunc in _DIVISIONS:
         _require(values[1].not_equal(0), ZeroDivisionError, "division by zero")
-    if ufunc in (np.left_shift, np.right_shift):
-        _require(values[1] >= 0, ValueError, "negative shift count")
     result = apply_loop(ufunc, *values)
-    if dtype == INDEX and ufunc in _FITS:
-        _require_64_bits(_FITS[ufunc](result, *values))
     if dtype == COMPLEX and ufunc is np.absolute:
         _require_no_overflow(result, *values)
     return PythonScalar.holding(result)
 
 
+def _on_ints(ufunc: np.ufunc, *operands: Any) -> Any:
+    a, *others = map(expression_of, operands)
+    if not others:
+        return as_python(a if ufunc is np.positive else getattr(arithmetic, ufunc.__name__)(a))
+    b = a if operands[0] is operands[1] else others[0]
+    if ufunc in COMPARISONS.values():
+        return PythonScalar.holding(arithmetic.compare(ufunc.__name__, a, b))
+    if ufunc in _DIVISIONS:
+        _require_of_int("not_equal", b, ZeroDivisionError, "division by zero")
+    if ufunc in (np.left_shift, np.right_shift):
+        _require_of_int("greater_equal", b, ValueError, "negative shift count")
+    if ufunc is np.divide:
+        return PythonScalar.holding(arithmetic.true_divide(a, b))
+    if (
+        ufunc is np.power
+        and b.interval.is_signed
+        and _changes_type(arithmetic.compare("less", b, _ZERO), _BECOMES_FLOAT)
+    ):
+        return PythonScalar.holding(
+            _power(arithmetic.to_float(a), arithmetic.to_float(b), whole_exponent=True)
+        )
+    return as_python(getattr(arithmetic, ufunc.__name__)(a, b))
+
+
+def _require_of_int(comparison: str, x: Expression, error: type[Exception], message: str) -> None:
+    """That it compares so with zero."""
+    if not arithmetic.foregone(comparison, x.interval, _ZERO.interval):
+        _require(arithmetic.compare(comparison, x, _ZERO), error, message)
+
+
+def _power_modulo(*operands: Any) -> Any:
+    if not all(python_type_of(x) in (bool, int) for x in operands):
+        return pow(*concrete(operands))
+    base, exponent, modulus = (bounded(expression_of(x)) for x in operands)
+    _require_of_int("not_equal", modulus, ValueError, "pow() 3rd argument cannot be 0")
+    inverts = exponent.interval.is_signed and _changes_type(
+        arithmetic.compare("less", exponent, _ZERO), _NO_INVERSE
+    )
+    if inverts or (modulus.is_wide and modulus.interval.magnitude > U64.high):
+        if not inverts and modulus.number == 2**64:
+            return operate(np.remainder, operate(np.power, *operands[:2]), 2**64)
+        return pow(*concrete(operands))
+    if modulus.interval.magnitude > U64.high:
+        modulus = narrowed(modulus)
+    return as_python(arithmetic.power_modulo(base, exponent, modulus))
+
+
 def _require(holds: Value, error: type[Exception], message: str) -> None:
     current_trace().require(holds, error, message)
-
-
-def _require_64_bits(holds: Value) -> None:
-    _require(holds, OverflowError, _TOO_LARGE)
 
 
 def _require_no_overflow(result: Value, *operands: Value) -> None:
@@ -73,48 +124,23 @@ def _require_no_overflow(result: Value, *operands: Value) -> None:
     _require(~overflows, OverflowError, "Numerical result out of range")
 
 
-def _near(result: Value, estimate: Value) -> Value:
-    """A result that wrapped is at least 2**64 away from the same computation in floats."""
-    return abs(result.cast(FLOAT) - estimate) < 2.0**63
-
-
-_FITS: dict[np.ufunc, Callable[..., Value]] = {
-    np.add: lambda total, a, b: ((a ^ total) & (b ^ total)) >= 0,
-    np.subtract: lambda gap, a, b: ((a ^ b) & (a ^ gap)) >= 0,
-    np.multiply: lambda product, a, b: _near(product, a.cast(FLOAT) * b.cast(FLOAT)),
-    np.floor_divide: lambda _, a, b: a.not_equal(_LOWEST) | b.not_equal(-1),
-    np.left_shift: lambda shifted, a, count: (shifted >> count).equal(a),
-    np.negative: lambda _, a: a.not_equal(_LOWEST),
-    np.absolute: lambda _, a: a.not_equal(_LOWEST),
-}
-
-
 def _compare(ufunc: np.ufunc, left: Any, right: Any, dtype: DType) -> Value:
     """Python compares an int with a float exactly, however large the int is."""
-    if dtype == INDEX and any(isinstance(x, int) and not _LOWEST <= x < -_LOWEST for x in (left, right)):
-        answer = OPERATORS[ufunc](*(x if isinstance(x, int) else 0 for x in (left, right)))
-        return current_trace().builder.constant(answer)
-    a, b = convert(left, dtype), convert(right, dtype)
-    rounded = apply_loop(ufunc, a, b)
-    integers = [x for x in (left, right) if python_type_of(x) is int]
-    if dtype != FLOAT or not integers or (isinstance(integers[0], int) and float(integers[0]) == integers[0]):
-        return rounded
-    if isinstance(integers[0], int):
-        # Where the rounded int ties with the float, the exact int compares as it does with its rounding.
-        tied = OPERATORS[ufunc](*(x if x is integers[0] else float(integers[0]) for x in (left, right)))
-        return a.equal(b).select(tied, rounded)
-    exact = [convert(x, INDEX) if x is integers[0] else a.cast(INDEX) for x in (left, right)]
-    beyond = OPERATORS[ufunc](*(x is not integers[0] for x in (left, right)))
-    return a.equal(b).select((a < 2.0**63).select(apply_loop(ufunc, *exact), beyond), rounded)
+    if int not in (types := [python_type_of(left), python_type_of(right)]):
+        return apply_loop(ufunc, convert(left, dtype), convert(right, dtype))
+    if dtype == COMPLEX:
+        z, integer = (right, left) if types[0] is int else (left, right)
+        z = convert(z, COMPLEX)
+        equal = z.apply("imag").equal(0) & _compare(
+            np.equal, PythonScalar.holding(z.apply("real")), integer, FLOAT
+        )
+        return equal if ufunc is np.equal else ~equal
+    if types[0] is int:
+        return arithmetic.compare_with_float(ufunc.__name__, expression_of(left), convert(right, FLOAT))
+    return arithmetic.compare_with_float(_MIRRORED[ufunc], expression_of(right), convert(left, FLOAT))
 
 
 def _power(base: Value, exponent: Value, whole_exponent: bool) -> Value:
-    if base.dtype == INDEX:
-        if not _changes_type(exponent < 0, _BECOMES_FLOAT):
-            result = base.apply("power", exponent)
-            _require_64_bits(_near(result, base.cast(FLOAT).apply("power", exponent.cast(FLOAT))))
-            return result
-        base, exponent = base.cast(FLOAT), exponent.cast(FLOAT)
     if base.dtype == COMPLEX:
         divides = (exponent.apply("real") < 0) | exponent.apply("imag").not_equal(0)
     else:

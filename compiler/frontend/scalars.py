@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from tenfold.dialects.ten import Value
+from tenfold.frontend.integers.expressions import inputs_of
+from tenfold.frontend.integers.tracer import WideInteger
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
@@ -17,6 +19,12 @@ def scalar_input(value: Value, example: Any, source: Hashable) -> Scalar:
     """
     current_trace().knowledge.add_input(value.handle, np.asarray(example, value.dtype), source)
     return (Scalar if isinstance(example, np.generic) else PythonScalar).holding(value)
+
+
+def is_known(x: Tracer) -> bool:
+    """Whether `x` depends on no array data, so that it has a `concrete` value."""
+    values = inputs_of(x.expression) if isinstance(x, WideInteger) else [x.read()]
+    return all(current_trace().sources(value) is not None for value in values)
 
 
 def concrete(x: Any) -> Any:

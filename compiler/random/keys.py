@@ -9,7 +9,9 @@ from tenfold.dialects.dtypes import DType, kind
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape, array_type
 from tenfold.frontend.eager import eagerly
+from tenfold.frontend.integers.tracer import WideInteger
 from tenfold.frontend.promotion import convert
+from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray, finish, supported_dtype
 from tenfold.frontend.views import as_shape
 from tenfold.random.philox import Purpose, blocks, halves, joined, philox, words_of
@@ -40,7 +42,7 @@ def read_dtype(dtype: DTypeLike, kinds: str) -> DType:
 
 def wrapped(integer: Any) -> Value:
     """An integer or an array of them, modulo 2**64."""
-    return convert(integer % 2**64 if isinstance(integer, int) else asarray(integer), np.uint64)
+    return convert(integer % 2**64 if isinstance(integer, int | WideInteger) else asarray(integer), np.uint64)
 
 
 @eagerly
@@ -48,6 +50,10 @@ def key(seed: Any) -> Tracer:
     """The key for a 64-bit integer, signed or not: its high and low halves, as a uint32 array."""
     if isinstance(seed, int) and not -(2**63) <= seed < 2**64:
         raise OverflowError(f"the seed {seed} does not fit 64 bits")
+    if isinstance(seed, WideInteger):
+        fits = convert((seed >= -(2**63)) & (seed < 2**64), bool)
+        current_trace().require(fits, OverflowError, "the seed does not fit 64 bits")
+        return finish(halves(wrapped(seed)))
     if (given := asarray(seed)).ndim or given.dtype.kind not in "iu":
         raise TypeError(f"the seed must be one integer, not {given.read().type}")
     return finish(halves(wrapped(given)))

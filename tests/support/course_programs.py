@@ -215,7 +215,7 @@ def romberg(a, b):
 @program(lambda rng: (rng.standard_normal(6),))
 def taylor_series(x):
     total, factorial = 0, 1
-    for k in range(30):
+    for k in range(40):
         total = total + x**k / float(factorial)
         factorial *= k + 1
     return total

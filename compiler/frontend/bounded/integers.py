@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Primitive, Value
@@ -156,6 +156,12 @@ def assume_between(x: Value, low: int, high: int) -> Linear:
     analysis = _analysis()
     analysis.forms[x.handle] = form = analysis.unknown(x.handle, low, high)
     return form
+
+
+def assumed_limits(x: Value) -> tuple[int, int]:
+    """What `assume_between` has promised of a loop's counter. For any other i64, the limits of the dtype."""
+    form = _analysis().forms.get(x.handle) if isinstance(x.handle, BlockArgument) else None
+    return (LOWEST, HIGHEST) if form is None else (form.low, form.high)
 
 
 _numbers = itertools.count()

@@ -5,6 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.dtypes import INDEX
+from tenfold.frontend.integers.expressions import Expression, bounded, limbs_of
+from tenfold.frontend.integers.intervals import I64, hull
+from tenfold.frontend.integers.limbs import WORD
+from tenfold.frontend.integers.tracer import as_python, expression_of
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, asarray
 
@@ -20,8 +25,23 @@ class Table:
     def __getitem__(self, index: Any) -> Any:
         if not _is_data(index) or (kind := _common_type(self._entries)) is None:
             return self._entries[index]
-        entry = asarray(self._entries)[+index]  # The sign turns a bool into an int.
+        index = +index  # The sign turns a bool into an int.
+        if kind is int:
+            return _int_at(self._entries, index)
+        entry = asarray(self._entries)[index]
         return PythonScalar.holding(entry.read()) if kind in _PYTHON_NUMBERS else entry
+
+
+def _int_at(entries: Sequence[Any], index: Any) -> Any:
+    """Each limb has a table of its own."""
+    numbers = [bounded(expression_of(x)) for x in entries]
+    interval = hull(x.interval for x in numbers)
+    if interval.within(I64):
+        return as_python(Expression(interval, asarray(entries, INDEX)[index].read()))
+    columns = zip(*(limbs_of(x, interval.limbs) for x in numbers), strict=True)
+    tables = ([x if isinstance(x, int) else Scalar.holding(x) for x in column] for column in columns)
+    parts = [asarray(table, WORD)[index].read() for table in tables]
+    return as_python(Expression.of_limbs(parts, interval, is_wide=True))
 
 
 def _is_data(index: Any) -> bool:
@@ -33,9 +53,9 @@ def _is_data(index: Any) -> bool:
 
 
 def _common_type(entries: Sequence[Any]) -> type | None:
-    """The one numeric type of all entries, if an array can hold them as they are."""
+    """The one numeric type of all entries, if there is one."""
     kinds = {x.python_type if isinstance(x, Scalar) else type(x) for x in entries}
-    if len(kinds) != 1 or any(type(x) is int and not -(2**63) <= x < 2**63 for x in entries):
+    if len(kinds) != 1:
         return None
     (kind,) = kinds
     return kind if kind in _PYTHON_NUMBERS or issubclass(kind, np.number | np.bool_) else None

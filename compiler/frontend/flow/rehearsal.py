@@ -7,17 +7,21 @@ Numbers that grow at all pass 64 bits within about a hundred steps.
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
+from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import CheckOp, CondOp, Primitive, RegionOp, ScanOp, Value, WhileOp
 from tenfold.dialects.ten.primitive import as_tuple
 from tenfold.dialects.ten.regions import primitives, returned
 from tenfold.dialects.types import type_of
+from tenfold.frontend.integers.expressions import TOO_WIDE
 from tenfold.frontend.python_numbers import LIMITS
 from tenfold.frontend.trace import Trace
 
 _MOST_STEPS = 128
 _MOST_OPS = 6000
+_WIDE_EFFORT = 3
+"""An int of two limbs takes more steps to outgrow them, and more ops for each."""
 
 
 class _Stop(Exception):
@@ -27,24 +31,51 @@ class _Stop(Exception):
 
 def exceeded_limit(trace: Trace, loop: Any) -> Operation | None:
     """A check in `loop` that would fail although Python would not."""
-    if not any(isinstance(op, CheckOp) and op.message in LIMITS for op in loop.walk()):
+    messages = {op.message for op in loop.walk() if isinstance(op, CheckOp)}
+    if messages.isdisjoint(LIMITS):
         return None
+    effort = _WIDE_EFFORT if TOO_WIDE in messages else 1
     operands = [Value(trace.builder, x, type_of(x)) for x in loop.operands]
     known = [None if x.ndim else trace.peek(x) for x in operands]
-    try:
-        with np.errstate(all="ignore"):
-            _Rehearsal().region(loop, [None if x is None else x.array for x in known])
-    except _Stop as stop:
-        return stop.failed
+    if failed := _Rehearsal(effort).failure(loop, [x and x.array for x in known]):
+        return failed
+    _guard_length(trace, loop, operands, effort)
     return None
+
+
+def _guard_length(trace: Trace, loop: Any, operands: list[Value], effort: int) -> None:
+    """A factorial over `range(n)` may fit on this call and not on the next, which must then trace again."""
+    test = returned(loop.blocks[0])[0].owner if isinstance(loop, WhileOp) else None
+    if not isinstance(test, Primitive) or test.name not in ("ten.less", "ten.less_equal"):
+        return
+    counter, bound = test.operands
+    if not isinstance(bound, BlockArgument) or bound.index < loop.carries or type_of(bound).dtype != INDEX:
+        return
+    if not trace.sources(stop := operands[1 + bound.index]):
+        return
+    endless = [None if x.ndim else trace.constant(x) for x in operands]
+    endless[0], endless[1 + bound.index] = np.array(True), np.array(np.iinfo(INDEX).max)
+    rehearsal = _Rehearsal(effort, watched=counter)
+    if rehearsal.failure(loop, endless) and rehearsal.last_seen is not None:
+        goes_on = trace.builder.constant(rehearsal.last_seen).apply(test.name.removeprefix("ten."), stop)
+        trace.decide(goes_on)
 
 
 class _Rehearsal:
     """An interpreter in which None is a value that is not known."""
 
-    def __init__(self) -> None:
-        self._ops = 0
+    def __init__(self, effort: int, watched: SSAValue | None = None) -> None:
+        self._watched, self.last_seen = watched, None
+        self._steps, self._ops_left = _MOST_STEPS * effort, _MOST_OPS * effort
         self._plans: dict[Block, list[tuple[Primitive, tuple[SSAValue, ...], dict[str, Any]]]] = {}
+
+    def failure(self, loop: RegionOp, operands: list[Any]) -> Operation | None:
+        try:
+            with np.errstate(all="ignore"):
+                self.region(loop, operands)
+        except _Stop as stop:
+            return stop.failed
+        return None
 
     def region(self, op: RegionOp, operands: list[Any]) -> list[Any]:
         unknown = [None] * len(op.results)
@@ -53,7 +84,7 @@ class _Rehearsal:
         if not isinstance(op, WhileOp) and not (isinstance(op, ScanOp) and len(op.results) == op.carries):
             return unknown
         goes_on, *state = operands if isinstance(op, WhileOp) else (op.length > 0, *operands)
-        for step in range(_MOST_STEPS):
+        for step in range(self._steps):
             if goes_on is not None and not goes_on:
                 return state[: op.carries]
             if goes_on is None:
@@ -69,8 +100,8 @@ class _Rehearsal:
         values: dict[SSAValue, Any] = dict(zip(block.args, arguments, strict=True))
         for op, sources, parameters in self._plans[block]:
             operands = [values.get(x) for x in sources]
-            self._ops += 1
-            if self._ops > _MOST_OPS:
+            self._ops_left -= 1
+            if self._ops_left < 0:
                 raise _Stop
             if isinstance(op, RegionOp):
                 values.update(zip(op.results, self.region(op, operands), strict=True))
@@ -80,6 +111,7 @@ class _Rehearsal:
             elif not any(x is None for x in operands):
                 results = as_tuple(op.evaluate(*operands, **parameters))
                 values.update(zip(op.results, map(np.asarray, results), strict=True))
+        self.last_seen = values.get(self._watched, self.last_seen)  # type: ignore[arg-type]
         return [values.get(x) for x in returned(block)]
 
 
