@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from types import UnionType
 from typing import TYPE_CHECKING
 
 from xdsl.context import Context
@@ -46,6 +47,7 @@ FUSING = (
     "legalize",
     "split-scatters",
     "pair-steps",
+    "keep-in-place",
     "fuse",
     "narrow-loops",
     "plan-buffers",
@@ -59,9 +61,11 @@ FUSING_FOR_GPU = (
     "fuse-for-gpu",
     *FUSING[-2:],
 )
-SUBJECTS: dict[str, type[Operation]] = {
+SUBJECTS: dict[str, type[Operation] | UnionType] = {
     **dict.fromkeys(("autodiff", "vmap"), ten.TransformOp),
-    **dict.fromkeys(("move-invariants", "address-directly"), ten.RegionOp),
+    "move-invariants": ten.RegionOp,
+    "address-directly": ten.UpdateOp | ten.ScatterOp,
+    "keep-in-place": ten.UpdateOp | ten.SelectOp,
     **dict.fromkeys(("parallelize", "carry-recurrences"), ten.ScanOp),
     "attach-states": ten.StatefulOp,
     "expand-convolutions": ten.ConvolveOp,

@@ -32,6 +32,7 @@ _HOMES = {
     "order-products-for-gpu": "order_products.OrderProductsForGPU",
     "legalize": "legalize.Legalize",
     "pair-steps": "pair_steps.PairSteps",
+    "keep-in-place": "keep_in_place.KeepInPlace",
     "split-scatters": "split_scatters.SplitScatters",
     "use-tensor-cores": "use_tensor_cores.UseTensorCores",
     "fuse": "fusion.Fuse",

@@ -12,6 +12,7 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.views import room_to_move
 from tenfold.dialects.types import dense_strides, type_of
+from tenfold.passes.lineage import ancestry, descendants, written_arguments
 from tenfold.passes.rewriting import functions
 
 View = ten.ReshapeOp | ten.TransposeOp | ten.SliceOp
@@ -22,13 +23,22 @@ _SMALLEST_SAVING = 8
 
 
 class AddressDirectly(ModulePass):
-    """In a loop, a write through a view becomes a scatter, so that no step copies the view there and back."""
+    """A write through a view becomes a scatter, so that the view is not copied there and back.
+
+    That saves time in a loop. For an argument, it also keeps the other elements from being stored.
+    """
 
     name = "address-directly"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             write_directly(function.body)
+            for first, last in written_arguments(function):
+                parents = ancestry(last, _earlier)
+                versions = descendants(first, parents)
+                for value in [each for each in parents if each in versions]:
+                    if (write := _write_that_gives(value)) and write.views:
+                        _scatter(write, value)
 
 
 class _Write(NamedTuple):
@@ -42,11 +52,23 @@ def write_directly(block: Block) -> None:
     for op in reversed(_in_loops(block)):
         write = _write_that_gives(op.results[0]) if len(op.results) == 1 else None
         if write and write.views and _is_small(write.op):
-            builder = _builder_before(op)
-            array, new = builder.wrap(write.array), builder.wrap(write.op.operands[1])
-            indices = _indices(builder, write.op, write.views)
-            written = array.scatter(new, *indices, combine=getattr(write.op, "combine", None))
-            op.results[0].replace_all_uses_with(written.handle)
+            _scatter(write, op.results[0])
+
+
+def _scatter(write: _Write, value: SSAValue) -> None:
+    assert isinstance(value.owner, Operation)
+    builder = _builder_before(value.owner)
+    array, new = builder.wrap(write.array), builder.wrap(write.op.operands[1])
+    indices = _indices(builder, write.op, write.views)
+    value.replace_all_uses_with(
+        array.scatter(new, *indices, combine=getattr(write.op, "combine", None)).handle
+    )
+
+
+def _earlier(value: SSAValue) -> list[SSAValue]:
+    if isinstance(value.owner, ten.SelectOp):
+        return list(value.owner.operands[1:])
+    return [write.array] if (write := _write_that_gives(value)) else []
 
 
 def read_directly(block: Block) -> None:

@@ -25,7 +25,7 @@ class ExpansionPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            if _expand(function.body, self.expands):
+            if expand(function.body, self.expands):
                 sweep(function.body)
 
 
@@ -43,20 +43,16 @@ class Vmap(ExpansionPass):
     expands = ten.VmapOp
 
 
-def _expand(block: Block, kind: type[ten.TransformOp]) -> bool:
+def expand(block: Block, kind: type[ten.TransformOp]) -> bool:
     """Write out the ops of this kind, innermost first. Tells whether there were any."""
     op, found = block.first_op, False
     while op is not None:
         if not isinstance(op, kind):
             for region in op.regions:
-                found |= _expand(region.block, kind)
+                found |= expand(region.block, kind)
             op = op.next_op
             continue
-        # A failure inside a transform leaves the state that was declared in front of it.
-        for marker in [each for each in op.walk() if isinstance(each, ten.FrameStateOp)]:
-            marker.detach()
-            marker.erase()
-        _expand(op.blocks[0], ten.TransformOp)
+        expand(op.blocks[0], ten.TransformOp)
         if isinstance(op, ten.VjpOp):
             lift_rearrangements(op.blocks[0])
         # Equal values that are merged now share one derivative, rather than adding up two.

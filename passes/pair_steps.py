@@ -34,16 +34,23 @@ class PairSteps(ModulePass):
 
 
 def _is_copied(carry: SSAValue, following: SSAValue) -> bool:
-    size = type_of(carry).size
-    if size < _LARGE_CARRY or following is carry:
+    if type_of(carry).size < _LARGE_CARRY or following is carry:
         return False
     if isinstance(following, BlockArgument):
         return True
     while isinstance(update := following.owner, ten.UpdateOp):
-        following, new = update.operands[:2]
-        if 2 * type_of(new).size > size and not update.moving and _reads_shifted(new, following, update):
+        if is_stencil(update):
             return True
+        following = update.operands[0]
     return _reads_shifted(following, carry)
+
+
+def is_stencil(write: ten.UpdateOp | ten.ScatterOp) -> bool:
+    """Whether it replaces most of an array by values that need other elements of that array."""
+    whole, new = write.operands[:2]
+    if not isinstance(write, ten.UpdateOp) or write.moving:
+        return False
+    return 2 * type_of(new).size > type_of(whole).size and _reads_shifted(new, whole, write)
 
 
 def _reads_shifted(value: SSAValue, source: SSAValue, update: ten.UpdateOp | None = None) -> bool:

@@ -38,7 +38,9 @@ class SplitScatters(RewritePass):
         total = tables.scatter(terms, band, *places, combine=op.combine).reduce(op.combine, [0])
         if leftover:
             total = total.scatter(*part(bands * length, leftover), combine=op.combine)
-        return table.apply(op.combine, total)
+        # As a selection, this leaves alone the entries of an argument that no update reached.
+        is_reached = total.not_equal(builder.constant(identity(op.combine, table.dtype)))
+        return is_reached.select(table.apply(op.combine, total), table)
 
 
 def _is_batch(index: Value) -> bool:

@@ -159,6 +159,15 @@ class Index:
         """Whether it is a sum of functions of one variable each."""
         return all(len(variables_of(atom)) == 1 for atom in self.terms)
 
+    def is_one_to_one(self, extents: Mapping[Var, int] = {}) -> bool:
+        """Whether it tells the value of each of its variables. `extents` overrides some of theirs."""
+        reach = 0
+        for var in sorted(self.variables, key=lambda var: abs(self.coefficient(var))):
+            if not self.is_linear or abs(self.coefficient(var)) <= reach:
+                return False
+            reach += abs(self.coefficient(var)) * (extents.get(var, var.extent) - 1)
+        return True
+
     def coefficient(self, var: Var) -> int:
         return self.terms.get(var, 0)
 

@@ -1,14 +1,14 @@
 """The ops inside a kernel that touch memory or indices. Arithmetic there is `ten`'s, on scalars."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import Self
 
 from xdsl.ir import SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from tenfold.dialects.base import Op, Parameter, parse_operand, require
-from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.kernel.index import Index, Var
 from tenfold.dialects.kernel.types import (
     BufferType,
@@ -32,9 +32,12 @@ def require_inside(index: Index, buffer: BufferType) -> None:
 class IndexedOp(Op):
     """Has an index expression, whose variable `n` stands for `variables[n]`."""
 
-    leading: ClassVar[int]
-    """How many operands come before the variables."""
     index = Parameter[Index]()
+
+    @property
+    def leading(self) -> int:
+        """How many operands come before the variables."""
+        return 0
 
     @property
     def variables(self) -> Sequence[SSAValue]:
@@ -65,7 +68,10 @@ class IndexedOp(Op):
 
 class LoadOp(IndexedOp):
     name = "kernel.load"
-    leading = 1
+
+    @property
+    def leading(self) -> int:
+        return 1
 
     @property
     def buffer(self) -> SSAValue:
@@ -91,8 +97,18 @@ class LoadOp(IndexedOp):
 
 
 class StoreOp(IndexedOp):
+    """With a guard, it touches memory only where that holds."""
+
     name = "kernel.store"
-    leading = 2
+    guarded = Parameter[bool](False)
+
+    @property
+    def leading(self) -> int:
+        return 2 + self.guarded
+
+    @property
+    def guard(self) -> SSAValue | None:
+        return self.operands[2] if self.guarded else None
 
     @property
     def buffer(self) -> SSAValue:
@@ -106,11 +122,15 @@ class StoreOp(IndexedOp):
         super().validate()
         require_inside(self.index, buffer_of(self.buffer))
         require(self.value.type == array_type((), buffer_of(self.buffer).dtype), "takes one element")
+        require(self.guard is None or self.guard.type == array_type((), BOOL), "a guard must be a bool")
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_list((self.value, self.buffer), printer.print_ssa_value)
         self.print_index(printer)
+        if self.guard is not None:
+            printer.print_string(" if ")
+            printer.print_ssa_value(self.guard)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -118,14 +138,14 @@ class StoreOp(IndexedOp):
         parser.parse_punctuation(",")
         buffer = parse_operand(parser)
         index, variables = cls.parse_index(parser)
-        return cls.make([buffer, value, *variables], index=index)
+        guards = [parse_operand(parser)] if parser.parse_optional_keyword("if") else []
+        return cls.make([buffer, value, *guards, *variables], index=index, guarded=bool(guards))
 
 
 class PositionOp(IndexedOp):
     """The value of an index expression, as an i64."""
 
     name = "kernel.position"
-    leading = 0
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

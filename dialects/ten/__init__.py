@@ -46,14 +46,14 @@ PRIMITIVES: tuple[type[Primitive], ...] = (
     *(BroadcastOp, ReshapeOp, SliceOp, TransposeOp, WindowsOp),
     *(ConcatenateOp, GatherOp, ScatterOp, UpdateOp),
     *(ArgReduceOp, ContractOp, ConvolveOp, CumulativeOp, ReduceOp, WideningContractOp),
-    *(CheckOp, LibraryOp),
+    *(CheckOp, FrameStateOp, LibraryOp),
     *(CallbackOp, LabelOp, WatchOp),
     *(CondOp, ScanOp, WhileOp),
     *(JvpOp, VjpOp, VmapOp),
     *(CheckpointOp, CustomJvpOp, CustomVjpOp, LinearOp, BarrierOp, StopGradientOp),
 )
 
-Ten = Dialect("ten", [FuncOp, ReturnOp, FrameStateOp, *PRIMITIVES], [ArrayType, ParameterAttr])
+Ten = Dialect("ten", [FuncOp, ReturnOp, *PRIMITIVES], [ArrayType, ParameterAttr])
 
 __all__ = [
     "ELEMENTWISE",

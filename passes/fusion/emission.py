@@ -106,7 +106,7 @@ class _StepWriter:
                 self.launch(step, lambda buffer: buffer.role is Role.TEMPORARY and users[buffer] == 1)
 
     def launch(self, trees: Kernel, is_private: Callable[[Buffer], bool]) -> None:
-        writer = KernelWriter(trees, find_locals(trees, is_private))
+        writer = KernelWriter(trees, find_locals(trees, is_private), guards_stores=self.program.for_cpu)
         offsets = tuple(stretch.start for stretch in writer.stretches.values())
         launch = kernel.LaunchOp.make(
             list(map(self.memory, writer.stretches)),
@@ -131,6 +131,11 @@ class _StepWriter:
                     regions=[body],
                     most_steps=self.integers.most_steps(call.op),
                 )
+            case ten.CondOp() if call.handler:
+                given, location = call.op.operands[1:], call.op.location
+                blocks = (call.handler.block(given, location, then=block) for block in call.op.blocks)
+                branches = [self.nested(x, call.operands[1:], [], IntegerAnalysis(x)) for x in blocks]
+                return kernel.SwitchOp.make(buffers[:1], regions=branches)
             case ten.CondOp():
                 tied = {argument: call.results[result] for result, argument in ties(call.op).items()}
                 others = iter(call.operands[1:])
@@ -147,8 +152,9 @@ class _StepWriter:
 
     def handler(self, call: Call) -> list[Region]:
         """The block that stores a check's state, unless all of that is in its place already."""
+        check = call.op
+        assert isinstance(check, ten.CheckOp)
         assert call.handler is not None
-        check = call.handler.check
         inputs = call.operands[len(check.own_operands) :]
         lies_in = {value: x.buffer.home_of for value, x in zip(call.handler.inputs, inputs, strict=True)}
         moved = [
@@ -157,7 +163,7 @@ class _StepWriter:
         if not moved:
             return []
         targets = [Array(type_of(x), _dense(type_of(x)) if n is None else self.home(n)) for n, x in moved]
-        block = call.handler.block([x for _, x in moved])
+        block = call.handler.block([x for _, x in moved], check.location)
         region = self.nested(block, inputs, targets, IntegerAnalysis(block))
         if saved := [target for target in targets if target.buffer.home_of is None]:
             buffers, shapes = [self.memory(x.buffer) for x in saved], tuple(x.type.shape for x in saved)

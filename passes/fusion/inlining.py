@@ -11,6 +11,7 @@ from tenfold.dialects import ten
 from tenfold.dialects.kernel import Index
 from tenfold.dialects.ten.regions import returned
 from tenfold.dialects.types import type_of
+from tenfold.passes.effects import only_guards
 from tenfold.passes.fusion.demands import Demands
 from tenfold.passes.fusion.handlers import Handler
 from tenfold.passes.fusion.recomputation import INLINABLE, Recomputation
@@ -89,13 +90,14 @@ class _Inliner:
             self.demands.stored(value, until=handler.time)
             handler.inputs.append(value)
 
-    def check(self, op: ten.CheckOp) -> Call:
-        handler = Handler(op, time := self.times[op])
-        for value in op.frame:
+    def guard(self, op: ten.CheckOp | ten.CondOp, own: int) -> Call:
+        """The operands after the first `own` are needed only on failure."""
+        handler = Handler(time := self.times[op])
+        for value in op.operands[own:]:
             self.needed_on_failure[value][handler] = None
             if type_of(value).size < _LEAST_REMATERIALISED:
                 self.demands.stored(value)
-        operands = [self.demands.stored(operand, until=time) for operand in op.own_operands]
+        operands = [self.demands.stored(operand, until=time) for operand in op.operands[:own]]
         return Call(time, op, operands, [], handler=handler)
 
     def visit(self, op: ten.Primitive) -> list[Sketch | Call]:
@@ -105,7 +107,9 @@ class _Inliner:
         ):
             return []
         if isinstance(op, ten.CheckOp):
-            return [self.check(op)]
+            return [self.guard(op, len(op.own_operands))]
+        if isinstance(op, ten.CondOp) and only_guards(op):
+            return [self.guard(op, 1)]
         if isinstance(op, ten.FrameStateOp):
             raise DiagnosticException(f"{op.name} must be attached to its checks before fusion")
         if isinstance(op, ten.LibraryOp | ten.CallbackOp):

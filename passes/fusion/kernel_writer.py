@@ -2,14 +2,16 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
+import numpy as np
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
-from tenfold.dialects import kernel
+from tenfold.dialects import kernel, ten
 from tenfold.dialects.base import Op
-from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.kernel import BufferType, Index, IndexType, Var
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.types import array_type
@@ -34,8 +36,9 @@ def _writes(trees: Sequence[Tree]) -> set[Buffer]:
 
 
 class KernelWriter:
-    def __init__(self, trees: Kernel, locals: dict[Buffer, Local]) -> None:
-        self.locals = locals
+    def __init__(self, trees: Kernel, locals: dict[Buffer, Local], *, guards_stores: bool) -> None:
+        """With `guards_stores`, an element of an argument is not stored where it only keeps its value."""
+        self.locals, self.guards_stores = locals, guards_stores
         stages = list(stages_in(trees))
 
         # A kernel sees only the stretch that it touches, so equal work on other rows is equal IR.
@@ -186,17 +189,50 @@ class KernelWriter:
         index, variables = self._address(buffer, offset)
         operands, scalar = [self.memory[buffer], *variables], array_type((), node.dtype)
         key = (index, *variables)
-        for scope in reversed(self.scopes):
-            if key in scope.held.get(buffer, ()):
-                return scope.held[buffer][key]
-            if scope.is_sequential and buffer in scope.writes:
-                # An earlier iteration may have overwritten what was known outside.
-                break
+        if (known := self._held(buffer, key)) is not None:
+            return known
         writing = (level for level, scope in enumerate(self.scopes) if buffer in scope.writes)
         level = max([*writing, *(self.levels.get(operand, 0) for operand in operands)])
         value = self._append(kernel.LoadOp.make(operands, [scalar], index=index), node.location, level).result
         self.scopes[level].held.setdefault(buffer, {})[key] = value
         return value
+
+    def _held(self, buffer: Buffer, address: Hashable) -> SSAValue | None:
+        for scope in reversed(self.scopes):
+            if address in scope.held.get(buffer, ()):
+                return scope.held[buffer][address]
+            if scope.is_sequential and buffer in scope.writes:
+                # An earlier iteration may have overwritten what was known outside.
+                break
+        return None
+
+    def _guard(self, value: SSAValue, old: SSAValue, location: LocationAttr) -> SSAValue | None:
+        """When `value` is anything but `old` itself, if it selects `old` at all."""
+
+        def emit(op: type[Op], *operands: SSAValue, **parameters: Any) -> SSAValue:
+            return self._hoisted(Node(op, BOOL, location), operands, array_type((), BOOL), **parameters)
+
+        def truth(value: bool) -> SSAValue:
+            return emit(ten.ConstantOp, value=ten.Literal(np.array(value)))
+
+        @cache
+        def is_new(value: SSAValue) -> SSAValue | bool:
+            if not isinstance(value.owner, ten.SelectOp) or value is old:
+                return value is not old
+            condition, *choices = value.owner.operands
+            chosen, otherwise = map(is_new, choices)
+            if chosen is otherwise:
+                return chosen
+            if (chosen, otherwise) == (True, False):
+                return condition
+            return emit(
+                ten.SelectOp,
+                condition,
+                *(truth(x) if isinstance(x, bool) else x for x in (chosen, otherwise)),
+            )
+
+        guard = is_new(value)
+        return None if guard is True else truth(False) if guard is False else guard
 
     def _store(self, stage: Stage, value: SSAValue) -> None:
         buffer, offset = stage.store
@@ -204,9 +240,11 @@ class KernelWriter:
             self.passed[buffer] = value
             return
         index, variables = self._address(buffer, offset)
-        self._append(
-            kernel.StoreOp.make([self.memory[buffer], value, *variables], index=index), stage.location
-        )
+        is_shared = self.guards_stores and buffer.home_of is not None
+        old = self._held(buffer, (index, *variables)) if is_shared else None
+        guards = [guard] if old and (guard := self._guard(value, old, stage.location)) else []
+        operands = [self.memory[buffer], value, *guards, *variables]
+        self._append(kernel.StoreOp.make(operands, index=index, guarded=bool(guards)), stage.location)
         for scope in self.scopes:
             scope.held.pop(buffer, None)
         self.scopes[-1].held[buffer] = {(index, *variables): value}

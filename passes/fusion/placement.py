@@ -1,16 +1,24 @@
-"""Decides which arrays share a buffer: updates happen in place, and results are built where they belong."""
+"""Decides which arrays share a buffer: updates happen in place, and results are built where they belong.
+
+If an updated array is still needed, one of the two has to move. Usually the update does, into a copy. In an
+argument's memory it is the old array that moves, since copying the whole back would store elements that the
+function never wrote, over what other threads may have put there.
+"""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from copy import copy as shallow_copy
+from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Block
+from xdsl.ir import Block, BlockArgument, SSAValue
 
+from tenfold.dialects import ten
 from tenfold.dialects.kernel import Index
 from tenfold.dialects.ten.regions import returned
 from tenfold.dialects.types import array_type
+from tenfold.passes.effects import always_fails
 from tenfold.passes.fusion.control import versions
 from tenfold.passes.fusion.inlining import Inlined
 from tenfold.passes.fusion.sketches import (
@@ -36,48 +44,101 @@ def place(
     for argument, buffer in zip(block.args, arguments, strict=True):
         arrays[argument].buffer = buffer
     results = list(zip(returned(block), destinations, strict=True))
-    bound_for = {arrays[x]: to for result, to in results for x in versions(result) if x in arrays}
-
+    returns = not always_fails(block)
+    bound_for = _bound_for(arrays, results if returns else None)
+    placer = _Placer(
+        inlined.steps, bound_for, list(arrays.values()), [arrays[x] for x, _ in results], returns
+    )
     steps: list[Sketch | Call] = []
     for step in inlined.steps:
         if isinstance(step, Call):
-            steps += [*_seeds(step, bound_for), step]
+            steps += [*placer.seeds(step), step]
         else:
-            steps += _update(step, bound_for) if step.window else [step]
-    deliveries = [(arrays[result], to) for result, to in results if to.type.size]
+            steps += placer.update(step) if step.window else [step]
+    deliveries = [(array, to) for array, to in zip(placer.results, destinations, strict=True) if to.type.size]
     assert block.last_op is not None
-    return steps + _deliver(deliveries, list(arrays.values()), steps, block.last_op.location)
+    return steps + _deliver(deliveries, placer.arrays, steps, block.last_op.location)
 
 
-def _expendable(copy: Sketch, bound_for: dict[Array, Buffer]) -> Array | None:
-    """The array that is copied, if nobody needs it afterwards and its memory may be overwritten."""
-    old = copy.root.source
-    if old is None or old.last_use > copy.time:
-        return None
-    return old if old.buffer.role is Role.TEMPORARY or bound_for.get(copy.target) is old.buffer else None
+def _bound_for(
+    arrays: dict[SSAValue, Array], results: list[tuple[SSAValue, Buffer]] | None
+) -> dict[Array, Buffer]:
+    """Where each array's last version will end. A block that always fails has no results."""
+
+    def home(value: SSAValue) -> Buffer | None:
+        *_, origin = versions(value)
+        is_home = isinstance(origin, BlockArgument) and arrays[origin].buffer.home_of is not None
+        return arrays[origin].buffer if is_home else None
+
+    if results is None:
+        # Nothing comes after, so a written argument may be overwritten for as long as no state needs it.
+        return {array: buffer for value, array in arrays.items() if (buffer := home(value))}
+    # Where results share a version, the one that stays at home has it.
+    results = sorted(results, key=lambda result: home(result[0]) is result[1])
+    return {arrays[x]: to for result, to in results for x in versions(result) if x in arrays}
 
 
-def _seeds(call: Call, bound_for: dict[Array, Buffer]) -> Iterator[Sketch]:
-    taken = {operand.buffer for operand in call.operands}
-    for copy in call.seeds:
-        if (old := _expendable(copy, bound_for)) is None or old.buffer in taken:
-            yield copy
-        else:
+@dataclass
+class _Placer:
+    steps: list[Sketch | Call]
+    bound_for: dict[Array, Buffer]
+    arrays: list[Array]
+    results: list[Array]
+    returns: bool
+
+    def seeds(self, call: Call) -> Iterator[Sketch]:
+        taken: set[Buffer] = set()
+        for copy in call.seeds:
+            old = copy.root.source
+            if old is None or old.buffer in taken:
+                yield copy
+                continue
+            is_operand = any(operand.buffer is old.buffer for operand in call.operands)
+            if self.must_stay(copy, old):
+                yield from self.set_aside(old, copy) if is_operand or old.last_use > copy.time else ()
+            elif is_operand or not self.is_expendable(copy, old):
+                yield copy
+                continue
             copy.target.buffer = old.buffer
             taken.add(old.buffer)
 
+    def update(self, copy: Sketch) -> list[Sketch]:
+        """The steps of an update: without its copy, if it can be done in place."""
+        part, old = copy.window, copy.root.source
+        assert part is not None
+        if old is None or not ((must_stay := self.must_stay(copy, old)) or self.is_expendable(copy, old)):
+            return [copy, part]
+        hazards = {read for read in old.reads if read.sketch is part and not _survives(read, part)}
+        moves_its_target = bool(hazards & _cone(part, _symbols(part, part.indices)))
+        if not must_stay and hazards and (2 * part.size > copy.size or moves_its_target):
+            return [copy, part]
+        copy.target.buffer = old.buffer
+        if old.last_use > copy.time or moves_its_target:
+            return [*self.set_aside(old, copy, hazards), part]
+        return _staged(part, old) if hazards else [part]
 
-def _update(copy: Sketch, bound_for: dict[Array, Buffer]) -> list[Sketch]:
-    """The steps of an update: without its copy, if the old array is not needed any more."""
-    part = copy.window
-    assert part is not None
-    if (old := _expendable(copy, bound_for)) is None:
-        return [copy, part]
-    hazards = {read for read in old.reads if read.sketch is part and not _survives(read, part)}
-    if hazards and (2 * part.size > copy.size or hazards & _cone(part, _symbols(part, part.indices))):
-        return [copy, part]
-    copy.target.buffer = old.buffer
-    return _staged(part) if hazards else [part]
+    def must_stay(self, copy: Sketch, old: Array) -> bool:
+        """Whether the copy would take a version of an argument out of its memory, only to return."""
+        is_home = old.buffer.home_of is not None and self.returns
+        return is_home and self.bound_for.get(copy.target) is old.buffer
+
+    def is_expendable(self, copy: Sketch, old: Array) -> bool:
+        """Whether nobody needs the old array afterwards, and its memory may be overwritten."""
+        is_ours = old.buffer.role is Role.TEMPORARY or self.bound_for.get(copy.target) is old.buffer
+        return is_ours and old.last_use <= copy.time
+
+    def set_aside(self, old: Array, at: Sketch, hazards: Collection[Element] = ()) -> list[Sketch]:
+        """Copy the old array for its later readers, and for `hazards`."""
+        self.arrays.append(snapshot := Array.temporary(old.type))
+        for read in old.reads:
+            if read.sketch.time > at.time or read in hazards:
+                read.read(snapshot)
+        old.reads = [read for read in old.reads if read.source is old]
+        snapshot.last_use, old.last_use = max(old.last_use, at.time), at.time
+        calls = (step for step in self.steps if isinstance(step, Call) and step.time >= at.time)
+        for users in (self.results, *(call.operands for call in calls)):
+            users[:] = [snapshot if array is old else array for array in users]
+        return [copy_sketch(at.time, old, snapshot, at.location)]
 
 
 def _survives(read: Element, write: Sketch) -> bool:
@@ -105,14 +166,28 @@ def _cone(sketch: Sketch, roots: list[Element]) -> set[Element]:
     return seen
 
 
-def _staged(write: Sketch) -> list[Sketch]:
-    """Compute all the new values into a temporary before writing any of them."""
-    first = shallow_copy(write)
-    first.axes = [Axis(axis.var, Order.PARALLEL) for axis in write.axes]
-    first.target = Array.temporary(array_type([axis.var.extent for axis in write.axes], write.root.dtype))
-    first.indices, first.accumulate = indices_of(first.axes), None
-    write.root = Element(write, first.indices, write.root.dtype, source=first.target)
-    return [first, write]
+def _staged(write: Sketch, old: Array) -> list[Sketch]:
+    """Compute all the new values into temporaries before writing any of them."""
+    steps = []
+
+    def staged(element: Element) -> Element:
+        steps.append(first := shallow_copy(write))
+        first.axes = [Axis(axis.var, Order.PARALLEL) for axis in write.axes]
+        first.target = Array.temporary(array_type([axis.var.extent for axis in write.axes], element.dtype))
+        first.indices, first.accumulate, first.root = indices_of(first.axes), None, element
+        return Element(write, first.indices, element.dtype, source=first.target)
+
+    def is_kept(element: Element) -> bool:
+        read = element.resolved()
+        return read.source is old and read.indices == write.indices and _survives(read, write)
+
+    root = write.root.resolved()
+    if old.buffer.home_of is not None and root.op is ten.SelectOp and any(map(is_kept, root.operands[1:])):
+        # The selection stays with the store, which it guards.
+        write.root = replace(root, operands=[x if is_kept(x) else staged(x) for x in root.operands])
+    else:
+        write.root = staged(write.root)
+    return [*steps, write]
 
 
 def _deliver(

@@ -171,7 +171,7 @@ class Call:
     seeds: list[Sketch] = field(default_factory=list)
     """The copies that fill those results which the step then changes in place, such as a loop's carries."""
     handler: Handler | None = None
-    """For a check, whose operands end with the handler's inputs."""
+    """What runs on failure. Its inputs are the last of the operands."""
 
 
 def axes_over(shape: Shape, order: Order = Order.PARALLEL, first_id: int = 0) -> list[Axis]:

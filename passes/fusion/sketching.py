@@ -9,11 +9,12 @@ from tenfold.dialects import ten
 from tenfold.dialects.kernel import Index, Var
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.ten.reductions import identity
-from tenfold.dialects.types import Shape, array_type, type_of
+from tenfold.dialects.types import Shape, array_type, dense_strides, type_of
 from tenfold.passes.fusion.control import ties
 from tenfold.passes.fusion.demands import Demands
 from tenfold.passes.fusion.products import fills_tiles, geometry, operand_indices
 from tenfold.passes.fusion.sketches import (
+    FIRST_SYMBOL,
     Array,
     Axis,
     Call,
@@ -174,6 +175,10 @@ class Sketcher:
             part.accumulate = op.combine
             # Steps may collide, except along an axis that by itself decides one of the target's indices.
             apart = {var for at in part.indices if at.is_linear and len(at.terms) == 1 for var in at.terms}
+            # Nor do they where the indices only spell out a window of the reshaped target.
+            offset = Index.dot(part.indices, dense_strides(target.type.shape))
+            if all(var.id < FIRST_SYMBOL for var in offset.variables) and offset.is_one_to_one():
+                apart |= offset.variables
             part.axes = [
                 a if Index.of(a.var).variables <= apart else Axis(a.var, Order.SEQUENTIAL) for a in part.axes
             ]

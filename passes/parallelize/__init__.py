@@ -1,20 +1,29 @@
 """Turns a scan whose steps are independent into array operations, which run on vectors and threads."""
 
-from contextlib import suppress
+from collections import defaultdict
+from dataclasses import replace
+from typing import TypeGuard
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation, OpResult, Region
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Value
-from tenfold.dialects.ten.regions import build_block, returned, types_of
+from tenfold.dialects.ten.regions import build_block, returned, splice, types_of
 from tenfold.dialects.types import ArrayType, array_type
 from tenfold.passes.dce import sweep
-from tenfold.passes.expansion import Vmap
+from tenfold.passes.expansion import expand
 from tenfold.passes.integer_analysis import IntegerAnalysis, counter_step
-from tenfold.passes.parallelize.cells import Cell, Confinement, DependentError
+from tenfold.passes.lineage import ancestry, overwritten, written_arguments
+from tenfold.passes.parallelize.cells import Cell, Confinement, DependentError, may_be_unwritten
+from tenfold.passes.parallelize.speculation import (
+    forget_states,
+    needs_replay,
+    replay_unless,
+    splice_unchecked,
+)
 from tenfold.passes.rewriting import functions
 
 _FEWEST_STEPS = 8
@@ -34,34 +43,66 @@ class Parallelize(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
+            loops = [each for each in function.walk(region_first=True) if _is_candidate(each)]
+            originals = {loop: loop.regions[0].clone() for loop in loops if needs_replay(loop)}
+            shared = _carries_of_arguments(function)
             analysis = None
-            for loop in [each for each in function.walk(region_first=True) if isinstance(each, ten.ScanOp)]:
-                if loop.length >= _FEWEST_STEPS and _keeps_its_exception(loop):
-                    analysis = analysis or IntegerAnalysis(function.body)
-                    with suppress(DependentError):
-                        if _replace(loop, analysis):
-                            analysis = None
-                            Vmap().apply(ctx, op)
+            for loop in loops:
+                analysis = analysis or IntegerAnalysis(function.body)
+                if _try(loop, analysis, originals.get(loop), shared[loop]):
+                    analysis = None
             sweep(function.body)
 
 
-def _keeps_its_exception(loop: ten.ScanOp) -> bool:
-    """Side by side, a later step may fail before an earlier one. That must not change the error's type."""
-    effects = [op for op in loop.walk() if isinstance(op, ten.Primitive) and op.has_effect and not op.regions]
-    checks = [op for op in effects if isinstance(op, ten.CheckOp)]
-    return (
-        checks == effects
-        and not any(check.into for check in checks)
-        and len({check.error for check in checks}) < 2
-    )
+def _is_candidate(op: Operation) -> TypeGuard[ten.ScanOp]:
+    if not isinstance(op, ten.ScanOp) or op.length < _FEWEST_STEPS:
+        return False
+    return not any(isinstance(inner, ten.CallbackOp) for inner in op.walk())
 
 
-def _replace(loop: ten.ScanOp, analysis: IntegerAnalysis) -> bool:
+def _carries_of_arguments(function: ten.FuncOp) -> defaultdict[object, set[int]]:
+    """For each loop, the carries that are versions of a written argument."""
+    carries = defaultdict[object, set[int]](set)
+    for _, last in written_arguments(function):
+        for version in ancestry(last, overwritten):
+            if isinstance(version, OpResult):
+                carries[version.op].add(version.index)
+    return carries
+
+
+def _try(loop: ten.ScanOp, analysis: IntegerAnalysis, original: Region | None, shared: set[int]) -> bool:
+    """Works on a copy, from which states can be dropped. `original` is the body to replay, if need be."""
+    block = loop.parent
+    assert block is not None
+    block.insert_op_before(trial := loop.clone(), loop)
+    trial.location = loop.location
+    if original is not None:
+        forget_states(trial.blocks[0])
+    sweep(trial.blocks[0])
+    analysis.enter(trial)
+    try:
+        results = _side_by_side(trial, analysis, original, shared)
+    except DependentError:
+        results = None
+    block.erase_op(trial)
+    if results is None:
+        return False
+    for result, value in zip(loop.results, results, strict=True):
+        result.replace_all_uses_with(value.handle)
+    block.erase_op(loop)
+    return True
+
+
+def _side_by_side(
+    loop: ten.ScanOp, analysis: IntegerAnalysis, original: Region | None, shared: set[int]
+) -> list[Value] | None:
     counters = {carry: by for carry in range(loop.carries) if (by := counter_step(loop, carry))}
     cells = {carry: Cell.of(loop, carry, analysis) for carry in range(loop.carries) if carry not in counters}
+    guarded = [n for n in cells if n in shared and may_be_unwritten(returned(loop.blocks[0])[n])]
+    cells |= {n: replace(cells[n], is_guarded=True) for n in guarded}
     step = _one_step(loop, counters, cells, analysis)
     if not _pays(loop, step):
-        return False
+        return None
 
     assert loop.parent is not None
     builder = IRBuilder(loop.parent, before=loop)
@@ -73,23 +114,34 @@ def _replace(loop: ten.ScanOp, analysis: IntegerAnalysis) -> bool:
         for n, x in enumerate(carries)
     ]
     mapped += [_in_step_order(loop, sequence) for sequence in operands[loop.carries : varying]]
-    shared = operands[varying:] + [carries[n] for n in cells]
-    stacked = iter(_all_steps(builder, step, loop.length, mapped, shared))
+    arguments = mapped + operands[varying:] + [carries[n] for n in cells]
+    steps = build_block(
+        [x.type for x in arguments],
+        lambda inner, given: _all_steps(inner, step, loop.length, given[: len(mapped)], given[len(mapped) :]),
+        loop.location,
+    )
+    expand(steps, ten.VmapOp)
+    if original is None:
+        outcome = splice(builder, steps, arguments)
+    else:
+        passed, *outcome = splice_unchecked(builder, steps, [builder.constant(True), *arguments])
+        builder.location = loop.location
+        replay_unless(builder, passed, loop, original.detach_block(0))
+    written = {n: outcome.pop() for n in reversed(guarded)}
+    stacked = iter(outcome)
     results = [
-        cells[n].write_all(builder, x, next(stacked)) if n in cells else x + x.like(loop.length) * counters[n]
+        cells[n].write_all(builder, x, next(stacked), written.get(n))
+        if n in cells
+        else x + x.like(loop.length) * counters[n]
         for n, x in enumerate(carries)
     ]
-    results += [_in_step_order(loop, output) for output in stacked]
-    for result, value in zip(loop.results, results, strict=True):
-        result.replace_all_uses_with(value.handle)
-    loop.parent.erase_op(loop)
-    return True
+    return results + [_in_step_order(loop, output) for output in stacked]
 
 
 def _one_step(
     loop: ten.ScanOp, counters: dict[int, int], cells: dict[int, Cell], analysis: IntegerAnalysis
 ) -> Block:
-    """The body with cells for its arrays, which then follow whole. It gives the cells and the outputs."""
+    """The body with cells for its arrays, which then follow whole. It gives cells, outputs and flags."""
     (body,) = loop.blocks
     confinement, types = Confinement(cells, body, analysis), list(types_of(body.args))
     for carry, cell in cells.items():

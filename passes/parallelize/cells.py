@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, OpResult, SSAValue
 
 from tenfold.dialects import ten
 from tenfold.dialects.kernel import Index, Var
@@ -55,6 +55,8 @@ class Cell:
     step: Var
     shifts: dict[int, tuple[SSAValue, int]]
     """For the other moving axes: an operand of the loop, and what to add to it."""
+    is_guarded: bool = False
+    """Whether steps report if they wrote their cells, so that the others are not stored."""
 
     @classmethod
     def of(cls, loop: ten.ScanOp, carry: int, analysis: IntegerAnalysis) -> "Cell":
@@ -98,12 +100,23 @@ class Cell:
         order = [self.axis, *(axis for axis in range(whole.ndim) if axis != self.axis)]
         return whole.slice(starts, spread, steps, shifts).transpose(order).reshape((self.step.extent, *shape))
 
-    def write_all(self, builder: IRBuilder, whole: Value, stacked: Value) -> Value:
+    def write_all(self, builder: IRBuilder, whole: Value, stacked: Value, written: Value | None) -> Value:
+        if written is not None:
+            stacked = written.broadcast(stacked.shape, [0]).select(stacked, self.read_all(builder, whole))
         others = [side.size for axis, side in enumerate(self.sides) if axis != self.axis]
         order = [*range(1, self.axis + 1), 0, *range(self.axis + 1, whole.ndim)]
         return whole.update(
             stacked.reshape((self.step.extent, *others)).transpose(order), *self._all(builder)
         )
+
+
+def may_be_unwritten(value: SSAValue) -> bool:
+    """Whether some way through the branches of its block leads to this version without an update."""
+    if isinstance(value, OpResult) and isinstance(op := value.op, ten.CondOp):
+        earlier = (x for x in op.operands[1:] if x.type == value.type)
+        is_skipped = any(may_be_unwritten(returned(block)[value.index]) for block in op.blocks)
+        return is_skipped and any(map(may_be_unwritten, earlier))
+    return not isinstance(value.owner, ten.UpdateOp)
 
 
 def _first_update(body: Block, carry: int) -> ten.UpdateOp:
@@ -128,9 +141,13 @@ class Confinement:
         """Of which carry each value is a version."""
 
     def copy(self, block: Block, builder: IRBuilder, arguments: list[Value]) -> list[Value]:
-        """The block's own arguments are followed by the whole arrays, as they were before the loop."""
+        """The block's own arguments are followed by the whole arrays, as they were before the loop.
+
+        Its results are followed by a flag for each guarded cell: whether the block has written it.
+        """
         wholes = dict(zip(self.cells, arguments[len(block.args) :], strict=True))
         values: dict[SSAValue, SSAValue] = dict(zip(block.args, (x.handle for x in arguments), strict=False))
+        written = {n: builder.constant(False) for n, cell in self.cells.items() if cell.is_guarded}
         for op in primitives(block):
             if not any(operand in self.owners for operand in op.operands):
                 builder.insert(copy := op.clone(values))
@@ -139,10 +156,14 @@ class Confinement:
             builder.location, operands = op.location, [builder.wrap(values[x]) for x in op.operands]
             if isinstance(op, ten.CondOp):
                 results = self._branches(builder, op, [*operands, *wholes.values()])
+                for carry, flag in zip(written, results[len(op.results) :], strict=True):
+                    written[carry] |= flag
             else:
                 results = [self._window(builder, op, operands, wholes)]
-            values.update(zip(op.results, (result.handle for result in results), strict=True))
-        return [builder.wrap(values[result]) for result in returned(block)]
+                if (carry := self.owners.get(op.result, -1)) in written:
+                    written[carry] = builder.constant(True)
+            values.update(zip(op.results, (result.handle for result in results), strict=False))
+        return [*(builder.wrap(values[result]) for result in returned(block)), *written.values()]
 
     def _window(
         self, builder: IRBuilder, op: ten.Primitive, operands: list[Value], wholes: dict[int, Value]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from tenfold.dialects import ten
+from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value, matrices
 from tenfold.dialects.ten.routines import ROUTINES
 from tenfold.dialects.ten.routines.routine import MatrixRoutine
@@ -177,6 +178,14 @@ def _harmless(batch: Batch, x: Batched) -> Batched:
 def _callback(batch: Batch, op: ten.CallbackOp, operands: list[Batched]) -> list[Batched]:
     wanted, *arrays = (batch.rows(x) for x in operands)
     batch.builder.emit(ten.CallbackOp, [batch.zeroed(Batched(wanted, True)).value, *arrays], **op.parameters)
+    return []
+
+
+@batches(ten.FrameStateOp)
+def _frame_state(batch: Batch, op: ten.FrameStateOp, operands: list[Batched]) -> list[Batched]:
+    """There is one state for the whole batch: that of the first element, where they differ."""
+    frame = [x.value.gather(batch.builder.constant(0, INDEX)) if x.mapped else x.value for x in operands]
+    batch.builder.emit(ten.FrameStateOp, frame, **op.parameters)
     return []
 
 

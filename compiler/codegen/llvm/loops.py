@@ -73,6 +73,11 @@ class LoopEmitter:
                 (self.values[op.result],) = self.builder(width).emit(type(op), operands, **op.parameters)
             case kernel.LoadOp():
                 self.values[op.result] = shifted.load(self, op)
+            case kernel.StoreOp() if op.guard is not None:
+                place = Place(self.addresses, *self.staging.locate(op), self.lanes)
+                width = place.lanes.width
+                parts = self.builder(width).encode(self.value(op.value, width))
+                place.store_where(self.value(op.guard, width).handle[0], parts, self.schedule.target)
             case kernel.StoreOp():
                 (memory, index), value = (
                     self.staging.locate(op),

@@ -1,6 +1,7 @@
 """Vector loads and stores: contiguous, strided through a shuffle, or gathered. Idle lanes touch nothing."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -10,7 +11,8 @@ from tenfold.codegen.llvm.lanes import memory_type
 from tenfold.codegen.llvm.lanes.vectors import Verbatim, lane_numbers, listed
 from tenfold.dialects.dtypes import DType, real_dtype
 from tenfold.dialects.kernel import Index
-from tenfold.runtime.scaffold import I1, I8, I64, PTR, VOID, advance, call, i32, i64, mangled
+from tenfold.runtime.scaffold import I1, I8, I64, PTR, VOID, advance, call, i32, i64, mangled, stack_array
+from tenfold.runtime.target import Target
 
 LINE_BYTES = 64
 LONGEST_SHUFFLED_STRIDE = 4
@@ -98,13 +100,7 @@ class Place:
             for part, pointers in zip(parts, self._pointers, strict=True):
                 self._masked("scatter", VOID, [part, pointers], self._active)
             return
-        sources = {
-            slot + part: lane + part * lanes.width
-            for lane, slot in enumerate(self.slots)
-            for part in range(self.parts)
-        }
-        order = [sources.get(slot, 0) for slot in range(self.run.count)]
-        run = parts[0] if self._is_plain else shuffle(code, parts[0], order, parts[-1])
+        sources, run = self._sources, self._as_run(parts)
         if self.run.count == 1:
             code.store(code.extract_element(run, i32(0)), self.pointer, align=self.align)
         elif len(sources) == self.run.count and stream and self.run.count * self.align >= LINE_BYTES:
@@ -115,6 +111,31 @@ class Place:
             self._masked(
                 "store", VOID, [run, self.pointer], mask([slot in sources for slot in range(self.run.count)])
             )
+
+    def store_where(self, guard: ir.Value, parts: Sequence[ir.Value], target: Target) -> None:
+        """Store the lanes for which `guard` holds. It and the parts have all the lanes."""
+        code = self.code
+        guard = code.and_(guard, self._active)
+        has_masks = target.has_avx512 or ("avx2" in target.features and self.align >= 4)
+        if self.offsets is None and has_masks and self.run.count > 1:
+            within = mask([slot in self._sources for slot in range(self.run.count)])
+            wanted = code.and_(self._as_run([guard] * self.parts), within)
+            self._masked("store", VOID, [self._as_run(parts), self.pointer], wanted)
+            return
+        # LLVM would branch on each lane, unpredictably. It is cheaper to send the others to a spare slot.
+        spare, bits = stack_array(code, self.align, self.align), ir.IntType(self.lanes.width)
+        with code.if_then(code.icmp_unsigned("!=", code.bitcast(guard, bits), bits(0))):
+            for lane in range(self.lanes.active):
+                start = (
+                    i64(self.slots[lane])
+                    if self.offsets is None
+                    else code.extract_element(self.offsets, i32(lane))
+                )
+                first = code.gep(self.pointer, [start], source_etype=self.part)
+                is_stored = code.extract_element(guard, i32(lane))
+                for number, part in enumerate(parts):
+                    pointer = code.select(is_stored, advance(code, first, number, self.part), spare)
+                    code.store(code.extract_element(part, i32(lane)), pointer, align=self.align)
 
     def prefetch(self, steps: int) -> None:
         """Ask for the run that lies so many vector steps further on. A hint may point past the buffer."""
@@ -135,6 +156,19 @@ class Place:
                 code.asm(ir.FunctionType(VOID, []), "", "", [], side_effect=True)
             with unaligned:
                 code.store(run, self.pointer, align=self.align)
+
+    @cached_property
+    def _sources(self) -> dict[int, int]:
+        """For each slot of the run that is stored, where its part is among all the parts' lanes."""
+        return {
+            slot + part: lane + part * self.lanes.width
+            for lane, slot in enumerate(self.slots)
+            for part in range(self.parts)
+        }
+
+    def _as_run(self, parts: Sequence[ir.Value]) -> ir.Value:
+        order = [self._sources.get(slot, 0) for slot in range(self.run.count)]
+        return parts[0] if self._is_plain else shuffle(self.code, parts[0], order, parts[-1])
 
     @property
     def _is_plain(self) -> bool:

@@ -39,7 +39,7 @@ class Sequence:
         stores = [op for op in self.ordered if isinstance(op, kernel.StoreOp)]
         reads = [op for op in self.ordered if isinstance(op, kernel.LoadOp)]
         self.carry = (reads[0], stores[0]) if len(reads) == len(stores) == 1 else None
-        if self.carry and not self._follows(*self.carry):
+        if self.carry and (stores[0].guarded or not self._follows(*self.carry)):
             self.carry = None
 
     def _follows(self, read: kernel.LoadOp, store: kernel.StoreOp) -> bool:

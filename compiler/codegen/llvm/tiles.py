@@ -120,7 +120,8 @@ def row_tiles(loop: LoopOp) -> Iterator[Tile]:
                     continue
                 tile = Tile(group, start - Index.of(var) * stride + low, stride, high - low + 1)
                 stored = [within[op] for op in group if isinstance(op, kernel.StoreOp)]
-                skips = any(each.operands for each in inner_loops)
+                is_guarded = any(isinstance(op, kernel.StoreOp) and op.guarded for op in group)
+                skips = is_guarded or any(each.operands for each in inner_loops)
                 if not is_written or (not skips and _cover(stored, tile.length)):
                     yield tile
 

@@ -12,7 +12,7 @@ from tenfold.codegen.triton import nests
 from tenfold.codegen.triton.elements import Context, TritonBuilder, texts_of
 from tenfold.codegen.triton.instructions import Term, literal
 from tenfold.codegen.triton.memory import Address, Memory, source_line
-from tenfold.codegen.triton.nests import AtomicOp, GuardedStoreOp, PieceOp, RunningOp
+from tenfold.codegen.triton.nests import AtomicOp, PieceOp, RunningOp
 from tenfold.codegen.triton.reducers import Reducer, reducer
 from tenfold.codegen.triton.source import Function
 from tenfold.codegen.triton.tiles import Tile, Variable
@@ -71,7 +71,7 @@ class Emitter:
             case kernel.LoadOp():
                 self.values[op.result] = self.memory.load(self._address(op))
             case kernel.StoreOp():
-                guard = self.values[op.operands[2]] if isinstance(op, GuardedStoreOp) else None
+                guard = None if op.guard is None else self.values[op.guard]
                 combine = op.combine if isinstance(op, AtomicOp) else None
                 self.memory.store(self._address(op), self.values[op.value], guard, combine)
             case kernel.PositionOp():

@@ -44,13 +44,6 @@ class AtomicOp(kernel.StoreOp):
     combine = Parameter[str]()
 
 
-class GuardedStoreOp(kernel.StoreOp):
-    """Stores only if its third operand holds."""
-
-    name = "kernel.guarded_store"
-    leading = 3
-
-
 # Questions
 
 
@@ -125,16 +118,6 @@ def offset_of(op: kernel.IndexedOp) -> Index:
     return op.index.substitute(
         {Var(position, extent_of(x)): Index.of(var_of(x)) for position, x in enumerate(op.variables)}
     )
-
-
-def is_one_to_one(offset: Index, extents: dict[Var, int] | None = None) -> bool:
-    """Whether the offset tells the value of each of its variables. `extents` overrides some of theirs."""
-    reach = 0
-    for var in sorted(offset.variables, key=lambda var: abs(offset.coefficient(var))):
-        if not offset.is_linear or abs(offset.coefficient(var)) <= reach:
-            return False
-        reach += abs(offset.coefficient(var)) * ((extents or {}).get(var, var.extent) - 1)
-    return True
 
 
 # Rebuilding

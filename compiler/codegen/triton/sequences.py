@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.codegen.triton import nests
-from tenfold.codegen.triton.nests import AtomicOp, GuardedStoreOp, RunningOp, offset_of, var_of
+from tenfold.codegen.triton.nests import AtomicOp, RunningOp, offset_of, var_of
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.dtypes import INDEX, DType, real_dtype
 from tenfold.dialects.kernel import Index, LoopOp, buffer_of, extent_of
@@ -49,7 +49,9 @@ class _Nest:
                 return None
             ops += leading
             if not isinstance(last, LoopOp) or last.reduce:
-                return _Nest(loops, ops, last) if isinstance(last, kernel.StoreOp) else None
+                return (
+                    _Nest(loops, ops, last) if isinstance(last, kernel.StoreOp) and not last.guarded else None
+                )
             loops.append(last)
 
     @property
@@ -104,7 +106,7 @@ class _Copy:
         return op
 
     def write(
-        self, kind: type[kernel.StoreOp], like: kernel.StoreOp, *leading: SSAValue, **parameters: str
+        self, kind: type[kernel.StoreOp], like: kernel.StoreOp, *leading: SSAValue, **parameters: str | bool
     ) -> None:
         """Write where `like` does."""
         operands = [like.buffer, *leading, *map(self, like.variables)]
@@ -114,7 +116,7 @@ class _Copy:
 def _as_independent(nest: _Nest) -> bool:
     """No two iterations touch one element."""
     offset = offset_of(nest.store)
-    is_apart = nests.is_one_to_one(offset) and {var_of(x.variable) for x in nest.loops} <= offset.variables
+    is_apart = offset.is_one_to_one() and {var_of(x.variable) for x in nest.loops} <= offset.variables
     if not is_apart or any(offset_of(read) != offset for read in nest.reads_of_target):
         return False
     copy = _Copy(nest, nest.loops)
@@ -129,7 +131,7 @@ def _as_scan(nest: _Nest) -> bool:
     (combine, previous, term), step, offset = parts, var_of(nest.loops[0].variable), offset_of(nest.store)
     follows = step in offset.variables and offset - offset_of(previous) == Index.of(offset.coefficient(step))
     is_gathered = any(x.owner in nest.ops for x in nest.store.variables)
-    if not follows or is_gathered or not nests.is_one_to_one(offset, {step: step.extent + 1}):
+    if not follows or is_gathered or not offset.is_one_to_one({step: step.extent + 1}):
         return False
     copy = _Copy(nest, [*nest.parallel, *nest.sequential])
     index, variables = nests.bound(offset_of(previous).substitute({step: Index()}), previous.variables)
@@ -167,7 +169,7 @@ def _as_election(nest: _Nest) -> bool:
     for op in nest.ops:
         if not within_slice.isdisjoint(op.operands):
             within_slice.update(op.results)
-    if nest.reads_of_target or not nests.is_one_to_one(offset) or not within_slice.isdisjoint(picking):
+    if nest.reads_of_target or not offset.is_one_to_one() or not within_slice.isdisjoint(picking):
         return False
     steps = [loop.variable for loop in nest.sequential]
     dtype = np.dtype(np.int32) if math.prod(map(extent_of, steps)) < 2**31 else INDEX
@@ -188,7 +190,7 @@ def _as_election(nest: _Nest) -> bool:
     copy, number, slot, variables = ballot(nest.loops)
     winner = copy.add(kernel.LoadOp.make([winners, *variables], [number.type], index=slot))
     is_last = number.equal(ten.Value(number.builder, winner.result, number.type))
-    copy.write(GuardedStoreOp, nest.store, copy(nest.store.value), is_last.handle)
+    copy.write(kernel.StoreOp, nest.store, copy(nest.store.value), is_last.handle, guarded=True)
     return True
 
 

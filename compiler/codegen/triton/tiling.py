@@ -89,7 +89,7 @@ class Tiling:
         """Whether one store fills it with one tile, and each load takes that tile, perhaps transposed."""
         uses = [use.operation for use in local.result.uses if isinstance(use.operation, nests.Access)]
         stores = [op for op in uses if isinstance(op, kernel.StoreOp)]
-        if len(stores) != 1 or type(stores[0]) is not kernel.StoreOp:
+        if len(stores) != 1 or type(stores[0]) is not kernel.StoreOp or stores[0].guarded:
             return False
         between = nests.loops_around(stores[0])[len(nests.loops_around(local)) :]
         if set(between) != set(indexing_loops(stores[0], self.blocks)):
@@ -100,7 +100,7 @@ class Tiling:
     def _pattern(self, op: nests.Access) -> tuple[int, ...] | None:
         offset, loops = offset_of(op), indexing_loops(op, self.blocks)
         is_whole = all(self.blocks[loop] >= loop.extent == length(loop) for loop in loops)
-        if not is_whole or len(loops) != len(offset.variables) or not nests.is_one_to_one(offset):
+        if not is_whole or len(loops) != len(offset.variables) or not offset.is_one_to_one():
             return None
         return (
             offset.constant,
