@@ -22,7 +22,7 @@ def _through(name: str, node: ast.expr) -> ast.expr:
 
 
 def _is_singleton(node: ast.expr) -> bool:
-    return isinstance(node, ast.Constant) and type(node.value) not in (int, float)
+    return isinstance(node, ast.Constant) and type(node.value) not in (bool, int, float)
 
 
 # The field of each kind of node that goes through a hook, and that hook.
