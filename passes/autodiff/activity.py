@@ -24,6 +24,7 @@ NO_DERIVATIVE: frozenset[type[Primitive]] = frozenset(
                 "floor ceil trunc rint floor_divide spacing exponent bitcast",
                 "equal not_equal less less_equal greater greater_equal isnan isinf isfinite signbit",
                 "bitwise_and bitwise_or bitwise_xor bitwise_count invert left_shift right_shift gcd lcm",
+                "multiply_high divide_wide power_modulo round_wide round_ratio",
             )
             for name in names.split()
         ),

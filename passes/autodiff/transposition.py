@@ -127,7 +127,7 @@ def _swapped(pairs: AxisPairs) -> AxisPairs:
 
 
 @TRANSPOSE.define(ten.ContractOp)
-def _contract(g: Value, left: Value, right: Value, *, over: AxisPairs, batch: AxisPairs) -> None:
+def _contract(g: Value, left: Value, right: Value, *, over: AxisPairs, batch: AxisPairs, guard: int | None) -> None:
     free = [ten.ContractOp.free_axes(x.ndim, side, batch + over) for side, x in enumerate((left, right))]
     side = int(is_placeholder(right))
     x, other = (right, left) if side else (left, right)

@@ -78,13 +78,17 @@ def _fmin(a: Value, b: Value) -> Value:
     return is_nan(b).select(a, (a < b).select(a, b))
 
 
+_HALF_KEEPS_ITS_ZERO = not np.signbit(np.nextafter(np.float16(0.0), np.float16(-0.0)))
+"""True before NumPy 2.5."""
+
+
 @recipe("nextafter", "f")
 def _nextafter(x: Value, toward: Value) -> Value:
     bits = bits_of(x)
     neighbour = ((x < toward) ^ (x < 0)).select(bits + 1, bits - 1).bitcast(x.dtype)
     return first_of(
         (is_nan(x) | is_nan(toward), np.nan),
-        (x.equal(toward), x if x.dtype == np.float16 else toward),
+        (x.equal(toward), x if x.dtype == np.float16 and _HALF_KEEPS_ITS_ZERO else toward),
         (x.equal(0), copysign(bits.like(1).bitcast(x.dtype), toward)),
         otherwise=neighbour,
     )
