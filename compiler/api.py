@@ -12,7 +12,8 @@ from tenfold import pickling
 from tenfold.diagnostics import History
 from tenfold.dialects.ten import FuncOp
 from tenfold.errors import CompileError, Line
-from tenfold.frontend.capture import CapturingTrace, Inlined, Spec, Specialisation, capture
+from tenfold.frontend.capture import CapturingTrace, Inlined, Spec, Specialisation, capture, reloading
+from tenfold.frontend.capture.kinds import is_user_class, is_user_function
 from tenfold.frontend.registry import load_providers
 from tenfold.frontend.trace import active_trace
 from tenfold.masked_errors import raise_if_masked
@@ -97,7 +98,7 @@ class CacheInfo(NamedTuple):
 
 
 class CompiledFunction(Inlined, Generic[P, R]):
-    """What `compile` gives. The original function is `__wrapped__`."""
+    """What `compile` gives. The original function is `__wrapped__`, and the two share their attributes."""
 
     # `__call__` is a slot that holds a builtin, so that a call reaches native code without a Python frame.
     __slots__ = (
@@ -129,10 +130,40 @@ class CompiledFunction(Inlined, Generic[P, R]):
         disabled = os.environ.get("TENFOLD_DISABLE", "") not in ("", "0")
         self.__call__ = function if disabled else self._dispatcher.call
         _start_up()
+        reloading.enlist()
 
     if TYPE_CHECKING:
 
         def __get__(self, instance: object, owner: type | None = None) -> Any: ...
+
+    def __getattr__(self, name: str) -> Any:
+        if not _is_shared(name):
+            raise AttributeError(f"'CompiledFunction' object has no attribute {name!r}")
+        return getattr(self.__wrapped__, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._hands_on(name):
+            setattr(self.__wrapped__, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if self._hands_on(name):
+            delattr(self.__wrapped__, name)
+        else:
+            super().__delattr__(name)
+
+    def _hands_on(self, name: str) -> bool:
+        """A bound method takes no attributes, and a library's function is not ours to mark."""
+        function = self.__wrapped__ if _is_shared(name) else None
+        return isinstance(function, Inlined) or is_user_function(function) or is_user_class(type(function))
+
+    def become(self, other: CompiledFunction[..., Any]) -> None:
+        super().become(other)
+        self._fastmath, self._device, self._autotune = other._fastmath, other._device, other._autotune
+        if other.__call__ is other.__wrapped__:
+            self.__call__ = other.__call__
+        self.cache_clear()
 
     def __repr__(self) -> str:
         return f"<compiled {getattr(self, '__qualname__', self.__wrapped__)}>"
@@ -176,6 +207,12 @@ class CompiledFunction(Inlined, Generic[P, R]):
             return lowered._plan(), specialisation.error is None
 
 
+def _is_shared(name: str) -> bool:
+    """Whether a compiled function and the plain one have this attribute in common."""
+    is_special = name.startswith("__") and name not in ("__code__", "__defaults__", "__kwdefaults__")
+    return not (is_special or hasattr(CompiledFunction, name))
+
+
 class _users_errors:
     """Hides the compiler's frames from errors of this kind, the frame of the `with` statement included."""
 
@@ -209,6 +246,12 @@ class BoundFunction(functools.partial[Any]):
     @property
     def __self__(self) -> Any:
         return self.args[0]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is BoundFunction and other.func is self.func and other.__self__ is self.__self__
+
+    def __hash__(self) -> int:
+        return hash((self.func, id(self.__self__)))
 
     def __getattr__(self, name: str) -> Any:
         if name == "__wrapped__":

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec
 
 from tenfold import pickling
 from tenfold.api import always_compiled
-from tenfold.frontend.capture import CapturingTrace, Inlined
+from tenfold.frontend.capture import CapturingTrace, Inlined, reloading
 from tenfold.frontend.trace import active_trace
 from tenfold.runtime.tracebacks import hide_own_frame
 
@@ -65,6 +65,7 @@ class Transformed(Inlined):
             for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
                 setattr(self, attribute, getattr(function, attribute, name))
         self._bind(rule, function, *options)
+        reloading.enlist()
 
     def _bind(self, rule: Callable[..., Any], function: Any, *options: Any) -> None:
         self.__wrapped__ = partial(rule, function, *options)

@@ -1,4 +1,4 @@
-"""Functions under `functools.cache`. What such a cache holds is outside state, like any global."""
+"""Functions under `functools.cache` and `singledispatch`. Their tables are outside state, like any global."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tenfold.frontend.capture import kinds
-from tenfold.frontend.capture.proxies import handler_of, is_proxy
+from tenfold.frontend.capture.proxies import handler_of, is_proxy, unwrapped
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.trace import untraced
 from tenfold.frontend.tracer import Scalar, Tracer
@@ -54,6 +54,16 @@ def cached(outside: Outside, origin: Origin) -> Callable[..., Any]:
         return traced(*args, **keywords)
 
     return call
+
+
+def dispatching(outside: Outside, origin: Origin) -> Callable[[type], Any]:
+    """The stand-in for the `dispatch` of a `functools.singledispatch`, which is asked on each call too."""
+
+    @functools.cache
+    def asked(cls: type) -> Origin:
+        return outside.recorder.computed(origin.value, Origin.pinned(cls, cls.__name__), name=origin.name)
+
+    return lambda cls: outside.reach(asked(unwrapped(cls)))
 
 
 def _real(outside: Outside, value: Any) -> Any:

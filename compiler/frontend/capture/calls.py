@@ -7,6 +7,7 @@ and functions just run, on stand-ins. Other numerical functions are evaluated if
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import dataclasses
 import operator
@@ -14,27 +15,27 @@ import sys
 import warnings
 from collections.abc import Iterable
 from functools import partial, reduce
-from types import FunctionType, MethodType, ModuleType
+from types import FrameType, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from tenfold.errors import CompileError
-from tenfold.frontend.capture import kinds
-from tenfold.frontend.capture.constants import IMPURE_NAMES, evaluate, once_only
-from tenfold.frontend.capture.functions import Namespace
+from tenfold.frontend.capture import classes, kinds, purity, unusual
+from tenfold.frontend.capture.constants import evaluate
+from tenfold.frontend.capture.functions import FRAME_READERS, Namespace
 from tenfold.frontend.capture.outside import resized
 from tenfold.frontend.capture.proxies import handler_of, is_proxy, unwrapped, usable
+from tenfold.frontend.capture.purity import IMPURE_NAMES, once_only
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.registry import OVERRIDES, Function, lookup, name_of
+from tenfold.frontend.scalars import concrete
+from tenfold.frontend.tracer import Tracer
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
 
 FunctionT = TypeVar("FunctionT", bound=Function)
-
-FRAME_READERS = (locals, globals, vars, dir, super)
-"""These must be called straight from the user's frame."""
 
 # These packages reach their arguments only through Python's protocols, which stand-ins answer.
 _TRANSPARENT = frozenset((
@@ -42,9 +43,13 @@ _TRANSPARENT = frozenset((
     "functools", "heapq", "itertools", "numbers", "operator", "re", "string", "textwrap", "types", "typing",
     "warnings",
 ))  # fmt: skip
-_PURE = frozenset((*kinds.NUMERICAL_PACKAGES, "math", "cmath", "statistics", "fractions", "decimal"))
+_PURE = purity.PACKAGES
 _APPLYING = frozenset(("builtins", "functools", "itertools", "operator", "bisect", "heapq"))
-_REFUSED = (open, input, exec, eval, breakpoint, contextlib.suppress)
+_REFUSED = (
+    *(open, input, exec, eval, breakpoint, argparse.ArgumentParser),
+    *(contextlib.chdir, contextlib.redirect_stderr, contextlib.redirect_stdout, contextlib.suppress),
+)
+_NEED_REAL_MEMORY = (bytes, bytearray, memoryview)
 _RESIZING = frozenset(("append", "clear", "extend", "insert", "pop", "remove"))
 _PLAIN_ACCESS = {"__getattribute__": "plain_get", "__setattr__": "plain_set", "__delattr__": "plain_set"}
 
@@ -112,11 +117,15 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
     if function in FRAME_READERS:
         return function
     if function in (print, warnings.warn):
-        return partial(trace.replay, function)
+        return partial(trace.replay, trace.settings.as_now(function))
     if function in (type, isinstance, issubclass):
-        return partial(_ask_about_types, lookup(function) or function)
-    if function is id:
-        return partial(_address, trace)
+        return partial(classes.ask, trace, function)
+    if function in (id, hash):
+        return partial(_address if function is id else _hash, trace)
+    if function in _NEED_REAL_MEMORY:
+        return partial(_with_real_arrays, function)
+    if function in (np.asarray, np.ascontiguousarray):
+        return partial(unusual.as_plain_array, trace, partial(_call_library, trace, lookup(function)))
     if function is np.errstate:
         return _errstate
     if function is dataclasses.replace:
@@ -132,27 +141,32 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
     if package == "tenfold" and getattr(function, "takes_stand_ins", False):
         return function
     if package == "tenfold" or (implementation and package != "builtins"):
-        return partial(_call_library, implementation or function)
+        return partial(_call_library, trace, implementation or function)
     may_be_overridden = id(function) in OVERRIDES or (package in _PURE and owner is None)
     if may_be_overridden and (replacement := trace.outside.override_of(function)) is not None:
         return resolve(trace, replacement)
-    if package in _PURE:
+    if package in _PURE or (kinds.is_homeless(function) and not isinstance(function, type)):
         return partial(evaluate, trace, function)
-    if package not in _TRANSPARENT or function in _REFUSED:
+    if package not in _TRANSPARENT or function in _REFUSED or kinds.is_homeless(function):
         raise once_only(function)
     if package in _APPLYING and (owner is None or name == "sort"):
         return partial(_apply, trace, function)
     return implementation or function
 
 
-def _argument(value: Any) -> Any:
-    if type(value) in (tuple, list) and any(map(is_proxy, value)):
-        return type(value)(map(_argument, value))
-    return usable(value)
+def _call_library(trace: CapturingTrace, function: Any, /, *args: Any, **keywords: Any) -> Any:
+    def argument(value: Any) -> Any:
+        if type(value) in (tuple, list) and any(map(is_proxy, value)):
+            return type(value)(map(argument, value))
+        if type(value) is np.ndarray:
+            return trace.hooks.operand(value)
+        return unusual.native(trace, usable(value))
+
+    return function(*map(argument, args), **{key: argument(x) for key, x in keywords.items()})
 
 
-def _call_library(function: Function, /, *args: Any, **keywords: Any) -> Any:
-    return function(*map(_argument, args), **{key: _argument(x) for key, x in keywords.items()})
+def _with_real_arrays(function: Function, /, *args: Any, **keywords: Any) -> Any:
+    return function(*(x.__array__() if type(x) is Tracer else concrete(x) for x in args), **keywords)
 
 
 def _apply(trace: CapturingTrace, function: Function, /, *args: Any, **keywords: Any) -> Any:
@@ -160,7 +174,11 @@ def _apply(trace: CapturingTrace, function: Function, /, *args: Any, **keywords:
     operands = [trace.hooks.operand(x) for x in args]
     if function not in (partial, dict) and callable(key := keywords.get("key")):
         keywords["key"] = lambda item: resolve(trace, key)(item)
-    if args and function in (getattr, setattr, delattr, hasattr):
+    if function is getattr and len(args) > 1 and isinstance(args[1], str) and args[1] == "__class__":
+        return trace.hooks.class_of(args[0])
+    if function is hasattr and args and isinstance(args[0], Tracer):
+        operands = list(args)
+    elif args and function in (getattr, setattr, delattr, hasattr):
         operands = [trace.hooks.owner(args[0]), *args[1:]]
     elif args and function is sum:
         operands[0] = items = list(operands[0])
@@ -184,16 +202,12 @@ def _with_owners(trace: CapturingTrace, function: Function, /, *args: Any, **key
 
 
 def _variables(trace: CapturingTrace, *args: Any) -> Any:
-    return _with_owners(trace, vars, *args) if args else sys._getframe(1).f_locals
+    return _with_owners(trace, vars, *args) if args else _locals_of(sys._getframe(1))
 
 
-def _ask_about_types(function: Function, /, *args: Any) -> Any:
-    def real(value: Any) -> Any:
-        if type(value) is tuple:
-            return tuple(map(real, value))
-        return handler_of(value).target if is_proxy(value) else value
-
-    return function(*map(real, args))
+def _locals_of(frame: FrameType) -> Any:
+    """From Python 3.13 on, a function's `f_locals` is a live view, and `locals()` a copy."""
+    return frame.f_locals if isinstance(frame.f_locals, dict) else dict(frame.f_locals)
 
 
 def _address(trace: CapturingTrace, value: Any, /) -> Any:
@@ -202,6 +216,13 @@ def _address(trace: CapturingTrace, value: Any, /) -> Any:
         trace.outside.observes_identities = True
         return trace.outside.reach(trace.recorder.computed(id, origin, name=f"id({origin.name})"))
     return id(unwrapped(value))
+
+
+def _hash(trace: CapturingTrace, value: Any, /) -> Any:
+    origin = trace.outside.origin_of(value) if is_proxy(value) else None
+    if origin and type(origin.value).__hash__ is object.__hash__:
+        return trace.outside.reach(trace.recorder.computed(hash, origin, name=f"hash({origin.name})"))
+    return hash(trace.hooks.operand(value))
 
 
 def _errstate(**settings: Any) -> np.errstate:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Callable
 from functools import partial
 from types import MethodType
@@ -12,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenfold.errors import DRAW_ANOTHER_WAY, CompileError
-from tenfold.frontend.capture import kinds
+from tenfold.frontend.capture import kinds, purity
+from tenfold.frontend.capture.borrowing import arrays_in, share
 from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.proxies import is_proxy, usable
 from tenfold.frontend.registry import Function, name_of, unsupported
@@ -21,52 +21,15 @@ from tenfold.frontend.tracer import Scalar, Tracer
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
 
-_IMPURE_MODULES = ("scipy.io", "scipy.datasets", "scipy.stats._qmc", "numpy.ctypeslib", "numpy.lib._npyio")
-IMPURE_NAMES = frozenset((
-    "dump", "fromfile", "load_npz", "memmap", "open_memmap", "save_npz", "set_printoptions", "seterr",
-    "seterrcall", "tofile", "fromregex", "genfromtxt", "load", "loadtxt", "save", "savetxt", "savez",
-    "savez_compressed",
-))  # fmt: skip
-
-
-def _is_random(function: Any) -> bool:
-    return kinds.home(function).startswith(("numpy.random", "random", "_random"))
-
-
-def once_only(function: Any) -> CompileError:
-    return CompileError(
-        f"{name_of(function)} would run only once, while compiling, and not on each call.",
-        DRAW_ANOTHER_WAY
-        if _is_random(function)
-        else "Call it outside the compiled function and pass in what it gives.",
-    )
-
-
-def _is_impure(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-    module, name = kinds.home(function), getattr(function, "__name__", "")
-    if module.startswith("numpy.random") and kinds.receiver(function) is None:
-        # A generator that the function seeds by itself gives the same numbers on every call.
-        makes_generator = isinstance(function, type) or name == "default_rng"
-        return not (makes_generator and any(x is not None for x in (*args[:1], *keywords.values())))
-    return module.startswith(_IMPURE_MODULES) or name in IMPURE_NAMES
-
 
 def evaluate(trace: CapturingTrace, function: Function, /, *args: Any, **keywords: Any) -> Any:
-    if _is_impure(function, args, keywords):
-        raise once_only(function)
-    exchange = _Exchange(trace, function)
+    watch = purity.Watch(function, trace.unfollowed.has_run)
+    exchange = _Exchange(trace, function, watch)
     args, keywords = exchange.export((args, keywords))
-    before = _random_state()
-    result = function(*args, **keywords)
-    if before != _random_state():
-        raise once_only(function)
+    result = watch.run(args, keywords)
+    trace.settings.rely_on_what_shapes(function, result)
     exchange.write_back()
     return exchange.adopt(result)
-
-
-def _random_state() -> bytes:
-    """SciPy draws from NumPy's global generator in many places."""
-    return pickle.dumps(np.random.get_state(legacy=False))
 
 
 def _map_tree(change: Callable[[Any], Any], tree: Any) -> Any:
@@ -91,8 +54,10 @@ def _is_users_callable(value: Any) -> bool:
 class _Exchange:
     """Turns tracers into arrays for one call, and its arrays back into tracers."""
 
-    def __init__(self, trace: CapturingTrace, function: Function) -> None:
-        self._trace, self._function = trace, function
+    def __init__(self, trace: CapturingTrace, function: Function, watch: purity.Watch) -> None:
+        self._trace, self._function, self._watch = trace, function, watch
+        self._objects = [kinds.receiver(function)]
+        """The library's own, which take part in the call. A result may be a view of what they hold."""
         self._lent: dict[int, tuple[Tracer, NDArray[Any], bytes]] = {}
 
     def export(self, tree: Any) -> Any:
@@ -101,13 +66,13 @@ class _Exchange:
     def _export(self, value: Any) -> Any:
         value = usable(value)
         if _is_users_callable(value):
-            traced = self._trace.hooks.callee(value)
-            return lambda *args, **keywords: self.export(traced(*self.adopt(args), **self.adopt(keywords)))
+            return self._callback(self._trace.hooks.callee(value))
         if not isinstance(value, Tracer):
+            self._objects += [] if is_proxy(value) or kinds.is_singular(value) else [value]
             return value
         if self._trace.peek(value.read()) is None:
             name = name_of(self._function)
-            if _is_random(self._function):
+            if purity.is_random(self._function):
                 raise CompileError(f"Tenfold cannot compile {name} of array data.", DRAW_ANOTHER_WAY)
             raise unsupported(name)
         if isinstance(value, Scalar):
@@ -117,6 +82,13 @@ class _Exchange:
             array.flags.writeable = value.writeable
             self._lent[id(value)] = value, array, array.tobytes()
         return self._lent[id(value)][1]
+
+    def _callback(self, traced: Function) -> Function:
+        def call(*args: Any, **keywords: Any) -> Any:
+            with self._watch.paused():
+                return self.export(traced(*self.adopt(args), **self.adopt(keywords)))
+
+        return call
 
     def write_back(self) -> None:
         for tracer, array, before in self._lent.values():
@@ -130,14 +102,15 @@ class _Exchange:
         if type(value) is not np.ndarray or array_problem(value):
             if not (isinstance(value, kinds.VALUE_TYPES) or kinds.is_singular(value)):
                 # An object such as an `nditer` may keep the arrays that it was given.
-                for tracer, _, _ in self._lent.values():
-                    tracer.storage.exported = True
+                for tracer, array, _ in self._lent.values():
+                    share(tracer, array)
             return value
         adopted = Tracer.constant(value)
         for tracer, array, _ in self._lent.values():
             if array is value:
                 return tracer
             if np.may_share_memory(array, value):
-                # A copy passes for this view as long as neither side is written.
-                tracer.storage.exported = adopted.storage.exported = True
-        return adopted
+                share(tracer, array)
+                return share(adopted, value)
+        is_held = any(np.may_share_memory(array, value) for array in arrays_in(self._objects))
+        return share(adopted, value) if is_held else adopted

@@ -15,7 +15,13 @@ from tenfold.errors import CompileError, is_library_file
 from tenfold.frontend.capture import kinds
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.rewrite import HOOKS
-from tenfold.frontend.capture.source import as_it_is, compares_identities, nested_codes, rewritten
+from tenfold.frontend.capture.source import (
+    as_it_is,
+    compares_identities,
+    matches_classes,
+    nested_codes,
+    rewritten,
+)
 from tenfold.frontend.trace import escaped
 from tenfold.runtime.plan import MISSING, Accessor, Register
 
@@ -24,6 +30,11 @@ if TYPE_CHECKING:
 
 # The interpreter reads these without asking `__getitem__`.
 _MODULE_DETAILS = ("__name__", "__package__", "__spec__", "__loader__", "__file__")
+
+FRAME_READERS = (locals, globals, vars, dir, super)
+"""These must be called straight from the user's frame."""
+
+BUILTINS = Origin.pinned(vars(builtins), "builtins")
 
 
 class Namespace(dict[str, Any]):
@@ -51,8 +62,14 @@ class Namespace(dict[str, Any]):
             return self._seeds[HOOKS]
         hooks, value = self._outside.trace.hooks, self.load(name)
         if value is MISSING:
-            value = hooks.builtin(vars(builtins)[name])
+            value = self._builtin(name)
         return hooks.for_frame(value, sys._getframe(1))
+
+    def _builtin(self, name: str) -> Any:
+        found = self._outside.recorder.entry(BUILTINS, name, name)
+        if (value := self._outside.reach(found)) is MISSING:
+            raise KeyError(name)
+        return found.value if any(found.value is x for x in FRAME_READERS) else value
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and self.load(name) is not MISSING
@@ -85,6 +102,8 @@ class Namespace(dict[str, Any]):
         """Put a global in the dictionary itself, where the body of a class looks."""
         if not super().__contains__(name) and name in self._origin.value:
             self[name] = self._seeds[name] = self.load(name)
+        elif name in BUILTINS.value and not name.startswith("__"):
+            self._outside.recorder.guard_identity(self._outside.recorder.entry(BUILTINS, name, name))
 
     def _changes(self) -> Iterator[tuple[Any, ...]]:
         for name, value in super().items():
@@ -114,6 +133,8 @@ class Functions:
         namespace = self.namespace(real.__globals__)
         if not kinds.is_generated(real):
             outside.observes_identities |= compares_identities(code)
+        if matches_classes(code):
+            outside.guard_abstract_classes()
 
         closure = real.__closure__ and self._part(origin, Accessor.CLOSURE, real.__closure__)
         cells = self._recorder.items(closure) if closure else []

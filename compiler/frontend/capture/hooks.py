@@ -20,7 +20,8 @@ import numpy as np
 from tenfold.dialects.ten import CheckOp
 from tenfold.dialects.ten.external import ERRORS
 from tenfold.errors import CompileError
-from tenfold.frontend.capture import calls, kinds
+from tenfold.frontend.capture import calls, kinds, unusual
+from tenfold.frontend.capture.borrowing import share
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.identities import Members, are_one_number
 from tenfold.frontend.capture.inputs import array_problem
@@ -51,6 +52,8 @@ class Hooks:
     def owner(self, value: Any) -> Any:
         """What to read or write an attribute of in place of `value`."""
         kind, outside = type(value), self._trace.outside
+        if kind is Tracer:
+            return unusual.owner(self._trace, value)
         if isinstance(value, Tracer) or is_proxy(value):
             return value
         if kind is np.ndarray:
@@ -61,7 +64,8 @@ class Hooks:
             if value not in self._function_attributes:
                 self._function_attributes[value] = Instance(outside, origin).proxy
             return self._function_attributes[value]
-        if kind is ModuleType or kinds.is_user_class(value) or kinds.is_user_enumeration(kind):
+        is_enumerated = kinds.is_user_enumeration(value) or kinds.is_user_enumeration(kind)
+        if kind is ModuleType or kinds.is_user_class(value) or is_enumerated:
             return outside.proxy(value)
         return outside.proxy(value) if kinds.is_user_class(kind) and not isinstance(value, type) else value
 
@@ -70,9 +74,7 @@ class Hooks:
         kind: Any = type(value)
         if kind is np.ndarray and not array_problem(value):
             # Code that the trace does not follow has given this array, and may still hold it.
-            tracer = self._trace.adopt(value)
-            tracer.storage.exported = True
-            return tracer
+            return share(self._trace.adopt(value), value)
         return self._trace.outside.proxy(value) if _has_special_methods(kind) else value
 
     def table(self, value: Any) -> Any:
@@ -90,7 +92,9 @@ class Hooks:
 
     def class_of(self, value: Any) -> Any:
         """`value.__class__`."""
-        return value.python_type if isinstance(value, Tracer) else self.owner(value).__class__
+        if isinstance(value, Tracer):
+            return unusual.type_of(self._trace, value)
+        return self.owner(value).__class__
 
     def identity(self, value: Any) -> Any:
         """What `is` compares in place of `value`."""
@@ -146,10 +150,6 @@ class Hooks:
         return made
 
     # For handlers and namespaces
-
-    def builtin(self, value: Any) -> Any:
-        is_function = callable(value) and not isinstance(value, type) and value not in calls.FRAME_READERS
-        return self._trace.outside.proxy(value) if is_function else value
 
     def handler(self, value: Any) -> Handler | None:
         return handler_of(owner) if is_proxy(owner := self.owner(value)) else None

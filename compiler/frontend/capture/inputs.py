@@ -84,6 +84,8 @@ class Inputs:
         self.scalars: dict[Origin, BlockArgument] = {}
         self.tensors: dict[Origin, Origin] = {}
         """For each of `arrays` that a Tensor holds, that Tensor."""
+        self.plain_views: dict[int, Tracer] = {}
+        """What `np.asarray` has made of a memmap, by identity."""
         self._groups: dict[Group, Storage] = {}
         self._by_identity: dict[int, tuple[Origin, Tracer]] = {}
 

@@ -1,5 +1,6 @@
 """Tells the user's code, which is traced, from the libraries that Tenfold knows."""
 
+import builtins
 import decimal
 import enum
 import fractions
@@ -9,7 +10,9 @@ import os
 import pathlib
 import re
 import sys
-from dataclasses import dataclass
+import types
+from collections.abc import Iterator, MappingView
+from dataclasses import dataclass, fields
 from functools import cache, partial
 from types import (
     BuiltinMethodType,
@@ -57,6 +60,8 @@ VALUE_TYPES = (
 _SINGULAR_TYPES: tuple[type, ...] = (bool, type(None), type(...), type(NotImplemented), enum.Enum)
 _SINGULAR_TYPES += (np.finfo, np.iinfo, type(sys.float_info), type(sys.version_info))
 _ROUTINE_TYPES = (BuiltinMethodType, np.ufunc, operator.itemgetter, operator.attrgetter)
+_PYTHONS_CLASSES = {x for module in (builtins, types) for x in vars(module).values() if isinstance(x, type)}
+_PYTHONS_CLASSES.add(type(re.compile("").match))
 _IMMUTABLE_TYPE = 1 << 8
 _STANDARD_FOLDERS = (os.path.dirname(os.__file__), os.path.join(sys.base_exec_prefix, sys.platlibdir))
 
@@ -83,6 +88,10 @@ class Inlined:
 
     __slots__ = ()
     __wrapped__: Any
+
+    def become(self, other: Any) -> None:
+        """Take on the meaning of `other`, a later definition of the same function."""
+        vars(self).update(vars(other))
 
 
 def is_singular(value: object) -> bool:
@@ -119,6 +128,15 @@ def home(function: Any) -> str:
     return getattr(function, "__module__", None) or type(function).__module__
 
 
+def is_homeless(function: Any) -> bool:
+    """Whether it belongs to an extension's class that names no module, and so passes for one of Python's."""
+    owner = receiver(function)
+    subject = getattr(function, "__objclass__", function) if owner is None else owner
+    cls = subject if isinstance(subject, type) else type(subject)
+    is_pythons = cls in _PYTHONS_CLASSES or issubclass(cls, Iterator | MappingView)
+    return cls.__module__ == "builtins" and not is_pythons
+
+
 def receiver(function: Any) -> Any:
     """The object that a bound method belongs to, or None."""
     is_bound = type(function) in (MethodType, MethodWrapperType) or issubclass(
@@ -148,6 +166,29 @@ def is_stateless(value: Any) -> bool:
     return not isinstance(value, np.ndarray) and any(value is x for x in neighbours)
 
 
+def is_library_closure(value: object) -> bool:
+    """A function that a library has made for its caller, as `statistics.kde_random` does. It has a state."""
+    if type(value) is not FunctionType or not value.__closure__ or "<locals>" not in value.__qualname__:
+        return False
+    is_exported = any(value is x for x in value.__globals__.values())
+    return not (is_user_function(value) or is_exported or package(home(value)) == "tenfold")
+
+
+def is_immutable(value: object) -> bool:
+    """Whether nothing that is read from `value`, or from its parts, can change."""
+    if isinstance(value, tuple | frozenset):
+        return all(map(is_immutable, value))
+    if isinstance(value, slice):
+        return is_immutable((value.start, value.stop, value.step))
+    if getattr(class_member(type(value), "__dataclass_params__"), "frozen", False):
+        return all(is_immutable(getattr(value, field.name, None)) for field in fields(value))  # type: ignore[arg-type]
+    if isinstance(value, VALUE_TYPES) and not is_singular(value):
+        # A record is a view, and the user's subclass of `float` or `str` may carry attributes.
+        has_attributes = is_user_class(type(value)) and bool(getattr(value, "__dict__", None))
+        return not (has_attributes or isinstance(value, np.void))
+    return is_constant(value) or type(value) in (FunctionType, object)
+
+
 def is_constant(value: object) -> bool:
     """Whether `value`, met while tracing, means the same outside the trace and on every call."""
     if isinstance(value, (*VALUE_TYPES, type, ModuleType)) or is_singular(value):
@@ -161,6 +202,8 @@ def is_user_function(value: object) -> bool:
         return False
     if not is_library(home(value)):
         return not home(value).startswith("namedtuple_")
+    if value.__code__.co_qualname == "singledispatch.<locals>.wrapper":
+        return True
     return package(home(value)) != "tenfold" and is_user_function(vars(value).get("__wrapped__"))
 
 

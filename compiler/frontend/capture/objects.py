@@ -102,6 +102,16 @@ class UserClass(Library):
             setattr(self.target, name, value)
 
 
+class Enumeration(UserClass):
+    """Its members are fixed, but it may have other attributes."""
+
+    def get(self, name: str) -> Any:
+        if name in self.target.__members__:
+            return self.target[name]
+        is_enums_own = name.startswith("_") and name.endswith("_")
+        return Library.get(self, name) if is_enums_own else super().get(name)
+
+
 def stores_with(outside: Outside, cls: type, name: str) -> dict[str, Any] | None:
     """The trace's stores into the class from which `cls` gets `name`, if that is where it now is."""
     for base in cls.__mro__:
@@ -313,6 +323,9 @@ class Inner(_Object):
         if self._owns(name) or is_native or (definer is not None and not kinds.is_user_class(definer)):
             return object.__getattribute__(self.target, name)
         if definer is None and not stores_with(self.outside, self.cls, name):
+            # The class may gain it.
+            holder = Origin.pinned(self.cls, self.cls.__name__)
+            self.outside.recorder.guard_identity(self.outside.recorder.attribute(holder, name))
             return MISSING
         return self.bound(self.cls, name)
 

@@ -7,9 +7,12 @@ what it stores stays in the trace until a plan replays it.
 
 from __future__ import annotations
 
+import abc
 import functools
+import operator
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
 from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,14 +20,16 @@ import numpy as np
 
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import kinds
-from tenfold.frontend.capture.caches import cached
+from tenfold.frontend.capture.caches import cached, dispatching
 from tenfold.frontend.capture.custody import Custody, Sealed
+from tenfold.frontend.capture.equality import ORDERED
 from tenfold.frontend.capture.functions import Functions
 from tenfold.frontend.capture.inputs import array_problem, is_run_time_scalar
-from tenfold.frontend.capture.objects import Inner, Instance, Member, UserClass
+from tenfold.frontend.capture.objects import Enumeration, Inner, Instance, Member, UserClass
 from tenfold.frontend.capture.proxies import Handler, Library, Module, Opaque, Proxy
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.residents import is_resident, trace_resident
+from tenfold.frontend.capture.settings import DECIMAL_CONTEXT
 from tenfold.frontend.registry import OVERRIDES, name_of
 from tenfold.frontend.trace import escaped
 from tenfold.frontend.tracer import Tracer
@@ -115,10 +120,11 @@ class Outside:
         if value is MISSING or kinds.is_singular(value):
             recorder.guard_identity(origin)
             return value
-        if isinstance(value, kinds.VALUE_TYPES) and not _may_change(value):
-            recorder.guard_equality(origin)
-            return value
-        if isinstance(value, type | ModuleType) or kinds.is_stateless(value):
+        if isinstance(value, kinds.VALUE_TYPES) and kinds.is_immutable(value):
+            return self.hold_value(origin)
+        if isinstance(value, type | ModuleType) or (
+            kinds.is_stateless(value) and not kinds.is_library_closure(value)
+        ):
             # A bound method is made anew each time that it is fetched.
             (recorder.guard_identity if kinds.receiver(value) is None else recorder.guard_equality)(origin)
             return value if isinstance(value, type) else self.proxy(value)
@@ -129,6 +135,18 @@ class Outside:
             return stand_in
         recorder.guard_type(origin)
         return self._copy(origin)
+
+    def hold_value(self, origin: Origin) -> Any:
+        """The immutable object at `origin`, which from now on is guarded to keep its value."""
+        self.recorder.guard_value(origin)
+        members = origin.value if isinstance(origin.value, tuple | frozenset) else [origin.value]
+        if any(isinstance(x, Decimal) for x in members):
+            self.trace.settings.rely_on(DECIMAL_CONTEXT)
+        return origin.value
+
+    def guard_abstract_classes(self) -> None:
+        """For a question that no hook sees, and whose answer `ABC.register` may change."""
+        self.recorder.guard_equality(self.recorder.computed(abc.get_cache_token, name="abstract classes"))
 
     def override_of(self, function: Any) -> Any:
         """The stand-in for the user's replacement of `function`, or None. It is guarded either way."""
@@ -155,17 +173,21 @@ class Outside:
                 return self._list(origin)
             case dict():
                 return self._dict(origin)
-            case set() if all(isinstance(x, kinds.VALUE_TYPES) or kinds.is_singular(x) for x in value):
-                self.recorder.guard_equality(origin, frozenset(value))
-                if not all(type(x) is str for x in value):
-                    self.recorder.guard_equality(self.recorder.computed(_typed, origin, name=origin.name))
-                return self.unchanging(origin, self.remember(origin, set(value)))
+            case set() | frozenset() if not kinds.is_user_class(type(value)) or kinds.is_immutable(
+                tuple(value)
+            ):
+                return self.unchanging(origin, self.remember(origin, self._set(origin)))
+            case slice():
+                return slice(*self._attributes(origin, "start", "stop", "step"))
             case kinds.Inlined():
                 return self.reach(self.recorder.attribute(origin, "__wrapped__"))
             case FunctionType() if kinds.home(value) == "numpy._core._ufunc_config":
                 # `np.errstate` as a decorator. Compiled code has no floating-point warnings to set.
                 return self.reach(self.recorder.attribute(origin, "__wrapped__"))
-            case FunctionType():
+            case FunctionType() if value.__qualname__ == "singledispatch.<locals>.dispatch":
+                self.recorder.guard_identity(origin)
+                return self.remember(origin, dispatching(self, origin))
+            case FunctionType() if not kinds.is_library_closure(value):
                 return self.functions.copy(origin)
             case MethodType() if not kinds.is_stateless(value.__func__) or _is_traceable(value.__self__):
                 function = self.recorder.fetch(
@@ -228,13 +250,8 @@ class Outside:
         if base is defaultdict:
             (factory,) = self._attributes(origin, "default_factory")
             copy.default_factory = factory and self.trace.hooks.callee(factory)
-        keys = recorder.keys(origin)
-        if all(type(key) is str for key in keys.value):
-            recorder.guard_equality(keys)
-            names = keys.value
-        else:
-            names = [self._key(key) for key in recorder.items(keys)]
-        before = dict(zip(names, self._entries([recorder.entry(origin, x) for x in keys.value]), strict=True))
+        names, keys = self._keys(origin), recorder.keys(origin).value
+        before = dict(zip(names, self._entries([recorder.entry(origin, x) for x in keys]), strict=True))
         for key, entry in before.items():
             base.__setitem__(copy, key, entry)
 
@@ -250,14 +267,30 @@ class Outside:
         self.watch(origin, copy, changes)
         return copy
 
+    def _set(self, origin: Origin) -> Any:
+        """Equal sets may differ in their order, and so may a set and its copy."""
+        members = self._keys(origin)
+        plain = set if isinstance(origin.value, set) else frozenset
+        is_in_order = all(map(operator.is_, copy := plain(members), members))
+        return copy if is_in_order else ORDERED[plain](members)
+
+    def _keys(self, origin: Origin) -> Sequence[Any]:
+        keys = self.recorder.keys(origin)
+        if all(type(key) is str for key in keys.value):
+            self.recorder.guard_equality(keys)
+            return keys.value
+        is_table = len(keys.value) > MOST_RUN_TIME_ENTRIES
+        if is_table and all(isinstance(key, kinds.VALUE_TYPES) for key in keys.value):
+            return self.hold_value(keys)
+        return [self._key(key) for key in self.recorder.items(keys)]
+
     def _key(self, origin: Origin) -> Any:
         """A dictionary's key is never a run-time value."""
         if type(origin.value) is tuple:
             self.recorder.guard_type(origin)
             return tuple(map(self._key, self.recorder.items(origin)))
         if isinstance(origin.value, kinds.VALUE_TYPES):
-            self.recorder.guard_equality(origin)
-            return origin.value
+            return self.hold_value(origin)
         self.recorder.guard_identity(origin)
         return self.reach(origin)
 
@@ -289,6 +322,8 @@ class Outside:
                 kind: type[Handler] = Module
             elif kinds.is_user_class(target):
                 kind = UserClass
+            elif kinds.is_user_enumeration(target):
+                kind = Enumeration
             elif kinds.is_user_class(type(target)) and not isinstance(target, type):
                 kind = Inner
                 self.trace.unfollowed.watch(type(target))
@@ -311,17 +346,6 @@ def resized(origin: Origin) -> CompileError:
         f"The function changes the length of the outer list `{origin.name}`, which would happen only once.",
         "Return the new items, and add them outside the compiled function.",
     )
-
-
-def _typed(members: set[Any]) -> frozenset[Any]:
-    """`{1}` equals `{1.0}`."""
-    return frozenset(zip(map(type, members), members, strict=True))
-
-
-def _may_change(value: object) -> bool:
-    """A record is a view, and the user's subclass of `float` or `str` may carry attributes."""
-    has_attributes = kinds.is_user_class(type(value)) and bool(getattr(value, "__dict__", None))
-    return has_attributes or isinstance(value, np.void)
 
 
 def _is_traceable(owner: object) -> bool:

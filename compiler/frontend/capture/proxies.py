@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import builtins
 import sys
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import FrameType, FunctionType, MethodDescriptorType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tenfold.errors import DRAW_ANOTHER_WAY, CompileError
-from tenfold.frontend.capture import kinds
+from tenfold.frontend.capture import kinds, purity
 from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.source import compares_identities
@@ -99,6 +100,8 @@ def _proxy_class(cls: type) -> type:
 
 class Handler:
     is_outer = False
+    origin: Origin
+    """Of an object that is outside the trace."""
 
     def __init__(self, outside: Outside, target: Any) -> None:
         self.outside, self.target, self.hooks = outside, target, outside.trace.hooks
@@ -134,7 +137,12 @@ class Handler:
     def by_identity(self, name: str) -> Callable[..., Any]:
         """The special method `name` of `object`, for an object outside the trace."""
         if name in ("__repr__", "__str__", "__format__"):
-            return lambda *_: f"<{type(self.target).__name__} object>"
+            if name != "__repr__":
+                # These ask for the next simpler text.
+                return getattr(object, name).__get__(self.proxy)
+            # The text shows the address.
+            self.outside.recorder.guard_identity(self.origin)
+            return partial(object.__repr__, self.target)
         self.outside.observes_identities = True
         return getattr(object, name).__get__(self.proxy)
 
@@ -168,15 +176,20 @@ class Module(Handler):
         if self._namespace is not None and (value := self._namespace.load(name)) is not MISSING:
             return value
         value, full_name = getattr(self.target, name), f"{self.target.__name__}.{name}"
-        if name.startswith("__") or isinstance(value, kinds.VALUE_TYPES) or kinds.is_singular(value):
+        if name.startswith("__"):
             return value
-        if self._namespace is None and (isinstance(value, type | ModuleType) or kinds.is_stateless(value)):
-            # Libraries are taken not to be patched.
+        is_value = isinstance(value, kinds.VALUE_TYPES) or kinds.is_singular(value)
+        # Libraries are taken not to be patched. But `sys` and the like have variables.
+        if is_value and kinds.package(self.target.__name__) in (*purity.PACKAGES, "tenfold"):
+            return value
+        is_definition = isinstance(value, type | ModuleType) or kinds.is_stateless(value)
+        if is_definition and self._namespace is None and self.target is not builtins:
             return self.outside.reach(Origin.pinned(value, full_name))
-        module = Origin.pinned(self.target, self.target.__name__)
-        return self.outside.reach(
-            self.outside.recorder.fetch(Accessor.CLASS_ATTRIBUTE, module, name, value, full_name)
-        )
+        recorder, module = self.outside.recorder, Origin.pinned(self.target, self.target.__name__)
+        found = recorder.fetch(Accessor.CLASS_ATTRIBUTE, module, name, value, full_name)
+        if is_value and self.target is not builtins:
+            return self.outside.hold_value(found)
+        return self.outside.reach(found)
 
     def set(self, name: str, value: Any) -> None:
         if self._namespace is None or value is MISSING:

@@ -5,7 +5,10 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from tenfold.errors import CompileError
+from tenfold.frontend.capture import equality
 from tenfold.runtime import plan
 from tenfold.runtime.plan import Accessor, Constant, Guard, Operand, Register, Step
 
@@ -115,9 +118,17 @@ class Recorder:
         if isinstance(origin.operand, Register):
             self.guard(plan.HasType(origin.operand, Constant(type(origin.value))))
 
-    def guard_equality(self, origin: Origin, copy: Any = None) -> None:
+    def guard_equality(self, origin: Origin) -> None:
         self.guard_type(origin)
-        self.guard(plan.Equals(origin.operand, Constant(origin.value if copy is None else copy)))
+        self.guard(plan.Equals(origin.operand, Constant(origin.value)))
+
+    def guard_value(self, origin: Origin) -> None:
+        """An immutable object, for which only one that cannot be told from it is as good."""
+        if isinstance(origin.operand, Register):
+            # A NaN does not equal itself.
+            (self.guard_equality if origin.value == origin.value else self.guard_type)(origin)
+            if type(origin.value) not in equality.EXACT_TYPES and not isinstance(origin.value, np.dtype):
+                self.outcome(equality.is_alike, origin, Origin.pinned(origin.value, origin.name))
 
     def guard_aliases(self, origin: Origin) -> None:
         """No path that led to another object on this call may lead to this one. Comes after all fetches."""

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tenfold.frontend.capture import kinds
 from tenfold.frontend.capture.recorder import Origin
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ def _write_print_options(options: dict[str, Any]) -> None:
 DECIMAL_CONTEXT = Setting("the decimal context", _read_decimal_context, _write_decimal_context)
 PRINT_OPTIONS = Setting("NumPy's print options", np.get_printoptions, _write_print_options)
 _SETTINGS = (DECIMAL_CONTEXT, PRINT_OPTIONS)
+_SHOWING_ARRAYS = (np.get_printoptions, np.array2string, np.array_repr, np.array_str)
 
 
 def current() -> dict[Setting, Any]:
@@ -77,6 +79,13 @@ class Settings:
             recorder = self._trace.recorder
             recorder.names[found := recorder.call(setting.read)] = setting.name
             recorder.guard_equality(Origin(found, self._first[setting], setting.name))
+
+    def rely_on_what_shapes(self, function: Any, result: Any) -> None:
+        """For a call of a library. Operators have no hooks, so having a `Decimal` counts as using it."""
+        if isinstance(result, decimal.Decimal | decimal.Context) or "decimal" in kinds.home(function):
+            self.rely_on(DECIMAL_CONTEXT)
+        if any(function is x for x in _SHOWING_ARRAYS):
+            self.rely_on(PRINT_OPTIONS)
 
     def as_now(self, printer: Callable[..., Any]) -> Callable[..., Any]:
         """`printer`, to be called later under the print options that are in force now."""

@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 from tenfold.errors import CompileError, Line
 from tenfold.exclusion import exclusively
+from tenfold.frontend.capture import reloading
 from tenfold.frontend.capture.rewrite import HOOKS, Rewriter
 from tenfold.frontend.flow import liveness
 from tenfold.frontend.flow.lifting import disguised, lift
@@ -91,6 +92,11 @@ def compares_identities(code: CodeType) -> bool:
     return False
 
 
+@lru_cache(maxsize=4096)
+def matches_classes(code: CodeType) -> bool:
+    return any(dis.opmap["MATCH_CLASS"] in inner.co_code[::2] for inner in nested_codes(code))
+
+
 class _Place(NamedTuple):
     text: str
     file: str
@@ -141,6 +147,7 @@ def _texts(code: CodeType) -> Iterator[tuple[str, str]]:
     for each in reversed(_received):
         if each.start <= code.co_firstlineno < each.stop:
             yield each.file, "\n" * (each.start - 1) + each.text
+    yield from ((file, text) for text in reloading.patch_texts(code, "".join(linecache.getlines(file))))
 
 
 def excerpt(code: CodeType) -> Excerpt | None:

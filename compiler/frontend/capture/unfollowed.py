@@ -7,10 +7,9 @@ then guarded by value. Where that is not possible, the trace is refused.
 
 from __future__ import annotations
 
-import builtins
 import dis
 import enum
-import sys
+import gc
 from collections.abc import Iterator
 from contextlib import ExitStack
 from types import FrameType, FunctionType, ModuleType
@@ -19,8 +18,9 @@ from typing import TYPE_CHECKING, Any
 from tenfold.errors import CompileError, Line
 from tenfold.frontend.capture import kinds
 from tenfold.frontend.capture.calls import is_harmless
-from tenfold.frontend.capture.functions import Namespace, cell_contents
+from tenfold.frontend.capture.functions import BUILTINS, Namespace, cell_contents
 from tenfold.frontend.capture.inputs import is_run_time_scalar
+from tenfold.frontend.capture.purity import profiling
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.source import nested_codes
 from tenfold.runtime.plan import MISSING, Accessor
@@ -55,26 +55,24 @@ class Unfollowed(ExitStack):
         self._watched |= {id(function.__code__): function for function in _implicit_methods(cls)}
         if self._watched and self._may_start:
             self._may_start = False
-            self.callback(_restore_profile, sys.getprofile())
-            sys.setprofile(self._notice)
+            self.enter_context(profiling(self._notice))
 
     def _notice(self, frame: FrameType, event: str, _: object) -> None:
         function = self._watched.get(id(frame.f_code)) if event == "call" else None
         if function is not None and frame.f_globals is function.__globals__:
             self._ran[function] = None
 
+    def has_run(self, frame: FrameType) -> None:
+        """A library has called the user's code, as a ufunc from `np.frompyfunc` does."""
+        if not any(function.__code__ is frame.f_code for function in self._ran):
+            found = (x for x in gc.get_referrers(frame.f_code) if type(x) is FunctionType)
+            self._ran |= {x: None for x in found if not kinds.is_generated(x)}
+
     def guard(self, trace: CapturingTrace) -> None:
         pending = list(self._ran)
         for function in pending:
             callees = _Reads(trace, function).hold_all(list(self._classes))
             pending += [callee for callee in callees if callee not in pending]
-
-
-def _restore_profile(profile: Any) -> None:
-    sys.setprofile(profile if callable(profile) else None)
-    # `cProfile` hooks in below Python, and only it can do so again.
-    if hasattr(profile, "enable"):
-        profile.enable()
 
 
 class _Reads:
@@ -99,7 +97,7 @@ class _Reads:
             if step.opname == "LOAD_GLOBAL":
                 self._hold(found := recorder.entry(namespace, step.argval, step.argval), namespace.value)
                 if found.value is MISSING:
-                    self._hold(Origin.pinned(vars(builtins).get(found.name), found.name))
+                    self._hold(recorder.entry(BUILTINS, found.name, found.name))
         for name, cell in zip(free, function.__closure__ or (), strict=True):
             holder = Origin.pinned(cell, name)
             self._hold(recorder.fetch(Accessor.CELL_CONTENTS, holder, None, cell_contents(cell), name), cell)
@@ -121,8 +119,8 @@ class _Reads:
             raise self._refusal(origin.name)
         if is_run_time_scalar(value):
             self._trace.inputs.guard_value(origin)
-        elif isinstance(value, kinds.VALUE_TYPES):
-            recorder.guard_equality(origin)
+        elif isinstance(value, kinds.VALUE_TYPES) and kinds.is_immutable(value):
+            self._trace.outside.hold_value(origin)
         elif type(value) is tuple:
             recorder.guard_type(origin)
             for item in recorder.items(origin):

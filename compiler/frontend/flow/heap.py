@@ -2,6 +2,9 @@
 
 Each is a holder, whose contents are seen as a dictionary. A snapshot finds the holders within a block's
 reach, tells which of them the block has changed, and puts them back.
+
+Any other object must be known to be immutable, or else it keeps the block from being traced just once. In
+between are the arrays that only NumPy holds, such as an `np.matrix`: a block may read them.
 """
 
 from __future__ import annotations
@@ -16,11 +19,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tenfold.frontend.capture import kinds
+from tenfold.errors import user_line
+from tenfold.frontend.capture import kinds, settings
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.objects import Stores, rebuild, slot_names
 from tenfold.frontend.capture.proxies import is_proxy, unwrapped
 from tenfold.frontend.flow.expressions import MARK
+from tenfold.frontend.flow.retries import Obstacle, Suspect
 from tenfold.frontend.tracer import Tracer
 from tenfold.runtime.plan import MISSING
 
@@ -28,7 +33,7 @@ Contents: TypeAlias = dict[Any, Any]
 State: TypeAlias = dict[int, Contents]
 """By the identity of the holder."""
 
-_INERT = (Tracer, np.ndarray, np.errstate, BaseException, kinds.LruCache, type, *kinds.VALUE_TYPES)
+_INERT = (Tracer, np.errstate, type)
 
 
 class ClassAttributes:
@@ -149,8 +154,31 @@ def is_same(these: Contents, those: Contents) -> bool:
     return len(these) == len(those) and all(a is b and (j is k or j == k) for (j, a), (k, b) in pairs)
 
 
+def _own_dictionary(x: Any) -> dict[str, Any] | None:
+    """The attributes of an exception, or those that the user's subclass adds to a built-in class."""
+    has_attributes = isinstance(x, BaseException) or kinds.is_user_class(type(x))
+    return getattr(x, "__dict__", None) if has_attributes else None
+
+
+def _objects_in(array: Any) -> list[Any]:
+    """Its attributes, such as a mask, and the elements of an array of objects."""
+    elements = [np.asarray(array).tolist()] if array.dtype.hasobject else []
+    return [*getattr(array, "__dict__", {}).values(), *elements]
+
+
+def _image(array: Any) -> tuple[Any, ...]:
+    """All that a block could change of an array."""
+    if isinstance(array, np.ma.MaskedArray) and array is not np.ma.masked:
+        _ = array.fill_value  # Asking for it the first time stores it.
+    plain = np.asarray(array)
+    # The bytes of variable-width strings only point to the text.
+    contents = plain.tolist() if plain.dtype.kind == "T" else plain.tobytes()
+    attributes = {name: id(x) for name, x in getattr(array, "__dict__", {}).items()}
+    return plain.shape, plain.strides, plain.dtype, contents, attributes
+
+
 class Snapshot:
-    def __init__(self, roots: Iterable[Any], outer: list[tuple[Any, Contents]]) -> None:
+    def __init__(self, roots: Iterable[Any], outer: list[tuple[Any, Contents]], *suspects: Suspect) -> None:
         """`outer` has the stand-ins for outside holders, each with its first contents. It grows."""
         self.holders: dict[int, Any] = {}
         self.state: State = {}
@@ -159,6 +187,9 @@ class Snapshot:
         self.opaque: Any = None
         """An object within reach, such as an iterator, whose changes cannot be seen or undone."""
         self._outer, self._outer_seen = outer, len(outer)
+        self._suspects, self._settings = suspects, settings.current()
+        self._arrays: list[tuple[Any, Any]] = []
+        """Those that the trace does not follow, each with its `_image`."""
         pending, seen = [*(holder for holder, _ in outer), *roots], {}
         while pending:
             if id(found := unwrapped(pending.pop())) not in seen:
@@ -172,15 +203,24 @@ class Snapshot:
             self.holders[id(x)], self.state[id(x)] = x, contents
             if isinstance(x, Namespace):
                 return [item for name, item in contents.items() if not name.startswith("__")]
-            has_attributes = isinstance(x, dict | list) and kinds.is_user_class(type(x))
-            return [*contents.values(), getattr(x, "__dict__", None) if has_attributes else None]
+            keys = [key for key in contents if type(key) not in (str, int)]
+            return [*contents.values(), *keys, None if is_instance(x) else _own_dictionary(x)]
         match x:
+            case np.ndarray() | np.void():
+                self._arrays.append((x, _image(x)))
+                return _objects_in(x)
             case FunctionType():
                 cells = x.__closure__ or ()
                 self.names.update(zip(map(id, cells), x.__code__.co_freevars, strict=True))
                 return [*cells, x.__defaults__, x.__kwdefaults__, vars(x)]
-            case tuple():
-                return tuple.__iter__(x)
+            case tuple() | frozenset():
+                return [*(tuple if isinstance(x, tuple) else frozenset).__iter__(x), _own_dictionary(x)]
+            case slice():
+                return [x.start, x.stop, x.step]
+            case _ if isinstance(x, (BaseException, *kinds.VALUE_TYPES)):
+                return [_own_dictionary(x)]
+            case _ if isinstance(x, kinds.LruCache):
+                return [x.__wrapped__]
             case MethodType() | partial() | MappingView() | property() | classmethod() | staticmethod():
                 return get_referents(x)
             case kinds.Inlined():
@@ -193,6 +233,7 @@ class Snapshot:
 
     def undo(self) -> State:
         """Put back what has changed, and give what it had become."""
+        self._require_unchanged()
         for holder, contents in self._outer[self._outer_seen :]:
             self.holders[id(holder)], self.state[id(holder)] = holder, contents
         self._outer_seen, changed = len(self._outer), {}
@@ -201,6 +242,17 @@ class Snapshot:
                 changed[key] = now
                 put(holder, self.state[key])
         return changed
+
+    def _require_unchanged(self) -> None:
+        changed = [f"a {type(x).__name__}" for x, image in self._arrays if _image(x) != image]
+        changed += [x.name for x, now in settings.current().items() if now != self._settings[x]]
+        if changed:
+            raise Obstacle(
+                f"This statement changes {changed[0]}, whose state only Python can keep.",
+                "Change it beforehand, or keep the numbers in a plain array.",
+                user_line(),
+                *self._suspects,
+            )
 
     def apply(self, state: State) -> None:
         for key, contents in state.items():
