@@ -158,8 +158,8 @@ class CompiledFunction(Inlined, Generic[P, R]):
         function = self.__wrapped__ if _is_shared(name) else None
         return isinstance(function, Inlined) or is_user_function(function) or is_user_class(type(function))
 
-    def become(self, other: CompiledFunction[..., Any]) -> None:
-        super().become(other)
+    def _become(self, other: CompiledFunction[..., Any]) -> None:
+        super()._become(other)
         self._fastmath, self._device, self._autotune = other._fastmath, other._device, other._autotune
         if other.__call__ is other.__wrapped__:
             self.__call__ = other.__call__

@@ -16,6 +16,7 @@ from tenfold.frontend.capture.borrowing import arrays_in, share
 from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.proxies import is_proxy, usable
 from tenfold.frontend.registry import Function, name_of, unsupported
+from tenfold.frontend.scalars import is_known
 from tenfold.frontend.tracer import Scalar, Tracer
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class _Exchange:
         if not isinstance(value, Tracer):
             self._objects += [] if is_proxy(value) or kinds.is_singular(value) else [value]
             return value
-        if self._trace.peek(value.read()) is None:
+        if not is_known(value):
             name = name_of(self._function)
             if purity.is_random(self._function):
                 raise CompileError(f"Tenfold cannot compile {name} of array data.", DRAW_ANOTHER_WAY)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Collection
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 
 def are_one_number(trace: CapturingTrace, left: Any, right: Any) -> bool:
     """`left is right`, where at least one is a traced scalar."""
+    if not all(isinstance(x, Scalar | Number | np.generic) for x in (left, right)):
+        return False
     if left is right or (kind := python_type_of(left)) is not python_type_of(right):
         return left is right
     if kind in (bool, np.bool_):

@@ -89,7 +89,7 @@ class Inlined:
     __slots__ = ()
     __wrapped__: Any
 
-    def become(self, other: Any) -> None:
+    def _become(self, other: Any) -> None:
         """Take on the meaning of `other`, a later definition of the same function."""
         vars(self).update(vars(other))
 

@@ -30,6 +30,7 @@ from tenfold.frontend.capture.proxies import Handler, Library, Module, Opaque, P
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.residents import is_resident, trace_resident
 from tenfold.frontend.capture.settings import DECIMAL_CONTEXT
+from tenfold.frontend.capture.wide_inputs import is_wide_input, wide_input
 from tenfold.frontend.registry import OVERRIDES, name_of
 from tenfold.frontend.trace import escaped
 from tenfold.frontend.tracer import Tracer
@@ -117,6 +118,8 @@ class Outside:
             return self._traced(origin, self.trace.inputs.array(origin))
         if is_run_time_scalar(value):
             return self._traced(origin, self.trace.inputs.scalar(origin))
+        if is_wide_input(self.trace, value):
+            return self._traced(origin, wide_input(self.trace, origin))
         if value is MISSING or kinds.is_singular(value):
             recorder.guard_identity(origin)
             return value

@@ -32,7 +32,7 @@ def _are_wrappers(old: object, new: object) -> bool:
 
 def _update(old: Any, new: Any) -> None:
     if type(old) is type(new):
-        old.become(new)
+        old._become(new)
     else:
         # A decorator has come or gone.
         sys.modules[_EXTENSION].update_generic(_plain(old), _plain(new))

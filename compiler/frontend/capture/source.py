@@ -12,11 +12,11 @@ import linecache
 import pickle
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import pairwise
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tenfold.errors import CompileError, Line
 from tenfold.exclusion import exclusively
@@ -172,19 +172,27 @@ def receive(excerpts: Iterable[Excerpt]) -> None:
             _rewritten.cache_clear()
 
 
+def _quietly(work: Callable[[], Any]) -> Any:
+    """Python has given its warnings about this source once already."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return work()
+        finally:
+            # A Ctrl-C during `work` strikes at the next call. In `__exit__`, it would leave all warnings off.
+            (lambda: None)()
+
+
 @lru_cache(maxsize=64)
 def _statements(text: str) -> list[ast.stmt]:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text).body
+        return _quietly(lambda: ast.parse(text)).body
     except (SyntaxError, ValueError):
         return []
 
 
 def _compile(statements: list[ast.stmt], file: str, flags: int) -> CodeType | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return compile(ast.Module(statements, []), file, "exec", flags, dont_inherit=True)
+        return _quietly(lambda: compile(ast.Module(statements, []), file, "exec", flags, dont_inherit=True))
     except SyntaxError:
         return None
 
