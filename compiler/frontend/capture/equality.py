@@ -8,8 +8,12 @@ from typing import Any
 
 import numpy as np
 
-EXACT_TYPES = frozenset((bool, int, str, bytes, Fraction, type(None)))
-"""Equal objects of one such type cannot be told apart."""
+from tenfold.frontend.capture.kinds import Immutable
+
+
+def is_exact(value: object) -> bool:
+    """Whether no equal object of the same type can be told from it."""
+    return type(value) in (bool, int, str, bytes, Fraction) or isinstance(value, np.dtype | Immutable)
 
 
 def is_alike(this: Any, that: Any) -> bool:
@@ -21,7 +25,7 @@ def is_alike(this: Any, that: Any) -> bool:
         return len(this) == len(that) and (is_short_cut or all(map(is_alike, this, that)))
     if isinstance(this, slice | range):
         return is_alike((this.start, this.stop, this.step), (that.start, that.stop, that.step))
-    if type(this) in EXACT_TYPES:
+    if is_exact(this):
         return this == that
     if is_dataclass(this) and getattr(this, "__dataclass_params__").eq:  # noqa: B009
         return all(is_alike(getattr(this, x.name), getattr(that, x.name)) for x in fields(this))

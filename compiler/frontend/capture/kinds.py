@@ -176,6 +176,8 @@ def is_library_closure(value: object) -> bool:
 
 def is_immutable(value: object) -> bool:
     """Whether nothing that is read from `value`, or from its parts, can change."""
+    if isinstance(value, Immutable):
+        return True
     if isinstance(value, tuple | frozenset):
         return all(map(is_immutable, value))
     if isinstance(value, slice):

@@ -5,8 +5,6 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import equality
 from tenfold.runtime import plan
@@ -127,7 +125,7 @@ class Recorder:
         if isinstance(origin.operand, Register):
             # A NaN does not equal itself.
             (self.guard_equality if origin.value == origin.value else self.guard_type)(origin)
-            if type(origin.value) not in equality.EXACT_TYPES and not isinstance(origin.value, np.dtype):
+            if not equality.is_exact(origin.value):
                 self.outcome(equality.is_alike, origin, Origin.pinned(origin.value, origin.name))
 
     def guard_aliases(self, origin: Origin) -> None:
