@@ -4,26 +4,23 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-import numpy as np
-
-from tenfold.frontend.promotion import convert, is_python_number, python_type_of, result_type
+from tenfold.frontend.choices.alternatives import is_number
+from tenfold.frontend.choices.operands import choices_in
+from tenfold.frontend.choices.speculation import choose
+from tenfold.frontend.promotion import python_type_of
 from tenfold.frontend.registry import implements
 from tenfold.frontend.trace import current_trace
-from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
+from tenfold.frontend.tracer import Scalar, Tracer
 
 
 def _chosen(wins: Any, other: Any, best: Any) -> Any:
     """`other if wins else best`, without asking for the truth of `wins` if numbers are to be chosen."""
-    types = python_type_of(best), python_type_of(other)
-    if not isinstance(wins, Scalar) or not all(
-        x in (bool, int, float) or issubclass(x, np.generic) for x in types
-    ):
+    if not (isinstance(wins, Scalar) and is_number(best) and is_number(other)):
         return other if wins else best
-    if types[0] is not types[1] and current_trace().sources(wins.read()) is not None:
+    is_alike = not choices_in((best, other)) and python_type_of(best) is python_type_of(other)
+    if not is_alike and current_trace().sources(wins.read()) is not None:
         return other if wins else best
-    dtype = result_type(best, other)
-    holder = PythonScalar if is_python_number(best) and is_python_number(other) else Scalar
-    return holder.holding(wins.read().select(convert(other, dtype), convert(best, dtype)))
+    return choose(wins.read(), other, best)
 
 
 def _extreme(original: Any, beats: Callable[[Any, Any], Any]) -> None:

@@ -44,23 +44,29 @@ class Interceptor:
     """An operand that most functions cannot take as it is, and that therefore gets their calls first."""
 
     __slots__ = ()
+    precedence = 0
+    """Of a call's interceptors, the first with the highest gets it."""
 
     def intercept(self, names: Sequence[Any], function: Function, args: Any, keywords: Any) -> Any:
         raise NotImplementedError
 
 
 def interceptors(args: Sequence[Any], keywords: Mapping[str, Any]) -> Iterator[Interceptor]:
-    """Those among a call's arguments, or directly inside one that is a tuple or a list."""
+    """Those among a call's arguments, also inside tuples, lists and slices."""
     for argument in (*args, *keywords.values()):
-        for item in argument if type(argument) in (tuple, list) else (argument,):
-            if issubclass(type(item), Interceptor):
-                yield item
+        if (kind := type(argument)) in (tuple, list):
+            yield from interceptors(argument, {})
+        elif kind is slice:
+            yield from interceptors((argument.start, argument.stop, argument.step), {})
+        elif issubclass(kind, Interceptor):
+            yield argument
 
 
 def interceptable(function: F, *originals: object) -> F:
     @wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
-        for operand in interceptors(args, keywords):
+        if found := list(interceptors(args, keywords)):
+            operand = max(found, key=lambda x: x.precedence)
             return operand.intercept((*originals, call, function), function, args, keywords)
         return function(*args, **keywords)
 

@@ -7,6 +7,7 @@ import operator
 import sys
 from abc import ABCMeta
 from collections.abc import Iterator, Sequence
+from types import FrameType
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +34,11 @@ UNKNOWN_CONTENTS = "<traced "
 """How the `repr` of array data begins. It serves debuggers and error messages, and must not be a result."""
 
 _ABSTRACT_CHECK = ABCMeta.__instancecheck__.__code__
+
+
+def is_users_frame(frame: FrameType) -> bool:
+    """The user's code is traced with a stand-in for its globals."""
+    return type(frame.f_globals) is not dict
 
 
 class Tracer(Protocols):
@@ -154,11 +160,11 @@ class Tracer(Protocols):
 
     @property
     def __class__(self) -> type:
-        """For class patterns. Only the user's code, whose globals are a stand-in, is told `python_type`."""
+        """For class patterns. Only the user's code is told `python_type`."""
         frame = sys._getframe(1)
         if frame.f_code is _ABSTRACT_CHECK and frame.f_back is not None:
             frame = frame.f_back
-        return type(self) if type(frame.f_globals) is dict else self.python_type
+        return self.python_type if is_users_frame(frame) else type(self)
 
     @__class__.setter
     def __class__(self, cls: type) -> None:
@@ -282,6 +288,9 @@ class Scalar(Tracer):
     def __setitem__(self, key: Any, value: Any) -> None:
         raise TypeError(f"{self.python_type.__name__!r} object does not support item assignment")
 
+    def __contains__(self, item: Any) -> bool:
+        raise TypeError(f"argument of type {self.python_type.__name__!r} is not iterable")
+
     def __copy__(self) -> Self:
         return self
 
@@ -334,10 +343,30 @@ class PythonScalar(Scalar):
     def conjugate(self) -> Any:
         return PythonScalar.holding(self.read().apply("conjugate")) if self.dtype.kind == "c" else +self
 
+    def __getitem__(self, key: Any) -> Any:
+        raise TypeError(f"{self.python_type.__name__!r} object is not subscriptable")
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.python_type, name):
             raise AttributeError(f"{self.python_type.__name__!r} object has no attribute {name!r}")
         return getattr(self.concrete(), name)
+
+
+class _ForTheCompiler:
+    """An attribute of arrays, which the compiler asks of any tracer, but which a Python number lacks."""
+
+    def __init__(self, inherited: Any) -> None:
+        self._inherited = inherited
+
+    def __get__(self, number: PythonScalar | None, owner: type) -> Any:
+        if number is not None and is_users_frame(sys._getframe(1)):
+            raise AttributeError
+        return self._inherited.__get__(number, owner)
+
+
+for _name in {*dir(np.ndarray), "is_integer"} - {*dir(int), *dir(complex)}:
+    if not _name.startswith("_"):
+        setattr(PythonScalar, _name, _ForTheCompiler(getattr(Scalar, _name)))
 
 
 class Composite:

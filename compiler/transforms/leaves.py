@@ -13,6 +13,7 @@ from tenfold.dialects.types import ArrayType, Shape, array_type
 from tenfold.errors import CompileError
 from tenfold.frontend import layout
 from tenfold.frontend.bounded.array import Bounded
+from tenfold.frontend.choices.choice import Choice
 from tenfold.frontend.promotion import assemble, fit
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PYTHON_TYPES, PythonScalar, Scalar, Tracer, asarray
@@ -35,6 +36,8 @@ def traced(leaf: Any) -> Tracer | None:
     """An array or a number as a tracer. Anything else gives None."""
     if isinstance(leaf, Bounded):
         leaf.settle("a transform's use")
+    if isinstance(leaf, Choice):
+        return leaf.promoted()
     if isinstance(leaf, Tracer):
         return leaf
     if isinstance(leaf, np.ndarray):

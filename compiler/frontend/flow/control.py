@@ -13,12 +13,15 @@ from xdsl.ir import Block, Operation, SSAValue
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError, user_line
 from tenfold.frontend.capture.proxies import unwrapped
+from tenfold.frontend.choices.choice import Choice, undecided
+from tenfold.frontend.choices.collapsing import as_index
 from tenfold.frontend.flow import failures, heap, sequences
 from tenfold.frontend.flow.branches import Branch
 from tenfold.frontend.flow.iteration import Iteration
 from tenfold.frontend.flow.merges import Place
 from tenfold.frontend.flow.paths import DEAD, FALLS, Closure, Dead, Exit, Jump, Site, falls
 from tenfold.frontend.flow.retries import Culprit, Obstacle, Retries, Suspect, loops_behind
+from tenfold.frontend.promotion import convert
 from tenfold.frontend.storage import Spoiled, Storage
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
@@ -53,9 +56,12 @@ class Flow:
     def condition(self, x: Any) -> bool | Value:
         """The truth of `x`, as a value unless it is the same on every call."""
         x = self.trace.hooks.operand(x)
-        if not isinstance(x, Tracer) or x.size != 1 or self.trace.sources(x.read()) == frozenset():
+        if isinstance(x, Choice):
+            x = x.map(lambda each: sequences.as_python(self.condition(each)))
+        if not isinstance(x, Tracer) or x.size != 1:
             return bool(x)
-        return x.read().reshape(()).cast(bool)
+        holds = convert(x, bool).reshape(())
+        return bool(x) if self.trace.sources(holds) == frozenset() else holds
 
     def truth(self, x: Any) -> bool | PythonScalar:
         """`bool(x)`, which stays traced if it depends on array data."""
@@ -87,6 +93,8 @@ class Flow:
 
     def identified(self, x: Any) -> Any:
         """An operand of `is`."""
+        if isinstance(x, Choice) and not isinstance(x, Scalar):
+            raise undecided(x.alternatives)
         if type(x) is Tracer:
             for other, link in x.storage.links.items():
                 if not other.stale:
@@ -97,12 +105,16 @@ class Flow:
 
     def shown(self, x: Any) -> Any:
         """A field of an f-string in a `raise` or an `assert`."""
+        if isinstance(x, Choice) and isinstance(x, Scalar):
+            x = x.promoted()
         is_number = isinstance(x, Scalar) and x.dtype.kind != "c"
         is_unknown = is_number and self.trace.sources(x.read()) is None
         return failures.Shown(x, self.blanks) if is_number and (is_unknown or self.open) else x
 
     def iterable(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
         call = sequences.Call(unwrapped(function), args, keywords)
+        if call.function is range:
+            call = call._replace(args=as_index(args))
         is_known = any(call.function is x for x in sequences.MAKERS)
         return call if is_known else sequences.evaluated(self.trace, call._replace(function=function))
 

@@ -4,28 +4,26 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
 from types import CellType
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from tenfold.dialects.dtypes import INDEX, NAMES, DType
+from tenfold.dialects.dtypes import NAMES
 from tenfold.dialects.ten import Value
-from tenfold.dialects.types import array_type
 from tenfold.errors import user_line
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.capture import kinds
+from tenfold.frontend.choices.alternatives import is_number
+from tenfold.frontend.choices.choice import Choice, describe
 from tenfold.frontend.flow import heap
 from tenfold.frontend.flow.aliases import Aliases
+from tenfold.frontend.flow.choices import Choices
 from tenfold.frontend.flow.heap import Contents, Snapshot, State
-from tenfold.frontend.flow.integers import join_integers
 from tenfold.frontend.flow.merges import Merges, Mismatch, Place, living
 from tenfold.frontend.flow.paths import DEAD, Exit, Path
 from tenfold.frontend.flow.retries import Obstacle, Suspect
-from tenfold.frontend.promotion import convert, is_python_number, python_type_of
+from tenfold.frontend.promotion import python_type_of
 from tenfold.frontend.storage import Spoiled, Storage
-from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
+from tenfold.frontend.tracer import Scalar, Tracer
 from tenfold.runtime.plan import MISSING
 
 if TYPE_CHECKING:
@@ -35,7 +33,6 @@ _NO_GROWTH = (
     "Array data cannot decide what a container holds. Select with a mask, as in x[x > 0], or fill an array "
     "of the greatest size, count its entries and slice it afterwards."
 )
-_ONE_DTYPE = "Give it one dtype on every path. Among integers, use np.iinfo(dtype).max in place of inf."
 _NO_STRINGS = "Array data cannot choose a string. Use a number or a bool for it."
 _DEEPEST = 32
 
@@ -49,15 +46,18 @@ class Join:
         own: dict[int, str],
         blame: Callable[[bool], Suspect],
         carried: Collection[Place] = (),
+        earlier: Join | None = None,
     ) -> None:
-        """`own` names the statement's variables, by their cells. The `carried` places differ in any case."""
+        """`own` names the statement's variables, by their cells. The `carried` places differ in any case.
+
+        In a loop, `earlier` is the join from which the body was traced.
+        """
         self._flow, self._snapshot, self._paths, self._own = flow, snapshot, paths, own
         self._blame, self._carried, self._line = blame, carried, user_line()
         self.merges = Merges(paths)
         self.aliases = Aliases(self.merges, self._loose_link)
+        self.choices = Choices(self.merges, self.aliases, earlier.merges.outline if earlier else None)
         self._copies: dict[tuple[int, ...], tuple[Place, Any, Sequence[Any]]] = {}
-        self.storages: list[Storage] = []
-        """Those that it has made."""
         self.lost: dict[str, Obstacle] = {}
 
         changed = {key for path in paths for key in path.state} | {place[0] for place in carried}
@@ -66,7 +66,8 @@ class Join:
         self.replays = [self._replays(side) for side, path in enumerate(paths) if path.replays and path.exit]
         self.written = self._writes()
         self.aliases.link()
-        self.storages += self.aliases.storages
+        self.storages = self.choices.storages + self.aliases.storages
+        """Those that it has made."""
         flow.linked += [storage for storage in self.aliases.storages if storage.links]
 
     def apply(self) -> None:
@@ -181,17 +182,17 @@ class Join:
         first, is_alone = present[0], len(present) == 1
         is_same = all(_is_equal(x, first) for x in present[1:])
         try:
-            if all(map(_is_number, present)):
+            if all(map(is_number, present)):
                 is_local = isinstance(first, Scalar) and first.storage.stale
                 return (
                     first
                     if is_same and not is_local and place not in self._carried
-                    else self._number(place, values)
+                    else self.choices.number(place, values)
                 )
             if is_same and not is_alone:
                 return first
             if all(map(_is_array, present)):
-                return self.aliases.join(place, values)
+                return self.choices.array(place, values)
             if is_alone and id(first) in self._snapshot.holders:
                 return first
             values = values if is_alone else list(map(heap.by_value, values))
@@ -206,27 +207,6 @@ class Join:
         except Mismatch as mismatch:
             what = str(mismatch) or f"is {' or '.join(map(_text, present))}"
             raise Mismatch(what, mismatch.may_settle, mismatch.way_out) from None
-
-    def _number(self, place: Place, values: Sequence[Any]) -> Scalar:
-        """A Python number takes the type that NumPy would give it beside the other."""
-        present = living(values)
-        if all(python_type_of(x) is int for x in present):
-            self.merges.outline["number", place] = PythonScalar
-            self.storages.append((integer := join_integers(self.merges, place, values)).storage)
-            return integer
-        strong = {np.dtype(python_type_of(x)) for x in present if not is_python_number(x)}
-        if len(strong) > 1:
-            raise Mismatch("", may_settle=True, way_out=_ONE_DTYPE)
-        dtype = np.result_type(*strong, *(python_type_of(x)() for x in present if is_python_number(x)))
-        limits = np.iinfo(dtype if dtype.kind in "iu" else INDEX)
-        if any(type(x) is int and not limits.min <= x <= limits.max for x in present):
-            raise Mismatch(f"is an int that {dtype} cannot hold, or another number", may_settle=True)
-        if not self._paths[0].may_round and _is_rounded(values[0], dtype):
-            raise Mismatch("", may_settle=True)
-        holder = self.merges.outline["number", place] = Scalar if strong else PythonScalar
-        value = self.merges.add(place, array_type((), dtype), values, partial(convert, dtype=dtype))
-        self.storages.append((number := holder.holding(value)).storage)
-        return number
 
     def _container(self, place: Place, values: Sequence[Any]) -> Any:
         first = living(values)[0]
@@ -271,17 +251,6 @@ def replay_if(is_taken: bool, calls: Any) -> None:
         function(*args, **keywords)
 
 
-def _is_number(x: Any) -> bool:
-    return isinstance(x, Scalar) or is_python_number(x) or (isinstance(x, np.generic) and x.dtype in NAMES)
-
-
-def _is_rounded(x: Any, dtype: DType) -> bool:
-    if python_type_of(x) is not float or dtype in (np.float64, np.complex128):
-        return False
-    with np.errstate(over="ignore"):
-        return isinstance(x, Scalar) or complex(dtype.type(x)) != x
-
-
 def _is_array(x: Any) -> bool:
     return isinstance(x, Tracer) and not isinstance(x, Scalar)
 
@@ -294,6 +263,8 @@ def _is_equal(a: Any, b: Any) -> bool:
 def _text(x: Any) -> str:
     if x is MISSING or x is None or type(x) is str:
         return "unbound" if x is MISSING else repr(x)
+    if isinstance(x, Choice):
+        return describe(x.alternatives)
     if isinstance(x, Bounded):
         return f"a {x.ndim}-d {NAMES[x.dtype]} array of run-time size"
     if _is_array(x):

@@ -23,7 +23,7 @@ from tenfold.frontend.storage import Storage
 if TYPE_CHECKING:
     from tenfold.frontend.flow.control import Flow
 
-_MOST_ROUNDS = 8
+_MOST_ROUNDS = 16
 
 
 class RolledLoop:
@@ -31,7 +31,7 @@ class RolledLoop:
         self._flow, self._key, self._site, self._trace = flow, key, site, flow.trace
         self._snapshot, self._own = flow.snapshot(closures, Culprit(key))
         self._entry = Path(flow.trace)
-        self._entry.may_round = flow.retries.treatment(key).peeled > 0
+        self._entry.may_peel = not flow.retries.treatment(key).peeled
         self._awake: set[tuple[Storage, Storage]] = set()
 
     def counter(self, progression: Progression) -> Value:
@@ -49,7 +49,7 @@ class RolledLoop:
         head = self._join([self._entry, self._entry], assigned | flow.carried.get(self._key, set()))
         for _ in range(_MOST_ROUNDS):
             goes_on = self._trace_body(head, step)
-            joined = self._join([self._entry, self._body], _of_objects(head.merges.by_place))
+            joined = self._join([self._entry, self._body], _of_objects(head.merges.by_place), head)
             following = joined.merges.values(1)
             if not self._wake_links() and joined.merges.outline == head.merges.outline:
                 break
@@ -71,6 +71,8 @@ class RolledLoop:
             joined.aliases.keep_only(1)
         joined.freeze_containers(first_side=is_entered)
         joined.apply()
+        if is_entered:
+            joined.choices.keep_only(1)
         for storage in joined.written:
             storage.spread(
                 x
@@ -79,8 +81,9 @@ class RolledLoop:
             )
         return joined.exit
 
-    def _join(self, paths: list[Path], carried: set[Place]) -> Join:
-        return Join(self._flow, self._snapshot, paths, self._own, partial(Culprit, self._key), carried)
+    def _join(self, paths: list[Path], carried: set[Place], earlier: Join | None = None) -> Join:
+        blame = partial(Culprit, self._key)
+        return Join(self._flow, self._snapshot, paths, self._own, blame, carried, earlier)
 
     def _trace_body(self, head: Join, step: Callable[[], tuple[Exit, Any]]) -> Any:
         flow, builder = self._flow, self._trace.builder

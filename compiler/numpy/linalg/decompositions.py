@@ -1,12 +1,17 @@
 """Factorisations and eigenvalue problems."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.linalg._linalg import EighResult, EigResult, QRResult, SVDResult
 
 from tenfold.dialects.ten.matrices import adjoint, transposed
+from tenfold.frontend.choices.alternatives import Alternative
+from tenfold.frontend.choices.choice import Choice
+from tenfold.frontend.registry import implements
 from tenfold.frontend.scalars import concrete
+from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.numpy.conventions import provides, require_choice
 from tenfold.numpy.linalg.stacks import arrays, attempt, square, stack
@@ -57,16 +62,42 @@ def eigvalsh(a: Any, UPLO: Any = "L") -> Tracer:
     return finish(attempt("eigvalsh", matrix, failure=NO_EIGENVALUES)[0])
 
 
-@provides(np.linalg.eig)
+@provides()
 def eig(a: Any) -> Any:
     """The results are complex even where all the eigenvalues are real."""
     return EigResult._make(arrays(attempt("eig", square(a), failure=_NOT_FINITE)))
 
 
-@provides(np.linalg.eigvals)
+@provides()
 def eigvals(a: Any) -> Tracer:
     """The result is complex even where all the eigenvalues are real."""
     return finish(attempt("eigvals", square(a), failure=_NOT_FINITE)[0])
+
+
+@implements(np.linalg.eig)
+def _numpys_eig(a: Any) -> Any:
+    return EigResult._make(_as_numpy_gives(a, eig(a)))
+
+
+@implements(np.linalg.eigvals)
+def _numpys_eigvals(a: Any) -> Tracer:
+    return _as_numpy_gives(a, [eigvals(a)])[0]
+
+
+def _as_numpy_gives(a: Any, results: Sequence[Tracer]) -> Sequence[Tracer]:
+    gives_reals = np.linalg.eigvals(np.eye(1)).dtype.kind == "f"  # Before NumPy 2.5.
+    return real_if_possible(a, results[0], results) if gives_reals else results
+
+
+def real_if_possible(a: Any, values: Tracer, results: Sequence[Tracer]) -> Sequence[Tracer]:
+    """The real parts of `results`, if the matrices `a` are real and so are all their eigenvalues."""
+    if asarray(a).dtype.kind == "c":
+        return results
+    is_real = values.read().apply("imag").equal(0).reduce("bitwise_and")
+    if (trace := current_trace()).sources(is_real) is not None:
+        return [x.real for x in results] if trace.decide(is_real) else results
+    is_complex = ~is_real
+    return [Choice.among([Alternative(is_real, x.real), Alternative(is_complex, x)]) for x in results]
 
 
 @provides(np.linalg.svd)

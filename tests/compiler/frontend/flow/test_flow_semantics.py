@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 import traceback
 from collections import deque
 
@@ -558,15 +557,6 @@ def data_grows_a_list(x):
 def data_chooses_a_string(x):
     mode = "up" if x[0] > 0 else "down"
     return x if mode == "up" else -x
-
-
-@refused("in place of inf")
-def integers_start_from_infinity(x):
-    least = math.inf
-    for v in x.astype(int):
-        if v < least:
-            least = v
-    return least
 
 
 @refused("numbers of one type")

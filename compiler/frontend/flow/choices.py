@@ -1,0 +1,162 @@
+"""Joins numbers, and arrays of different dtypes. Where the paths' types differ, the result is a choice."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from tenfold.dialects.dtypes import BOOL, INDEX, DType
+from tenfold.dialects.ten import Value
+from tenfold.dialects.types import array_type
+from tenfold.frontend.bounded.array import Bounded
+from tenfold.frontend.choices.alternatives import (
+    PYTHON_NUMBERS,
+    Alternative,
+    Number,
+    Slot,
+    any_of,
+    contents,
+    dtype_of,
+    holding,
+    slots_for,
+)
+from tenfold.frontend.choices.choice import Choice, alternatives_of
+from tenfold.frontend.flow.aliases import Aliases
+from tenfold.frontend.flow.integers import join_integers
+from tenfold.frontend.flow.merges import Merges, Mismatch, Place, living
+from tenfold.frontend.flow.paths import DEAD
+from tenfold.frontend.promotion import convert, python_type_of
+from tenfold.frontend.storage import Storage
+from tenfold.frontend.trace import current_trace
+from tenfold.frontend.tracer import Scalar, Tracer
+
+_TRUTH = array_type((), BOOL)
+
+
+class Choices:
+    def __init__(self, merges: Merges, aliases: Aliases, earlier: dict[Place, Any] | None) -> None:
+        """In a loop, `earlier` is the outline of the state from which the body was traced."""
+        self._merges, self._aliases, self._earlier = merges, aliases, earlier
+        self.storages: list[Storage] = []
+        self._made: list[tuple[Choice, list[Sequence[Any]]]] = []
+        """Each choice, with what every path gives to each of its alternatives."""
+        self._arrays: dict[tuple[int, ...], tuple[Place, Tracer]] = {}
+
+    def number(self, place: Place, values: Sequence[Any]) -> Any:
+        sides = [x if x is DEAD else alternatives_of(x) for x in values]
+        numbers = [x.item for side in living(sides) for x in side]
+        if len({x.cls for x in numbers}) == 1:
+            return self._plain(place, values)
+        if self._merges.paths[0].may_peel and _settles(values):
+            raise Mismatch("", may_settle=True)
+        if self._earlier is not None and ("choice", place) not in self._earlier and sides[0] is not DEAD:
+            # The body was traced from a plain run-time number, and so has lost all that was known about it.
+            # Assume that it keeps that number as it is. The next round finds out if that is so.
+            first = [x.item for x in sides[0]]
+            numbers = first + [x for x in numbers if all(x.cls is not each.cls for each in first)]
+        slots = slots_for(numbers)
+        # As text, -0.0 is not 0.0, and a NaN equals itself.
+        self._merges.outline["choice", place] = repr(slots)
+        if any(_is_too_wide(x, slot) for x in numbers for slot in slots):
+            raise Mismatch("is an int beyond 64 bits, or a number of another type", may_settle=True)
+
+        payloads: dict[DType | None, Scalar] = {}
+        for cls, carrier, _ in slots:
+            if carrier is not None and carrier not in payloads:
+                read = partial(_contents, slots=slots, carrier=carrier)
+                value = self._merges.add((*place, "payload", carrier), array_type((), carrier), sides, read)
+                payloads[carrier] = self._own(holding(cls, value))
+        parts = [
+            (cls, Number(cls, payloads.get(carrier), literal), [_of_type(side, cls) for side in sides])
+            for cls, carrier, literal in slots
+        ]
+        return self._choice(place, parts)
+
+    def _plain(self, place: Place, values: Sequence[Any]) -> Scalar:
+        cls = python_type_of(living(values)[0])
+        self._merges.outline["number", place] = cls in PYTHON_NUMBERS
+        if cls is int:
+            return self._own(join_integers(self._merges, place, values))
+        dtype = dtype_of(cls)
+        value = self._merges.add(place, array_type((), dtype), values, partial(convert, dtype=dtype))
+        return self._own(holding(cls, value))
+
+    def array(self, place: Place, values: Sequence[Any]) -> Tracer:
+        first, *others = present = living(values)
+        has_choice = any(isinstance(x, Choice) for x in present)
+        if not has_choice and all(x.dtype == first.dtype for x in others):
+            return self._aliases.join(place, values)
+        if not others and not first.storage.stale:
+            return first
+        arrays = [x.traced() for value in present for x in alternatives_of(value)]
+        is_bounded = any(isinstance(x, Bounded) for x in arrays)
+        if len({x.ndim if is_bounded else x.shape for x in arrays}) > 1:
+            raise Mismatch("", may_settle=True)
+        if self._merges.paths[0].may_peel and not isinstance(present[-1], Choice):
+            raise Mismatch("", may_settle=True)
+        if (identities := tuple(map(id, values))) not in self._arrays:
+            sides = [{} if x is DEAD else _by_dtype(x) for x in values]
+            parts = []
+            for key in sorted({key for side in sides for key in side}):
+                array = self._aliases.join((*place, key), [x[key].item if key in x else DEAD for x in sides])
+                parts.append((key, array, [[x[key]] if key in x else [] for x in sides]))
+            self._arrays[identities] = place, self._choice(place, parts)
+        self._merges.outline["arrays", place], choice = self._arrays[identities]
+        return choice
+
+    def _choice(self, place: Place, parts: Sequence[tuple[Any, Any, Sequence[Any]]]) -> Choice:
+        """Each part has a name, its joined item, and the alternatives that each path has for it."""
+        alternatives = [
+            Alternative(self._merges.add((*place, "tag", name), _TRUTH, sources, _is_any_chosen), item)
+            for name, item, sources in parts
+        ]
+        self._made.append((choice := self._own(Choice.among(alternatives)), [x for _, _, x in parts]))
+        return choice
+
+    def _own(self, tracer: Any) -> Any:
+        self.storages.append(tracer.storage)
+        return tracer
+
+    def keep_only(self, side: int) -> None:
+        """Drop the alternatives that only the other paths have."""
+        for choice, sources in self._made:
+            choice.narrow([x for x, each in zip(choice.alternatives, sources, strict=True) if each[side]])
+
+
+def _settles(values: Sequence[Any]) -> bool:
+    """Whether a loop's first step alone has another type, and one that would cost every step a select."""
+    if any(x is DEAD or isinstance(x, Choice) for x in values):
+        return False
+    before, after = map(Number.of, values)
+    if after.cls in PYTHON_NUMBERS or before.cls in (bool, int) or before.dtype == after.dtype:
+        return False
+    return before.cls not in PYTHON_NUMBERS or not before.fits(after.dtype)
+
+
+def _is_too_wide(number: Number, slot: Slot) -> bool:
+    is_constant = number.cls is slot.cls is int and number.literal is not None
+    return is_constant and slot.carrier is not None and slot.carrier == INDEX and not number.fits(INDEX)
+
+
+def _of_type(side: Any, cls: type) -> list[Alternative]:
+    return [] if side is DEAD else [x for x in side if x.item.cls is cls]
+
+
+def _contents(side: Sequence[Alternative], slots: Sequence[Slot], carrier: DType) -> Value:
+    value = contents(side, slots, carrier)
+    return current_trace().builder.constant(0, carrier) if value is None else value
+
+
+def _is_any_chosen(alternatives: Sequence[Alternative]) -> Value:
+    return any_of([x.when for x in alternatives])
+
+
+def _by_dtype(x: Tracer) -> dict[tuple[str, int], Alternative]:
+    """Arrays of one dtype that are alternatives of their own stay so."""
+    seen, found = Counter[str](), {}
+    for alternative in alternatives_of(x):
+        seen[name := alternative.item.dtype.name] += 1
+        found[name, seen[name]] = alternative
+    return found
