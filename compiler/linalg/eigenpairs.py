@@ -85,13 +85,56 @@ class _Search(NamedTuple):
         require_all(has_converged, LinAlgError, message)
         return values, vectors
 
+    def with_copies(self, values: Any, vectors: Any, restarts: int) -> tuple[Any, Any]:
+        """Bring in the copies of repeated eigenvalues, of which a basis grown from one vector holds one each.
+
+        The pairs found so far are deflated: their span gets the worst of their values. If a search from a new
+        vector then finds a better one, that takes the worst one's place.
+        """
+
+        def improve(state: Any) -> Any:
+            count, _, values, vectors = state
+            span, worst = tnp.linalg.qr(vectors.T).Q.T, values[-1]
+
+            def deflated(v: Any) -> Any:
+                rest = orthogonalised(v, span)[0]
+                return orthogonalised(self.apply(rest), span)[0] + worst * (v - rest)
+
+            start = normalised(_noise(-1 - count, vectors[0]))
+            (value,), (found,) = self._replace(apply=deflated, wanted=1).run(start, restarts)
+            rest = orthogonalised(found, span)[0]
+            scale = length(self.apply(start)) + abs(values).max()
+            slack = self.tolerance * abs(worst) + 16 * epsilon(start) * scale
+            is_better = (self.key(value) < self.key(worst) - slack) & (length(rest) > 0.5)
+            vector = normalised(rest)
+            if not self.is_hermitian:
+                vector = self._completed(value, vector, span, scale)
+            values, vectors = values.copy(), vectors.copy()
+            values[-1], vectors[-1] = (
+                np.where(is_better, value, worst),
+                np.where(is_better, vector, vectors[-1]),
+            )
+            order = np.argsort(self.key(values))
+            return count + 1, is_better, values[order], vectors[order]
+
+        state = 0, np.True_, values, vectors
+        return while_loop(lambda x: x[1] & (x[0] < self.wanted), improve, state)[2:]
+
+    def _completed(self, value: Any, outside: Any, span: Any, scale: Any) -> Any:
+        """The eigenvector of which this part lies outside an invariant span, with the least part inside."""
+        images = scan(lambda _, row: (None, self.apply(row)), None, span)[1]
+        u, s, vh = tnp.linalg.svd(value * np.eye(len(span), dtype=span.dtype) - span.conj() @ images.T)
+        # The directions that belong to other copies of `value` are free, and get nothing.
+        inverse = np.where(s > 16 * (self.tolerance + epsilon(span)) * scale, 1 / s, 0)
+        inside = vh.T.conj() @ (inverse * (u.T.conj() @ (span.conj() @ self.apply(outside))))
+        return normalised(outside + inside.astype(span.dtype) @ span)
+
     def _extend(self, basis: Any, projected: Any, j: Any) -> None:
         image = self.apply(basis[j])
         rest, coefficients = orthogonalised(image, basis)
 
         def elsewhere() -> Any:
-            noise = random.normal(random.key(j + 1), rest.shape, rest.real.dtype)
-            return orthogonalised(noise.astype(rest.dtype), basis)[0]
+            return orthogonalised(_noise(j + 1, rest), basis)[0]
 
         # If the operator keeps the basis's span, the wanted vectors may still lie outside it.
         is_closed = length(rest) <= 4 * epsilon(rest) * length(image)
@@ -136,6 +179,10 @@ class _Search(NamedTuple):
         return value + (change.real if self.is_hermitian else change), x[:-1] / length(x[:-1])
 
 
+def _noise(seed: Any, like: Any) -> Any:
+    return random.normal(random.key(seed), like.shape, like.real.dtype).astype(like.dtype)
+
+
 def _start(initial_state: Any, shape: Any, dtype: Any) -> Tracer:
     if initial_state is not None:
         start = asarray(initial_state, dtype)
@@ -170,7 +217,10 @@ def _eigenpairs(
     if not is_hermitian and vector.dtype.kind != "c":
         vector, apply = vector + 0j, lambda v: given(v.real) + 1j * given(v.imag)
     search = _Search(lambda v: apply(v).astype(vector.dtype), is_hermitian, keys[which], wanted, steps, tol)
-    values, vectors = search.run(vector, MOST_RESTARTS if maxiter is None else positive("maxiter", maxiter))
+    restarts = MOST_RESTARTS if maxiter is None else positive("maxiter", maxiter)
+    values, vectors = search.run(vector, restarts)
+    if wanted > 1 and steps < start.size:
+        values, vectors = search.with_copies(values, vectors, restarts)
     if current_trace().scope.order:
         values, vectors = scan(
             lambda _, pair: (None, search.with_derivatives(pair)), None, (values, vectors)

@@ -91,3 +91,23 @@ def check_eigenpairs(name, drift, which):
 def test_bad_arguments(error, says, function):
     with pytest.raises(error, match=says):
         function()
+
+
+@pytest.mark.parametrize("is_hermitian", [True, False])
+def test_every_copy_of_a_repeated_eigenvalue_is_found(is_hermitian):
+    rng = np.random.default_rng(0)
+    solver, which = (tenfold.linalg.eigsh, "SA") if is_hermitian else (tenfold.linalg.eigs, "SR")
+
+    @tenfold.compile
+    def lowest(a):
+        return solver(lambda v: a @ v, shape=120, num_krylov_vecs=20, numeig=5, which=which)
+
+    for first in ([1, 1, 1, 2, 2, 2], [0, 0, 0, 0, 0, 0], [-3, -2, 0, 1, 2, 2.5]):
+        basis = np.linalg.qr(rng.normal(size=(120, 120))).Q
+        basis = basis if is_hermitian else basis + 0.03 * rng.normal(size=(120, 120))
+        a = basis * np.r_[first, np.linspace(3, 9, 114)] @ np.linalg.inv(basis)
+        values, vectors = lowest(a)
+        vectors = np.stack(vectors, 1)
+        np.testing.assert_allclose(values, first[:5], atol=1e-6)
+        np.testing.assert_allclose(a @ vectors, vectors * values, atol=1e-6)
+        assert np.linalg.svdvals(vectors).min() > (0.999 if is_hermitian else 0.01)
