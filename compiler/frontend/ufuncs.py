@@ -157,6 +157,11 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
             "Give the values the array's dtype, and use a ufunc whose result has that dtype too.",
         )
     if name in _ORDERING and b.dtype.kind in "iu" and kinds <= set("iu"):
+        # A value beyond the end that never wins changes nothing, as that end itself does.
+        limits, own = np.iinfo(a.dtype), np.iinfo(b.dtype)
+        b = asarray(
+            b.clip(max=min(limits.max, own.max)) if "min" in name else b.clip(max(limits.min, own.min))
+        )
         fits = in_range(b.read(), a.dtype)
         if fits is not None:
             current_trace().require(fits.reduce("bitwise_and"), OverflowError, f"a value overflows {a.dtype}")

@@ -154,6 +154,12 @@ def test_at(ufunc, dtype):
     assert_traces(lambda a, i: ufunc.at(a, i * 2, 7), x, i)
 
 
+def test_at_with_integers_that_are_too_wide_to_win():
+    x, i, wide = np.arange(4, dtype=np.int8), np.array([0, 1, 1]), np.array([1000, -5, 2**40])
+    assert_traces(lambda a, i, v: np.minimum.at(a, i, v), x, i, wide)
+    assert_traces(lambda a, i, v: np.maximum.at(a, i, -v), x, i, wide)
+
+
 @pytest.mark.parametrize(
     ("function", "named"),
     [
