@@ -20,6 +20,11 @@ def _operand(x: Any, plan: Any) -> Tracer:
     return asarray(x, np.float32) if x.dtype == np.float16 else x
 
 
+def _in_c_order(result: Tracer) -> Tracer:
+    """Unlike NumPy's, SciPy's results do not take their operand's layout."""
+    return result.astype(result.dtype, "C", copy=False)
+
+
 def _one_axis(name: str) -> None:
     @implements(getattr(scipy.fft, name))
     def transform(
@@ -32,7 +37,7 @@ def _one_axis(name: str) -> None:
         *,
         plan: Any = None,
     ) -> Tracer:
-        return getattr(fft, name)(_operand(x, plan), n, axis, norm)
+        return _in_c_order(getattr(fft, name)(_operand(x, plan), n, axis, norm))
 
 
 def _several_axes(name: str, usual: Any) -> None:
@@ -48,7 +53,8 @@ def _several_axes(name: str, usual: Any) -> None:
         plan: Any = None,
     ) -> Tracer:
         x, sizes = _operand(x, plan), None if s is None else np.atleast_1d(concrete(s)).tolist()
-        return getattr(fft, name)(x, sizes, None if axes is None else axis_tuple(axes, x.ndim), norm)
+        axes = None if axes is None else axis_tuple(axes, x.ndim)
+        return _in_c_order(getattr(fft, name)(x, sizes, axes, norm))
 
 
 for _name in ("fft", "ifft", "rfft", "irfft"):

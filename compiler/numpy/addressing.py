@@ -19,6 +19,7 @@ from tenfold.numpy.conventions import (
     coordinates,
     deliver,
     gather_along,
+    join,
     provides,
     require_all,
     require_castable,
@@ -170,7 +171,12 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Tracer, .
     shape = views.as_shape(shape)
     flat = _coordinate(_integers(indices), math.prod(shape), "raise")
     strides = _element_strides(shape, order)
-    return tuple(finish(flat // stride % size) for stride, size in zip(strides, shape, strict=True))
+    found = [flat // stride % size for stride, size in zip(strides, shape, strict=True)]
+    if not (flat.ndim and found):
+        return tuple(map(finish, found))
+    # NumPy's are the columns of one table.
+    table = Tracer.fresh(join([x.reshape((*x.shape, 1)) for x in found], flat.ndim))
+    return tuple(table[..., axis] for axis in range(len(found)))
 
 
 @provides(np.ravel_multi_index)
