@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.dialects.dtypes import BOOL, INDEX, DType, kind
+from tenfold.dialects.dtypes import BOOL, DType, kind
 from tenfold.dialects.ten import ELEMENTWISE, Value
 from tenfold.dialects.ten.primitive import as_tuple, broadcast_shapes
 from tenfold.errors import CompileError
 from tenfold.frontend import layout, views
 from tenfold.frontend.indexing import combine_at
 from tenfold.frontend.loops import UFUNCS, apply_loop
-from tenfold.frontend.promotion import as_operand, convert, in_range, is_weak, python_type_of
+from tenfold.frontend.promotion import as_operand, convert, for_comparison, in_range, is_weak, python_type_of
 from tenfold.frontend.protocols import COMPARISONS
 from tenfold.frontend.registry import implements, resolve, unsupported
 from tenfold.frontend.trace import current_trace
@@ -112,10 +112,9 @@ def _compare_integers(ufunc: np.ufunc, operands: Sequence[Any], dtypes: Sequence
         if np.iinfo(other.dtype).min <= wide <= np.iinfo(other.dtype).max:
             return apply_loop(ufunc, *in_order(other.like(wide), other))
         return other.builder.full(other.shape, ufunc(*in_order(1 if wide > 0 else -1, 0)), BOOL)
-    wide = convert(wide, INDEX)
-    result = apply_loop(ufunc, *in_order(wide.cast(other.dtype), other))
-    fits = in_range(wide, other.dtype)
-    return result if fits is None else fits.select(result, apply_loop(ufunc, *in_order(wide, wide.like(0))))
+    cut, fits, sign = for_comparison(wide, other.dtype)
+    result = apply_loop(ufunc, *in_order(cut, other))
+    return result if fits is None else fits.select(result, apply_loop(ufunc, *in_order(sign, sign.like(0))))
 
 
 def require_natural_exponent(exponent: Value, where: Any = True) -> None:
