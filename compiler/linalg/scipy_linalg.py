@@ -13,7 +13,7 @@ from tenfold.linalg import matrices
 from tenfold.linalg.scipy_arguments import finite, lapack_dtype, result_dtype, square, stands_in
 from tenfold.numpy import eye, full, linalg
 from tenfold.numpy.conventions import require_choice
-from tenfold.numpy.linalg.decompositions import NO_EIGENVALUES
+from tenfold.numpy.linalg.decompositions import NO_EIGENVALUES, real_if_possible
 from tenfold.numpy.linalg.solving import least_squares, reported_residuals
 from tenfold.numpy.linalg.stacks import arrays, attempt
 from tenfold.numpy.versions import is_at_least
@@ -165,7 +165,10 @@ def eigvalsh(a: Any, b: Any, lower: Any, subset_by_index: Any) -> Any:
 
 @stands_in("a")
 def eig(a: Any, right: Any) -> Any:
-    return tuple(linalg.eig(square(a))) if right else linalg.eigvals(square(a))
+    if not right:
+        return linalg.eigvals(square(a))
+    values, vectors = linalg.eig(matrix := square(a))
+    return values, *real_if_possible(matrix, values, [vectors])
 
 
 @stands_in("a")
