@@ -9,6 +9,7 @@ import numpy as np
 
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
+from tenfold.frontend import python_complex
 from tenfold.frontend.integers import arithmetic
 from tenfold.frontend.integers.expressions import TOO_LARGE, TOO_WIDE, Expression, bounded, narrowed
 from tenfold.frontend.integers.intervals import U64
@@ -55,6 +56,9 @@ def operate(ufunc: np.ufunc, *operands: Any) -> Any:
     dtype = np.result_type(*types, type(sample))
     if ufunc in COMPARISONS.values():
         return PythonScalar.holding(_compare(ufunc, operands[0], operands[1], dtype))
+    if dtype == COMPLEX and ufunc in (np.add, np.subtract, np.multiply, np.divide):
+        dtypes = (FLOAT if python_complex.MIXES_REALS and x is not complex else COMPLEX for x in types)
+        return PythonScalar.holding(python_complex.operate(ufunc, *map(convert, operands, dtypes)))
     values = [convert(x, dtype) for x in operands]
     if ufunc is np.power:
         return PythonScalar.holding(_power(values[0], values[1], whole_exponent=types[1] in (bool, int)))
@@ -142,14 +146,13 @@ def _compare(ufunc: np.ufunc, left: Any, right: Any, dtype: DType) -> Value:
 
 def _power(base: Value, exponent: Value, whole_exponent: bool) -> Value:
     if base.dtype == COMPLEX:
-        divides = (exponent.apply("real") < 0) | exponent.apply("imag").not_equal(0)
-    else:
-        divides = (exponent < 0) & (exponent > -math.inf)
-    _require(~(base.equal(0) & divides), ZeroDivisionError, "zero cannot be raised to a negative power")
-    if base.dtype == FLOAT and not whole_exponent:
+        return python_complex.power(base, exponent)
+    divides = base.equal(0) & (exponent < 0) & (exponent > -math.inf)
+    _require(~divides, ZeroDivisionError, "zero cannot be raised to a negative power")
+    if not whole_exponent:
         is_root = exponent.apply("floor") < exponent, (base < 0) & (base > -math.inf)
         if not any(map(_never, is_root)) and _changes_type(is_root[0] & is_root[1], _BECOMES_COMPLEX):
-            base, exponent = base.cast(COMPLEX), exponent.cast(COMPLEX)
+            return python_complex.power(base.cast(COMPLEX), exponent.cast(COMPLEX))
     result = base.apply("power", exponent)
     _require_no_overflow(result, base, exponent)
     return result
