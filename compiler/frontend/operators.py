@@ -1,5 +1,6 @@
 """Python's operators on tracers. Mostly they are ufuncs; here are the places where they are not."""
 
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from tenfold.dialects.dtypes import BOOL, is_bfloat16
 from tenfold.frontend import python_numbers
 from tenfold.frontend.promotion import as_operand, convert, is_python_number, python_type_of, result_type
 from tenfold.frontend.protocols import Protocols
-from tenfold.frontend.registry import implements, resolve
+from tenfold.frontend.registry import implements, resolve, unsupported
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, finish
@@ -58,6 +59,8 @@ def _is_left_to_numpy(x: Any) -> bool:
 
 def _with_stranger(ufunc: np.ufunc, left: Any, right: Any) -> Any:
     x, stranger = (left, right) if isinstance(left, Tracer) else (right, left)
+    if isinstance(stranger, Number) and not isinstance(x, Scalar):
+        raise unsupported(f"an array with a {type(stranger).__name__}, which makes an array of objects")
     if ufunc not in (np.equal, np.not_equal) or isinstance(x, Scalar):
         return NotImplemented
     if stranger is None or isinstance(stranger, str):

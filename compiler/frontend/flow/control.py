@@ -260,7 +260,7 @@ class Flow:
     def snapshot(self, closures: list[Any], suspect: Suspect) -> tuple[heap.Snapshot, dict[int, str]]:
         """All that these closures can change, and their variables' names by the identity of each cell."""
         classes = [heap.ClassAttributes(x) for x in self.trace.outside.made_classes]
-        snapshot = heap.Snapshot([*closures, *classes], self._outer)
+        snapshot = heap.Snapshot([*closures, *classes], self._outer, suspect)
         if snapshot.opaque is not None:
             raise Obstacle(
                 f"This statement uses a {type(snapshot.opaque).__name__}, whose state only Python can keep.",
