@@ -35,9 +35,10 @@ class ArrayLayout:
 
 @dataclass(frozen=True)
 class Failure:
-    """A run-time check. Each `{}` in the message takes one detail."""
+    """A step that may fail, such as a check. Each `{}` in the message takes one detail."""
 
-    error: type[Exception]
+    error: type[Exception] | None
+    """None for a callback, which leaves its own exception behind as a library call does."""
     message: str
     file: str | None
     line: int | None
@@ -47,6 +48,7 @@ class Failure:
     """The arrays of that state that belong to no argument, each at so many bytes into the scratch memory."""
 
     def exception(self, details: Sequence[int]) -> Exception:
+        assert self.error is not None
         message = self.message
         for detail in details:
             message = message.replace("{}", str(detail), 1)

@@ -1,4 +1,4 @@
-"""Describes a check to the runtime, for either back end."""
+"""Describes a step that may fail to the runtime, for either back end."""
 
 from xdsl.dialects.builtin import FileLineColLoc
 
@@ -8,8 +8,9 @@ from tenfold.dialects.types import dense_strides
 from tenfold.runtime.program import ArrayLayout, Failure
 
 
-def failure_of(op: kernel.CheckOp) -> Failure:
+def failure_of(op: kernel.FallibleOp) -> Failure:
     where = op.location
     file, line = (where.filename.data, where.line.data) if isinstance(where, FileLineColLoc) else (None, None)
     saved = tuple((offset, ArrayLayout(x.shape, x.dtype, dense_strides(x.shape))) for offset, x in op.saved)
-    return Failure(ERRORS[op.error], op.message, file, line, op.state, saved)
+    error, message = (ERRORS[op.error], op.message) if isinstance(op, kernel.CheckOp) else (None, "")
+    return Failure(error, message, file, line, op.state, saved)

@@ -161,7 +161,7 @@ class Study:
             writers[op.result] = [step]
         arguments = list(steps)
         for op in program.walk():
-            if not isinstance(op, kernel.program.StepOp | kernel.CheckOp) or kernel.runs_on_failure(op):
+            if not isinstance(op, kernel.program.StepOp | kernel.FallibleOp) or kernel.runs_on_failure(op):
                 continue
             step, reads, writes = self._step(op, len(steps) - len(arguments))
             step.sources = list(dict.fromkeys(x for buffer in reads for x in writers.get(buffer, ())))

@@ -11,6 +11,7 @@ from tenfold.dialects.kernel.program import (
     CallbackOp,
     CheckOp,
     DataOp,
+    FallibleOp,
     LaunchOp,
     LibraryOp,
     ProgramOp,
@@ -35,7 +36,7 @@ Kernel = Dialect(
 
 __all__ = [
     "AllocOp", "ArgumentOp", "BufferType", "CallbackOp",
-    "CheckOp", "ClampOp", "DataOp", "Index", "IndexType", "IndexedOp",
+    "CheckOp", "ClampOp", "DataOp", "FallibleOp", "Index", "IndexType", "IndexedOp",
     "Kernel", "KernelOp", "LaunchOp", "LibraryOp", "LoadOp", "LocalOp", "LoopOp", "MatmulOp", "ParallelOp",
     "PositionOp", "ProgramOp", "ResultOp", "SaveOp", "SequentialOp", "StoreOp", "SwitchOp", "Var",
     "WhileOp", "YieldOp", "buffer_of", "extent_of", "runs_on_failure",

@@ -156,34 +156,6 @@ class LibraryOp(StepOp):
         return external.ROUTINES[self.routine].run
 
 
-class CallbackOp(StepOp):
-    """`ten.callback`, on buffers."""
-
-    name = "kernel.callback"
-    target = Parameter[debugging.Callback | str]()
-    shapes = Parameter[tuple[Shape, ...]]()
-    strides = Parameter[tuple[Shape, ...]]()
-
-    def validate(self) -> None:
-        debugging.CallbackOp.infer(*_array_types(self), target=self.target)
-
-    @property
-    def inputs(self) -> int:
-        return len(self.operands)
-
-    @property
-    def run(self) -> Callable[..., Any]:
-        return partial(debugging.CallbackOp.evaluate, target=self.target)
-
-
-def _array_types(op: LibraryOp | CallbackOp) -> list[ArrayType]:
-    arrays = []
-    for buffer, shape, strides in zip(map(buffer_of, op.operands), op.shapes, op.strides, strict=True):
-        require(span(shape, strides)[1] <= buffer.size, "an array leaves its buffer")
-        arrays.append(array_type(shape, buffer.dtype))
-    return arrays
-
-
 class StepsOp(Op):
     """Holds blocks of steps, which see the buffers around them."""
 
@@ -205,34 +177,28 @@ class StepsOp(Op):
 
 
 class SaveOp(StepOp):
-    """Ends a check's handler. The caller finds these arrays, in C order, in the scratch memory."""
+    """Ends a handler. The caller finds these arrays, in C order, in the scratch memory."""
 
     name = "kernel.save"
     shapes = Parameter[tuple[Shape, ...]]()
 
     def validate(self) -> None:
-        require(isinstance(self.parent_op(), CheckOp) and self.next_op is None, "must end a check's block")
+        require(isinstance(self.parent_op(), FallibleOp) and self.next_op is None, "must end a handler")
         for buffer, shape in zip(self.operands, self.shapes, strict=True):
             require(isinstance(buffer.owner, AllocOp), "takes temporaries")
             require(math.prod(shape) == buffer_of(buffer).size, "a shape does not fit its buffer")
 
 
-class CheckOp(StepsOp):
-    """`ten.check`, on buffers of one element. Its block, if it has one, is the *handler*.
+class FallibleOp(StepsOp):
+    """A step that may end the program. Its block, if it has one, is the *handler*.
 
     That runs only on failure, and stores whatever part of the frame state is not in its place already.
     """
 
-    name = "kernel.check"
-    error = Parameter[str]()
-    message = Parameter[str]()
     state = Parameter[int | None](None)
 
     def validate(self) -> None:
-        buffers = list(map(buffer_of, self.operands))
-        require(all(buffer.size == 1 for buffer in buffers), "takes buffers of one element")
         require(len(self.regions) < 2, "has at most one block")
-        external.CheckOp.infer(*(array_type((), buffer.dtype) for buffer in buffers), **self.parameters)
 
     @property
     def handler(self) -> Block | None:
@@ -247,6 +213,49 @@ class CheckOp(StepsOp):
         return [(_offset(x), array_type(shape, buffer_of(x).dtype)) for x, shape in arrays]
 
 
+class CheckOp(FallibleOp):
+    """`ten.check`, on buffers of one element."""
+
+    name = "kernel.check"
+    error = Parameter[str]()
+    message = Parameter[str]()
+
+    def validate(self) -> None:
+        super().validate()
+        buffers = list(map(buffer_of, self.operands))
+        require(all(buffer.size == 1 for buffer in buffers), "takes buffers of one element")
+        external.CheckOp.infer(*(array_type((), buffer.dtype) for buffer in buffers), **self.parameters)
+
+
+class CallbackOp(FallibleOp):
+    """`ten.callback`, on buffers."""
+
+    name = "kernel.callback"
+    target = Parameter[debugging.Callback | str]()
+    shapes = Parameter[tuple[Shape, ...]]()
+    strides = Parameter[tuple[Shape, ...]]()
+
+    def validate(self) -> None:
+        super().validate()
+        debugging.CallbackOp.infer(*_array_types(self), target=self.target)
+
+    @property
+    def inputs(self) -> int:
+        return len(self.operands)
+
+    @property
+    def run(self) -> Callable[..., Any]:
+        return partial(debugging.CallbackOp.evaluate, target=self.target)
+
+
+def _array_types(op: LibraryOp | CallbackOp) -> list[ArrayType]:
+    arrays = []
+    for buffer, shape, strides in zip(map(buffer_of, op.operands), op.shapes, op.strides, strict=True):
+        require(span(shape, strides)[1] <= buffer.size, "an array leaves its buffer")
+        arrays.append(array_type(shape, buffer.dtype))
+    return arrays
+
+
 def _offset(buffer: SSAValue) -> int:
     assert isinstance(buffer.owner, AllocOp)
     assert buffer.owner.offset is not None, "plan-buffers has not run"
@@ -255,7 +264,7 @@ def _offset(buffer: SSAValue) -> int:
 
 def runs_on_failure(op: Operation) -> bool:
     parent = op.parent_op()
-    return parent is not None and (isinstance(parent, CheckOp) or runs_on_failure(parent))
+    return parent is not None and (isinstance(parent, FallibleOp) or runs_on_failure(parent))
 
 
 class ControlOp(StepsOp):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tenfold.dialects.base import Parameter, format_parameter, require
 from tenfold.dialects.dtypes import BOOL
+from tenfold.dialects.ten.external import Into, StatefulOp
 from tenfold.dialects.ten.primitive import Primitive
 from tenfold.dialects.types import ArrayType
 
@@ -24,19 +25,27 @@ class Callback:
         return format_parameter(self.label)
 
 
-class CallbackOp(Primitive):
+class CallbackOp(StatefulOp):
     """Calls `target` for each true element of its first operand, in order, on copies of the others.
 
     Those begin with the first operand's axes, which is how `vmap` batches and masks the call.
-    A target that was parsed is only a label, and is printed with the arrays.
+    A target that was parsed is only a label, and is printed with the arrays. If it raises, the op fails.
     """
 
     name = "ten.callback"
-    has_effect = True
     target = Parameter[Callback | str]()
 
     @classmethod
-    def infer(cls, wanted: ArrayType, *arrays: ArrayType, target: Callback | str) -> tuple[()]:
+    def infer(
+        cls,
+        wanted: ArrayType,
+        *others: ArrayType,
+        target: Callback | str,
+        into: Into = (),
+        state: int | None = None,
+    ) -> tuple[()]:
+        require(len(into) <= len(others), "needs an operand for each entry in `into`")
+        arrays = others[: len(others) - len(into)]
         require(isinstance(target, Callback | str), "the target must be a string")
         require(wanted.dtype == BOOL, "the first operand must be bool")
         fits = all(x.shape[: wanted.ndim] == wanted.shape for x in arrays)
@@ -44,7 +53,15 @@ class CallbackOp(Primitive):
         return ()
 
     @classmethod
-    def evaluate(cls, wanted: NDArray[Any], *arrays: NDArray[Any], target: Callback | str) -> Any:
+    def evaluate(
+        cls,
+        wanted: NDArray[Any],
+        *others: NDArray[Any],
+        target: Callback | str,
+        into: Into = (),
+        state: int | None = None,
+    ) -> Any:
+        arrays = others[: len(others) - len(into)]
         for index in np.argwhere(wanted):
             copies = [x[(*index, ...)].copy() for x in arrays]
             if isinstance(target, str):

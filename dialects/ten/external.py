@@ -1,7 +1,7 @@
 """Primitives that reach outside generated code: library calls and run-time checks."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -39,6 +39,8 @@ ERRORS: WeakValueDictionary[str, type[Exception]] = WeakValueDictionary(
 """The front end adds an entry for each other exception that a traced branch raises."""
 MOST_DETAILS = 4
 
+Into: TypeAlias = tuple[int | None, ...]
+
 
 class StatefulOp(Primitive):
     """Its last operands are a *frame state*: what a failure leaves behind, as in a JIT's deoptimisation.
@@ -48,7 +50,7 @@ class StatefulOp(Primitive):
     """
 
     has_effect = True
-    into = Parameter[tuple[int | None, ...]](())
+    into = Parameter[Into](())
     state = Parameter[int | None](None)
 
     @property
@@ -74,12 +76,12 @@ class FrameStateOp(StatefulOp):
     name = "ten.frame_state"
 
     @classmethod
-    def infer(cls, *frame: ArrayType, into: tuple[int | None, ...], state: int | None) -> tuple[()]:
+    def infer(cls, *frame: ArrayType, into: Into, state: int | None) -> tuple[()]:
         require(len(frame) == len(into), "needs an entry in `into` for each operand")
         return ()
 
     @classmethod
-    def evaluate(cls, *frame: NDArray[Any], into: tuple[int | None, ...], state: int | None) -> Any:
+    def evaluate(cls, *frame: NDArray[Any], into: Into, state: int | None) -> Any:
         return ()
 
 
@@ -97,7 +99,7 @@ class CheckOp(StatefulOp):
         *others: ArrayType,
         error: str,
         message: str,
-        into: tuple[int | None, ...] = (),
+        into: Into = (),
         state: int | None = None,
     ) -> tuple[()]:
         require(holds == array_type((), BOOL), "the condition must be a bool scalar")

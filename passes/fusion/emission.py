@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, Region, SSAValue
@@ -144,16 +144,20 @@ class _StepWriter:
                 ]
                 branches = [self.nested(block, arguments, call.results) for block in call.op.blocks]
                 return kernel.SwitchOp.make(buffers[:1], regions=branches)
-        shapes, strides = tuple(x.type.shape for x in arrays), tuple(x.buffer.strides for x in arrays)
-        parameters = call.op.parameters | {"shapes": shapes, "strides": strides}
-        if isinstance(call.op, ten.CallbackOp):
-            return kernel.CallbackOp.make(buffers, **parameters)
-        return kernel.LibraryOp.make(buffers, outputs=len(call.results), **parameters)
+            case ten.CallbackOp(target=target, state=state):
+                count = len(call.op.own_operands)
+                layouts = _layouts(arrays[:count])
+                return kernel.CallbackOp.make(
+                    buffers[:count], (), self.handler(call), target=target, state=state, **layouts
+                )
+        return kernel.LibraryOp.make(
+            buffers, outputs=len(call.results), **call.op.parameters, **_layouts(arrays)
+        )
 
     def handler(self, call: Call) -> list[Region]:
         """The block that stores a check's state, unless all of that is in its place already."""
         check = call.op
-        assert isinstance(check, ten.CheckOp)
+        assert isinstance(check, ten.StatefulOp)
         assert call.handler is not None
         inputs = call.operands[len(check.own_operands) :]
         lies_in = {value: x.buffer.home_of for value, x in zip(call.handler.inputs, inputs, strict=True)}
@@ -195,6 +199,10 @@ class _StepWriter:
         inner.declared = {proxy: self.memory(buffer) for buffer, proxy in seen_as.items()}
         inner.write(block, *([seen_as[array.buffer] for array in arrays] for arrays in (arguments, results)))
         return Region(inner.body)
+
+
+def _layouts(arrays: list[Array]) -> dict[str, Any]:
+    return {"shapes": tuple(x.type.shape for x in arrays), "strides": tuple(x.buffer.strides for x in arrays)}
 
 
 def _dense(type: ArrayType) -> Buffer:

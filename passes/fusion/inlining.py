@@ -90,7 +90,7 @@ class _Inliner:
             self.demands.stored(value, until=handler.time)
             handler.inputs.append(value)
 
-    def guard(self, op: ten.CheckOp | ten.CondOp, own: int) -> Call:
+    def guard(self, op: ten.StatefulOp | ten.CondOp, own: int) -> Call:
         """The operands after the first `own` are needed only on failure."""
         handler = Handler(time := self.times[op])
         for value in op.operands[own:]:
@@ -106,13 +106,13 @@ class _Inliner:
             r in self.demands.arrays or r in self.demands.wanted for r in op.results
         ):
             return []
-        if isinstance(op, ten.CheckOp):
+        if isinstance(op, ten.CheckOp | ten.CallbackOp):
             return [self.guard(op, len(op.own_operands))]
         if isinstance(op, ten.CondOp) and only_guards(op):
             return [self.guard(op, 1)]
         if isinstance(op, ten.FrameStateOp):
             raise DiagnosticException(f"{op.name} must be attached to its checks before fusion")
-        if isinstance(op, ten.LibraryOp | ten.CallbackOp):
+        if isinstance(op, ten.LibraryOp):
             operands = [self.demands.stored(operand, until=self.times[op]) for operand in op.operands]
             return [Call(self.times[op], op, operands, list(map(self.demands.serve_from_memory, op.results)))]
         if isinstance(op, ten.WhileOp | ten.CondOp):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tenfold.runtime.devices.device import BLOCK_ALIGNMENT, Device
 from tenfold.runtime.devices.executor import Executor
 from tenfold.runtime.devices.launch_plan import Launch, LaunchPlan, Library, Place, Space, walk
-from tenfold.runtime.devices.memory import Block, Extent, Outline, host_bytes
+from tenfold.runtime.devices.memory import Block, Bytes, Extent, Outline, host_bytes
 
 _MOST_PACKED_BYTES = 1 << 14
 """Arguments up to this size travel together, since a copy costs microseconds however small it is."""
@@ -22,9 +22,6 @@ class _Visitor(NamedTuple):
     home: int
     extent: Extent
     """`home` is its lowest address."""
-
-    def meets(self, other: "_Visitor") -> bool:
-        return self.home < other.home + other.extent.size and other.home < self.home + self.extent.size
 
 
 class DeviceProgram:
@@ -69,14 +66,19 @@ class DeviceProgram:
 
         with device.current():
             try:
+                written = [x for x in visitors if x.number in self._written and x.extent.size]
+                originals = {x.number: host_bytes(x.home, x.extent.size).copy() for x in written}
+                # Another thread may write meanwhile, so it is these copies that travel.
+                copies = {number: memory.ctypes.data for number, memory in originals.items()}
+                visitors = [x._replace(home=copies.get(x.number, x.home)) for x in visitors]
                 lodging = self._bring(visitors, addresses) if visitors else None
                 blocks = [Block(device, extent.size) for extent in self._results]
                 try:
                     self._executor.execute([*addresses, *(block.address for block in blocks)])
                 finally:
                     # The writes in front of a failure count too.
-                    if lodging and self._written:
-                        self._write_back([x for x in visitors if x.number in self._written], addresses)
+                    for visitor in written if lodging else ():
+                        self._write_back(visitor, originals[visitor.number], addresses[visitor.number])
                 return tuple(map(self._result, blocks, self._results, self._resident))
             finally:
                 if is_shared:
@@ -102,25 +104,14 @@ class DeviceProgram:
             self._device.upload(block.address, packed)
         return block
 
-    def _write_back(self, visitors: Sequence[_Visitor], addresses: Sequence[int]) -> None:
-        """Touches only the arguments' own elements: another array may lie between them."""
-        merges = []
-        for visitor in visitors:
-            number, home, extent = visitor
-            if not extent.size:
-                continue
-            memory = host_bytes(home, extent.size)
-            if any(visitor.meets(other) for other in visitors if other is not visitor):
-                # Overlapping arrays arrive as one flat argument, which takes in the others' elements too.
-                after = np.empty_like(memory)
-                self._device.download(after, addresses[number])
-                merges.append((memory, after, after != memory))
-            elif (array := extent.over(memory)).nbytes == extent.size:
-                self._device.download(memory, addresses[number])
-            else:
-                array[...] = extent.download(self._device, addresses[number])
-        for memory, after, changed in merges:
-            np.copyto(memory, after, where=changed)
+    def _write_back(self, visitor: _Visitor, original: Bytes, address: int) -> None:
+        """Stores only the elements that changed. Other arrays, or other threads, may own the rest."""
+        _, home, extent = visitor
+        self._device.download(final := np.empty_like(original), address)
+        arrays = [extent.over(memory) for memory in (host_bytes(home, extent.size), original, final)]
+        for part in (np.real, np.imag) if extent.dtype.kind == "c" else (np.asarray,):
+            target, before, after = (x.view(f"u{x.itemsize}") for x in map(part, arrays))
+            np.copyto(target, after, where=before != after)
 
     def _result(self, block: Block, extent: Extent, is_resident: bool) -> NDArray[Any]:
         if is_resident:

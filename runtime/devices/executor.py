@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from tenfold.runtime.devices.launch_plan import (
     While,
 )
 from tenfold.runtime.devices.memory import Block, Extent, host_bytes
-from tenfold.runtime.program import Stopped
+from tenfold.runtime.program import Failure, Stopped
 
 _WORD = 8
 
@@ -103,13 +103,16 @@ class Executor:
                         stretch.commands.append(Command(kernel, tuple(map(self._operand, places))))
                     continue
                 case Check(holds, details, _, handler):
-                    handle = self._prepare(handler) if handler else _nothing
+                    handle = self._handler(handler)
                     stretch.checks.append(_Pending(step, self._note(stretch, holds, 1), handle))
                     for detail in details:
                         self._note(stretch, detail, _WORD)
                     continue
                 case Library():
-                    actions += [self._close(stretch), partial(self._call_library, step)]
+                    actions += [
+                        self._close(stretch),
+                        partial(self._call_library, step, self._handler(step.handler)),
+                    ]
                 case While(condition, body):
                     enter, repeat = self._close(stretch, condition, 1), self._prepare(body, condition)
                     actions.append(partial(_loop, enter, repeat))
@@ -119,6 +122,9 @@ class Executor:
             stretch = _Stretch([], [])
         last = self._close(stretch, flag, 1)
         return partial(_in_order, actions, last) if actions else last
+
+    def _handler(self, steps: Sequence[Step]) -> Action:
+        return self._prepare(steps) if steps else lambda bases: None
 
     def _note(self, stretch: _Stretch, place: Place, size: int) -> int:
         """Copy a value into the ledger's next word, which this gives."""
@@ -166,20 +172,28 @@ class Executor:
                 error = failure.exception(
                     [_integer(ledger, word + 1 + n, _WORD) for n in range(len(details))]
                 )
-                handle(bases)
-                if failure.state is None:
-                    raise error
-                places = ((Extent.of_layout(layout), bases[-1] + offset) for offset, layout in failure.saved)
-                raise Stopped(error, failure.state, [x.download(self._device, at) for x, at in places])
+                self._fail(failure, error, handle, bases)
         return wanted and _integer(ledger, *wanted)
 
-    def _call_library(self, step: Library, bases: Sequence[int]) -> None:
+    def _fail(
+        self, failure: Failure | None, error: Exception, handle: Action, bases: Sequence[int]
+    ) -> NoReturn:
+        handle(bases)
+        if failure is None or failure.state is None:
+            raise error
+        places = ((Extent.of_layout(layout), bases[-1] + offset) for offset, layout in failure.saved)
+        raise Stopped(error, failure.state, [extent.download(self._device, at) for extent, at in places])
+
+    def _call_library(self, step: Library, handle: Action, bases: Sequence[int]) -> None:
         device, call = self._device, step.call
         addresses = [bases[base] + offset for base, offset in map(self._operand, step.places)]
         extents = list(zip(map(Extent.of_layout, (*call.operands, *call.results)), addresses, strict=True))
         operands = [extent.download(device, address) for extent, address in extents[: len(call.operands)]]
-        with np.errstate(all="ignore"):
-            values = call.run(*operands)
+        try:
+            with np.errstate(all="ignore"):
+                values = call.run(*operands)
+        except Exception as error:
+            self._fail(step.failure, error, handle, bases)
         for (extent, address), value in zip(extents[len(operands) :], values, strict=True):
             if extent.size:
                 memory = np.empty(extent.size, np.uint8)
@@ -191,10 +205,6 @@ class Executor:
 
 def _integer(contents: bytes, word: int, size: int) -> int:
     return int.from_bytes(contents[word * _WORD :][:size], "little", signed=True)
-
-
-def _nothing(bases: Sequence[int]) -> None:
-    pass
 
 
 def _in_order(actions: Sequence[Action], last: Action, bases: Sequence[int]) -> object:

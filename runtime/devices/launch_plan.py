@@ -103,6 +103,9 @@ class Library(NamedTuple):
 
     call: LibraryCall
     places: tuple[Place, ...]
+    failure: Failure | None = None
+    handler: "tuple[Step, ...]" = ()
+    """These two are as in a check, for a callback that raises."""
 
 
 class While(NamedTuple):
@@ -139,7 +142,7 @@ def walk(steps: Sequence[Step]) -> Iterator[Step]:
         yield step
         if isinstance(step, While):
             yield from walk(step.body)
-        elif isinstance(step, Check):
+        elif isinstance(step, Check | Library):
             yield from walk(step.handler)
         elif isinstance(step, Switch):
             for branch in step.branches:

@@ -8,6 +8,7 @@ import pytest
 from support.guard_pages import fenced
 from support.ir_programs import RandomFunction
 from tenfold.dialects import ten
+from tenfold.dialects.ten.debugging import Callback
 from tenfold.dialects.ten.interpreter import execute
 from tenfold.dialects.ten.regions import primitives
 from tenfold.dialects.text import parse
@@ -100,3 +101,25 @@ def test_a_device_stops_at_the_failure():
     assert [x.tolist() for x in stopped.value.saved] == [600, g.tolist()]
     program(w, g, True, True)
     assert (w == 6).all()
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+def test_a_callback_that_raises_leaves_its_state(on_device):
+    def stop():
+        raise KeyError("stop")
+
+    text = STEP.replace(
+        'ten.check %second error="ValueError" message="second"', 'ten.callback %second target=""'
+    )
+    (function,) = parse(
+        text.replace("%scaled, %total, %g into=[0, none, none] state=7", "%scaled into=[0]")
+    ).ops
+    next(op for op in function.walk() if isinstance(op, ten.CallbackOp)).target = Callback("stop", stop)
+    compilation = compile_function(function)
+    arguments = np.ones(300, np.float32), np.full(300, 2, np.float32), np.array(True), np.array(True)
+    with pytest.raises(KeyError, match="stop"):
+        if on_device:
+            DeviceProgram(compilation.launch_plan, open_device(INTERPRETER))(*arguments)
+        else:
+            load(compilation.program).run(arguments)
+    assert (arguments[0] == 2).all()

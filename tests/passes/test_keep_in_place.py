@@ -223,3 +223,11 @@ def test_masks_of_every_layout(dtype, step, tmp_path):
         part[rows[:, None] & (part.real > 50)] = 0
 
     assert_stores_no_more(masked, tmp_path, dtype)
+
+
+def test_a_device_stores_back_only_what_it_changed(tmp_path):
+    compiled = tenfold.compile(mask_of_rows, device="triton-interpreter")
+    rows = np.arange(ROWS) % 5 == 3
+    _, after, stored = run_on_private_pages(compiled, tmp_path / "u", np.float64, 0, rows, 0)
+    assert (after.any(axis=1) == ~rows).all()
+    assert (stored.reshape(ROWS, -1) == rows[:, None]).all()

@@ -144,7 +144,7 @@ class ProgramEmitter:
         code.store(left := code.sub(code.load(self._fuel, typ=I64), i64(spent)), self._fuel)
         with code.if_then(code.icmp_signed("<", left, i64(0)), likely=False):
             code.store(i64(WORK_BETWEEN_POLLS), self._fuel)
-            self._call_out(POLL, NULL)
+            self._leave_if_set(self._call_out(POLL, NULL))
         self._may_run_long = True
 
     def _switch(self, op: kernel.SwitchOp) -> None:
@@ -161,7 +161,6 @@ class ProgramEmitter:
 
     def _check(self, op: kernel.CheckOp) -> None:
         code = self._code
-        self._failures.append(failure_of(op))
         holds = code.load(self._pointer(op.operands[0]), typ=I8)
         with code.if_then(code.icmp_unsigned("==", holds, I8(0)), likely=False):
             for number, detail in enumerate(op.operands[1:]):
@@ -169,11 +168,15 @@ class ProgramEmitter:
                     code.load(self._pointer(detail), typ=I64),
                     advance(code, code.function.args[2], number, I64),
                 )
-            if op.handler is not None:
-                work = self._work
-                self._emit_block(op.handler)
-                self._work = work
-            code.ret(i32(len(self._failures)))
+            self._fail(op)
+
+    def _fail(self, op: kernel.FallibleOp) -> None:
+        self._failures.append(failure_of(op))
+        if op.handler is not None:
+            work = self._work
+            self._emit_block(op.handler)
+            self._work = work
+        self._code.ret(i32(len(self._failures)))
 
     def _library(self, op: kernel.LibraryOp | kernel.CallbackOp) -> None:
         code, layouts = self._code, []
@@ -189,14 +192,19 @@ class ProgramEmitter:
             if isinstance(op, kernel.LibraryOp)
             else Effort(0, ())
         )
-        self._call_out(LibraryCall(op.run, operands, results, *effort), pointers)
+        status = self._call_out(LibraryCall(op.run, operands, results, *effort), pointers)
+        if isinstance(op, kernel.CallbackOp) and (op.handler is not None or op.state is not None):
+            with code.if_then(code.icmp_signed("!=", status, i32(0)), likely=False):
+                self._fail(op)
+        else:
+            self._leave_if_set(status)
         self._work += _LIBRARY_CALL_WORK
 
-    def _call_out(self, routine: LibraryCall, pointers: ir.Value) -> None:
+    def _call_out(self, routine: LibraryCall, pointers: ir.Value) -> ir.Value:
         code = self._code
         status = call(code, LIBRARY_SYMBOL, I32, [i64(len(self._library_calls)), pointers])
         self._library_calls.append(routine)
-        self._leave_if_set(status)
+        return status
 
     def _leave_if_set(self, status: ir.Value) -> None:
         code = self._code

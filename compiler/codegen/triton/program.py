@@ -90,6 +90,9 @@ class _Planner:
     def _steps(self, block: Block) -> tuple[Step, ...]:
         return tuple(step for op in block.ops for step in self._steps_of(op))
 
+    def _handler(self, op: kernel.FallibleOp) -> tuple[Step, ...]:
+        return () if op.handler is None else self._steps(op.handler)
+
     def _steps_of(self, op: Operation) -> Iterator[Step]:
         match op:
             case kernel.LaunchOp():
@@ -99,15 +102,17 @@ class _Planner:
                     yield Launch(phase.kernel, (*given, *own))
             case kernel.CheckOp():
                 holds, *details = map(self._place, op.operands)
-                handler = () if op.handler is None else self._steps(op.handler)
-                yield Check(holds, tuple(details), failure_of(op), handler)
+                yield Check(holds, tuple(details), failure_of(op), self._handler(op))
             case kernel.SaveOp():
                 pass
             case kernel.LibraryOp() | kernel.CallbackOp():
                 dtypes = (buffer_of(buffer).dtype for buffer in op.operands)
                 layouts = tuple(map(ArrayLayout, op.shapes, dtypes, op.strides))
                 call = LibraryCall(op.run, layouts[: op.inputs], layouts[op.inputs :])
-                yield Library(call, tuple(map(self._place, op.operands)))
+                step = Library(call, tuple(map(self._place, op.operands)))
+                if isinstance(op, kernel.CallbackOp):
+                    step = step._replace(failure=failure_of(op), handler=self._handler(op))
+                yield step
             case kernel.WhileOp():
                 yield While(self._place(op.operands[0]), self._steps(op.regions[0].block))
             case kernel.SwitchOp():
