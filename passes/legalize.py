@@ -36,7 +36,7 @@ class Legalize(RewritePass):
             return builder.emit(type(op), [x.cast(wide) for x in operands], **op.parameters)[0].cast(dtype)
         if isinstance(op, ten.ContractOp) and dtype.kind == "c" and fills_tiles(op):
             (a, b), (c, d) = ((x.apply("real"), x.apply("imag")) for x in operands)
-            ac, bd, ad, bc = (x.contract(y, op.over, op.batch) for x, y in ((a, c), (b, d), (a, d), (b, c)))
+            ac, bd, ad, bc = (x.contract(y, **op.parameters) for x, y in ((a, c), (b, d), (a, d), (b, c)))
             return (ac - bd).apply("complex", ad + bc)
         return None
 

@@ -175,11 +175,13 @@ class MatmulOp(BodyOp):
     variable each, as a convolution's windows are. The sum of 16-bit floats is a float32.
 
     Operands after the two buffers are further variables of the offsets, which only move the matrices.
+    `guard` is as in `ten.contract`.
     """
 
     name = "kernel.matmul"
     left = Parameter[Index]()
     right = Parameter[Index]()
+    guard = Parameter[int | None](None)
 
     @property
     def variables(self) -> list[Var]:
@@ -193,6 +195,7 @@ class MatmulOp(BodyOp):
         super().validate()
         fixed = {self.variables[0], *(Var(id, extent_of(x)) for id, x in enumerate(self.outer, 4))}
         _, row, column, depth = self.variables
+        require(self.guard in (None, 0, 1), "a guard is the position of an operand")
         require(not self.body.args[3].uses, "the body cannot use the depth")
         for operand, index, own in zip(
             self.operands[:2], (self.left, self.right), (row, column), strict=True
@@ -215,6 +218,7 @@ class MatmulOp(BodyOp):
             printer.print_string(f" {sign} ")
             printer.print_ssa_value(operand)
             printer.print_string(f"[{index.format(lambda var: names[var.id])}]")
+        self.print_parameters(printer, omit=("left", "right"))
         self.print_body(printer)
 
     @classmethod
@@ -243,9 +247,10 @@ class MatmulOp(BodyOp):
         left, left_index = parse_operand(parser), parse_index(parser, variable)
         parser.parse_punctuation("*")
         right, right_index = parse_operand(parser), parse_index(parser, variable)
+        parameters = cls.parse_parameters(parser, omit=("left", "right"))
         if not isinstance(left.type, BufferType):
             parser.raise_error(f"expected a buffer, not {left.type}")
         region = parser.parse_region(
             [*arguments, total.resolve(array_type((), accumulator_dtype(left.type.dtype)))]
         )
-        return cls.make([left, right, *outer], (), [region], left=left_index, right=right_index)
+        return cls.make([left, right, *outer], (), [region], left=left_index, right=right_index, **parameters)

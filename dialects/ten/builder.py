@@ -205,10 +205,12 @@ class Value:
     def cumulative(self, combine: str, axis: int) -> Value:
         return self._then(CumulativeOp, combine=combine, axis=axis)
 
-    def contract(self, other: Value, over: AxisPairs, batch: AxisPairs = ()) -> Value:
-        return self._then(ContractOp, other, over=tuple(over), batch=tuple(batch))
+    def contract(
+        self, other: Value, over: AxisPairs, batch: AxisPairs = (), guard: int | None = None
+    ) -> Value:
+        return self._then(ContractOp, other, over=tuple(over), batch=tuple(batch), guard=guard)
 
-    def convolve(self, other: Value, *, gives: str, shape: Shape, **window: Shape) -> Value:
+    def convolve(self, other: Value, *, gives: str, shape: Shape, **window: Any) -> Value:
         return self._then(ConvolveOp, other, gives=gives, shape=shape, **window)
 
 

@@ -201,7 +201,7 @@ def _matrix_product(product: Sketch, left: Sketch, right: Sketch) -> list[Stage]
     target = product.target.buffer
     target.strides = target.strides or dense_strides(target.type.shape)
     buffers, indices = zip(Access(target, target.offset(product.indices)), *operands, *shifts, strict=True)
-    nodes.append(Node(MatmulOp, target.type.dtype, product.location))
+    nodes.append(Node(MatmulOp, target.type.dtype, product.location, (), {"guard": product.guard}))
     axes, depth = tuple(product.axes), left.axes[2].var.extent
     return [
         *stages,

@@ -124,9 +124,9 @@ class KernelWriter:
             *(self.memory[x.buffer] for x in product.loads[:2]),
             *map(self.variables.__getitem__, outer),
         ]
-        self._append(
-            kernel.MatmulOp.make(operands, (), [Region(block)], left=left, right=right), product.location
-        )
+        (sums,) = (node for node in product.nodes if node.op is kernel.MatmulOp)
+        op = kernel.MatmulOp.make(operands, (), [Region(block)], left=left, right=right, **sums.parameters)
+        self._append(op, product.location)
 
     # Scalars
 

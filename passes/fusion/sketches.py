@@ -139,6 +139,8 @@ class Sketch:
     """For a matrix product, which has no root: the copies of its operands."""
     depth_shape: Shape = ()
     """For a matrix product: the axes that it sums over."""
+    guard: int | None = None
+    """For a matrix product: that of its `ten.contract`."""
     symbols: dict[Var, Element] = field(default_factory=dict)
     proved: set[Var] = field(default_factory=set)
     """The symbols that are in range without clamping."""

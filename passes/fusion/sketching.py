@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from tenfold.dialects import ten
@@ -107,6 +108,8 @@ class Sketcher:
             )
             for side, own in enumerate((free[: len(sizes.rows)], free[len(sizes.rows) :]))
         ]
+        if op.guard is not None:
+            factors[1 - op.guard] = _guarded(sketch, factors[1 - op.guard], factors[op.guard])
         sketch.combine, sketch.root = ADD_PRODUCTS, _combined(sketch, "multiply", factors)
         return sketch
 
@@ -126,7 +129,7 @@ class Sketcher:
             return sketch
 
         product = Sketch(self.times[op], target, flat[:3], batch + rows + columns, op.location)
-        product.depth_shape = sizes.depth
+        product.depth_shape, product.guard = sizes.depth, op.guard
         product.factors = (
             factor(0, [flat[0], flat[1], flat[3]], rows),
             factor(1, [flat[0], flat[3], flat[2]], columns),
@@ -187,6 +190,14 @@ class Sketcher:
 
 def _combined(sketch: Sketch, function: str, operands: list[Element]) -> Element:
     return Element(sketch, (), operands[0].dtype, op=ten.ELEMENTWISE[function], operands=operands)
+
+
+def _guarded(sketch: Sketch, factor: Element, guard: Element) -> Element:
+    """`factor`, or zero where `guard` is. The product stays a product, and so a fused multiply-add."""
+    zero = Element(sketch, (), factor.dtype)
+    zero.make_constant(np.zeros((), factor.dtype))
+    counts = Element(sketch, (), np.dtype(bool), op=ten.ELEMENTWISE["not_equal"], operands=[guard, zero])
+    return Element(sketch, (), factor.dtype, op=ten.SelectOp, operands=[counts, factor, zero])
 
 
 def _shifted(indices: Indices, axis: int, by: int) -> Indices:

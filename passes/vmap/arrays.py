@@ -142,13 +142,14 @@ def _contract(batch: Batch, op: ten.ContractOp, operands: list[Batched]) -> Valu
     over, paired = ([(i + left.mapped, j + right.mapped) for i, j in axes] for axes in (op.over, op.batch))
     if left.mapped == right.mapped:
         paired = [(0, 0), *paired] if any_mapped else paired
-        return [Batched(left.value.contract(right.value, tuple(over), tuple(paired)), any_mapped)]
+        return [Batched(left.value.contract(right.value, tuple(over), tuple(paired), op.guard), any_mapped)]
     free = [len(x.shape) - len(over) - len(paired) for x in (left, right)]
+    guard = op.guard
     if right.mapped and not free[1]:
         # `w @ x` becomes `xs @ w.T`, whose rows already lie in the result's order.
-        left, right = right, left
+        left, right, guard = right, left, None if guard is None else 1 - guard
         over, paired = ([(j, i) for i, j in axes] for axes in (over, paired))
-    product = left.value.contract(right.value, tuple(over), tuple(paired))
+    product = left.value.contract(right.value, tuple(over), tuple(paired), guard)
     return moved(product, len(paired) + (0 if left.mapped else free[0]), 0)
 
 

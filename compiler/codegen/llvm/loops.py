@@ -55,6 +55,11 @@ class LoopEmitter:
         value = self.values[ssa]
         if _width(value) == width:
             return value
+        if value.dtype == BOOL and width >= 8:
+            # As bits, a truth fills a mask register at once. LLVM takes a dozen instructions to splat it.
+            truth = self.code.extract_element(value.handle[0], i32(0))
+            bits = self.code.sext(truth, ir.IntType(width))
+            return builder.wrap([self.code.bitcast(bits, ir.VectorType(truth.type, width))], BOOL)
         return builder.wrap([splat(self.code, part, width) for part in value.handle], value.dtype)
 
     def integer(self, ssa: SSAValue) -> ir.Value:
