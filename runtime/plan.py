@@ -153,6 +153,15 @@ class Distance(NamedTuple):
     bytes: int
 
 
+class HasSetting(NamedTuple):
+    """The context variable `variable` holds `usual`, or else a value for which `meanings[value] is expected`."""
+
+    variable: Constant
+    usual: Constant
+    meanings: Constant
+    expected: Constant
+
+
 # Running the program and building results
 
 
@@ -178,6 +187,14 @@ class Allocate(NamedTuple):
     dtype: Constant
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+
+
+class OnFailure(NamedTuple):
+    """If a later `Run` fails, `handler` is called before the error is raised: see `loader.FailureHandler`."""
+
+    handler: Constant
+    context: tuple[Operand, ...]
+    """They are packed only then."""
 
 
 class Run(NamedTuple):
@@ -217,9 +234,19 @@ class Return(NamedTuple):
 
 
 Guard: TypeAlias = (
-    Is | HasType | Equals | HasBits | HasLength | FitsInt64 | IsArray | Occurs | Overlaps | Distance
+    Is
+    | HasType
+    | Equals
+    | HasBits
+    | HasLength
+    | FitsInt64
+    | IsArray
+    | Occurs
+    | Overlaps
+    | Distance
+    | HasSetting
 )
-Step: TypeAlias = Fetch | FetchAt | Guard | Allocate | Run | View | Pack | Call | Return
+Step: TypeAlias = Fetch | FetchAt | Guard | Allocate | OnFailure | Run | View | Pack | Call | Return
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from xdsl.ir import Block, SSAValue
 
@@ -11,6 +11,15 @@ from tenfold.frontend.knowledge import cone
 
 if TYPE_CHECKING:
     from tenfold.frontend.storage import Storage
+    from tenfold.frontend.tracer import Tracer
+
+
+class FrameState(NamedTuple):
+    """The operands and parameters of a `ten.frame_state`. The empty one is in force where a function begins."""
+
+    values: tuple[SSAValue, ...] = ()
+    into: tuple[int | None, ...] = ()
+    number: int | None = None
 
 
 class Scope:
@@ -31,6 +40,10 @@ class Scope:
         """Linked storages between which writes need not be passed on until a loop ends."""
         self.equals: dict[SSAValue, SSAValue] = dict(parent.equals) if parent else {}
         """Block arguments that are bound to equal a value further out."""
+        self.lent: list[tuple[Tracer, Tracer]] = list(parent.lent) if parent else []
+        """Arrays that a transform has replaced by arguments. Their writes come back when its block ends."""
+        self.state: FrameState | None = parent.state if parent else FrameState()
+        """What a failure of the next check would leave behind, if that is known."""
 
     def hoist(self, value: Value, builder: IRBuilder) -> Value:
         """Compute `value` again in the outermost block, `builder`'s. Gives it as it is if that cannot be."""

@@ -85,6 +85,10 @@ class TracingBuilder(IRBuilder):
             self.block = around
             self._visible.pop()
 
+    def sees(self, block: Block | None) -> bool:
+        """Whether the next op may use the values of `block`."""
+        return block in self._visible
+
     def insert(self, op: Operation) -> None:
         for operand in op.operands:
             if home_of(operand) not in self._visible:
@@ -119,6 +123,8 @@ class Trace:
         """The last demand for a value that could not be met."""
         self.memo: dict[Hashable, Value] = {}
         """Values that must not be emitted twice, because views compare them by identity."""
+        self.predicate: Value | None = None
+        """While ops are emitted that run whether they are wanted or not: whether they are."""
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)

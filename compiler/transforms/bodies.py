@@ -51,6 +51,8 @@ class Body:
         assert isinstance(trace, CapturingTrace)
         self.trace, self.role, self.runs = trace, role, runs
         self.block = Block()
+        # This also holds for the checks that the transform itself may add.
+        trace.frames.declare()
         order = trace.scope.order if order is None else order
         self.scope = Scope(trace.scope, certain=runs is not Runs.PERHAPS_NEVER, order=order)
         self.written: dict[Storage, Value] = {}
@@ -71,6 +73,9 @@ class Body:
             raise
         finally:
             scope.ended = True
+            if scope.state != around.state:
+                # The block may come to be inlined, with its frame states.
+                around.state = None
             around.touched |= {x for x in scope.touched if x.scope is not around}
             while scope.overwritten:
                 storage, before = scope.overwritten.popitem()
@@ -98,6 +103,7 @@ class Body:
             self.scope.equals[inner.read().handle] = value.handle
         if not isinstance(inner, Scalar):
             self._lent.append((x, inner, axis))
+            self.scope.lent += [(x, inner)] if axis is None else []
         return inner
 
     def call(

@@ -28,6 +28,12 @@ def is_awkward(array: NDArray[Any]) -> bool:
     return not array.dtype.isnative or (array.size > 0 and (odd or not array.flags.aligned))
 
 
+def write_back(original: NDArray[Any], copy: NDArray[Any], before: NDArray[Any]) -> None:
+    """Store what the program has changed in its copy of an awkward array. Other threads may write the rest."""
+    bits = np.dtype((np.void, copy.itemsize))
+    np.copyto(original, copy, where=copy.view(bits) != before.view(bits))
+
+
 class Footprint(NamedTuple):
     """The bytes that an array spans, from `address + low` up to `address + high`."""
 

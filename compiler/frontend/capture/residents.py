@@ -96,11 +96,16 @@ class TensorSteps:
         bases: dict[Operand, Operand] = {x: x for x in self._results}
         bases |= {x.operand: x.operand for x, _ in inputs.arrays if isinstance(x.value, Outline)}
         bases |= {array.operand: tensor.operand for array, tensor in inputs.tensors.items()}
-        for step in ending:
-            if isinstance(step, plan.View) and step.base in bases:
-                operands = recorder.pack((bases[step.base], step.offset))
-                step = plan.Call(step.into, Constant(partial(compiled.view, step)), operands)
-            recorder.steps.append(step)
+        add_steps(recorder, ending, bases)
+
+
+def add_steps(recorder: Recorder, steps: Sequence[plan.Step], bases: dict[Operand, Operand]) -> None:
+    """A view of one of the `bases` becomes a Tensor, on the object that is listed for it."""
+    for step in steps:
+        if isinstance(step, plan.View) and step.base in bases:
+            operands = recorder.pack((bases[step.base], step.offset))
+            step = plan.Call(step.into, Constant(partial(compiled.view, step)), operands)
+        recorder.steps.append(step)
 
 
 def on_host(value: Any) -> Any:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections import OrderedDict, defaultdict
+from collections.abc import Callable
 from dataclasses import is_dataclass
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -17,10 +18,12 @@ from tenfold.errors import CompileError
 from tenfold.frontend import layout
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.bounded.results import Cutout
-from tenfold.frontend.capture import kinds
+from tenfold.frontend.capture import kinds, residents
 from tenfold.frontend.capture.inputs import Buffer
 from tenfold.frontend.capture.objects import rebuild, slot_names
+from tenfold.frontend.capture.outside import Store
 from tenfold.frontend.capture.proxies import handler_of, is_proxy
+from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.tracer import UNKNOWN_CONTENTS, Composite, PythonScalar, Scalar, Tracer
 from tenfold.runtime import plan
@@ -28,6 +31,9 @@ from tenfold.runtime.plan import Constant, Operand, Register
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
+
+Replay: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
+"""A call to be made after the program has run."""
 
 
 class Output:
@@ -52,8 +58,8 @@ class Output:
 class Results:
     """Call `operand` for each tree, then `arrays` for the steps that must come before the trees' own."""
 
-    def __init__(self, trace: CapturingTrace) -> None:
-        self._trace, self._recorder = trace, trace.recorder
+    def __init__(self, trace: CapturingTrace, recorder: Recorder) -> None:
+        self._trace, self._recorder = trace, recorder
         self._gives_tensors = trace.inputs.gives_tensors
         self.outputs: list[Output] = []
         self._views: dict[Storage, list[tuple[Tracer, Register]]] = defaultdict(list)
@@ -62,10 +68,23 @@ class Results:
         self._cutouts: list[Cutout] = []
         self._built: dict[int, tuple[object, Operand | None]] = {}
 
+    def replay(self, replay: Replay) -> None:
+        function, args, keywords = replay
+        operands = [self.operand(args), self.operand(keywords)]
+        if self._gives_tensors:
+            operands = [self._recorder.call(residents.on_host, operand) for operand in operands]
+        self._recorder.call(_call_with, Constant(function), *operands)
+
+    def store(self, store: Store) -> None:
+        self._recorder.call(store.apply, self._outer(store.target), *map(self.operand, store.arguments))
+
+    def _outer(self, origin: Origin) -> Operand:
+        return origin.operand
+
     def operand(self, value: Any) -> Operand:
         """Where the object that `value` stands for will be."""
         if origin := self._trace.outside.origin_of(value):
-            return origin.operand
+            return self._outer(origin)
         if is_proxy(value):
             return self.operand(handler_of(value).target)
         if id(value) not in self._built:
@@ -225,7 +244,7 @@ class Results:
         return plan.View(into, base, start, Constant(tracer.dtype), flags, tracer.shape, tracer.strides)
 
     def _view_of_input(self, buffer: Buffer, tracer: Tracer, into: Register) -> plan.View:
-        view = self._view(buffer.origin.operand, tracer.offset + buffer.offset, tracer, into)
+        view = self._view(self._outer(buffer.origin), tracer.offset + buffer.offset, tracer, into)
         if not buffer.copied:
             return view
         original, offset = buffer.origin.value, tracer.offset
@@ -246,6 +265,10 @@ class Results:
             "Return a copy of the view, or pass an ordinary array.",
             self._trace.definition,
         )
+
+
+def _call_with(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    function(*args, **keywords)
 
 
 def _is_twin(candidate: Tracer, storage: Storage, tracer: Tracer) -> bool:

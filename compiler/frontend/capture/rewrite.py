@@ -17,6 +17,14 @@ def _hook(name: str, at: ast.AST, *arguments: ast.expr) -> ast.expr:
     return ast.copy_location(call, at)
 
 
+def unwinder_call(name: str, at: ast.AST, *arguments: ast.expr) -> ast.expr:
+    """A call of that method of `Unwinder`."""
+    function: ast.expr = ast.Name(HOOKS, ast.Load())
+    for attribute in ("flow", "trace", "unwinder", name):
+        function = ast.Attribute(function, attribute, ast.Load())
+    return ast.fix_missing_locations(ast.copy_location(ast.Call(function, list(arguments), []), at))
+
+
 def _through(name: str, node: ast.expr) -> ast.expr:
     return node if isinstance(node, ast.Constant) else _hook(name, node, node)
 
@@ -140,7 +148,13 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
         self.generic_visit(node)
-        node.body.insert(0, ast.copy_location(ast.Expr(_hook("caught", node)), node))
+        node.body.insert(0, ast.copy_location(ast.Expr(unwinder_call("caught", node)), node))
+        return node
+
+    def visit_With(self, node: ast.With) -> ast.AST:
+        self.generic_visit(node)
+        for item in node.items:
+            item.context_expr = unwinder_call("managed", item.context_expr, item.context_expr)
         return node
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
@@ -148,9 +162,9 @@ class Rewriter(ast.NodeTransformer):
         handled = [
             handler.type or ast.Name("BaseException", ast.Load())
             for handler in node.handlers
-            if not (isinstance(last := handler.body[-1], ast.Raise) and last.exc is None)
+            if not isinstance(handler.body[-1], ast.Raise)
         ]
         if handled:
-            watch = ast.withitem(_hook("catching", node, *handled))
+            watch = ast.withitem(unwinder_call("catching", node, *handled))
             node.body = [ast.copy_location(ast.With([watch], node.body), node)]
         return node

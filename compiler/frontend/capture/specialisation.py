@@ -1,8 +1,9 @@
 """Closes a trace into a `ten` function and a plan."""
 
-import operator
 import re
 from collections.abc import Callable
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -12,9 +13,10 @@ from tenfold.dialects.ten import FuncOp, IRBuilder, ReturnOp
 from tenfold.dialects.types import type_of
 from tenfold.errors import CompileError, NestingError
 from tenfold.frontend.capture import residents
-from tenfold.frontend.capture.aliasing import Sharing, guard_overlaps
+from tenfold.frontend.capture.aliasing import Sharing, guard_overlaps, write_back
 from tenfold.frontend.capture.conditions import Conditions, run_step
 from tenfold.frontend.capture.custody import Custody
+from tenfold.frontend.capture.endings import FailureHandler
 from tenfold.frontend.capture.inputs import Buffer, scalar_slot
 from tenfold.frontend.capture.kinds import Spec
 from tenfold.frontend.capture.recorder import Origin
@@ -69,10 +71,6 @@ def _raise(error: Exception) -> NoReturn:
         raise
 
 
-def _call_with(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-    function(*args, **keywords)
-
-
 class Signature(NamedTuple):
     """What a call must be like to use a specialisation, kept to explain why another one was needed."""
 
@@ -100,7 +98,7 @@ class Specialisation:
 
         # The steps after the program are planned now, and put in their place by `plan`.
         guards, self._recorder.steps = self._recorder.steps, []
-        results = Results(trace)
+        results = Results(trace, self._recorder)
         self._plan_ending(trace, results)
         self._ending, self._recorder.steps = [*results.arrays(), *self._recorder.steps], guards
         self._outputs = results.outputs
@@ -141,16 +139,14 @@ class Specialisation:
         for origin in distinct:
             self._recorder.guard_aliases(origin)
         guard_overlaps(self._recorder, self._inputs.footprints())
+        trace.traps.guard()
 
     def _plan_ending(self, trace: CapturingTrace, results: Results) -> None:
         recorder = self._recorder
-        for function, args, keywords in trace.replays:
-            operands = [results.operand(args), results.operand(keywords)]
-            if self._inputs.gives_tensors:
-                operands = [recorder.call(residents.on_host, operand) for operand in operands]
-            recorder.call(_call_with, Constant(function), *operands)
-        for target, apply, arguments in trace.stores:
-            recorder.call(apply, target.operand, *map(results.operand, arguments))
+        for replay in trace.replays:
+            results.replay(replay)
+        for store in trace.stores:
+            results.store(store)
         result = (
             results.operand(trace.result)
             if self.error is None
@@ -169,9 +165,12 @@ class Specialisation:
             if origin in trace.specialised and parameter.uses:
                 parameter.replace_all_uses_with(front.constant(origin.value, type_of(parameter).dtype).handle)
         unused = {parameter for parameter in self._inputs.scalars.values() if not parameter.uses}
-        for parameter in reversed(body.args):
+        parameters = body.args
+        for parameter in reversed(parameters):
             if parameter in unused:
                 body.erase_arg(parameter)
+        self._endings = trace.frames.finish(parameters)
+        self._context = list(trace.frames.context)
 
         sources: dict[Any, Origin | Buffer] = {x: origin for origin, x in self._inputs.scalars.items()}
         sources |= {buffer.parameter: buffer for buffer in self._inputs.buffers.values()}
@@ -202,17 +201,26 @@ class Specialisation:
             tensors = residents.TensorSteps(self._inputs, self.function, seen)
             started, outputs = tensors.before(arguments), [recorder.register() for _ in outputs]
 
+        copies = [
+            (source.origin.operand, slot.subject, recorder.call(np.copy, slot.subject))
+            for source, slot in zip(self._parameters, slots, strict=True)
+            if isinstance(source, Buffer) and source.copied and source.storage.written
+        ]
+        handler = FailureHandler(self._endings, len(copies)) if self._endings or copies else None
+        context = (*self._context, *chain.from_iterable(copies))
         if isinstance(program, LoadedProgram):
             recorder.steps += [x.allocation(into) for x, into in zip(self._outputs, outputs, strict=True)]
+            recorder.steps += [plan.OnFailure(Constant(handler), context)] if handler else []
             recorder.steps.append(run_step(program, [*slots, *(Slot(Passing.DATA, x) for x in outputs)]))
         else:
             # If any input lives on the device, new arrays stay there too.
             resident = [bool(self.residences) and not x.is_scalar for x in self._outputs]
             loaded = program(offsets=[slot.offset for slot in slots], resident=resident)
+            if handler:
+                loaded, arguments = partial(handler.around, loaded), [recorder.pack(context), *arguments]
             residents.run_on_device(recorder, loaded, arguments, outputs)
-        for source, slot in zip(self._parameters, slots, strict=True):
-            if isinstance(source, Buffer) and source.copied and source.storage.written:
-                recorder.call(operator.setitem, source.origin.operand, Constant(...), slot.subject)
+        for operands in copies:
+            recorder.call(write_back, *operands)
 
         if tensors is None:
             recorder.steps += self._ending

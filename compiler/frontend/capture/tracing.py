@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import FrameType, FunctionType
 from typing import Any
@@ -13,21 +13,25 @@ from numpy.typing import NDArray
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, SSAValue
 
-from tenfold.dialects.ten import CallbackOp, Value
+from tenfold.dialects.ten import CallbackOp, CheckOp, Primitive, Value
 from tenfold.errors import CompileError, Line, collecting_refusals
 from tenfold.frontend import views
 from tenfold.frontend.capture.aliasing import Sharing, find_groups
 from tenfold.frontend.capture.custody import Custody
+from tenfold.frontend.capture.frames import Frames
 from tenfold.frontend.capture.functions import Namespace
-from tenfold.frontend.capture.hooks import Hooks, wrongly_caught
+from tenfold.frontend.capture.hooks import Hooks
 from tenfold.frontend.capture.inputs import Inputs, array_problem
 from tenfold.frontend.capture.kinds import is_library
 from tenfold.frontend.capture.outside import Outside, Store
 from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.capture.residents import HIGHEST_ORDER
+from tenfold.frontend.capture.results import Replay
 from tenfold.frontend.capture.settings import Settings
+from tenfold.frontend.capture.traps import Traps
 from tenfold.frontend.capture.unfollowed import Unfollowed
+from tenfold.frontend.capture.unwinding import Unwinder, wrongly_caught
 from tenfold.frontend.flow.control import Flow
 from tenfold.frontend.flow.retries import Retries
 from tenfold.frontend.knowledge import Sources
@@ -39,9 +43,26 @@ from tenfold.tensor import Tensor
 
 
 class _WatchfulBuilder(TracingBuilder):
-    """Refuses ops from the user's code where it runs with its real globals, whose reads nothing guards."""
+    """Refuses ops from the user's code where it runs with its real globals, whose reads nothing guards.
+
+    It also lets the trace see each op that may raise.
+    """
 
     is_watching = True
+
+    def __init__(self, trace: CapturingTrace) -> None:
+        super().__init__(Block())
+        self._trace = trace
+
+    def emit(self, op: type[Primitive], operands: Sequence[Value], **parameters: Any) -> tuple[Value, ...]:
+        if op is CheckOp:
+            self._trace.unwinder.check(operands[0], operands[1:], parameters["error"], parameters["message"])
+            return ()
+        if self.is_watching:
+            self._trace.traps.notice(op, operands, parameters)
+        return super().emit(op, operands, **parameters)
+
+    emit_as_it_is = TracingBuilder.emit
 
     def locate(self) -> LocationAttr:
         frame: FrameType | None = sys._getframe(1) if self.is_watching else None
@@ -65,7 +86,7 @@ class CapturingTrace(Trace):
     def __init__(
         self, function: Callable[..., Any], sharing: Sharing, retries: Retries, custody: Custody
     ) -> None:
-        super().__init__(_WatchfulBuilder(Block()))
+        super().__init__(_WatchfulBuilder(self))
         self.scope.order = HIGHEST_ORDER if sharing.has_tensors else 0
         self._outermost = self.scope, self.builder.block
         self.function = function
@@ -73,13 +94,14 @@ class CapturingTrace(Trace):
         self.inputs = Inputs(self.builder, self.recorder, sharing)
         self.knowledge.just_asked = self.builder.just_asked
         self.flow = Flow(self, retries)
+        self.frames, self.unwinder, self.traps = Frames(self), Unwinder(self), Traps(self)
         self.unfollowed = Unfollowed()
         self.settings = Settings(self)
         self.hooks = Hooks(self)
         self.outside = Outside(self, custody)
         self.specialised: set[Origin] = set()
         self.outcomes: dict[SSAValue, NDArray[Any]] = {}
-        self.replays: list[tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]] = []
+        self.replays: list[Replay] = []
         self.stores: list[Store] = []
         self.uncatchable: list[Exception] = []
         """Errors that left a block which might not have run, or whose writes they undid."""

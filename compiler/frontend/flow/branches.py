@@ -6,15 +6,17 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from tenfold.dialects.dtypes import INDEX
-from tenfold.dialects.ten import CheckOp, CondOp, Value
+from tenfold.dialects.ten import CheckOp, CondOp, FrameStateOp, Value
 from tenfold.errors import CompileError
 from tenfold.frontend.flow.failures import emit_failure, line_of
 from tenfold.frontend.flow.joins import Join
 from tenfold.frontend.flow.paths import BlockPath, Closure, Dead, Exit
 from tenfold.frontend.isolation import isolate
+from tenfold.frontend.scope import FrameState, home_of
 from tenfold.frontend.trace import location_of
 
 if TYPE_CHECKING:
+    from tenfold.frontend.capture.tracing import CapturingTrace
     from tenfold.frontend.flow.control import Flow
 
 
@@ -39,7 +41,8 @@ class Branch:
                     raise error from None
                 path.exit = None
                 emit_failure(flow.trace, self._builder.constant(False), error, flow.blanks)
-                if (line := line_of(error)) and (check := path.block.last_op):
+                if (line := line_of(error)) and (last := path.block.last_op):
+                    *_, check = (op for op in last.walk() if isinstance(op, CheckOp))
                     check.location = location_of(line)
         path.state = self._snapshot.undo()
         path.replays, replays[before:] = replays[before:], []
@@ -48,25 +51,40 @@ class Branch:
     def raise_if_chosen(self) -> None:
         """Ends a branch whose first way raises. The second needs no block then."""
         (path,) = self._paths
-        *others, check = path.block.ops
-        if any(op.has_effect for op in others) or len(check.operands) > 1:  # type: ignore[attr-defined]
-            self._emit([BlockPath(self._flow.trace), path], [[], []])
-        else:
-            assert isinstance(check, CheckOp)
-            self._builder.emit(CheckOp, [~self._condition], **check.parameters)
-            self._builder.block.ops.last.location = check.location  # type: ignore[union-attr]
+        emit_raising_path(self._flow.trace, path, self._condition)
 
     def join(self, dead: Dead) -> Exit:
         for path in self._paths:
             if path.exit:
                 path.end(path.exit, dead)
         join = Join(self._flow, self._snapshot, self._paths, self._own, lambda _: self._condition)
-        join.merges.bind(self._emit(self._paths[::-1], [join.merges.values(side) for side in (1, 0)]))
+        join.merges.bind(
+            _emit(self._condition, self._paths[::-1], [join.merges.values(side) for side in (1, 0)])
+        )
         join.freeze_containers()
         join.apply()
         return join.exit
 
-    def _emit(self, paths: list[BlockPath], results: list[list[Value]]) -> list[Value]:
-        blocks = list(map(BlockPath.finish, paths, results))
-        operands = [self._condition.cast(INDEX), *map(self._builder.wrap, isolate(blocks))]
-        return CondOp.emit(self._builder, operands, blocks)
+
+def emit_raising_path(trace: CapturingTrace, path: BlockPath, taken: Value) -> None:
+    """The program runs `path`, which ends in a failure, if `taken`. Mostly that needs just a check."""
+    *others, check = path.block.ops
+    states = [op for op in others if isinstance(op, FrameStateOp)]
+    needed = [*check.operands[1:], *(x for op in states[-1:] for x in op.operands)]
+    if (
+        not isinstance(check, CheckOp)
+        or any(op.has_effect for op in others if not isinstance(op, FrameStateOp))  # type: ignore[attr-defined]
+        or any(home_of(x) is path.block for x in needed)
+    ):
+        _emit(taken, [BlockPath(trace), path], [[], []])
+        return
+    for op in states[-1:]:
+        trace.frames.emit(FrameState(tuple(op.operands), op.into, op.state))
+    builder = trace.builder
+    builder.emit_as_it_is(CheckOp, [~taken, *map(builder.wrap, check.operands[1:])], **check.parameters)
+    builder.block.ops.last.location = check.location  # type: ignore[union-attr]
+
+
+def _emit(condition: Value, paths: list[BlockPath], results: list[list[Value]]) -> list[Value]:
+    builder, blocks = paths[0].trace.builder, list(map(BlockPath.finish, paths, results))
+    return CondOp.emit(builder, [condition.cast(INDEX), *map(builder.wrap, isolate(blocks))], blocks)

@@ -7,6 +7,7 @@ import ast
 from typing import Any, TypeVar
 
 from tenfold.frontend.capture.rewrite import HOOKS
+from tenfold.frontend.flow.liveness import own_nodes
 from tenfold.frontend.flow.sequences import MAKERS
 
 N = TypeVar("N", bound=ast.AST)
@@ -45,6 +46,19 @@ def hooked(node: ast.expr, name: str) -> ast.expr | None:
         case ast.Call(ast.Attribute(ast.Name(owner), attribute), [operand]) if owner == HOOKS:
             return operand if attribute == name else None
     return None
+
+
+def bare_callee(call: ast.Call) -> str | None:
+    """The name of a function that is called without arguments."""
+    return None if call.args else getattr(hooked(call.func, "callee"), "id", None)
+
+
+def spell_out_super(block: list[ast.stmt], function: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+    """For code that moves into a closure, in whose frame `super()` would look for its arguments."""
+    first = [*function.args.posonlyargs, *function.args.args][:1]
+    for call in own_nodes(*block):
+        if isinstance(call, ast.Call) and bare_callee(call) == "super" and first:
+            call.args = [placed(ast.Name(x, ast.Load()), call) for x in ("__class__", first[0].arg)]
 
 
 def _deferred(node: ast.expr, *names: str) -> ast.expr:

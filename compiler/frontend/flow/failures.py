@@ -19,6 +19,7 @@ from tenfold.frontend.scalars import concrete
 from tenfold.frontend.trace import Trace
 from tenfold.frontend.tracer import UNKNOWN_CONTENTS, Scalar, Tracer
 
+UNKNOWN_DETAIL = "?"
 _BLANK = re.compile("\0(\\d+)\0")
 _serials = count(1)
 
@@ -71,6 +72,11 @@ def unknown_message(error: BaseException) -> CompileError:
     )
 
 
+def stand_in(error: str, message: str) -> Exception:
+    """Like the exception that a check raises, but without its details."""
+    return ERRORS[error](message.replace("{}", UNKNOWN_DETAIL))
+
+
 def emit_failure(trace: Trace, holds: Value, error: Exception, blanks: list[tuple[Scalar, Any]]) -> None:
     """The program raises `error` unless `holds`."""
     parts = [*error.args, *vars(error).values()]
@@ -80,7 +86,7 @@ def emit_failure(trace: Trace, holds: Value, error: Exception, blanks: list[tupl
     if len(numbers) > MOST_DETAILS or is_unknown or any(UNKNOWN_CONTENTS in x for x in texts):
         raise unknown_message(error)
     args, attributes = concrete(error.args), concrete(vars(error))
-    kind, text = type(error), _BLANK.sub("?", texts[0]).replace("{}", "{ }") if texts else ""
+    kind, text = type(error), _BLANK.sub(UNKNOWN_DETAIL, texts[0]).replace("{}", "{ }") if texts else ""
     if ERRORS.get(kind.__name__) is kind and args == (text,) and not attributes:
         trace.builder.check(holds, kind, text)
         return
@@ -89,7 +95,7 @@ def emit_failure(trace: Trace, holds: Value, error: Exception, blanks: list[tupl
     showers = {number: _shower(*blanks[number]) for number in numbers}
 
     def make(_: type, message: str) -> Exception:
-        details = dict(zip(numbers, map(int, message.split()[-len(numbers) :]), strict=False))
+        details = dict(zip(numbers, message.split()[-len(numbers) :], strict=False))
 
         def filled(x: Any) -> Any:
             if not isinstance(x, str):
@@ -115,11 +121,13 @@ def _bits(scalar: Scalar) -> Value:
     return value.cast(INDEX) if value.dtype.kind in "biu" else value.cast(np.float64).bitcast(INDEX)
 
 
-def _shower(scalar: Scalar, show: Callable[[Any], str]) -> Callable[[int], str]:
+def _shower(scalar: Scalar, show: Callable[[Any], str]) -> Callable[[str], str]:
     kind, dtype = scalar.python_type, scalar.dtype
 
-    def text(bits: int) -> str:
-        word = np.array(bits, INDEX)
+    def text(bits: str) -> str:
+        if bits == UNKNOWN_DETAIL:
+            return bits
+        word = np.array(int(bits), INDEX)
         return show(kind((word if dtype.kind in "biu" else word.view(np.float64)).astype(dtype)[()]))
 
     return text

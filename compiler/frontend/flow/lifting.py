@@ -16,7 +16,16 @@ from types import CodeType
 from typing import Any
 
 from tenfold.frontend.flow import liveness
-from tenfold.frontend.flow.expressions import MARK, Expressions, flow, hooked, parameters, placed
+from tenfold.frontend.flow.expressions import (
+    MARK,
+    Expressions,
+    bare_callee,
+    flow,
+    parameters,
+    placed,
+    spell_out_super,
+)
+from tenfold.frontend.flow.landing_pads import add_landing_pads
 from tenfold.frontend.flow.liveness import Names, Targets, own_nodes
 from tenfold.frontend.flow.paths import Jump, Site
 
@@ -40,6 +49,7 @@ _CLOSURE_NAME = re.compile(r"__flow\d+__\.<locals>\.")
 
 def lift(tree: ast.AST) -> None:
     """Rewrite each function in `tree`, which has its hooks already."""
+    add_landing_pads(tree)
     nodes = list(ast.walk(tree))
     # An inner function comes after the one around it, which reads the variables that it mentions.
     for node in nodes:
@@ -74,18 +84,13 @@ def _can_lift(function: ast.FunctionDef) -> bool:
         match node:
             case ast.Yield() | ast.YieldFrom() | ast.TryStar():
                 return False
-            case ast.Call() if _bare_callee(node) in _FRAME_READERS:
+            case ast.Call() if bare_callee(node) in _FRAME_READERS:
                 return False
             case ast.Try() if any(_jumps(*node.finalbody, *(node.body if node.orelse else ()))):
                 return False
             case ast.If() | ast.For() | ast.While() if _reorders_lambdas(node):
                 return False
     return True
-
-
-def _bare_callee(call: ast.Call) -> str | None:
-    """The name of a function that is called without arguments."""
-    return None if call.args else getattr(hooked(call.func, "callee"), "id", None)
 
 
 def _reorders_lambdas(node: ast.If | ast.For | ast.While) -> bool:
@@ -116,14 +121,7 @@ class _Function:
         self._locals = liveness.bound(*node.body) - self._globals - self._nonlocals
         compound = (x for x in nodes if isinstance(x, (ast.If, *_LOOPS)))
         self._returns_exits = any(isinstance(x, ast.Return) for x in _jumps(*compound))
-        for call in nodes:
-            self._spell_out_super(call)
-
-    def _spell_out_super(self, call: ast.AST) -> None:
-        """Without arguments, `super` would look for them in the closure's frame."""
-        first = [*self._node.args.posonlyargs, *self._node.args.args][:1]
-        if isinstance(call, ast.Call) and _bare_callee(call) == "super" and first:
-            call.args = [placed(ast.Name(x, ast.Load()), call) for x in ("__class__", first[0].arg)]
+        spell_out_super(node.body, node)
 
     def lift(self) -> None:
         node, first = self._node, self._node.body[0]

@@ -9,6 +9,8 @@ Names: TypeAlias = frozenset[str]
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 SCOPES = (*FUNCTIONS, ast.ClassDef)
+PAD = "__pad"
+"""How the name of a landing pad begins."""
 
 # These use up a generator expression before they return.
 _CONSUMERS = frozenset(("all", "any", "dict", "list", "max", "min", "set", "sorted", "sum", "tuple"))
@@ -71,6 +73,8 @@ def captured(*roots: ast.AST) -> Names:
     consumed = {argument for call in calls for argument in call.args}
     names: set[str] = set()
     for node in nodes:
+        if isinstance(node, ast.FunctionDef) and node.name.startswith(PAD):
+            continue  # It runs only inside its `try`, where its variables are `shielded`.
         if isinstance(node, SCOPES) or (isinstance(node, ast.GeneratorExp) and node not in consumed):
             names |= used(node)
             names.update(*(x.names for x in ast.walk(node) if isinstance(x, ast.Nonlocal)))

@@ -1,0 +1,155 @@
+"""What a call does between its program's failure and the `raise`: the prints and stores that came before.
+
+Each is planned as on success, by `Results`, but into a small plan of its own, a recipe, which takes the values
+that the failing check has saved. So the call's own plan does not grow, and a call that succeeds pays nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenfold.dialects.ten import Value
+from tenfold.dialects.types import Shape
+from tenfold.errors import CompileError, Line
+from tenfold.frontend.capture import residents
+from tenfold.frontend.capture.aliasing import write_back
+from tenfold.frontend.capture.recorder import Origin, Recorder
+from tenfold.frontend.capture.results import Results
+from tenfold.runtime import plan
+from tenfold.runtime.devices.memory import Outline
+from tenfold.runtime.entry import Dispatcher
+from tenfold.runtime.plan import Accessor, Constant, Operand, Plan, Register
+from tenfold.runtime.program import Stopped
+from tenfold.runtime.tracebacks import hide_frames
+from tenfold.tensor.array import wrap
+
+if TYPE_CHECKING:
+    from tenfold.frontend.capture.tracing import CapturingTrace
+
+Context = tuple[Any, ...]
+"""The outside objects that recipes name, as the call's guards have fetched them."""
+
+
+class Saved(NamedTuple):
+    """How a recipe wants one of the saved arrays."""
+
+    strides: Shape
+    is_tensor: bool
+
+    def arranged(self, array: NDArray[Any]) -> Any:
+        made = np.ndarray(array.shape, array.dtype, strides=self.strides if array.size else None)
+        made[...] = array
+        return wrap(made) if self.is_tensor else made
+
+
+class Recipe(NamedTuple):
+    plan: Plan
+    """Takes the context, the saved arrays and the error."""
+    saved: tuple[Saved, ...]
+
+    def run(self, context: Context, arrays: Sequence[NDArray[Any]], error: BaseException) -> None:
+        arranged = tuple(map(Saved.arranged, self.saved, arrays))
+        Dispatcher(lambda *_: (self.plan, False), 1).call(context, arranged, error)
+
+
+class Refusal(NamedTuple):
+    """Stands for what Python would do after a failure and compiled code cannot. Other calls are not refused."""
+
+    cause: str
+    way_out: str
+    line: Line | None
+    saved: tuple[Saved, ...] = ()
+
+    @classmethod
+    def of(cls, error: CompileError) -> Refusal:
+        return cls(error.cause, error.way_out, error.line)
+
+    def run(self, context: Context, arrays: Sequence[NDArray[Any]], error: BaseException) -> None:
+        cause = f"Tenfold cannot finish this call as Python would after the {type(error).__name__}."
+        raise CompileError(f"{cause}\n{self.cause}", self.way_out, self.line) from error
+
+
+Ending = tuple[Recipe | Refusal, ...]
+
+
+class RecipePlanner(Results):
+    """Call `replay` and `store`, and then `finish`."""
+
+    def __init__(self, trace: CapturingTrace, context: dict[Operand, int], error: object) -> None:
+        """`context` gives each outside object its position, and grows. `error` stands for the exception."""
+        super().__init__(trace, Recorder())
+        self._gives_tensors |= trace.inputs.sharing.has_tensors
+        self._positions, self._fetches = context, dict[Operand, plan.FetchAt]()
+        self._context, self._saved, raised = (self._recorder.register() for _ in range(3))
+        if error is not None:
+            self._built[id(error)] = error, raised
+
+    def _outer(self, origin: Origin) -> Operand:
+        if isinstance(operand := origin.operand, Constant):
+            return operand
+        if operand not in self._fetches:
+            position = self._positions.setdefault(operand, len(self._positions))
+            self._fetches[operand] = _item(self._recorder.register(), self._context, position)
+        return self._fetches[operand].into
+
+    def finish(self) -> tuple[Recipe, list[Value]]:
+        """The recipe, and the values that must be saved for it."""
+        recorder, inputs = self._recorder, self._trace.inputs
+        steps, recorder.steps = [*self.arrays(), *recorder.steps], []
+        bases: dict[Operand, Operand] = {}
+        if self._gives_tensors:
+            bases = {x.register: x.register for x in self.outputs}
+            for origin, _ in inputs.arrays:
+                if origin.operand in self._fetches and (
+                    origin in inputs.tensors or isinstance(origin.value, Outline)
+                ):
+                    bases[self._outer(origin)] = self._outer(inputs.tensors.get(origin, origin))
+        residents.add_steps(recorder, steps, bases)
+        unpacking = (_item(x.register, self._saved, n) for n, x in enumerate(self.outputs))
+        steps = [*self._fetches.values(), *unpacking, *recorder.steps, plan.Return(Constant(None))]
+        saved = (
+            Saved(x.strides(x.value.dtype.itemsize), self._gives_tensors and x.is_seen) for x in self.outputs
+        )
+        recipe = Recipe(Plan(3, 0, recorder.registers, tuple(steps)), tuple(saved))
+        return recipe, [x.value for x in self.outputs]
+
+
+def _item(into: Register, items: Register, position: int) -> plan.FetchAt:
+    return plan.FetchAt(into, Accessor.TUPLE_ITEM, items, position)
+
+
+class FailureHandler(NamedTuple):
+    endings: Sequence[Ending]
+    """By the number of the frame state."""
+    copies: int
+    """The context ends in the arguments for so many calls of `write_back`."""
+
+    def __call__(
+        self, context: Context, error: BaseException, state: int | None, saved: Sequence[NDArray[Any]]
+    ) -> None:
+        for start in range(len(context) - 3 * self.copies, len(context), 3):
+            write_back(*context[start : start + 3])
+        arrays = iter(saved)
+        for recipe in () if state is None else self.endings[state]:
+            recipe.run(context, list(islice(arrays, len(recipe.saved))), error)
+
+    def around(self, program: Callable[..., Any], context: Context, /, *arguments: Any) -> Any:
+        """Call a program on a device."""
+        failure: tuple[Exception, int | None, Sequence[NDArray[Any]]]
+        try:
+            return program(*arguments)
+        except Stopped as stopped:
+            failure = stopped.error, stopped.state, stopped.saved
+        except Exception as error:
+            failure = error, None, ()
+        try:
+            self(context, *failure)
+            raise failure[0]
+        except Exception as error:
+            hide_frames(error)
+            raise
