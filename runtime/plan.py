@@ -154,7 +154,7 @@ class Distance(NamedTuple):
 
 
 class HasSetting(NamedTuple):
-    """The context variable `variable` holds `usual`, or else a value for which `meanings[value] is expected`."""
+    """A context variable holds `usual`, or a value for which `meanings[value] is expected`."""
 
     variable: Constant
     usual: Constant

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class FrameState(NamedTuple):
-    """The operands and parameters of a `ten.frame_state`. The empty one is in force where a function begins."""
+    """The operands and parameters of a `ten.frame_state`. A function begins with the empty one."""
 
     values: tuple[SSAValue, ...] = ()
     into: tuple[int | None, ...] = ()

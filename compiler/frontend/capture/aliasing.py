@@ -29,7 +29,7 @@ def is_awkward(array: NDArray[Any]) -> bool:
 
 
 def write_back(original: NDArray[Any], copy: NDArray[Any], before: NDArray[Any]) -> None:
-    """Store what the program has changed in its copy of an awkward array. Other threads may write the rest."""
+    """Store what the program has changed in its copy of an awkward array. Threads may share the rest."""
     bits = np.dtype((np.void, copy.itemsize))
     np.copyto(original, copy, where=copy.view(bits) != before.view(bits))
 

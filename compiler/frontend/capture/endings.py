@@ -1,7 +1,7 @@
 """What a call does between its program's failure and the `raise`: the prints and stores that came before.
 
-Each is planned as on success, by `Results`, but into a small plan of its own, a recipe, which takes the values
-that the failing check has saved. So the call's own plan does not grow, and a call that succeeds pays nothing.
+Each is planned as on success, by `Results`, but into a small plan of its own, a recipe, which takes what
+the failing check has saved. So the call's own plan does not grow, and a call that succeeds pays nothing.
 """
 
 from __future__ import annotations
@@ -58,7 +58,7 @@ class Recipe(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """Stands for what Python would do after a failure and compiled code cannot. Other calls are not refused."""
+    """Stands for what Python would do after a failure and compiled code cannot. Other calls go on."""
 
     cause: str
     way_out: str

@@ -24,6 +24,7 @@ from tenfold.frontend.capture.objects import rebuild, slot_names
 from tenfold.frontend.capture.outside import Store
 from tenfold.frontend.capture.proxies import handler_of, is_proxy
 from tenfold.frontend.capture.recorder import Origin, Recorder
+from tenfold.frontend.gaps import has_gaps, with_least_gaps
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.tracer import UNKNOWN_CONTENTS, Composite, PythonScalar, Scalar, Tracer
 from tenfold.runtime import plan
@@ -231,8 +232,11 @@ class Results:
             (tracer, register), *others = views
             if not others and tracer.writeable and not layout.may_repeat(tracer):
                 # Nobody can tell that the rest of the storage is never computed.
-                self._output(tracer.read(), tracer.strides, register)
-                continue
+                if not has_gaps(tracer):
+                    self._output(tracer.read(), tracer.strides, register)
+                    continue
+                tracer = with_least_gaps(tracer)
+                storage, views = tracer.storage, [(tracer, register)]
             whole = next((view for view in views if not view[0].window.steps and view[0].writeable), None)
             base = self._output(storage.current(), storage.strides, whole and whole[1])
             steps += [self._view(base, x.offset, x, into) for x, into in views if into != base]

@@ -176,7 +176,7 @@ class Traps:
         warning = _warning_here(RuntimeWarning, None)._replace(line=0)
         if (self._handlers or self._is_own(warning.first_filter())) and self._is_error(warning):
             raise CompileError(
-                "A filter makes errors of NumPy's floating-point warnings here, and compiled code gives none.",
+                "A filter makes errors of floating-point warnings here, and compiled code gives none.",
                 _TEST_INSTEAD,
                 user_line(),
             )

@@ -80,7 +80,7 @@ class Unwinder:
 
     @contextmanager
     def catching(self, *handled: Any) -> Iterator[None]:
-        """Surrounds the body of a `try` whose handlers resume the function. They cannot when the program runs."""
+        """Surrounds the body of a `try` whose handlers resume the function. Compiled code cannot."""
         trace, block = self._trace, self._trace.builder.block
         before = block.last_op
         try:
