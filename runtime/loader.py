@@ -96,7 +96,7 @@ class LoadedProgram:
         """
         try:
             failure = self.program.failures[status - 1] if status > 0 else None
-            error = failure.exception(details) if failure else self._calls.take_error()
+            error = failure.exception(details) if failure and failure.error else self._calls.take_error()
             if handler is not None:
                 saved = [_read(scratch + offset, x) for offset, x in failure.saved] if failure else []
                 handler(context, error, failure.state if failure else None, saved)

@@ -58,7 +58,9 @@ class _WatchfulBuilder(TracingBuilder):
         if op is CheckOp:
             self._trace.unwinder.check(operands[0], operands[1:], parameters["error"], parameters["message"])
             return ()
-        if self.is_watching:
+        if op is CallbackOp:
+            self._trace.frames.declare()
+        elif self.is_watching:
             self._trace.traps.notice(op, operands, parameters)
         return super().emit(op, operands, **parameters)
 
