@@ -154,7 +154,8 @@ class Rewriter(ast.NodeTransformer):
     def visit_With(self, node: ast.With) -> ast.AST:
         self.generic_visit(node)
         for item in node.items:
-            item.context_expr = unwinder_call("managed", item.context_expr, item.context_expr)
+            manager, has_target = item.context_expr, ast.Constant(item.optional_vars is not None)
+            item.context_expr = unwinder_call("managed", manager, manager, has_target)
         return node
 
     def visit_Try(self, node: ast.Try) -> ast.AST:

@@ -12,7 +12,6 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -129,9 +128,12 @@ class Traps:
     def __init__(self, trace: CapturingTrace) -> None:
         self._trace, self._first_errstate = trace, _ERRSTATE.get()
         self._first_filters, self._was_trapping = list(_filters()), _is_trapping()
+        self._first_modes = np.geterr()
         self._guarded: set[_Warning] = set()
         self._handlers = 0
         """How many of the open `try` statements would catch a RuntimeWarning."""
+        self._recorders = 0
+        """How many lists of warnings are being filled, for the function to read."""
 
     def guard(self) -> None:
         """No call that differs from this one in whether NumPy traps may use the trace."""
@@ -141,12 +143,33 @@ class Traps:
             constants = map(Constant, (_ERRSTATE, _DEFAULT_ERRSTATE, _TRAPS, False))
             self._trace.recorder.guard(plan.HasSetting(*constants))
 
-    def _guard_answer(self, question: Callable[[], bool], answer: bool, name: str) -> None:
+    def _guard_answer(self, question: Callable[[], Any], answer: Any, name: str) -> None:
         recorder = self._trace.recorder
         recorder.names[found := recorder.call(question)] = name
-        recorder.guard_identity(Origin(found, answer, name))
+        recorder.guard_equality(Origin(found, answer, name))
 
     # Floating-point errors
+
+    def geterr(self) -> Any:
+        """`np.geterr` for the traced function."""
+        self._guard_answer(np.geterr, self._first_modes, "NumPy's error handling")
+        return np.geterr()
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Surrounds the body of `with warnings.catch_warnings(record=True) as caught`."""
+        self._recorders += 1
+        try:
+            yield
+        finally:
+            self._recorders -= 1
+
+    def _require_unrecorded(self) -> None:
+        if self._recorders:
+            raise CompileError(
+                "The function records warnings, and compiled code cannot give any while it runs.",
+                "Record them outside the compiled function, or test the result with np.isfinite.",
+            )
 
     @contextmanager
     def handling(self, handled: tuple[Any, ...]) -> Iterator[None]:
@@ -162,7 +185,9 @@ class Traps:
         self, op: type[ten.Primitive], operands: Sequence[ten.Value], parameters: dict[str, Any]
     ) -> None:
         """Comes before each op."""
-        is_watched = self._handlers or self._was_trapping or _filters() != self._first_filters
+        is_watched = (
+            self._handlers or self._recorders or self._was_trapping or _filters() != self._first_filters
+        )
         if not is_watched or not _may_set_flags(op, operands, parameters):
             return
         if _is_trapping():
@@ -173,6 +198,7 @@ class Traps:
         modes = {mode for name, mode in np.geterr().items() if name != "under"}
         if _ERRSTATE.get() is not self._first_errstate and modes == {"ignore"}:
             return
+        self._require_unrecorded()
         warning = _warning_here(RuntimeWarning, None)._replace(line=0)
         if (self._handlers or self._is_own(warning.first_filter())) and self._is_error(warning):
             raise CompileError(
@@ -204,11 +230,12 @@ class Traps:
         warning = _warning_here(cls, str(message) if isinstance(message, str | Warning) else "")
         if self._is_error(warning):
             raise message if isinstance(message, Warning) else cls(message)
+        self._require_unrecorded()
         entry = warning.first_filter()
         if not self._is_own(entry):
             self._trace.replay(warnings.warn, message, category, *args, **keywords)
         elif entry[0] != "ignore":
-            self._trace.replay(partial(_warn_under, entry[0]), message, category, *args, **keywords)
+            self._trace.replay(_warn_under, entry[0], message, category, *args, **keywords)
 
 
 def _may_set_flags(

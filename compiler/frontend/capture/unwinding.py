@@ -15,6 +15,7 @@ import contextvars
 import dis
 import inspect
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -101,8 +102,10 @@ class Unwinder:
         """Surrounds the code whose exceptions go to `pad`."""
         return self._open(Pad(pad, lambda: [pad], sys._getframe(1), user_line()))
 
-    def managed(self, manager: Any) -> Any:
+    def managed(self, manager: Any, has_target: bool) -> Any:
         """What a `with` statement enters in place of `manager`."""
+        if has_target and type(manager) is warnings.catch_warnings and vars(manager)["_record"]:
+            return _Entered(manager, self._trace.traps.recording())
         if not (hasattr(type(manager), "__enter__") and hasattr(type(manager), "__exit__")):
             return manager
         run, reach = partial(self._exit, manager), partial(_reach, manager)
@@ -234,18 +237,18 @@ class Unwinder:
 
 
 class _Entered:
-    """Enters `manager`, and keeps its pad open for as long as the block runs."""
+    """Enters `manager`, and keeps `inner` open for as long as the block runs."""
 
-    def __init__(self, manager: Any, pad: contextlib.AbstractContextManager[None]) -> None:
-        self._manager, self._pad = manager, pad
+    def __init__(self, manager: Any, inner: contextlib.AbstractContextManager[None]) -> None:
+        self._manager, self._inner = manager, inner
 
     def __enter__(self) -> Any:
         value = type(self._manager).__enter__(self._manager)
-        self._pad.__enter__()
+        self._inner.__enter__()
         return value
 
     def __exit__(self, *exception: Any) -> Any:
-        self._pad.__exit__(None, None, None)
+        self._inner.__exit__(None, None, None)
         return type(self._manager).__exit__(self._manager, *exception)
 
 
