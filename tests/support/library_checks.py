@@ -3,7 +3,7 @@
 import numpy as np
 
 import tenfold
-from support.agreement import assert_agrees, assert_same, clone
+from support.agreement import arrays_in, assert_agrees, assert_same, clone
 
 _STEPS = (1e-5, 1e-6, 1e-7)
 """A kink may lie within one step of finite differences, but hardly within all."""
@@ -13,7 +13,23 @@ _DOUBLES = (np.float64, np.complex128)
 def check_compiled(call, dtype, layout, device=None):
     compiled = tenfold.compile(call.program(), device=device)
     arguments = call.arguments(dtype, layout)
-    assert_agrees(call.reference(), *arguments, compiled=compiled, **call.tolerance(dtype))
+    actual = assert_agrees(call.reference(), *arguments, compiled=compiled, **call.tolerance(dtype))
+    if not isinstance(actual, Exception) and not call.beyond_numpy:
+        expected = arrays_in(call.reference()(*clone(arguments)))
+        assert list(map(memory_layout, arrays_in(actual))) == list(map(memory_layout, expected))
+
+
+def memory_layout(array):
+    """What `ravel`, `reshape`, `view` and the flags can tell: the axes' order, directions and gaps."""
+    axes = [axis for axis in range(array.ndim) if array.size and array.shape[axis] > 1]
+    found, span = [], array.itemsize
+    for axis in sorted(axes, key=lambda axis: abs(array.strides[axis])):
+        stride = array.strides[axis]
+        found.append(
+            (axis, "backwards" if stride < 0 else "forwards", "dense" if abs(stride) == span else "gap")
+        )
+        span = abs(stride) * array.shape[axis]
+    return found
 
 
 def _arrays_of(function):
