@@ -93,7 +93,7 @@ def _kernels(study: Study, links: Links) -> Iterator[Element]:
     headings = ("Step", "Time", "Runs", "Memory", "Arithmetic", "Against its limit")
     rows = (_row(step, study, links) for step in study.calls)
     head = element("thead", "", element("tr", "", (element("th", "", x) for x in headings)))
-    if picture := roofline(study.calls, links):
+    if (picture := roofline(study.calls, links)) is not None:
         yield element("h2", "", "Roofline")
         yield picture
         machine = f"{counted(thread_count(), 'thread')} of this {study.compilation.target.cpu} CPU"

@@ -205,7 +205,7 @@ def lstsq(a: Any, b: Any, cond: Any) -> Any:
     rows, columns = a.shape
     is_scalar = b.ndim == 1 and rows > columns
     if _SINCE_1_18:
-        residuals = np.where(rank < columns, np.nan, residuals).astype(a.dtype)
+        residuals = asarray(np.where(rank < columns, np.nan, residuals), a.dtype)
         residuals = residuals.reshape(()) if is_scalar else residuals if rows > columns else residuals[:0]
         return x, residuals, rank.astype(int), s
     # For a matrix of lower rank SciPy gives an empty array, but the number of axes cannot depend on data.

@@ -164,7 +164,7 @@ def histogramdd(
         if asarray(own).ndim:
             edges.append(histogram_bin_edges(column, own))
         else:
-            edges.append(_even_edges(column, operator.index(own), ends, follows_samples=False))
+            edges.append(_even_edges(asarray(column), operator.index(own), ends, follows_samples=False))
         dtype = result_type(column, edges[-1])
         keys, table = convert(column, dtype), convert(edges[-1], dtype)
         slots = keys.equal(span(table, 0, table.size - 1, 1)).select(
