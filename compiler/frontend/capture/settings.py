@@ -66,6 +66,8 @@ class Settings:
         pass
 
     def __exit__(self, *exception: object) -> None:
+        if self._trace.shows_arrays:
+            self.rely_on(PRINT_OPTIONS)
         for setting, last in current().items():
             if last != self._first[setting]:
                 setting.write(self._first[setting])
