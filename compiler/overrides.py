@@ -29,6 +29,7 @@ def register(original: Callable[..., Any]) -> Callable[[F], F]:
         if replacement is original:
             raise ValueError(f"{name} cannot be its own replacement.")
         registry.OVERRIDES[id(original)] = original, replacement
+        _outdate(original)
         return replacement
 
     return decorate
@@ -38,6 +39,13 @@ def unregister(original: Callable[..., Any]) -> None:
     """Remove the replacement of `original`. Code that was compiled with it is traced again."""
     if registry.OVERRIDES.pop(id(original), None) is None:
         raise KeyError(f"{registry.name_of(original)} has no override.")
+
+
+def _outdate(original: Any) -> None:
+    """Traces that went through `original` guard its code by identity, so an equal copy makes them miss."""
+    function = original if kinds.is_user_function(original) else type(original).__call__
+    if kinds.is_user_function(function):
+        function.__code__ = function.__code__.replace()
 
 
 def _require_callable(function: Any) -> None:

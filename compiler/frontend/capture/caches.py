@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from tenfold.errors import CompileError
 from tenfold.frontend.capture import kinds
 from tenfold.frontend.capture.proxies import handler_of, is_proxy, unwrapped
 from tenfold.frontend.capture.recorder import Origin
@@ -32,7 +33,13 @@ def cached(outside: Outside, origin: Origin) -> Callable[..., Any]:
 
     @functools.lru_cache(maxsize=None, typed=True)
     def traced(*args: Any, **keywords: Any) -> Any:
+        before = _effects(outside)
         result = outside.reach(recorder.attribute(origin, "__wrapped__"))(*args, **keywords)
+        if _effects(outside) != before:
+            raise CompileError(
+                f"`{origin.name}` stores or prints, and here its cache cannot be asked whether it runs.",
+                "Call it before the compiled function stores anything, with arguments from outside.",
+            )
         for item in result if isinstance(result, tuple | list) else [result]:
             if type(item) is Tracer and item.storage not in outside.trace.inputs.buffers:
                 item.storage.exported = True
@@ -54,6 +61,11 @@ def cached(outside: Outside, origin: Origin) -> Callable[..., Any]:
         return traced(*args, **keywords)
 
     return call
+
+
+def _effects(outside: Outside) -> tuple[int, list[Any]]:
+    stores = [(x.target, repr(x.arguments[:1]), *map(id, x.arguments[1:])) for x in outside.stores()]
+    return len(outside.trace.replays), stores
 
 
 def dispatching(outside: Outside, origin: Origin) -> Callable[[type], Any]:

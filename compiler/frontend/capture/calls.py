@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from tenfold.errors import CompileError
-from tenfold.frontend.capture import classes, kinds, purity, unusual
+from tenfold.frontend.capture import classes, kinds, printing, purity, unusual
 from tenfold.frontend.capture.constants import evaluate
 from tenfold.frontend.capture.functions import FRAME_READERS, Namespace
 from tenfold.frontend.capture.outside import resized
@@ -117,7 +117,7 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
     if function in FRAME_READERS:
         return function
     if function in (print, warnings.warn):
-        return partial(trace.replay, trace.settings.as_now(function))
+        return partial(printing.replay, trace, function)
     if function in (type, isinstance, issubclass):
         return partial(classes.ask, trace, function)
     if function in (id, hash):

@@ -23,13 +23,14 @@ from tenfold.errors import CompileError
 from tenfold.frontend.capture import calls, kinds, unusual
 from tenfold.frontend.capture.borrowing import share
 from tenfold.frontend.capture.functions import Namespace
-from tenfold.frontend.capture.identities import Members, are_one_number
+from tenfold.frontend.capture.identities import Members, are_one_number, real_if_nan
 from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.objects import Instance, Super
 from tenfold.frontend.capture.proxies import SPECIAL_METHODS, Handler, handler_of, is_proxy, unwrapped
 from tenfold.frontend.capture.source import compares_identities, has_hooks
 from tenfold.frontend.capture.tables import Table
 from tenfold.frontend.capture.texts import Field, Text, formatted
+from tenfold.frontend.flow.lineage import Lineage
 from tenfold.frontend.flow.retries import Obstacle, Suspect
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
@@ -43,6 +44,7 @@ class Hooks:
 
     def __init__(self, trace: CapturingTrace) -> None:
         self._trace, self.flow = trace, trace.flow
+        self.lineage = Lineage(lambda x: trace.outside.origin_of(x))
         self._function_attributes: dict[FunctionType, Any] = {}
 
     def callee(self, function: Any) -> Callable[..., Any]:
@@ -108,7 +110,9 @@ class Hooks:
             return are_one_number(self._trace, left, right)
         if isinstance(left, Tracer) and isinstance(right, Tracer):
             return self.flow.identified(left) is self.flow.identified(right)
-        return self.identity(left) is self.identity(right)
+        if (left := self.identity(left)) is not (right := self.identity(right)):
+            self.lineage.require_distinct(left, right)
+        return left is right
 
     def members(self, value: Any) -> Any:
         """What `in` searches in place of `value`."""
@@ -161,6 +165,8 @@ class Hooks:
         """`value` as the user's `code` should see it."""
         if has_hooks(code) or type(value) is FunctionType or is_proxy(value):
             return value
+        if type(value) is PythonScalar and compares_identities(code):
+            return real_if_nan(self._trace, value)
         if isinstance(value, enum.Enum):
             needs_proxy = _has_methods(type(value)) and not compares_identities(code)
             return self._trace.outside.proxy(value) if needs_proxy else value

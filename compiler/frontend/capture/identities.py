@@ -60,6 +60,14 @@ def _is_new(x: Scalar) -> bool:
     return not isinstance(maker, Block | RegionOp) and maker.name not in ("ten.select", "ten.constant")
 
 
+def real_if_nan(trace: CapturingTrace, x: Scalar) -> Any:
+    """For code without hooks, which may ask whether `x` is `np.nan`."""
+    if (origin := trace.outside.origin_of(x)) and type(origin.value) is float and x != x:
+        trace.recorder.guard_identity(origin)
+        return origin.value
+    return x
+
+
 class Members:
     """Stands for a container to the right of `in`, which finds a NaN by its identity alone."""
 
@@ -67,6 +75,7 @@ class Members:
         self._trace, self._container = trace, container
 
     def __contains__(self, item: Any) -> bool:
-        if python_type_of(item) is float and self._trace.outside.origin_of(item) and item != item:
+        origin = self._trace.outside.origin_of(item)
+        if origin and type(origin.value) is float and item != item:
             return any(are_one_number(self._trace, item, member) for member in self._container)
         return item in self._container

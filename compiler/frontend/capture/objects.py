@@ -256,9 +256,9 @@ class Instance(_Object):
         if (stores := stores_with(self.outside, self.cls, name)) and not self._owns(name):
             return stores[name]
         if name == "__dict__" and member is not MISSING:
-            return self.outside.unchanging(self._dictionary(), self._state(slots=False))
+            return self.outside.unchanging(self._dictionary(), self.state(slots=False))
         if name == "__reduce_ex__" and member is object.__reduce_ex__:
-            state = self._state(slots=True)
+            state = self.state(slots=True)
             return lambda protocol: (rebuild, (self.cls, tuple(state), tuple(state.values())))
         if name in vars(object) and callable(member) and not isinstance(member, _METHODS):
             return member.__get__(self.proxy)
@@ -266,7 +266,7 @@ class Instance(_Object):
             return member
         return self.attributes.original(name)
 
-    def _state(self, slots: bool) -> dict[str, Any]:
+    def state(self, slots: bool) -> dict[str, Any]:
         recorder, names = self.outside.recorder, slot_names(self.cls) if slots else []
         if (dictionary := self._dictionary()).value is not MISSING:
             names += recorder.keys(dictionary).value
