@@ -28,6 +28,7 @@ from tenfold.frontend.capture.outside import resized
 from tenfold.frontend.capture.proxies import handler_of, is_proxy, unwrapped, usable
 from tenfold.frontend.capture.purity import IMPURE_NAMES, once_only
 from tenfold.frontend.capture.recorder import Origin
+from tenfold.frontend.capture.traps import errstate
 from tenfold.frontend.registry import OVERRIDES, Function, lookup, name_of
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer
@@ -116,7 +117,7 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
         return partial(_variables, trace)
     if function in FRAME_READERS:
         return function
-    if function in (print, warnings.warn):
+    if function is print:
         return partial(printing.replay, trace, function)
     if function in (type, isinstance, issubclass):
         return partial(classes.ask, trace, function)
@@ -127,7 +128,11 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
     if function in (np.asarray, np.ascontiguousarray):
         return partial(unusual.as_plain_array, trace, partial(_call_library, trace, lookup(function)))
     if function is np.errstate:
-        return _errstate
+        return errstate
+    if function is np.geterr:
+        return trace.traps.geterr
+    if function is warnings.warn:
+        return trace.traps.warn
     if function is dataclasses.replace:
         return partial(_replace, trace)
     if name in _PLAIN_ACCESS and getattr(function, "__objclass__", None) is object:
@@ -223,15 +228,6 @@ def _hash(trace: CapturingTrace, value: Any, /) -> Any:
     if origin and type(origin.value).__hash__ is object.__hash__:
         return trace.outside.reach(trace.recorder.computed(hash, origin, name=f"hash({origin.name})"))
     return hash(trace.hooks.operand(value))
-
-
-def _errstate(**settings: Any) -> np.errstate:
-    if any(action in ("raise", "call") for action in settings.values()):
-        raise CompileError(
-            "Compiled code does not trap floating-point errors, as this np.errstate asks it to.",
-            "Test the result with np.isfinite instead.",
-        )
-    return np.errstate(**settings)
 
 
 def _access_plainly(trace: CapturingTrace, name: str, target: Any, *args: Any) -> Any:

@@ -8,18 +8,13 @@ from __future__ import annotations
 
 import builtins
 import enum
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import lru_cache
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenfold.dialects.ten import CheckOp
-from tenfold.dialects.ten.external import ERRORS
-from tenfold.errors import CompileError
 from tenfold.frontend.capture import calls, kinds, unusual
 from tenfold.frontend.capture.borrowing import share
 from tenfold.frontend.capture.functions import Namespace
@@ -31,7 +26,6 @@ from tenfold.frontend.capture.source import compares_identities, has_hooks
 from tenfold.frontend.capture.tables import Table
 from tenfold.frontend.capture.texts import Field, Text, formatted
 from tenfold.frontend.flow.lineage import Lineage
-from tenfold.frontend.flow.retries import Obstacle, Suspect
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
 if TYPE_CHECKING:
@@ -43,8 +37,8 @@ class Hooks:
     """For patterns, where the user's `bool` may mean something else."""
 
     def __init__(self, trace: CapturingTrace) -> None:
-        self._trace, self.flow = trace, trace.flow
         self.lineage = Lineage(lambda x: trace.outside.origin_of(x))
+        self._trace, self.flow, self.unwinder = trace, trace.flow, trace.unwinder
         self._function_attributes: dict[FunctionType, Any] = {}
 
     def callee(self, function: Any) -> Callable[..., Any]:
@@ -119,31 +113,6 @@ class Hooks:
         is_plain = type(value) in (tuple, list, set, frozenset, dict)
         return Members(self._trace, value) if is_plain else self.operand(value)
 
-    def caught(self) -> None:
-        """Begins each `except` block. A handler must not turn Tenfold's refusal into another answer."""
-        if isinstance(error := sys.exception(), Exception):
-            self.flow.require_catchable(error)
-        if any(error is x for x in self._trace.uncatchable):
-            raise wrongly_caught(error) from error
-
-    @contextmanager
-    def catching(self, *handled: Any) -> Iterator[None]:
-        """Surrounds the body of a `try`. Its handlers cannot run when the program does."""
-        trace, block = self._trace, self._trace.builder.block
-        before = block.last_op
-        try:
-            yield
-        finally:
-            op = block.first_op if before is None else before.next_op
-            while op is not None:
-                for check in op.walk():
-                    if isinstance(check, CheckOp) and issubclass(ERRORS[check.error], handled):
-                        holds = trace.builder.wrap(check.operands[0])
-                        if check is not op or not trace.scope.certain or trace.peek(holds) is None:
-                            raise _uncatchable(check.error, *self.flow.loops_around(check), holds)
-                        trace.decide(holds)
-                op = op.next_op
-
     def imported(self, *args: Any, **keywords: Any) -> Any:
         """`__import__`. Python's own C code calls this too, but ignores what it gives."""
         return self._trace.outside.proxy(builtins.__import__(*args, **keywords))
@@ -178,24 +147,6 @@ class Hooks:
         # With a proxy for a library's class, `x.dtype.type is np.float32` would go wrong in silence.
         keeps_identity = compares_identities(code) and value not in (object, super)
         return self.owner(value) if keeps_identity else self._trace.outside.proxy(value)
-
-
-def wrongly_caught(error: BaseException | None) -> CompileError:
-    return CompileError(
-        f"A handler would catch {error!r}, which came up while tracing a branch, a loop's body "
-        "or a function that had written to arrays.",
-        "Catch the error inside that function, or outside the compiled one.",
-    )
-
-
-def _uncatchable(error: str, *suspects: Suspect) -> CompileError:
-    return Obstacle(
-        f"This `try` would catch an {error} that depends on array data, "
-        "and compiled code cannot run its handler.",
-        "Catch the error outside the compiled function, or test for it with `if`.",
-        None,
-        *suspects,
-    )
 
 
 def _has_methods(cls: type) -> bool:

@@ -30,6 +30,7 @@ from tenfold.frontend.capture.proxies import Handler, Library, Module, Opaque, P
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.residents import is_resident, trace_resident
 from tenfold.frontend.capture.settings import DECIMAL_CONTEXT
+from tenfold.frontend.capture.traps import require_no_traps
 from tenfold.frontend.capture.wide_inputs import is_wide_input, wide_input
 from tenfold.frontend.registry import OVERRIDES, name_of
 from tenfold.frontend.trace import escaped
@@ -186,6 +187,7 @@ class Outside:
                 return self.reach(self.recorder.attribute(origin, "__wrapped__"))
             case FunctionType() if kinds.home(value) == "numpy._core._ufunc_config":
                 # `np.errstate` as a decorator. Compiled code has no floating-point warnings to set.
+                require_no_traps(value)
                 return self.reach(self.recorder.attribute(origin, "__wrapped__"))
             case FunctionType() if value.__qualname__ == "singledispatch.<locals>.dispatch":
                 self.recorder.guard_identity(origin)
