@@ -58,6 +58,7 @@ class LibraryCalls:
 # One buffer over the whole address space: an array at an offset into it is far quicker to make than one
 # through `__array_interface__`. It starts at 1, since NumPy takes a null pointer for no buffer.
 _MEMORY = memoryview((ctypes.c_char * (sys.maxsize - 1)).from_address(1))
+_READ_ONLY_MEMORY = _MEMORY.toreadonly()
 
 
 _WORK_OF_A_PART = 1 << 18
@@ -67,7 +68,7 @@ _WORK_FOR_BLAS_THREADS = 1 << 28
 
 def _prepared(routine: LibraryCall) -> Callable[[int], None]:
     """Takes the address of the data pointers. All that does not depend on them is done beforehand."""
-    viewers = [_viewer(layout, _MEMORY.toreadonly()) for layout in routine.operands]
+    viewers = [_viewer(layout, _READ_ONLY_MEMORY) for layout in routine.operands]
     viewers += [_viewer(layout, _MEMORY) for layout in routine.results]
     count, read_pointers = len(routine.operands), struct.Struct(f"{len(viewers)}P").unpack_from
     parts = _parts(routine)

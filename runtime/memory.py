@@ -1,7 +1,7 @@
 """Scratch memory and large results, recycled so that a warm call touches no fresh pages.
 
 Freed blocks wait in one list, the latest first, of at most `MOST_KEPT_BLOCKS` blocks and `MOST_KEPT_BYTES`
-bytes. The GIL guards it: every function here is called with the GIL held.
+bytes. Every function here is called with the GIL held, which guards the list. Without a GIL, a lock does.
 """
 
 import ctypes
@@ -12,6 +12,7 @@ import numpy as np
 from llvmlite import ir
 
 from tenfold.runtime import native
+from tenfold.runtime.locks import holding, lock, unlock
 from tenfold.runtime.scaffold import (
     I8,
     I32,
@@ -65,7 +66,7 @@ _HUGE_PAGES_FROM_BYTES = 4 << 20
 
 # Byte offsets from a block's data to the words of its header, and in the list's own record.
 _ORIGIN, _CAPACITY, _NEXT, _HEADER_BYTES = -8, -16, -24, 24
-_FIRST, _KEPT_BYTES, _KEPT_BLOCKS, _CAPSULE, _LIST_BYTES = 0, 8, 16, 24, 32
+_FIRST, _KEPT_BYTES, _KEPT_BLOCKS, _CAPSULE, _LOCK, _LIST_BYTES = 0, 8, 16, 24, 32, 40
 
 # NumPy 2's C interface: positions in its table of functions, and two layouts.
 _NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282, "PyDataMem_SetHandler": 304}
@@ -134,6 +135,9 @@ class _AllocatorEmitter:
         self._define_handler()
         self._define_new_array()
 
+    def _lock_word(self, builder: ir.IRBuilder) -> ir.Value:
+        return advance(builder, self.list, _LOCK, I8)
+
     def _count(self, builder: ir.IRBuilder, block: ir.Value, change: int) -> None:
         size = builder.mul(_get(builder, block, _CAPACITY, I64), i64(change))
         for total, step in ((_KEPT_BYTES, size), (_KEPT_BLOCKS, i64(change))):
@@ -154,6 +158,7 @@ class _AllocatorEmitter:
         builder = define(self.module, "trim", VOID, [I64])
         limits = {_KEPT_BLOCKS: builder.function.args[0], _KEPT_BYTES: i64(MOST_KEPT_BYTES)}
         with forever(builder) as leave_if:
+            lock(builder, self._lock_word(builder))
             within = [builder.icmp_signed("<=", _get(builder, self.list, x, I64), limits[x]) for x in limits]
             leave_if(builder.and_(*within))
             cursor = self._cursor(builder)
@@ -163,7 +168,9 @@ class _AllocatorEmitter:
                 stop_if(_is_null(builder, _get(builder, block, _NEXT, PTR)))
                 builder.store(advance(builder, block, _NEXT, I8), cursor)
             self._unlink(builder, link, block)
+            unlock(builder, self._lock_word(builder))
             call(builder, "free", VOID, [_get(builder, block, _ORIGIN, PTR)])
+        unlock(builder, self._lock_word(builder))
         builder.ret_void()
         return builder.function
 
@@ -173,7 +180,7 @@ class _AllocatorEmitter:
         size, slack = builder.function.args
         _fail_if(builder, builder.icmp_unsigned(">", size, i64(2**62)))
         cursor = self._cursor(builder)
-        with forever(builder) as leave_if:
+        with holding(builder, self._lock_word(builder)), forever(builder) as leave_if:
             link = builder.load(cursor, typ=PTR)
             block = builder.load(link, typ=PTR)
             leave_if(_is_null(builder, block))
@@ -181,6 +188,7 @@ class _AllocatorEmitter:
             excess = builder.sub(_get(builder, block, _CAPACITY, I64), size)
             with builder.if_then(builder.icmp_unsigned("<=", excess, slack)):
                 self._unlink(builder, link, block)
+                unlock(builder, self._lock_word(builder))
                 builder.ret(block)
             builder.store(advance(builder, block, _NEXT, I8), cursor)
 
@@ -212,9 +220,10 @@ class _AllocatorEmitter:
         with builder.if_then(builder.icmp_signed(">", capacity, i64(MOST_KEPT_BYTES))):
             call(builder, "free", VOID, [_get(builder, block, _ORIGIN, PTR)])
             builder.ret_void()
-        _set(builder, block, _NEXT, _get(builder, self.list, _FIRST, PTR))
-        _set(builder, self.list, _FIRST, block)
-        self._count(builder, block, 1)
+        with holding(builder, self._lock_word(builder)):
+            _set(builder, block, _NEXT, _get(builder, self.list, _FIRST, PTR))
+            _set(builder, self.list, _FIRST, block)
+            self._count(builder, block, 1)
         builder.call(self.trim, [i64(MOST_KEPT_BLOCKS)])
         builder.ret_void()
         return builder.function

@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any, ClassVar
 
 from tenfold.runtime.cores import thread_count
+from tenfold.runtime.stacks import on_deep_stack
 
 __all__ = ["SerialBlas", "on_all_cores"]
 
@@ -96,7 +97,8 @@ def on_all_cores(work: Callable[[Any], None], parts: Sequence[Any]) -> None:
     try:
         # An interpreter that is shutting down starts no threads.
         while len(helping) < min(count, len(parts) - 1) and threading.main_thread().is_alive():
-            helping.append(executor.submit(drain))
+            # A helper's stack has the size that the user has set for Python's threads.
+            helping.append(executor.submit(on_deep_stack(drain)))
         drain()
     finally:
         remaining.clear()

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
+from tenfold.runtime.locks import FREE_THREADED
+
 DELAY, INTERVAL = 1.0, 0.2
 _ERASE_LINE = "\r\x1b[K"
 _PHASES = {
@@ -55,6 +57,8 @@ def showing_progress(name: str, terminal: TextIO) -> Iterator[None]:
 
 def _phase(thread: int) -> str:
     """Read from the thread's stack, so that the compiler need not report anything."""
+    if FREE_THREADED:
+        return "working"  # Without a GIL, reading a running thread's frames can crash.
     frame, modules = sys._current_frames().get(thread), []
     while frame is not None:
         modules.append(str(dict.get(frame.f_globals, "__name__")))

@@ -4,17 +4,18 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
+from types import CellType
 from typing import Any
 
 import numpy as np
 
 from tenfold.runtime.collector import seldom_collecting
-from tenfold.runtime.entry.dispatch import Counter, State, native_function
+from tenfold.runtime.entry.dispatch import Counter, native_function
 from tenfold.runtime.entry.table import LAST_USED, Table, encode
 from tenfold.runtime.plan import Plan
 from tenfold.runtime.tracebacks import hide_own_frame
 
-__all__ = ["Dispatcher", "method_binder"]
+__all__ = ["Dispatcher", "deep_caller", "method_binder"]
 
 Specialiser = Callable[[tuple[Any, ...], dict[str, Any]], tuple[Plan, bool]]
 """Gives a plan for these arguments and keywords, and whether later calls may use it too."""
@@ -31,8 +32,8 @@ class Dispatcher:
         self._specialise = specialise
         self._lock = threading.RLock()
         self._counters = np.zeros(len(Counter), np.int64)
-        self._state: list[Any] = [(), self._counters, self._on_miss]
-        self.call = native_function("search", self._state)
+        self._tables = CellType(())
+        self.call = native_function("search", (self._tables, self._counters, self._on_miss))
         _dispatchers.add(self)
 
     @property
@@ -40,27 +41,27 @@ class Dispatcher:
         return int(self._counters[Counter.HITS])
 
     def __len__(self) -> int:
-        return len(self._state[State.TABLES])
+        return len(self._tables.cell_contents)
 
     def add(self, plan: Plan) -> Table:
         table = encode(plan)
         with self._lock:
             table.words[LAST_USED] = self._counters[Counter.CLOCK]
-            kept = sorted(self._state[State.TABLES], key=lambda x: x.words[LAST_USED], reverse=True)
-            self._state[State.TABLES] = (table, *kept[: self.capacity - 1])
+            kept = sorted(self._tables.cell_contents, key=lambda x: x.words[LAST_USED], reverse=True)
+            self._tables.cell_contents = (table, *kept[: self.capacity - 1])
             self._counters[Counter.LATEST] = 0
         return table
 
     def clear(self) -> None:
         with self._lock:
-            self._state[State.TABLES] = ()
+            self._tables.cell_contents = ()
             self._counters[Counter.HITS] = self.misses = 0
 
     def _on_miss(
         self, searched: tuple[Table, ...], values: tuple[Any, ...], names: tuple[str, ...] | None
     ) -> Table | None:
         with self._lock, seldom_collecting():
-            if searched is not self._state[State.TABLES]:
+            if searched is not self._tables.cell_contents:
                 # Another thread has compiled meanwhile, perhaps for this very signature.
                 return None
             self.misses += 1
@@ -77,6 +78,11 @@ class Dispatcher:
 def method_binder(bound: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     """A native `__get__` for a class of callables. On an instance it gives `bound(callable, instance)`."""
     return native_function("bind", bound)
+
+
+def deep_caller() -> Callable[..., Any]:
+    """A native `operator.call` that moves to the spare stack if it is short of room."""
+    return native_function("call", None)
 
 
 def _unlock_in_child() -> None:

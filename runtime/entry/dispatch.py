@@ -10,7 +10,9 @@ from llvmlite import ir
 from tenfold.runtime import loader, native
 from tenfold.runtime.entry.machine import MISS, define_attempt
 from tenfold.runtime.entry.objects import IMMORTALS, ObjectEmitter
+from tenfold.runtime.entry.switching import METHOD, PREPARE_SYMBOL, define_switching
 from tenfold.runtime.entry.table import LAST_USED
+from tenfold.runtime.locks import FREE_THREADED
 from tenfold.runtime.memory import numpy_functions
 from tenfold.runtime.scaffold import (
     I32,
@@ -20,6 +22,7 @@ from tenfold.runtime.scaffold import (
     VOID,
     advance,
     counted,
+    define,
     export,
     forever,
     global_bytes,
@@ -29,10 +32,10 @@ from tenfold.runtime.scaffold import (
 
 
 class State(IntEnum):
-    """Positions in the list that is the `self` of a `search` function."""
+    """Positions in the tuple that is the `self` of a `search` function."""
 
     TABLES = 0
-    """A tuple, which is replaced rather than changed."""
+    """A cell that holds a tuple, which is replaced rather than changed."""
     COUNTERS = 1
     """An int64 array."""
     ON_MISS = 2
@@ -70,8 +73,11 @@ def native_function(name: str, state: object) -> Callable[..., Any]:
 @native.once
 def _definitions() -> dict[str, _MethodDefinition]:
     object_code = native.runtime_code("entry", _emit_entry, quick=False)
-    conventions = {"search": _METH_FASTCALL | _METH_KEYWORDS, "bind": _METH_FASTCALL}
-    code = loader.link(object_code, conventions, numpy_functions() | IMMORTALS).forever()
+    conventions = dict.fromkeys(("search", "call"), _METH_FASTCALL | _METH_KEYWORDS)
+    conventions["bind"] = _METH_FASTCALL
+    code = loader.link(object_code, [*conventions, PREPARE_SYMBOL], numpy_functions() | IMMORTALS).forever()
+    if ctypes.CFUNCTYPE(ctypes.c_int)(code[PREPARE_SYMBOL])():
+        raise MemoryError("Unable to allocate thread-local storage")
     definitions = {x: _MethodDefinition(x.encode(), code[x], flags) for x, flags in conventions.items()}
     # Builtins point into these until the very end of the process.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(definitions))
@@ -80,9 +86,21 @@ def _definitions() -> dict[str, _MethodDefinition]:
 
 def _emit_entry() -> ir.Module:
     module = ir.Module("entry")
-    _Search(export(module, "search", PTR, [PTR, PTR, I64, PTR]), define_attempt(module))
+    search, call = (define(module, name, PTR, METHOD) for name in ("search_here", "call_here"))
+    search.function.attributes.add("alwaysinline")
+    _Search(search, define_attempt(module))
+    _define_call(ObjectEmitter(call))
+    define_switching(module, {"search": search.function, "call": call.function})
     _define_bind(ObjectEmitter(export(module, "bind", PTR, [PTR, PTR, I64])))
     return module
+
+
+def _define_call(emit: ObjectEmitter) -> None:
+    """As `operator.call(function, *arguments, **keywords)`."""
+    builder = emit.builder
+    _, arguments, count, names = builder.function.args
+    rest = advance(builder, arguments, 1, PTR), builder.sub(count, i64(1))
+    builder.ret(emit.api("PyObject_Vectorcall", PTR, emit.word(arguments, 0, PTR), *rest, names))
 
 
 def _define_bind(emit: ObjectEmitter) -> None:
@@ -106,12 +124,12 @@ class _Search(ObjectEmitter):
         self.names = builder.select(self.is_null(names), self.immortal(None), names)
         builder.store(i64(0), self.keywords)
         with builder.if_then(self.differ(names, NULL)):
-            builder.store(self.api("PyTuple_Size", I64, names), self.keywords)
+            builder.store(self.tuple_size(names), self.keywords)
         self.counters = self.array_field(self._state(State.COUNTERS), "data")
 
         builder.store(i64(0), traces)
         with forever(builder) as leave_if:
-            tables = self.keep(self._state(State.TABLES))
+            tables = self.api("PyCell_Get", PTR, self._state(State.TABLES))
             self._try_each(tables)
             table = self._report_miss(tables)
             with builder.if_then(self.differ(table, self.immortal(None))):
@@ -124,16 +142,19 @@ class _Search(ObjectEmitter):
         builder.ret(NULL)
 
     def _state(self, field: State) -> ir.Value:
-        return self.api("PyList_GetItem", PTR, self.state, i64(field.value))
+        return self.tuple_item(self.state, field.value)
 
     def _increment(self, words: ir.Value, index: int) -> ir.Value:
+        if FREE_THREADED:
+            word = advance(self.builder, words, index, I64)
+            return self.builder.add(self.builder.atomic_rmw("add", word, i64(1), "monotonic"), i64(1))
         following = self.builder.add(self.word(words, index), i64(1))
         self.set_word(words, index, following)
         return following
 
     def _try(self, table: ir.Value, held: ir.Value, on_match: Callable[[], None]) -> None:
         """Unless the table misses, release `held` and return the table's outcome."""
-        words = self.array_field(self.api("PyTuple_GetItem", PTR, table, i64(0)), "data")
+        words = self.array_field(self.tuple_item(table, 0), "data")
         call = [words, self.arguments, self.positional, self.names, self.word(self.keywords, 0)]
         outcome = self.builder.call(self.attempt, call)
         with self.builder.if_then(self.differ(outcome, self.address(MISS)), likely=True):
@@ -144,8 +165,10 @@ class _Search(ObjectEmitter):
             self.builder.ret(outcome)
 
     def _try_each(self, tables: ir.Value) -> None:
-        builder, count = self.builder, self.api("PyTuple_Size", I64, tables)
-        latest = self.word(self.counters, Counter.LATEST.value)
+        builder, count = self.builder, self.tuple_size(tables)
+        # Only a hint, but the position that is checked must be the one that is used.
+        hint = advance(builder, self.counters, Counter.LATEST.value, I64)
+        latest = builder.load_atomic(hint, "monotonic", 8, typ=I64)
         first = builder.select(builder.icmp_signed("<", latest, count), latest, i64(0))
         with counted(builder, 0, count) as loop:
             position = builder.add(first, loop.index)
@@ -156,7 +179,7 @@ class _Search(ObjectEmitter):
                 self._increment(self.counters, Counter.HITS.value)
                 self.set_word(self.counters, Counter.LATEST.value, position)
 
-            self._try(self.api("PyTuple_GetItem", PTR, tables, position), tables, count_hit)
+            self._try(self.tuple_item(tables, position), tables, count_hit)
 
     def _report_miss(self, tables: ir.Value) -> ir.Value:
         """Ask Python for a table, and release `tables`."""

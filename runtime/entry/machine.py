@@ -10,7 +10,8 @@ import numpy as np
 from llvmlite import ir
 
 from tenfold.runtime.entry.objects import ObjectEmitter
-from tenfold.runtime.entry.table import STEPS, Header, ProgramRecord
+from tenfold.runtime.entry.table import LOCK, STEPS, Header, Ownership, ProgramRecord
+from tenfold.runtime.locks import FREE_THREADED, holding
 from tenfold.runtime.memory import NEW_ARRAY_SYMBOL, SCRATCH_ACQUIRE_SYMBOL, SCRATCH_RELEASE_SYMBOL
 from tenfold.runtime.plan import ARRAY_FLAGS, MISSING, Passing
 from tenfold.runtime.scaffold import (
@@ -141,13 +142,18 @@ class _Machine(ObjectEmitter):
 
     def _access(self, into: ir.Value, accessor: ir.Value, owner: ir.Value, key: ir.Value) -> None:
         builder = self.builder
-        function, lends = self.row(accessor, 0, 2)
-        found = call_pointer(builder, self.address(function), PTR, [self.value(owner), key])
+        function, ownership = self.row(accessor, 0, 2)
+        # An accessor that takes fewer arguments ignores the others.
+        arguments = [self.value(owner), key, self.scratch_words]
+        found = call_pointer(builder, self.address(function), PTR, arguments)
+        if FREE_THREADED:
+            is_stored = self.same(ownership, i64(Ownership.STORED.value))
+            found = builder.select(is_stored, self.word(self.scratch_words, 0, PTR), found)
         absent = self.is_null(found)
         with builder.if_then(absent):
             self.api("PyErr_Clear", VOID)
         found = builder.select(absent, self.immortal(MISSING), found)
-        with builder.if_then(builder.or_(absent, self.differ(lends, i64(0)))):
+        with builder.if_then(builder.or_(absent, self.same(ownership, i64(Ownership.LENT.value)))):
             self.keep(found)
         builder.store(found, self._register(into))
 
@@ -208,7 +214,9 @@ class _Machine(ObjectEmitter):
     def step_overlaps(self, spans: ir.Value, counts: ir.Value, remembered: ir.Value) -> None:
         builder, total, previous = self.builder, self.length(spans), self.data(remembered)
         starts, lows, highs = (self.words(total) for _ in range(3))
-        with counted(builder, 0, total, carried=[i64(0)]) as loop:
+        lock = advance(builder, builder.function.args[0], LOCK, I64)
+        # Half of one thread's pointers and half of another's would be a combination that nobody has checked.
+        with holding(builder, lock), counted(builder, 0, total, carried=[i64(0)]) as loop:
             array, low, high = self.row(spans, loop.index, 3)
             start = builder.ptrtoint(self.data(array), I64)
             self.set_word(starts, loop.index, start)
@@ -217,7 +225,8 @@ class _Machine(ObjectEmitter):
             loop.carried = [builder.or_(loop.carried[0], builder.xor(start, self.word(previous, loop.index)))]
         with builder.if_then(self.differ(loop.carried[0], i64(0))):
             self._count_overlaps(lows, highs, total, counts)
-            self.api("memcpy", PTR, previous, starts, builder.mul(total, i64(8)))
+            with holding(builder, lock):
+                self.api("memcpy", PTR, previous, starts, builder.mul(total, i64(8)))
 
     def _count_overlaps(self, lows: ir.Value, highs: ir.Value, total: ir.Value, counts: ir.Value) -> None:
         builder = self.builder

@@ -1,7 +1,7 @@
 """Reads Python objects and NumPy arrays from generated code.
 
 Only layouts that every supported version shares are read directly: an object's type, the value of a boxed
-number, and the fields of NumPy 2's array. Everything else goes through the C API.
+number, a tuple's items, and the fields of NumPy 2's array. Everything else goes through the C API.
 """
 
 import numpy as np
@@ -83,6 +83,13 @@ class ObjectEmitter:
 
     def payload(self, number: ir.Value) -> ir.Value:
         return advance(self.builder, number, HEADER_BYTES, I8)
+
+    def tuple_size(self, items: ir.Value) -> ir.Value:
+        return self.word(self.payload(items), 0)
+
+    def tuple_item(self, items: ir.Value, index: int | ir.Value) -> ir.Value:
+        """Borrowed, and unchecked."""
+        return self.word(advance(self.builder, items, tuple.__basicsize__, I8), index, PTR)
 
     def array_field(self, array: ir.Value, name: str) -> ir.Value:
         offset, kind = _ARRAY_FIELDS[name]

@@ -7,6 +7,7 @@ stands in the word before it.
 
 import ctypes
 from collections.abc import Sequence
+from enum import IntEnum
 from functools import cache
 from typing import Any, NamedTuple, get_args
 
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenfold.runtime.loader import LoadedProgram
+from tenfold.runtime.locks import FREE_THREADED
 from tenfold.runtime.plan import Accessor, Constant, Plan, Register, Step
 
 STEPS: tuple[Any, ...] = get_args(Step)
@@ -23,14 +25,33 @@ RELEASE_GIL_FROM_WORK = 20_000
 """A shorter program ends before another thread could make use of the GIL."""
 
 
+class Ownership(IntEnum):
+    """How an accessor hands over what it has found."""
+
+    GIVEN = 0
+    LENT = 1
+    STORED = 2
+    """Given, through a pointer that is its last argument."""
+
+
+# Without a GIL, another thread may replace and free a container's item before its borrower has kept it.
+_OWNING_ACCESSORS = {
+    Accessor.ENTRY: ("PyDict_GetItemRef", Ownership.STORED),
+    Accessor.LIST_ITEM: ("PyList_GetItemRef", Ownership.GIVEN),
+}
+_WITHOUT_GIL = _OWNING_ACCESSORS if FREE_THREADED else {}
+
+
 class Header(NamedTuple):
     last_used: int
     positional: int
     keywords: int
     registers: int
+    lock: int = 0
+    """Without a GIL, this guards what the steps remember from one call to the next."""
 
 
-LAST_USED = Header._fields.index("last_used")
+LAST_USED, LOCK = Header._fields.index("last_used"), Header._fields.index("lock")
 
 
 class ProgramRecord(NamedTuple):
@@ -82,7 +103,8 @@ def encode(plan: Plan) -> Table:
 def _expanded(field: Any) -> Any:
     if isinstance(field, Accessor):
         symbol, lends = field.value
-        return _address(symbol), lends
+        symbol, ownership = _WITHOUT_GIL.get(field, (symbol, Ownership.LENT if lends else Ownership.GIVEN))
+        return _address(symbol), ownership
     if isinstance(field, LoadedProgram):
         program = field.program
         releases_gil = program.work >= RELEASE_GIL_FROM_WORK
