@@ -1,9 +1,8 @@
 """Tenfold: a tensor compiler for ordinary NumPy code."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tenfold.runtime.collector import seldom_collecting
+from tenfold.loading import load_module as _load_module
 from tenfold.runtime.version import VERSION as __version__  # noqa: F401
 
 if TYPE_CHECKING:
@@ -84,11 +83,10 @@ _SUBMODULES = (
 
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
-        return import_module(f"tenfold.{name}")
+        return _load_module(f"tenfold.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'tenfold' has no attribute {name!r}")
-    with seldom_collecting():
-        globals()[name] = found = getattr(import_module(f"tenfold.{_HOMES[name]}"), name)
+    globals()[name] = found = getattr(_load_module(f"tenfold.{_HOMES[name]}"), name)
     return found
 
 

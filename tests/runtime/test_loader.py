@@ -186,4 +186,5 @@ def test_threads_compile_load_and_free_at_once():
 def test_the_runtime_imports_nothing_of_the_compiler():
     script = "import sys, tenfold.runtime.loader; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert {name.split(".")[1] for name in modules if name.startswith("tenfold.")} == {"runtime"}
+    # `loading` is the means by which the package puts its imports off.
+    assert {name.split(".")[1] for name in modules if name.startswith("tenfold.")} == {"loading", "runtime"}
