@@ -86,5 +86,6 @@ def consume(array, **options):
         shape=shape,
         strides=strides,
         read_only=bool(flags & 1),
+        is_copied=bool(flags & 2),
         release=lambda: _Callback(deleter)(address),
     )

@@ -120,6 +120,13 @@ def test_lent_memory_is_reused_only_after_its_release_and_every_streams_work(stu
     assert stub.take_calls()["cuCtxSynchronize"] == 1
 
 
+def test_a_copy_is_flagged_as_one(stub):
+    on_gpu = tenfold.to_device(X, "cuda")
+    for array in (on_gpu, tenfold.Tensor(X), tenfold.Tensor(X.astype(ml_dtypes.bfloat16))):
+        assert [consume(array, copy=copy).is_copied for copy in (True, None, False)] == [True, False, False]
+    assert consume(on_gpu, dl_device=(1, 0)).is_copied
+
+
 def test_a_consumer_may_ask_for_a_copy_or_for_the_host(stub):
     array = tenfold.to_device(X, "cuda")
     assert consume(array, copy=True).address != consume(array, copy=False).address
