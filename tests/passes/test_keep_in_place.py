@@ -210,6 +210,12 @@ def scatter(u, r, rows, ids):
     np.add.at(u, ids[:10], u[0].copy())
 
 
+@program
+def failure_in_a_loop(u, r, rows, ids):
+    for i in range(len(ids)):
+        u[i, 0] = u[-1, 0] + rows[ids[i]]
+
+
 @pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
 def test_other_pages_are_not_stored(function, tmp_path):
     assert_stores_no_more(function, tmp_path)
