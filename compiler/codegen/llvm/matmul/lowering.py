@@ -47,6 +47,7 @@ def emit_matmul(outer: LoopEmitter, op: kernel.MatmulOp) -> None:
         (op.right.coefficient(depth), op.right.coefficient(column)),
         _uneven_offsets(op.left, row, depth),
         (needed.coefficient(row), needed.coefficient(column)) if needed else None,
+        op.guard,
     )
     epilogue, is_nested = _epilogue(closure, op), _is_in_chain(op)
     emit_product(

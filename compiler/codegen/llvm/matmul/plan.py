@@ -32,6 +32,8 @@ class Product:
     """Where the left matrix has no strides: the offset of a row and that of a step, each of one variable."""
     slopes: tuple[int, int] | None = None
     """If only a triangle of sums is needed: how a number that is negative elsewhere grows on each axis."""
+    guard: int | None = None
+    """The matrix, 0 for the left one, whose zeros give zero even against inf and NaN."""
 
     @property
     def element(self) -> ir.Type:

@@ -1,11 +1,13 @@
 """The innermost loop: one tile of sums, held in registers."""
 
 from dataclasses import astuple
+from functools import reduce
+from itertools import zip_longest
 
 from llvmlite import ir
 
 from tenfold.codegen.llvm.matmul.plan import CACHE_LINE, Packing, Plan, Prefetch
-from tenfold.codegen.llvm.matmul.windows import left_columns
+from tenfold.codegen.llvm.matmul.windows import left_columns, left_element
 from tenfold.codegen.llvm.memory import prefetch_line
 from tenfold.runtime.scaffold import (
     I8,
@@ -33,6 +35,7 @@ def define_tile(module: ir.Module, plan: Plan) -> ir.Function:
     traits += ["windows"] if plan.product.left_offsets else plan.left_strides
     traits += ["adding"] * plan.adds_stretches + ["unpacked"] * (plan.packing is Packing.EDGE)
     traits += [plan.stretch, *astuple(plan.prefetch)] if plan.prefetch else []
+    traits += [] if plan.product.guard is None else ["guard", plan.product.guard]
     name = ".".join(map(str, ["matmul.tile", *traits]))
     if name in module.globals:
         return module.globals[name]
@@ -55,16 +58,53 @@ def define_tile(module: ir.Module, plan: Plan) -> ir.Function:
     else:
         totals = _accumulate(builder, plan, i64(0), depth, totals)
 
-    add = builder.add if isinstance(element, ir.IntType) else builder.fadd
+    if plan.product.guard is not None:
+        with builder.if_then(_holds_nan(builder, totals), likely=False):
+            _sum_guarded(builder, plan)
+            builder.ret_void()
+
     for first in range(0, len(totals), plan.tile_vectors):
         for n, total in enumerate(totals[first : first + plan.tile_vectors]):
-            place = advance(builder, sums, n, plan.vector)
-            builder.store(
-                add(builder.load(place, typ=plan.vector), total) if plan.adds_stretches else total, place
-            )
+            _store(builder, plan, total, advance(builder, sums, n, plan.vector))
         sums = advance(builder, sums, sums_stride, element)
     builder.ret_void()
     return builder.function
+
+
+def _store(builder: ir.IRBuilder, plan: Plan, total: ir.Value, place: ir.Value) -> None:
+    add = builder.add if isinstance(plan.product.element, ir.IntType) else builder.fadd
+    builder.store(add(builder.load(place, typ=plan.vector), total) if plan.adds_stretches else total, place)
+
+
+def _holds_nan(builder: ir.IRBuilder, totals: list[ir.Value]) -> ir.Value:
+    """One unordered comparison tests two vectors."""
+    pairs = zip_longest(totals[::2], totals[1::2], fillvalue=totals[0])
+    lanes = reduce(builder.or_, (builder.fcmp_unordered("uno", a, b) for a, b in pairs))
+    bits = ir.IntType(lanes.type.count)
+    return builder.icmp_unsigned("!=", builder.bitcast(lanes, bits), bits(0))
+
+
+def _sum_guarded(builder: ir.IRBuilder, plan: Plan) -> None:
+    """The tile again, without the terms whose guard is zero. That is seldom needed, so the code is short."""
+    left, panel, panel_stride, depth, sums, sums_stride, *_ = builder.function.args
+    panel_stride = panel_stride if plan.packing is Packing.EDGE else i64(plan.tile_columns)
+    element, zero = plan.product.element, ir.Constant(plan.vector, None)
+    with (
+        counted(builder, 0, plan.tile_rows) as rows,
+        counted(builder, 0, plan.tile_columns, plan.lanes) as columns,
+    ):
+
+        def in_row(matrix: ir.Value, row: ir.Value, stride: ir.Value) -> ir.Value:
+            return advance(builder, matrix, builder.add(builder.mul(row, stride), columns.index), element)
+
+        with counted(builder, 0, depth, carried=[zero]) as steps:
+            place = left_element(builder, plan, left, rows.index, steps.index)
+            a = splat(builder, builder.load(place, align=1, typ=element), plan.lanes)
+            b = builder.load(in_row(panel, steps.index, panel_stride), align=1, typ=plan.vector)
+            counts = builder.fcmp_unordered("!=", b if plan.product.guard else a, zero)
+            (total,) = steps.carried
+            steps.carried = [builder.select(counts, _multiply_add(builder, a, b, total), total)]
+        _store(builder, plan, steps.carried[0], in_row(sums, rows.index, sums_stride))
 
 
 def _accumulate(

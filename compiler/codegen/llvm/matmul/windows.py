@@ -62,3 +62,17 @@ def left_columns(builder: ir.IRBuilder, plan: Plan, left: ir.Value) -> Callable[
         return [advance(builder, start, offset, product.element) for start in starts]
 
     return tabled
+
+
+def left_element(
+    builder: ir.IRBuilder, plan: Plan, left: ir.Value, row: ir.Value, step: ir.Value
+) -> ir.Value:
+    """One of the addresses that `left_columns` gives, for a row that is known only at run time."""
+    if plan.product.left_offsets is None:
+        down, along = (
+            builder.mul(n, i64(stride)) for n, stride in zip((row, step), plan.left_strides, strict=True)
+        )
+        return advance(builder, left, builder.add(down, along), plan.product.element)
+    start = builder.load(advance(builder, left, row, PTR), typ=PTR)
+    offset = builder.load(advance(builder, left, builder.add(step, i64(plan.tile_rows)), I64), typ=I64)
+    return advance(builder, start, offset, plan.product.element)
