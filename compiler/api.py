@@ -26,6 +26,7 @@ from tenfold.runtime.devices.calls import DeviceProgram
 from tenfold.runtime.entry import Dispatcher, method_binder
 from tenfold.runtime.loader import LoadedProgram, load
 from tenfold.runtime.plan import Plan
+from tenfold.runtime.stacks import on_deep_stack
 from tenfold.runtime.tracebacks import hide_frames
 
 if TYPE_CHECKING:
@@ -113,6 +114,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
     )
     __call__: Callable[P, R]
 
+    @on_deep_stack
     def __init__(
         self,
         function: Callable[P, R],
@@ -172,6 +174,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
         options = self._fastmath, self._dispatcher.capacity, self._device, self._autotune
         return pickling.reduce(self, CompiledFunction, (self.__wrapped__, *options))
 
+    @on_deep_stack
     def lower(self, /, *args: Any, **keywords: Any) -> Lowered:
         """Trace for these arguments without running anything. A `Spec` may stand for any array."""
         with _users_errors():
@@ -277,13 +280,16 @@ class Lowered:
         self._compilation = self._compile(self.function)
 
     @property
+    @on_deep_stack
     def kernels(self) -> Sequence[Any]:
         return self._compilation.kernels
 
+    @on_deep_stack
     def ir(self, stage: str = "optimized") -> str:
         """The text of a stage: `traced`, `optimized`, `kernels`, `llvm`, `asm`, `triton` or `ptx`."""
         return self._compilation.ir(stage)
 
+    @on_deep_stack
     def compile(self) -> Callable[..., Any]:
         """Generate the code now, and give the compiled function with this signature in its cache."""
         with _users_errors(CompileError), self._compiled._history.compiling() as entry:
@@ -291,6 +297,7 @@ class Lowered:
             self._compiled._dispatcher.add(self._plan())
         return self._callable
 
+    @on_deep_stack
     def explain(self, *, measure: bool = True) -> Report:
         """A web page on what the compiler did. A notebook displays it, and `save(path)` writes it.
 
