@@ -90,8 +90,13 @@ def _is_worth_storing(op: ten.Primitive) -> bool:
 
 def _sink(op: Control) -> None:
     pending = list(_invariants(op).items())
+    first = isinstance(op, ten.WhileOp)
+    overwritten = set(op.operands[first : first + getattr(op, "carries", 0)])
     for position, value in pending:
         if not _is_free(source := value.owner):
+            continue
+        if isinstance(source, ten.SliceOp) and source.operands[0] in overwritten:
+            # Inside, it would need a copy of the whole array as it was, like the key of an insertion sort.
             continue
         assert isinstance(source, ten.Primitive)
         passed = []
