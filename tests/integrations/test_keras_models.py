@@ -182,6 +182,20 @@ def test_lstm(backwards, masked):
     assert short.count("\n") == long.count("\n")
 
 
+def test_masked_steps_at_the_start_give_the_initial_state():
+    x, start = floats(2, 3, 2), floats(2, 4)
+    x[0, :2] = x[1] = 0
+    inputs, state = keras.Input((3, 2)), keras.Input((4,))
+    gru = layers.GRU(4, return_sequences=True)
+    model = keras.Model(
+        [inputs, state], gru(inputs, initial_state=state, mask=ops.any(ops.not_equal(inputs, 0), -1))
+    )
+    expected = np.repeat(start[:, None], 3, 1)
+    expected[0, 2] = np.asarray(gru(x[:1, 2:], initial_state=start[:1]))[0, 0]
+    for outputs in (model([x, start]), model.predict_on_batch([x, start])):
+        np.testing.assert_allclose(np.asarray(outputs), expected, atol=1e-6)
+
+
 def test_a_stateful_lstm_goes_on_where_it_stopped():
     x = floats(2, 3, 2)
     model = keras.Sequential([keras.Input(batch_shape=(2, 1, 2)), layers.LSTM(3, stateful=True)])

@@ -25,7 +25,11 @@ def rnn(
     zero_output_for_mask: bool = False,
     return_all_outputs: bool = True,
 ) -> tuple[Any, Any, Any]:
-    """The last output, all outputs in the order of the steps, and the last states. `unroll` is unused."""
+    """The last output, all outputs in the order of the steps, and the last states.
+
+    As on Keras's other back ends, a masked step gives the first state, taken for the previous output.
+    With `unroll`, which changes nothing else, it gives the previous output itself, or zeros at the start.
+    """
 
     def swap_time(x: Any) -> Any:
         return x if time_major else tnp.swapaxes(x, 0, 1)
@@ -36,7 +40,9 @@ def rnn(
     def step(states: Any, row: Any) -> tuple[Any, Any]:
         output, following = step_function(row[0], [*states, *constants] if constants else states)
         following = tree.pack_sequence_as(states, tree.flatten(following))
-        return following if mask is None else _choose(row[1], following, states), output
+        if mask is None:
+            return following, (output, None)
+        return _choose(row[1], following, states), (output, None if unroll else _as_output(states, output))
 
     def fill_gap(previous: Any, row: Any) -> tuple[Any, Any]:
         output = _choose(row[1], row[0], previous)
@@ -46,13 +52,22 @@ def rnn(
     if mask is not None:
         mask = in_order(convert_to_tensor(mask, "bool"))
         mask = tnp.any(mask, axis=tuple(range(2, mask.ndim)))
-    states, outputs = scan(step, initial_states, (inputs, mask))
-    if mask is not None:
+    states, (outputs, held) = scan(step, initial_states, (inputs, mask))
+    if held is not None and not zero_output_for_mask:
+        outputs = tnp.where(mask.reshape(*mask.shape, *[1] * (outputs.ndim - 2)), outputs, held)
+    elif mask is not None:
         _, outputs = scan(
             fill_gap, tree.map_structure(lambda x: tnp.zeros_like(x[0]), outputs), (outputs, mask)
         )
     last = tree.map_structure(lambda x: x[-1], outputs)
     return last, tree.map_structure(lambda x: swap_time(x if return_all_outputs else x[-1:]), outputs), states
+
+
+def _as_output(states: Any, output: Any) -> Any:
+    """The first state, of the last cell if they are stacked. None unless it can stand for `output`."""
+    first = tree.flatten(states[-1] if states and tree.is_nested(states[0]) else states)[:1]
+    fits = first and not tree.is_nested(output) and first[0].shape == output.shape
+    return convert_to_tensor(first[0], output.dtype) if fits else None
 
 
 def _choose(is_present: Any, new: Any, old: Any) -> Any:
