@@ -1,7 +1,7 @@
 """Turns a function of TensorCircuit's into a compiled one.
 
-TensorCircuit builds its networks with counters, caches and sets of objects, which leave nothing to guard.
-So the function runs unguarded, under the contract that `jit` has on TensorCircuit's other back ends.
+TensorCircuit builds its networks with counters, caches and sets of objects, which hooks could not follow.
+So the function runs as it is, and `jit` observes what it reads.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,6 +14,7 @@ from tensorcircuit import cons
 from tenfold import tree
 from tenfold.api import DEFAULT_MAX_CACHE, always_compiled
 from tenfold.frontend.capture import Unguarded
+from tenfold.frontend.observation import Framework, Observed
 from tenfold.frontend.trace import active_trace
 from tenfold_tensorcircuit import streams
 from tenfold_tensorcircuit.sparse import for_tenfold
@@ -22,6 +23,8 @@ Function: TypeAlias = Callable[..., Any]
 Argnums: TypeAlias = int | Sequence[int]
 
 _TRACEABLE = (np.ndarray, np.generic, int, float, complex, str)
+_PACKAGES = "tensorcircuit tenfold_tensorcircuit tensornetwork opt_einsum cotengra autoray"
+_TENSORCIRCUIT = Framework(frozenset(_PACKAGES.split()))
 
 
 def is_tracing() -> bool:
@@ -45,14 +48,14 @@ def of_only(function: Function, chosen: Sequence[int], args: Sequence[Any], keyw
     return partial
 
 
-def _program(function: Function) -> Function:
+def _program(function: Function, compile: Callable[[Function], Function]) -> Function:
     """Compiled, with the place in the stream of random numbers as a hidden argument."""
 
     def drawing(key: Any, count: Any, *args: Any) -> Any:
         with streams.using(streams.Stream(key, (count,))):
             return function(*args)
 
-    compiled = always_compiled(Unguarded(drawing))
+    compiled = compile(drawing)
 
     def run(*args: Any) -> Any:
         stream = streams.current()
@@ -63,7 +66,9 @@ def _program(function: Function) -> Function:
 
 def staged(function: Function, *args: Any) -> Any:
     """`function(*args)` within a trace. A new one is made for each call, so nothing can go stale."""
-    return function(*args) if is_tracing() else _program(function)(*args)
+    if is_tracing():
+        return function(*args)
+    return _program(function, lambda f: always_compiled(Unguarded(f)))(*args)
 
 
 def jit(function: Function, static_argnums: Argnums) -> Function:
@@ -75,7 +80,7 @@ def jit(function: Function, static_argnums: Argnums) -> Function:
         def whole(args: Sequence[Any], keywords: Any) -> Any:
             return function(*(static.get(*x) for x in enumerate(args)), **keywords)
 
-        return _program(whole)
+        return _program(whole, lambda f: Observed(f, _TENSORCIRCUIT, always_compiled))
 
     @wraps(function, updated=())
     def jitted(*args: Any, **keywords: Any) -> Any:

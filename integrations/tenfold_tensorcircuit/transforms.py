@@ -10,6 +10,7 @@ from tensorcircuit.backends.numpy_backend import NumpyBackend
 import tenfold
 from tenfold import tree
 from tenfold.frontend.capture import Unguarded
+from tenfold.frontend.observation import for_each_example
 from tenfold_tensorcircuit import staging, streams
 from tenfold_tensorcircuit.staging import Argnums, Function, is_tracing, of_only, positions, staged
 
@@ -34,7 +35,7 @@ def _numbered(f: Function, xs: Any) -> tuple[Unguarded, Any]:
 
     def step(*args: Any) -> Any:
         *others, (number, row) = args
-        with streams.using(branch(number)):
+        with streams.using(branch(number)), for_each_example():
             return f(*others, row)
 
     return Unguarded(step), (tenfold.numpy.arange(leading[0]), xs)

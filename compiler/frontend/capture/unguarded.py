@@ -1,4 +1,4 @@
-"""For adapters to frameworks whose own contract is JAX's: a function is traced once, for its arguments."""
+"""For adapters to frameworks, whose code hooks cannot follow. `frontend/observation/` adds the guards."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -40,3 +40,9 @@ def attribute(owner: object, name: str) -> Any:
             "Pass its value instead.",
         )
     return trace.outside.reach(trace.recorder.attribute(Origin.pinned(owner, type(owner).__name__), name))
+
+
+def rely_on(lookup: Callable[[], object]) -> None:
+    """The trace in progress, if any, holds only while `lookup()` gives the same object."""
+    if isinstance(trace := active_trace(), CapturingTrace):
+        trace.recorder.guard_identity(trace.recorder.computed(lookup, name=lookup.__name__))

@@ -3,12 +3,14 @@
 from typing import Any
 
 from keras.src.backend.common import dtypes
-from keras.src.random.seed_generator import SeedGenerator, draw_seed, make_default_seed
+from keras.src.random.seed_generator import SeedGenerator, draw_seed, global_seed_generator, make_default_seed
 
 import tenfold.numpy as tnp
 from keras_tenfold.src.ops import adapting
 from keras_tenfold.src.tensors import convert_to_tensor, is_tensor
 from tenfold import nn, random
+from tenfold.frontend.capture import unguarded
+from tenfold.frontend.tracer import PythonScalar
 
 __all__ = [
     "SeedGenerator",
@@ -29,6 +31,11 @@ def seed_dtype() -> str:
 
 
 def _key(seed: Any) -> Any:
+    if seed is None:
+        # `set_random_seed` replaces it.
+        unguarded.rely_on(global_seed_generator)
+    if isinstance(seed, PythonScalar):
+        seed = int(seed)
     if isinstance(seed, int):
         return convert_to_tensor([seed % 2**32, (seed >> 32) % 2**32], seed_dtype())
     return convert_to_tensor(seed if is_tensor(seed) else draw_seed(seed), seed_dtype())

@@ -16,13 +16,29 @@ from keras_tenfold.src.tensors import (
     is_tensor,
     is_tracing,
     reclaim_variables,
+    transaction,
 )
 from tenfold.api import always_compiled
 from tenfold.frontend.capture import Unguarded
+from tenfold.frontend.observation import Framework, Observed
 from tenfold.frontend.trace import untraced
 
 _UNKNOWN_SIZES = 97, 101
 """Each stands once for the sizes that are None. A size of a result that follows them is None too."""
+
+_KERAS = Framework(
+    packages=frozenset(("keras", "keras_tenfold", "optree", "tree", "absl", "namex", "rich")),
+    bookkeeping=frozenset((
+        # A step fetches a variable's array by itself.
+        "_array",
+        # What calling and saving leave behind
+        "_called", "_losses", "_loss_ids", "_losses_override", "_inbound_nodes", "_outbound_nodes",
+        "_keras_history", "_tracker", "tracker",
+        # The state of `fit`, `evaluate` and `predict`
+        "history", "stop_training", "stop_evaluating", "stop_predicting",
+        "train_function", "test_function", "predict_function",
+    )),
+)  # fmt: skip
 
 
 class CompiledStep:
@@ -32,13 +48,15 @@ class CompiledStep:
         def on_tracers(batch: Any) -> Any:
             # A layer's `x *= 2` must not reach the caller's data.
             copies = tree.map_structure(lambda x: None if x is None else _as_input(x), batch)
-            return convert_tree(step(copies))
+            with transaction():
+                return convert_tree(step(copies))
 
-        self.compiled = tenfold.compile(Unguarded(on_tracers), device="cpu")
+        self._observed = Observed(on_tracers, _KERAS, tenfold.compile(device="cpu"))
+        self.compiled = self._observed.compiled
 
     def __call__(self, batch: Any) -> Any:
         reclaim_variables()
-        return self.compiled(batch)
+        return self._observed(batch)
 
 
 def _as_input(x: Any) -> Any:

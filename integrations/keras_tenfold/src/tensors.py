@@ -12,11 +12,12 @@ from keras.src.backend.common import KerasVariable, dtypes
 
 import tenfold.numpy as tnp
 from tenfold import Tensor, stop_gradient
-from tenfold.frontend.capture import unguarded
+from tenfold.frontend.capture import CapturingTrace, unguarded
 from tenfold.frontend.trace import active_trace, untraced
 from tenfold.frontend.tracer import PythonScalar, Tracer
 
 _substitutes: ContextVar[dict[int, Tracer] | None] = ContextVar("substitutes", default=None)
+_drafts: "ContextVar[_Drafts | None]" = ContextVar("drafts", default=None)
 _lenders: "WeakValueDictionary[int, Variable]" = WeakValueDictionary()
 """The variables whose memory a Tensor may still show."""
 
@@ -47,7 +48,12 @@ class Variable(KerasVariable):
     def traced(self) -> Any:
         """The tracer whose writes reach this variable."""
         substitute = (_substitutes.get() or {}).get(id(self))
-        return unguarded.attribute(self, "_array") if substitute is None else substitute
+        if substitute is not None:
+            return substitute
+        stored, drafts = unguarded.attribute(self, "_array"), _drafts.get()
+        if drafts is None or drafts.trace is not active_trace():
+            return stored
+        return drafts.of(stored)
 
     def _initialize(self, value: Any) -> None:
         self._value = value
@@ -79,6 +85,40 @@ def reclaim_variables() -> None:
     while _lenders:
         _, variable = _lenders.popitem()
         variable._value = variable._array
+
+
+class _Drafts:
+    """The copies of the variables on which a step works."""
+
+    def __init__(self, trace: CapturingTrace) -> None:
+        self.trace = trace
+        self._copies: dict[int, tuple[Tracer, Tracer]] = {}
+
+    def of(self, stored: Tracer) -> Tracer:
+        if id(stored) not in self._copies:
+            with self.trace.outermost():
+                self._copies[id(stored)] = stored, stored.copy()
+        return self._copies[id(stored)][1]
+
+    def commit(self) -> None:
+        for stored, draft in self._copies.values():
+            if draft.storage.written:
+                stored[...] = draft
+
+
+@contextmanager
+def transaction() -> Iterator[None]:
+    """Assignments reach the variables at the end of this block, so an error in it leaves them all alone."""
+    trace, around = active_trace(), _drafts.get()
+    if not isinstance(trace, CapturingTrace) or (around is not None and around.trace is trace):
+        yield
+        return
+    token = _drafts.set(drafts := _Drafts(trace))
+    try:
+        yield
+    finally:
+        _drafts.reset(token)
+    drafts.commit()
 
 
 @contextmanager

@@ -25,6 +25,7 @@ from keras_tenfold.src.tensors import (
     is_tracing,
 )
 from tenfold import prims
+from tenfold.frontend.observation import for_each_example
 
 __all__ = [
     "associative_scan",
@@ -219,7 +220,8 @@ def vectorized_map(function: Op, elements: Any) -> Any:
         return map(function, elements)
     inputs, outputs = Flat(elements), Flat()
     batched = tenfold.vmap(lambda row: outputs.take(function(inputs.pack(_copies(row)))))
-    return outputs.pack(batched(inputs.leaves))
+    with for_each_example():
+        return outputs.pack(batched(inputs.leaves))
 
 
 def associative_scan(f: Op, elems: Any, reverse: bool = False, axis: int = 0) -> Any:
