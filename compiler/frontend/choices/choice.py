@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tenfold.dialects.dtypes import INDEX, NAMES, DType
+from tenfold.dialects.dtypes import BOOL, INDEX, NAMES, DType, kind
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError
 from tenfold.frontend import layout
@@ -67,6 +67,12 @@ class Choice(Tracer, Interceptor, Composite):
     def alternatives(self) -> tuple[Alternative, ...]:
         return self.storage.alternatives
 
+    @property
+    def payload(self) -> Scalar | None:
+        """The one that holds every alternative, if there is such a one."""
+        first, *others = (x.item.payload if isinstance(x.item, Number) else None for x in self.alternatives)
+        return first if all(x is first for x in others) else None
+
     def narrow(self, alternatives: Sequence[Alternative]) -> None:
         """Drop the other alternatives, in place, since the function may hold this object in many places."""
         rest = Choice.among(alternatives) if len(alternatives) > 1 else alternatives[0].traced()
@@ -89,9 +95,8 @@ class Choice(Tracer, Interceptor, Composite):
 
     def converted(self, dtype: DType, conversion: Callable[[Any, DType], Value] = convert) -> Value:
         """The contents of whichever alternative is chosen, as that dtype."""
-        items = [x.item for x in self.alternatives]
-        if all(isinstance(x, Number) and x.is_held_in(dtype) for x in items):
-            return items[0].read(dtype)  # type: ignore[call-arg]
+        if (payload := self.payload) is not None and _converts_alike(payload.dtype, dtype):
+            return payload.read().cast(dtype)
         if isinstance(self, Scalar):
             return self.map(lambda x: Scalar.holding(conversion(x, dtype))).read()
         return first_true([(x.when, conversion(x.item, dtype)) for x in self.alternatives])
@@ -179,6 +184,11 @@ def undecided(alternatives: Sequence[Alternative]) -> CompileError:
         f"This value is {describe(alternatives)}, as array data decides, and Python needs to know which.",
         "Give it one type, as with float(x) or x.astype(dtype).",
     )
+
+
+def _converts_alike(source: DType, target: DType) -> bool:
+    """Whether a number that `source` holds becomes the same `target`, whatever its own type is."""
+    return target == BOOL or kind(source) == kind(target) == "f" or np.can_cast(source, target)
 
 
 def _as_result(number: Number) -> Any:

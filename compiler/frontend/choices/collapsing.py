@@ -26,9 +26,10 @@ from tenfold.frontend.choices.alternatives import (
 )
 from tenfold.frontend.choices.choice import Choice, alternatives_of
 from tenfold.frontend.choices.operands import choices_in, count_combinations, leaves, substituted
+from tenfold.frontend.loops import apply_loop
 from tenfold.frontend.promotion import convert, convert_element
 from tenfold.frontend.protocols import COMPARISONS, Protocols
-from tenfold.frontend.tracer import Scalar, Tracer, asarray, finish
+from tenfold.frontend.tracer import Composite, Scalar, Tracer, asarray, finish
 
 Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -114,6 +115,33 @@ def _ufunc_operands(
         # NumPy compares an int that is out of range, where it would refuse to add it.
         return operands
     return tuple(plain(x, dtype) if isinstance(x, Choice) else x for x, dtype in pairs)
+
+
+def compared(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
+    """A comparison of real numbers that all fit one dtype is exact whatever their types. Otherwise None."""
+    payload = choices_in(operands)[0].payload
+    if ufunc not in COMPARISONS.values() or payload is None or payload.dtype.kind == "c":
+        return None
+    values, are_pythons = [], []
+    for operand in operands:
+        numbers = [(x.when, x.item) for x in alternatives_of(operand) if isinstance(x.item, Number)]
+        if not is_number(operand) or not all(_is_exact_in(payload.dtype, number) for _, number in numbers):
+            return None
+        values.append(first_true([(when, number.read(payload.dtype)) for when, number in numbers]))
+        are_pythons.append([when for when, number in numbers if number.cls in PYTHON_NUMBERS])
+    truth = Scalar.holding(apply_loop(ufunc, *values))
+    if not all(are_pythons):
+        return truth
+    is_pythons = any_of([both(*whens) for whens in product(*are_pythons)])
+    sides = (~is_pythons, np.bool_), (is_pythons, bool)
+    return Choice.among([Alternative(when, Number(cls, truth)) for when, cls in sides])
+
+
+def _is_exact_in(dtype: DType, number: Number) -> bool:
+    if number.cls not in PYTHON_NUMBERS:
+        return number.dtype == dtype
+    # A run-time int may be wider than its dtype.
+    return number.fits(dtype) and not isinstance(number.payload, Composite)
 
 
 def _may_be_pythons(operands: Sequence[Any]) -> bool:

@@ -14,11 +14,12 @@ from tenfold.dialects.ten import ContractOp, ConvolveOp, LibraryOp, Value
 from tenfold.errors import CompileError
 from tenfold.frontend.choices.alternatives import PYTHON_NUMBERS, Alternative, Number
 from tenfold.frontend.choices.choice import MOST_ALTERNATIVES, Choice, alternatives_of
-from tenfold.frontend.choices.collapsing import collapsed
+from tenfold.frontend.choices.collapsing import collapsed, compared
 from tenfold.frontend.choices.operands import choices_in, count_combinations, leaves, substituted, tag_of
 from tenfold.frontend.choices.speculation import Outcome, merge, merge_numbers, speculate, too_many
 from tenfold.frontend.flow.paths import BlockPath, Exit, Jump
 from tenfold.frontend.promotion import convert
+from tenfold.frontend.protocols import Protocols
 from tenfold.frontend.registry import Function
 from tenfold.frontend.trace import current_trace, escaped
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
@@ -34,6 +35,8 @@ def dispatch(names: Sequence[Any], function: Function, args: tuple[Any, ...], ke
         return function(*args, **keywords)
     if any(x.storage.stale for x in choices_in((args, keywords))):
         raise escaped()
+    if names[0] is Protocols._operate and not keywords and (truth := compared(args[0], args[1:])) is not None:
+        return truth
     args, keywords = collapsed(names[0], args, keywords)
     if not (choices := choices_in((args, keywords))):
         return names[-2](*args, **keywords)

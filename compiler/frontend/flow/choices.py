@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -40,8 +40,9 @@ class Choices:
         """In a loop, `earlier` is the outline of the state from which the body was traced."""
         self._merges, self._aliases, self._earlier = merges, aliases, earlier
         self.storages: list[Storage] = []
-        self._made: list[tuple[Choice, list[Sequence[Any]]]] = []
-        """Each choice, with what every path gives to each of its alternatives."""
+        self._made: list[tuple[Place, Choice]] = []
+        self._sources: dict[Place, list[Sequence[Any]]] = {}
+        """For each alternative of a choice, what every path gives to it."""
         self._arrays: dict[tuple[int, ...], tuple[Place, Tracer]] = {}
 
     def number(self, place: Place, values: Sequence[Any]) -> Any:
@@ -112,17 +113,39 @@ class Choices:
             Alternative(self._merges.add((*place, "tag", name), _TRUTH, sources, _is_any_chosen), item)
             for name, item, sources in parts
         ]
-        self._made.append((choice := self._own(Choice.among(alternatives)), [x for _, _, x in parts]))
+        self._made.append((place, choice := self._own(Choice.among(alternatives))))
+        self._sources[place] = [sources for _, _, sources in parts]
         return choice
 
     def _own(self, tracer: Any) -> Any:
         self.storages.append(tracer.storage)
         return tracer
 
+    def is_read(self, places: Collection[Place], results: Sequence[Value]) -> bool:
+        """Whether a tag at any of these places bears on the `results` of a block, or on its effects."""
+        tags = (x.when for place, choice in self._made if place in places for x in choice.alternatives)
+        reached = {tag.handle for tag in tags if tag is not None}
+        pending = list(reached)
+        while pending:
+            for use in pending.pop().uses:
+                if not use.operation.results or use.operation.regions:
+                    return True
+                pending += set(use.operation.results) - reached
+                reached.update(use.operation.results)
+        return any(x.handle in reached for x in results)
+
+    def settled(self, side: int) -> list[Place]:
+        """The places of the choices to which that path gives one alternative only."""
+        counts = {
+            place: sum(bool(each[side]) for each in sources) for place, sources in self._sources.items()
+        }
+        return [place for place, count in counts.items() if count == 1]
+
     def keep_only(self, side: int) -> None:
         """Drop the alternatives that only the other paths have."""
-        for choice, sources in self._made:
-            choice.narrow([x for x, each in zip(choice.alternatives, sources, strict=True) if each[side]])
+        for place, choice in self._made:
+            pairs = zip(choice.alternatives, self._sources[place], strict=True)
+            choice.narrow([alternative for alternative, sources in pairs if sources[side]])
 
 
 def _settles(values: Sequence[Any]) -> bool:

@@ -60,6 +60,12 @@ class RolledLoop:
                 cause, "Give each variable one type and its own memory.", user_line(), Culprit(self._key)
             )
 
+        if self._entry.may_peel and head.choices.is_read(joined.choices.settled(1), following):
+            cause = "Every step of this loop would have to ask whether it is the first."
+            raise Obstacle(
+                cause, "Start from a value of the final type.", user_line(), Culprit(self._key, True)
+            )
+
         places = list(head.merges.by_place)
         flow.carried[self._key] = {place for place in places if isinstance(place[0], Storage)}
         by_place = dict(zip(joined.merges.by_place, following, strict=True))
