@@ -4,13 +4,13 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial, wraps
-from importlib import import_module
 from types import BuiltinMethodType, MethodWrapperType
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from tenfold.errors import CompileError
+from tenfold.loading import load_module
 
 Function: TypeAlias = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -99,7 +99,7 @@ def lookup(original: object) -> Function | None:
 def load_providers() -> None:
     for provider, subject in _PROVIDERS.items():
         if provider not in _loaded and subject in sys.modules:
-            import_module(provider)
+            load_module(provider)
             _loaded.add(provider)
 
 

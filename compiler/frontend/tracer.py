@@ -231,17 +231,21 @@ class Tracer(Protocols):
         return complex(self.concrete())
 
     def __format__(self, specification: str) -> str:
-        return format(self.concrete(), specification)
+        return format(self._shown(), specification)
+
+    def _shown(self) -> Any:
+        current_trace().shows_arrays |= not isinstance(self, Scalar)
+        return self.concrete()
 
     def __str__(self) -> str:
-        return str(self.concrete()) if active_trace() else repr(self)
+        return str(self._shown()) if active_trace() else repr(self)
 
     def __repr__(self) -> str:
         trace = active_trace()
         if trace is not None and not self.storage.stale:
             value = self.read()
             if trace.sources(value) is not None or trace.is_hidden_by_loops(value):
-                return repr(self.concrete())
+                return repr(self._shown())
         return f"{UNKNOWN_CONTENTS}{NAMES[self.dtype]}{list(self.shape) or ''}>"
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:

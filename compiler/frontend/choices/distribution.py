@@ -62,7 +62,7 @@ def distribute(choice: Choice, function: Function, args: tuple[Any, ...], keywor
         for n, x in enumerate(choice.alternatives)
     ]
     if not all(isinstance(x, Scalar) for x in operands) and not all(_is_cheap(run) for _, run in cases):
-        result = _branch(cases)
+        result = branch(cases)
     elif is_alone and isinstance(choice, Scalar):
         result = _merge_sharing(choice, _without_errors(speculate(cases)), call)
     else:
@@ -95,11 +95,11 @@ def _is_cheap(run: Callable[[], Any]) -> bool:
     return not trial.written and not any(op.regions or isinstance(op, _EXPENSIVE) for op in trial.block.ops)
 
 
-def _branch(cases: Sequence[Case]) -> Any:
+def branch(cases: Sequence[Case]) -> Any:
     (when, run), *others = cases
     if not others:
         return run()
-    first, second = (lambda x=x: Exit.by(Jump.RETURN, x()) for x in (run, partial(_branch, others)))
+    first, second = (lambda x=x: Exit.by(Jump.RETURN, x()) for x in (run, partial(branch, others)))
     return _flow().fork(PythonScalar.holding(when), first, second, {}, []).value
 
 

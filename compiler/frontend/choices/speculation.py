@@ -64,10 +64,12 @@ def speculate(cases: Sequence[tuple[Value, Callable[[], Any]]]) -> list[Outcome]
 def _traced(when: Value, run: Callable[[], Any]) -> Outcome:
     trace, outcome = current_trace(), Outcome(when)
     assert isinstance(trace.builder, IRBuilder)
-    block, scope, around = trace.builder.block, trace.scope, (trace.scope.certain, trace.memo)
+    block, scope = trace.builder.block, trace.scope
+    around = scope.certain, trace.memo, trace.predicate
     last = block.last_op
     # What is checked here is not checked for the code that follows.
     scope.certain, trace.memo = False, dict(trace.memo)
+    trace.predicate = both(when, trace.predicate)
     try:
         outcome.result = _evaluated(run())
     except CompileError:
@@ -75,7 +77,7 @@ def _traced(when: Value, run: Callable[[], Any]) -> Outcome:
     except Exception as error:
         outcome.error = error
     finally:
-        scope.certain, trace.memo = around
+        scope.certain, trace.memo, trace.predicate = around
     outcome.ops = list(_following(block.first_op if last is None else last.next_op))
     return outcome
 

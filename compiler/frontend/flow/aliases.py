@@ -145,6 +145,7 @@ class Aliases:
         tracer, made = Tracer.fresh(self._merges.add(place, type, arrays, contents)), Bounded.__new__(Bounded)
         self._add(_Joined(place, tracer.storage, [x if x is DEAD else x.storage for x in padded], True))
         tracer.storage.links[tracer.storage] = self._loose()
+        made.padded = tracer  # A choice asks for the dtype before the lengths exist.
         self._unfinished.append((made, tracer, lengths))
         return made
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from types import CellType
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from tenfold.frontend.flow import heap
 from tenfold.frontend.flow.aliases import Aliases
 from tenfold.frontend.flow.choices import Choices
 from tenfold.frontend.flow.heap import Contents, Snapshot, State
+from tenfold.frontend.flow.lineage import Lineage
 from tenfold.frontend.flow.merges import Merges, Mismatch, Place, living
 from tenfold.frontend.flow.paths import DEAD, Exit, Path
 from tenfold.frontend.flow.retries import Obstacle, Suspect
@@ -195,9 +197,11 @@ class Join:
                 return self.choices.array(place, values)
             if is_alone and id(first) in self._snapshot.holders:
                 return first
-            values = values if is_alone else list(map(heap.by_value, values))
+            sources, values = values, values if is_alone else list(map(heap.by_value, values))
             is_alike = len({type(x) for x in living(values)}) == 1
             if is_alike and len(place) < _DEEPEST and (made := self._container(place, values)) is not None:
+                join = partial(self._object, (*place, Lineage))
+                self._flow.trace.hooks.lineage.note(made, sources, self._blame(False), join)
                 return made
             if is_alone:
                 return first
