@@ -52,7 +52,7 @@ def _attach(
         if isinstance(op, ten.FrameStateOp):
             state = _State.of(op)
             block.erase_op(op)
-        elif isinstance(op, ten.StatefulOp):
+        elif isinstance(op, ten.StatefulOp) and not (isinstance(op, ten.CheckOp) and op.stateless):
             own = _State.of(op) if op.into or op.state is not None else state
             written = entry | own.written
             frame = list(map(seen_here, [*written.values(), *own.saved]))

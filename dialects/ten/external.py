@@ -91,6 +91,8 @@ class CheckOp(StatefulOp):
     name = "ten.check"
     error = Parameter[str]()
     message = Parameter[str]()
+    stateless = Parameter[bool](False)
+    """It is given no state, and leaves the written arguments unspecified: for a limit that Python lacks."""
 
     @classmethod
     def infer(
@@ -101,6 +103,7 @@ class CheckOp(StatefulOp):
         message: str,
         into: Into = (),
         state: int | None = None,
+        stateless: bool = False,
     ) -> tuple[()]:
         require(holds == array_type((), BOOL), "the condition must be a bool scalar")
         require(len(into) <= len(others), "needs an operand for each entry in `into`")

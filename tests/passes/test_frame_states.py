@@ -1,10 +1,12 @@
 """A check that fails leaves its frame state, wherever the passes have put those values."""
 
 import random
+import re
 
 import numpy as np
 import pytest
 
+import tenfold
 from support.guard_pages import fenced
 from support.ir_programs import RandomFunction
 from tenfold.dialects import ten
@@ -123,3 +125,30 @@ def test_a_callback_that_raises_leaves_its_state(on_device):
         else:
             load(compilation.program).run(arguments)
     assert (arguments[0] == 2).all()
+
+
+def insertion_sort(a):
+    for i in range(1, len(a)):
+        key, j = a[i], i - 1
+        while j >= 0 and a[j] > key:
+            a[j + 1] = a[j]
+            j -= 1
+        a[j + 1] = key
+
+
+def shuffle(a):
+    for i in range(len(a)):
+        j = int(a[i])
+        a[i], a[j] = a[j], a[i]
+
+
+def two_counts(a):
+    a[int(a[0])] += 1
+    a[int(a[1])] += 1
+
+
+@pytest.mark.parametrize("function", [insertion_sort, shuffle, two_counts])
+def test_states_cost_no_copy(function):
+    text = tenfold.compile(function).lower(np.zeros(1000)).ir("kernels")
+    assert "kernel.check" in text
+    assert not re.search(r"kernel\.alloc.*\[1000\]", text)
