@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tenfold.dialects.dtypes import INDEX
-from tenfold.dialects.ten import IRBuilder, Value
+from tenfold.dialects.ten import CheckOp, IRBuilder, Value
 from tenfold.errors import CompileError
 from tenfold.frontend.integers import limbs
 from tenfold.frontend.integers.intervals import I64, MOST_LIMBS, Interval, hull
@@ -332,7 +332,9 @@ def _check_where_made(counter: Expression) -> None:
         builder = IRBuilder(op.parent, before=op.next_op)
         builder.location, counter.is_checked = op.location, True
         words = map(builder.wrap, (*op.results, *op.operands))
-        builder.check(_STEP_FITS[counter.function](*words), OverflowError, TOO_LARGE)
+        fits = _STEP_FITS[counter.function](*words)
+        # The frame state in force back there may be older than the writes, and would keep old arrays alive.
+        builder.emit(CheckOp, [fits], error="OverflowError", message=TOO_LARGE, stateless=True)
 
 
 def _near(result: Value, function: str, a: Value, b: Value) -> Value:
