@@ -90,10 +90,17 @@ class Results:
             return self.operand(handler_of(value).target)
         if id(value) not in self._built:
             self._built[id(value)] = value, None
-            self._built[id(value)] = value, self._build(value)
+            self._built[id(value)] = value, self._original_or(value, self._build(value))
         if (operand := self._built[id(value)][1]) is None:
             raise CompileError("The function gives a structure that contains itself.", "Return a tree.")
         return operand
+
+    def _original_or(self, value: Any, built: Operand) -> Operand:
+        """A container that stands for those of several paths may really be one from outside."""
+        if (found := self._trace.hooks.lineage.originals(value)) is None:
+            return built
+        tag, originals = found
+        return self._recorder.call(dict.get, self._dict(originals), self.operand(tag), built)
 
     def _pack(self, items: Any) -> Register:
         return self._recorder.pack([self.operand(item) for item in items])

@@ -576,3 +576,53 @@ def test_error_filter_inside():
 
     with pytest.raises(tenfold.CompileError, match="filter"):
         tenfold.compile(function)(-np.ones(1))
+
+
+def test_errstate_as_a_decorator():
+    assert np.isnan(tenfold.compile(np.errstate(all="ignore")(lambda x: np.log(x)))(-np.ones(1)))
+    with pytest.raises(tenfold.CompileError, match="trap"):
+        tenfold.compile(np.errstate(invalid="raise")(lambda x: np.log(x)))(-np.ones(1))
+
+
+def test_geterr_is_followed():
+    compiled = tenfold.compile(lambda x: x + (np.geterr()["divide"] == "ignore"))
+    with np.errstate(divide="ignore"):
+        assert compiled(np.zeros(())) == 1
+    assert compiled(np.zeros(())) == 0
+
+
+def warns(s, x, ids):
+    x += 1
+    if ids.max() > 5:
+        warnings.warn("large", stacklevel=1)
+    x += 1
+    s.calls += 1
+
+
+def test_a_warning_under_an_error_filter_is_a_raise():
+    compiled = tenfold.compile(warns)
+    for action in ("ignore", "error", "ignore"):
+        with warnings.catch_warnings(action=action):
+            assert [outcome(compiled, ids) for ids in (GOOD, BAD[0])] == [
+                outcome(warns, ids) for ids in (GOOD, BAD[0])
+            ]
+
+
+@pytest.mark.parametrize("action", ["ignore", "error"])
+def test_a_filter_inside_decides(action):
+    def function(s, x, ids):
+        with warnings.catch_warnings(action=action, category=UserWarning):
+            warns(s, x, ids)
+
+    with warnings.catch_warnings(action="error"):
+        assert_leaves_the_same(function)
+
+
+def test_recorded_warnings_are_refused():
+    def function(x):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            np.log(x)
+        return len(caught)
+
+    with pytest.raises(tenfold.CompileError, match="records warnings"):
+        tenfold.compile(function)(-np.ones(1))
