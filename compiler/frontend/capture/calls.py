@@ -160,12 +160,14 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
 
 
 def _call_library(trace: CapturingTrace, function: Any, /, *args: Any, **keywords: Any) -> Any:
+    reinterprets = getattr(function, "__name__", None) == "view"
+
     def argument(value: Any) -> Any:
         if type(value) in (tuple, list) and any(map(is_proxy, value)):
             return type(value)(map(argument, value))
         if type(value) is np.ndarray:
             return trace.hooks.operand(value)
-        return unusual.native(trace, usable(value))
+        return usable(value) if reinterprets else unusual.native(trace, usable(value))
 
     return function(*map(argument, args), **{key: argument(x) for key, x in keywords.items()})
 
@@ -201,6 +203,7 @@ def _with_owners(trace: CapturingTrace, function: Function, /, *args: Any, **key
 
     def owner(value: Any) -> Any:
         is_users = kinds.is_user_class(value) or kinds.is_plain_class(type(value))
+        is_users |= function is vars and type(value) is FunctionType
         return trace.hooks.owner(value) if is_users and not is_proxy(value) else value
 
     return function(*map(owner, args), **{name: owner(x) for name, x in keywords.items()})
@@ -249,6 +252,7 @@ def _construct(trace: CapturingTrace, cls: Any, /, *args: Any, **keywords: Any) 
     made = new(cls) if new is object.__new__ else new(cls, *args, **keywords)
     if isinstance(made, cls):
         trace.unfollowed.watch(type(made))
+        trace.outside.guard_members(type(made))
         if cls.__init__ is not object.__init__:
             resolve(trace, trace.hooks.owner(made).__init__)(*args, **keywords)
         elif cls.__new__ is object.__new__ and (args or keywords):

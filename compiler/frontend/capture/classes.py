@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from abc import ABCMeta
 from collections.abc import Iterator
+from functools import partial
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Union, get_args, get_origin
 
@@ -17,6 +18,7 @@ from tenfold.frontend.capture import kinds, unusual
 from tenfold.frontend.capture.equality import ORDERED
 from tenfold.frontend.capture.proxies import handler_of, is_proxy
 from tenfold.frontend.capture.recorder import Origin
+from tenfold.frontend.choices.choice import Choice
 from tenfold.frontend.registry import Function, lookup
 from tenfold.frontend.tracer import Tracer
 
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 
 def ask(trace: CapturingTrace, question: Function, /, *args: Any) -> Any:
+    if args and isinstance(args[0], Choice):
+        return args[0].map(partial(ask, trace, question), *args[1:])
     answer, real = lookup(question) or question, _real(args)
     if question is type and len(args) == 1:
         found = unusual.type_of(trace, args[0]) if type(args[0]) is Tracer else answer(*real)

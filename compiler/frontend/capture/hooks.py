@@ -136,6 +136,8 @@ class Hooks:
             return value
         if type(value) is PythonScalar and compares_identities(code):
             return real_if_nan(self._trace, value)
+        if isinstance(value, Tracer):
+            return value
         if isinstance(value, enum.Enum):
             needs_proxy = _has_methods(type(value)) and not compares_identities(code)
             return self._trace.outside.proxy(value) if needs_proxy else value
@@ -156,9 +158,16 @@ def _has_methods(cls: type) -> bool:
     return any(kinds.is_user_function(x) or isinstance(x, property) for x in members)
 
 
-@lru_cache(maxsize=1024)
 def _has_special_methods(cls: type) -> bool:
-    if not kinds.is_user_class(cls) or issubclass(cls, type):
-        return False
+    return _is_users_kind(cls) and _defines_special_methods(cls, kinds.member_counts(cls))
+
+
+@lru_cache(maxsize=1024)
+def _is_users_kind(cls: type) -> bool:
+    return kinds.is_user_class(cls) and not issubclass(cls, type)
+
+
+@lru_cache(maxsize=1024)
+def _defines_special_methods(cls: type, counts: tuple[int, ...]) -> bool:
     members = (kinds.class_member(cls, name) for name in SPECIAL_METHODS)
     return any(kinds.is_user_function(x) or isinstance(x, kinds.Inlined) for x in members)

@@ -84,6 +84,8 @@ class Inputs:
         self.scalars: dict[Origin, BlockArgument] = {}
         self.tensors: dict[Origin, Origin] = {}
         """For each of `arrays` that a Tensor holds, that Tensor."""
+        self.swapped: dict[DType, Buffer] = {}
+        """A byte-swapped argument of each dtype that has one."""
         self.plain_views: dict[int, Tracer] = {}
         """What `np.asarray` has made of a memmap, by identity."""
         self._groups: dict[Group, Storage] = {}
@@ -139,7 +141,10 @@ class Inputs:
         if is_awkward(array):
             dtype = _native(array.dtype)
             strides = np.empty_like(array, dtype, order="K").strides
-            return Tracer.of(self._storage(origin, array.shape, dtype, strides, writeable, copied=True))
+            storage = self._storage(origin, array.shape, dtype, strides, writeable, copied=True)
+            if not array.dtype.isnative:
+                self.swapped[dtype] = self.buffers[storage]
+            return Tracer.of(storage)
 
         group = self.sharing.groups.get(id(array))
         if group is None:

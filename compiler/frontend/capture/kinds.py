@@ -241,6 +241,11 @@ def is_plain_class(cls: type) -> bool:
     return all(base in (object, SimpleNamespace) or base.__module__ == "typing" for base in native)
 
 
+def member_counts(cls: type) -> tuple[int, ...]:
+    """Changes when `cls` or one of its bases gains or loses a member."""
+    return tuple(len(vars(base)) for base in cls.__mro__)
+
+
 def definer(cls: type, name: str) -> type | None:
     """The class from which `cls` has `name`."""
     return next((base for base in cls.__mro__ if name in vars(base)), None)

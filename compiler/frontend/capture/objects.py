@@ -81,6 +81,11 @@ class UserClass(Library):
                 f"Tenfold cannot follow the dictionary of the class {self.target.__name__}.",
                 "Read its attributes by name, or with getattr.",
             )
+        if name == "__subclasses__":
+            asked = functools.partial(
+                self.outside.recorder.computed, self.target.__subclasses__, name=f"{name}()"
+            )
+            return lambda: list(self.outside.reach(asked()))
         if _is_dunder(name) and not isinstance(class_member(self.target, name), _METHODS):
             return super().get(name)
         if (stores := stores_with(self.outside, self.target, name)) is not None:
@@ -129,6 +134,7 @@ class _Object(Handler):
     def __init__(self, outside: Outside, target: Any) -> None:
         super().__init__(outside, target)
         self.cls = type(target)
+        outside.guard_members(self.cls)
 
     def _member(self, cls: type, name: str) -> Any:
         """The stand-in for what `cls` defines as `name`."""
@@ -323,9 +329,6 @@ class Inner(_Object):
         if self._owns(name) or is_native or (definer is not None and not kinds.is_user_class(definer)):
             return object.__getattribute__(self.target, name)
         if definer is None and not stores_with(self.outside, self.cls, name):
-            # The class may gain it.
-            holder = Origin.pinned(self.cls, self.cls.__name__)
-            self.outside.recorder.guard_identity(self.outside.recorder.attribute(holder, name))
             return MISSING
         return self.bound(self.cls, name)
 

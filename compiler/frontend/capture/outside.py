@@ -8,6 +8,7 @@ what it stores stays in the trace until a plan replays it.
 from __future__ import annotations
 
 import abc
+import copyreg
 import functools
 import operator
 from collections import OrderedDict, defaultdict
@@ -35,7 +36,7 @@ from tenfold.frontend.capture.wide_inputs import is_wide_input, wide_input
 from tenfold.frontend.registry import OVERRIDES, name_of
 from tenfold.frontend.trace import escaped
 from tenfold.frontend.tracer import Tracer
-from tenfold.runtime.plan import MISSING, Accessor
+from tenfold.runtime.plan import MISSING, Accessor, Constant, HasLength
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
@@ -59,6 +60,7 @@ class Outside:
         self.observes_identities = False
         self.made_classes: set[type] = set()
         """Those that the traced code defines, which are not outside at all."""
+        self._classes: set[type] = set()
         self._reached: dict[Origin, Any] = {}
         self._origins: dict[int, Origin] = {}
         self._mutable: dict[int, tuple[Origin, Any]] = {}
@@ -143,10 +145,23 @@ class Outside:
     def hold_value(self, origin: Origin) -> Any:
         """The immutable object at `origin`, which from now on is guarded to keep its value."""
         self.recorder.guard_value(origin)
+        if kinds.is_user_class(type(origin.value)) and hasattr(origin.value, "__dict__"):
+            self.recorder.guard(HasLength(self.recorder.attribute(origin, "__dict__").operand, 0))
         members = origin.value if isinstance(origin.value, tuple | frozenset) else [origin.value]
         if any(isinstance(x, Decimal) for x in members):
             self.trace.settings.rely_on(DECIMAL_CONTEXT)
         return origin.value
+
+    def guard_members(self, cls: type) -> None:
+        """Those that a trace uses are guarded one by one. But the absence of `__bool__` counts too."""
+        if cls not in self._classes:
+            self._classes.add(cls)
+            for base in cls.__mro__:
+                is_users = kinds.is_user_class(base) or kinds.is_user_enumeration(base)
+                if is_users and base not in self.made_classes:
+                    # `copy` and `pickle` would add their note to the class later.
+                    copyreg._slotnames(base)  # type: ignore[attr-defined]
+                    self.recorder.guard(HasLength(Constant(vars(base)), len(vars(base))))
 
     def guard_abstract_classes(self) -> None:
         """For a question that no hook sees, and whose answer `ABC.register` may change."""
@@ -172,14 +187,13 @@ class Outside:
             case _ if is_resident(value):
                 return self.remember(origin, trace_resident(self.trace.inputs, origin))
             case tuple() if type(value) is tuple or hasattr(value, "_fields"):
-                return tuple.__new__(type(value), self._entries(self.recorder.items(origin)))
+                copy = tuple.__new__(type(value), self._entries(self.recorder.items(origin)))
+                return self._with_attributes(origin, copy)
             case list():
                 return self._list(origin)
             case dict():
                 return self._dict(origin)
-            case set() | frozenset() if not kinds.is_user_class(type(value)) or kinds.is_immutable(
-                tuple(value)
-            ):
+            case _ if isinstance(value, set) or type(value) is frozenset:
                 return self.unchanging(origin, self.remember(origin, self._set(origin)))
             case slice():
                 return slice(*self._attributes(origin, "start", "stop", "step"))
@@ -203,6 +217,8 @@ class Outside:
             case functools.partial():
                 function, args, keywords = self._attributes(origin, "func", "args", "keywords")
                 bound = functools.partial(self.trace.hooks.callee(function), *args, **keywords)
+                if any(not name.startswith("__") for name in vars(value)):
+                    bound.__dict__ = self._attributes(origin, "__dict__")[0]
                 return self.remember(origin, bound)
             case property():
                 return property(*self._attributes(origin, "fget", "fset", "fdel"))
@@ -230,7 +246,9 @@ class Outside:
         return [self.reach(origin) for origin in origins]
 
     def _empty_like(self, origin: Origin, base: Any) -> Any:
-        copy = self.remember(origin, base.__new__(type(origin.value)))
+        return self._with_attributes(origin, self.remember(origin, base.__new__(type(origin.value))))
+
+    def _with_attributes(self, origin: Origin, copy: Any) -> Any:
         if kinds.is_user_class(type(copy)) and hasattr(copy, "__dict__"):
             object.__setattr__(copy, "__dict__", *self._attributes(origin, "__dict__"))
         return copy
@@ -275,6 +293,9 @@ class Outside:
     def _set(self, origin: Origin) -> Any:
         """Equal sets may differ in their order, and so may a set and its copy."""
         members = self._keys(origin)
+        if kinds.is_user_class(type(origin.value)):
+            set.update(copy := self._empty_like(origin, set), members)
+            return copy
         plain = set if isinstance(origin.value, set) else frozenset
         is_in_order = all(map(operator.is_, copy := plain(members), members))
         return copy if is_in_order else ORDERED[plain](members)

@@ -90,7 +90,7 @@ def _implicit_super_arguments(frame: FrameType) -> tuple[Any, Any]:
 
 
 @lru_cache(maxsize=1024)
-def _proxy_class(cls: type) -> type:
+def _proxy_class(cls: type, counts: tuple[int, ...]) -> type:
     """Has just the special methods of `cls`, since Python acts on their mere presence."""
     members: dict[str, Any] = {x: _forward(x) for x in SPECIAL_METHODS if kinds.class_member(cls, x)}
     if hasattr(cls, "__dataclass_fields__"):
@@ -106,7 +106,7 @@ class Handler:
     def __init__(self, outside: Outside, target: Any) -> None:
         self.outside, self.target, self.hooks = outside, target, outside.trace.hooks
         kind: Any = type(target)
-        self.proxy: Any = object.__new__(_proxy_class(kind))
+        self.proxy: Any = object.__new__(_proxy_class(kind, kinds.member_counts(kind)))
         object.__setattr__(self.proxy, "handler", self)
 
     def get(self, name: str) -> Any:

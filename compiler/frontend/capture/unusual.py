@@ -60,45 +60,48 @@ def as_plain_array(trace: CapturingTrace, convert: Callable[..., Any], /, *args:
 def native(trace: CapturingTrace, value: Any) -> Any:
     """`value`, unless it is the dtype of a byte-swapped argument. New arrays are made in native order."""
     is_swapped = isinstance(value, np.dtype) and not value.isnative
-    is_arguments = is_swapped and any(origin.value.dtype is value for origin, _ in trace.inputs.arrays)
-    return value.newbyteorder() if is_arguments else value
+    return value.newbyteorder() if is_swapped and value.newbyteorder() in trace.inputs.swapped else value
 
 
 def owner(trace: CapturingTrace, x: Tracer) -> Any:
     """What to read or write an attribute of in place of `x`."""
-    return x if (buffer := _buffer(trace, x)) is None else _Attributes(trace, x, buffer)
+    return _Attributes(trace, x) if trace.inputs.swapped or _buffer(trace, x) else x
 
 
 class _Attributes:
-    def __init__(self, trace: CapturingTrace, x: Tracer, buffer: Buffer) -> None:
-        object.__setattr__(self, "subject", (trace, x, buffer))
+    def __init__(self, trace: CapturingTrace, x: Tracer) -> None:
+        object.__setattr__(self, "subject", (trace, x))
 
     def __getattribute__(self, name: str) -> Any:
-        trace, x, buffer = object.__getattribute__(self, "subject")
-        real = buffer.origin.value
-        if _is_mapped(buffer) and name in _OF_THE_FILE:
-            raise _refusal(f"`{name}`", buffer)
-        if not buffer.copied:
-            return getattr(x, name)
-        if not real.dtype.isnative:
-            if name == "dtype":
-                return real.dtype if x.dtype == buffer.storage.value.dtype else x.dtype.newbyteorder()
-            if name in ("view", "tobytes"):
-                raise _refusal(f"`{name}`", buffer)
-            if name == "astype":
-                return lambda dtype, *args, **keywords: x.astype(native(trace, dtype), *args, **keywords)
-        is_as_laid_out = real.strides == buffer.storage.strides and (real.flags.aligned or name != "flags")
-        if name in ("strides", "flags") and not is_as_laid_out:
-            if trace.outside.origin_of(x) is None:
-                raise _refusal(f"the {name} of a view", buffer)
-            return real.strides if name == "strides" else _flags(x, real)
-        return getattr(x, name)
+        return _attribute(*object.__getattribute__(self, "subject"), name=name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(object.__getattribute__(self, "subject")[1], name, value)
 
 
-def _flags(x: Tracer, real: Any) -> Any:
+def _attribute(trace: CapturingTrace, x: Tracer, *, name: str) -> Any:
+    buffer = _buffer(trace, x)
+    # A new array may be a copy of one that is byte-swapped, which NumPy would leave so.
+    may_be_swapped = buffer is not None or x.storage not in trace.inputs.buffers
+    if name in ("view", "tobytes") and may_be_swapped and x.dtype in trace.inputs.swapped:
+        raise _refusal(f"`{name}`", trace.inputs.swapped[x.dtype])
+    if buffer and _is_mapped(buffer) and name in _OF_THE_FILE:
+        raise _refusal(f"`{name}`", buffer)
+    if buffer and buffer.copied and name in ("dtype", "strides", "flags"):
+        return _layout(trace, x, buffer, name)
+    return getattr(x, name)
+
+
+def _layout(trace: CapturingTrace, x: Tracer, buffer: Buffer, name: str) -> Any:
+    real = buffer.origin.value
+    if name == "dtype":
+        return x.dtype if real.dtype.isnative else x.dtype.newbyteorder()
+    if real.strides == buffer.storage.strides and (real.flags.aligned or name == "strides"):
+        return getattr(x, name)
+    if trace.outside.origin_of(x) is None:
+        raise _refusal(f"the {name} of a view", buffer)
+    if name == "strides":
+        return real.strides
     flags = x.through(x.window._replace(strides=real.strides)).flags
     flags.aligned = real.flags.aligned
     return flags
