@@ -183,7 +183,8 @@ def _apply(trace: CapturingTrace, function: Function, /, *args: Any, **keywords:
         keywords["key"] = lambda item: resolve(trace, key)(item)
     if function is getattr and len(args) > 1 and isinstance(args[1], str) and args[1] == "__class__":
         return trace.hooks.class_of(args[0])
-    if function is hasattr and args and isinstance(args[0], Tracer):
+    if function is hasattr and len(args) == 2 and isinstance(args[0], Tracer):
+        unusual.require_not_of_a_file(trace, *args[:2])
         operands = list(args)
     elif args and function in (getattr, setattr, delattr, hasattr):
         operands = [trace.hooks.owner(args[0]), *args[1:]]

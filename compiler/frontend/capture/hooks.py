@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenfold.frontend.capture import calls, kinds, unusual
+from tenfold.frontend.capture import calls, kinds, unusual, veil
 from tenfold.frontend.capture.borrowing import share
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.identities import Members, are_one_number, real_if_nan
@@ -64,6 +64,12 @@ class Hooks:
         if kind is ModuleType or kinds.is_user_class(value) or is_enumerated:
             return outside.proxy(value)
         return outside.proxy(value) if kinds.is_user_class(kind) and not isinstance(value, type) else value
+
+    def veiled_owner(self, value: Any, name: str) -> Any:
+        """`owner`, for an attribute that tracers have for their own use."""
+        unusual.require_not_of_a_file(self._trace, value, name)
+        veil.require_visible(value, name)
+        return self.owner(value)
 
     def operand(self, value: Any) -> Any:
         """What an operator, a subscript, a loop or a `with` acts on in place of `value`."""

@@ -63,6 +63,11 @@ def native(trace: CapturingTrace, value: Any) -> Any:
     return value.newbyteorder() if is_swapped and value.newbyteorder() in trace.inputs.swapped else value
 
 
+def require_not_of_a_file(trace: CapturingTrace, x: Any, name: str) -> None:
+    if name in _OF_THE_FILE and (buffer := _buffer(trace, x)) and _is_mapped(buffer):
+        raise _refusal(f"`{name}`", buffer)
+
+
 def owner(trace: CapturingTrace, x: Tracer) -> Any:
     """What to read or write an attribute of in place of `x`."""
     return _Attributes(trace, x) if trace.inputs.swapped or _buffer(trace, x) else x
@@ -85,8 +90,7 @@ def _attribute(trace: CapturingTrace, x: Tracer, *, name: str) -> Any:
     may_be_swapped = buffer is not None or x.storage not in trace.inputs.buffers
     if name in ("view", "tobytes") and may_be_swapped and x.dtype in trace.inputs.swapped:
         raise _refusal(f"`{name}`", trace.inputs.swapped[x.dtype])
-    if buffer and _is_mapped(buffer) and name in _OF_THE_FILE:
-        raise _refusal(f"`{name}`", buffer)
+    require_not_of_a_file(trace, x, name)
     if buffer and buffer.copied and name in ("dtype", "strides", "flags"):
         return _layout(trace, x, buffer, name)
     return getattr(x, name)

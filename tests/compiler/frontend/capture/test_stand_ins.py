@@ -149,3 +149,15 @@ def test_autoreload_updates_what_was_imported(monkeypatch):
     for pair in zip(old, new, strict=True):
         next(update for fits, update in extension.UPDATE_RULES if fits(*pair))(*pair)
     assert_same([old[0](UP), old[1](UP), caller(UP)], [UP * 3, UP * 5, UP * 8])
+
+
+def test_a_tracers_own_attributes_do_not_show():
+    def function(x):
+        try:
+            return x.offset
+        except AttributeError:
+            return None
+
+    agrees(function, [UP], [1.0], [np.float32(1)], [types.SimpleNamespace(offset=3)])
+    with pytest.raises(tenfold.CompileError, match="__array_interface__"):
+        tenfold.compile(lambda x: x.__array_interface__["data"])(UP)
