@@ -21,6 +21,8 @@ _OF_MEMORY = frozenset(
 @cache
 def veiled_names() -> frozenset[str]:
     own = {name for cls in (Bounded, Choice, Integer) for name in dir(cls) if not name.startswith("_")}
+    # A library function that is written on `ten.Value` starts from this, wherever it is defined.
+    own.remove("read")
     real = (np.ndarray, np.float64, int, complex, Tensor)
     return _OF_MEMORY.union(own.difference(*map(dir, real)), ["__module__"])
 
