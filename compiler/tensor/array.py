@@ -20,6 +20,7 @@ from tenfold.runtime.devices import dlpack
 from tenfold.runtime.devices.array import device_of, download, duplicate, upload
 from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.devices.registry import CPU
+from tenfold.runtime.stacks import on_deep_stack
 from tenfold.tensor.history import Array, Version, is_inexact, is_recording, snapshot
 
 
@@ -151,6 +152,7 @@ class Tensor(Signatures):
         pairs = zip(node.inputs, node.operands, strict=True) if node else ()
         return tuple(_standing_for(version, array) for version, array in pairs if version is not None)
 
+    @on_deep_stack
     def backward(self, seed: Any = None) -> None:
         """Add this Tensor's gradient to the `grad` of each Tensor in its history, which stays as it is.
 
