@@ -32,7 +32,7 @@ class ExpandConvolutions(RewritePass):
             return _input(op, shapes, a, b)
         padded = _padded(a, op.pads, shapes.reach(op.strides, op.dilations))
         windows = padded.windows(_spatial(a), shapes.taps, op.strides, op.dilations)
-        return _output(windows, b) if op.gives == "output" else _kernel(windows, b)
+        return (_output if op.gives == "output" else _kernel)(windows, b, op.guard)
 
 
 def _spatial(x: Value) -> range:
@@ -43,25 +43,25 @@ def _padded(x: Value, pads: Shape, extents: Shape) -> Value:
     return x.padded((0, *pads, 0, 0), (x.shape[0], *extents, *x.shape[-2:]))
 
 
-def _output(windows: Value, kernel: Value) -> Value:
+def _output(windows: Value, kernel: Value, guard: int | None) -> Value:
     """From `[n, *o, g, c, *k]` and `[*k, c, g, *f]` to `[n, *o, g, *f]`."""
     rank = (windows.ndim - 3) // 2
     over = (*((rank + 3 + axis, axis) for axis in range(rank)), (rank + 2, rank))
-    product = windows.contract(kernel, over, ((rank + 1, rank + 1),))
+    product = windows.contract(kernel, over, ((rank + 1, rank + 1),), guard)
     return product.transpose((*range(1, rank + 2), 0, *range(rank + 2, product.ndim)))
 
 
-def _kernel(windows: Value, output: Value) -> Value:
+def _kernel(windows: Value, output: Value, guard: int | None) -> Value:
     rank = output.ndim - 3
     taps_first = windows.transpose((*range(rank + 2), *range(rank + 3, windows.ndim), rank + 2))
     *over, groups = ((axis, axis) for axis in range(rank + 2))
     in_order = (*range(1, rank + 2), 0, rank + 2)
     if output.shape[-1] >= SHORTEST_SIDE:
-        return taps_first.contract(output, tuple(over), (groups,)).transpose(in_order)
+        return taps_first.contract(output, tuple(over), (groups,), guard).transpose(in_order)
     # Without a tile, each tap is a sum of its own. Row by row, they all find their terms in the cache.
     kept = sum(math.prod(output.shape[axis:-2]) >= _SHORTEST_ROW for axis in range(1, rank + 1))
     a, b = (x.cast(accumulator_dtype(output.dtype)) for x in (taps_first, output))
-    rows = a.contract(b, tuple(over[kept:]), (*over[:kept], groups))
+    rows = a.contract(b, tuple(over[kept:]), (*over[:kept], groups), guard)
     return (rows.reduce("add", range(kept)) if kept else rows).cast(output.dtype).transpose(in_order)
 
 
@@ -111,7 +111,9 @@ def _input(op: ten.ConvolveOp, shapes: Shapes, kernel: Value, output: Value) -> 
         windows = read.windows(_spatial(read), taps, [1] * rank, op.dilations)
         # From [n, *q, g, *r, c] to [n, q0, r0, q1, r1, ..., g, c].
         interleaved = (axis for q in range(1, rank + 1) for axis in (q, q + rank + 1))
-        part = _output(windows, _taps_for(kernel, chosen, strides))
+        part = _output(
+            windows, _taps_for(kernel, chosen, strides), None if op.guard is None else 1 - op.guard
+        )
         part = part.transpose((0, *interleaved, rank + 1, 2 * rank + 2))
         result = result.update(part, (0, *(start for run in chosen for start in (0, run.start)), 0, 0))
     whole = result.reshape((batch, *(n * s for n, s in zip(periods, strides, strict=True)), groups, channels))

@@ -31,7 +31,7 @@ def _filled(operands: list[Value], tangents: Tangents, y: Value) -> list[Value]:
 def _contract(op: ten.ContractOp, operands: list[Value], y: Value, tangents: Tangents) -> Value:
     pairs = ((tangents[0], operands[1]), (operands[0], tangents[1]))
     wide = [(a.cast(y.dtype), b.cast(y.dtype)) for a, b in pairs if a is not None and b is not None]
-    terms = [a.contract(b, op.over, op.batch) for a, b in wide]
+    terms = [a.contract(b, **op.parameters) for a, b in wide]
     return sum(terms[1:], terms[0])
 
 
@@ -56,8 +56,12 @@ def _reduce(op: ten.ReduceOp, operands: list[Value], y: Value, tangents: Tangent
             weights = gap(x, y.broadcast(x.shape, kept)).apply(op.combine.removeprefix("logadd"))
             return scale(total(scale(t, weights)), inverse(total(weights)))
     assert op.combine in EXTREMES
-    won = x.equal(y.broadcast(x.shape, kept))
+    won = _is_winner(x, y.broadcast(x.shape, kept), op.combine)
     return scale(total(won.select(t, 0)), inverse(total(won.cast(x.dtype))))
+
+
+def _is_winner(x: Value, extreme: Value, combine: str) -> Value:
+    return x.equal(extreme) if combine in ("fmax", "fmin") else x.equal(extreme) | x.apply("isnan")
 
 
 def _product_of_others(x: Value, kept: list[int], axes: Shape) -> Value:
@@ -84,6 +88,6 @@ def _scatter(op: ten.ScatterOp, operands: list[Value], y: Value, tangents: Tange
         signed = t_new if op.combine == "add" else -t_new
         return t if tangents[1] is None else t.scatter(signed, *indices, combine="add")
     assert op.combine in EXTREMES
-    stayed, won = x.equal(y), new.equal(y.gather(*indices))
+    stayed, won = _is_winner(x, y, op.combine), _is_winner(new, y.gather(*indices), op.combine)
     ties = stayed.cast(y.dtype).scatter(won.cast(y.dtype), *indices, combine="add")
     return scale(stayed.select(t, 0).scatter(won.select(t_new, 0), *indices, combine="add"), inverse(ties))

@@ -118,7 +118,8 @@ def _in_order(x: Value, labels: Sequence[int]) -> Value:
         (left, right), shared = operands_of(x), len(product.batch)
         middle = left.ndim - len(product.over)
         if order == [*range(shared), *range(middle, x.ndim), *range(shared, middle)]:
-            return right.contract(left, _swapped(product.over), _swapped(product.batch))
+            guard = None if product.guard is None else 1 - product.guard
+            return right.contract(left, _swapped(product.over), _swapped(product.batch), guard)
     return x.transpose(order)
 
 
@@ -127,7 +128,9 @@ def _swapped(pairs: AxisPairs) -> AxisPairs:
 
 
 @TRANSPOSE.define(ten.ContractOp)
-def _contract(g: Value, left: Value, right: Value, *, over: AxisPairs, batch: AxisPairs, guard: int | None) -> None:
+def _contract(
+    g: Value, left: Value, right: Value, *, over: AxisPairs, batch: AxisPairs, guard: int | None
+) -> None:
     free = [ten.ContractOp.free_axes(x.ndim, side, batch + over) for side, x in enumerate((left, right))]
     side = int(is_placeholder(right))
     x, other = (right, left) if side else (left, right)
@@ -136,6 +139,7 @@ def _contract(g: Value, left: Value, right: Value, *, over: AxisPairs, batch: Ax
         conjugate(other),
         over=tuple(enumerate(free[1 - side], first)),
         batch=tuple(enumerate(pair[1 - side] for pair in batch)),
+        guard=0,
     )
     summed = sorted(over, key=lambda pair: pair[1 - side])
     labels = [*(pair[side] for pair in batch), *free[side], *(pair[side] for pair in summed)]

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import Value
-from tenfold.dialects.ten.convolution import ROLES, operand_roles
+from tenfold.dialects.ten.convolution import operand_roles
 from tenfold.dialects.types import Shape
 from tenfold.passes.autodiff.rules import TANGENT, Tangents
 from tenfold.passes.autodiff.tape import is_placeholder
@@ -19,12 +19,15 @@ def _convolve(op: ten.ConvolveOp, operands: list[Value], y: Value, tangents: Tan
 
 
 @TRANSPOSE.define(ten.ConvolveOp)
-def _convolve_back(g: Value, *operands: Value, gives: str, shape: Shape, **window: Any) -> None:
+def _convolve_back(
+    g: Value, *operands: Value, gives: str, shape: Shape, guard: int | None, **window: Any
+) -> None:
     """The cotangent takes the result's role, and the linear operand's becomes the one to give."""
     side = int(is_placeholder(operands[1]))
     x, wanted, other = operands[side], operand_roles(gives)[side], conjugate(operands[1 - side])
-    a, b = (g if role == gives else other for role in ROLES if role != wanted)
-    x.handle.add(a.convolve(b, gives=wanted, shape=x.shape, **window))
+    roles = operand_roles(wanted)
+    a, b = (g if role == gives else other for role in roles)
+    x.handle.add(a.convolve(b, gives=wanted, shape=x.shape, guard=roles.index(gives), **window))
 
 
 @TRANSPOSE.define(ten.WindowsOp)
