@@ -200,10 +200,19 @@ def angle(z: Any, deg: Any = False) -> Any:
     return radians * (180 / math.pi) if deg else radians
 
 
+_SINC_TERMS = 14
+
+
 @provides(np.sinc)
 def sinc(x: Any) -> Tracer:
     radians = math.pi * asarray(x)
-    return finish(radians.read().equal(0).select(1, (np.sin(radians) / radians).read()), [radians])
+    angle, quotient = radians.read(), (np.sin(radians) / radians).read()
+    # Near 0 the quotient's derivatives cancel. Those of its series do not.
+    series, square = angle.like(1), angle * angle
+    for n in range(2 * _SINC_TERMS, 0, -2):
+        series = 1 - series * square * (1 / (n * (n + 1)))
+    smooth = (abs(angle) < 2).select(series, quotient)
+    return finish(angle.equal(0).select(1, quotient).apply("surrogate", smooth), [radians])
 
 
 @provides(np.isreal)

@@ -15,8 +15,8 @@ from tenfold.dialects.ten import FuncOp, IRBuilder, RegionOp, ReturnOp, Value, V
 from tenfold.dialects.ten.interpreter import evaluate
 from tenfold.dialects.ten.primitive import as_tuple
 from tenfold.dialects.ten.regions import build_block, primitives, returned, splice, types_of
-from tenfold.dialects.ten.transforms import pick
-from tenfold.dialects.types import ArrayType, Shape, array_type
+from tenfold.dialects.ten.transforms import is_inexact, pick
+from tenfold.dialects.types import ArrayType, Shape, array_type, type_of
 from tenfold.frontend import layout
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.bounded.results import Cutout
@@ -58,7 +58,7 @@ class Program(Immutable):
     def varied(self, wrt: Positions) -> frozenset[int]:
         """The positions of the results that have a derivative by these operands."""
         if wrt not in self._varied:
-            varied = Activity(self._block, wrt, ()).varied
+            varied = {x for x in Activity(self._block, wrt, ()).varied if is_inexact(type_of(x))}
             self._varied[wrt] = frozenset(n for n, x in enumerate(returned(self._block)) if x in varied)
         return self._varied[wrt]
 

@@ -7,11 +7,13 @@ number counts as a pair of reals, so the gradient of a real function points the 
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import Block
 
 from tenfold.dialects.base import Parameter, require
 from tenfold.dialects.dtypes import kind
+from tenfold.dialects.ten.elementwise import UniformOp
 from tenfold.dialects.ten.primitive import Primitive
 from tenfold.dialects.ten.regions import Arrays, RegionOp, RunBlock, require_types, returned, types_of
 from tenfold.dialects.types import ArrayType, array_type
@@ -224,6 +226,17 @@ class BarrierOp(IdentityOp):
     """Keeps what is computed from it apart from the same computation on its operand."""
 
     name = "ten.barrier"
+
+
+class SurrogateOp(UniformOp):
+    """Gives its first operand, and has the derivatives of its second.
+
+    So a function can keep one formula's rounding, and take its derivatives from another that does not cancel.
+    """
+
+    function, arity, kinds = "surrogate", 2, "fc"
+    gives = staticmethod(lambda dtype: dtype)
+    reference = staticmethod(lambda value, proxy: np.array(np.broadcast_arrays(value, proxy)[0]))
 
 
 def drop_effects(block: Block) -> None:

@@ -13,11 +13,10 @@ from tenfold.passes.autodiff import (  # noqa: F401
     watches,
     windows,
 )
-from tenfold.passes.autodiff.forward import push_forward
-from tenfold.passes.autodiff.reverse import linearize
+from tenfold.passes.autodiff.modes import differentiate
 from tenfold.passes.autodiff.squares import smooth_squares
-from tenfold.passes.autodiff.tape import Tape, Total
-from tenfold.passes.autodiff.writer import split
+from tenfold.passes.autodiff.tape import Tape
+from tenfold.passes.autodiff.ties import differentiate_at_ties, factorisations
 
 __all__ = ["expand"]
 
@@ -27,13 +26,7 @@ def expand(builder: IRBuilder, op: ten.JvpOp | ten.VjpOp, operands: list[Value])
     (block,), writer = op.blocks, Tape(builder.block, builder.before)
     writer.location = op.location
     smooth_squares(block)
-    arguments, seeds = split((writer.wrap(x.handle) for x in operands), len(block.args))
-    if isinstance(op, ten.JvpOp):
-        given = dict(zip(op.wrt, seeds, strict=True))
-        results, tangents = push_forward(writer, block, arguments, given, op.of)
-        return [*results, *tangents.values()]
-    loops.bound_short_loops(block)
-    results, pullback = linearize(writer, block, arguments, op.wrt, op.of)
-    totals = {position: Total(writer, arguments[position].type) for position in op.wrt}
-    pullback(dict(zip(op.of, seeds, strict=True)), totals)
-    return [*results, *(total.take_array() for total in totals.values())]
+    operands = [writer.wrap(x.handle) for x in operands]
+    if factorisations(block):
+        return differentiate_at_ties(writer, op, operands)
+    return differentiate(writer, block, operands, op.wrt, op.of, is_forward=isinstance(op, ten.JvpOp))

@@ -8,8 +8,9 @@ from xdsl.ir import Block, SSAValue
 from tenfold.dialects import ten
 from tenfold.dialects.ten import Primitive
 from tenfold.dialects.ten.regions import primitives, returned
-from tenfold.dialects.ten.transforms import is_inexact
+from tenfold.dialects.ten.transforms import SurrogateOp, is_inexact
 from tenfold.dialects.types import type_of
+from tenfold.passes.expansion_errors import TransformError
 
 Sources: TypeAlias = list[frozenset[int]]
 """For each result, the positions of the operands that it has a derivative by."""
@@ -33,6 +34,10 @@ NO_DERIVATIVE: frozenset[type[Primitive]] = frozenset(
 """Primitives whose results are constant, at least piecewise, or are declared so."""
 
 _NOTHING = frozenset[int]()
+_BITS = (
+    "a float that is made from the bits of a differentiated one has no derivative "
+    "(if it is meant to count as constant, apply stop_gradient)"
+)
 
 
 def sources(op: Primitive) -> Sources:
@@ -51,10 +56,24 @@ def sources(op: Primitive) -> Sources:
             return _block_sources(op.blocks[0])
         case ten.LinearOp():
             return [frozenset([0])]
-    if type(op) in NO_DERIVATIVE:
-        return [_NOTHING] * len(op.results)
+        case SurrogateOp():
+            return [frozenset([1])]
+        case ten.BitcastOp():
+            return [frozenset([0])]
     inexact = frozenset(position for position, x in enumerate(op.operands) if _is_inexact(x))
-    return [inexact if _is_inexact(result) else _NOTHING for result in op.results]
+    # Integers may hold a float's bits. They have no derivative, which is an error only if a float needs it.
+    integers = frozenset(position for position, x in enumerate(op.operands) if _is_integer(x))
+    if type(op) in NO_DERIVATIVE:
+        inexact = _NOTHING
+    if isinstance(op, ten.StopGradientOp | ten.ArgReduceOp):
+        integers = _NOTHING
+    elif isinstance(op, ten.GatherOp):
+        integers &= {0}
+    return [inexact if _is_inexact(x) else integers if _is_integer(x) else _NOTHING for x in op.results]
+
+
+def _is_integer(value: SSAValue) -> bool:
+    return type_of(value).dtype.kind in "iu"
 
 
 def _is_inexact(value: SSAValue) -> bool:
@@ -70,9 +89,7 @@ def _after_selector(found: Iterable[frozenset[int]]) -> Sources:
 
 
 def _block_sources(block: Block) -> Sources:
-    found: dict[SSAValue, frozenset[int]] = {
-        x: frozenset({x.index}) if _is_inexact(x) else _NOTHING for x in block.args
-    }
+    found: dict[SSAValue, frozenset[int]] = {x: frozenset({x.index}) for x in block.args}
     for op in primitives(block):
         for result, positions in zip(op.results, sources(op), strict=True):
             found[result] = _union(found[op.operands[position]] for position in positions)
@@ -88,7 +105,7 @@ def _through_carries(op: ten.WhileOp | ten.ScanOp, step: Sources) -> Sources:
         return found
 
     return [
-        closure(found | {x.index} if x.index < op.carries and _is_inexact(x) else found)
+        closure(found | {x.index} if x.index < op.carries else found)
         for x, found in zip(op.results, step, strict=True)
     ]
 
@@ -105,6 +122,8 @@ class Activity:
 
         self._active = self.varied.intersection(results[position] for position in of)
         for op in reversed(ops):
+            if isinstance(op, ten.BitcastOp) and op.result in self._active:
+                raise TransformError(_BITS, op)
             self._active.update(op.operands[position] for position in self.operands(op))
 
     def varied_operands(self, op: Primitive) -> list[int]:

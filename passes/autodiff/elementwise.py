@@ -54,6 +54,7 @@ _define_symmetric("add", lambda t, y, a, b: t)
 _define("subtract", lambda t, y, a, b: t, lambda t, y, a, b: -t)
 _define_symmetric("multiply scale", lambda t, y, a, b: scale(t, b))
 _define("negative", lambda t, y, x: -t)
+_define("surrogate", None, lambda t, y, value, proxy: t)
 _define("cast", lambda t, y, x: t.cast(y.dtype))
 _define("conjugate", lambda t, y, z: conjugate(t))
 _define("real", lambda t, y, z: t.apply("real"))
@@ -97,6 +98,14 @@ def gap(a: Value, b: Value) -> Value:
     return (a.apply("isinf") & a.equal(b)).select(0, a - b)
 
 
+def _share_of_sum(lead: Value, exponential: str) -> Value:
+    """The logistic function. Its own derivatives come from a form in which nothing overflows."""
+    small = (lead < 0).select(lead, -lead).apply(exponential)
+    return inverse(1 + (-lead).apply(exponential)).apply(
+        "surrogate", (lead < 0).select(small, 1) / (1 + small)
+    )
+
+
 def _bell(x: Value) -> Value:
     return (-(x * x)).apply("exp") * (2 / math.sqrt(math.pi))
 
@@ -108,8 +117,8 @@ _define("log", lambda t, y, x: scale(t, inverse(x)))
 _define("log2", lambda t, y, x: scale(t, (1 / _LN2) / x))
 _define("log10", lambda t, y, x: scale(t, (1 / _LN10) / x))
 _define("log1p", lambda t, y, x: scale(t, inverse(x + 1)))
-_define_symmetric("logaddexp", lambda t, y, a, b: scale(t, inverse(1 + gap(b, a).apply("exp"))))
-_define_symmetric("logaddexp2", lambda t, y, a, b: scale(t, inverse(1 + gap(b, a).apply("exp2"))))
+_define_symmetric("logaddexp", lambda t, y, a, b: scale(t, _share_of_sum(gap(a, b), "exp")))
+_define_symmetric("logaddexp2", lambda t, y, a, b: scale(t, _share_of_sum(gap(a, b), "exp2")))
 _define("erf", lambda t, y, x: scale(t, _bell(x)))
 _define("erfc", lambda t, y, x: scale(t, -_bell(x)))
 _define("erfinv", lambda t, y, x: scale(t, (y * y).apply("exp") * (math.sqrt(math.pi) / 2)))
@@ -153,6 +162,16 @@ def _root_of_one_plus_square(x: Value) -> Value:
     return (1 + x * x).apply("sqrt") if x.dtype.kind == "c" else x.apply("hypot", 1)
 
 
+def _sech_squared(x: Value, tanh: Value) -> Value:
+    """`1 - tanh ** 2` loses all its digits in the tails. Its derivative, `-2 * tanh * this`, does not."""
+    if x.dtype.kind == "c":
+        is_left = x.apply("real") < 0
+        size, rise = is_left.select(-x, x), 1 + is_left.select(-tanh, tanh)
+    else:
+        size, rise = abs(x), 1 + abs(tanh)
+    return ((size * -2).apply("exp") * (rise * rise)).apply("surrogate", 1 - tanh * tanh)
+
+
 def _by_leg(t: Value, other: Value, a: Value, b: Value) -> Value:
     shrink = inverse(a.apply("hypot", b))
     return scale(t, scale(other, shrink, shrink))
@@ -160,14 +179,14 @@ def _by_leg(t: Value, other: Value, a: Value, b: Value) -> Value:
 
 _define("sin", lambda t, y, x: scale(t, x.apply("cos")))
 _define("cos", lambda t, y, x: scale(t, -x.apply("sin")))
-_define("tan", lambda t, y, x: scale(t, 1 + y * y))
+_define("tan", lambda t, y, x: scale(t, _sech_squared(x * 1j, y * 1j) if x.dtype.kind == "c" else 1 + y * y))
 _define("arcsin", lambda t, y, x: scale(t, inverse(_one_minus_square(x).apply("sqrt"))))
 _define("arccos", lambda t, y, x: scale(t, -inverse(_one_minus_square(x).apply("sqrt"))))
 _define("arctan", lambda t, y, x: scale(t, inverse(1 + x * x)))
 _define("arctan2", lambda t, y, a, b: _by_leg(t, b, a, b), lambda t, y, a, b: _by_leg(t, -a, a, b))
 _define("sinh", lambda t, y, x: scale(t, x.apply("cosh")))
 _define("cosh", lambda t, y, x: scale(t, x.apply("sinh")))
-_define("tanh", lambda t, y, x: scale(t, _one_minus_square(y)))
+_define("tanh", lambda t, y, x: scale(t, _sech_squared(x, y)))
 _define("arcsinh", lambda t, y, x: scale(t, inverse(_root_of_one_plus_square(x))))
 _define("arccosh", lambda t, y, x: scale(t, inverse((x - 1).apply("sqrt") * (x + 1).apply("sqrt"))))
 _define("arctanh", lambda t, y, x: scale(t, inverse(_one_minus_square(x))))
@@ -191,8 +210,9 @@ def _sign(t: Value, y: Value, z: Value) -> Value | None:
     return scale(scale(t, inverse(z)).apply("imag").cast(z.dtype), y * 1j)
 
 
-_define_symmetric("maximum", lambda t, y, a, b: _share(t, a > b, a, b))
-_define_symmetric("minimum", lambda t, y, a, b: _share(t, a < b, a, b))
+# A NaN that is passed on takes the derivative too, so that it shows in what it was computed from.
+_define_symmetric("maximum", lambda t, y, a, b: _share(t, (a > b) | a.apply("isnan"), a, b))
+_define_symmetric("minimum", lambda t, y, a, b: _share(t, (a < b) | a.apply("isnan"), a, b))
 _define_symmetric("fmax", lambda t, y, a, b: _share(t, (a > b) | b.apply("isnan") & a.equal(a), a, b))
 _define_symmetric("fmin", lambda t, y, a, b: _share(t, (a < b) | b.apply("isnan") & a.equal(a), a, b))
 _define("absolute", _absolute)

@@ -5,7 +5,6 @@ from typing import Any
 
 from xdsl.ir import Block, SSAValue
 
-from tenfold.dialects import ten
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.regions import primitives, returned
 from tenfold.passes.autodiff.activity import Activity
@@ -35,7 +34,7 @@ def push_forward(
 
 def _differentiate(site: Site[Any], tangents: Sparse) -> tuple[list[Value], Sparse]:
     writer, op, operands = site.writer, site.op, site.operands
-    if isinstance(op, ten.RegionOp | ten.LibraryOp):
+    if type(op) in FORWARD:
         return FORWARD.of(op)(site, tangents)
     if (block := as_scan(writer, op)) is not None:
         return push_forward(writer, block, operands, tangents, site.of)

@@ -49,6 +49,11 @@ def _scale(a: Value, b: Value) -> Value:
     return (a.not_equal(0) & b.not_equal(0)).select(a * b, 0)
 
 
+@recipe("surrogate", "fc")
+def _surrogate(value: Value, proxy: Value) -> Value:
+    return value
+
+
 @recipe("heaviside", "f")
 def _heaviside(x: Value, at_zero: Value) -> Value:
     return first_of((x > 0, 1), (x < 0, 0), (x.equal(0), at_zero), otherwise=x)

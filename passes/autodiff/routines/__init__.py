@@ -1,7 +1,14 @@
 """Derivatives of the library routines."""
 
+from functools import reduce
+
+from xdsl.ir import SSAValue
+
 from tenfold.dialects import ten
 from tenfold.dialects.ten import Value
+from tenfold.dialects.ten.routines import ROUTINES
+from tenfold.dialects.ten.routines.routine import MatrixRoutine
+from tenfold.dialects.types import type_of
 from tenfold.passes.autodiff.routines import decompositions, linear, solvers  # noqa: F401
 from tenfold.passes.autodiff.routines.table import ROUTINE_TANGENTS, Call
 from tenfold.passes.autodiff.rules import FORWARD, REVERSE, Pullback, Site, Sparse
@@ -16,7 +23,7 @@ __all__ = ["ROUTINE_TANGENTS"]
 @FORWARD.define(ten.LibraryOp)
 def _forward(site: Site[ten.LibraryOp], tangents: Sparse) -> tuple[list[Value], Sparse]:
     results = site.writer.copy(site.op, site.operands)
-    return results, _tangents(site, results, tangents)
+    return results, _tangents(site, results, tangents, {})
 
 
 @REVERSE.define(ten.LibraryOp)
@@ -25,7 +32,9 @@ def _reverse(site: Site[ten.LibraryOp], rewind: Rewind) -> tuple[list[Value], Pu
 
     def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
         placeholders = {n: Value(site.writer, total, site.operands[n].type) for n, total in totals.items()}
-        for position, tangent in _tangents(site, results, placeholders).items():
+        if isinstance(ROUTINES[site.op.routine], MatrixRoutine):
+            placeholders = _only_where_used(results, placeholders, cotangents)
+        for position, tangent in _tangents(site, results, placeholders, cotangents).items():
             if position in cotangents:
                 tangent.handle.add(cotangents[position])
         run_backwards(site.writer)
@@ -33,17 +42,41 @@ def _reverse(site: Site[ten.LibraryOp], rewind: Rewind) -> tuple[list[Value], Pu
     return results, pullback
 
 
-def _tangents(site: Site[ten.LibraryOp], results: list[Value], tangents: Sparse) -> Sparse:
+def _only_where_used(results: list[Value], tangents: Sparse, cotangents: Sparse) -> Sparse:
+    """A matrix whose results the loss leaves out gets no gradient, even if it is singular or NaN."""
+    stack = range(results[-1].ndim)
+    is_used = reduce(
+        Value.__or__,
+        (g.not_equal(0).reduce("bitwise_or", range(len(stack), g.ndim)) for g in cotangents.values()),
+    )
+    return {n: is_used.broadcast(t.shape, stack).select(t, 0) for n, t in tangents.items()}
+
+
+def _tangents(
+    site: Site[ten.LibraryOp], results: list[Value], tangents: Sparse, cotangents: Sparse
+) -> Sparse:
     routine = site.op.routine
     if routine not in ROUTINE_TANGENTS:
         raise TransformError(f"{routine} has no derivative", site.op)
     given = (tangents.get(position) for position in range(len(site.operands)))
+    call = Call(
+        routine, site.operands, results, cotangents, {n: _window(site.op.results[n]) for n in site.of}
+    )
     found: Sparse = {}
-    for position, tangent in enumerate(
-        ROUTINE_TANGENTS[routine](Call(routine, site.operands, results), *given)
-    ):
-        if position in site.of and isinstance(tangent, str):
-            raise TransformError(tangent, site.op)
-        if position in site.of and isinstance(tangent, Value):
+    for position, tangent in enumerate(ROUTINE_TANGENTS[routine](call, *given)):
+        if position in site.of and tangent is not None:
             found[position] = tangent
     return found
+
+
+def _window(result: SSAValue) -> list[range]:
+    """A box around what is read of it."""
+    users, whole = [use.operation for use in result.uses], list(map(range, type_of(result).shape))
+    slices = [op for op in users if isinstance(op, ten.SliceOp) and not op.moving and 0 not in op.shape]
+    if len(slices) < len(users):
+        return whole
+    ends = [
+        [op.starts[axis] + n * op.steps[axis] for op in slices for n in (0, op.shape[axis] - 1)]
+        for axis in range(len(whole))
+    ]
+    return [range(min(each), max(each) + 1) for each in ends]

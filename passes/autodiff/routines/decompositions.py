@@ -1,8 +1,10 @@
 """Derivatives of the factorisations.
 
-Where two values tie, their vectors have no derivative. The gap's reciprocal is then infinite and enters
-through `scale`, so that it reaches only what depends on those vectors.
+Vectors turn at a rate that divides by the gaps between their values. `autodiff/ties` does those divisions.
 """
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +18,14 @@ from tenfold.dialects.ten.matrices import (
     depth,
     diagonal,
     hermitian,
+    identity,
     product,
     real,
     transposed,
 )
 from tenfold.passes.autodiff.elementwise import inverse, scale
-from tenfold.passes.autodiff.routines.table import Call, Found, differentiates, run
+from tenfold.passes.autodiff.routines.table import Call, Found, differentiates, run, total
+from tenfold.passes.autodiff.ties.quotients import Terms, quotient
 
 
 def _divided_on_right(b: Value, upper: Value) -> Value:
@@ -57,19 +61,85 @@ def _qr_r(call: Call, da: Value) -> Found:
 @differentiates("qr_complete")
 def _qr_complete(call: Call, da: Value) -> Found:
     """The front end uses this routine for tall matrices only."""
-    dr = _qr(call.instead("qr"), da)[1]
-    assert isinstance(dr, Value)
-    padded = dr.like(0).broadcast(da.shape).update(dr, [0] * dr.ndim)
-    return [
-        "the complete Q of a tall matrix is not unique and has no derivative; use the reduced one",
-        padded,
-    ]
+    (q, r, succeeded), leading = call.results, range(da.shape[-1])
+    dq, dr = _qr(call._replace(results=[block(q, columns=leading), block(r, leading), succeeded]), da)
+    assert dq is not None
+    assert dr is not None
+    return [_completed(q, dq, _use_of(call, 0)), dr.padded([0] * dr.ndim, da.shape)]
 
 
-def _over_gaps(coupling: Value, values: Value) -> Value:
-    """Each entry off the diagonal, over its column's value less its row's."""
-    reciprocals = depth(coupling).equal(0).select(0, inverse(as_row(values) - as_column(values)))
-    return scale(coupling, reciprocals.cast(coupling.dtype))
+class _Use(NamedTuple):
+    """What the program does with a factor's vectors."""
+
+    read: range
+    bulk: Value | None
+    """In reverse mode, the size of each one's cotangent, as a row."""
+
+    def together_with(self, other: "_Use") -> "_Use":
+        if not (self.read and other.read):
+            return self if self.read else other
+        bulks = [x for x in (self.bulk, other.bulk) if x is not None]
+        read = range(min(self.read.start, other.read.start), max(self.read.stop, other.read.stop))
+        return _Use(read, total(*bulks) if bulks else None)
+
+    def of(self, vectors: range) -> "_Use":
+        read = range(
+            max(self.read.start - vectors.start, 0), min(self.read.stop, vectors.stop) - vectors.start
+        )
+        return _Use(read, None if self.bulk is None else block(self.bulk, columns=vectors))
+
+
+def _use_of(call: Call, position: int, *, in_rows: bool = False) -> _Use:
+    if position not in call.windows:
+        return _Use(range(0), None)
+    read, g = call.windows[position][-2 if in_rows else -1], call.cotangents.get(position)
+    return _Use(read, None if g is None else as_row(abs(g).reduce("hypot", [g.ndim - (1 if in_rows else 2)])))
+
+
+def _over(numerator: Value, gap: Value, values: Value, use: _Use, *, has_diagonal: bool = False) -> Value:
+    """Divide the entry of each pair of vectors, or of each vector if `gap` is a row, by its gap.
+
+    A pair of vectors that the program does not read gives zero, even if it ties.
+    """
+    size, places = as_row(abs(values)), numerator.builder.iota(values.shape[-1])
+    level, counts = size, (places >= use.read.start) & (places < use.read.stop)
+    bulk = size.like(0).broadcast(size.shape) if use.bulk is None else use.bulk
+    if gap.shape == (*values.shape, values.shape[-1]):
+        level, bulk = size.apply("maximum", transposed(size)), bulk + transposed(bulk)
+        counts = (counts | as_column(counts)) & (depth(gap).not_equal(0) | gap.builder.constant(has_diagonal))
+    norm = size.reduce("maximum", [size.ndim - 1]).reshape((*values.shape[:-1], 1, 1))
+    sizes = (counts.select(x, 0) for x in (level, norm, bulk))
+    gap = counts.select(gap, 1).cast(numerator.dtype)
+    return counts.select(quotient(Terms(counts.select(numerator, 0), gap, *sizes)), 0)
+
+
+def _gaps(values: Value) -> Value:
+    """Each column's value less each row's."""
+    return as_row(values) - as_column(values)
+
+
+def _skew(rate: Value) -> Value:
+    """A rotation is skew already. Transposed, this makes its cotangent cancel before the division."""
+    return (rate - adjoint(rate)) * 0.5
+
+
+def _completed(factor: Value, change: Value, use: _Use) -> Value:
+    """The tangent of a square unitary factor, from that of the leading columns, which alone are unique.
+
+    The others stay orthogonal to them. Among themselves they tie, with a gap that never opens.
+    """
+    leading, others = range(change.shape[-1]), range(change.shape[-1], factor.shape[-1])
+    if not (use := use.of(others)).read:
+        return change.padded([0] * change.ndim, factor.shape)
+    basis, stack = block(factor, columns=others), factor.shape[:-2]
+    tilt = product(adjoint(change), basis)
+    rest = -product(block(factor, columns=leading), tilt)
+    if len(others) > 1 or factor.dtype.kind == "c":
+        # Any rate will do, since all that matters is whether the loss feels it.
+        rate = as_row(_column_sums(tilt)).broadcast((*stack, len(others), len(others)))
+        ones = real(factor).like(1).broadcast((*stack, len(others)))
+        rest += product(basis, _skew(_over(rate, _gaps(ones), ones, use, has_diagonal=True)))
+    return change.builder.concatenate([change, rest], change.ndim - 1)
 
 
 def _column_sums(a: Value) -> Value:
@@ -91,7 +161,8 @@ def _eigh(call: Call, da: Value) -> Found:
     values, vectors, _ = call.results
     is_upper = call.routine.endswith("upper")
     moved = product(hermitian(adjoint(da) if is_upper else da), vectors)
-    change = product(vectors, _over_gaps(product(adjoint(vectors), moved), values))
+    coupling = product(adjoint(vectors), moved)
+    change = product(vectors, _skew(_over(coupling, _gaps(values), values, _use_of(call, 1))))
     if da.dtype.kind == "c" and da.size:
         change += vectors * _phase_change(vectors, change, da.shape[-1] - 1 if is_upper else 0)
     return [real(_column_sums(moved * conjugate(vectors))), change]
@@ -102,13 +173,31 @@ def _eigvalsh(call: Call, da: Value) -> Found:
     return _eigh(call.instead("eigh"), da)[:1]
 
 
+def _condition_at_ties(values: Value, vectors: Value) -> Value:
+    """The condition number of each value that has a close neighbour. It is huge for a defective matrix."""
+    dual = run(
+        "solve", vectors, identity(values.builder, values.shape[-1], vectors.dtype).broadcast(vectors.shape)
+    )
+    size, last = abs(values), values.ndim - 1
+    reach = size.reduce("maximum", [last]).reshape((*size.shape[:-1], 1, 1)) * 1e-3
+    is_close = (abs(_gaps(values)) <= reach) & depth(vectors).not_equal(0)
+    return is_close.reduce("bitwise_or", [last]).select(abs(dual).reduce("hypot", [last + 1]), 1)
+
+
+def _unless_lost(t: Value, growth: Value) -> Value:
+    """NaN where rounding errors, grown by this factor, leave under three digits."""
+    return scale(t, (growth <= 1e-3 / float(np.finfo(growth.dtype).eps)).select(t.like(1), math.nan))
+
+
 @differentiates("eig")
 def _eig(call: Call, da: Value) -> Found:
     values, vectors, _ = call.results
     if not da.size:
         return []
     coupling = run("solve", vectors, product(da.cast(vectors.dtype), vectors))
-    change = product(vectors, _over_gaps(coupling, values))
+    rate = _over(coupling, _gaps(values), values, _use_of(call, 1))
+    condition = _condition_at_ties(values, vectors)
+    change = product(vectors, _unless_lost(rate, as_row(condition * condition)))
     # LAPACK gives each vector length 1, and makes its largest entry real.
     stretch = real(_column_sums(change * conjugate(vectors)))
     rows = as_column(da.builder.iota(da.shape[-1]))
@@ -116,7 +205,7 @@ def _eig(call: Call, da: Value) -> Found:
     is_anchor = rows.equal(as_row(real_entries.arg_reduce("maximum", da.ndim - 2)))
     drift, anchor = (_column_sums(is_anchor.select(x, 0)) for x in (change, vectors))
     correction = stretch.apply("complex", drift.apply("imag") / real(anchor))
-    return [diagonal(coupling), change - vectors * as_row(correction)]
+    return [_unless_lost(diagonal(coupling), condition), change - vectors * as_row(correction)]
 
 
 @differentiates("eigvals")
@@ -124,41 +213,35 @@ def _eigvals(call: Call, da: Value) -> Found:
     return _eig(call.instead("eig"), da)[:1]
 
 
-@differentiates("svd")
+@differentiates("svd", "svd_full")
 def _svd(call: Call, da: Value) -> Found:
-    u, s, vh, _ = call.results
-    (rows, columns), v, is_complex = da.shape[-2:], adjoint(vh), da.dtype.kind == "c"
+    (left, s, right, _), (rows, columns), is_complex = call.results, da.shape[-2:], da.dtype.kind == "c"
+    leading, uses = range(s.shape[-1]), (_use_of(call, 0), _use_of(call, 2, in_rows=True))
+    u, v = block(left, columns=leading), adjoint(block(right, leading))
+    # The further columns of a full factor follow all of the leading ones.
+    needs = [x._replace(read=leading) if x.read.stop > len(leading) else x for x in uses]
+    use = needs[0].of(leading).together_with(needs[1].of(leading))
     moved = product(da, v)
     coupling = product(adjoint(u), moved)
-    over_sums = inverse(as_row(s) + as_column(s))
-    if not is_complex:
-        over_sums = depth(coupling).equal(0).select(0, over_sums)
-    together = _over_gaps(coupling + adjoint(coupling), s) * 0.5
-    apart = scale(coupling - adjoint(coupling), over_sums.cast(da.dtype)) * 0.5
-    du, dv, over_s = (
-        product(u, together + apart),
-        product(v, together - apart),
-        as_row(inverse(s)).cast(da.dtype),
-    )
+    sums = as_row(s) + as_column(s)
+    together = _skew(_over(coupling + adjoint(coupling), _gaps(s), s, use)) * 0.5
+    apart = _skew(_over(coupling - adjoint(coupling), sums, s, use, has_diagonal=is_complex)) * 0.5
+    du, dv = product(u, together + apart), product(v, together - apart)
     if rows > columns:
-        du += scale(moved - product(u, coupling), over_s)
+        du += _outside(u, _over(moved, as_row(s), s, use, has_diagonal=True))
     if rows < columns:
-        dv += scale(product(adjoint(da), u) - product(v, adjoint(coupling)), over_s)
+        dv += _outside(v, _over(product(adjoint(da), u), as_row(s), s, use, has_diagonal=True))
     if is_complex and da.size:
         turn = _phase_change(u, du, 0) if rows < columns else _phase_change(v, dv, 0)
         du, dv = du + u * turn, dv + v * turn
+    du, dv = _completed(left, du, uses[0]), _completed(adjoint(right), dv, uses[1])
     return [du, real(_column_sums(moved * conjugate(u))), adjoint(dv)]
+
+
+def _outside(basis: Value, x: Value) -> Value:
+    return x - product(basis, product(adjoint(basis), x))
 
 
 @differentiates("svdvals")
 def singular_values(call: Call, da: Value) -> Found:
     return _svd(call.instead("svd"), da)[1:2]
-
-
-@differentiates("svd_full")
-def _svd_full(call: Call, da: Value) -> Found:
-    """The front end uses this routine only for matrices that are not square."""
-    found = list(_svd(call.instead("svd"), da))
-    reason = "the larger factor of a full SVD is not unique and has no derivative; pass full_matrices=False"
-    found[0 if da.shape[-2] > da.shape[-1] else 2] = reason
-    return found

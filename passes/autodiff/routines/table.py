@@ -1,14 +1,14 @@
 """What a routine's rule is given, and the table of rules."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from tenfold.dialects.ten import Value
 
 Tangent: TypeAlias = Value | None
-Found: TypeAlias = Sequence[Value | str | None]
-"""For each result its tangent, None for zero, or the reason why it has none."""
+Found: TypeAlias = Sequence[Tangent]
+"""For each result its tangent, or None for zero."""
 RuleT = TypeVar("RuleT", bound=Callable[..., Found])
 
 
@@ -16,6 +16,10 @@ class Call(NamedTuple):
     routine: str
     operands: Sequence[Value]
     results: Sequence[Value]
+    cotangents: Mapping[int, Value] = {}
+    """In reverse mode, those of the results. They tell how large the rounding errors are."""
+    windows: Mapping[int, Sequence[range]] = {}
+    """For each result whose derivative is needed, the part of each axis that the program reads."""
 
     def instead(self, routine: str) -> "Call":
         """Another routine on the same operands."""

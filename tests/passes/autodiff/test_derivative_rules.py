@@ -39,7 +39,7 @@ UNIFORM = [
     (name, letter)
     for name, op in ten.ELEMENTWISE.items()
     for letter in "fc"
-    if op in TANGENT and letter in getattr(op, "kinds", "")
+    if op in TANGENT and letter in getattr(op, "kinds", "") and name != "surrogate"
 ]
 
 

@@ -1,0 +1,33 @@
+"""A block with its derivatives, by the chain rule in either mode."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Block
+
+from tenfold.dialects.ten import Value
+from tenfold.passes.autodiff.forward import push_forward
+from tenfold.passes.autodiff.loops import bound_short_loops
+from tenfold.passes.autodiff.reverse import linearize
+from tenfold.passes.autodiff.tape import Tape, Total
+from tenfold.passes.autodiff.writer import split
+
+
+def differentiate(
+    writer: Tape,
+    block: Block,
+    operands: Sequence[Value],
+    wrt: Sequence[int],
+    of: Sequence[int],
+    *,
+    is_forward: bool,
+) -> list[Value]:
+    """Takes and gives what `ten.jvp` or `ten.vjp` does."""
+    arguments, seeds = split(operands, len(block.args))
+    if is_forward:
+        results, tangents = push_forward(writer, block, arguments, dict(zip(wrt, seeds, strict=True)), of)
+        return [*results, *tangents.values()]
+    bound_short_loops(block)
+    results, pullback = linearize(writer, block, arguments, wrt, of)
+    totals = {position: Total(writer, arguments[position].type) for position in wrt}
+    pullback(dict(zip(of, seeds, strict=True)), totals)
+    return [*results, *(total.take_array() for total in totals.values())]

@@ -1,0 +1,64 @@
+"""Gives the values of each factorisation a tangent that moves them apart."""
+
+import math
+
+from xdsl.ir import Block, Operation
+
+from tenfold.dialects import ten
+from tenfold.dialects.ten import IRBuilder, Value
+from tenfold.dialects.ten.matrices import as_column, as_row
+from tenfold.dialects.ten.regions import primitives
+from tenfold.dialects.types import array_type
+from tenfold.passes.autodiff.ties.quotients import is_tied
+
+VALUES = {
+    **dict.fromkeys(
+        ("eigh", "eigh_upper", "eigh_robust", "eigh_robust_upper", "eigvalsh", "eig", "eigvals"), 0
+    ),
+    **{"svd": 1, "svd_full": 1, "svdvals": 0},
+}
+"""Which result of a routine holds its values."""
+
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
+
+
+def factorisations(within: Block | Operation) -> list[ten.LibraryOp]:
+    """The calls whose rules may divide by a gap."""
+    calls = (op for op in within.walk() if isinstance(op, ten.LibraryOp))
+    return [op for op in calls if op.routine in VALUES or op.routine == "qr_complete"]
+
+
+def split_ties(block: Block) -> None:
+    """Add two float64 arguments, `memory` and `step`. No value changes, but a tangent of `step` splits ties.
+
+    Tied values also keep the share `memory` of the differences among the tangents that they had.
+    """
+    memory, step = (block.insert_arg(array_type((), float), len(block.args)) for _ in range(2))
+    for op in primitives(block):
+        if isinstance(op, ten.RegionOp) and factorisations(op):
+            op.operands = [*op.operands, memory, step]
+            for inner in op.blocks:
+                split_ties(inner)
+        elif isinstance(op, ten.LibraryOp) and op.routine in VALUES:
+            builder = IRBuilder(block, before=op.next_op)
+            builder.location = op.location
+            values = builder.wrap(op.results[VALUES[op.routine]])
+            uses = list(values.handle.uses)
+            moved = _moved(values, *(builder.wrap(x).cast(values.dtype) for x in (memory, step)))
+            for use in uses:
+                use.operation.operands[use.index] = moved.handle
+
+
+def _moved(values: Value, memory: Value, step: Value) -> Value:
+    size, last = abs(values), values.ndim - 1
+    norm = size.reduce("maximum", [last]).reshape((*size.shape[:-1], 1))
+    distances, levels = (
+        abs(as_row(values) - as_column(values)),
+        as_row(size).apply("maximum", as_column(size)),
+    )
+    cluster = is_tied(distances, levels, as_row(norm)).cast(values.dtype)
+    mean = (cluster * as_row(values)).reduce("add", [last + 1]) / cluster.reduce("add", [last + 1])
+    # Multiples of the golden ratio keep neighbours, which are the likeliest to tie, far apart.
+    turns = values.builder.iota(values.shape[-1]).cast(size.dtype) * _GOLDEN_RATIO
+    speeds = (1 + turns - turns.apply("floor")) * norm.equal(0).select(1, norm)
+    return values.apply("surrogate", mean + memory * (values - mean) + step * speeds.cast(values.dtype))
