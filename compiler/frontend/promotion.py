@@ -64,6 +64,14 @@ def convert(x: Any, dtype: DTypeLike) -> Value:
     return assemble(x, dtype)
 
 
+def wrapped(x: Any, dtype: DType) -> Value:
+    """Like `convert`, except that a Python int of 64 bits, signed or not, may wrap around."""
+    if dtype.kind not in "iu":
+        return convert(x, dtype)
+    is_unsigned = isinstance(x, WideInteger) and not x.expression.interval.is_signed
+    return convert(x, np.uint64).cast(dtype) if is_unsigned else convert(asarray(x), dtype)
+
+
 def fit(number: Value, dtype: DType) -> Value:
     """Convert a scalar as NumPy converts a Python number: with an error if it does not fit."""
     if number.dtype == dtype or dtype.kind == "b":

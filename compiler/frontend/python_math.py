@@ -12,7 +12,7 @@ import numpy as np
 
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
-from tenfold.frontend import python_sums  # noqa: F401
+from tenfold.frontend import python_fsum  # noqa: F401
 from tenfold.frontend.promotion import convert, python_type_of
 from tenfold.frontend.python_builtins import on_tracers, real_number, to_int, whole_number
 from tenfold.frontend.trace import current_trace

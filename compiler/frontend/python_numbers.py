@@ -1,6 +1,5 @@
 """Arithmetic among Python's own numbers, with Python's rules and exceptions rather than NumPy's."""
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -9,26 +8,20 @@ import numpy as np
 
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
-from tenfold.frontend import python_complex
+from tenfold.frontend import python_complex, python_powers
 from tenfold.frontend.integers import arithmetic
-from tenfold.frontend.integers.expressions import TOO_LARGE, TOO_WIDE, Expression, bounded, narrowed
-from tenfold.frontend.integers.intervals import U64
+from tenfold.frontend.integers.expressions import NO_INVERSE, Expression, bounded, narrowed
+from tenfold.frontend.integers.intervals import MOST_LIMBS, U64
 from tenfold.frontend.integers.tracer import as_python, expression_of
 from tenfold.frontend.loops import apply_loop
 from tenfold.frontend.promotion import convert, python_type_of
 from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, UNARY
-from tenfold.frontend.scalars import concrete
+from tenfold.frontend.scalars import concrete, is_known
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar
 
 FLOAT: DType = np.dtype(np.float64)
 COMPLEX: DType = np.dtype(np.complex128)
-
-_BECOMES_FLOAT = "an int to a negative power is a float: convert the base first"
-_BECOMES_COMPLEX = "a negative number to a fractional power is complex: convert the base first"
-_NO_INVERSE = "the exponent of pow(base, exponent, modulus) must not be negative if it depends on array data"
-LIMITS = TOO_LARGE, TOO_WIDE, _BECOMES_FLOAT, _BECOMES_COMPLEX, _NO_INVERSE
-"""The messages of the errors that Python itself would not raise."""
 
 _ZERO = Expression.constant(0)
 _DIVISIONS = np.divide, np.floor_divide, np.remainder
@@ -51,6 +44,8 @@ def operate(ufunc: np.ufunc, *operands: Any) -> Any:
     types = [python_type_of(x) for x in operands]
     # Python itself says which type comes out, or raises its TypeError.
     sample = OPERATORS[ufunc](*(number(1) for number in types))
+    if ufunc is np.power:
+        return python_powers.power(*operands)
     if set(types) <= {bool, int} and (int in types or type(sample) is not bool):
         return _on_ints(ufunc, *operands)
     dtype = np.result_type(*types, type(sample))
@@ -60,13 +55,12 @@ def operate(ufunc: np.ufunc, *operands: Any) -> Any:
         dtypes = (FLOAT if python_complex.MIXES_REALS and x is not complex else COMPLEX for x in types)
         return PythonScalar.holding(python_complex.operate(ufunc, *map(convert, operands, dtypes)))
     values = [convert(x, dtype) for x in operands]
-    if ufunc is np.power:
-        return PythonScalar.holding(_power(values[0], values[1], whole_exponent=types[1] in (bool, int)))
     if ufunc in _DIVISIONS:
         _require(values[1].not_equal(0), ZeroDivisionError, "division by zero")
     result = apply_loop(ufunc, *values)
     if dtype == COMPLEX and ufunc is np.absolute:
-        _require_no_overflow(result, *values)
+        overflows = result.apply("isinf") & values[0].apply("isfinite")
+        _require(~overflows, OverflowError, "absolute value too large")
     return PythonScalar.holding(result)
 
 
@@ -75,6 +69,8 @@ def _on_ints(ufunc: np.ufunc, *operands: Any) -> Any:
     if not others:
         return as_python(a if ufunc is np.positive else getattr(arithmetic, ufunc.__name__)(a))
     b = a if operands[0] is operands[1] else others[0]
+    if any(map(_is_vast, operands)) and ufunc in _DIVISIONS and all(map(_is_at_hand, operands)):
+        return OPERATORS[ufunc](*concrete(operands))
     if ufunc in COMPARISONS.values():
         return PythonScalar.holding(arithmetic.compare(ufunc.__name__, a, b))
     if ufunc in _DIVISIONS:
@@ -83,15 +79,16 @@ def _on_ints(ufunc: np.ufunc, *operands: Any) -> Any:
         _require_of_int("greater_equal", b, ValueError, "negative shift count")
     if ufunc is np.divide:
         return PythonScalar.holding(arithmetic.true_divide(a, b))
-    if (
-        ufunc is np.power
-        and b.interval.is_signed
-        and _changes_type(arithmetic.compare("less", b, _ZERO), _BECOMES_FLOAT)
-    ):
-        return PythonScalar.holding(
-            _power(arithmetic.to_float(a), arithmetic.to_float(b), whole_exponent=True)
-        )
     return as_python(getattr(arithmetic, ufunc.__name__)(a, b))
+
+
+def _is_vast(x: Any) -> bool:
+    """Dividing it limb by limb would take thousands of operations."""
+    return type(x) is int and x.bit_length() > 64 * MOST_LIMBS
+
+
+def _is_at_hand(x: Any) -> bool:
+    return not isinstance(x, PythonScalar) or is_known(x)
 
 
 def _require_of_int(comparison: str, x: Expression, error: type[Exception], message: str) -> None:
@@ -105,9 +102,13 @@ def _power_modulo(*operands: Any) -> Any:
         return pow(*concrete(operands))
     base, exponent, modulus = (bounded(expression_of(x)) for x in operands)
     _require_of_int("not_equal", modulus, ValueError, "pow() 3rd argument cannot be 0")
-    inverts = exponent.interval.is_signed and _changes_type(
-        arithmetic.compare("less", exponent, _ZERO), _NO_INVERSE
-    )
+    inverts = False
+    if exponent.interval.is_signed:
+        trace, is_negative = current_trace(), arithmetic.compare("less", exponent, _ZERO)
+        if trace.sources(is_negative) is None:
+            _require(~is_negative, ValueError, NO_INVERSE)
+        else:
+            inverts = trace.decide(is_negative)
     if inverts or (modulus.is_wide and modulus.interval.magnitude > U64.high):
         if not inverts and modulus.number == 2**64:
             return operate(np.remainder, operate(np.power, *operands[:2]), 2**64)
@@ -119,13 +120,6 @@ def _power_modulo(*operands: Any) -> Any:
 
 def _require(holds: Value, error: type[Exception], message: str) -> None:
     current_trace().require(holds, error, message)
-
-
-def _require_no_overflow(result: Value, *operands: Value) -> None:
-    overflows = result.apply("isinf")
-    for operand in operands:
-        overflows &= operand.apply("isfinite")
-    _require(~overflows, OverflowError, "Numerical result out of range")
 
 
 def _compare(ufunc: np.ufunc, left: Any, right: Any, dtype: DType) -> Value:
@@ -142,31 +136,3 @@ def _compare(ufunc: np.ufunc, left: Any, right: Any, dtype: DType) -> Value:
     if types[0] is int:
         return arithmetic.compare_with_float(ufunc.__name__, expression_of(left), convert(right, FLOAT))
     return arithmetic.compare_with_float(_MIRRORED[ufunc], expression_of(right), convert(left, FLOAT))
-
-
-def _power(base: Value, exponent: Value, whole_exponent: bool) -> Value:
-    if base.dtype == COMPLEX:
-        return python_complex.power(base, exponent)
-    divides = base.equal(0) & (exponent < 0) & (exponent > -math.inf)
-    _require(~divides, ZeroDivisionError, "zero cannot be raised to a negative power")
-    if not whole_exponent:
-        is_root = exponent.apply("floor") < exponent, (base < 0) & (base > -math.inf)
-        if not any(map(_never, is_root)) and _changes_type(is_root[0] & is_root[1], _BECOMES_COMPLEX):
-            return python_complex.power(base.cast(COMPLEX), exponent.cast(COMPLEX))
-    result = base.apply("power", exponent)
-    _require_no_overflow(result, base, exponent)
-    return result
-
-
-def _never(condition: Value) -> bool:
-    constant = current_trace().constant(condition)
-    return constant is not None and not constant
-
-
-def _changes_type(condition: Value, complaint: str) -> bool:
-    """Whether a result takes its unusual type. A type cannot follow array data, so there that is an error."""
-    trace = current_trace()
-    if trace.sources(condition) is not None:
-        return trace.decide(condition)
-    trace.require(~condition, ValueError, complaint)
-    return False

@@ -1,74 +1,85 @@
-"""Python's accurate sums of floats: `math.fsum`, which is exact, and `sum`, which compensates since 3.12."""
+"""Python's `sum`, which since 3.12 keeps the rounding errors of floats and adds them in at the end.
+
+The steps are written on whatever stands for a number, so a loop that carries them may stay rolled.
+"""
 
 import math
-from collections.abc import Iterable
-from typing import Any
+import sys
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, TypeAlias
 
-from tenfold.dialects.dtypes import INDEX
-from tenfold.dialects.ten import StopGradientOp, Value
-from tenfold.frontend.promotion import convert
-from tenfold.frontend.python_builtins import real_number
-from tenfold.frontend.python_numbers import FLOAT
-from tenfold.frontend.registry import implements
-from tenfold.frontend.trace import current_trace
+import numpy as np
+
+from tenfold.frontend.choices.choice import Choice
+from tenfold.frontend.promotion import convert, python_type_of
+from tenfold.frontend.registry import resolve
 from tenfold.frontend.tracer import PythonScalar, Tracer
 
-_DIGIT = 2**32
-_SPARE_DIGITS = 2
-"""Below the lowest bit of any float, so that the leading digit always has two more after it."""
-_DIGITS = _SPARE_DIGITS + 2048 // 32 + 4
+COMPENSATED: tuple[type, ...] = (float, complex)[
+    : (sys.version_info >= (3, 12)) + (sys.version_info >= (3, 14))
+]
+"""The types whose `sum` keeps track of its rounding errors. NumPy's subclasses of them are not among them."""
+
+Error: TypeAlias = tuple[Any, Any]
+"""Of the real and the imaginary part of a total."""
+NO_ERROR: Error = 0.0, 0.0
 
 
-@implements(math.fsum)
-def fsum(numbers: Iterable[Any], /) -> Any:
-    trace = current_trace()
-    if isinstance(numbers, Tracer) and numbers.ndim == 1 and numbers.size and numbers.dtype.kind != "c":
-        terms = convert(numbers, FLOAT)
-    elif any(map(_is_traced, numbers := list(numbers))):
-        terms = trace.builder.concatenate([real_number(x).reshape((1,)) for x in numbers], 0)
-    else:
-        return math.fsum(numbers)
-    is_finite = terms.apply("isfinite")
-    ordinary, special = is_finite.select(terms, 0), is_finite.select(0, terms).reduce("add")
-    exact = _exact_sum(ordinary)
-    overflows = ordinary.cumulative("add", 0).apply("isinf").reduce("bitwise_or") | exact.apply("isinf")
-    trace.require(~overflows, OverflowError, "intermediate overflow in fsum")
-    up, down = (terms.equal(end).reduce("bitwise_or") for end in (math.inf, -math.inf))
-    trace.require(~(up & down), ValueError, "-inf + inf in fsum")
-    # Integer arithmetic has no derivative, so the sum gets one from terms that are all zero.
-    zeros = ordinary - trace.builder.emit(StopGradientOp, [ordinary])[0]
-    return PythonScalar.holding(exact + zeros.reduce("add") + special)
+def add(total: Any, error: Error, item: Any) -> tuple[Any, Error]:
+    """A step of Python's `sum`."""
+    if not _may_be_compensated(total):
+        return total + item, error
+    if isinstance(total, Choice):
+        return total.map(add, error, item)
+    if isinstance(item, Choice):
+        return item.map(lambda each: add(total, error, each))
+    kind, other = python_type_of(total), python_type_of(item)
+    if other in (bool, int) and complex not in COMPENSATED:
+        return total + item, error
+    if other in (bool, int, float) or (kind is complex and other is np.float64):
+        return total + item, (error[0] + _rounding_error(total.real, resolve(float)(item)), error[1])
+    if kind is other is complex:
+        real, imag = _rounding_error(total.real, item.real), _rounding_error(total.imag, item.imag)
+        return total + item, (error[0] + real, error[1] + imag)
+    return corrected(total, error) + item, NO_ERROR
+
+
+def corrected(total: Any, error: Error) -> Any:
+    """The result of Python's `sum`."""
+    if error is NO_ERROR or not _may_be_compensated(total):
+        return total
+    if isinstance(total, Choice):
+        return total.map(corrected, error)
+    real, imag = map(_corrected_part, (total.real, total.imag), error)
+    return resolve(complex)(real, imag) if python_type_of(total) is complex else real
+
+
+def python_sum(items: Sequence[Any], start: Any = 0) -> Any:
+    if not any(map(_is_traced, (start, *items))):
+        return sum(items, start)
+    return corrected(*reduce(lambda state, item: add(*state, item), items, (start, NO_ERROR)))
+
+
+def _may_be_compensated(total: Any) -> bool:
+    if isinstance(total, Choice):
+        return any(getattr(x.item, "cls", None) in COMPENSATED for x in total.alternatives)
+    return python_type_of(total) in COMPENSATED
+
+
+def _rounding_error(a: Any, b: Any) -> Any:
+    """Of `a + b`, by Knuth's two-sum."""
+    total = a + b
+    part = total - a
+    return (a - (total - part)) + (b - part)
+
+
+def _corrected_part(total: Any, error: Any) -> Any:
+    if not _is_traced(error):
+        return total + error if error and math.isfinite(error) else total
+    x, amount = convert(total, float), error.read()
+    return PythonScalar.holding((amount.not_equal(0) & amount.apply("isfinite")).select(x + amount, x))
 
 
 def _is_traced(x: Any) -> bool:
     return isinstance(x, Tracer)
-
-
-def _exact_sum(terms: Value) -> Value:
-    """Of finite floats, rounded once. They are added into a long accumulator: an integer in base 2**32."""
-    bits = terms.bitcast(INDEX)
-    biased, fraction = bits >> 52 & 0x7FF, bits & 2**52 - 1
-    significand = biased.equal(0).select(fraction, fraction | 2**52)
-    significand = (bits < 0).select(-significand, significand)
-    lowest_bit = biased.apply("maximum", 1) - 1
-    place, offset = (lowest_bit >> 5) + _SPARE_DIGITS, lowest_bit & 31
-
-    digits, above = terms.builder.full((_DIGITS,), 0, INDEX), significand >> 32 - offset
-    for k, piece in enumerate((significand << offset & _DIGIT - 1, above & _DIGIT - 1, above >> 32)):
-        digits = digits.scatter(piece, place + k, combine="add")
-    for _ in range(2):
-        # With digits of either sign no carry ripples, and all below a digit come to less than one of it.
-        carries = digits + _DIGIT // 2 >> 32
-        digits = digits - (carries << 32) + carries.padded((1,), (_DIGITS,))
-
-    positions = terms.builder.iota(_DIGITS)
-    top = digits.not_equal(0).select(positions, _SPARE_DIGITS).reduce("maximum")
-    following = (digits.not_equal(0) & (positions < top - 2)).select(positions, 0).reduce("maximum")
-    first, second, third, rest = (
-        positions.equal(at).select(digits, 0).reduce("add") for at in (top, top - 1, top - 2, following)
-    )
-    # Three digits have more bits than a float. The rest can only break a tie, by its sign.
-    low = third * 2 + rest.apply("sign")
-    middle = second * 2 + (low >> 32)
-    rounded = (first * 2 + (middle >> 32)).apply("round_wide", middle << 32 | low & _DIGIT - 1)
-    return rounded.apply("ldexp", (top - 2 - _SPARE_DIGITS) * 32 - 1 - 1074)

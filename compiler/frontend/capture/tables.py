@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 
 from tenfold.dialects.dtypes import INDEX
+from tenfold.frontend.choices.alternatives import is_number
+from tenfold.frontend.choices.choice import Choice, alternatives_of
+from tenfold.frontend.choices.speculation import merge_numbers
 from tenfold.frontend.integers.expressions import Expression, bounded, limbs_of
 from tenfold.frontend.integers.intervals import I64, hull
 from tenfold.frontend.integers.limbs import WORD
 from tenfold.frontend.integers.tracer import as_python, expression_of
+from tenfold.frontend.promotion import python_type_of
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, asarray
 
@@ -23,13 +27,29 @@ class Table:
         self._entries = entries
 
     def __getitem__(self, index: Any) -> Any:
-        if not _is_data(index) or (kind := _common_type(self._entries)) is None:
+        if not (_is_data(index) and self._entries and all(map(is_number, self._entries))):
             return self._entries[index]
         index = +index  # The sign turns a bool into an int.
+        if (kind := _common_type(self._entries)) is None:
+            return _one_of(self._entries, index)
         if kind is int:
             return _int_at(self._entries, index)
         entry = asarray(self._entries)[index]
         return PythonScalar.holding(entry.read()) if kind in _PYTHON_NUMBERS else entry
+
+
+def _one_of(entries: Sequence[Any], index: Any) -> Any:
+    """A choice among the types, for which each has a table of its own."""
+    groups: dict[Any, list[int]] = {}
+    for position, x in enumerate(entries):
+        groups.setdefault(position if isinstance(x, Choice) else python_type_of(x), []).append(position)
+    sides = []
+    for positions in groups.values():
+        is_member = np.isin(range(len(entries)), positions)
+        filled = [x if own else entries[positions[0]] for x, own in zip(entries, is_member, strict=True)]
+        entry = entries[positions[0]] if len(positions) == 1 else Table(filled)[index]
+        sides.append((asarray(is_member)[index].read(), alternatives_of(entry)))
+    return merge_numbers(sides)
 
 
 def _int_at(entries: Sequence[Any], index: Any) -> Any:
@@ -53,9 +73,5 @@ def _is_data(index: Any) -> bool:
 
 
 def _common_type(entries: Sequence[Any]) -> type | None:
-    """The one numeric type of all entries, if there is one."""
-    kinds = {x.python_type if isinstance(x, Scalar) else type(x) for x in entries}
-    if len(kinds) != 1:
-        return None
-    (kind,) = kinds
-    return kind if kind in _PYTHON_NUMBERS or issubclass(kind, np.number | np.bool_) else None
+    kinds = {None if isinstance(x, Choice) else python_type_of(x) for x in entries}
+    return kinds.pop() if len(kinds) == 1 else None

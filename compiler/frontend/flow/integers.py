@@ -14,6 +14,7 @@ from tenfold.dialects.ten import Value
 from tenfold.dialects.types import array_type
 from tenfold.frontend.flow.merges import Merges, Mismatch, Place, living
 from tenfold.frontend.flow.paths import DEAD, BlockPath
+from tenfold.frontend.flow.retries import Culprit, Obstacle
 from tenfold.frontend.integers import limbs
 from tenfold.frontend.integers.expressions import (
     TOO_LARGE,
@@ -34,6 +35,8 @@ _TWO_LIMBS = Interval.of_limbs(2, True)
 _SLIGHTLY_OVER = Interval(-(2**66), 2**66)
 """Where `total + x` and `3 * n + 1` lie. In a loop such an int stays an i64, which passes can analyse."""
 _PRODUCTS = Interval(-(2**128), 2**128)
+_NATURAL = Interval(0, I64.high)
+_SIGNS = Culprit("the signs of ints")
 _MOST_WIDENINGS = 3
 _TOO_LARGE = "is an int that int64 cannot hold, or another number"
 
@@ -43,6 +46,20 @@ class Width(NamedTuple):
     is_wide: bool = False
     widenings: int = 0
     may_tighten: bool = True
+
+
+def ask_for_signs(condition: Value) -> None:
+    """Trace again, once, if `condition` might be settled by knowing which of a loop's ints stay natural.
+
+    That is not the rule, since each int that turns negative costs its loop another round.
+    """
+    trace: Any = current_trace()
+    if trace.is_hidden_by_loops(condition) and not _follows_signs(trace):
+        raise Obstacle("The sign of this int is not known.", "Take its absolute value.", None, _SIGNS)
+
+
+def _follows_signs(trace: Any) -> bool:
+    return trace.flow.retries.treatment(_SIGNS.loop).unrolled_for is not None
 
 
 def join_integers(merges: Merges, place: Place, values: Sequence[Any]) -> Integer:
@@ -116,12 +133,14 @@ def _carried(before: Width | None, start: Expression | None, end: Expression | N
     first = [] if start is None else [_room_at_entry(start, end)]
     needed = hull(first if end is None else [*first, _room(end, may_repeat=True)])
     is_wide = any(x.is_wide for x in (start, end) if x is not None)
-    before = before or Width(_whole_limbs(needed), is_wide)
+    if before is None:
+        is_natural = needed.within(_NATURAL) and _follows_signs(current_trace())
+        before = Width(_NATURAL if is_natural else _whole_limbs(needed), is_wide)
     if end is None or before.widenings == _MOST_WIDENINGS:
         return before
     if needed.within(before.interval):
         # A residue's range spares the next step its long arithmetic.
-        tightens = before.may_tighten and end.is_reduced and needed != I64 and needed.within(I64)
+        tightens = before.may_tighten and end.is_reduced and needed != before.interval and needed.within(I64)
         return Width(needed, may_tighten=False) if tightens else before
     has_grown = before.interval.limbs > 1 and needed.magnitude > before.interval.magnitude + 1
     if (has_grown and before.widenings) or not end.interval.is_bounded:
@@ -130,7 +149,12 @@ def _carried(before: Width | None, start: Expression | None, end: Expression | N
         last = _whole_limbs(hull([_TWO_LIMBS, *first]))
         is_kept = before.interval.limbs == last.limbs and (before.interval.is_signed or not needed.is_signed)
         return Width(before.interval if is_kept else last, is_wide, _MOST_WIDENINGS, False)
-    if is_wide and before.interval == I64 and not any(x.is_signed for x in first) and not before.widenings:
+    if (
+        is_wide
+        and before.interval.within(I64)
+        and not any(x.is_signed for x in first)
+        and not before.widenings
+    ):
         # Its negative values may come only from the guess that it was an i64.
         wanted = Interval.of_limbs(Interval(0, needed.high).limbs, is_signed=False)
     else:

@@ -107,8 +107,6 @@ class Path:
         self.exit: Exit | None = FALLS
         """None if it raises."""
         self.dead: Names = frozenset()
-        self.may_round = True
-        """Whether its Python floats may be rounded to a NumPy type. A loop can peel a step instead."""
         self.may_peel = False
         """It enters a loop which would rather peel a step than carry a choice of types."""
         self.widths: dict[Hashable, Any] = {}

@@ -1,6 +1,6 @@
 """Runs a rolled loop's first steps on its known scalars, to see if Python's numbers outgrow the program's.
 
-A factorial or `10**-k` is exact in an unrolled loop, where Python computes it, but an error in a rolled one.
+A factorial is exact in an unrolled loop, where Python computes it, but an error in a rolled one.
 Numbers that grow at all pass 64 bits within about a hundred steps.
 """
 
@@ -14,8 +14,7 @@ from tenfold.dialects.ten import CheckOp, CondOp, Primitive, RegionOp, ScanOp, V
 from tenfold.dialects.ten.primitive import as_tuple
 from tenfold.dialects.ten.regions import primitives, returned
 from tenfold.dialects.types import type_of
-from tenfold.frontend.integers.expressions import TOO_WIDE
-from tenfold.frontend.python_numbers import LIMITS
+from tenfold.frontend.integers.expressions import LIMITS, TOO_WIDE
 from tenfold.frontend.trace import Trace
 
 _MOST_STEPS = 128

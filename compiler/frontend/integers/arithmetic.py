@@ -76,7 +76,8 @@ def _lazy(function: str, interval: Interval, a: Expression, b: Expression) -> Ex
         return Expression(interval, word, is_reduced=True)
     is_foreseen = max(a.interval.magnitude, b.interval.magnitude) <= _VAGUE
     is_packed = function in ("bitwise_or", "bitwise_xor") and not (a.is_modest or b.is_modest)
-    node.is_wide = a.is_wide or b.is_wide or (interval.is_bounded and (is_foreseen or is_packed))
+    is_total = function == "add" and b.is_element and a.interval.magnitude > _VAGUE
+    node.is_wide = a.is_wide or b.is_wide or (interval.is_bounded and (is_foreseen or is_packed or is_total))
     node.capacity = min(a.capacity, b.capacity)
     if interval.is_bounded:
         is_counted = _is_counted(a, b) or _is_counted(b, a)

@@ -25,6 +25,9 @@ from tenfold.frontend.trace import Trace, current_trace
 
 TOO_LARGE = "this run-time int must fit 64 bits"
 TOO_WIDE = "this run-time int has outgrown the bits that were set aside for it"
+NO_INVERSE = "the exponent of pow(base, exponent, modulus) must not be negative if it depends on array data"
+LIMITS = TOO_LARGE, TOO_WIDE, NO_INVERSE
+"""The messages of the errors that Python itself would not raise."""
 
 POWER_LIMBS = 2
 """A power with a run-time exponent takes a multiplication or two for each bit of that, so it gets few."""
@@ -64,6 +67,8 @@ class Expression:
     # Guesses at what the program means. They decide what is checked, and never what is computed.
     is_wide: bool = False
     """It is meant to pass an i64. Others may do so only because an operand's range is not known."""
+    is_element: bool = False
+    """It was an int64 of NumPy's. A program adds such as Python ints so that the sum may not wrap."""
     is_modest: bool = False
     """A counter, `int(x)` or `2**k`. In a loop or a branch, it is taken to fit an i64."""
     is_reduced: bool = False

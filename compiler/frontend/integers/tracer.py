@@ -113,6 +113,6 @@ def expression_of(x: Any) -> Expression:
         return Expression.constant(int(x))
     value = x.read()
     if value.type == array_type((), INDEX):
-        return Expression(Interval(*assumed_limits(value)), value)
+        return Expression(Interval(*assumed_limits(value)), value, is_element=not isinstance(x, PythonScalar))
     interval = Interval(0, 1) if x.dtype == BOOL else Interval(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
     return Expression(interval, value.cast(INDEX), is_wide=not interval.within(I64))
