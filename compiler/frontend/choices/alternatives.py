@@ -17,12 +17,16 @@ import numpy as np
 
 from tenfold.dialects.dtypes import BOOL, INDEX, NAMES, DType, kind
 from tenfold.dialects.ten import Value
+from tenfold.frontend.integers.tracer import Integer
 from tenfold.frontend.promotion import convert, is_python_number
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
 PYTHON_NUMBERS = complex, float, int, bool
 """From the widest down."""
+
+LIMBS: DType = np.dtype(object)
+"""The carrier of Python ints that keep their intervals, and so may be wider than any dtype."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,11 +129,22 @@ def slots_for(numbers: Iterable[Number]) -> list[Slot]:
         first, *others = alike = by_type[cls]
         is_constant = all(is_same_number(first.literal, x.literal) for x in others)
         literal, own = first.literal if is_constant else None, dtype_of(cls)
-        taken = [x.carrier for x in slots if x.carrier is not None]
+        taken = [x.carrier for x in slots if x.carrier is not None and x.carrier != LIMBS]
         hosts = (x for x in taken if all(number.fits(x) for number in alike))
         carrier = own if own in taken and cls is not int else next(hosts, own if literal is None else None)
+        if cls is int and carrier is own and own not in taken and any(map(_has_interval, alike)):
+            carrier = LIMBS
         slots.append(Slot(cls, carrier, literal))
     return slots
+
+
+def _has_interval(number: Number) -> bool:
+    return isinstance(number.payload, Integer) or (number.payload is None and not number.fits(INDEX))
+
+
+def int_among(alternatives: Sequence[Alternative]) -> Any:
+    """What they put into the payload whose carrier is `LIMBS`, or None."""
+    return next((x.traced() for x in alternatives if isinstance(x.item, Number) and x.item.cls is int), None)
 
 
 def contents(alternatives: Sequence[Alternative], slots: Sequence[Slot], carrier: DType) -> Value | None:

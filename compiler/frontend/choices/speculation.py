@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 from xdsl.ir import Operation
@@ -17,6 +18,7 @@ from tenfold.errors import CompileError
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.bounded.integers import number_of
 from tenfold.frontend.choices.alternatives import (
+    LIMBS,
     Alternative,
     Number,
     any_of,
@@ -24,10 +26,14 @@ from tenfold.frontend.choices.alternatives import (
     contents,
     first_true,
     holding,
+    int_among,
     is_number,
     slots_for,
 )
 from tenfold.frontend.choices.choice import MOST_ALTERNATIVES, Choice, alternatives_of
+from tenfold.frontend.integers.arithmetic import exact
+from tenfold.frontend.integers.tracer import WideInteger, as_python, as_tracer, expression_of, select
+from tenfold.frontend.promotion import python_type_of
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
@@ -42,6 +48,8 @@ class Outcome:
 
 def choose(condition: Value, chosen: Any, otherwise: Any) -> Any:
     """`chosen if condition else otherwise`, for numbers of any types."""
+    if all(not isinstance(x, Choice) and python_type_of(x) is int for x in (chosen, otherwise)):
+        return select(condition, chosen, otherwise)
     return merge(speculate([(condition, lambda: chosen), (~condition, lambda: otherwise)]))
 
 
@@ -94,8 +102,10 @@ def _evaluated(result: Any) -> Any:
         return type(result)(map(_evaluated, result))
     if not isinstance(result, PythonScalar) or isinstance(result, Choice):
         return result
-    constant = current_trace().constant(value := result.read())
-    return PythonScalar.holding(value) if constant is None else constant.item()
+    if isinstance(result, WideInteger):
+        return result if result.expression.interval.is_bounded else as_python(exact(result.expression))
+    constant = current_trace().constant(result.read())
+    return result if constant is None else constant.item()
 
 
 def _meaning(check: CheckOp) -> tuple[Any, ...]:
@@ -128,7 +138,11 @@ def merge_numbers(sides: Sequence[tuple[Value, Sequence[Alternative]]]) -> Any:
     slots = slots_for(x.item for _, each in sides for x in each if isinstance(x.item, Number))
     payloads: dict[Any, Scalar] = {}
     for slot in slots:
-        if slot.carrier is not None and slot.carrier not in payloads:
+        if slot.carrier is LIMBS:
+            *others, (_, last) = [(when, x) for when, each in sides if (x := int_among(each)) is not None]
+            chosen = reduce(lambda rest, option: select(*option, rest), reversed(others), last)
+            payloads[LIMBS] = as_tracer(expression_of(chosen))
+        elif slot.carrier is not None and slot.carrier not in payloads:
             found = [(when, contents(each, slots, slot.carrier)) for when, each in sides]
             options = _numbered([(when, x) for when, x in found if x is not None])
             payloads[slot.carrier] = holding(slot.cls, first_true(options))

@@ -12,6 +12,7 @@ from tenfold.dialects.ten import Value
 from tenfold.dialects.types import array_type
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.choices.alternatives import (
+    LIMBS,
     PYTHON_NUMBERS,
     Alternative,
     Number,
@@ -20,6 +21,7 @@ from tenfold.frontend.choices.alternatives import (
     contents,
     dtype_of,
     holding,
+    int_among,
     slots_for,
 )
 from tenfold.frontend.choices.choice import Choice, alternatives_of
@@ -65,7 +67,9 @@ class Choices:
 
         payloads: dict[DType | None, Scalar] = {}
         for cls, carrier, _ in slots:
-            if carrier is not None and carrier not in payloads:
+            if carrier is LIMBS:
+                payloads[LIMBS] = self._own(self._ints((*place, "payload", LIMBS), sides))
+            elif carrier is not None and carrier not in payloads:
                 read = partial(_contents, slots=slots, carrier=carrier)
                 value = self._merges.add((*place, "payload", carrier), array_type((), carrier), sides, read)
                 payloads[carrier] = self._own(holding(cls, value))
@@ -74,6 +78,13 @@ class Choices:
             for cls, carrier, literal in slots
         ]
         return self._choice(place, parts)
+
+    def _ints(self, place: Place, sides: Sequence[Any]) -> Scalar:
+        ints = []
+        for path, side in zip(self._merges.paths, sides, strict=True):
+            with path.entered():
+                ints.append(None if side is DEAD else int_among(side))
+        return join_integers(self._merges, place, [DEAD if x is None else x for x in ints])
 
     def _plain(self, place: Place, values: Sequence[Any]) -> Scalar:
         cls = python_type_of(living(values)[0])

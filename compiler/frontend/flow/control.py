@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError, user_line
+from tenfold.frontend import python_sums
 from tenfold.frontend.capture.proxies import unwrapped
 from tenfold.frontend.choices.choice import Choice, undecided
 from tenfold.frontend.choices.collapsing import as_index
@@ -22,6 +23,7 @@ from tenfold.frontend.flow.merges import Place
 from tenfold.frontend.flow.paths import DEAD, FALLS, Closure, Dead, Exit, Jump, Site, falls
 from tenfold.frontend.flow.retries import Culprit, Obstacle, Retries, Suspect, loops_behind
 from tenfold.frontend.promotion import convert
+from tenfold.frontend.scalars import is_known
 from tenfold.frontend.storage import Spoiled, Storage
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
@@ -108,7 +110,7 @@ class Flow:
         if isinstance(x, Choice) and isinstance(x, Scalar):
             x = x.promoted()
         is_number = isinstance(x, Scalar) and x.dtype.kind != "c"
-        is_unknown = is_number and self.trace.sources(x.read()) is None
+        is_unknown = is_number and not is_known(x)
         return failures.Shown(x, self.blanks) if is_number and (is_unknown or self.open) else x
 
     def iterable(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
@@ -124,6 +126,7 @@ class Flow:
         """`sum`, `any` or `all` of a generator expression, as the loop that it is."""
         real, operand = unwrapped(function), self.trace.hooks.operand
         total: Any = 0 if real is sum else real is all
+        error = python_sums.NO_ERROR
 
         def spread(item: Any) -> tuple[Any, ...]:
             items = tuple(operand(item)) if unpacks else (item,)
@@ -134,14 +137,14 @@ class Flow:
             return items
 
         def body(item: Any, *remaining: Closure) -> Exit | None:
-            nonlocal total
+            nonlocal total, error
             if remaining:
                 items = spread(item)
                 return self.branch(
                     (), remaining[0](*items), lambda: body(items if unpacks else item, *remaining[1:])
                 )
             if real is sum:
-                total = operand(total) + operand(element(*spread(item)))
+                total, error = python_sums.add(operand(total), error, operand(element(*spread(item))))
                 return None
             total = self.truth(element(*spread(item)))
             return self.branch(
@@ -154,7 +157,7 @@ class Flow:
                 function, (element(*x) for x in items if all(test(*x) for test in filters))
             )
         self.for_loop((), iterable, lambda item: body(item, *filters))
-        return total
+        return python_sums.corrected(total, error)
 
     # Statements
 

@@ -353,7 +353,7 @@ def integers_beyond_64_bits(x):
     return a, x
 
 
-@unrolled
+@rolled
 def negative_powers(x):
     for k in range(6):
         x[k] *= 10**-k
