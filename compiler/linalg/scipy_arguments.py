@@ -11,6 +11,7 @@ import numpy as np
 import scipy.linalg
 
 from tenfold.dialects.dtypes import DType
+from tenfold.exclusion import exclusively
 from tenfold.frontend import layout
 from tenfold.frontend.registry import Function, implements, unsupported
 from tenfold.frontend.scalars import concrete
@@ -80,6 +81,7 @@ def _example(original: Function, arguments: dict[str, Any]) -> Any:
         return small
 
     with (
+        exclusively(),
         warnings.catch_warnings(action="ignore"),
         contextlib.suppress(ValueError, TypeError, NotImplementedError),
     ):
@@ -114,8 +116,7 @@ def lapack_dtype(*arrays: Tracer) -> DType:
 
 def result_dtype(function: Function, *arrays: Tracer) -> DType:
     """For the functions whose rules have changed between SciPy's versions."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with exclusively(), warnings.catch_warnings(action="ignore"):
         return function(*(np.eye(2, dtype=x.dtype) for x in arrays)).dtype
 
 
