@@ -1,5 +1,6 @@
 """Subscripts in which the array, an index or the selection has a run-time size."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from tenfold.frontend.bounded.extents import (
 )
 from tenfold.frontend.bounded.integers import HIGHEST, LOWEST, linear
 from tenfold.frontend.bounded.positions import nonzero, varies
-from tenfold.frontend.bounded.slicing import cut
+from tenfold.frontend.bounded.slicing import cut, directions
 from tenfold.frontend.promotion import convert, convert_element, python_type_of
 from tenfold.frontend.subscript import (
     Subscript,
@@ -166,6 +167,10 @@ def _gathered(selection: _Selection) -> Value:
 
 
 def getitem(x: Tracer, key: Any) -> Tracer:
+    if ways := directions(key):
+        from tenfold.frontend.choices.speculation import merge, speculate
+
+        return merge(speculate([(holds, partial(getitem, x, way)) for holds, way in ways]))
     selection = _select(x, key)
     view, axes = selection.subscript.view, selection.axes
     if selection.subscript.is_element:
@@ -180,6 +185,11 @@ def getitem(x: Tracer, key: Any) -> Tracer:
 
 def setitem(x: Tracer, key: Any, value: Any, combine: str | None = None) -> None:
     """`x[key] = value`, or `ufunc.at` for the primitive `combine`."""
+    if ways := directions(key):
+        from tenfold.frontend.choices.distribution import branch
+
+        branch([(holds, partial(setitem, x, way, value, combine)) for holds, way in ways])
+        return
     selection = _select(x, key)
     view, extents, axes = selection.subscript.view, selection.extents, selection.axes
     if selection.subscript.is_element and combine is None:

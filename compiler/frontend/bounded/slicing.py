@@ -4,9 +4,10 @@ import operator
 from typing import Any
 
 from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.ten import Value
 from tenfold.frontend import views
-from tenfold.frontend.bounded.array import narrowed
-from tenfold.frontend.bounded.extents import Extent, Span, prefix, whole
+from tenfold.frontend.bounded.array import as_python, narrowed
+from tenfold.frontend.bounded.extents import Extent, Span, prefix, replaced, whole
 from tenfold.frontend.bounded.integers import HIGHEST, ONE, ZERO, Linear, choose, linear
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Tracer
@@ -21,6 +22,21 @@ def as_linear(number: Any) -> Linear:
         return Linear(max(min(operator.index(number), _BEYOND_ANY_AXIS), -_BEYOND_ANY_AXIS))
     value = number.read()
     return linear((value.apply("minimum", HIGHEST) if value.dtype == "u8" else value).cast(INDEX))
+
+
+def directions(key: Any) -> list[tuple[Value, tuple[Any, ...]]]:
+    """If array data decides which way a slice goes, each way's condition and subscript. Otherwise nothing."""
+    items = key if isinstance(key, tuple) else (key,)
+    for position, item in enumerate(items):
+        if isinstance(item, slice) and isinstance(item.step, Tracer):
+            step = as_linear(item.step)
+            if step.low < 0 < step.high and not step.is_known:
+                ways = (step.value() >= 0, step.maximum(0)), (step.value() < 0, step.minimum(-1))
+                return [
+                    (holds, replaced(items, position, slice(item.start, item.stop, as_python(signed))))
+                    for holds, signed in ways
+                ]
+    return []
 
 
 def cut(padded: Tracer, axis: int, extent: Extent, item: slice) -> tuple[Tracer, Extent]:
@@ -64,9 +80,10 @@ def _step(given: Any, size: int) -> tuple[Linear, bool]:
         if not (number := step.decided()):
             raise ValueError("slice step cannot be zero")
         return Linear(min(abs(number), max(size, 1))), number < 0
-    if step.low <= 0:
-        message = "a slice step that depends on array data must be positive, but it is {}"
-        current_trace().require(step.value() > 0, ValueError, message, step.value())
+    if step.may_be(0):
+        current_trace().require(step.value().not_equal(0), ValueError, "slice step cannot be zero")
+    if step.high <= 0:
+        return step.maximum(-max(size, 1)).minimum(-1) * -1, True
     return step.maximum(1).minimum(max(size, 1)), False
 
 
