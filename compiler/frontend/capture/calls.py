@@ -29,6 +29,7 @@ from tenfold.frontend.capture.proxies import handler_of, is_proxy, unwrapped, us
 from tenfold.frontend.capture.purity import IMPURE_NAMES, once_only
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.traps import errstate
+from tenfold.frontend.python_sums import python_sum
 from tenfold.frontend.registry import OVERRIDES, Function, lookup, name_of
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer
@@ -193,6 +194,7 @@ def _apply(trace: CapturingTrace, function: Function, /, *args: Any, **keywords:
         if any(is_proxy(trace.hooks.operand(item)) for item in items):
             start = args[1] if len(args) > 1 else keywords.get("start", 0)
             return reduce(lambda a, b: trace.hooks.operand(a) + trace.hooks.operand(b), items, start)
+        return python_sum(*operands, **keywords)
     elif args and function in (map, filter, partial, reduce) and callable(args[0]):
         operands[0] = lambda *rest, **more: resolve(trace, args[0])(*rest, **more)
         operands[0].stands_for = args[0]
