@@ -17,6 +17,7 @@ from tenfold.frontend.promotion import (
     is_python_number,
     python_type_of,
     result_type,
+    wrapped,
 )
 from tenfold.frontend.registry import resolve
 from tenfold.frontend.tracer import Scalar, Tracer, asarray, finish, store_result
@@ -47,7 +48,7 @@ def where(condition: Any, x: Any = OMITTED, y: Any = OMITTED, /) -> Any:
     condition, x, y = asarray(condition), as_operand(x), as_operand(y)
     dtype = np.where(True, specimen(x), specimen(y)).dtype
     # Unlike a ufunc, `where` lets a Python integer wrap around.
-    chosen, otherwise = (convert(asarray(z) if dtype.kind in "iu" else z, dtype) for z in (x, y))
+    chosen, otherwise = (wrapped(z, dtype) for z in (x, y))
     return Tracer.fresh(condition.read().cast(BOOL).select(chosen, otherwise), (condition, x, y))
 
 
