@@ -1,5 +1,6 @@
 """Derivatives of the library routines."""
 
+from collections.abc import Iterable
 from functools import reduce
 
 from xdsl.ir import SSAValue
@@ -8,6 +9,7 @@ from tenfold.dialects import ten
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.routines import ROUTINES
 from tenfold.dialects.ten.routines.routine import MatrixRoutine
+from tenfold.dialects.ten.transforms import is_inexact
 from tenfold.dialects.types import type_of
 from tenfold.passes.autodiff.routines import decompositions, linear, solvers  # noqa: F401
 from tenfold.passes.autodiff.routines.table import ROUTINE_TANGENTS, Call
@@ -33,7 +35,7 @@ def _reverse(site: Site[ten.LibraryOp], rewind: Rewind) -> tuple[list[Value], Pu
     def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
         placeholders = {n: Value(site.writer, total, site.operands[n].type) for n, total in totals.items()}
         if isinstance(ROUTINES[site.op.routine], MatrixRoutine):
-            placeholders = _only_where_used(results, placeholders, cotangents)
+            placeholders = _without_masked_failures(site.operands + results, placeholders, cotangents)
         for position, tangent in _tangents(site, results, placeholders, cotangents).items():
             if position in cotangents:
                 tangent.handle.add(cotangents[position])
@@ -42,14 +44,19 @@ def _reverse(site: Site[ten.LibraryOp], rewind: Rewind) -> tuple[list[Value], Pu
     return results, pullback
 
 
-def _only_where_used(results: list[Value], tangents: Sparse, cotangents: Sparse) -> Sparse:
-    """A matrix whose results the loss leaves out gets no gradient, even if it is singular or NaN."""
-    stack = range(results[-1].ndim)
-    is_used = reduce(
-        Value.__or__,
-        (g.not_equal(0).reduce("bitwise_or", range(len(stack), g.ndim)) for g in cotangents.values()),
-    )
-    return {n: is_used.broadcast(t.shape, stack).select(t, 0) for n, t in tangents.items()}
+def _without_masked_failures(arrays: list[Value], tangents: Sparse, cotangents: Sparse) -> Sparse:
+    """A matrix that is NaN or singular gets no gradient if the loss leaves its results out.
+
+    `arrays` are the call's operands and results, of which the last has the shape of the stack.
+    """
+    stack = range(arrays[-1].ndim)
+
+    def anywhere(masks: Iterable[Value]) -> Value:
+        return reduce(Value.__or__, (x.reduce("bitwise_or", range(len(stack), x.ndim)) for x in masks))
+
+    has_failed = anywhere(~x.apply("isfinite") for x in arrays if is_inexact(x.type))
+    counts = anywhere(g.not_equal(0) for g in cotangents.values()) | ~has_failed
+    return {n: counts.broadcast(t.shape, stack).select(t, 0) for n, t in tangents.items()}
 
 
 def _tangents(

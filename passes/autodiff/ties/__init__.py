@@ -84,9 +84,7 @@ def _careful(writer: Tape, op: DerivativeOp, operands: list[Value], *, is_repeat
     (given,), count = op.blocks, len(op.blocks[0].args)
     block = in_double_precision(without_effects(given))
     precision = max(float(finfo(x.operand_types[0].dtype).eps) for x in factorisations(given))
-    pullback = _pullback(writer, block, op.wrt, op.of, precision)
-    if is_repeated:
-        pullback = _checked(writer, pullback, count)
+    pullback = _pullback(writer, block, op.wrt, op.of, precision, is_repeated=is_repeated)
     arguments, cotangents = types_of(block.args), types_of(pick(returned(block), op.of))
 
     def body(values: list[Value]) -> list[Value]:
@@ -105,7 +103,9 @@ def _careful(writer: Tape, op: DerivativeOp, operands: list[Value], *, is_repeat
     return writer.block_of([x.type for x in operands], body)
 
 
-def _pullback(writer: Tape, block: Block, wrt: Sequence[int], of: Sequence[int], precision: float) -> Block:
+def _pullback(
+    writer: Tape, block: Block, wrt: Sequence[int], of: Sequence[int], precision: float, *, is_repeated: bool
+) -> Block:
     """From the arguments, the cotangents and the `memory` of `split_ties`, to the arguments' cotangents."""
     types = types_of([*block.args, *pick(returned(block), of)])
     backward = writer.block_of(
@@ -118,7 +118,7 @@ def _pullback(writer: Tape, block: Block, wrt: Sequence[int], of: Sequence[int],
     for each in backward.walk():
         if isinstance(each, QuotientOp):
             each.precision = round(math.log2(precision))
-    split_ties(backward)
+    split_ties(backward, is_repeated=is_repeated)
 
     def body(values: list[Value]) -> list[Value]:
         at, apart = [*values, writer.zeros(_DOUBLE)], {len(values): writer.constant(1.0)}
@@ -127,7 +127,7 @@ def _pullback(writer: Tape, block: Block, wrt: Sequence[int], of: Sequence[int],
     limits = writer.block_of([*types, _DOUBLE], body)
     replace_quotients(limits, _unmoved)
     sweep(limits)
-    return limits
+    return _checked(writer, limits, len(block.args)) if is_repeated else limits
 
 
 def _unmoved(terms: Terms, op: QuotientOp) -> Value:

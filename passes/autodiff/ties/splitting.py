@@ -28,28 +28,31 @@ def factorisations(within: Block | Operation) -> list[ten.LibraryOp]:
     return [op for op in calls if op.routine in VALUES or op.routine == "qr_complete"]
 
 
-def split_ties(block: Block) -> None:
+def split_ties(block: Block, *, is_repeated: bool) -> None:
     """Add two float64 arguments, `memory` and `step`. No value changes, but a tangent of `step` splits ties.
 
-    Tied values also keep the share `memory` of the differences among the tangents that they had.
+    `memory` changes the direction: tied values keep that share of the differences among their tangents.
+    Where one factorisation may feed another, only tied values are moved, since a value that moves on its own
+    no longer belongs to the matrix that it came from.
     """
     memory, step = (block.insert_arg(array_type((), float), len(block.args)) for _ in range(2))
     for op in primitives(block):
         if isinstance(op, ten.RegionOp) and factorisations(op):
             op.operands = [*op.operands, memory, step]
             for inner in op.blocks:
-                split_ties(inner)
+                split_ties(inner, is_repeated=is_repeated)
         elif isinstance(op, ten.LibraryOp) and op.routine in VALUES:
             builder = IRBuilder(block, before=op.next_op)
             builder.location = op.location
             values = builder.wrap(op.results[VALUES[op.routine]])
             uses = list(values.handle.uses)
-            moved = _moved(values, *(builder.wrap(x).cast(values.dtype) for x in (memory, step)))
+            knobs = [builder.wrap(x).cast(values.dtype) for x in (memory, step)]
+            moved = _moved(values, *knobs, only_tied=is_repeated, has_sums=op.routine.startswith("svd"))
             for use in uses:
                 use.operation.operands[use.index] = moved.handle
 
 
-def _moved(values: Value, memory: Value, step: Value) -> Value:
+def _moved(values: Value, memory: Value, step: Value, *, only_tied: bool, has_sums: bool) -> Value:
     size, last = abs(values), values.ndim - 1
     norm = size.reduce("maximum", [last]).reshape((*size.shape[:-1], 1))
     distances, levels = (
@@ -57,8 +60,15 @@ def _moved(values: Value, memory: Value, step: Value) -> Value:
         as_row(size).apply("maximum", as_column(size)),
     )
     cluster = is_tied(distances, levels, as_row(norm)).cast(values.dtype)
-    mean = (cluster * as_row(values)).reduce("add", [last + 1]) / cluster.reduce("add", [last + 1])
+    members = cluster.reduce("add", [last + 1])
+    mean = (cluster * as_row(values)).reduce("add", [last + 1]) / members
     # Multiples of the golden ratio keep neighbours, which are the likeliest to tie, far apart.
     turns = values.builder.iota(values.shape[-1]).cast(size.dtype) * _GOLDEN_RATIO
-    speeds = (1 + turns - turns.apply("floor")) * norm.equal(0).select(1, norm)
-    return values.apply("surrogate", mean + memory * (values - mean) + step * speeds.cast(values.dtype))
+    unit = norm.equal(0).select(1, norm)
+    speeds = ((1 + turns - turns.apply("floor")) * unit).cast(values.dtype)
+    speeds *= 1 + memory * (3 * unit.apply("log") + values.shape[-1]).apply("sin").cast(values.dtype)
+    if only_tied:
+        # A singular value of zero ties with its own negative.
+        is_zero = is_tied(size, size, norm) & values.builder.constant(has_sums)
+        speeds = (members.not_equal(1) | is_zero).select(speeds, 0)
+    return values.apply("surrogate", mean + memory * (values - mean) + step * speeds)

@@ -71,3 +71,15 @@ def test_the_reference_is_the_sum_of_the_guarded_products(guard):
         found = ten.ContractOp.evaluate(left, right, over=((1, 1),), batch=(), guard=guard)
         expected = np.where((left[:, None], right)[guard] == 0, 0, left[:, None] * right).sum(-1)
     np.testing.assert_array_equal(found, expected)
+
+
+def test_a_cotangent_that_happens_to_be_zero_still_has_a_derivative():
+    a, solution = np.array([[2.0, 0.0], [0.0, 4.0]]), np.array([1.0, 0.5])
+    hessian = tenfold.hessian(lambda b: ((np.linalg.solve(a, b) - solution) ** 2).sum())
+    np.testing.assert_allclose(hessian(a @ solution), [[0.5, 0], [0, 0.125]])
+
+
+@pytest.mark.parametrize("extreme", [lambda y: np.maximum(y, 0), lambda y: y.min(1), lambda y: y.clip(-1, 1)])
+def test_a_nan_shows_through_an_extreme(extreme):
+    x = np.array([[1.0, 2.0], [np.nan, 3.0]])
+    assert np.isnan(tenfold.grad(lambda w: extreme(x @ w).sum())(np.ones((2, 2)))).any()
