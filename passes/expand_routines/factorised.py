@@ -9,6 +9,7 @@ from tenfold.dialects.dtypes import real_dtype
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.matrices import diagonal
 
+_ROUTINES = "solve", "solve_transposed", "det", "det_by_pivots", "slogdet"
 _LEAST_ROWS = 64
 """Below this, a second call into the library costs as much as a second factorisation."""
 
@@ -19,7 +20,7 @@ def widened(x: Value) -> Value:
 
 
 def suits(routine: str, a: Value) -> bool:
-    return routine in ("solve", "solve_transposed", "det", "slogdet") and a.shape[-1] >= _LEAST_ROWS
+    return routine in _ROUTINES and a.shape[-1] >= _LEAST_ROWS
 
 
 def expand(routine: str, a: Value, b: Value | None = None) -> list[Value]:
@@ -29,8 +30,12 @@ def expand(routine: str, a: Value, b: Value | None = None) -> list[Value]:
     is_regular = pivots.not_equal(0).reduce("bitwise_and", last)
     if b is not None:
         return [builder.library(f"lu_{routine}", factors, swaps, widened(b))[0].cast(a.dtype), is_regular]
+    stays = swaps.equal(builder.iota(a.shape[-1]))
+    if routine == "det_by_pivots":
+        product = stays.select(pivots, -pivots).reduce("multiply", last)
+        return [is_regular.select(product, 0).cast(a.dtype), succeeded]
     signs = pivots.apply("sign") if a.dtype.kind == "c" else (pivots < 0).select(pivots.like(-1), 1)
-    signs = swaps.equal(builder.iota(a.shape[-1])).select(signs, -signs)
+    signs = stays.select(signs, -signs)
     sign = is_regular.select(signs.reduce("multiply", last), 0)
     logarithm = is_regular.select(abs(pivots).apply("log").reduce("add", last), -np.inf)
     if routine == "det":

@@ -137,7 +137,7 @@ def _solve_triangular(routine: str, a: Value, b: Value, *, lower: bool) -> Outco
 
 def _determinant(routine: str, a: Value) -> Outcome:
     determinant, is_trusted = _eliminate(_entries(a))
-    if routine == "det":
+    if routine != "slogdet":
         return [determinant], is_trusted
     return [determinant.apply("sign"), abs(determinant).apply("log")], is_trusted
 
@@ -174,6 +174,7 @@ _FORMULAS: dict[str, Callable[..., Outcome]] = {
     "solve_lower": partial(_solve_triangular, lower=True),
     "solve_upper": partial(_solve_triangular, lower=False),
     "det": _determinant,
+    "det_by_pivots": _determinant,
     "slogdet": _determinant,
     "cofactors": _cofactors,
     "cholesky": _cholesky,

@@ -67,8 +67,16 @@ def _sqrtmh(a: Array, floor: Array) -> Array:
     return vectors * np.sqrt(np.maximum(values, floor[..., None]))[..., None, :] @ vectors.conj().mT
 
 
+def _det_by_pivots(a: Array) -> Array:
+    """SciPy multiplies the pivots, which may overflow on the way. NumPy adds their logarithms."""
+    from scipy.linalg import det
+
+    return np.asarray(det(a, check_finite=False), a.dtype)
+
+
 ROUTINES: dict[str, Routine] = {
     "det": MatrixRoutine("nn", ":", np.linalg.det),
+    "det_by_pivots": MatrixRoutine("nn", ":", _det_by_pivots, blas="scipy.linalg"),
     "slogdet": MatrixRoutine("nn", ": :real", np.linalg.slogdet),
     "cofactors": MatrixRoutine("nn ...", "nn", _cofactors),
     "expm": MatrixRoutine("nn ...", "nn", _expm, blas="scipy.linalg"),
