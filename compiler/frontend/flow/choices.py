@@ -58,7 +58,9 @@ class Choices:
             # The body was traced from a plain run-time number, and so has lost all that was known about it.
             # Assume that it keeps that number as it is. The next round finds out if that is so.
             first = [x.item for x in sides[0]]
-            numbers = first + [x for x in numbers if all(x.cls is not each.cls for each in first)]
+            numbers = first + [
+                x for x in numbers if x.literal is not None or x.cls not in {y.cls for y in first}
+            ]
         slots = slots_for(numbers)
         # As text, -0.0 is not 0.0, and a NaN equals itself.
         self._merges.outline["choice", place] = repr(slots)

@@ -69,6 +69,14 @@ def loops_perhaps_never(x):
     return total, total * 1000
 
 
+@program("u1")
+def passes_constants_on(x):
+    b, c = 0, -3
+    for _ in range(int(x[1]) % 4):
+        b, c = c, -min(c, x[3])
+    return b
+
+
 @program("i8", "f4", "f8")
 def builds_arrays(x):
     rates = np.array([max(0, v) for v in x])
