@@ -4,7 +4,7 @@ PYTEST := $(BIN)/pytest -q -n 2
 # pip writes bytecode for an ordinary install, but not for an editable one.
 BYTECODE := $(BIN)/python -m compileall -q compiler dialects integrations passes runtime tools
 
-.PHONY: demo test test-all test-browser stress fuzz accuracy lint typecheck filecheck reference wheel bench gpu test-gpu bench-gpu clean
+.PHONY: demo test test-all test-browser test-threads stress fuzz accuracy lint typecheck filecheck reference wheel bench gpu test-gpu bench-gpu clean
 
 demo: .venv/has-core
 	$(BIN)/python examples/demo.py
@@ -38,6 +38,14 @@ typecheck: .venv/has-test
 
 filecheck: .venv/has-test
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/lit -sv tests/filecheck
+
+# For a free-threaded Python, in a checkout without .venv: make test-threads PYTHON=python3.14t
+# Most of the other tests' packages have no wheels for it, and safetensors only a pre-release.
+test-threads: | $(BIN)/python
+	$(BIN)/pip install -q --pre --only-binary :all: safetensors
+	$(BIN)/pip install -q -e . pytest
+	$(BIN)/pytest -q tests/runtime/test_*.py
+	$(BIN)/pytest -q tests/test_stress.py -k concurrency
 
 stress: .venv/has-test
 	$(BIN)/pytest -v -rP --stress tests/test_stress.py $(ARGS)
