@@ -40,7 +40,7 @@ filecheck: .venv/has-test
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/lit -sv tests/filecheck
 
 # For a free-threaded Python, in a checkout without .venv: make test-threads PYTHON=python3.14t
-# Most of the other tests' packages have no wheels for it, and safetensors only a pre-release.
+# It needs none of the other tests' packages. safetensors has a wheel for it only as a pre-release.
 test-threads: | $(BIN)/python
 	$(BIN)/pip install -q --pre --only-binary :all: safetensors
 	$(BIN)/pip install -q -e . pytest
