@@ -29,7 +29,7 @@ class AttachStates(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            entry = {n: function.body.args[n] for n in function.into if n is not None}
+            entry: dict[int, SSAValue] = {n: function.body.args[n] for n in function.into if n is not None}
             _attach(function.body, _State({}, [], None), entry, lambda value: value)
 
 

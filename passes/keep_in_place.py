@@ -65,7 +65,7 @@ def _beneath_views(value: SSAValue) -> SSAValue:
 
 def _choices(value: SSAValue) -> list[SSAValue]:
     """The arrays like `value` among which it selects, looking into the selections that only serve it."""
-    found, seen, pending = [], set(), [select] if (select := _selection(value)) else []
+    found, seen, pending = [], set[ten.SelectOp](), [select] if (select := _selection(value)) else []
     while pending:
         for choice in map(_beneath_views, pending.pop().operands[1:]):
             is_alike, inner = choice.type == value.type, _selection(choice)
@@ -99,10 +99,10 @@ def _write_selections(first: SSAValue, last: SSAValue, times: dict[object, int])
         op = value.owner
         assert isinstance(op, Operation)
         old = updates.get(kept[value], kept[value])
-        builder = _builder(op.next_op, op)
-        update = builder.wrap(old).update(builder.wrap(value), [0] * type_of(value).ndim).handle
-        value.replace_uses_with_if(update, lambda use, update=update: use.operation is not update.owner)
-        updates[value] = update
+        builder, uses = _builder(op.next_op, op), list(value.uses)
+        updates[value] = builder.wrap(old).update(builder.wrap(value), [0] * type_of(value).ndim).handle
+        for use in uses:
+            use.operation.operands[use.index] = updates[value]
 
 
 def _read_back(write: ten.UpdateOp) -> None:
@@ -142,7 +142,10 @@ def _rebase_last_stencil(chain: list[Write]) -> None:
     if any(_selection(write.operands[1]) for write in (*detour, last)):
         # What the last mask leaves out must not have been written on the way.
         if all(_is_covered(write, last) for write in detour):
-            last.operands[1].owner.operands[2] = detour[0].operands[1].owner.operands[2]
+            first, final = (_selection(write.operands[1]) for write in (detour[0], last))
+            assert first is not None
+            assert final is not None
+            final.operands[2] = first.operands[2]
             last.operands[0] = detour[0].operands[0]
         return
     builder = _builder(last, last)

@@ -125,7 +125,9 @@ def _check(builder: IRBuilder, result: SSAValue, suspects: Sequence[Primitive]) 
             fails = holds(test, [result]) & holds(test, op.results)
             if test == "isinf":
                 fails &= ~holds(test, op.operands)
-            builder.check(~fails, FloatingPointError, f"The result of {_name(op)} holds {what}{_place(op)}.")
+            message = f"The result of {_name(op)} holds {what}{_place(op)}."
+            # The frame state in force here may be older than the last write.
+            builder.emit(ten.CheckOp, [~fails], error="FloatingPointError", message=message, stateless=True)
 
 
 def _watch(block: Block, op: Primitive) -> None:

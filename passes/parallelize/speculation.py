@@ -116,6 +116,6 @@ def replay_unless(builder: IRBuilder, passed: Value, loop: ten.ScanOp, body: Blo
         return []
 
     operands = [builder.wrap(x) for x in loop.operands]
-    ways = (replay, lambda inner, arguments: [])
-    blocks = [build_block([x.type for x in operands], way, loop.location) for way in ways]
+    types = [x.type for x in operands]
+    blocks = [build_block(types, replay, loop.location), build_block(types, lambda *_: [], loop.location)]
     ten.CondOp.emit(builder, [passed.cast(INDEX), *operands], blocks)

@@ -109,8 +109,9 @@ class DeviceProgram:
         _, home, extent = visitor
         self._device.download(final := np.empty_like(original), address)
         arrays = [extent.over(memory) for memory in (host_bytes(home, extent.size), original, final)]
-        for part in (np.real, np.imag) if extent.dtype.kind == "c" else (np.asarray,):
-            target, before, after = (x.view(f"u{x.itemsize}") for x in map(part, arrays))
+        is_complex = extent.dtype.kind == "c"
+        for parts in ([x.real for x in arrays], [x.imag for x in arrays]) if is_complex else (arrays,):
+            target, before, after = (x.view(f"u{x.itemsize}") for x in parts)
             np.copyto(target, after, where=before != after)
 
     def _result(self, block: Block, extent: Extent, is_resident: bool) -> NDArray[Any]:
