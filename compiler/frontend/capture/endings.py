@@ -6,6 +6,7 @@ the failing check has saved. So the call's own plan does not grow, and a call th
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -74,7 +75,21 @@ class Refusal(NamedTuple):
         raise CompileError(f"{cause}\n{self.cause}", self.way_out, self.line) from error
 
 
-Ending = tuple[Recipe | Refusal, ...]
+class Location(NamedTuple):
+    """Where a recipe's array lies among those that a check has saved. Small ones may share one."""
+
+    position: int
+    offset: int
+    shape: Shape
+
+    def find(self, saved: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        return saved[self.position].reshape(-1)[self.offset :][: math.prod(self.shape)].reshape(self.shape)
+
+
+class Ending(NamedTuple):
+    recipes: tuple[Recipe | Refusal, ...] = ()
+    locations: tuple[Location, ...] = ()
+    """Of the recipes' arrays, in order."""
 
 
 class RecipePlanner(Results):
@@ -134,8 +149,9 @@ class FailureHandler(NamedTuple):
     ) -> None:
         for start in range(len(context) - 3 * self.copies, len(context), 3):
             write_back(*context[start : start + 3])
-        arrays = iter(saved)
-        for recipe in () if state is None else self.endings[state]:
+        recipes, locations = Ending() if state is None else self.endings[state]
+        arrays = (location.find(saved) for location in locations)
+        for recipe in recipes:
             recipe.run(context, list(islice(arrays, len(recipe.saved))), error)
 
     def around(self, program: Callable[..., Any], context: Context, /, *arguments: Any) -> Any:

@@ -17,6 +17,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.ir import Block, BlockArgument, SSAValue
@@ -24,7 +25,7 @@ from xdsl.ir import Block, BlockArgument, SSAValue
 from tenfold.dialects.ten import FrameStateOp, Value
 from tenfold.errors import CompileError
 from tenfold.frontend.bounded.array import Bounded
-from tenfold.frontend.capture.endings import Ending, Recipe, RecipePlanner, Refusal
+from tenfold.frontend.capture.endings import Ending, Location, Recipe, RecipePlanner, Refusal
 from tenfold.frontend.capture.proxies import unwrapped
 from tenfold.frontend.flow import heap
 from tenfold.frontend.scope import FrameState, Scope, home_of
@@ -38,16 +39,34 @@ if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
 
 
+_MOST_LOOSE = 8
+_LARGEST_PACKED = 256
+
+
 class _Part(NamedTuple):
     """A part of an ending, with what must be saved for it."""
 
-    recipes: Ending = ()
+    ending: Ending = Ending()
     values: tuple[SSAValue, ...] = ()
     homes: frozenset[Block | None] = frozenset()
     """The blocks of those values. Elsewhere the part must be planned again."""
 
+    @classmethod
+    def of(cls, recipe: Recipe | Refusal, values: Sequence[Value] = ()) -> _Part:
+        handles = tuple(x.handle for x in values)
+        locations = tuple(Location(n, 0, x.shape) for n, x in enumerate(values))
+        return cls(Ending((recipe,), locations), handles, frozenset(map(home_of, handles)))
+
+    @classmethod
+    def refusing(cls, error: CompileError) -> _Part:
+        """It is valid nowhere, since the next check may fare better."""
+        return cls.of(Refusal.of(error))._replace(homes=frozenset([None]))
+
     def then(self, other: _Part) -> _Part:
-        return _Part(self.recipes + other.recipes, self.values + other.values, self.homes | other.homes)
+        (recipes, locations), count = other.ending, len(self.values)
+        moved = tuple(x._replace(position=x.position + count) for x in locations)
+        ending = Ending(self.ending.recipes + recipes, self.ending.locations + moved)
+        return _Part(ending, self.values + other.values, self.homes | other.homes)
 
 
 _NOTHING = _Part()
@@ -61,11 +80,12 @@ class Frames:
         self.is_planning = False
         self.error: Exception | None = None
         """While a handler is traced, what stands for the exception."""
-        self._is_used = False
+        self._is_used = self._has_replays = False
         self._endings: list[tuple[_Part, _Part, Refusal | None]] = []
         self._numbers: dict[Hashable, int] = {}
         self._replays: list[tuple[Replay, _Part]] = []
         """Each of the trace's replays, with the part that repeats it and all before it."""
+        self._logs: set[SSAValue] = set()
         self._stores: dict[Hashable, tuple[_Part, list[Any]]] = {}
         """By their fingerprint, with the objects whose identities that holds."""
 
@@ -83,6 +103,7 @@ class Frames:
                 and not isinstance(storage.value, Spoiled)
             }
             replays, stores = self._replays_so_far(), self._stores_so_far()
+        self._has_replays |= replays is not _NOTHING
         saved = replays.values + stores.values
         state = FrameState(
             (*written.values(), *saved),
@@ -91,6 +112,12 @@ class Frames:
         )
         if state != trace.scope.state:
             self.emit(state)
+
+    def prepare(self) -> None:
+        """Comes before a new block. What is planned inside that would be of no use after it."""
+        if self._has_replays and not self.is_planning:
+            with self._planning():
+                self._replays_so_far()
 
     def emit(self, state: FrameState) -> None:
         self._trace.builder.insert(FrameStateOp.make(state.values, into=state.into, state=state.number))
@@ -104,10 +131,12 @@ class Frames:
                 op.into = tuple(None if n is None else parameters[n].index for n in op.into)
                 op.state = None if op.state is None else numbers.setdefault(op.state, len(numbers))
         endings = map(self._endings.__getitem__, numbers)
-        return [(*x.recipes, *y.recipes, *filter(None, [refusal])) for x, y, refusal in endings]
+        return [
+            x.then(y).then(_Part.of(refusal) if refusal else _NOTHING).ending for x, y, refusal in endings
+        ]
 
     def _number(self, replays: _Part, stores: _Part, refusal: Refusal | None) -> int | None:
-        if not (replays.recipes or stores.recipes or refusal):
+        if replays is stores is _NOTHING and refusal is None:
             return None
         if (key := (id(replays), id(stores), refusal)) not in self._numbers:
             self._numbers[key] = len(self._endings)
@@ -162,14 +191,37 @@ class Frames:
             known.pop()
         for replay in replays[len(known) :]:
             earlier = known[-1][1] if known else _NOTHING
-            known.append((replay, earlier.then(self._plan(RecipePlanner.replay, [replay]))))
+            known.append((replay, self._packed(earlier.then(self._plan(RecipePlanner.replay, [replay])))))
         return known[-1][1] if known else _NOTHING
+
+    def _packed(self, part: _Part) -> _Part:
+        """With its small values appended to one log for each dtype, lest n prints need n**2 operands."""
+        builder = self._trace.builder
+        if len(part.values) <= _MOST_LOOSE:
+            return part
+        groups: dict[Hashable, list[tuple[int, Value]]] = {}
+        for position, value in enumerate(map(builder.wrap, part.values)):
+            is_small = value.size <= _LARGEST_PACKED or value.handle in self._logs
+            groups.setdefault(value.dtype if is_small else position, []).append((position, value))
+        if len(part.values) - len(groups) < _MOST_LOOSE:
+            return part
+        values, starts = list[SSAValue](), dict[int, tuple[int, int]]()
+        for positions, pieces in (zip(*group, strict=True) for group in groups.values()):
+            offsets = accumulate((x.size for x in pieces), initial=0)
+            starts |= {position: (len(values), x) for position, x in zip(positions, offsets, strict=False)}
+            if len(pieces) > 1:
+                pieces = (builder.concatenate([x.reshape((x.size,)) for x in pieces], 0),)
+                self._logs.add(pieces[0].handle)
+            values.append(pieces[0].handle)
+        locations = (Location(starts[n][0], starts[n][1] + x, shape) for n, x, shape in part.ending.locations)
+        ending = part.ending._replace(locations=tuple(locations))
+        return _Part(ending, tuple(values), frozenset(map(home_of, values)))
 
     def _stores_so_far(self) -> _Part:
         try:
             stores = self._trace.outside.stores()
         except CompileError as error:
-            return _Part((Refusal.of(error),))
+            return _Part.refusing(error)
         if not stores:
             return _NOTHING
         objects = self._fingerprint([x for target, apply, rest in stores for x in (target, apply, *rest)])
@@ -181,17 +233,13 @@ class Frames:
     def _plan(self, add: Callable[[RecipePlanner, Any], None], effects: Sequence[Any]) -> _Part:
         """What is stored only for a while may be something that no plan can make."""
         planner = RecipePlanner(self._trace, self.context, self.error)
-        recipe: Recipe
         try:
             for effect in effects:
                 add(planner, effect)
-            recipe, values = planner.finish()
-            handles = tuple(x.handle for x in values)
-            part = _Part((recipe,), handles, frozenset(map(home_of, handles)))
-            if not self._is_valid(part):
+            if not self._is_valid(part := _Part.of(*planner.finish())):
                 raise escaped()
         except CompileError as error:
-            return _Part((Refusal.of(error),))
+            return _Part.refusing(error)
         return part
 
     def _fingerprint(self, roots: list[Any]) -> list[Any]:

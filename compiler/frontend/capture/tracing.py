@@ -165,6 +165,8 @@ class CapturingTrace(Trace):
 
     @contextmanager
     def inside(self, scope: Scope, block: Block) -> Iterator[None]:
+        if block.first_op is None and scope.parent is self.scope:
+            self.frames.prepare()
         around = self.scope, self.memo
         self.scope, self.memo = scope, dict(self.memo)
         try:

@@ -134,6 +134,14 @@ def prints_of_an_unrolled_loop(s, x, ids):
             print("large")
 
 
+def many_prints(s, x, ids):
+    for i in range(len(ids)):
+        x = x * 2
+        print(x[i], x[:2], x[i] > 9, ids[i], np.outer(x, x)[:2].T, np.arange(300) * x[0], x[:0])
+        if ids[i] > 5:
+            raise ValueError
+
+
 def swapped_buffers(s, x, ids):
     u, v = s.w, s.v
     for step in range(len(ids)):
@@ -301,9 +309,9 @@ def stored_for_a_while(s, x, ids):
 PROGRAMS = [
     *(write_after, writes_on_both_sides, stores_on_both_sides, stored_views, effects_of_the_raising_path),
     *(rolled_loop, independent_steps, print_before_a_raise_in_a_loop, prints_of_an_unrolled_loop),
-    *(swapped_buffers, chosen_buffer, singular, division, cleanup, rollback, raised_again, translated),
+    *(many_prints, swapped_buffers, chosen_buffer, singular, division, cleanup, rollback, raised_again),
     *(handler_that_chooses, manager, generator_manager, stack_of_managers, abandoned_generator, recursion),
-    stored_for_a_while,
+    *(translated, stored_for_a_while),
 ]
 
 
@@ -417,6 +425,17 @@ def test_a_handler_may_keep_the_exception():
     with pytest.raises(IndexError) as raised:
         tenfold.compile(function)(s := SimpleNamespace(), np.ones(6), BAD[0])
     assert s.error is raised.value
+
+
+def test_states_grow_no_faster_than_the_prints():
+    def function(x):
+        for _ in range(60):
+            x = x * 1.1
+            assert np.isfinite(x).all()
+            print(x.sum())
+
+    ops = tenfold.compile(function).lower(np.ones(2)).function.body.walk()
+    assert 0 < max(len(op.operands) for op in ops if op.name == "ten.frame_state") < 12
 
 
 def test_a_function_without_effects_has_no_states():
