@@ -7,6 +7,8 @@
   unguarded.py lets an adapter do without all of this.
 - inputs.py and aliasing.py make the program's parameters, conditions.py guards what was concluded from
   scalars, results.py rebuilds what the callable gave, and specialisation.py puts these together.
+- frames.py notes what each failure of the program must leave behind, and endings.py leaves it. unwinding.py
+  takes a failure through `try` and `with`. traps.py minds the settings that make errors of warnings.
 """
 
 from tenfold.frontend.capture.kinds import Inlined, Spec

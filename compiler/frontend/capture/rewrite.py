@@ -19,10 +19,9 @@ def _hook(name: str, at: ast.AST, *arguments: ast.expr) -> ast.expr:
 
 def unwinder_call(name: str, at: ast.AST, *arguments: ast.expr) -> ast.expr:
     """A call of that method of `Unwinder`."""
-    function: ast.expr = ast.Name(HOOKS, ast.Load())
-    for attribute in ("flow", "trace", "unwinder", name):
-        function = ast.Attribute(function, attribute, ast.Load())
-    return ast.fix_missing_locations(ast.copy_location(ast.Call(function, list(arguments), []), at))
+    owner = ast.Attribute(ast.Name(HOOKS, ast.Load()), "unwinder", ast.Load())
+    call = ast.Call(ast.Attribute(owner, name, ast.Load()), list(arguments), [])
+    return ast.fix_missing_locations(ast.copy_location(call, at))
 
 
 def _through(name: str, node: ast.expr) -> ast.expr:

@@ -119,8 +119,8 @@ class CapturingTrace(Trace):
     def has_effects(self) -> bool:
         """Whether an error must wait for the program, which may write something or raise another first."""
         writes = any(x.written for x in self.inputs.buffers)
-        calls_back = any(isinstance(op, CallbackOp) for op in self.builder.block.walk())
-        return bool(self.stores or self.replays) or writes or self.flow.has_regions or calls_back
+        may_raise = any(isinstance(op, CheckOp | CallbackOp) for op in self.builder.block.walk())
+        return bool(self.stores or self.replays) or writes or self.flow.has_regions or may_raise
 
     # What tracers ask of their trace
 
