@@ -8,6 +8,8 @@ frame, and every line keeps its number. `Hooks` in hooks.py says what each one d
 import ast
 from typing import Any
 
+from tenfold.frontend.capture.veil import veiled_names
+
 HOOKS = "__tenfold__"
 """The global through which rewritten code finds the hooks. Its last underscores keep it from mangling."""
 
@@ -96,6 +98,9 @@ class Rewriter(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if node.attr == "__class__" and isinstance(node.ctx, ast.Load):
             return _hook("class_of", node, self.visit(node.value))
+        if node.attr in veiled_names():
+            node.value = _hook("veiled_owner", node, self.visit(node.value), ast.Constant(node.attr))
+            return node
         return self.generic_visit(node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
