@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Callable
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,10 @@ from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.external import ERRORS, MOST_DETAILS, CheckOp
 from tenfold.errors import CompileError, Line, is_library_file
 from tenfold.frontend.capture import kinds
-from tenfold.frontend.scalars import concrete
+from tenfold.frontend.integers.expressions import bounded, from_words, limbs_of, room_for
+from tenfold.frontend.integers.limbs import as_signed
+from tenfold.frontend.integers.tracer import WideInteger
+from tenfold.frontend.scalars import concrete, is_known
 from tenfold.frontend.trace import Trace
 from tenfold.frontend.tracer import UNKNOWN_CONTENTS, Scalar, Tracer
 
@@ -82,8 +85,10 @@ def emit_failure(trace: Trace, holds: Value, error: Exception, blanks: list[tupl
     parts = [*error.args, *vars(error).values()]
     texts = [x for x in parts if isinstance(x, str)]
     numbers = list(dict.fromkeys(int(number) for text in texts for number in _BLANK.findall(text)))
-    is_unknown = any(isinstance(x, Tracer) and trace.sources(x.read()) is None for x in parts)
-    if len(numbers) > MOST_DETAILS or is_unknown or any(UNKNOWN_CONTENTS in x for x in texts):
+    is_unknown = any(isinstance(x, Tracer) and not is_known(x) for x in parts)
+    words = {number: _words(blanks[number][0]) for number in numbers}
+    details = [word for each in words.values() for word in each]
+    if len(details) > MOST_DETAILS or is_unknown or any(UNKNOWN_CONTENTS in x for x in texts):
         raise unknown_message(error)
     args, attributes = concrete(error.args), concrete(vars(error))
     kind, text = type(error), _BLANK.sub(UNKNOWN_DETAIL, texts[0]).replace("{}", "{ }") if texts else ""
@@ -91,16 +96,17 @@ def emit_failure(trace: Trace, holds: Value, error: Exception, blanks: list[tupl
         trace.builder.check(holds, kind, text)
         return
 
-    scalars = [blanks[number][0] for number in numbers]
+    counts = {number: len(each) for number, each in words.items()}
     showers = {number: _shower(*blanks[number]) for number in numbers}
 
     def make(_: type, message: str) -> Exception:
-        details = dict(zip(numbers, message.split()[-len(numbers) :], strict=False))
+        given = iter(message.split()[-sum(counts.values()) :])
+        shown = {number: showers[number](list(islice(given, size))) for number, size in counts.items()}
 
         def filled(x: Any) -> Any:
             if not isinstance(x, str):
                 return copy.copy(x)
-            return _BLANK.sub(lambda found: showers[int(found[1])](details[int(found[1])]), x)
+            return _BLANK.sub(lambda found: shown[int(found[1])], x)
 
         made = next(x for x in kind.__mro__ if not kinds.is_user_class(x))
         rebuilt: Any = made.__new__(kind)  # type: ignore[call-overload]
@@ -111,23 +117,27 @@ def emit_failure(trace: Trace, holds: Value, error: Exception, blanks: list[tupl
     # The IR names an error by a class, and calls that with the message. This one makes the user's exception.
     name = _ErrorName(f"{kind.__name__}.{next(_serials)}")
     ERRORS[str(name)] = name.error = type.__new__(type(kind), str(name), (kind,), {"__new__": make})
-    trace.builder.emit(
-        CheckOp, (holds, *map(_bits, scalars)), error=name, message=text + " {}" * len(scalars)
-    )
+    trace.builder.emit(CheckOp, (holds, *details), error=name, message=text + " {}" * len(details))
 
 
-def _bits(scalar: Scalar) -> Value:
+def _words(scalar: Scalar) -> list[Value]:
+    """Its bits, as i64."""
+    if isinstance(scalar, WideInteger) and (x := scalar.expression).is_wide:
+        return list(map(as_signed, limbs_of(bounded(x), room_for(x).limbs)))
     value = scalar.read()
-    return value.cast(INDEX) if value.dtype.kind in "biu" else value.cast(np.float64).bitcast(INDEX)
+    return [value.cast(INDEX) if value.dtype.kind in "biu" else value.cast(np.float64).bitcast(INDEX)]
 
 
-def _shower(scalar: Scalar, show: Callable[[Any], str]) -> Callable[[str], str]:
+def _shower(scalar: Scalar, show: Callable[[Any], str]) -> Callable[[list[str]], str]:
     kind, dtype = scalar.python_type, scalar.dtype
+    is_signed = not isinstance(scalar, WideInteger) or scalar.expression.interval.is_signed
 
-    def text(bits: str) -> str:
-        if bits == UNKNOWN_DETAIL:
-            return bits
-        word = np.array(int(bits), INDEX)
+    def text(words: list[str]) -> str:
+        if UNKNOWN_DETAIL in words:
+            return UNKNOWN_DETAIL
+        if kind is int:
+            return show(from_words(is_signed, *map(int, words)))
+        word = np.array(int(words[0]), INDEX)
         return show(kind((word if dtype.kind in "biu" else word.view(np.float64)).astype(dtype)[()]))
 
     return text
