@@ -102,7 +102,7 @@ class _Detached(_OneScope):
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         return ast.copy_location(ast.Assign([node.target], node.value) if node.value else ast.Pass(), node)
 
-    visit_While, visit_Continue, visit_Nonlocal = visit_For, visit_Break, visit_Global  # type: ignore[assignment]
+    visit_While, visit_Continue, visit_Nonlocal = visit_For, visit_Break, visit_Global
 
 
 def _raises(handler: ast.ExceptHandler) -> bool:
