@@ -1,6 +1,8 @@
 """What the back end hands to the runtime: object code, and how to call it."""
 
+import ctypes
 import linecache
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -47,6 +49,10 @@ class Failure:
     saved: tuple[tuple[int, ArrayLayout], ...] = ()
     """The arrays of that state that belong to no argument, each at so many bytes into the scratch memory."""
 
+    def read_saved(self, scratch: int, slots: int) -> list[NDArray[Any]]:
+        """Copies of the saved arrays, from the memory of a call that has just failed, by its addresses."""
+        return [_copy(scratch + offset, layout) for offset, layout in self.saved]
+
     def exception(self, details: Sequence[int]) -> Exception:
         assert self.error is not None
         message = self.message
@@ -57,6 +63,14 @@ class Failure:
             source = linecache.getline(self.file, self.line).strip()
             error.add_note(f'  File "{self.file}", line {self.line}' + (source and f"\n    {source}"))
         return error
+
+
+def _copy(first: int, layout: ArrayLayout) -> NDArray[Any]:
+    if 0 in layout.shape:
+        return np.empty(layout.shape, layout.dtype)
+    memory = (ctypes.c_char * (sys.maxsize - 1)).from_address(1)
+    strides = [stride * layout.dtype.itemsize for stride in layout.strides]
+    return np.ndarray(layout.shape, layout.dtype, memory, first - 1, strides).copy()
 
 
 class Stopped(Exception):
