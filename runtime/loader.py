@@ -89,16 +89,17 @@ class LoadedProgram:
         scratch: int = 0,
         handler: FailureHandler | None = None,
         context: tuple[Any, ...] = (),
+        slots: int = 0,
     ) -> NoReturn:
         """Raise what a nonzero status stands for. Call it on the thread that ran the program.
 
-        First `handler` is given the frame state, from the program's scratch memory at that address.
+        First `handler` is given the frame state, from the call's scratch memory and slots at those addresses.
         """
         try:
             failure = self.program.failures[status - 1] if status > 0 else None
             error = failure.exception(details) if failure and failure.error else self._calls.take_error()
             if handler is not None:
-                saved = [_read(scratch + offset, x) for offset, x in failure.saved] if failure else []
+                saved = failure.read_saved(scratch, slots) if failure else []
                 handler(context, error, failure.state if failure else None, saved)
             raise error
         except BaseException as error:
@@ -133,10 +134,3 @@ def _allocate(layout: ArrayLayout) -> NDArray[Any]:
     return np.ndarray(
         layout.shape, layout.dtype, strides=None if 0 in layout.shape else _byte_strides(layout)
     )
-
-
-def _read(address: int, layout: ArrayLayout) -> NDArray[Any]:
-    """A copy of the dense array at that address."""
-    array = _allocate(layout)
-    ctypes.memmove(array.ctypes.data, address, array.nbytes)
-    return array
