@@ -305,14 +305,14 @@ class _Machine(ObjectEmitter):
             self.api("PyEval_RestoreThread", VOID, self.word(thread, 0, PTR))
         failed = self.differ(status, i32(0))
         with builder.if_then(failed, likely=False):
-            # The frame state is in the scratch memory.
-            self._raise_failure(program, status, details, self.word(scratch, 0))
+            # The frame state is in the memory of this call.
+            self._raise_failure(program, status, details, self.word(scratch, 0), pointers)
         with builder.if_then(needs_scratch):
             self.api(SCRATCH_RELEASE_SYMBOL, VOID, self.word(scratch, 0, PTR))
         self.fail_if(failed)
 
     def _raise_failure(
-        self, program: ProgramRecord, status: ir.Value, details: ir.Value, scratch: ir.Value
+        self, program: ProgramRecord, status: ir.Value, details: ir.Value, scratch: ir.Value, slots: ir.Value
     ) -> None:
         builder, handler = self.builder, self.word(self.on_failure, 0, PTR)
         numbers, context = [self.word(details, index) for index in range(_DETAILS)], self.words(i64(1))
@@ -322,10 +322,17 @@ class _Machine(ObjectEmitter):
             with with_handler:
                 builder.store(self._tuple(self.word(self.on_failure, 1)), context)
         # "N" takes over the reference, and passes on the error if there is no tuple.
-        form = global_bytes(builder.module, "failure_format", b"i(" + b"L" * _DETAILS + b")LON\0")
+        form = global_bytes(builder.module, "failure_format", b"i(" + b"L" * _DETAILS + b")LONL\0")
         variadic = ir.FunctionType(PTR, [PTR, PTR], var_arg=True)
         report = ir.Function(builder.module, variadic, "PyObject_CallFunction")
-        arguments = [status, *numbers, scratch, handler, self.word(context, 0, PTR)]
+        arguments = [
+            status,
+            *numbers,
+            scratch,
+            handler,
+            self.word(context, 0, PTR),
+            builder.ptrtoint(slots, I64),
+        ]
         builder.call(report, [self.address(program.raise_failure), form, *arguments])
 
     def step_view(
