@@ -8,6 +8,7 @@ is watched as it runs: a profile function stops it when it reaches for entropy, 
 from __future__ import annotations
 
 import builtins
+import gc
 import os
 import pickle
 import random
@@ -48,6 +49,7 @@ IMPURE_NAMES = frozenset((
 """These use files or settings, some of them from native code, where no watching would notice."""
 
 _EFFECTS = frozenset((builtins.open, builtins.print, builtins.input, os.open))
+_SHARED_GENERATOR = random.random.__self__  # type: ignore[attr-defined]
 _SEEDING = random.Random.seed.__code__
 
 _HOUSEKEEPING = ("importlib", "_frozen_importlib", "linecache", "logging", "tempfile", "warnings", "_py_warn")
@@ -122,11 +124,15 @@ class Watch:
             raise once_only(function)
         if self._is_self_contained(args, keywords):
             return function(*args, **keywords)
-        before = self._generators()
+        before, was_collecting = self._generators(), gc.isenabled()
+        # The finalizers that a collection runs would pass for a part of the call.
+        gc.disable()
         try:
             with profiling(self._notice):
                 result = function(*args, **keywords)
         finally:
+            if was_collecting:
+                gc.enable()
             # The library may have caught it.
             if self._stopped is not None:
                 raise once_only(function, draws=self._stopped.args[0]) from None
@@ -142,21 +148,21 @@ class Watch:
         return kinds.home(self._function) in ("math", "cmath")
 
     def _generators(self) -> bytes:
-        """The state of the global generators, and of any other in an object like `scipy.stats.norm`."""
+        """The state of NumPy's global generator, and of any other in an object like `scipy.stats.norm`."""
         owner = kinds.receiver(self._function)
         kept = getattr(owner, "__dict__", {}).values() if kinds.is_stateless(owner) else ()
         own = [x for x in kept if isinstance(x, np.random.Generator | np.random.RandomState)]
-        return pickle.dumps((np.random.get_state(legacy=False), random.getstate(), own))
+        return pickle.dumps((np.random.get_state(legacy=False), own))
 
     def _notice(self, frame: FrameType, event: str, called: Any) -> None:
         if event == "c_call":
             owner = getattr(called, "__self__", None)
-            if called is os.urandom:
+            if called is os.urandom or owner is _SHARED_GENERATOR:
                 self._drawn(frame)
             elif called in _EFFECTS or (owner is sys.stdout and called.__name__ == "write"):
                 self._stop(frame, draws=False)
         elif event == "call" and type(frame.f_globals) is dict:
-            if frame.f_code is _SEEDING and frame.f_locals["a"] is None:
+            if frame.f_globals is vars(random) and _is_unseeded(frame):
                 self._drawn(frame)
             elif _is_users(frame) and not _is_beneath(frame, _HOUSEKEEPING):
                 self._on_users_code(frame)
@@ -176,6 +182,12 @@ class Watch:
 
 def _module(frame: FrameType) -> str:
     return frame.f_globals.get("__name__") or ""
+
+
+def _is_unseeded(frame: FrameType) -> bool:
+    """For a method of Python's own generators."""
+    is_seeding = frame.f_code is _SEEDING and frame.f_locals["a"] is None
+    return is_seeding or frame.f_locals.get("self") is _SHARED_GENERATOR
 
 
 def _is_users(frame: FrameType) -> bool:

@@ -213,8 +213,10 @@ class Snapshot:
                 cells = x.__closure__ or ()
                 self.names.update(zip(map(id, cells), x.__code__.co_freevars, strict=True))
                 return [*cells, x.__defaults__, x.__kwdefaults__, vars(x)]
-            case tuple() | frozenset():
-                return [*(tuple if isinstance(x, tuple) else frozenset).__iter__(x), _own_dictionary(x)]
+            case tuple():
+                return [*tuple.__iter__(x), _own_dictionary(x)]
+            case frozenset():
+                return [*frozenset.__iter__(x), _own_dictionary(x)]
             case slice():
                 return [x.start, x.stop, x.step]
             case _ if isinstance(x, (BaseException, *kinds.VALUE_TYPES)):

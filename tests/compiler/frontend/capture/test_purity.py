@@ -122,8 +122,8 @@ def record():
 
 
 def text():
-    words = np.char.array(["a"], itemsize=20)
-    return lambda: words.__setitem__(0, words[0] + "b"), lambda: len(words[0])
+    words = np.strings.ljust(["a"], 20)
+    return lambda: words.__setitem__(0, words[0].strip() + "b"), lambda: len(words[0].strip())
 
 
 def objects():
