@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from xdsl.ir import Block
 
 from tenfold.dialects.ten import ReturnOp, Value
+from tenfold.dialects.ten.regions import splice
 from tenfold.dialects.types import ArrayType, array_type
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import CapturingTrace, call
@@ -61,6 +62,24 @@ class Body:
 
     @contextmanager
     def entered(self) -> Iterator[None]:
+        try:
+            with self._inside():
+                yield
+        except Exception as error:
+            if self.runs is Runs.ONCE and not isinstance(error, CompileError):
+                self._run_as_far_as_traced()
+            raise
+
+    def _run_as_far_as_traced(self) -> None:
+        """The function has raised, so no op will hold the block. What it did before still happens."""
+        builder, equals = self.trace.builder, self.scope.equals
+        if all(x in equals for x in self.block.args):
+            operands, writes = [builder.wrap(equals[x]) for x in self.block.args], self.writes()
+            block = self.finish(x.value for x in writes)
+            commit(writes, iter(splice(builder, block, [*operands, *captures([self])])))
+
+    @contextmanager
+    def _inside(self) -> Iterator[None]:
         scope, around = self.scope, self.trace.scope
         scope.ended = False
         try:

@@ -349,6 +349,16 @@ def test_inside_grad():
     )
 
 
+def test_an_error_that_tracing_finds_inside_grad():
+    def failing(x, s, ids):
+        s.total = loss(x, s, ids)
+        raise KeyError
+
+    compiled = tenfold.compile(lambda s, x, ids: tenfold.grad(failing)(x, s, ids))
+    for ids in (GOOD, BAD[0]):
+        assert outcome(compiled, ids) == outcome(lambda s, x, ids: failing(x, s, ids), ids)
+
+
 def test_inside_scan_and_cond():
     def step(s, x, index):
         s.w[0] += 1
