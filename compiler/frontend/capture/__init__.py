@@ -3,6 +3,9 @@
 - tracing.py runs the callable. outside.py, functions.py, proxies.py and objects.py give it stand-ins for all
   that it reaches, and recorder.py notes where each came from and what must stay true of it.
 - source.py and rewrite.py put hooks into its code; hooks.py, calls.py and constants.py answer them.
+  purity.py says what may be evaluated once, and borrowing.py minds the arrays that libraries then hold.
+  classes.py, identities.py, unusual.py and veil.py keep stand-ins from showing, and settings.py follows the
+  process's settings.
   unfollowed.py guards the methods that Python calls without a hook. custody.py makes callbacks real again.
   unguarded.py lets an adapter do without all of this.
 - inputs.py and aliasing.py make the program's parameters, conditions.py guards what was concluded from
