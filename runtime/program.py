@@ -46,12 +46,17 @@ class Failure:
     line: int | None
     state: int | None = None
     """The number of the frame state that it leaves."""
-    saved: tuple[tuple[int, ArrayLayout], ...] = ()
-    """The arrays of that state that belong to no argument, each at so many bytes into the scratch memory."""
+    saved: tuple[tuple[int | None, int, ArrayLayout], ...] = ()
+    """The arrays of that state that belong to no argument. Each is all that a slot points at, or has no slot
+    and lies so many bytes into the scratch memory."""
 
     def read_saved(self, scratch: int, slots: int) -> list[NDArray[Any]]:
         """Copies of the saved arrays, from the memory of a call that has just failed, by its addresses."""
-        return [_copy(scratch + offset, layout) for offset, layout in self.saved]
+
+        def base(slot: int | None) -> int:
+            return scratch if slot is None else ctypes.c_size_t.from_address(slots + 8 * slot).value
+
+        return [_copy(base(slot) + offset, layout) for slot, offset, layout in self.saved]
 
     def exception(self, details: Sequence[int]) -> Exception:
         assert self.error is not None

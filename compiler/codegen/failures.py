@@ -1,16 +1,23 @@
 """Describes a step that may fail to the runtime, for either back end."""
 
+from collections.abc import Mapping
+
 from xdsl.dialects.builtin import FileLineColLoc
+from xdsl.ir import SSAValue
 
 from tenfold.dialects import kernel
 from tenfold.dialects.ten.external import ERRORS
-from tenfold.dialects.types import dense_strides
 from tenfold.runtime.program import ArrayLayout, Failure
 
 
-def failure_of(op: kernel.FallibleOp) -> Failure:
+def failure_of(op: kernel.FallibleOp, slots: Mapping[SSAValue, int]) -> Failure:
+    """`slots` numbers the program's arguments, results and constants."""
     where = op.location
     file, line = (where.filename.data, where.line.data) if isinstance(where, FileLineColLoc) else (None, None)
-    saved = tuple((offset, ArrayLayout(x.shape, x.dtype, dense_strides(x.shape))) for offset, x in op.saved)
+    saved = []
+    for buffer, shape, strides in op.saved:
+        offset = buffer.owner.offset if isinstance(buffer.owner, kernel.AllocOp) else 0
+        assert offset is not None, "plan-buffers has not run"
+        saved.append((slots.get(buffer), offset, ArrayLayout(shape, kernel.buffer_of(buffer).dtype, strides)))
     error, message = (ERRORS[op.error], op.message) if isinstance(op, kernel.CheckOp) else (None, "")
-    return Failure(error, message, file, line, op.state, saved)
+    return Failure(error, message, file, line, op.state, tuple(saved))

@@ -1,6 +1,5 @@
 """A program: its buffers, and the kernels, library calls and checks that run on them in order."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -177,16 +176,15 @@ class StepsOp(Op):
 
 
 class SaveOp(StepOp):
-    """Ends a handler. The caller finds these arrays, in C order, in the scratch memory."""
+    """Ends a handler. The caller reads these arrays where they lie, before it frees the call's memory."""
 
     name = "kernel.save"
     shapes = Parameter[tuple[Shape, ...]]()
+    strides = Parameter[tuple[Shape, ...]]()
 
     def validate(self) -> None:
         require(isinstance(self.parent_op(), FallibleOp) and self.next_op is None, "must end a handler")
-        for buffer, shape in zip(self.operands, self.shapes, strict=True):
-            require(isinstance(buffer.owner, AllocOp), "takes temporaries")
-            require(math.prod(shape) == buffer_of(buffer).size, "a shape does not fit its buffer")
+        _array_types(self)
 
 
 class FallibleOp(StepsOp):
@@ -205,12 +203,11 @@ class FallibleOp(StepsOp):
         return self.regions[0].block if self.regions else None
 
     @property
-    def saved(self) -> list[tuple[int, ArrayType]]:
-        """Where in the scratch memory the handler leaves each array, once `plan-buffers` has run."""
+    def saved(self) -> list[tuple[SSAValue, Shape, Shape]]:
+        """The buffer, shape and strides of each array that the handler leaves for the caller."""
         if self.handler is None or not isinstance(save := self.handler.last_op, SaveOp):
             return []
-        arrays = zip(save.operands, save.shapes, strict=True)
-        return [(_offset(x), array_type(shape, buffer_of(x).dtype)) for x, shape in arrays]
+        return list(zip(save.operands, save.shapes, save.strides, strict=True))
 
 
 class CheckOp(FallibleOp):
@@ -248,18 +245,12 @@ class CallbackOp(FallibleOp):
         return partial(debugging.CallbackOp.evaluate, target=self.target)
 
 
-def _array_types(op: LibraryOp | CallbackOp) -> list[ArrayType]:
+def _array_types(op: LibraryOp | CallbackOp | SaveOp) -> list[ArrayType]:
     arrays = []
     for buffer, shape, strides in zip(map(buffer_of, op.operands), op.shapes, op.strides, strict=True):
         require(span(shape, strides)[1] <= buffer.size, "an array leaves its buffer")
         arrays.append(array_type(shape, buffer.dtype))
     return arrays
-
-
-def _offset(buffer: SSAValue) -> int:
-    assert isinstance(buffer.owner, AllocOp)
-    assert buffer.owner.offset is not None, "plan-buffers has not run"
-    return buffer.owner.offset
 
 
 def runs_on_failure(op: Operation) -> bool:

@@ -160,18 +160,26 @@ class _StepWriter:
         assert isinstance(check, ten.StatefulOp)
         assert call.handler is not None
         inputs = call.operands[len(check.own_operands) :]
-        lies_in = {value: x.buffer.home_of for value, x in zip(call.handler.inputs, inputs, strict=True)}
-        moved = [
-            (n, x) for n, x in zip(check.into, check.frame, strict=True) if n is None or lies_in.get(x) != n
-        ]
-        if not moved:
+        stored = dict(zip(call.handler.inputs, inputs, strict=True))
+        frame = list(zip(check.into, check.frame, strict=True))
+        moves = {
+            n: x for n, x in frame if n is not None and (x not in stored or stored[x].buffer.home_of != n)
+        }
+        targets = [(x, Array(type_of(x), self.home(n))) for n, x in moves.items()]
+        saved = []
+        for value in (x for n, x in frame if n is None):
+            if (array := stored.get(value)) is None or array.buffer.home_of in moves:
+                targets.append((value, array := Array(type_of(value), _dense(type_of(value)))))
+            saved.append(array)
+        if not targets and not saved:
             return []
-        targets = [Array(type_of(x), _dense(type_of(x)) if n is None else self.home(n)) for n, x in moved]
-        block = call.handler.block([x for _, x in moved], check.location)
-        region = self.nested(block, inputs, targets, IntegerAnalysis(block))
-        if saved := [target for target in targets if target.buffer.home_of is None]:
-            buffers, shapes = [self.memory(x.buffer) for x in saved], tuple(x.type.shape for x in saved)
-            region.block.add_op(save := kernel.SaveOp.make(buffers, shapes=shapes))
+        region = Region(Block())
+        if targets:
+            block = call.handler.block([value for value, _ in targets], check.location)
+            region = self.nested(block, inputs, [array for _, array in targets], IntegerAnalysis(block))
+        if saved:
+            buffers = [self.memory(array.buffer) for array in saved]
+            region.block.add_op(save := kernel.SaveOp.make(buffers, **_layouts(saved)))
             save.location = check.location
         return [region]
 

@@ -181,8 +181,13 @@ class Executor:
         handle(bases)
         if failure is None or failure.state is None:
             raise error
-        places = ((Extent.of_layout(layout), bases[-1] + offset) for offset, layout in failure.saved)
-        raise Stopped(error, failure.state, [extent.download(self._device, at) for extent, at in places])
+        places = (
+            (Extent.of_layout(x), bases[-1 if slot is None else slot] + offset)
+            for slot, offset, x in failure.saved
+        )
+        raise Stopped(
+            error, failure.state, [extent.download(self._device, at).copy() for extent, at in places]
+        )
 
     def _call_library(self, step: Library, handle: Action, bases: Sequence[int]) -> None:
         device, call = self._device, step.call

@@ -60,7 +60,6 @@ class ProgramEmitter:
         self._slots = {
             op.result: n for n, op in enumerate([*self._arguments, *self._results, *self._constants])
         }
-        self._saved = {buffer for op in ops if isinstance(op, kernel.SaveOp) for buffer in op.operands}
         self._failures: list[Failure] = []
         self._library_calls = [POLL] if any(work >= LONG_WORK for _, work in self._kernels.values()) else []
         self._scratch_bytes, self._work, self._may_run_long = 0, 0.0, False
@@ -89,22 +88,24 @@ class ProgramEmitter:
     def _pointer(self, buffer: SSAValue, offset: int = 0) -> ir.Value:
         """Derived anew for each use: kept in a register, it would only be spilled around the calls."""
         code, op, itemsize = self._code, buffer.owner, buffer_of(buffer).dtype.itemsize
-        slots, scratch, _ = code.function.args
-        is_scalar = isinstance(op, kernel.AllocOp) and buffer_of(buffer).size == 1
-        if is_scalar and self._has_loops and buffer not in self._saved:
+        slots, _, _ = code.function.args
+        if isinstance(op, kernel.AllocOp) and self._has_loops and buffer_of(buffer).size == 1:
             # On the stack, LLVM can keep a scalar in a register across the kernels that it inlines.
             if buffer not in self._scalars:
                 self._scalars[buffer] = stack_array(code, itemsize, align=itemsize)
             return self._scalars[buffer]
         if isinstance(op, kernel.AllocOp):
-            assert op.offset is not None, "plan-buffers has not run"
-            self._scratch_bytes = max(self._scratch_bytes, op.offset + buffer_of(buffer).nbytes)
-            return advance(code, scratch, op.offset + offset * itemsize, I8)
+            return self._in_scratch(op, offset * itemsize)
         # The caller points at the first element, which negative strides put above the buffer's start.
         origin = span(op.shape, op.strides)[0] if isinstance(op, ExternalOp) else 0
         first = code.load(advance(code, slots, self._slots[buffer], PTR), typ=PTR)
         first.set_metadata("invariant.load", self.module.add_metadata([]))
         return advance(code, first, (offset - origin) * itemsize, I8)
+
+    def _in_scratch(self, op: kernel.AllocOp, skipped_bytes: int = 0) -> ir.Value:
+        assert op.offset is not None, "plan-buffers has not run"
+        self._scratch_bytes = max(self._scratch_bytes, op.offset + buffer_of(op.result).nbytes)
+        return advance(self._code, self._code.function.args[1], op.offset + skipped_bytes, I8)
 
     def _emit_block(self, block: Block) -> None:
         for op in block.ops:
@@ -122,6 +123,13 @@ class ProgramEmitter:
                 self._check(op)
             case kernel.LibraryOp() | kernel.CallbackOp():
                 self._library(op)
+            case kernel.SaveOp():
+                for buffer in filter(self._scalars.__contains__, op.operands):
+                    # The caller cannot read the stack.
+                    assert isinstance(buffer.owner, kernel.AllocOp)
+                    word = ir.IntType(8 * buffer_of(buffer).nbytes)
+                    bits = self._code.load(self._scalars[buffer], typ=word, align=1)
+                    self._code.store(bits, self._in_scratch(buffer.owner), align=1)
             case kernel.WhileOp():
                 self._while(op)
             case kernel.SwitchOp():
@@ -171,7 +179,7 @@ class ProgramEmitter:
             self._fail(op)
 
     def _fail(self, op: kernel.FallibleOp) -> None:
-        self._failures.append(failure_of(op))
+        self._failures.append(failure_of(op, self._slots))
         if op.handler is not None:
             work = self._work
             self._emit_block(op.handler)

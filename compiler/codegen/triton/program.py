@@ -64,6 +64,7 @@ class _Planner:
             **{op.result: Place(Space.RESULT, n) for n, op in enumerate(self._results)},
             **{op.result: Place(Space.CONSTANT, n) for n, op in enumerate(self._constants)},
         }
+        self._slots = {buffer: slot for slot, buffer in enumerate(self._places)}
         self._above_temporaries = 0
         """Where in the scratch memory the kernels' own begins."""
         for op in ops:
@@ -102,7 +103,7 @@ class _Planner:
                     yield Launch(phase.kernel, (*given, *own))
             case kernel.CheckOp():
                 holds, *details = map(self._place, op.operands)
-                yield Check(holds, tuple(details), failure_of(op), self._handler(op))
+                yield Check(holds, tuple(details), failure_of(op, self._slots), self._handler(op))
             case kernel.SaveOp():
                 pass
             case kernel.LibraryOp() | kernel.CallbackOp():
@@ -111,7 +112,7 @@ class _Planner:
                 call = LibraryCall(op.run, layouts[: op.inputs], layouts[op.inputs :])
                 step = Library(call, tuple(map(self._place, op.operands)))
                 if isinstance(op, kernel.CallbackOp):
-                    step = step._replace(failure=failure_of(op), handler=self._handler(op))
+                    step = step._replace(failure=failure_of(op, self._slots), handler=self._handler(op))
                 yield step
             case kernel.WhileOp():
                 yield While(self._place(op.operands[0]), self._steps(op.regions[0].block))
