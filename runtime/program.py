@@ -73,7 +73,7 @@ class Failure:
 def _copy(first: int, layout: ArrayLayout) -> NDArray[Any]:
     if 0 in layout.shape:
         return np.empty(layout.shape, layout.dtype)
-    memory = (ctypes.c_char * (sys.maxsize - 1)).from_address(1)
+    memory = memoryview((ctypes.c_char * (sys.maxsize - 1)).from_address(1))
     strides = [stride * layout.dtype.itemsize for stride in layout.strides]
     return np.ndarray(layout.shape, layout.dtype, memory, first - 1, strides).copy()
 
