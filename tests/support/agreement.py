@@ -15,13 +15,14 @@ from tenfold.dialects.dtypes import BFLOAT16, kind, real_dtype
 def assert_agrees(function, *args, ulps=0, rtol=0.0, atol=0.0, compiled=None, device=None, **kwargs):
     """Run `function` plainly and compiled, each on its own copy of the arguments, and compare.
 
-    Compared: the exception's type, or else the results and the arguments afterwards (structure, Python
+    Compared: the exception's type or the results, and the arguments afterwards (structure, Python
     types, dtypes, shapes, values with NaN and the sign of zero), and which of them are one object or share
     memory. Values must be identical unless `ulps`, `rtol` or `atol` allows more. Pass `compiled` to reuse a
     compiled function and its cache. `device` defaults to pytest's `--device`. Gives the compiled result, or
     the exception.
     """
     compiled = compiled or tenfold.compile(function, device=device)
+    tolerance = {"ulps": ulps, "rtol": rtol, "atol": atol}
     expected_inputs, actual_inputs = clone((args, kwargs)), clone((args, kwargs))
     expected_before, actual_before = arrays_in(expected_inputs), arrays_in(actual_inputs)
     try:
@@ -29,10 +30,11 @@ def assert_agrees(function, *args, ulps=0, rtol=0.0, atol=0.0, compiled=None, de
             warnings.simplefilter("ignore")
             expected = function(*expected_inputs[0], **expected_inputs[1])
     except Exception as error:
-        return _assert_raises_like(error, compiled, *actual_inputs)
+        raised = _assert_raises_like(error, compiled, *actual_inputs)
+        assert_same(actual_inputs, expected_inputs, "arguments after the error", **tolerance)
+        return raised
     actual = compiled(*actual_inputs[0], **actual_inputs[1])
 
-    tolerance = {"ulps": ulps, "rtol": rtol, "atol": atol}
     assert_same(actual, expected, "result", **tolerance)
     assert_same(actual_inputs, expected_inputs, "arguments", **tolerance)
     _assert_same_aliasing(

@@ -9,6 +9,7 @@ import argparse
 import collections
 import copy
 import faulthandler
+import itertools
 import os
 import signal
 import sys
@@ -28,6 +29,7 @@ from support.guard_pages import guard_every_buffer
 from support.random_programs import RandomProgram, check_program
 from support.shrinking import shrink
 from support.smooth_programs import SmoothProgram
+from support.statement_programs import FailingProgram, ScalarProgram, check_statement_program
 from support.transform_checks import check_batching, check_derivatives, check_values
 from tenfold import pipeline
 from tenfold.runtime.target import host
@@ -50,6 +52,10 @@ FAMILIES = (
     *[Family("vmap", SmoothProgram, check_batching)] * 3,
     *[Family("derivatives", SmoothProgram, check_derivatives)] * 2,
     Family("Python's loops", FlowProgram, check_flow_program),
+    *[Family("scalar types", ScalarProgram, check_statement_program)] * 4,
+    *[Family("state after errors", FailingProgram, check_statement_program)] * 4,
+    Family("scalar types", ScalarProgram, check_statement_program, _INTERPRETER),
+    Family("state after errors", FailingProgram, check_statement_program, _INTERPRETER),
     *[Family("all dtypes and layouts", _SMALL, check_program, _INTERPRETER)] * 3,
     Family("control flow and masks", SmoothProgram, check_values, _INTERPRETER),
     Family("vmap", SmoothProgram, check_batching, _INTERPRETER),
@@ -108,8 +114,12 @@ def report_on(family, program):
     return f"Seed {program.seed}, {family.name}, on {family.device}: {failure(source)}\n{rewritten(source)}"
 
 
+def _family_of(seed):
+    return FAMILIES[seed % len(FAMILIES)]
+
+
 def _fuzz(seed):
-    family = FAMILIES[seed % len(FAMILIES)]
+    family = _family_of(seed)
     return family, report_on(family, family.write(seed))
 
 
@@ -118,14 +128,18 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=20_000)
     parser.add_argument("--processes", type=int, default=os.cpu_count())
+    names = sorted({family.name for family in FAMILIES})
+    parser.add_argument("--family", action="append", choices=names, help="skip the seeds of the others")
     options = parser.parse_args()
+    wanted = (x for x in itertools.count(options.first) if _family_of(x).name in (options.family or names))
+    seeds = list(itertools.islice(wanted, options.count))
 
     # What one program of each family imports and sets up, every child inherits.
-    for family in dict.fromkeys(FAMILIES[: options.count // 2]):
+    for family in dict.fromkeys(map(_family_of, seeds[: options.count // 2])):
         check(family, family.write(7))
     counts, failures, start = collections.Counter(), 0, time.monotonic()
     with ProcessPoolExecutor(options.processes, get_context("fork")) as pool:
-        for family, report in pool.map(_fuzz, range(options.first, options.first + options.count)):
+        for family, report in pool.map(_fuzz, seeds):
             counts[family.name, family.device] += 1
             if report:
                 failures += 1
