@@ -22,7 +22,7 @@ class Inline(RewritePass):
     kinds: ClassVar[tuple[type[Primitive], ...]] = (ten.CallOp, ten.StopGradientOp, SurrogateOp, ten.WatchOp)
 
     def rewrite(self, builder: IRBuilder, op: Primitive, operands: list[Value]) -> Replacement:
-        if not isinstance(op, self.kinds) or _will_be_differentiated(op):
+        if not isinstance(op, self.kinds) or will_be_differentiated(op):
             return None
         if isinstance(op, ten.CallOp):
             return splice(builder, op.blocks[0], operands)
@@ -38,8 +38,8 @@ class InlineRules(Inline):
         self._rewrite_block(block)
 
 
-def _will_be_differentiated(op: Primitive) -> bool:
+def will_be_differentiated(op: Primitive) -> bool:
     parent = op.parent_op()
     return isinstance(parent, Primitive) and (
-        isinstance(parent, ten.JvpOp | ten.VjpOp) or _will_be_differentiated(parent)
+        isinstance(parent, ten.JvpOp | ten.VjpOp) or will_be_differentiated(parent)
     )

@@ -25,7 +25,7 @@ COMPLEX: DType = np.dtype(np.complex128)
 
 _ZERO = Expression.constant(0)
 _DIVISIONS = np.divide, np.floor_divide, np.remainder
-_MIRRORED = {
+_MIRRORED: dict[np.ufunc, str] = {
     np.less: "greater", np.less_equal: "greater_equal", np.greater: "less", np.greater_equal: "less_equal",
     np.equal: "equal", np.not_equal: "not_equal",
 }  # fmt: skip

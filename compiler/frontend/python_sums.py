@@ -6,7 +6,6 @@ The steps are written on whatever stands for a number, so a loop that carries th
 import math
 import sys
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -58,7 +57,10 @@ def corrected(total: Any, error: Error) -> Any:
 def python_sum(items: Sequence[Any], start: Any = 0) -> Any:
     if not any(map(_is_traced, (start, *items))):
         return sum(items, start)
-    return corrected(*reduce(lambda state, item: add(*state, item), items, (start, NO_ERROR)))
+    total, error = start, NO_ERROR
+    for item in items:
+        total, error = add(total, error, item)
+    return corrected(total, error)
 
 
 def _may_be_compensated(total: Any) -> bool:

@@ -9,7 +9,7 @@ from xdsl.ir import BlockArgument, OpResult, SSAValue
 
 from tenfold.dialects import ten
 from tenfold.dialects.dtypes import INDEX, kind
-from tenfold.dialects.ten import Value
+from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import returned
 from tenfold.dialects.types import array_type, type_of
 from tenfold.frontend.bounded.integers import linear, number_of
@@ -27,9 +27,10 @@ _MOST_VALUES = 200
 def is_never_negative(x: Value) -> bool:
     """The trace may come to rely on the signs of run-time scalars."""
     trace, pending, seen, assumed = current_trace(), [x.handle], {x.handle}, []
-    wrap = trace.builder.wrap
+    builder = trace.builder
+    assert isinstance(builder, IRBuilder)
     while pending:
-        value = wrap(pending.pop())
+        value = builder.wrap(pending.pop())
         if (premises := _premises(value)) is None:
             if (
                 value.ndim

@@ -75,7 +75,8 @@ def solve_triangular(a: Any, b: Any, trans: Any, lower: Any, unit_diagonal: Any)
 
 @stands_in("a")
 def det(a: Any) -> Any:
-    return linalg.det(square(a).astype(result_dtype(scipy.linalg.det, a)))
+    matrix = square(a).astype(result_dtype(scipy.linalg.det, a)).read()
+    return finish(matrix.builder.library("det_by_pivots", matrix)[0])
 
 
 @stands_in("a")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from collections.abc import Iterator
 from importlib import import_module
@@ -21,6 +22,7 @@ from tenfold.runtime.devices.array import device_of, download, duplicate, upload
 from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.devices.registry import CPU
 from tenfold.runtime.stacks import on_deep_stack
+from tenfold.tensor.escapes import refuse_implicit_conversion
 from tenfold.tensor.history import Array, Version, is_inexact, is_recording, snapshot
 
 
@@ -199,12 +201,25 @@ class Tensor(Signatures):
 
     # Conversions
 
+    def _check_escape(self) -> None:
+        if self.requires_grad and is_recording():
+            refuse_implicit_conversion(sys._getframe(2))
+
+    def __float__(self) -> float:
+        self._check_escape()
+        return self._on_host().__float__()
+
+    def __complex__(self) -> complex:
+        self._check_escape()
+        return self._on_host().__complex__()
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if active_trace() is not None and self.requires_grad and is_recording():
             raise CompileError(
                 "This Tensor is reached by a route that Tenfold cannot follow, and would get no gradient.",
                 "Pass it as an argument, alone or in tuples, lists, dictionaries or dataclasses.",
             )
+        self._check_escape()
         if isinstance(self._array, Outline):
             if copy is False:
                 raise ValueError(f"A Tensor on {self.device} cannot become a NumPy array without a copy.")

@@ -23,7 +23,7 @@ _METHODS = (
     *("astype", "clip", "compress", "conj", "conjugate", "copy", "fill", "flatten", "ravel"),
     *("reshape", "sort", "transpose", "view"),
 )
-_CONVERSIONS = ("__bool__", "__int__", "__float__", "__complex__", "__index__", "__str__", "__format__")
+_CONVERSIONS = ("__bool__", "__int__", "__index__", "__str__", "__format__")
 _ABOUT_TYPES = frozenset((np.can_cast, np.iscomplexobj, np.isrealobj, np.ndim, np.result_type, np.shape))
 _NUMBERS = frozenset((int, float, bool))
 _OPERANDS = (Tensor, np.ndarray, np.generic, int, float, complex, list, tuple, range)

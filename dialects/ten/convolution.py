@@ -1,6 +1,6 @@
 """Convolution and its two transposes, as one primitive."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -94,7 +94,7 @@ class ConvolveOp(Primitive):
 
     @classmethod
     def evaluate(cls, a: NDArray[Any], b: NDArray[Any], *, guard: int | None, **parameters: Any) -> Any:
-        product = partial(cls._product, **parameters)
+        product: Callable[..., Any] = partial(cls._product, **parameters)
         return product(a, b) if guard is None else guarded(product, a, b, guard)
 
     @classmethod

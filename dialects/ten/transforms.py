@@ -235,7 +235,7 @@ class SurrogateOp(UniformOp):
     """
 
     function, arity, kinds = "surrogate", 2, "fc"
-    gives = staticmethod(lambda dtype: dtype)
+    gives = staticmethod(np.dtype)  # type: ignore[assignment]
     reference = staticmethod(lambda value, proxy: np.array(np.broadcast_arrays(value, proxy)[0]))
 
 

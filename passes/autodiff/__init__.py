@@ -14,9 +14,12 @@ from tenfold.passes.autodiff import (  # noqa: F401
     windows,
 )
 from tenfold.passes.autodiff.modes import differentiate
+from tenfold.passes.autodiff.poles import Poles
+from tenfold.passes.autodiff.roots import expand_at_roots
 from tenfold.passes.autodiff.squares import smooth_squares
 from tenfold.passes.autodiff.tape import Tape
 from tenfold.passes.autodiff.ties import differentiate_at_ties, factorisations
+from tenfold.passes.inline import will_be_differentiated
 
 __all__ = ["expand"]
 
@@ -25,7 +28,10 @@ def expand(builder: IRBuilder, op: ten.JvpOp | ten.VjpOp, operands: list[Value])
     """Emit what replaces an op whose block holds no other transform."""
     (block,), writer = op.blocks, Tape(builder.block, builder.before)
     writer.location = op.location
+    poles = Poles(block, op.wrt)
     smooth_squares(block)
+    expand_at_roots(block, is_last=not will_be_differentiated(op))
+    poles.expose()
     operands = [writer.wrap(x.handle) for x in operands]
     if factorisations(block):
         return differentiate_at_ties(writer, op, operands)

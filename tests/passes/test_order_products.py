@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 import tenfold
 from support.agreement import assert_agrees, assert_same
@@ -70,6 +71,14 @@ def test_the_fast_path_is_one_kernel_that_stores_no_factors():
     lowered = tenfold.compile(lambda x: (1 - x * x).prod()).lower(np.ones(5000))
     before_the_branch = lowered.ir("kernels").partition("kernel.switch")[0]
     assert before_the_branch.count("kernel.launch") == 1
+
+
+@pytest.mark.parametrize("rows", [3, 70])
+def test_scipy_s_determinant_is_a_product_and_numpy_s_is_not(rows):
+    firsts = [1e200, 1e200, 1e-200], [1e-200, 1e-200, 1e200], [1e200, 1e200, 0], [2, -3, 4]
+    a = np.stack([np.diag([*first, *[1.0] * (rows - 3)]) for first in firsts] * 4)
+    a[-1] = a[-1, ::-1]
+    assert_agrees(lambda a: (scipy.linalg.det(a), np.linalg.det(a)), a, rtol=1e-12)
 
 
 def test_chains_of_matrices_are_bracketed_as_in_numpy():

@@ -79,7 +79,7 @@ class Choice(Tracer, Interceptor, Composite):
         if not isinstance(rest, Tracer):
             rest = PythonScalar.holding(convert(rest, Number.of(rest).dtype))
         if not isinstance(rest, Bounded):
-            self.storage, self.window = rest.storage, rest.window
+            self.storage, self.window = rest.storage, rest.window  # type: ignore[assignment]
             vars(object)["__class__"].__set__(self, type(rest))
 
     def intercept(self, names: Sequence[Any], function: Function, args: Any, keywords: Any) -> Any:

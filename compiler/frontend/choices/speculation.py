@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 from xdsl.ir import Operation
@@ -139,8 +138,9 @@ def merge_numbers(sides: Sequence[tuple[Value, Sequence[Alternative]]]) -> Any:
     payloads: dict[Any, Scalar] = {}
     for slot in slots:
         if slot.carrier is LIMBS:
-            *others, (_, last) = [(when, x) for when, each in sides if (x := int_among(each)) is not None]
-            chosen = reduce(lambda rest, option: select(*option, rest), reversed(others), last)
+            *others, (_, chosen) = [(when, x) for when, each in sides if (x := int_among(each)) is not None]
+            for condition, other in reversed(others):
+                chosen = select(condition, other, chosen)
             payloads[LIMBS] = as_tracer(expression_of(chosen))
         elif slot.carrier is not None and slot.carrier not in payloads:
             found = [(when, contents(each, slots, slot.carrier)) for when, each in sides]

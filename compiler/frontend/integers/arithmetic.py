@@ -278,6 +278,7 @@ def _residue(a: Expression, modulus: Expression) -> Expression | None:
     if not all(x.function in ("add", "subtract", "multiply", "power", "left_shift") for x in steps):
         return None
     rests: dict[Expression, Expression] = {}
+    ring: dict[str, Callable[..., Expression]] = {"add": add, "subtract": subtract, "multiply": multiply}
 
     def reduced(x: Expression) -> Expression:
         return rests[x] if x in rests else rests.setdefault(x, remainder(x, modulus))
@@ -289,8 +290,7 @@ def _residue(a: Expression, modulus: Expression) -> Expression | None:
         elif step.function == "left_shift":
             rests[step] = remainder(multiply(reduced(x), power_modulo(constant(2), y, modulus)), modulus)
         else:
-            operation = {"add": add, "subtract": subtract, "multiply": multiply}[step.function]
-            rests[step] = remainder(operation(reduced(x), reduced(y)), modulus)
+            rests[step] = remainder(ring[step.function](reduced(x), reduced(y)), modulus)
     return rests[a]
 
 
@@ -302,7 +302,8 @@ def power_modulo(base: Expression, exponent: Expression, modulus: Expression) ->
     def raised(x: limbs.Limb, k: limbs.Limb) -> Expression:
         return Expression.of_limbs([limbs.as_value(x).apply("power_modulo", k, word)], interval)
 
-    factors, square = [], remainder(base, size)
+    factors: list[Expression] = []
+    square = remainder(base, size)
     for digit in limbs_of(exponent, Interval(0, max(exponent.interval.high, 0)).limbs):
         for _ in range(2 if factors else 0):
             square = raised(limbs_of(square, 1)[0], 2**32)

@@ -79,7 +79,7 @@ class Expression:
         return cls(interval := Interval(number, number), number, is_wide=not interval.within(I64))
 
     @classmethod
-    def of_limbs(cls, parts: Limbs, interval: Interval, **guesses: bool) -> Expression:
+    def of_limbs(cls, parts: Limbs, interval: Interval, **guesses: Any) -> Expression:
         return cls(interval, limbs.as_signed(parts[0]), tuple(parts[1 : interval.limbs]), **guesses)
 
     @property
@@ -248,11 +248,11 @@ def formula(
     steps = list(postorder(x, is_input))
     inputs = list(dict.fromkeys(y for y in (x, *(y for step in steps for y in step.operands)) if is_input(y)))
     places = {node: k for k, node in enumerate((*inputs, *steps))}
-    calls = [(IN_PYTHON[step.function], *map(places.get, step.operands)) for step in steps]
+    calls = [(IN_PYTHON[step.function], [places[y] for y in step.operands]) for step in steps]
 
     def compute(*given: float) -> int:
         numbers: Any = list(map(int, given))
-        for function, a, b in calls:
+        for function, (a, b) in calls:
             numbers.append(function(numbers[a], numbers[b]))
         return numbers[-1]
 

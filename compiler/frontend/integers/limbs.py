@@ -151,7 +151,8 @@ def shifted(a: Limbs, places: Limb, count: int, direction: int) -> list[Limb]:
 
 
 def union(a: Limbs) -> Limb:
-    return reduce(partial(apply, "bitwise_or"), a, 0)
+    zero: Limb = 0
+    return reduce(partial(apply, "bitwise_or"), a, zero)
 
 
 def equal(a: Limbs, b: Limbs) -> Value:

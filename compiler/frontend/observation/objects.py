@@ -26,7 +26,7 @@ from types import (
     MethodWrapperType,
     ModuleType,
 )
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -164,7 +164,7 @@ def is_same(this: Any, that: Any) -> bool:
 
 def is_inert(value: Any) -> bool:
     """It has no parts that matter."""
-    return value is None or value is MISSING or _is_inert_type(type(value))
+    return value is None or value is MISSING or _is_inert_type(cast(type, type(value)))
 
 
 @cache
@@ -195,7 +195,7 @@ def slots(value: Any) -> list[Place]:
     if type(value) is FunctionType:
         names: Any = "__code__", "__defaults__", "__kwdefaults__"
     else:
-        names = ["_array"] if is_a(value, Tensor) else _slot_names(type(value))
+        names = ["_array"] if is_a(value, Tensor) else _slot_names(cast(type, type(value)))
     return [Place(Accessor.ATTRIBUTE, value, name) for name in names]
 
 
@@ -219,13 +219,13 @@ def members(value: Any) -> tuple[Any, ...] | None:
         return tuple(value.flat) if value.dtype == object else None
     if type(value) is ContextVar:
         return (value.get(MISSING),)
-    if _is_foreign(type(value)):
+    if _is_foreign(cast(type, type(value))):
         return tuple(gc.get_referents(value))
     if is_a(value, dict):
         # An OrderedDict keeps its order apart.
         base: Any = next(x for x in type(value).__mro__ if x.__module__ in ("builtins", "collections"))
         return tuple(base.__iter__(value) if issubclass(base, dict) else dict.__iter__(value))
-    return next((tuple(base.__iter__(value)) for base in (list, set, deque) if is_a(value, base)), None)  # type: ignore[attr-defined]
+    return next((tuple(base.__iter__(value)) for base in (list, set, deque) if is_a(value, base)), None)
 
 
 @cache

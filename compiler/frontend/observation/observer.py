@@ -100,7 +100,7 @@ class Observer:
         # This runs for each of the compiler's own calls too.
         return lambda frame, event, argument: None if id(frame.f_code) in quiet else on_call(frame)
 
-    def _on_call_for_two(self, frame: FrameType, event: str, argument: Any) -> Any:
+    def _on_call_for_two(self, frame: FrameType, event: Any, argument: Any) -> Any:
         """Keeps a debugger or a coverage tool informed."""
         assert self._previous is not None
         theirs, ours = self._previous(frame, event, argument), self._on_call(frame)
@@ -108,7 +108,7 @@ class Observer:
         if ours is None or theirs is None:
             return ours or theirs
 
-        def both(frame: FrameType, event: str, argument: Any) -> Any:
+        def both(frame: FrameType, event: Any, argument: Any) -> Any:
             (ours if event == "opcode" else theirs)(frame, event, argument)
             return both
 

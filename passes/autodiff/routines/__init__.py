@@ -1,5 +1,6 @@
 """Derivatives of the library routines."""
 
+import operator
 from collections.abc import Iterable
 from functools import reduce
 
@@ -52,7 +53,7 @@ def _without_masked_failures(arrays: list[Value], tangents: Sparse, cotangents: 
     stack = range(arrays[-1].ndim)
 
     def anywhere(masks: Iterable[Value]) -> Value:
-        return reduce(Value.__or__, (x.reduce("bitwise_or", range(len(stack), x.ndim)) for x in masks))
+        return reduce(operator.or_, (x.reduce("bitwise_or", range(len(stack), x.ndim)) for x in masks))
 
     has_failed = anywhere(~x.apply("isfinite") for x in arrays if is_inexact(x.type))
     counts = anywhere(g.not_equal(0) for g in cotangents.values()) | ~has_failed

@@ -22,7 +22,7 @@ from tenfold.dialects.dtypes import INDEX, finfo
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.regions import returned, splice, types_of
 from tenfold.dialects.ten.transforms import DerivativeOp, drop_effects, pick
-from tenfold.dialects.types import ArrayType, array_type
+from tenfold.dialects.types import ArrayType, array_type, type_of
 from tenfold.passes.autodiff.forward import push_forward
 from tenfold.passes.autodiff.modes import differentiate
 from tenfold.passes.autodiff.tape import Tape
@@ -83,7 +83,7 @@ def _careful(writer: Tape, op: DerivativeOp, operands: list[Value], *, is_repeat
     """From the op's operands to its derivatives."""
     (given,), count = op.blocks, len(op.blocks[0].args)
     block = in_double_precision(without_effects(given))
-    precision = max(float(finfo(x.operand_types[0].dtype).eps) for x in factorisations(given))
+    precision = max(float(finfo(type_of(x.operands[0]).dtype).eps) for x in factorisations(given))
     pullback = _pullback(writer, block, op.wrt, op.of, precision, is_repeated=is_repeated)
     arguments, cotangents = types_of(block.args), types_of(pick(returned(block), op.of))
 

@@ -40,6 +40,32 @@ def test_fsum_is_exact():
     assert_exact(lambda x: math.fsum(x), [(rng.standard_normal(100_000).astype(np.float32),)])
 
 
+SUMS = [
+    lambda x: sum(x.tolist()),
+    lambda x: sum(float(y) for y in x),
+    lambda x: sum(float(y) for y in x if y != 3),
+    lambda x: sum(y for y in x),
+    lambda x: sum([float(x[0]), 1, float(x[1]), True, *x[2:].tolist()], 0.5),
+    lambda x: sum([*x[:3].tolist(), x[3], *x[4:].tolist()]),
+    lambda x: sum(float(y) if y != 3 else 3 for y in x),
+    lambda x: sum(float(y) if y != 3 else y for y in x),
+    lambda x: sum([complex(y, -y) for y in x] + [float(x[0]), x[1]]),
+    lambda x: sum([1e100, 1.0, -1e100][i % 3] for i in range(3)),
+]
+
+
+@pytest.mark.parametrize("function", SUMS)
+def test_sum_compensates_where_python_does(function):
+    arrays = (
+        [1e100, 1, -1e100, 3, 0.1, 0.2],
+        [0.1] * 6,
+        [1, math.inf, 1, 1, 1, 1],
+        [3] * 6,
+        [1e100, 3, 1, -1e100, 1, 1],
+    )
+    assert_exact(function, [(np.array(x, float),) for x in arrays])
+
+
 def test_fsum_has_a_gradient():
     x = np.arange(3.0)
     np.testing.assert_array_equal(tenfold.grad(lambda x: math.fsum(x * x))(x), 2 * x)
@@ -68,3 +94,61 @@ def test_complex_arithmetic(name):
 def test_whole_powers_of_complex_numbers(exponent):
     power = eval(f"lambda z: z ** {exponent}")
     assert_exact(power, [(z,) for z in COMPLEX if sys.version_info < (3, 14) or abs(z) < 1e100])
+
+
+def test_data_chooses_the_type_of_a_power():
+    def ints(x):
+        total, k = 0, int(x[0])
+        for each in x:
+            total += 3 ** int(each)
+        return 2**-k, int(x[1]) ** k, total, (-1) ** k * 2
+
+    assert_exact(
+        ints,
+        [
+            (np.array(x),)
+            for x in ([2, 5, 1, 0, 3], [-3, 2, 1, 1, 1], [0] * 5, [-1, 0, 1, 1, 1], [-70, 2, 1, 1, 1])
+        ],
+    )
+    root = tenfold.compile(lambda x: float(x[0]) ** float(x[1]) + 1)
+    for x in itertools.product([4.0, -1.0, -8.0, 0.0, -math.inf], [0.5, 2.0, 1 / 3]):
+        actual, expected = root(np.array(x)), x[0] ** x[1] + 1
+        assert type(actual) is type(expected) and actual == pytest.approx(expected, rel=1e-15)
+
+
+def test_a_falling_counter_as_an_exponent():
+    def series(n):
+        total, k = 0, 3
+        while k > -n:
+            total, k = total + 2**k, k - 1
+        return total
+
+    assert_exact(series, [(0,), (1,), (5,)])
+
+
+def test_a_power_of_one_type_makes_no_choice():
+    def function(x, n):
+        total, k, bits = 0.0, 0, 0
+        while k < len(x):
+            total += (float(x[k]) - 1) ** 2
+            bits += 2**k
+            k += 1
+        a, b = float(x[0]), float(x[1])
+        return (total / n) ** 0.5, (a * a + b**2) ** 1.5, float(x @ x) ** 0.5, int((x > 0).sum()) ** 0.5, bits
+
+    args = np.arange(-3.0, 7.0), 4
+    compiled = tenfold.compile(function)
+    assert compiled(*args) == pytest.approx(function(*args), rel=1e-15)
+    text = compiled.lower(*args).ir("traced")
+    assert "c128" not in text and text.count("ten.power") == 6
+
+
+def test_a_table_of_mixed_types():
+    def function(k):
+        return [0, 0.5, 7, np.float32(2), 2**64][k[0]] * 2, [max(k[0], 1), 2.5][k[1]]
+
+    compiled = tenfold.compile(function)
+    for k in itertools.product(range(-1, 5), range(2)):
+        assert repr(compiled(np.array(k))) == repr(function(np.array(k)))
+    with pytest.raises(IndexError):
+        compiled(np.array([5, 0]))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.special
 
 import tenfold
 from tenfold.dialects import ten
@@ -76,3 +77,93 @@ def test_ties_in_a_running_extreme_share_evenly(extreme, sign):
     for jacobian in (tenfold.jacfwd, tenfold.jacrev):
         found = interpreted(jacobian(lambda x: extreme.accumulate(x)), x)
         np.testing.assert_allclose(found, tied / tied.sum(axis=1, keepdims=True), rtol=1e-14)
+
+
+EVEN_FUNCTIONS = {
+    "cos": (lambda x: np.cos(norm(x)), -1),
+    "factors": (lambda x: (norm(x) + 1) * (norm(x) - 1), 2),
+    "sinc": (lambda x: np.sinc(norm(x)), -(np.pi**2) / 3),
+    "matern": (lambda x: (1 + norm(x)) * np.exp(-norm(x)), -1),
+    "rows": (lambda x: np.cosh(2 * norm(x.reshape(2, 1), axis=1)[:, None]).sum(), 4),
+    "abs": (lambda x: np.cos(abs(x)).sum(), -1),
+    "huber": (lambda x: (np.minimum(abs(x), 1) ** 2).sum(), 2),
+    "softplus": (lambda x: (np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))).sum(), 0.25),
+    "power": (lambda x: np.cos((x * x).sum() ** 0.5), -1),
+    "loop": (lambda x: tenfold.fori_loop(0, 3, lambda i, total: total + np.cos(i * norm(x)), 0.0), -5),
+}
+
+
+@pytest.mark.parametrize("name", EVEN_FUNCTIONS)
+def test_the_hessian_of_a_smooth_function_of_a_root(name):
+    f, curvature = EVEN_FUNCTIONS[name]
+    for outer in (tenfold.jacfwd, tenfold.jacrev):
+        np.testing.assert_allclose(interpreted(outer(tenfold.grad(f)), np.zeros(2)), curvature * np.eye(2))
+
+
+SLOPES = {
+    "cos": (lambda x: np.cos(np.sqrt(x)), -0.5),
+    "sin": (lambda x: np.sqrt(x) * np.sin(3 * np.sqrt(x)), 3),
+    "product": (lambda x: x * np.sqrt(abs(x)), 0),
+    "cube": (lambda x: np.sqrt(x) ** 3, 0),
+    "cbrt": (lambda x: np.cbrt(x) ** 3, 1),
+    "fourth": (lambda x: (x**0.25) ** 4, 1),
+    "angle": (lambda x: np.arccos(1 - x) ** 2, 2),
+    "hyperbolic": (lambda x: np.arccosh(1 + x) ** 2, 2),
+    "masked": (lambda x: np.where(x > 0, np.cos(np.sqrt(x)), 0), 0),
+    "steep": (lambda x: np.exp(np.sqrt(x)), np.inf),
+}
+
+
+@pytest.mark.parametrize("name", SLOPES)
+def test_the_slope_of_a_function_of_a_root(name):
+    f, slope = SLOPES[name]
+    for transform in (tenfold.grad, tenfold.jacfwd):
+        assert interpreted(transform(f), np.array(0.0)) == pytest.approx(slope)
+
+
+def test_what_the_series_leaves_out_is_not_finite():
+    assert not np.isfinite(tenfold.grad(tenfold.grad(lambda x: np.cos(np.sqrt(x))))(0.0))
+
+
+def test_a_root_is_expanded_once():
+    def f(x):
+        return tenfold.value_and_grad(lambda x: np.cos(np.sqrt(x)))(x)[0]
+
+    assert tenfold.grad(f)(0.0) == -0.5
+
+
+def forward_algorithm(p):
+    likelihood = np.log(p)
+    for _ in range(6):
+        likelihood = scipy.special.logsumexp(likelihood[:, None] + np.log([[0.5, 0.5], [0.25, 0.75]]), axis=0)
+    return np.exp(likelihood).sum()
+
+
+FLATTENED = {
+    "exp": (lambda x: np.exp(np.log(x)).sum(), 1),
+    "product": (lambda x: np.exp(np.log(x).sum()), 0),
+    "loop": (forward_algorithm, 1),
+    "logistic": (lambda x: scipy.special.expit(np.log(x)).sum(), 1 / 9),
+    "harmonic": (lambda x: 1 / (1 / x).sum(), 0),
+    "arctan": (lambda x: np.arctan(1 / x).sum(), -0.2),
+    "dot": (lambda x: np.sqrt(x) @ np.sqrt(x), 1),
+    "two roots": (lambda x: (np.sqrt(x) * np.sqrt(4 * x)).sum(), 2),
+    "outer": (lambda x: np.trace(np.sqrt(x)[:, None] * np.sqrt(x)), 1),
+    "reduced": (lambda x: np.prod(np.sqrt(x)) ** 2, 0),
+}
+
+
+@pytest.mark.parametrize("name", FLATTENED)
+def test_a_flattened_pole_gives_nan_and_spares_the_other_slopes(name):
+    f, other = FLATTENED[name]
+    for transform in (tenfold.grad, tenfold.jacfwd):
+        with np.errstate(all="ignore"):
+            at_pole, elsewhere = interpreted(transform(f), np.array([0.0, 2.0]))
+        assert np.isnan(at_pole) and elsewhere == pytest.approx(other, rel=1e-12, abs=1e-100)
+
+
+def test_a_masked_pole_has_no_slope():
+    def f(x):
+        return np.where(x > 0, np.exp(2 * np.log(x)), 0).sum()
+
+    np.testing.assert_allclose(tenfold.grad(f)(np.array([0.0, 2.0], np.float32)), [0, 4], rtol=1e-6)
