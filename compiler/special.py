@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tenfold.dialects.dtypes import DType
-from tenfold.dialects.ten import Value
+from tenfold.dialects.ten import StopGradientOp, Value
 from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.frontend import views
 from tenfold.frontend.eager import eagerly
@@ -136,7 +136,8 @@ def logit(p: Value) -> Value:
 @_ufunc
 def xlogy(x: Value, y: Value) -> Value:
     """`x * log(y)`, but 0 where `x` is 0 and `y` is not NaN."""
-    return (x.equal(0) & y.equal(y)).select(0, x * y.apply("log"))
+    logarithm = y.apply("log")
+    return (x.equal(0) & y.equal(y)).select(0, x * logarithm).apply("surrogate", x.apply("scale", logarithm))
 
 
 def _real_operands(name: str, *given: Any) -> list[Tracer]:
@@ -154,12 +155,11 @@ def logsumexp(
 ) -> Any:
     """`log(sum(b * exp(a)))`, without overflow."""
     operands = _real_operands("logsumexp", a, 1 if b is None else b)
-    exponents, weight = (x.read() for x in operands)
-    axes = axis_tuple(axis, exponents.ndim)
-    kept = kept_shape(exponents.shape, axes)
+    given, weight = (x.read() for x in operands)
+    axes = axis_tuple(axis, given.ndim)
+    kept = kept_shape(given.shape, axes)
 
-    if b is not None:
-        exponents = weight.equal(0).select(-math.inf, exponents)
+    exponents = given if b is None else weight.equal(0).select(-math.inf, given)
     peak = exponents.reduce("maximum", axes).reshape(kept)
     # The largest terms are exactly their weights. Summed apart, they leave the others to `log1p`.
     is_peak = exponents.equal(peak)
@@ -168,6 +168,11 @@ def logsumexp(
     ratio, sign = rest / leading, (leading + rest).apply("sign")
     careful = ratio.apply("log1p") + abs(leading).apply("log")
     result = ((ratio > -0.5) & (ratio < math.inf)).select(careful, abs(leading + rest).apply("log")) + peak
+
+    # That form hides how the sum depends on tied peaks, so the derivatives are the plain formula's.
+    (shift,) = peak.builder.emit(StopGradientOp, [peak.apply("isfinite").select(peak, 0)])
+    total = weight.apply("scale", (given - shift).apply("exp")).reduce("add", axes).reshape(kept)
+    result = result.apply("surrogate", abs(total).apply("log") + shift)
 
     def shaped(value: Value) -> Tracer:
         array = Tracer.fresh(value, operands)

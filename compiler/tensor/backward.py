@@ -14,6 +14,7 @@ from tenfold.tensor.array import Tensor, fresh_copy, moved, wrap
 from tenfold.tensor.calls import apply, transfer
 from tenfold.tensor.history import Array, Node, Version, is_inexact, is_recording
 from tenfold.tensor.programs import Program
+from tenfold.tensor.replay import Application, replay
 
 
 def backward(result: Tensor, seed: Any) -> None:
@@ -22,7 +23,7 @@ def backward(result: Tensor, seed: Any) -> None:
         reason = reason if is_inexact(result.dtype) else f"its dtype is {result.dtype}; use floats, as in 4.0"
         raise RuntimeError(f"This Tensor has no gradient: {reason}.")
     with np.errstate(all="ignore"):
-        found = _Sweep().run(result._current(), _seed(result, seed))
+        found = _Sweep(result._current(), _seed(result, seed)).run()
         # Only now, so that an error on the way leaves every `grad` as it was.
         for tensor, cotangent in found:
             gradient = wrap(fresh_copy(cotangent.array), is_shared=True)
@@ -52,14 +53,15 @@ def _seed(result: Tensor, seed: Any) -> Version:
 class _Sweep:
     """Visits the latest node first, when all of its users are done. A cotangent is a `Version`."""
 
-    def __init__(self) -> None:
-        self._records = is_recording()
+    def __init__(self, result: Version, seed: Version) -> None:
+        self._result, self._seed, self._records = result, seed, is_recording()
+        self._visited: dict[Node, Application] = {}
         self._queue: list[tuple[int, Node]] = []
         self._pending: dict[Node | None, dict[Version, Version]] = {None: {}}
 
-    def run(self, result: Version, seed: Version) -> list[tuple[Tensor, Version]]:
+    def run(self) -> list[tuple[Tensor, Version]]:
         """Gives the gradient of each Tensor that is still there."""
-        self._credit(result, seed)
+        self._credit(self._result, self._seed)
         found: list[tuple[Tensor, Version]] = []
         while self._queue:
             _, node = heapq.heappop(self._queue)
@@ -85,11 +87,15 @@ class _Sweep:
 
     def _pull_back(self, node: Node, cotangents: dict[int, Version]) -> None:
         program, numbers = node.recipe.program(node, {n: _type(x.array) for n, x in cotangents.items()})
+        call = Application(program, [*node.inputs, *[None] * len(numbers)], [*node.saved, *numbers])
+        self._visited[node] = call
+        if node is not self._result.node and program.has_ties(call.operands):
+            call, cotangents = replay(node, self._visited, self._result), {0: self._seed}
         active, seeds = node.active, [x.array for x in cotangents.values()]
-        pullback = program.pullback(active, tuple(cotangents))
-        results = pullback.run([*node.operands, *numbers, *seeds])
-        inputs = [*node.inputs, *[None] * len(numbers), *cotangents.values()]
-        slopes = self._record(f"grad({node.op})", pullback, inputs, [*node.saved, *numbers, *seeds], results)
+        pullback = call.program.pullback(active, tuple(cotangents))
+        results = pullback.run([*call.operands, *seeds])
+        inputs = [*call.inputs, *cotangents.values()]
+        slopes = self._record(f"grad({node.op})", pullback, inputs, [*call.saved, *seeds], results)
         for position, slope in zip(active, slopes, strict=True):
             self._credit(inputs[position], slope)  # type: ignore[arg-type]
 

@@ -28,8 +28,10 @@ from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import Trace, TracingBuilder, current_trace
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.passes.autodiff.activity import Activity
+from tenfold.passes.autodiff.ties import find_ties
 from tenfold.passes.autodiff.writer import copy_of, without_effects
 from tenfold.pipeline import compile_function
+from tenfold.runtime.devices.array import download
 from tenfold.runtime.devices.memory import Outline
 from tenfold.tensor.array import Tensor, wrap
 from tenfold.tensor.history import Array, Node
@@ -44,7 +46,7 @@ class Program(Immutable):
     """A block without effects. It is compiled if it came from compiled code or runs on a device."""
 
     def __init__(self, block: Block, is_compiled: bool = False) -> None:
-        self._block, self._is_compiled = block, is_compiled
+        self.block, self._is_compiled = block, is_compiled
         self._pullbacks: dict[tuple[Positions, Positions], Program] = {}
         self._varied: dict[Positions, frozenset[int]] = {}
 
@@ -58,20 +60,32 @@ class Program(Immutable):
     def varied(self, wrt: Positions) -> frozenset[int]:
         """The positions of the results that have a derivative by these operands."""
         if wrt not in self._varied:
-            varied = {x for x in Activity(self._block, wrt, ()).varied if is_inexact(type_of(x))}
-            self._varied[wrt] = frozenset(n for n, x in enumerate(returned(self._block)) if x in varied)
+            varied = {x for x in Activity(self.block, wrt, ()).varied if is_inexact(type_of(x))}
+            self._varied[wrt] = frozenset(n for n, x in enumerate(returned(self.block)) if x in varied)
         return self._varied[wrt]
 
     def pullback(self, wrt: Positions, of: Positions) -> Program:
         """From the operands, and cotangents of the results at `of`, to those of the operands at `wrt`."""
 
         def body(builder: IRBuilder, operands: list[Value]) -> list[Value]:
-            return VjpOp.emit(builder, operands, [without_effects(self._block)], wrt=wrt, of=of)[-len(wrt) :]
+            return VjpOp.emit(builder, operands, [without_effects(self.block)], wrt=wrt, of=of)[-len(wrt) :]
 
         if (wrt, of) not in self._pullbacks:
-            types = *types_of(self._block.args), *types_of(pick(returned(self._block), of))
+            types = *types_of(self.block.args), *types_of(pick(returned(self.block), of))
             self._pullbacks[wrt, of] = Program(build_block(types, body, UnknownLoc()), self._is_compiled)
         return self._pullbacks[wrt, of]
+
+    def has_ties(self, operands: Sequence[Array]) -> bool:
+        """Whether a factorisation in it may have values so close that their gap loses digits."""
+        if self._ties is None:
+            return False
+        (found,) = self._ties.run(operands)
+        return bool(download(found) if isinstance(found, Outline) else found)
+
+    @cached_property
+    def _ties(self) -> Program | None:
+        block = find_ties(self.block)
+        return None if block is None else Program(block, self._is_compiled)
 
     def run(self, operands: Sequence[Array]) -> list[Array]:
         """The results may share memory with the operands, and with each other."""
@@ -90,7 +104,7 @@ class Program(Immutable):
     @cached_property
     def _steps(self) -> tuple[list[tuple[Callable[..., Any], list[int]]], list[int]]:
         """Each primitive's evaluation with its operands' places among all values; then the results'."""
-        compilation = compile_function(FuncOp.around("backward", copy_of(self._block)))
+        compilation = compile_function(FuncOp.around("backward", copy_of(self.block)))
         *_, (_, module) = compilation.after_each_pass(_EXPANDING)
         (function,) = module.ops
         assert isinstance(function, FuncOp)
@@ -109,7 +123,7 @@ def _evaluation(op: Any) -> Callable[..., Any]:
 def _inline(program: Program, *operands: Any) -> list[Tracer]:
     builder = current_trace().builder
     assert isinstance(builder, IRBuilder)
-    return list(map(Tracer.fresh, splice(builder, program._block, [asarray(x).read() for x in operands])))
+    return list(map(Tracer.fresh, splice(builder, program.block, [asarray(x).read() for x in operands])))
 
 
 class _CallTrace(Trace):

@@ -13,6 +13,7 @@ from tenfold.passes.autodiff import (  # noqa: F401
     watches,
     windows,
 )
+from tenfold.passes.autodiff.kinks import join_sides
 from tenfold.passes.autodiff.modes import differentiate
 from tenfold.passes.autodiff.poles import Poles
 from tenfold.passes.autodiff.roots import expand_at_roots
@@ -29,6 +30,7 @@ def expand(builder: IRBuilder, op: ten.JvpOp | ten.VjpOp, operands: list[Value])
     (block,), writer = op.blocks, Tape(builder.block, builder.before)
     writer.location = op.location
     poles = Poles(block, op.wrt)
+    join_sides(block)
     smooth_squares(block)
     expand_at_roots(block, is_last=not will_be_differentiated(op))
     poles.expose()

@@ -48,7 +48,7 @@ class Poles:
     """Those of a block as a function of its arguments `wrt`, and the ops that can flatten them."""
 
     def __init__(self, block: Block, wrt: Collection[int]) -> None:
-        self._taints = {block.args[position]: Taint() for position in wrt}
+        self._taints: dict[SSAValue, Taint] = {block.args[position]: Taint() for position in wrt}
         self._flat: dict[Primitive, dict[SSAValue, frozenset[Primitive]]] = {}
         self._visit(block)
 

@@ -178,11 +178,11 @@ def _lost_terms(
 ) -> Value | None:
     """The terms of the series of the chain's last result, from the second on, where `r` is zero."""
     end = builder.wrap(chain[-1].result)
-    derivatives = list(_derivatives(builder, r, chain, root.degree))[1:]
-    if not derivatives:
+    higher = list(derivatives(builder, r, chain, root.degree))[1:]
+    if not higher:
         return None
     s, total = root.radicand(builder), end.like(0)
-    for order, derivative in enumerate(derivatives, 2):
+    for order, derivative in enumerate(higher, 2):
         coefficient = (r.equal(0) & derivative.apply("isfinite")).select(derivative, 0) / math.factorial(
             order
         )
@@ -194,10 +194,10 @@ def _lost_terms(
     return total
 
 
-def _derivatives(builder: IRBuilder, x: Value, chain: list[Primitive], count: int) -> Iterator[Value]:
+def derivatives(builder: IRBuilder, x: Value, chain: list[Primitive], count: int) -> Iterator[Value]:
     """Those of the chain's last result by `x`, until one is zero: forward mode on its own output."""
     assert builder.before is not None
-    ops, end, one = list(chain), chain[-1].result, x.like(1).broadcast(x.shape)
+    ops, end, one = list(chain), chain[-1].results[0], x.like(1).broadcast(x.shape)
     known: dict[SSAValue, Value] = {x.handle: one}
     for _ in range(count):
         last = builder.before.prev_op
@@ -205,12 +205,12 @@ def _derivatives(builder: IRBuilder, x: Value, chain: list[Primitive], count: in
             tangents = [known.get(operand) for operand in op.operands]
             if (
                 type(op) in TANGENT
-                and is_inexact(type_of(op.result))
+                and is_inexact(type_of(op.results[0]))
                 and any(t is not None for t in tangents)
             ):
                 operands = list(map(builder.wrap, op.operands))
-                if (t := TANGENT.of(op)(op, operands, builder.wrap(op.result), tangents)) is not None:
-                    known[op.result] = t
+                if (t := TANGENT.of(op)(op, operands, builder.wrap(op.results[0]), tangents)) is not None:
+                    known[op.results[0]] = t
         if end not in known:
             return
         yield known[end]

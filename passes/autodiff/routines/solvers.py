@@ -50,7 +50,7 @@ def _inner(a: Value, b: Value) -> Value:
     return (a * b).reduce("add", (a.ndim - 2, a.ndim - 1))
 
 
-@differentiates("det")
+@differentiates("det", "det_by_pivots")
 def _det(call: Call, da: Value) -> Found:
     return [_inner(da, run("cofactors", *call.operands))]
 

@@ -19,7 +19,8 @@ from xdsl.ir import Block
 
 from tenfold.dialects import ten
 from tenfold.dialects.dtypes import INDEX, finfo
-from tenfold.dialects.ten import Value
+from tenfold.dialects.ten import IRBuilder, Value
+from tenfold.dialects.ten.matrices import as_column, as_row
 from tenfold.dialects.ten.regions import returned, splice, types_of
 from tenfold.dialects.ten.transforms import DerivativeOp, drop_effects, pick
 from tenfold.dialects.types import ArrayType, array_type, type_of
@@ -28,13 +29,13 @@ from tenfold.passes.autodiff.modes import differentiate
 from tenfold.passes.autodiff.tape import Tape
 from tenfold.passes.autodiff.ties.precision import in_double_precision
 from tenfold.passes.autodiff.ties.quotients import QuotientOp, Terms, replace_quotients
-from tenfold.passes.autodiff.ties.splitting import factorisations, split_ties
+from tenfold.passes.autodiff.ties.splitting import VALUES, factorisations, split_ties
 from tenfold.passes.autodiff.writer import split, without_effects
 from tenfold.passes.dce import sweep
 from tenfold.passes.expansion_errors import TransformError
 from tenfold.passes.inline import InlineRules
 
-__all__ = ["differentiate_at_ties", "factorisations"]
+__all__ = ["differentiate_at_ties", "factorisations", "find_ties"]
 
 _DOUBLE = array_type((), float)
 _OTHER_MEMORY = 0.31
@@ -77,6 +78,28 @@ def differentiate_at_ties(writer: Tape, op: DerivativeOp, operands: list[Value])
         found = writer.cond(is_doubtful, [lambda: quick, lambda: splice(writer, careful, operands)])
     # A limit is right in its value only. Higher derivatives are those of the plain quotients.
     return results + [x.apply("surrogate", proxy) for x, proxy in zip(found, quick, strict=True)]
+
+
+def find_ties(given: Block) -> Block | None:
+    """From a block's arguments to whether any of its gaps may be small. None if it factorises nothing."""
+    if not factorisations(given):
+        return None
+    block = without_effects(given)
+    assert block.last_op is not None
+    builder, calls = IRBuilder(block, before=block.last_op), factorisations(block)
+    # A loop's or a branch's gaps cannot be seen from here.
+    found = builder.constant(any(op.parent is not block for op in calls))
+    for op in calls:
+        if op.parent is block and op.routine in VALUES:
+            values = builder.wrap(op.results[VALUES[op.routine]])
+            positions, size = builder.iota(values.shape[-1]), abs(values).reduce("fmax")
+            # A singular value ties with its own negative at zero.
+            own = as_row(values) if op.routine.startswith("svd") else values.like(math.inf)
+            is_own = as_row(positions).equal(as_column(positions))
+            gaps = is_own.select(own, as_row(values) - as_column(values))
+            found |= Terms(gaps, gaps, size, size, size).may_cancel().reduce("bitwise_or")
+    block.last_op.operands = [found.handle]
+    return block
 
 
 def _careful(writer: Tape, op: DerivativeOp, operands: list[Value], *, is_repeated: bool) -> Block:

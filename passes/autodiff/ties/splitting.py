@@ -36,7 +36,7 @@ def split_ties(block: Block, *, is_repeated: bool) -> None:
     no longer belongs to the matrix that it came from.
     """
     memory, step = (block.insert_arg(array_type((), float), len(block.args)) for _ in range(2))
-    for op in primitives(block):
+    for place, op in enumerate(primitives(block)):
         if isinstance(op, ten.RegionOp) and factorisations(op):
             op.operands = [*op.operands, memory, step]
             for inner in op.blocks:
@@ -46,13 +46,17 @@ def split_ties(block: Block, *, is_repeated: bool) -> None:
             builder.location = op.location
             values = builder.wrap(op.results[VALUES[op.routine]])
             uses = list(values.handle.uses)
-            knobs = [builder.wrap(x).cast(values.dtype) for x in (memory, step)]
-            moved = _moved(values, *knobs, only_tied=is_repeated, has_sums=op.routine.startswith("svd"))
+            knobs = builder.wrap(memory).cast(values.dtype), builder.wrap(step).cast(values.dtype)
+            moved = _moved(
+                values, *knobs, place, only_tied=is_repeated, has_sums=op.routine.startswith("svd")
+            )
             for use in uses:
                 use.operation.operands[use.index] = moved.handle
 
 
-def _moved(values: Value, memory: Value, step: Value, *, only_tied: bool, has_sums: bool) -> Value:
+def _moved(
+    values: Value, memory: Value, step: Value, place: int, *, only_tied: bool, has_sums: bool
+) -> Value:
     size, last = abs(values), values.ndim - 1
     norm = size.reduce("maximum", [last]).reshape((*size.shape[:-1], 1))
     distances, levels = (
@@ -66,7 +70,9 @@ def _moved(values: Value, memory: Value, step: Value, *, only_tied: bool, has_su
     turns = values.builder.iota(values.shape[-1]).cast(size.dtype) * _GOLDEN_RATIO
     unit = norm.equal(0).select(1, norm)
     speeds = ((1 + turns - turns.apply("floor")) * unit).cast(values.dtype)
-    speeds *= 1 + memory * (3 * unit.apply("log") + values.shape[-1]).apply("sin").cast(values.dtype)
+    # The other direction must change each factorisation's speed by another factor, and each value's too.
+    phases = 3 * unit.apply("log") + place + turns
+    speeds *= 1 + memory / 2 * phases.apply("sin").cast(values.dtype)
     if only_tied:
         # A singular value of zero ties with its own negative.
         is_zero = is_tied(size, size, norm) & values.builder.constant(has_sums)

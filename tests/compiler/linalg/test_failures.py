@@ -135,14 +135,6 @@ def test_an_unknown_keyword_is_a_type_error(function):
         tenfold.compile(function)(np.eye(3))
 
 
-@pytest.mark.parametrize(
-    ("says", "function"),
-    [
-        ("schur has no derivative", lambda a: tenfold.linalg.schur(a[:2])[0]),
-        ("use the reduced one", lambda a: np.linalg.qr(a, "complete").Q),
-        ("full_matrices=False", lambda a: np.linalg.svd(a).U),
-    ],
-)
-def test_a_result_without_a_derivative_is_refused(says, function):
-    with pytest.raises(tenfold.CompileError, match=says):
-        tenfold.grad(lambda a: function(a).sum())(np.eye(3, 2))
+def test_a_result_without_a_derivative_is_refused():
+    with pytest.raises(tenfold.CompileError, match="schur has no derivative"):
+        tenfold.grad(lambda a: tenfold.linalg.schur(a)[0].sum())(np.eye(2))

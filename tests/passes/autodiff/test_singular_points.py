@@ -167,3 +167,36 @@ def test_a_masked_pole_has_no_slope():
         return np.where(x > 0, np.exp(2 * np.log(x)), 0).sum()
 
     np.testing.assert_allclose(tenfold.grad(f)(np.array([0.0, 2.0], np.float32)), [0, 4], rtol=1e-6)
+
+
+def sigmoid(x):
+    small = np.exp(-abs(x))
+    return np.where(x >= 0, 1, small) / (1 + small)
+
+
+SIGNED = {
+    "sigmoid": (sigmoid, 0.25),
+    "symlog": (lambda x: np.sign(x) * np.log1p(abs(3 * x)), 3),
+    "copysign": (lambda x: np.copysign(np.expm1(abs(x)), x), 1),
+    "pinball": (lambda x: np.where(x >= 0, 0.9 * abs(x), 0.1 * abs(x)), 0),
+    "step": (lambda x: np.sign(x) * np.exp(abs(x)), 0),
+    "signed root": (lambda x: np.sign(x) * np.sqrt(abs(x)), 0),
+}
+
+
+@pytest.mark.parametrize("name", SIGNED)
+def test_a_kink_that_a_sign_cancels(name):
+    f, slope = SIGNED[name]
+    for transform in (tenfold.grad, tenfold.jacfwd):
+        with np.errstate(all="ignore"):
+            assert interpreted(transform(f), np.array(0.0)) == pytest.approx(slope)
+    tenfold.debug.check_grads(f, (np.array([-0.5, 2.0]),))
+
+
+def test_library_functions_are_smooth_where_their_formulas_branch():
+    x, b = np.array([1.0, 1.0, 0.0]), np.array([0.7, 0.2, 0.0])
+    p = b * np.exp(x) / (b @ np.exp(x))
+    by_x, by_b = tenfold.grad(lambda x, b: scipy.special.logsumexp(x, b=b), argnums=(0, 1))(x, b)
+    np.testing.assert_allclose([by_x, by_b], [p, np.exp(x) / (b @ np.exp(x))])
+    np.testing.assert_allclose(tenfold.hessian(scipy.special.logsumexp)(np.zeros(3)), np.eye(3) / 3 - 1 / 9)
+    assert tenfold.grad(scipy.special.xlogy)(0.0, 2.0) == pytest.approx(np.log(2))

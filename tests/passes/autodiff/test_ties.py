@@ -131,3 +131,11 @@ def test_a_tie_that_feeds_another_in_its_own_basis_is_never_wrong():
     assert_near(np.where(np.isnan(found), (w + w.T) / 4, found), (w + w.T) / 4)
     b = w @ w.T + np.eye(3)
     assert_near(gradient(q @ q.T, b, w), gradient(np.eye(3) + 2e-8 * b @ b / abs(b @ b).max(), b, w))
+
+
+def test_a_tensor_s_tie_notices_an_operand_that_has_changed():
+    a, offset = tenfold.Tensor(2 * np.eye(3)), np.ones((3, 3))
+    loss = ((applied(np.log, a) + offset) ** 2).sum()
+    offset[...] = 5
+    with pytest.raises(RuntimeError, match="got another value"):
+        loss.backward()

@@ -559,7 +559,12 @@ def data_chooses_a_string(x):
     return x if mode == "up" else -x
 
 
-@refused("numbers of one type")
+@refused("numbers")
+def data_indexes_a_tuple_of_strings(x):
+    return ("low", "high")[x[:2].argmax()]
+
+
+@unrolled
 def data_indexes_a_mixed_tuple(x):
     return (1, 2.5)[x[:2].argmax()]
 
