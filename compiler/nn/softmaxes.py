@@ -29,7 +29,7 @@ def _exponentials(x: Tracer, axis: Any, where: Any) -> tuple[Any, Any, Any]:
     # Masked entries may be anything, and nothing that is made from them here is infinite or NaN.
     lowest = np.finfo(x.dtype).min
     peak = np.where(where, x, lowest).max(axes, keepdims=True, initial=lowest)
-    shifted = np.where(where, x - held_constant(peak), 0)
+    shifted = np.where(where, x - held_constant(asarray(peak)), 0)
     powers = np.where(where, np.exp(shifted), 0)
     total = powers.sum(axes, keepdims=True)
     return shifted, powers, np.where(total == 0, 1, total)
