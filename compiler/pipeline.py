@@ -7,18 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from types import UnionType
 from typing import TYPE_CHECKING
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 
 from tenfold.caching import Archive
 from tenfold.dialects import ten
 from tenfold.errors import SHORTER, CompileError, Line
 from tenfold.exclusion import exclusive_property, exclusively
-from tenfold.passes import PASSES
 from tenfold.passes.expansion_errors import TooLongError, TransformError
 from tenfold.runtime import loader
 from tenfold.runtime.devices.launch_plan import LaunchPlan
@@ -28,55 +24,9 @@ from tenfold.runtime.target import Target, host
 if TYPE_CHECKING:
     from tenfold.codegen.llvm.program import ProgramEmitter
     from tenfold.dialects import kernel
+    from tenfold.passes.manager import Step
 
-OPTIMIZING = (
-    *("autodiff", "vmap", "inline", "attach-states", "expand-convolutions"),
-    *("move-invariants", "fold-constants", "cse", "address-directly", "propagate-ranges", "simplify", "dce"),
-    *(
-        "parallelize",
-        "expand-routines",
-        "move-invariants",
-        "carry-recurrences",
-        "propagate-ranges",
-        "simplify",
-    ),
-    *("canonicalize-broadcasts", "fold-constants", "cse", "dce"),
-)
-FUSING = (
-    "order-products",
-    "legalize",
-    "split-scatters",
-    "pair-steps",
-    "keep-in-place",
-    "fuse",
-    "narrow-loops",
-    "plan-buffers",
-)
-FUSING_FOR_GPU = (
-    "order-products-for-gpu",
-    "legalize",
-    "use-tensor-cores",
-    "dce",
-    "pair-steps",
-    "fuse-for-gpu",
-    *FUSING[-2:],
-)
-SUBJECTS: dict[str, type[Operation] | UnionType] = {
-    **dict.fromkeys(("autodiff", "vmap"), ten.TransformOp),
-    "move-invariants": ten.RegionOp,
-    "address-directly": ten.UpdateOp | ten.ScatterOp,
-    "keep-in-place": ten.UpdateOp | ten.SelectOp,
-    **dict.fromkeys(("parallelize", "carry-recurrences"), ten.ScanOp),
-    "attach-states": ten.StatefulOp,
-    "expand-convolutions": ten.ConvolveOp,
-    "expand-routines": ten.LibraryOp,
-    "order-products": ten.ReduceOp,
-    "split-scatters": ten.ScatterOp,
-    "pair-steps": ten.WhileOp,
-}
-"""Without such an op a pass has no work, and is not even imported. Imports are half of a small first call."""
-
-STAGES = ("traced", "optimized", "kernels", "llvm", "asm", "triton", "ptx")
+STAGES = ("traced", "optimized", "kernels", "scheduled", "llvm", "asm", "triton", "ptx")
 
 
 class Compilation:
@@ -90,27 +40,27 @@ class Compilation:
     def from_disk(self) -> bool:
         return self._archive.hits > 0
 
-    def after_each_pass(self, passes: Sequence[str] = OPTIMIZING + FUSING) -> Iterator[tuple[str, ModuleOp]]:
+    def after_each_pass(self, passes: Sequence[Step] = ("cpu",)) -> Iterator[tuple[str, ModuleOp]]:
         """Run passes on a copy of the function. The module that it yields changes with each step."""
-        module, context = ModuleOp([self._function.clone()]), Context()
-        for name in passes:
-            try:
-                if any(isinstance(op, SUBJECTS.get(name, Operation)) for op in module.walk()):
-                    PASSES[name]().apply(context, module)
-            except TooLongError as error:
-                raise CompileError(str(error), SHORTER) from None
-            except TransformError as error:
-                raise _refusal(error) from None
-            yield name, module
+        from tenfold.passes import manager
 
-    def _after(self, passes: Sequence[str]) -> ModuleOp:
+        module = ModuleOp([self._function.clone()])
+        try:
+            for name in manager.after_each(module, passes, self.target):
+                yield name, module
+        except TooLongError as error:
+            raise CompileError(str(error), SHORTER) from None
+        except TransformError as error:
+            raise _refusal(error) from None
+
+    def _after(self, *passes: Step) -> ModuleOp:
         with exclusively():
             *_, (_, module) = self.after_each_pass(passes)
         return module
 
     @exclusive_property
     def _fused(self) -> ModuleOp:
-        return self._after(OPTIMIZING + FUSING)
+        return self._after("optimize", "lower-for-cpu")
 
     @property
     def kernels(self) -> Sequence[kernel.KernelOp]:
@@ -139,7 +89,7 @@ class Compilation:
         def build() -> LaunchPlan:
             from tenfold.codegen.triton.program import launch_plan
 
-            return launch_plan(self._after(OPTIMIZING + FUSING_FOR_GPU), self.target.fastmath)
+            return launch_plan(self._after("gpu"), self.target.fastmath)
 
         return self._archive.remember(("launch plan", self.target.identity), build)
 
@@ -147,7 +97,7 @@ class Compilation:
         """The IR of the stage `traced`, `optimized` or `kernels`."""
         if stage == "traced":
             return ModuleOp([self._function.clone()])
-        return self._after(OPTIMIZING) if stage == "optimized" else self._fused
+        return self._after("optimize") if stage == "optimized" else self._fused
 
     def ir(self, stage: str = "kernels", *, lines: bool = False) -> str:
         from tenfold.codegen.triton import program as triton

@@ -1,59 +1,68 @@
-"""IR-to-IR passes. Each runs alone under `tenfold opt`."""
+"""IR-to-IR passes, and the pipelines that give their order. Each runs alone under `tenfold opt`.
 
-from __future__ import annotations
+A step of a pipeline is the name of another pipeline, or that of a pass with its options, as MLIR writes them:
+`order-products{scans=true}`. `manager.py` runs them.
+"""
 
-from collections.abc import Iterator, Mapping
-from importlib import import_module
-from typing import TYPE_CHECKING
+from tenfold.passes import cpu, gpu, lower
+from tenfold.passes.entry import Entry
 
-if TYPE_CHECKING:
-    from xdsl.passes import ModulePass
+__all__ = ["ENTRIES", "PIPELINES"]
 
-__all__ = ["PASSES"]
+_INLINED = ("ten.checkpoint", "ten.custom_jvp", "ten.custom_vjp", "ten.stop_gradient", "ten.surrogate")
 
-_HOMES = {
-    "autodiff": "expansion.Autodiff",
-    "vmap": "expansion.Vmap",
-    "inline": "inline.Inline",
-    "attach-states": "attach_states.AttachStates",
-    "expand-convolutions": "expand_convolutions.ExpandConvolutions",
-    "expand-routines": "expand_routines.ExpandRoutines",
-    "canonicalize-broadcasts": "canonicalize_broadcasts.CanonicalizeBroadcasts",
-    "fold-constants": "fold_constants.FoldConstants",
-    "simplify": "simplify.Simplify",
-    "move-invariants": "move_invariants.MoveInvariants",
-    "propagate-ranges": "propagate_ranges.PropagateRanges",
-    "address-directly": "address_directly.AddressDirectly",
-    "parallelize": "parallelize.Parallelize",
-    "carry-recurrences": "carry_recurrences.CarryRecurrences",
-    "cse": "cse.CSE",
-    "dce": "dce.DCE",
-    "order-products": "order_products.OrderProducts",
-    "order-products-for-gpu": "order_products.OrderProductsForGPU",
-    "legalize": "legalize.Legalize",
-    "pair-steps": "pair_steps.PairSteps",
-    "keep-in-place": "keep_in_place.KeepInPlace",
-    "split-scatters": "split_scatters.SplitScatters",
-    "use-tensor-cores": "use_tensor_cores.UseTensorCores",
-    "fuse": "fusion.Fuse",
-    "fuse-for-gpu": "fusion.FuseForGPU",
-    "narrow-loops": "narrow_loops.NarrowLoops",
-    "plan-buffers": "plan_buffers.PlanBuffers",
+ENTRIES = {
+    "autodiff": Entry("expansion.Autodiff", ("TransformOp",), lowers=("ten.jvp", "ten.vjp")),
+    "vmap": Entry("expansion.Vmap", ("TransformOp",), lowers=("ten.vmap",)),
+    "inline": Entry("inline.Inline", lowers=_INLINED),
+    "attach-states": Entry("attach_states.AttachStates", ("StatefulOp",)),
+    "expand-convolutions": Entry(
+        "expand_convolutions.ExpandConvolutions", ("ConvolveOp",), lowers=("ten.convolve",)
+    ),
+    "expand-routines": Entry("expand_routines.ExpandRoutines", ("LibraryOp",)),
+    "canonicalize-broadcasts": Entry("canonicalize_broadcasts.CanonicalizeBroadcasts"),
+    "fold-constants": Entry("fold_constants.FoldConstants"),
+    "simplify": Entry("simplify.Simplify"),
+    "move-invariants": Entry("move_invariants.MoveInvariants", ("RegionOp",)),
+    "propagate-ranges": Entry("propagate_ranges.PropagateRanges"),
+    "address-directly": Entry("address_directly.AddressDirectly", ("UpdateOp", "ScatterOp")),
+    "parallelize": Entry("parallelize.Parallelize", ("ScanOp",)),
+    "carry-recurrences": Entry("carry_recurrences.CarryRecurrences", ("ScanOp",)),
+    "cse": Entry("cse.CSE"),
+    "dce": Entry("dce.DCE"),
+    "order-products": Entry("order_products.OrderProducts", ("ReduceOp", "CumulativeOp")),
+    "legalize": Entry("legalize.Legalize", lowers=("ten.scan",)),
+    "pair-steps": Entry("pair_steps.PairSteps", ("WhileOp",)),
+    "keep-in-place": Entry("keep_in_place.KeepInPlace", ("UpdateOp", "SelectOp")),
+    "split-scatters": Entry("split_scatters.SplitScatters", ("ScatterOp",)),
+    "use-tensor-cores": Entry("use_tensor_cores.UseTensorCores"),
+    **lower.ENTRIES,
+    "narrow-loops": Entry("narrow_loops.NarrowLoops", needs=("fuse",)),
+    "plan-buffers": Entry("plan_buffers.PlanBuffers", needs=("fuse",)),
+    **cpu.ENTRIES,
+    **gpu.ENTRIES,
 }
 
-
-class _Passes(Mapping[str, "type[ModulePass]"]):
-    """Imports a pass when it is asked for. A program that comes from the disk cache needs none."""
-
-    def __getitem__(self, name: str) -> type[ModulePass]:
-        module, _, kind = _HOMES[name].rpartition(".")
-        return getattr(import_module(f"{__name__}.{module}"), kind)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(_HOMES)
-
-    def __len__(self) -> int:
-        return len(_HOMES)
-
-
-PASSES = _Passes()
+PIPELINES = {
+    "cpu": ("optimize", "lower-for-cpu", "schedule-for-cpu"),
+    "gpu": ("optimize", "lower-for-gpu", "schedule-for-gpu"),
+    "optimize": ("expand", "canonicalize"),
+    "expand": ("autodiff", "vmap", "inline"),
+    "canonicalize": (
+        *("attach-states", "expand-convolutions", "move-invariants", "fold-constants", "cse"),
+        *("address-directly", "propagate-ranges", "simplify", "dce", "parallelize", "expand-routines"),
+        *("move-invariants", "carry-recurrences", "propagate-ranges", "simplify"),
+        *("canonicalize-broadcasts", "fold-constants", "cse", "dce"),
+    ),
+    "lower-for-cpu": (
+        *("order-products", "legalize", "split-scatters", "pair-steps", "keep-in-place"),
+        *("fuse", "narrow-loops", "plan-buffers"),
+    ),
+    "lower-for-gpu": (
+        *("order-products{scans=true}", "legalize", "use-tensor-cores", "dce", "pair-steps"),
+        *("fuse-for-gpu", "narrow-loops", "plan-buffers"),
+    ),
+    **lower.PIPELINES,
+    **cpu.PIPELINES,
+    **gpu.PIPELINES,
+}

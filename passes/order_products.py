@@ -16,6 +16,7 @@ A few factors need no such check, since they are as quickly multiplied one by on
 """
 
 import math
+from dataclasses import dataclass
 from functools import reduce
 
 from xdsl.context import Context
@@ -37,29 +38,19 @@ _RECOMPUTED = (ten.ElementwiseOp, ten.ViewOp, ten.IotaOp, ten.ConstantOp)
 _MOST_RECOMPUTED = 32
 
 
+@dataclass(frozen=True)
 class OrderProducts(ModulePass):
-    """For the CPU, whose running products are in order already."""
-
     name = "order-products"
 
-    def regroups(self, op: Operation) -> bool:
-        return isinstance(op, ten.ReduceOp)
+    scans: bool = False
+    """Running products too. A GPU regroups their factors, and the CPU does not."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for product in list(op.walk()):
-            if isinstance(product, ten.ReduceOp | ten.CumulativeOp) and self.regroups(product):
+            if isinstance(product, ten.ReduceOp) or (self.scans and isinstance(product, ten.CumulativeOp)):
                 factors = type_of(product.operands[0])
                 if product.combine == "multiply" and kind(factors.dtype) in "fc" and factors.size:
                     _replace(product)
-
-
-class OrderProductsForGPU(OrderProducts):
-    """A GPU's scans regroup their factors too."""
-
-    name = "order-products-for-gpu"
-
-    def regroups(self, op: Operation) -> bool:
-        return True
 
 
 def _replace(op: ten.ReduceOp | ten.CumulativeOp) -> None:

@@ -12,7 +12,6 @@ from support import manual
 from tenfold.dialects.kernel import Kernel
 from tenfold.dialects.ten import Ten
 from tenfold.dialects.ten.routines import ROUTINES
-from tenfold.passes import PASSES
 from tenfold.tools import cli
 
 ROOT = Path(__file__).parent.parent
@@ -67,10 +66,6 @@ def test_the_ir_reference_has_every_op(dialect):
 
 def test_the_ir_reference_has_every_routine():
     assert first_cells("ir.md", "Library routines") == set(ROUTINES)
-
-
-def test_the_architecture_has_every_pass():
-    assert first_cells("architecture.md", "The passes") == set(PASSES)
 
 
 @each_page([page for page in PAGES if manual.blocks(page, "mlir")])

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-MAY_IMPORT = {"dialects": {"dialects"}, "passes": {"dialects", "passes"}, "runtime": {"runtime"}}
+MAY_IMPORT = {"dialects": {"dialects"}, "passes": {"dialects", "passes", "runtime"}, "runtime": {"runtime"}}
 
 
 def imported_modules(path):

@@ -4,16 +4,18 @@ import argparse
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from io import BytesIO
 from typing import IO
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, VerifyException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from tenfold.dialects.text import new_context, to_text
 from tenfold.explain.terminal import highlighted
-from tenfold.passes import PASSES
+from tenfold.passes import ENTRIES, PIPELINES, manager
 from tenfold.tools import CommandError
 from tenfold.tools.ir_files import read_text, reading_ir
 
@@ -23,8 +25,13 @@ class OptMain(xDSLOptMain):
         self.ctx = new_context()
 
     def register_all_passes(self) -> None:
-        for name, each in PASSES.items():
-            self.register_pass(name, lambda each=each: each)  # type: ignore[misc]
+        for name in ENTRIES:
+            self.register_pass(name, partial(manager.class_of, name))
+
+    def setup_pipeline(self) -> None:
+        steps = (str(spec) for spec in parse_pipeline(self.args.passes))
+        self.args.passes = ",".join(map(str, manager.flatten(steps)))
+        super().setup_pipeline()
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         arg_parser.prog = "tenfold opt"
@@ -61,6 +68,6 @@ def main(arguments: Sequence[str]) -> None:
     try:
         driver = OptMain("Parse an IR file, run passes on it and print the result.", arguments)
     except (ArgSpecParseError, ValueError) as error:
-        raise CommandError(f"{error}\nThe passes are {', '.join(PASSES)}.") from None
+        raise CommandError(f"{error}\nThe passes are {', '.join([*PIPELINES, *ENTRIES])}.") from None
     with reading_ir(driver.get_input_name()):
         driver.run()

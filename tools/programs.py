@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.ten.regions import types_of
 from tenfold.dialects.types import ArrayType, array_type
-from tenfold.passes import PASSES
+from tenfold.passes import manager
 from tenfold.performance.samples import laid_out
 from tenfold.pipeline import Compilation
 from tenfold.runtime.devices import registry
@@ -59,16 +58,15 @@ class _Fused(Compilation):
         self._module = ModuleOp([op.clone() for op in parts])
         super().__init__(self._module, target)  # type: ignore[arg-type]
 
-    def after_each_pass(self, passes: Sequence[str] = ()) -> Iterator[tuple[str, ModuleOp]]:
-        PASSES["plan-buffers"]().apply(Context(), self._module)
+    def after_each_pass(self, passes: Sequence[manager.Step] = ()) -> Iterator[tuple[str, ModuleOp]]:
+        manager.run(self._module, ["plan-buffers"])
         yield "plan-buffers", self._module
 
 
 def interpret(function: ten.FuncOp, arguments: Arrays) -> Arrays:
     """Only the transforms are written out first, since they have no evaluation of their own."""
     module = ModuleOp([copy := function.clone()])
-    for name in ("autodiff", "vmap"):
-        PASSES[name]().apply(Context(), module)
+    manager.run(module, ["autodiff", "vmap"])
     return ten.interpret(without_callbacks(copy), [np.asarray(x) for x in arguments])
 
 

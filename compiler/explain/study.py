@@ -16,10 +16,11 @@ from tenfold.dialects.types import array_type
 from tenfold.errors import Line
 from tenfold.passes.fusion import log
 from tenfold.passes.fusion.stages import Stage
+from tenfold.passes.manager import flatten, name_of
 from tenfold.performance import machine
 from tenfold.performance.counts import Counts, count
 from tenfold.performance.timing import Timing, profile
-from tenfold.pipeline import FUSING, FUSING_FOR_GPU, OPTIMIZING, Compilation
+from tenfold.pipeline import Compilation
 
 _MOST_PASSED = 8
 _PREPARED = ("contract", "widening_contract", "while", "cond")
@@ -98,9 +99,10 @@ class Study:
             "Kernels are timed on the CPU only." if for_gpu else "Nothing was run, so there are no times."
         )
         self._members: list[Member] = []
-        passes = OPTIMIZING + (FUSING_FOR_GPU if for_gpu else FUSING)
+        steps = "optimize", "lower-for-gpu" if for_gpu else "lower-for-cpu"
+        passes = list(map(name_of, flatten(steps)))
         with log.recording() as self._log:
-            for position, (_, self.module) in enumerate(compilation.after_each_pass(passes), 1):
+            for position, (_, self.module) in enumerate(compilation.after_each_pass(steps), 1):
                 if position < len(passes) and passes[position].startswith("fuse"):
                     self._number(self.module)
         self._kernels = {op.symbol: op for op in self.module.ops if isinstance(op, kernel.KernelOp)}

@@ -7,8 +7,8 @@ from xdsl.context import Context
 from support.ir_programs import RandomFunction, run_compiled
 from tenfold.dialects import ten
 from tenfold.dialects.text import parse, to_text
-from tenfold.passes import PASSES
-from tenfold.pipeline import SUBJECTS, compile_function
+from tenfold.passes import manager
+from tenfold.pipeline import compile_function
 from tenfold.runtime.target import Target, host
 
 AVX2 = Target(host().triple, "haswell", frozenset({"avx2", "fma", "f16c"}))
@@ -52,7 +52,7 @@ def test_a_pass_that_is_skipped_had_no_work(sample):
     for seed in sample(range(200), 10):
         steps = compile_function(random_function(seed).function).after_each_pass()
         for name, module in steps:
-            if name in SUBJECTS and not any(isinstance(op, SUBJECTS[name]) for op in module.walk()):
+            if not manager.has_work(name, module):
                 before = to_text(module)
-                PASSES[name]().apply(Context(), module)
+                manager.create(name).apply(Context(), module)
                 assert to_text(module) == before, (seed, name)

@@ -4,14 +4,13 @@ import random
 
 import numpy as np
 import pytest
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from support.ir_programs import RandomFunction, function_of, run_compiled
 from tenfold.dialects import ten
 from tenfold.dialects.ten.regions import build_block, splice
 from tenfold.dialects.text import to_text
-from tenfold.passes import PASSES
+from tenfold.passes import manager
 from tenfold.passes.vmap import rule_for
 from tenfold.pipeline import compile_function
 
@@ -52,7 +51,7 @@ def block_of(function):
 
 def expanded(function):
     module = ModuleOp([function.clone()])
-    PASSES["vmap"]().apply(Context(), module)
+    manager.run(module, ["vmap"])
     module.verify()
     return module.body.block.first_op
 

@@ -1,14 +1,13 @@
 """Differentiates functions of Values, and checks the results against finite differences."""
 
 import numpy as np
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from support.ir_programs import function_of
 from tenfold.dialects import ten
 from tenfold.dialects.ten.regions import build_block, returned, types_of
 from tenfold.dialects.ten.transforms import inexact_positions
-from tenfold.passes import PASSES
+from tenfold.passes import manager
 
 
 def listed(results):
@@ -84,7 +83,7 @@ def traced(f, *arrays):
 def expanded(f, *arrays):
     module = ModuleOp([function := traced(f, *arrays)])
     for name in ("autodiff", "vmap", "inline"):
-        PASSES[name]().apply(Context(), module)
+        manager.run(module, [name])
     module.verify()
     return function
 

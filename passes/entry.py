@@ -1,0 +1,14 @@
+"""What is known of a pass before it is imported. A program that comes from the disk cache imports none."""
+
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    home: str
+    """The class, as `module.Name` within `tenfold.passes`."""
+    subjects: tuple[str, ...] = ()
+    """Classes of the `ten` dialect. Without such an op the pass has no work, and is skipped."""
+    lowers: tuple[str, ...] = ()
+    """The names of the ops that it leaves none of."""
+    needs: tuple[str, ...] = ()
+    """The passes whose lowered ops it cannot take."""
