@@ -10,7 +10,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.mlir_lexer import MLIRLexer
 
+from tenfold.dialects.gpu import GPU
 from tenfold.dialects.kernel import Kernel
+from tenfold.dialects.loop import Loop
 from tenfold.dialects.ten import Ten
 
 __all__ = ["new_context", "parse", "to_text"]
@@ -21,7 +23,7 @@ MLIRLexer._unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]|\\(?:["nt\
 
 def new_context() -> Context:
     context = Context()
-    for dialect in (Builtin, Ten, Kernel):
+    for dialect in (Builtin, Ten, Loop, Kernel, GPU):
         context.load_dialect(dialect)
     return context
 
