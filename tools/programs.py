@@ -34,8 +34,11 @@ def parameter_types(entry: Entry) -> Sequence[ArrayType]:
 def execute(entry: Entry, arguments: Arrays, *, fastmath: bool, device: str | None) -> Arrays:
     """Gives each result, also those stored into arguments. For a fused program, those that changed."""
     target = replace(host(), fastmath=fastmath)
-    compilation = Compilation(entry, target) if isinstance(entry, ten.FuncOp) else _Fused(entry, target)
     is_for_cpu = (name := registry.canonical(device or registry.CPU)) == registry.CPU
+    if isinstance(entry, ten.FuncOp):
+        compilation = Compilation(entry, target)
+    else:
+        compilation = _Fused(entry, target, "schedule-for-cpu" if is_for_cpu else "schedule-for-gpu")
     program = compilation.program if is_for_cpu else compilation.launch_plan
     copies = list(map(laid_out, program.arguments))
     for copy, argument in zip(copies, arguments, strict=True):
@@ -50,17 +53,18 @@ def execute(entry: Entry, arguments: Arrays, *, fastmath: bool, device: str | No
 
 
 class _Fused(Compilation):
-    """For a program that has been through the passes, except perhaps the last."""
+    """For a program that has been through the passes, except perhaps the planning and scheduling."""
 
-    def __init__(self, program: kernel.ProgramOp, target: Target) -> None:
+    def __init__(self, program: kernel.ProgramOp, target: Target, schedule: str) -> None:
         assert program.parent is not None
         parts = (op for op in program.parent.ops if op is program or isinstance(op, kernel.KernelOp))
         self._module = ModuleOp([op.clone() for op in parts])
+        self._schedule = schedule
         super().__init__(self._module, target)  # type: ignore[arg-type]
 
     def after_each_pass(self, passes: Sequence[manager.Step] = ()) -> Iterator[tuple[str, ModuleOp]]:
-        manager.run(self._module, ["plan-buffers"])
-        yield "plan-buffers", self._module
+        manager.run(self._module, ["plan-buffers", self._schedule], self.target)
+        yield self._schedule, self._module
 
 
 def interpret(function: ten.FuncOp, arguments: Arrays) -> Arrays:

@@ -11,8 +11,8 @@ from xdsl.ir import Block, SSAValue
 from tenfold.dialects.ten.external import FrameStateOp, StatefulOp
 from tenfold.dialects.ten.function import FuncOp
 from tenfold.dialects.ten.primitive import Primitive, as_tuple
-from tenfold.dialects.ten.regions import Arrays, RegionOp, primitives, returned
-from tenfold.dialects.types import array_type
+from tenfold.dialects.ten.regions import Arrays, RegionOp, primitives, returned, types_of
+from tenfold.dialects.types import ArrayType, array_type
 
 
 class Outcome(NamedTuple):
@@ -58,12 +58,17 @@ def _run_block(frames: list[_Frame], block: Block, arguments: Arrays) -> Arrays:
     return [known[result] for result in returned(block)]
 
 
+def checked_arguments(arguments: Sequence[ArrayLike], types: Sequence[ArrayType]) -> Arrays:
+    arrays = [np.asarray(argument) for argument in arguments]
+    for position, (wanted, array) in enumerate(zip(types, arrays, strict=True)):
+        if (given := array_type(array.shape, array.dtype)) != wanted:
+            raise TypeError(f"argument {position} must be {wanted}, not {given}")
+    return arrays
+
+
 def execute(function: FuncOp, arguments: Sequence[ArrayLike]) -> Outcome:
     """Run a function to its end or its first error. The arguments are left as they are."""
-    arrays = [np.asarray(argument) for argument in arguments]
-    for parameter, array in zip(function.body.args, arrays, strict=True):
-        if (given := array_type(array.shape, array.dtype)) != parameter.type:
-            raise TypeError(f"argument {parameter.index} must be {parameter.type}, not {given}")
+    arrays = checked_arguments(arguments, types_of(function.body.args))
     frames: list[_Frame] = []
     try:
         results = [np.array(result) for result in _run_block(frames, function.body, arrays)]
