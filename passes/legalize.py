@@ -5,10 +5,10 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.dialects.ten.regions import build_block, splice, types_of
-from tenfold.passes.fusion.products import fills_tiles
-from tenfold.passes.fusion.ranges import selects_a_range
-from tenfold.passes.fusion.recomputation import INLINABLE
+from tenfold.passes.contractions import fills_tiles
+from tenfold.passes.fusible import INLINABLE
 from tenfold.passes.integer_analysis import counter_step
+from tenfold.passes.masks import selects_a_range
 from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of, scalar_constant
 
 

@@ -9,7 +9,6 @@ from xdsl.ir import SSAValue
 from tenfold.dialects import ten
 from tenfold.dialects.kernel import Index
 from tenfold.dialects.types import dense_strides, type_of
-from tenfold.passes.fusion.ranges import selects_a_range
 from tenfold.passes.fusion.sketches import (
     Array,
     Buffer,
@@ -20,6 +19,7 @@ from tenfold.passes.fusion.sketches import (
 )
 from tenfold.passes.fusion.views import aligned, as_index, viewed_indices
 from tenfold.passes.integer_analysis import IntegerAnalysis
+from tenfold.passes.masks import selects_a_range
 
 
 class Demands:

@@ -10,13 +10,12 @@ from tenfold.dialects import ten
 from tenfold.dialects.kernel import Index
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.types import type_of
+from tenfold.passes.fusible import INLINABLE
 from tenfold.passes.fusion.control import ties
 from tenfold.passes.fusion.products import fills_tiles
-from tenfold.passes.fusion.ranges import is_range
 from tenfold.passes.fusion.sketches import Element
 from tenfold.passes.fusion.views import viewed_indices
-
-INLINABLE = (ten.ElementwiseOp, ten.ViewOp, ten.GatherOp, ten.IotaOp)
+from tenfold.passes.masks import is_range
 
 _CHEAP = 3
 """The most operations and loads that are done again rather than stored: `a - b` is three."""
