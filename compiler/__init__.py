@@ -68,6 +68,7 @@ _HOMES |= {"RecompilationWarning": "diagnostics"}
 _HOMES |= {name: "transforms" for name in __all__ if name not in _HOMES}
 _SUBMODULES = (
     "debug",
+    "extend",
     "linalg",
     "nn",
     "numpy",

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tenfold.frontend import registry
-from tenfold.frontend.capture import kinds
+from tenfold.frontend import kinds, registry
 
 __all__ = ["register", "unregister"]
 

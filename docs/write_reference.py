@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,8 +19,12 @@ _NOTE = "<!-- Written by `make reference`. Change the docstrings, not this page.
 def public_modules(module: ModuleType = tenfold) -> Iterator[ModuleType]:
     yield module
     for name in dir(module) if module is tenfold else module.__all__:
-        if isinstance(found := getattr(module, name), ModuleType) and not name.startswith("_"):
+        if _is_submodule(found := getattr(module, name), module) and not name.startswith("_"):
             yield from public_modules(found)
+
+
+def _is_submodule(found: Any, module: ModuleType) -> bool:
+    return isinstance(found, ModuleType) and found.__name__.startswith(f"{module.__name__}.")
 
 
 class _Text(str):
@@ -77,11 +81,16 @@ def _members(cls: type) -> Iterator[str]:
 
 def _entry(name: str, found: Any) -> str:
     call, members = _call(name, found), ""
-    if isinstance(found, type):
+    if isinstance(found, type) and {tenfold.extend.Tracer, Protocol}.intersection(found.__mro__):
+        # Only the compiler makes these, and a tracer's members are those of what it stands for.
+        call, members = "", "" if issubclass(found, tenfold.extend.Tracer) else "\n".join(_members(found))
+    elif isinstance(found, type):
         call = _call(name, found.__init__, is_method=True) if _is_ours(found.__init__) else call
         members = "\n".join(_members(found))
     return "\n\n".join(
-        filter(None, [f"## `{name}`", f"`{call}`", _prose(found), members and f"Members:\n\n{members}"])
+        filter(
+            None, [f"## `{name}`", call and f"`{call}`", _prose(found), members and f"Members:\n\n{members}"]
+        )
     )
 
 
@@ -91,7 +100,7 @@ def _page(module: ModuleType) -> str:
     entries, plain = [], []
     for name in sorted(module.__all__):
         found = getattr(module, name)
-        if isinstance(found, ModuleType):
+        if _is_submodule(found, module):
             continue
         if not (_is_ours(found) and (inspect.isfunction(found) or inspect.isclass(found))):
             plain.append(f"`{name}`")

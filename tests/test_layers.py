@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import tenfold
+
 ROOT = Path(__file__).parent.parent
 MAY_IMPORT = {"dialects": {"dialects"}, "passes": {"dialects", "passes", "runtime"}, "runtime": {"runtime"}}
 
@@ -31,3 +33,13 @@ def test_a_layer_imports_only_what_lies_below_it(layer):
 def test_the_peers_are_for_benchmarks_only(folder):
     for path in (ROOT / folder).rglob("*.py"):
         assert not {name.split(".")[0] for name in imported_modules(path)} & {"jax", "numba", "torch"}, path
+
+
+def test_the_integrations_import_only_public_names():
+    for path in (ROOT / "integrations").rglob("*.py"):
+        for name in imported_modules(path):
+            first, *rest = name.split(".")
+            found = tenfold
+            for part in rest if first == "tenfold" else ():
+                assert part in (dir(tenfold) if found is tenfold else found.__all__), f"{path}: {name}"
+                found = getattr(found, part)

@@ -15,8 +15,8 @@ from tenfold.dialects.ten.regions import primitives, returned, splice
 from tenfold.errors import CompileError, Line
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.capture import CapturingTrace, call
-from tenfold.frontend.capture.kinds import Immutable
 from tenfold.frontend.flow.retries import Obstacle
+from tenfold.frontend.kinds import Immutable
 from tenfold.frontend.trace import active_trace
 from tenfold.frontend.tracer import Scalar, Tracer
 from tenfold.frontend.trees import flatten

@@ -42,7 +42,7 @@ def is_users_frame(frame: FrameType) -> bool:
 
 
 class Tracer(Protocols):
-    """An ndarray: a window on a storage."""
+    """What stands in for an ndarray while a function is traced: a window on a storage."""
 
     __slots__ = ("__weakref__", "_last_read", "storage", "window")
 

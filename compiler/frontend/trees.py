@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from types import NoneType
 from typing import Any
 
-from tenfold.frontend.capture import kinds
+from tenfold.frontend import kinds
 from tenfold.frontend.capture.objects import rebuild
 from tenfold.frontend.capture.proxies import unwrapped
 from tenfold.frontend.scalars import concrete

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenfold.dialects import dtypes
-from tenfold.frontend.capture.kinds import Immutable
+from tenfold.frontend.kinds import Immutable
 from tenfold.frontend.registry import implements
 from tenfold.frontend.trace import active_trace
 from tenfold.frontend.tracer import Tracer

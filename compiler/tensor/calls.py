@@ -121,7 +121,7 @@ def apply(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -
 
 def _holds_state(x: Any) -> bool:
     """An object of the user's, a transformed function or a `Generator`."""
-    from tenfold.frontend.capture import kinds
+    from tenfold.frontend import kinds
 
     return isinstance(x, kinds.Inlined) or kinds.is_plain_class(type(x))
 

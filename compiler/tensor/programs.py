@@ -20,7 +20,7 @@ from tenfold.dialects.types import ArrayType, Shape, array_type, type_of
 from tenfold.frontend import layout
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.bounded.results import Cutout
-from tenfold.frontend.capture.kinds import Immutable
+from tenfold.frontend.kinds import Immutable
 from tenfold.frontend.knowledge import Sources
 from tenfold.frontend.registry import lookup
 from tenfold.frontend.scalars import scalar_input

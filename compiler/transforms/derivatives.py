@@ -16,8 +16,8 @@ from tenfold.dialects.ten import CheckpointOp, IRBuilder, JvpOp, StopGradientOp,
 from tenfold.dialects.ten.regions import returned, splice
 from tenfold.dialects.ten.transforms import DerivativeOp, drop_effects, inexact_positions
 from tenfold.frontend.capture import CapturingTrace, Inlined
-from tenfold.frontend.capture.kinds import Immutable
 from tenfold.frontend.isolation import duplicate
+from tenfold.frontend.kinds import Immutable
 from tenfold.frontend.trace import active_trace, current_trace
 from tenfold.frontend.tracer import Tracer
 from tenfold.frontend.trees import flatten

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.frontend.capture import CapturingTrace, kinds
+from tenfold.frontend import kinds
+from tenfold.frontend.capture import CapturingTrace
 from tenfold.frontend.capture.objects import slot_names
 from tenfold.frontend.capture.outside import Store
 from tenfold.frontend.capture.proxies import is_proxy, unwrapped

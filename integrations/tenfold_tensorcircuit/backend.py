@@ -8,14 +8,11 @@ import numpy as np
 from tensorcircuit.backends.numpy_backend import NumpyBackend
 
 import tenfold
-from tenfold.frontend.capture import CapturingTrace
-from tenfold.frontend.trace import active_trace
-from tenfold.frontend.tracer import PythonScalar, Tracer, asarray
+from tenfold.extend import PythonScalar, Tracer, active_capture, asarray, is_tracing
 from tenfold_tensorcircuit.factorisations import Factorisations
 from tenfold_tensorcircuit.randomness import Randomness
 from tenfold_tensorcircuit.solvers import Solvers
 from tenfold_tensorcircuit.sparse import SparseMatrices, for_scipy
-from tenfold_tensorcircuit.staging import is_tracing
 from tenfold_tensorcircuit.transforms import Transforms
 
 
@@ -24,7 +21,7 @@ def _followed(method: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(method)
     def follow(self: Any, *args: Any, **keywords: Any) -> Any:
-        if not isinstance(trace := active_trace(), CapturingTrace):
+        if (trace := active_capture()) is None:
             return method(self, *args, **keywords)
         # None of these uses the back end, which the trace would otherwise have to watch.
         return trace.call(method, None, *args, **keywords)

@@ -12,7 +12,7 @@ from tensorcircuit.backends.numpy_backend import NumpyBackend
 from tensornetwork.backends.numpy import decompositions
 
 import tenfold
-from tenfold_tensorcircuit.staging import is_tracing
+from tenfold.extend import is_tracing
 
 
 def _is_noise(sizes: Any) -> Any:

@@ -5,9 +5,9 @@ from typing import Any
 from tensorcircuit.backends.numpy_backend import NumpyBackend
 
 from tenfold import linalg
-from tenfold.frontend.capture import Unguarded
+from tenfold.extend import Unguarded, is_tracing
 from tenfold_tensorcircuit.sparse import for_scipy
-from tenfold_tensorcircuit.staging import Function, is_tracing, staged
+from tenfold_tensorcircuit.staging import Function, staged
 
 
 class Solvers(NumpyBackend):

@@ -12,10 +12,7 @@ import numpy as np
 from tensorcircuit import cons
 
 from tenfold import tree
-from tenfold.api import DEFAULT_MAX_CACHE, always_compiled
-from tenfold.frontend.capture import Unguarded
-from tenfold.frontend.observation import Framework, Observed
-from tenfold.frontend.trace import active_trace
+from tenfold.extend import DEFAULT_MAX_CACHE, Framework, Observed, Unguarded, always_compiled, is_tracing
 from tenfold_tensorcircuit import streams
 from tenfold_tensorcircuit.sparse import for_tenfold
 
@@ -25,10 +22,6 @@ Argnums: TypeAlias = int | Sequence[int]
 _TRACEABLE = (np.ndarray, np.generic, int, float, complex, str)
 _PACKAGES = "tensorcircuit tenfold_tensorcircuit tensornetwork opt_einsum cotengra autoray"
 _TENSORCIRCUIT = Framework(frozenset(_PACKAGES.split()))
-
-
-def is_tracing() -> bool:
-    return active_trace() is not None
 
 
 def positions(argnums: Argnums, count: int) -> list[int]:

@@ -9,10 +9,9 @@ from tensorcircuit.backends.numpy_backend import NumpyBackend
 
 import tenfold
 from tenfold import tree
-from tenfold.frontend.capture import Unguarded
-from tenfold.frontend.observation import for_each_example
+from tenfold.extend import Unguarded, for_each_example, is_tracing
 from tenfold_tensorcircuit import staging, streams
-from tenfold_tensorcircuit.staging import Argnums, Function, is_tracing, of_only, positions, staged
+from tenfold_tensorcircuit.staging import Argnums, Function, of_only, positions, staged
 
 
 def _on_arguments(f: Function, argnums: Argnums, rule: Function) -> Function:

@@ -20,8 +20,8 @@ import scipy.sparse
 
 import tenfold
 from tenfold.diagnostics import RecompilationWarning
+from tenfold.extend import Framework, Observed
 from tenfold.frontend.capture import Unguarded
-from tenfold.frontend.observation import Framework, Observed
 
 X = np.array([1.0, 2.0])
 MODULES = [

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tenfold
-from tenfold.frontend.capture.unguarded import Unguarded, attribute
+from tenfold.extend import Unguarded, fetch_attribute
 
 
 class Framework(threading.local):
@@ -18,7 +18,7 @@ class Framework(threading.local):
     def step(self, xs):
         def add(_, x):
             self.log.append("traced")
-            attribute(holder, "total")[...] += self.rate * x
+            fetch_attribute(holder, "total")[...] += self.rate * x
             return None, None
 
         tenfold.scan(add, None, xs)

@@ -14,9 +14,9 @@
   takes a failure through `try` and `with`. traps.py minds the settings that make errors of warnings.
 """
 
-from tenfold.frontend.capture.kinds import Inlined, Spec
 from tenfold.frontend.capture.specialisation import Specialisation, capture
 from tenfold.frontend.capture.tracing import CapturingTrace, call
 from tenfold.frontend.capture.unguarded import Unguarded
+from tenfold.frontend.kinds import Inlined, Spec
 
 __all__ = ["CapturingTrace", "Inlined", "Spec", "Specialisation", "Unguarded", "call", "capture"]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tenfold.errors import CompileError
-from tenfold.frontend.capture import kinds
+from tenfold.frontend import kinds
 from tenfold.frontend.capture.proxies import handler_of, is_proxy, unwrapped
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.trace import untraced

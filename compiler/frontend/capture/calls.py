@@ -21,7 +21,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from tenfold.errors import CompileError
-from tenfold.frontend.capture import classes, kinds, printing, purity, unusual
+from tenfold.frontend import kinds
+from tenfold.frontend.capture import classes, printing, purity, unusual
 from tenfold.frontend.capture.constants import evaluate
 from tenfold.frontend.capture.functions import FRAME_READERS, Namespace
 from tenfold.frontend.capture.outside import resized

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, Union, get_args, get_origin
 
 import numpy as np
 
-from tenfold.frontend.capture import kinds, unusual
+from tenfold.frontend import kinds
+from tenfold.frontend.capture import unusual
 from tenfold.frontend.capture.equality import ORDERED
 from tenfold.frontend.capture.proxies import handler_of, is_proxy
 from tenfold.frontend.capture.recorder import Origin

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenfold.errors import DRAW_ANOTHER_WAY, CompileError
-from tenfold.frontend.capture import kinds, purity
+from tenfold.frontend import kinds
+from tenfold.frontend.capture import purity
 from tenfold.frontend.capture.borrowing import arrays_in, share
 from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.proxies import is_proxy, usable

@@ -7,7 +7,7 @@ from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodTyp
 from typing import TYPE_CHECKING, Any
 
 from tenfold.errors import CompileError
-from tenfold.frontend.capture import kinds
+from tenfold.frontend import kinds
 from tenfold.frontend.capture.functions import Namespace, cell_contents
 from tenfold.frontend.capture.proxies import Opaque, handler_of, is_proxy
 from tenfold.frontend.capture.recorder import Origin

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.frontend.capture.kinds import Immutable
+from tenfold.frontend.kinds import Immutable
 
 
 def is_exact(value: object) -> bool:

@@ -12,7 +12,7 @@ from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from tenfold.errors import CompileError, is_library_file
-from tenfold.frontend.capture import kinds
+from tenfold.frontend import kinds
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.rewrite import HOOKS
 from tenfold.frontend.capture.source import (

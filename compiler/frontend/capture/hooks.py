@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenfold.frontend.capture import calls, kinds, unusual, veil
+from tenfold.frontend import kinds
+from tenfold.frontend.capture import calls, unusual, veil
 from tenfold.frontend.capture.borrowing import share
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.identities import Members, are_one_number, real_if_nan

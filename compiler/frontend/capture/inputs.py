@@ -15,8 +15,8 @@ from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.types import Shape, array_type, dense_strides
 from tenfold.frontend import layout
 from tenfold.frontend.capture.aliasing import Footprint, Group, Sharing, is_awkward
-from tenfold.frontend.capture.kinds import Spec
 from tenfold.frontend.capture.recorder import Origin, Recorder
+from tenfold.frontend.kinds import Spec
 from tenfold.frontend.scalars import scalar_input
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.tracer import Tracer

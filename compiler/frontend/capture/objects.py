@@ -8,11 +8,11 @@ from types import FunctionType, MemberDescriptorType, MethodDescriptorType, Meth
 from typing import TYPE_CHECKING, Any
 
 from tenfold.errors import CompileError
-from tenfold.frontend.capture import kinds
-from tenfold.frontend.capture.kinds import class_member
+from tenfold.frontend import kinds
 from tenfold.frontend.capture.proxies import Handler, Library, unwrapped
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.source import has_hooks
+from tenfold.frontend.kinds import class_member
 from tenfold.runtime.plan import MISSING
 
 if TYPE_CHECKING:

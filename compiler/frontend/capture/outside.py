@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tenfold.errors import CompileError
-from tenfold.frontend.capture import kinds
+from tenfold.frontend import kinds
 from tenfold.frontend.capture.caches import cached, dispatching
 from tenfold.frontend.capture.custody import Custody, Sealed
 from tenfold.frontend.capture.equality import ORDERED

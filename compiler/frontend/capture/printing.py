@@ -6,8 +6,7 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from tenfold.frontend import views
-from tenfold.frontend.capture import kinds
+from tenfold.frontend import kinds, views
 from tenfold.frontend.capture.objects import Instance, rebuild, slot_names
 from tenfold.frontend.capture.proxies import handler_of, is_proxy, unwrapped
 from tenfold.frontend.tracer import Scalar, Tracer

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tenfold.errors import DRAW_ANOTHER_WAY, CompileError
-from tenfold.frontend.capture import kinds, purity
+from tenfold.frontend import kinds
+from tenfold.frontend.capture import purity
 from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.source import compares_identities

@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from tenfold.errors import DRAW_ANOTHER_WAY, CompileError
-from tenfold.frontend.capture import kinds
+from tenfold.frontend import kinds
 from tenfold.frontend.registry import name_of
 
 # Each package, with its pure subpackages. None stands for all of them.

@@ -14,7 +14,7 @@ from functools import partial
 from types import CodeType
 from typing import Any
 
-from tenfold.frontend.capture.kinds import Inlined
+from tenfold.frontend.kinds import Inlined
 
 _EXTENSION = "IPython.extensions.autoreload"
 

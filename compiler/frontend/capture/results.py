@@ -15,10 +15,10 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError
-from tenfold.frontend import layout
+from tenfold.frontend import kinds, layout
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.bounded.results import Cutout
-from tenfold.frontend.capture import kinds, residents
+from tenfold.frontend.capture import residents
 from tenfold.frontend.capture.inputs import Buffer
 from tenfold.frontend.capture.objects import rebuild, slot_names
 from tenfold.frontend.capture.outside import Store

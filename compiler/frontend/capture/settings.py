@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tenfold.frontend.capture import kinds
+from tenfold.frontend import kinds
 from tenfold.frontend.capture.recorder import Origin
 
 if TYPE_CHECKING:

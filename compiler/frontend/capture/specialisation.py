@@ -18,11 +18,11 @@ from tenfold.frontend.capture.conditions import Conditions, run_step
 from tenfold.frontend.capture.custody import Custody
 from tenfold.frontend.capture.endings import FailureHandler
 from tenfold.frontend.capture.inputs import Buffer, scalar_slot
-from tenfold.frontend.capture.kinds import Spec
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.results import Results
 from tenfold.frontend.capture.tracing import CapturingTrace
 from tenfold.frontend.flow.retries import Obstacle, Retries
+from tenfold.frontend.kinds import Spec
 from tenfold.runtime import plan
 from tenfold.runtime.loader import LoadedProgram
 from tenfold.runtime.plan import Constant, Operand, Passing, Plan, Slot

@@ -22,7 +22,6 @@ from tenfold.frontend.capture.frames import Frames
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.hooks import Hooks
 from tenfold.frontend.capture.inputs import Inputs, array_problem
-from tenfold.frontend.capture.kinds import is_library
 from tenfold.frontend.capture.outside import Outside, Store
 from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.capture.recorder import Origin, Recorder
@@ -34,6 +33,7 @@ from tenfold.frontend.capture.unfollowed import Unfollowed
 from tenfold.frontend.capture.unwinding import Unwinder, wrongly_caught
 from tenfold.frontend.flow.control import Flow
 from tenfold.frontend.flow.retries import Retries
+from tenfold.frontend.kinds import is_library
 from tenfold.frontend.knowledge import Sources
 from tenfold.frontend.scope import Scope
 from tenfold.frontend.trace import Trace, TracingBuilder, active_trace

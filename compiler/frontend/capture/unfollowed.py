@@ -16,7 +16,7 @@ from types import FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from tenfold.errors import CompileError, Line
-from tenfold.frontend.capture import kinds
+from tenfold.frontend import kinds
 from tenfold.frontend.capture.calls import is_harmless
 from tenfold.frontend.capture.functions import BUILTINS, Namespace, cell_contents
 from tenfold.frontend.capture.inputs import is_run_time_scalar

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from tenfold.errors import CompileError
-from tenfold.frontend.capture.kinds import Immutable
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.tracing import CapturingTrace
+from tenfold.frontend.kinds import Immutable
 from tenfold.frontend.trace import active_trace
 
 
@@ -15,9 +15,9 @@ from tenfold.frontend.trace import active_trace
 class Unguarded(Immutable):
     """Runs `function` as it is, without hooks or stand-ins, so only NumPy's protocols reach the trace.
 
-    Whatever it reads, other than its arguments or through `attribute`, becomes a constant, and what it stores
-    happens once. The same goes for the functions that it gives to transforms. A compiled function is guarded
-    by this wrapper's identity alone.
+    Whatever it reads, other than its arguments or through `fetch_attribute`, becomes a constant, and what it
+    stores happens once. The same goes for the functions that it gives to transforms. A compiled function is
+    guarded by this wrapper's identity alone.
     """
 
     function: Callable[..., Any]
@@ -32,7 +32,7 @@ class Unguarded(Immutable):
             trace.builder.is_watching = was_watching
 
 
-def attribute(owner: object, name: str) -> Any:
+def fetch_attribute(owner: object, name: str) -> Any:
     """The tracer for an array that each call fetches from `owner`. Writes to it reach that array."""
     if not isinstance(trace := active_trace(), CapturingTrace):
         raise CompileError(

@@ -26,7 +26,7 @@ from typing import TYPE_CHECKING, Any
 from tenfold.dialects.ten import CheckOp, Value
 from tenfold.dialects.ten.external import ERRORS
 from tenfold.errors import CompileError, Line, user_line
-from tenfold.frontend.capture import kinds
+from tenfold.frontend import kinds
 from tenfold.frontend.capture.endings import Refusal
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.proxies import handler_of, is_proxy

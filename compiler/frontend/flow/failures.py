@@ -14,7 +14,7 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.external import ERRORS, MOST_DETAILS, CheckOp
 from tenfold.errors import CompileError, Line, is_library_file
-from tenfold.frontend.capture import kinds
+from tenfold.frontend import kinds
 from tenfold.frontend.integers.expressions import bounded, from_words, limbs_of, room_for
 from tenfold.frontend.integers.limbs import as_signed
 from tenfold.frontend.integers.tracer import WideInteger

@@ -20,7 +20,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tenfold.errors import user_line
-from tenfold.frontend.capture import kinds, settings
+from tenfold.frontend import kinds
+from tenfold.frontend.capture import settings
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.objects import Stores, rebuild, slot_names
 from tenfold.frontend.capture.proxies import is_proxy, unwrapped

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from tenfold.dialects.dtypes import NAMES
 from tenfold.dialects.ten import Value
 from tenfold.errors import user_line
+from tenfold.frontend import kinds
 from tenfold.frontend.bounded.array import Bounded
-from tenfold.frontend.capture import kinds
 from tenfold.frontend.choices.alternatives import is_number
 from tenfold.frontend.choices.choice import Choice, describe
 from tenfold.frontend.flow import heap

@@ -5,7 +5,7 @@ Such a trace holds for one call only. State that is written but never read, as a
 
 from typing import Any, NamedTuple
 
-from tenfold.frontend.capture import kinds
+from tenfold.frontend import kinds
 from tenfold.frontend.observation import objects
 from tenfold.frontend.observation.bytecode import Space
 from tenfold.frontend.observation.objects import Author, is_a

@@ -30,7 +30,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from tenfold.frontend.capture import kinds
+from tenfold.frontend import kinds
 from tenfold.frontend.capture.functions import cell_contents
 from tenfold.frontend.tracer import Tracer
 from tenfold.runtime.plan import MISSING, Accessor

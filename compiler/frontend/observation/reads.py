@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from tenfold.frontend.capture import kinds
+from tenfold.frontend import kinds
 from tenfold.frontend.capture.source import nested_codes
 from tenfold.frontend.observation import bytecode, objects
 from tenfold.frontend.observation.bytecode import WHOLE, Space

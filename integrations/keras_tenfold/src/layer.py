@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tenfold.frontend.trace import untraced
+from tenfold.extend import untraced
 
 
 class BackendLayer:

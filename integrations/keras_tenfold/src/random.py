@@ -9,8 +9,7 @@ import tenfold.numpy as tnp
 from keras_tenfold.src.ops import adapting
 from keras_tenfold.src.tensors import convert_to_tensor, is_tensor
 from tenfold import nn, random
-from tenfold.frontend.capture import unguarded
-from tenfold.frontend.tracer import PythonScalar
+from tenfold.extend import PythonScalar, rely_on
 
 __all__ = [
     "SeedGenerator",
@@ -33,7 +32,7 @@ def seed_dtype() -> str:
 def _key(seed: Any) -> Any:
     if seed is None:
         # `set_random_seed` replaces it.
-        unguarded.rely_on(global_seed_generator)
+        rely_on(global_seed_generator)
     if isinstance(seed, PythonScalar):
         seed = int(seed)
     if isinstance(seed, int):

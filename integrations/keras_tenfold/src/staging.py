@@ -14,14 +14,10 @@ from keras_tenfold.src.tensors import (
     convert_to_tensor,
     convert_tree,
     is_tensor,
-    is_tracing,
     reclaim_variables,
     transaction,
 )
-from tenfold.api import always_compiled
-from tenfold.frontend.capture import Unguarded
-from tenfold.frontend.observation import Framework, Observed
-from tenfold.frontend.trace import untraced
+from tenfold.extend import Framework, Observed, Unguarded, always_compiled, is_tracing, untraced
 
 _UNKNOWN_SIZES = 97, 101
 """Each stands once for the sizes that are None. A size of a result that follows them is None too."""

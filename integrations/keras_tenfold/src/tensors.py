@@ -12,18 +12,20 @@ from keras.src.backend.common import KerasVariable, dtypes
 
 import tenfold.numpy as tnp
 from tenfold import Tensor, stop_gradient
-from tenfold.frontend.capture import CapturingTrace, unguarded
-from tenfold.frontend.trace import active_trace, untraced
-from tenfold.frontend.tracer import PythonScalar, Tracer
+from tenfold.extend import (
+    Capture,
+    PythonScalar,
+    Tracer,
+    active_capture,
+    fetch_attribute,
+    is_tracing,
+    untraced,
+)
 
 _substitutes: ContextVar[dict[int, Tracer] | None] = ContextVar("substitutes", default=None)
 _drafts: "ContextVar[_Drafts | None]" = ContextVar("drafts", default=None)
 _lenders: "WeakValueDictionary[int, Variable]" = WeakValueDictionary()
 """The variables whose memory a Tensor may still show."""
-
-
-def is_tracing() -> bool:
-    return active_trace() is not None
 
 
 class Variable(KerasVariable):
@@ -50,8 +52,8 @@ class Variable(KerasVariable):
         substitute = (_substitutes.get() or {}).get(id(self))
         if substitute is not None:
             return substitute
-        stored, drafts = unguarded.attribute(self, "_array"), _drafts.get()
-        if drafts is None or drafts.trace is not active_trace():
+        stored, drafts = fetch_attribute(self, "_array"), _drafts.get()
+        if drafts is None or drafts.trace is not active_capture():
             return stored
         return drafts.of(stored)
 
@@ -90,7 +92,7 @@ def reclaim_variables() -> None:
 class _Drafts:
     """The copies of the variables on which a step works."""
 
-    def __init__(self, trace: CapturingTrace) -> None:
+    def __init__(self, trace: Capture) -> None:
         self.trace = trace
         self._copies: dict[int, tuple[Tracer, Tracer]] = {}
 
@@ -109,8 +111,8 @@ class _Drafts:
 @contextmanager
 def transaction() -> Iterator[None]:
     """Assignments reach the variables at the end of this block, so an error in it leaves them all alone."""
-    trace, around = active_trace(), _drafts.get()
-    if not isinstance(trace, CapturingTrace) or (around is not None and around.trace is trace):
+    trace, around = active_capture(), _drafts.get()
+    if trace is None or (around is not None and around.trace is trace):
         yield
         return
     token = _drafts.set(drafts := _Drafts(trace))

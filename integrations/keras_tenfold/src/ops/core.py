@@ -22,10 +22,9 @@ from keras_tenfold.src.tensors import (
     convert_to_tensor,
     convert_tree,
     is_tensor,
-    is_tracing,
 )
 from tenfold import prims
-from tenfold.frontend.observation import for_each_example
+from tenfold.extend import for_each_example, is_tracing
 
 __all__ = [
     "associative_scan",
