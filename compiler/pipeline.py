@@ -59,16 +59,16 @@ class Compilation:
         return module
 
     @exclusive_property
-    def _fused(self) -> ModuleOp:
-        return self._after("optimize", "lower-for-cpu")
+    def _scheduled(self) -> ModuleOp:
+        return self._after("cpu")
 
     @property
     def kernels(self) -> Sequence[kernel.KernelOp]:
         """The kernel of each launch, in order. Equal kernels are one object, compiled once."""
         from tenfold.dialects import kernel
 
-        by_symbol = {op.symbol: op for op in self._fused.ops if isinstance(op, kernel.KernelOp)}
-        launches = (op for op in self._fused.walk() if isinstance(op, kernel.LaunchOp))
+        by_symbol = {op.symbol: op for op in self._scheduled.ops if isinstance(op, kernel.KernelOp)}
+        launches = (op for op in self._scheduled.walk() if isinstance(op, kernel.LaunchOp))
         return tuple(by_symbol[op.kernel] for op in launches if not kernel.runs_on_failure(op))
 
     @exclusive_property
@@ -82,7 +82,7 @@ class Compilation:
     def _emitter(self) -> ProgramEmitter:
         from tenfold.codegen.llvm.program import ProgramEmitter
 
-        return ProgramEmitter(self._fused, self.target)
+        return ProgramEmitter(self._scheduled, self.target)
 
     @exclusive_property
     def launch_plan(self) -> LaunchPlan:
@@ -97,14 +97,16 @@ class Compilation:
         """The IR of the stage `traced`, `optimized` or `kernels`."""
         if stage == "traced":
             return ModuleOp([self._function.clone()])
-        return self._after("optimize") if stage == "optimized" else self._fused
+        if stage == "scheduled":
+            return self._scheduled
+        return self._after("optimize") if stage == "optimized" else self._after("optimize", "lower-for-cpu")
 
     def ir(self, stage: str = "kernels", *, lines: bool = False) -> str:
         from tenfold.codegen.triton import program as triton
         from tenfold.dialects.text import to_text
 
         match stage:
-            case "traced" | "optimized" | "kernels":
+            case "traced" | "optimized" | "kernels" | "scheduled":
                 return to_text(self.module(stage), lines=lines)
             case "llvm":
                 return loader.optimized_ir(self._emitter().module, self.target)

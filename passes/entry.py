@@ -7,7 +7,7 @@ class Entry(NamedTuple):
     home: str
     """The class, as `module.Name` within `tenfold.passes`."""
     subjects: tuple[str, ...] = ()
-    """Classes of the `ten` dialect. Without such an op the pass has no work, and is skipped."""
+    """Op classes, as `ScanOp` of `ten` or `kernel.MatmulOp`. Without one the pass is skipped."""
     lowers: tuple[str, ...] = ()
     """The names of the ops that it leaves none of."""
     needs: tuple[str, ...] = ()

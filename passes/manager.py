@@ -13,7 +13,6 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import PassFailedException
 
-from tenfold.dialects import ten
 from tenfold.passes import ENTRIES, PIPELINES
 from tenfold.runtime.target import Target, host
 
@@ -69,8 +68,13 @@ def run(module: ModuleOp, steps: Iterable[Step], target: Target | None = None) -
 def has_work(step: Step, module: ModuleOp) -> bool:
     """Imports are half of a small first call, so a pass without a subject is not even imported."""
     names = ENTRIES[name_of(step)].subjects if isinstance(step, str) else ()
-    subjects = tuple(getattr(ten, name) for name in names)
+    subjects = tuple(map(_op_class, names))
     return not subjects or any(isinstance(op, subjects) for op in module.walk())
+
+
+def _op_class(name: str) -> type:
+    dialect, _, kind = name.rpartition(".")
+    return getattr(import_module(f"tenfold.dialects.{dialect or 'ten'}"), kind)
 
 
 def require_lowered(module: ModuleOp, user: str, needs: Iterable[str]) -> None:

@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 
 from tenfold.codegen.llvm.program import ProgramEmitter
 from tenfold.dialects import kernel
+from tenfold.passes import manager
 from tenfold.performance.samples import Sampler, laid_out
 from tenfold.runtime import loader
 from tenfold.runtime.scaffold import I32, I64, PTR, advance, call, i32, i64, stack_array
@@ -36,6 +37,7 @@ def profile(module: ModuleOp, target: Target, arguments: Sequence[NDArray[Any] |
 
     Callbacks are left out. A check that fails raises.
     """
+    manager.run(module, ["schedule-for-cpu"], target)
     emitter = _TimedEmitter(module, target)
     program = emitter.program(loader.object_code(emitter.module, target))
     sampler = Sampler(layout.shape for layout in program.arguments)

@@ -30,6 +30,7 @@ from tenfold.dialects.types import array_type, parse_array_type, type_of
 ADD_PRODUCTS = "add_products"
 """A sum whose terms come from `ten.multiply`, and which may therefore use FMA."""
 ARG_COMBINES = {"argmax": "maximum", "argmin": "minimum"}
+MOST_LANES = 128
 
 
 class BodyOp(Op):
@@ -63,15 +64,24 @@ def _parse_variable(parser: Parser) -> Parser.Argument:
 
 
 class KernelOp(BodyOp):
-    """A function of buffers, no two of which overlap if either is written."""
+    """A function of buffers, no two of which overlap if either is written.
+
+    Here and on the ops inside, the parameters of the CPU's schedule say how the code runs, and never what
+    it computes, apart from the order of a reduction.
+    """
 
     name = "kernel.func"
     traits = OpTraits(lambda: (NoTerminator(), IsolatedFromAbove()))
     symbol = Parameter[str]()
+    work = Parameter[int | None](None)
+    """An estimate in simple instructions. None until the kernel is scheduled."""
+    nontemporal = Parameter[tuple[int, ...]](())
+    """The arguments whose stores bypass the cache."""
 
     def validate(self) -> None:
         super().validate()
         require_definitions_first(self.body)
+        require(set(self.nontemporal) <= set(range(len(self.body.args))), "nontemporal numbers its arguments")
 
     def print(self, printer: Printer) -> None:
         def print_argument(argument: SSAValue) -> None:
@@ -82,6 +92,7 @@ class KernelOp(BodyOp):
         printer.print_symbol_name(self.symbol)
         with printer.in_parens():
             printer.print_list(self.body.args, print_argument)
+        self.print_parameters(printer, omit=("symbol",))
         self.print_body(printer)
 
     @classmethod
@@ -93,7 +104,8 @@ class KernelOp(BodyOp):
 
         symbol = parser.parse_symbol_name().data
         arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, argument)
-        return cls.make(regions=[parser.parse_region(arguments)], symbol=symbol)
+        parameters = cls.parse_parameters(parser, omit=("symbol",))
+        return cls.make(regions=[parser.parse_region(arguments)], symbol=symbol, **parameters)
 
 
 class YieldOp(Terminator):
@@ -110,6 +122,15 @@ class LoopOp(BodyOp):
     """
 
     reduce = Parameter[tuple[str, ...]](())
+    lanes = Parameter[int](1)
+    """How many iterations one step runs side by side."""
+    unroll = Parameter[bool](False)
+    work = Parameter[int | None](None)
+    """That of an outermost loop."""
+
+    @property
+    def steps(self) -> int:
+        return -(-self.extent // self.lanes)
 
     @property
     def variable(self) -> SSAValue:
@@ -125,6 +146,7 @@ class LoopOp(BodyOp):
 
     def validate(self) -> None:
         super().validate()
+        require(0 < self.lanes <= MOST_LANES and self.lanes.bit_count() == 1, "lanes must be a power of two")
         require(list(self.operand_types) in ([], [array_type((), INDEX)] * 2), "its range is two i64 values")
         require(len(self.reduce) == len(self.terms) == len(self.results), "needs a term for each reduction")
         for combine, term, result in zip(self.reduce, self.terms, self.results, strict=True):
@@ -161,10 +183,42 @@ class ParallelOp(LoopOp):
     """No iteration touches memory that another writes, so they may run in any order, or at once."""
 
     name = "kernel.parallel"
+    row_tiles = Parameter[tuple[tuple[int, ...], ...]](())
+    """Groups of loads and stores, numbered within the loop, that go through a transposed copy of each row."""
+    strips = Parameter[tuple[tuple[int, int], ...]](())
+    """Loads that go through a transposed copy, each with the steps of an outer loop that the copy serves."""
+    tasks = Parameter[tuple[int, ...]](())
+    """Into how many tasks for threads this loop is cut, and then each loop of the perfect nest in it."""
+    chunk = Parameter[int](1)
+    """The steps of the last of those loops that a task runs. Of the others it runs one."""
+    threshold = Parameter[int](0)
+    """A run-time range with fewer iterations does not wake the threads."""
+
+    @property
+    def task_loops(self) -> list["ParallelOp"]:
+        loops = [self]
+        for _ in self.tasks[1:]:
+            (inner,) = (op for op in loops[-1].body.ops if isinstance(op, ParallelOp))
+            loops.append(inner)
+        return loops
+
+    def validate(self) -> None:
+        super().validate()
+        if self.tasks:
+            *outer, last = self.task_loops
+            covering = (*(loop.steps for loop in outer), -(-last.steps // max(self.chunk, 1)))
+            require(self.tasks == covering, f"its steps make the tasks {list(covering)}")
+            require(self.work, "a loop with tasks needs its work")
 
 
 class SequentialOp(LoopOp):
+    """With `lanes`, all that does not depend on earlier iterations runs ahead, on vectors."""
+
     name = "kernel.sequential"
+    scan = Parameter[bool](False)
+    """What does depend on them is an associative running reduction, and runs on vectors too."""
+    prefetch = Parameter[tuple[int, ...]](())
+    """The kernel's arguments that are prefetched for later steps."""
 
 
 class MatmulOp(BodyOp):
@@ -183,6 +237,16 @@ class MatmulOp(BodyOp):
     right = Parameter[Index]()
     guard = Parameter[int | None](None)
 
+    lanes = Parameter[int](1)
+    microkernel = Parameter[tuple[int, ...]](())
+    """The rows and vectors of sums that live in registers, and the steps of the depth that they sum."""
+    block = Parameter[tuple[int, ...]](())
+    """How many microkernels high and wide a cache block is, and how much of the depth is packed at once."""
+    pack = Parameter[str]("right")
+    prefetch = Parameter[str | None](None)
+    chunk = Parameter[int](1)
+    """The blocks of one task."""
+
     @property
     def variables(self) -> list[Var]:
         return [Var(argument.index, extent_of(argument)) for argument in self.body.args[:4]]
@@ -191,12 +255,22 @@ class MatmulOp(BodyOp):
     def outer(self) -> list[SSAValue]:
         return list(self.operands[2:])
 
+    def may_use_depth(self) -> bool:
+        return False
+
     def validate(self) -> None:
         super().validate()
         fixed = {self.variables[0], *(Var(id, extent_of(x)) for id, x in enumerate(self.outer, 4))}
         _, row, column, depth = self.variables
         require(self.guard in (None, 0, 1), "a guard is the position of an operand")
-        require(not self.body.args[3].uses, "the body cannot use the depth")
+        sizes = (*self.microkernel, *self.block, self.lanes, self.chunk)
+        require(
+            len(self.microkernel) == len(self.block) in (0, 3), "a microkernel and a block have three sizes"
+        )
+        require(min(sizes) > 0, "the sizes of its schedule must be positive")
+        require(self.pack in ("edge", "right", "both"), "it packs the edge, the right matrix or both")
+        require(self.prefetch in (None, "left", "right"), "it prefetches the left matrix or the right one")
+        require(self.may_use_depth() or not self.body.args[3].uses, "the body cannot use the depth")
         for operand, index, own in zip(
             self.operands[:2], (self.left, self.right), (row, column), strict=True
         ):

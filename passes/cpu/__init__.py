@@ -1,6 +1,14 @@
-"""Schedules kernels for a CPU."""
+"""Schedules kernels for a CPU. Each pass writes its decisions into parameters of the `kernel` ops."""
 
 from tenfold.passes.entry import Entry
 
-ENTRIES: dict[str, Entry] = {}
-PIPELINES: dict[str, tuple[str, ...]] = {"schedule-for-cpu": ()}
+_FUSED = ("fuse",)
+
+ENTRIES = {
+    "vectorize": Entry("cpu.vectorize.Vectorize", needs=_FUSED),
+    "unroll-loops": Entry("cpu.unroll.UnrollLoops", needs=_FUSED),
+    "create-tasks": Entry("cpu.tasks.CreateTasks", needs=_FUSED),
+    "tile-matmuls": Entry("cpu.matmul.tiling.TileMatmuls", ("kernel.MatmulOp",), needs=_FUSED),
+    "mark-nontemporal": Entry("cpu.nontemporal.MarkNontemporal", needs=_FUSED),
+}
+PIPELINES: dict[str, tuple[str, ...]] = {"schedule-for-cpu": tuple(ENTRIES)}

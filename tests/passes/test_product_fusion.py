@@ -5,8 +5,8 @@ import pytest
 
 import tenfold
 from support.agreement import assert_agrees
-from tenfold.codegen.llvm.matmul.triangles import needed_sums
 from tenfold.dialects import kernel
+from tenfold.passes.cpu.matmul.triangles import needed_sums
 from tenfold.passes.fusion import chains
 from tenfold.pipeline import compile_function
 

@@ -11,9 +11,9 @@ from tenfold.codegen.llvm.loops import LoopEmitter
 from tenfold.codegen.llvm.memory import Memory
 from tenfold.codegen.llvm.polling import run_tasks
 from tenfold.codegen.llvm.reducers import State
-from tenfold.codegen.llvm.schedule import Schedule, Tasks
+from tenfold.codegen.llvm.schedule import Schedule
 from tenfold.dialects import kernel
-from tenfold.dialects.kernel import Index, LoopOp, buffer_of
+from tenfold.dialects.kernel import Index, buffer_of
 from tenfold.runtime.scaffold import I8, I32, I64, PTR, advance, define, i32, i64, minimum
 
 
@@ -24,8 +24,8 @@ def emit_kernel(module: ir.Module, function: kernel.KernelOp, schedule: Schedule
     for argument, pointer in zip(function.body.args, code.function.args, strict=True):
         emitter.buffers[argument] = Memory(pointer, buffer_of(argument).dtype)
     for op in function.body.ops:
-        if isinstance(op, LoopOp) and (tasks := schedule.tasks(op)):
-            _emit_shared(emitter, op, tasks)
+        if isinstance(op, kernel.ParallelOp) and op.tasks:
+            _emit_shared(emitter, op)
         else:
             emitter.emit(op)
     code.ret(i32(0))
@@ -42,23 +42,21 @@ class _KernelEmitter(LoopEmitter):
             super().emit(op)
 
 
-def _emit_shared(emitter: LoopEmitter, loop: LoopOp, tasks: Tasks) -> None:
+def _emit_shared(emitter: LoopEmitter, loop: kernel.ParallelOp) -> None:
     def alone() -> list[State]:
         return [(reducer.result(state),) for reducer, state in emitter.run(loop)]
 
     if loop.operands:
         code, (begin, end) = emitter.code, map(emitter.integer, loop.operands)
-        is_short = code.icmp_signed(
-            "<", code.sub(end, begin), i64(emitter.schedule.fewest_shared_iterations(loop))
-        )
-        results = emitter.either(is_short, alone, lambda: _emit_tasks(emitter, loop, tasks))
+        is_short = code.icmp_signed("<", code.sub(end, begin), i64(loop.threshold))
+        results = emitter.either(is_short, alone, lambda: _emit_tasks(emitter, loop))
     else:
-        results = _emit_tasks(emitter, loop, tasks)
+        results = _emit_tasks(emitter, loop)
     emitter.values.update((result, value) for result, (value,) in zip(loop.results, results, strict=True))
 
 
-def _emit_tasks(outer: LoopEmitter, loop: LoopOp, tasks: Tasks) -> list[State]:
-    count = math.prod(tasks.counts)
+def _emit_tasks(outer: LoopEmitter, loop: kernel.ParallelOp) -> list[State]:
+    count = math.prod(loop.tasks)
     column_bytes = count * SLOT_BYTES
     closure = Closure(outer, loop, spare_bytes=2 * len(loop.reduce) * column_bytes)
 
@@ -73,17 +71,17 @@ def _emit_tasks(outer: LoopEmitter, loop: LoopOp, tasks: Tasks) -> list[State]:
     inner = closure.function("task", [I64])
     code, (pointer, number) = inner.code, inner.code.function.args
     task = inner.addresses.variable(number, count)
-    for each, digit in zip(tasks.loops, task.digits(tasks.counts), strict=True):
-        size = tasks.chunk if each is tasks.loops[-1] else 1
+    for each, digit in zip(loop.task_loops, task.digits(loop.tasks), strict=True):
+        size = loop.chunk if each is loop.task_loops[-1] else 1
         begin = inner.addresses.scalar(digit * size)
-        inner.ranges[each] = begin, minimum(code, code.add(begin, i64(size)), outer.schedule.steps(each))
+        inner.ranges[each] = begin, minimum(code, code.add(begin, i64(size)), each.steps)
     reductions = inner.run(loop)
     for reduction, (_, state) in enumerate(reductions):
         for memory, value in zip(partials(inner, pointer, reduction, state), state, strict=True):
             inner.store(memory, task, value)
     code.ret_void()
 
-    run_tasks(outer.code, code.function, closure.pointer, count, outer.schedule.costs[loop])
+    run_tasks(outer.code, code.function, closure.pointer, count, loop.work or 0)
 
     # The tasks' results become the lanes of one vector, and are merged pairwise like any other lanes.
     lanes = Lanes(1 << (count - 1).bit_length(), count)

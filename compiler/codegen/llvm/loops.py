@@ -15,8 +15,8 @@ from tenfold.codegen.llvm.addresses import SCALAR, Addresses, Lanes
 from tenfold.codegen.llvm.lanes import LaneBuilder
 from tenfold.codegen.llvm.memory import Memory, Place, mask
 from tenfold.codegen.llvm.reducers import BLOCK_STEPS, Reducer, State, reducer
-from tenfold.codegen.llvm.schedule import Schedule, cost_of, is_sequence
-from tenfold.codegen.llvm.sequences import Sequence
+from tenfold.codegen.llvm.schedule import Schedule
+from tenfold.codegen.llvm.sequences import SequenceEmitter
 from tenfold.codegen.llvm.staging import Staging
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.dtypes import BOOL, INDEX
@@ -24,13 +24,11 @@ from tenfold.dialects.kernel import Index, LoopOp, Var, buffer_of, extent_of
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import type_of
+from tenfold.passes.cpu.recurrences import is_innermost_sequence
 from tenfold.runtime.scaffold import I64, VOID, call, counted, i32, i64, minimum, splat, stack_array
 
 Bound: TypeAlias = int | ir.Value
 Step: TypeAlias = Callable[[list[State]], list[State]]
-
-_MOST_UNROLLED_STEPS = 4
-_MOST_UNROLLED_OPS = 48
 
 
 class LoopEmitter:
@@ -88,7 +86,7 @@ class LoopEmitter:
                     self.staging.locate(op),
                     self.value(op.value, self.widest([op.value])),
                 )
-                stream = op.buffer in self.schedule.streamed and memory is self.buffers[op.buffer]
+                stream = op.buffer in self.schedule.nontemporal and memory is self.buffers[op.buffer]
                 self.store(memory, index, value, stream=stream)
             case kernel.PositionOp():
                 index = self.index(op)
@@ -107,8 +105,8 @@ class LoopEmitter:
                 self.buffers[op.result] = Memory(
                     self._stack(op, declared.nbytes * copies), declared.dtype, copies
                 )
-            case LoopOp() if is_sequence(op):
-                Sequence(self, op).emit()
+            case kernel.SequentialOp() if is_innermost_sequence(op):
+                SequenceEmitter(self, op).emit()
             case LoopOp():
                 for result, (each, state) in zip(op.results, self.run(op), strict=True):
                     self.values[result] = each.result(state)
@@ -163,7 +161,7 @@ class LoopEmitter:
 
     def run(self, loop: LoopOp) -> list[tuple[Reducer, State]]:
         """Emit a loop, and give the settled state of each of its reductions."""
-        width = self.schedule.lanes.get(loop, 1) if self.lanes is SCALAR else 1
+        width = loop.lanes if self.lanes is SCALAR and isinstance(loop, kernel.ParallelOp) else 1
         steps = -(-loop.extent // width)
         reducers = self.reducers(loop, steps)
 
@@ -174,16 +172,15 @@ class LoopEmitter:
             return [self._accumulate(loop, n, each, states[n], width > 1) for n, each in enumerate(reducers)]
 
         states = [each.start(self.builder(max(width, self.lanes.width))) for each in reducers]
-        is_short = steps <= _MOST_UNROLLED_STEPS and _is_small(loop, steps)
         begin, end = self.ranges.get(loop, (0, steps))
         if loop.operands and self.widest(loop.operands) == 1:
             # Rounded outwards to whole vectors: the loop's own mask takes care of the extra lanes.
             first, last = (self.integer(operand) for operand in loop.operands)
             begin = call(self.code, "llvm.smax.i64", I64, [i64(begin), self.code.udiv(first, i64(width))])
             end = minimum(self.code, end, self.code.udiv(self.code.add(last, i64(width - 1)), i64(width)))
-        states = self.sweep(loop.variable, width, begin, end, step, states, reducers, unroll=is_short)
-        if self.schedule.streamed and isinstance(loop.parent_op(), kernel.KernelOp):
-            # Other threads see streamed stores only after a fence.
+        states = self.sweep(loop.variable, width, begin, end, step, states, reducers, unroll=loop.unroll)
+        if self.schedule.nontemporal and isinstance(loop.parent_op(), kernel.KernelOp):
+            # Other threads see non-temporal stores only after a fence.
             call(self.code, "llvm.x86.sse.sfence", VOID, [])
         settled = [each.settle(state) for each, state in zip(reducers, states, strict=True)]
         return [(r, r.across_lanes(s) if width > 1 else s) for r, s in zip(reducers, settled, strict=True)]
@@ -279,8 +276,3 @@ def _parts(states: list[State]) -> list[ir.Value]:
 def _rebuilt(like: list[State], parts: list[ir.Value]) -> list[State]:
     rest = iter(parts)
     return [tuple(Value(x.builder, tuple(next(rest) for _ in x.handle), x.type) for x in s) for s in like]
-
-
-def _is_small(loop: LoopOp, steps: int) -> bool:
-    ops = list(loop.body.ops)
-    return not any(op.regions for op in ops) and steps * sum(map(cost_of, ops)) <= _MOST_UNROLLED_OPS

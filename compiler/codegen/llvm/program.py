@@ -3,6 +3,7 @@
 from llvmlite import ir
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.codegen.failures import failure_of
 from tenfold.codegen.llvm.kernels import emit_kernel
@@ -35,19 +36,19 @@ _LIBRARY_CALL_WORK = 1_000
 
 
 class ProgramEmitter:
-    """Takes a module after `plan-buffers`. `.module` is its LLVM IR."""
+    """Takes a module after `schedule-for-cpu`. `.module` is its LLVM IR."""
 
     def __init__(self, source: ModuleOp, target: Target) -> None:
+        _require_scheduled(source)
         (program,) = (op for op in source.ops if isinstance(op, kernel.ProgramOp))
         self.module = ir.Module(program.symbol)
         self.module.triple = target.triple
         self._has_loops = any(isinstance(op, kernel.WhileOp) for op in program.walk())
-        self._kernels: dict[str, tuple[ir.Function, float]] = {}
+        self._kernels: dict[str, tuple[ir.Function, int]] = {}
         for op in source.ops:
             if isinstance(op, kernel.KernelOp):
-                schedule = Schedule(op, target)
-                function = emit_kernel(self.module, op, schedule)
-                self._kernels[op.symbol] = function, schedule.cost
+                function = emit_kernel(self.module, op, Schedule(op, target))
+                self._kernels[op.symbol] = function, op.work or 0
                 is_scalar = not any(
                     inner.regions or isinstance(inner, kernel.LocalOp) for inner in op.body.ops
                 )
@@ -62,7 +63,7 @@ class ProgramEmitter:
         }
         self._failures: list[Failure] = []
         self._library_calls = [POLL] if any(work >= LONG_WORK for _, work in self._kernels.values()) else []
-        self._scratch_bytes, self._work, self._may_run_long = 0, 0.0, False
+        self._scratch_bytes, self._work, self._may_run_long = 0, 0, False
         self._scalars: dict[SSAValue, ir.Value] = {}
 
         self._code = export(self.module, ENTRY_SYMBOL, I32, [PTR, PTR, PTR])
@@ -82,7 +83,7 @@ class ProgramEmitter:
             scratch_bytes=self._scratch_bytes,
             failures=tuple(self._failures),
             library_calls=tuple(self._library_calls),
-            work=int(self._work) + self._may_run_long * WORK_BETWEEN_POLLS,
+            work=self._work + self._may_run_long * WORK_BETWEEN_POLLS,
         )
 
     def _pointer(self, buffer: SSAValue, offset: int = 0) -> ir.Value:
@@ -103,7 +104,7 @@ class ProgramEmitter:
         return advance(code, first, (offset - origin) * itemsize, I8)
 
     def _in_scratch(self, op: kernel.AllocOp, skipped_bytes: int = 0) -> ir.Value:
-        assert op.offset is not None, "plan-buffers has not run"
+        assert op.offset is not None
         self._scratch_bytes = max(self._scratch_bytes, op.offset + buffer_of(op.result).nbytes)
         return advance(self._code, self._code.function.args[1], op.offset + skipped_bytes, I8)
 
@@ -140,7 +141,7 @@ class ProgramEmitter:
         with forever(code) as leave_if:
             leave_if(code.icmp_unsigned("==", code.load(self._pointer(op.operands[0]), typ=I8), I8(0)))
             self._emit_block(op.regions[0].block)
-            spent = 1 + int(min(self._work - before, WORK_BETWEEN_POLLS))
+            spent = 1 + min(self._work - before, WORK_BETWEEN_POLLS)
             if op.most_steps is not None and op.most_steps * spent < WORK_BETWEEN_POLLS:
                 # A poll would keep LLVM from holding memory in registers, so the loop around polls instead.
                 self._work = before + op.most_steps * spent
@@ -218,6 +219,19 @@ class ProgramEmitter:
         code = self._code
         with code.if_then(code.icmp_signed("!=", status, i32(0)), likely=False):
             code.ret(status)
+
+
+def _require_scheduled(module: ModuleOp) -> None:
+    for op in module.walk():
+        if isinstance(op, kernel.AllocOp) and op.offset is None:
+            missing = "plan-buffers"
+        elif isinstance(op, kernel.KernelOp) and op.work is None:
+            missing = "schedule-for-cpu"
+        elif isinstance(op, kernel.MatmulOp) and not op.microkernel:
+            missing = "tile-matmuls"
+        else:
+            continue
+        raise PassFailedException(f"LLVM's code generator cannot take this {op.name}: run {missing} first")
 
 
 def _layout(op: ExternalOp) -> ArrayLayout:

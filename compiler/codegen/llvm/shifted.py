@@ -9,10 +9,10 @@ from llvmlite import ir
 
 from tenfold.codegen.llvm.addresses import Lanes
 from tenfold.codegen.llvm.memory import Memory
-from tenfold.codegen.llvm.schedule import sliding, wrapping
 from tenfold.dialects import kernel
 from tenfold.dialects.kernel import Index, extent_of
 from tenfold.dialects.ten import Value
+from tenfold.passes.cpu.accesses import sliding, wrapping
 from tenfold.runtime.scaffold import i64, stack_array
 
 if TYPE_CHECKING:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from llvmlite import ir
 
 from tenfold.codegen.llvm.memory import Memory
-from tenfold.codegen.llvm.tiles import Access, Strip, Tile, offset_of, var_of
-from tenfold.codegen.llvm.transposition import Transposition
+from tenfold.codegen.llvm.transposition import TransposeEmitter
 from tenfold.dialects.kernel import Index, LoopOp
+from tenfold.passes.cpu.accesses import Access, offset_of, var_of
+from tenfold.passes.cpu.tiles import Strip, Tile
 from tenfold.runtime.scaffold import I1, I8, VOID, advance, call, i64, minimum, stack_array
 
 if TYPE_CHECKING:
@@ -68,11 +69,11 @@ class Staging:
         if inwards:
             copy(original, outside)
             self._copy(
-                Transposition(itemsize, rows, tile.length, tile.stride, width), outside, self._room[tile]
+                TransposeEmitter(itemsize, rows, tile.length, tile.stride, width), outside, self._room[tile]
             )
         else:
             self._copy(
-                Transposition(itemsize, tile.length, rows, width, tile.stride), self._room[tile], outside
+                TransposeEmitter(itemsize, tile.length, rows, width, tile.stride), self._room[tile], outside
             )
             copy(outside, original)
 
@@ -86,7 +87,9 @@ class Staging:
         with code.if_then(is_new, likely=False):
             corner = self._bound(strip.origin, load) + addresses.variable(top, strip.down.extent)
             shape = strip.across.extent, strip.length, strip.stride, strip.pitch
-            self._copy(Transposition(strip.dtype.itemsize, *shape), self._at(strip, corner), memory.pointer)
+            self._copy(
+                TransposeEmitter(strip.dtype.itemsize, *shape), self._at(strip, corner), memory.pointer
+            )
         row = addresses.variable(code.sub(step, top), strip.length)
         self._moved[load] = memory, Index.of(var_of(strip.across.variable)), row * strip.pitch
 
@@ -107,5 +110,5 @@ class Staging:
         used = (x for x in op.variables if var_of(x) in offset.variables)
         return offset.substitute({var_of(x): self.emitter.indices[x] for x in used})
 
-    def _copy(self, how: Transposition, source: ir.Value, destination: ir.Value) -> None:
+    def _copy(self, how: TransposeEmitter, source: ir.Value, destination: ir.Value) -> None:
         how.emit(self.code, self.emitter.schedule.target, source, destination)

@@ -1,55 +1,24 @@
 """Copies a small matrix into its transpose, through registers."""
 
-import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from llvmlite import ir
 
 from tenfold.codegen.llvm.lanes.vectors import concatenate
 from tenfold.codegen.llvm.memory import shuffle
+from tenfold.passes.cpu.tiles import Transposition
 from tenfold.runtime.scaffold import I8, I64, PTR, VOID, advance, counted, define, i64, minimum
 from tenfold.runtime.target import Target
 
-_LARGEST_BLOCK = 16
 
-
-class Transposition(NamedTuple):
-    """`destination[column, row] = source[row, column]`. The pitches count elements from row to row."""
-
-    itemsize: int
-    rows: int
-    columns: int
-    source_pitch: int
-    destination_pitch: int
-
-    def cost(self, target: Target) -> float:
-        if self._is_one_shuffle:
-            registers = math.ceil(self.rows * self.columns * self.itemsize / target.vector_bytes)
-            return registers * (1 + min(self.rows, self.columns) / 2)
-        side = self._side(target)
-        blocks = math.ceil(self.rows / side) * math.ceil(self.columns / side)
-        return blocks * (side * (2 + math.log2(side) * 3 / 4) + 4)
-
+class TransposeEmitter(Transposition):
     def emit(self, code: ir.IRBuilder, target: Target, source: ir.Value, destination: ir.Value) -> None:
-        if self._is_one_shuffle:
+        if self.is_one_shuffle:
             self._interleave(code, source, destination)
             return
-        name = f"transpose.{self.itemsize}.x{self._side(target)}"
-        function = code.module.globals.get(name) or self._define(code.module, name, self._side(target))
+        name = f"transpose.{self.itemsize}.x{self.side(target)}"
+        function = code.module.globals.get(name) or self._define(code.module, name, self.side(target))
         code.call(function, [source, destination, *map(i64, self[1:])])
-
-    @property
-    def _is_one_shuffle(self) -> bool:
-        is_dense = (self.source_pitch, self.destination_pitch) == (self.columns, self.rows)
-        short, long = sorted((self.rows, self.columns))
-        return (
-            is_dense and short <= (8 if self.itemsize >= 4 else 4) and long <= 128 and long.bit_count() == 1
-        )
-
-    def _side(self, target: Target) -> int:
-        most = min(self.rows, self.columns, target.vector_bytes // self.itemsize, _LARGEST_BLOCK)
-        return 1 << most.bit_length() - 1
 
     def _vector(self, elements: int) -> ir.VectorType:
         word = min(self.itemsize, 8)

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from llvmlite import ir
 
-from tenfold.codegen.llvm.matmul import Corner, Product, emit_product
-from tenfold.codegen.llvm.matmul.planning import plan_product
+from tenfold.codegen.llvm.matmul import Corner, emit_product
+from tenfold.passes.cpu.matmul.plan import Product
+from tenfold.passes.cpu.matmul.tiling import plan_product
 from tenfold.runtime import loader
 from tenfold.runtime.program import PARALLEL_SYMBOL
 from tenfold.runtime.scaffold import I8, I64, PTR, VOID, advance, call, counted, define, export, i64
@@ -64,7 +65,7 @@ def product_module(a, b, target, tally=True):
     builder.ret_void()
 
     builder = export(module, "product", VOID, [PTR])
-    emit_product(builder, target, product, builder.function.args[0], operands, epilogue)
+    emit_product(builder, plan_product(product, target), builder.function.args[0], operands, epilogue)
     builder.ret_void()
     return module
 
@@ -186,5 +187,5 @@ def test_a_task_fits_its_stack(name):
             [(1, rows), (depth, 1)], [(False, 960), (True, 416)]
         ):
             product = Product(np.dtype(dtype), 1, rows, columns, depth, left, (columns, 1))
-            plan = plan_product(product, replace(TARGETS[name], l2_bytes=4 << 20), 1, is_nested=is_nested)
+            plan = plan_product(product, replace(TARGETS[name], l2_bytes=4 << 20), is_nested=is_nested)
             assert plan.packed_bytes + plan.sums_bytes + plan.band_bytes <= room << 10

@@ -2,6 +2,5 @@
 
 from tenfold.codegen.llvm.matmul.blocks import Corner, emit_product
 from tenfold.codegen.llvm.matmul.lowering import emit_matmul
-from tenfold.codegen.llvm.matmul.plan import Product
 
-__all__ = ["Corner", "Product", "emit_matmul", "emit_product"]
+__all__ = ["Corner", "emit_matmul", "emit_product"]

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from tenfold.codegen.llvm.matmul.packing import define_pack, pack_band
-from tenfold.codegen.llvm.matmul.plan import Packing, Plan, Product, Side, pieces
-from tenfold.codegen.llvm.matmul.planning import plan_product
 from tenfold.codegen.llvm.matmul.tile import define_tile
+from tenfold.codegen.llvm.matmul.types import element_of
 from tenfold.codegen.llvm.matmul.windows import WindowTable
 from tenfold.codegen.llvm.polling import run_tasks
-from tenfold.codegen.llvm.schedule import product_cost
+from tenfold.passes.cpu.costs import product_cost
+from tenfold.passes.cpu.matmul.plan import Packing, Plan, Side, pieces
 from tenfold.runtime.scaffold import (
     I1,
     I8,
@@ -27,7 +27,6 @@ from tenfold.runtime.scaffold import (
     minimum,
     stack_array,
 )
-from tenfold.runtime.target import Target
 
 
 class Corner(NamedTuple):
@@ -45,13 +44,10 @@ CornerOf = Callable[[ir.IRBuilder, ir.Value, ir.Value], Corner]
 
 def emit_product(
     builder: ir.IRBuilder,
-    target: Target,
-    product: Product,
+    plan: Plan,
     environment: ir.Value,
     corner: CornerOf,
     epilogue: ir.Function,
-    *,
-    is_nested: bool = False,
 ) -> None:
     """Emit a product whose sums all go through `epilogue`, each once, on any thread.
 
@@ -60,9 +56,7 @@ def emit_product(
     its last one. `column` is a multiple of a vector's lanes, and so is `columns` except at the right edge.
     The operands are still being read while it runs, so it must not write to them.
     """
-    plan = plan_product(product, target, 1 if is_nested else target.threads, is_nested=is_nested)
-    blocks = math.prod(plan.grid)
-    share = blocks if is_nested else plan.task_blocks
+    product, blocks, share = plan.product, math.prod(plan.grid), plan.task_blocks
     tasks = pieces(blocks, share)
 
     task = define(builder.module, "matmul.task", VOID, [PTR, I64])
@@ -127,7 +121,7 @@ class _Block:
     def _at(self, pointer: ir.Value, *terms: tuple[ir.Value, int]) -> ir.Value:
         for index, stride in terms:
             pointer = advance(
-                self.builder, pointer, self.builder.mul(index, i64(stride)), self.product.element
+                self.builder, pointer, self.builder.mul(index, i64(stride)), element_of(self.product)
             )
         return pointer
 

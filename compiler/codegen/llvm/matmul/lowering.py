@@ -5,20 +5,19 @@ from llvmlite import ir
 from tenfold.codegen.llvm.closures import Closure
 from tenfold.codegen.llvm.loops import LoopEmitter
 from tenfold.codegen.llvm.matmul.blocks import Corner, emit_product
-from tenfold.codegen.llvm.matmul.plan import Product
-from tenfold.codegen.llvm.matmul.triangles import needed_sums
 from tenfold.codegen.llvm.memory import Memory
 from tenfold.codegen.llvm.reducers import State
 from tenfold.dialects import kernel
 from tenfold.dialects.kernel import Index, Var, buffer_of, extent_of
 from tenfold.dialects.types import type_of
+from tenfold.passes.cpu.matmul.plan import Plan
+from tenfold.passes.cpu.matmul.triangles import needed_sums
 from tenfold.runtime.scaffold import I8, I64, PTR, advance, i64
 
 
 def emit_matmul(outer: LoopEmitter, op: kernel.MatmulOp) -> None:
-    """In a chain, the threads share the slabs, so each product stays on the thread of its own."""
     closure, dtype = Closure(outer, op), buffer_of(op.operands[0]).dtype
-    batch, row, column, depth = op.variables
+    batch = op.variables[0]
     variables = [*op.body.args[:4], *op.outer]
     needed = needed_sums(op, variables)
 
@@ -37,36 +36,7 @@ def emit_matmul(outer: LoopEmitter, op: kernel.MatmulOp) -> None:
         )
         return Corner(left, right, needed and inner.addresses.scalar(needed.substitute(values)))
 
-    product = Product(
-        dtype,
-        batch.extent,
-        row.extent,
-        column.extent,
-        depth.extent,
-        (op.left.coefficient(row), op.left.coefficient(depth)),
-        (op.right.coefficient(depth), op.right.coefficient(column)),
-        _uneven_offsets(op.left, row, depth),
-        (needed.coefficient(row), needed.coefficient(column)) if needed else None,
-        op.guard,
-    )
-    epilogue, is_nested = _epilogue(closure, op), _is_in_chain(op)
-    emit_product(
-        outer.code, outer.schedule.target, product, closure.pointer, corner, epilogue, is_nested=is_nested
-    )
-
-
-def _is_in_chain(op: kernel.MatmulOp) -> bool:
-    assert op.parent is not None
-    return isinstance(op.parent_op(), kernel.LoopOp) or any(
-        isinstance(x, kernel.LocalOp) for x in op.parent.ops
-    )
-
-
-def _uneven_offsets(offset: Index, row: Var, depth: Var) -> tuple[Index, Index] | None:
-    """The offset's terms in each of the two variables, counted from the corner, unless they are linear."""
-    terms = [offset.partition(var.__eq__)[0] for var in (row, depth)]
-    of_row, of_step = (each - each.evaluate(lambda _: 0) for each in terms)
-    return None if (of_row + of_step).is_linear else (of_row, of_step)
+    emit_product(outer.code, Plan.of(op), closure.pointer, corner, _epilogue(closure, op))
 
 
 def _epilogue(closure: Closure, op: kernel.MatmulOp) -> ir.Function:
@@ -75,7 +45,7 @@ def _epilogue(closure: Closure, op: kernel.MatmulOp) -> ir.Function:
     _, batch_number, first_row, rows, first_column, columns, tile, tile_stride = code.function.args
     batch, row, column, _, total = op.body.args
     dtype = type_of(total).dtype
-    width = inner.schedule.target.vector_bytes // dtype.itemsize
+    width = op.lanes
 
     def for_vector(states: list[State]) -> list[State]:
         below = code.sub(inner.addresses.scalar(inner.indices[row]), first_row)

@@ -2,7 +2,8 @@
 
 from llvmlite import ir
 
-from tenfold.codegen.llvm.matmul.plan import Packing, Plan
+from tenfold.codegen.llvm.matmul.types import element_of, vector_of
+from tenfold.passes.cpu.matmul.plan import Packing, Plan
 from tenfold.runtime.scaffold import (
     I1,
     I32,
@@ -36,7 +37,7 @@ def pack_band(
     builder: ir.IRBuilder, plan: Plan, strips: list[ir.Value], depth: ir.Value, band: ir.Value
 ) -> None:
     """Copy strips of a left matrix whose rows are adjacent, so that each strip's steps are too."""
-    element, (_, depth_stride) = plan.product.element, plan.product.left_strides
+    element, (_, depth_stride) = element_of(plan.product), plan.product.left_strides
     with counted(builder, 0, depth) as steps:
         offset = builder.mul(steps.index, i64(depth_stride))
         target = advance(builder, band, builder.mul(steps.index, i64(plan.tile_rows)), element)
@@ -50,16 +51,16 @@ def pack_band(
 
 class _Packer:
     def __init__(self, builder: ir.IRBuilder, plan: Plan) -> None:
-        self.builder, self.plan, self.element = builder, plan, plan.product.element
+        self.builder, self.plan, self.element = builder, plan, element_of(plan.product)
         self.right, self.depth, self.columns, self.panels = builder.function.args
-        self.zeros = ir.Constant(plan.vector, None)
+        self.zeros = ir.Constant(vector_of(plan), None)
 
     def _step(self, pointer: ir.Value, index: ir.Value, stride: int) -> ir.Value:
         return advance(self.builder, pointer, self.builder.mul(index, i64(stride)), self.element)
 
     def _load(self, pointer: ir.Value, offset: int, count: int | None = None) -> ir.Value:
         """A vector of which only the first `count` lanes are read."""
-        builder, vector = self.builder, self.plan.vector
+        builder, vector = self.builder, vector_of(self.plan)
         pointer = advance(builder, pointer, offset, self.element)
         if count is None or count >= vector.count:
             return builder.load(pointer, align=1, typ=vector)
@@ -110,7 +111,9 @@ class _Packer:
                 is_whole = builder.icmp_signed("==", present, i64(plan.lanes))
                 done = builder.select(is_whole, builder.and_(self.depth, i64(-plan.lanes)), done)
                 strides = i64(column_stride), i64(plan.tile_columns)
-                builder.call(_define_transpose(builder.module, plan.vector), [source, target, done, *strides])
+                builder.call(
+                    _define_transpose(builder.module, vector_of(plan)), [source, target, done, *strides]
+                )
             if not transposes or product.depth % plan.lanes or product.columns % plan.tile_columns:
                 self._copy_elements(source, target, done, present)
 

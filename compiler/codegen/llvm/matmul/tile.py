@@ -6,9 +6,10 @@ from itertools import zip_longest
 
 from llvmlite import ir
 
-from tenfold.codegen.llvm.matmul.plan import CACHE_LINE, Packing, Plan, Prefetch
+from tenfold.codegen.llvm.matmul.types import element_of, vector_of
 from tenfold.codegen.llvm.matmul.windows import left_columns, left_element
 from tenfold.codegen.llvm.memory import prefetch_line
+from tenfold.passes.cpu.matmul.plan import CACHE_LINE, Packing, Plan, Prefetch
 from tenfold.runtime.scaffold import (
     I8,
     I64,
@@ -31,7 +32,7 @@ def define_tile(module: ir.Module, plan: Plan) -> ir.Function:
     It adds to the sums if the plan has several stretches, and else sets them. The tile's `number` selects
     the part of the memory at `ahead` that it prefetches.
     """
-    traits = [mangled(plan.vector), plan.tile_rows, plan.tile_vectors]
+    traits = [mangled(vector_of(plan)), plan.tile_rows, plan.tile_vectors]
     traits += ["windows"] if plan.product.left_offsets else plan.left_strides
     traits += ["adding"] * plan.adds_stretches + ["unpacked"] * (plan.packing is Packing.EDGE)
     traits += [plan.stretch, *astuple(plan.prefetch)] if plan.prefetch else []
@@ -42,8 +43,8 @@ def define_tile(module: ir.Module, plan: Plan) -> ir.Function:
 
     builder = define(module, name, VOID, [PTR, PTR, I64, I64, PTR, I64, PTR, I64])
     _, _, _, depth, sums, sums_stride, ahead, number = builder.function.args
-    element = plan.product.element
-    totals = [ir.Constant(plan.vector, None)] * (plan.tile_rows * plan.tile_vectors)
+    element = element_of(plan.product)
+    totals = [ir.Constant(vector_of(plan), None)] * (plan.tile_rows * plan.tile_vectors)
 
     if prefetch := plan.prefetch:
         interval = max(1, plan.stretch // prefetch.tile_bursts)
@@ -65,15 +66,17 @@ def define_tile(module: ir.Module, plan: Plan) -> ir.Function:
 
     for first in range(0, len(totals), plan.tile_vectors):
         for n, total in enumerate(totals[first : first + plan.tile_vectors]):
-            _store(builder, plan, total, advance(builder, sums, n, plan.vector))
+            _store(builder, plan, total, advance(builder, sums, n, vector_of(plan)))
         sums = advance(builder, sums, sums_stride, element)
     builder.ret_void()
     return builder.function
 
 
 def _store(builder: ir.IRBuilder, plan: Plan, total: ir.Value, place: ir.Value) -> None:
-    add = builder.add if isinstance(plan.product.element, ir.IntType) else builder.fadd
-    builder.store(add(builder.load(place, typ=plan.vector), total) if plan.adds_stretches else total, place)
+    add = builder.add if isinstance(element_of(plan.product), ir.IntType) else builder.fadd
+    builder.store(
+        add(builder.load(place, typ=vector_of(plan)), total) if plan.adds_stretches else total, place
+    )
 
 
 def _holds_nan(builder: ir.IRBuilder, totals: list[ir.Value]) -> ir.Value:
@@ -88,7 +91,7 @@ def _sum_guarded(builder: ir.IRBuilder, plan: Plan) -> None:
     """The tile again, without the terms whose guard is zero. That is seldom needed, so the code is short."""
     left, panel, panel_stride, depth, sums, sums_stride, *_ = builder.function.args
     panel_stride = panel_stride if plan.packing is Packing.EDGE else i64(plan.tile_columns)
-    element, zero = plan.product.element, ir.Constant(plan.vector, None)
+    element, zero = element_of(plan.product), ir.Constant(vector_of(plan), None)
     with (
         counted(builder, 0, plan.tile_rows) as rows,
         counted(builder, 0, plan.tile_columns, plan.lanes) as columns,
@@ -100,7 +103,7 @@ def _sum_guarded(builder: ir.IRBuilder, plan: Plan) -> None:
         with counted(builder, 0, depth, carried=[zero]) as steps:
             place = left_element(builder, plan, left, rows.index, steps.index)
             a = splat(builder, builder.load(place, align=1, typ=element), plan.lanes)
-            b = builder.load(in_row(panel, steps.index, panel_stride), align=1, typ=plan.vector)
+            b = builder.load(in_row(panel, steps.index, panel_stride), align=1, typ=vector_of(plan))
             counts = builder.fcmp_unordered("!=", b if plan.product.guard else a, zero)
             (total,) = steps.carried
             steps.carried = [builder.select(counts, _multiply_add(builder, a, b, total), total)]
@@ -113,11 +116,11 @@ def _accumulate(
     """Add an outer product for each step. The left matrix is read where it lies, whatever its strides."""
     left, panel, panel_stride, *_ = builder.function.args
     panel_stride = panel_stride if plan.packing is Packing.EDGE else i64(plan.tile_columns)
-    element, left_column = plan.product.element, left_columns(builder, plan, left)
+    element, left_column = element_of(plan.product), left_columns(builder, plan, left)
     with counted(builder, start, stop, carried=totals) as steps:
         panel_row = advance(builder, panel, builder.mul(steps.index, panel_stride), element)
         rights = [
-            builder.load(advance(builder, panel_row, n, plan.vector), align=1, typ=plan.vector)
+            builder.load(advance(builder, panel_row, n, vector_of(plan)), align=1, typ=vector_of(plan))
             for n in range(plan.tile_vectors)
         ]
         for row, place in enumerate(left_column(steps.index)):

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from llvmlite import ir
 
 from tenfold.codegen.llvm.addresses import Addresses
-from tenfold.codegen.llvm.matmul.plan import Plan
+from tenfold.codegen.llvm.matmul.types import element_of
 from tenfold.dialects.kernel import Index
+from tenfold.passes.cpu.matmul.plan import Plan
 from tenfold.runtime.scaffold import I64, PTR, advance, counted, i64, stack_array
 
 
@@ -38,7 +39,7 @@ class WindowTable:
         builder = self.builder
         with counted(builder, 0, self.plan.tile_rows) as rows:
             offset = self._evaluate(self.of_row, builder.add(first, rows.index))
-            row = advance(builder, self.matrix, offset, self.plan.product.element)
+            row = advance(builder, self.matrix, offset, element_of(self.plan.product))
             builder.store(row, advance(builder, self.pointer, rows.index, PTR))
         return self.pointer
 
@@ -49,8 +50,8 @@ def left_columns(builder: ir.IRBuilder, plan: Plan, left: ir.Value) -> Callable[
 
     def strided(step: ir.Value) -> list[ir.Value]:
         row_stride, depth_stride = plan.left_strides
-        column = advance(builder, left, builder.mul(step, i64(depth_stride)), product.element)
-        return [advance(builder, column, row * row_stride, product.element) for row in rows]
+        column = advance(builder, left, builder.mul(step, i64(depth_stride)), element_of(product))
+        return [advance(builder, column, row * row_stride, element_of(product)) for row in rows]
 
     if product.left_offsets is None:
         return strided
@@ -59,7 +60,7 @@ def left_columns(builder: ir.IRBuilder, plan: Plan, left: ir.Value) -> Callable[
 
     def tabled(step: ir.Value) -> list[ir.Value]:
         offset = builder.load(advance(builder, offsets, step, I64), typ=I64)
-        return [advance(builder, start, offset, product.element) for start in starts]
+        return [advance(builder, start, offset, element_of(product)) for start in starts]
 
     return tabled
 
@@ -72,7 +73,7 @@ def left_element(
         down, along = (
             builder.mul(n, i64(stride)) for n, stride in zip((row, step), plan.left_strides, strict=True)
         )
-        return advance(builder, left, builder.add(down, along), plan.product.element)
+        return advance(builder, left, builder.add(down, along), element_of(plan.product))
     start = builder.load(advance(builder, left, row, PTR), typ=PTR)
     offset = builder.load(advance(builder, left, builder.add(step, i64(plan.tile_rows)), I64), typ=I64)
-    return advance(builder, start, offset, plan.product.element)
+    return advance(builder, start, offset, element_of(plan.product))

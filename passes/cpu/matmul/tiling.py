@@ -1,10 +1,22 @@
-"""Chooses a product's plan from the target's registers and caches."""
+"""GEMM tiling: gives each matrix product a microkernel for the registers, and packed blocks for the caches.
+
+    kernel.matmul ... %sum = %a[...] * %b[...] {
+    ->  kernel.matmul ... lanes=8 microkernel=[6, 2, 256] block=[43, 16, 256] prefetch="left" {
+
+The loops that these parameters stand for are those of Goto and van de Geijn, "Anatomy of high-performance
+matrix multiplication", 2008. In their terms `microkernel` holds MR, NR and KC, and `block` holds MC and NC.
+"""
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from tenfold.codegen.llvm.matmul.plan import Packing, Plan, Product, Side, pieces
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from tenfold.dialects import kernel
+from tenfold.passes.cpu.matmul.plan import Packing, Plan, Product, Side, pieces
+from tenfold.passes.manager import TargetPass
 from tenfold.runtime.target import Target
 
 _LONGEST_STRETCH = 384
@@ -31,8 +43,27 @@ _EXTRA_BYTES = {Packing.EDGE: 1024, Packing.RIGHT: 16, Packing.BOTH: 128}
 """What fetching a block's operands costs: as if it had so many more rows, and were so much wider."""
 
 
-def plan_product(product: Product, target: Target, threads: int, *, is_nested: bool = False) -> Plan:
-    """`threads` only guides the cutting: every plan gives the same bits on any number of them."""
+@dataclass(frozen=True)
+class TileMatmuls(TargetPass):
+    name = "tile-matmuls"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for matmul in op.walk():
+            if isinstance(matmul, kernel.MatmulOp) and not matmul.microkernel:
+                plan_product(Product.of(matmul), self.target, is_nested=_is_in_chain(matmul)).annotate(matmul)
+
+
+def _is_in_chain(op: kernel.MatmulOp) -> bool:
+    assert op.parent is not None
+    return isinstance(op.parent_op(), kernel.LoopOp) or any(
+        isinstance(x, kernel.LocalOp) for x in op.parent.ops
+    )
+
+
+def plan_product(product: Product, target: Target, *, is_nested: bool = False) -> Plan:
+    """The target's threads only guide the cutting: every plan gives the same bits on any number of them."""
+    # In a chain the threads share the slabs, so each product stays on the thread of its own.
+    threads = 1 if is_nested else target.threads
     size = product.dtype.itemsize
     lanes = target.vector_bytes // size
     rows, vectors = _tile_shape(product.rows, pieces(product.columns, lanes), target)
@@ -59,7 +90,9 @@ def plan_product(product: Product, target: Target, threads: int, *, is_nested: b
     )
     threads = max(1, min(threads, math.prod(widest.grid) * widest.block_fmas // _LEAST_TASK_FMAS))
     best = min(_cuts(widest, threads, cache // 4), key=lambda plan: _duration(plan, threads))
-    return replace(best, task_blocks=pieces(_LEAST_TASK_FMAS, best.block_fmas))
+    return replace(
+        best, task_blocks=math.prod(best.grid) if is_nested else pieces(_LEAST_TASK_FMAS, best.block_fmas)
+    )
 
 
 def _cuts(widest: Plan, threads: int, sums_bytes: int) -> Iterator[Plan]:

@@ -1,13 +1,14 @@
 """How a product is cut up: into tiles that fit the registers, and blocks that fit the caches."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import StrEnum, auto
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
-from tenfold.dialects.kernel import Index
+from tenfold.dialects import kernel
+from tenfold.dialects.kernel import Index, Var, buffer_of
+from tenfold.passes.cpu.matmul.triangles import needed_sums
 
 CACHE_LINE = 64
 
@@ -35,11 +36,22 @@ class Product:
     guard: int | None = None
     """The matrix, 0 for the left one, whose zeros give zero even against inf and NaN."""
 
-    @property
-    def element(self) -> ir.Type:
-        if self.dtype.kind == "f":
-            return {4: ir.FloatType(), 8: ir.DoubleType()}[self.dtype.itemsize]
-        return ir.IntType(8 * self.dtype.itemsize)
+    @classmethod
+    def of(cls, op: kernel.MatmulOp) -> "Product":
+        batch, row, column, depth = op.variables
+        needed = needed_sums(op, [*op.body.args[:4], *op.outer])
+        return cls(
+            buffer_of(op.operands[0]).dtype,
+            batch.extent,
+            row.extent,
+            column.extent,
+            depth.extent,
+            (op.left.coefficient(row), op.left.coefficient(depth)),
+            (op.right.coefficient(depth), op.right.coefficient(column)),
+            _uneven_offsets(op.left, row, depth),
+            (needed.coefficient(row), needed.coefficient(column)) if needed else None,
+            op.guard,
+        )
 
 
 @dataclass(frozen=True)
@@ -55,12 +67,12 @@ class Prefetch:
     tile_bursts: int
 
 
-class Side(Enum):
+class Side(StrEnum):
     LEFT = auto()
     RIGHT = auto()
 
 
-class Packing(Enum):
+class Packing(StrEnum):
     """Which matrices are copied into the order in which the tiles read them."""
 
     EDGE = auto()
@@ -91,9 +103,17 @@ class Plan:
     block_panels: int
     task_blocks: int = 1
 
-    @property
-    def vector(self) -> ir.VectorType:
-        return ir.VectorType(self.product.element, self.lanes)
+    @classmethod
+    def of(cls, op: kernel.MatmulOp) -> "Plan":
+        """The plan that the op's parameters state."""
+        (rows, vectors, stretch), (strips, panels, depth) = op.microkernel, op.block
+        how = Packing(op.pack), Side(op.prefetch) if op.prefetch else None
+        return cls(Product.of(op), *how, op.lanes, rows, vectors, stretch, depth, strips, panels, op.chunk)
+
+    def annotate(self, op: kernel.MatmulOp) -> None:
+        op.lanes, op.microkernel = self.lanes, (self.tile_rows, self.tile_vectors, self.stretch)
+        op.block, op.chunk = (self.block_strips, self.block_panels, self.block_depth), self.task_blocks
+        op.pack, op.prefetch = self.packing.value, self.awaited.value if self.awaited else None
 
     @property
     def tile_columns(self) -> int:
@@ -189,3 +209,10 @@ class Plan:
 
 def pieces(extent: int, size: int) -> int:
     return -(-extent // size)
+
+
+def _uneven_offsets(offset: Index, row: Var, depth: Var) -> tuple[Index, Index] | None:
+    """The offset's terms in each of the two variables, counted from the corner, unless they are linear."""
+    terms = [offset.partition(var.__eq__)[0] for var in (row, depth)]
+    of_row, of_step = (each - each.evaluate(lambda _: 0) for each in terms)
+    return None if (of_row + of_step).is_linear else (of_row, of_step)

@@ -3,33 +3,52 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from xdsl.ir import Block, SSAValue
+from xdsl.utils.exceptions import PassFailedException
 
-from tenfold.codegen.llvm.memory import LINE_BYTES
 from tenfold.dialects import kernel
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.kernel import Index, LoopOp, Var, buffer_of, extent_of
+from tenfold.passes.cpu.accesses import LINE_BYTES, Access, accesses_in, offset_of, var_of
 from tenfold.runtime.target import Target
 
-Access: TypeAlias = kernel.LoadOp | kernel.StoreOp
-
+_LARGEST_BLOCK = 16
 _LONGEST_ROW = 512
 _TALLEST_STRIP_BYTES = 256
 _SHORTEST_STRIP_SIDE = 8
 
 
-def var_of(value: SSAValue) -> Var:
-    """A variable under a name that all the ops of a kernel agree on."""
-    return Var(id(value), extent_of(value))
+class Transposition(NamedTuple):
+    """`destination[column, row] = source[row, column]`. The pitches count elements from row to row."""
 
+    itemsize: int
+    rows: int
+    columns: int
+    source_pitch: int
+    destination_pitch: int
 
-def offset_of(op: kernel.IndexedOp) -> Index:
-    return op.index.substitute(
-        {Var(n, extent_of(x)): Index.of(var_of(x)) for n, x in enumerate(op.variables)}
-    )
+    def cost(self, target: Target) -> float:
+        if self.is_one_shuffle:
+            registers = math.ceil(self.rows * self.columns * self.itemsize / target.vector_bytes)
+            return registers * (1 + min(self.rows, self.columns) / 2)
+        side = self.side(target)
+        blocks = math.ceil(self.rows / side) * math.ceil(self.columns / side)
+        return blocks * (side * (2 + math.log2(side) * 3 / 4) + 4)
+
+    @property
+    def is_one_shuffle(self) -> bool:
+        is_dense = (self.source_pitch, self.destination_pitch) == (self.columns, self.rows)
+        short, long = sorted((self.rows, self.columns))
+        return (
+            is_dense and short <= (8 if self.itemsize >= 4 else 4) and long <= 128 and long.bit_count() == 1
+        )
+
+    def side(self, target: Target) -> int:
+        most = min(self.rows, self.columns, target.vector_bytes // self.itemsize, _LARGEST_BLOCK)
+        return 1 << most.bit_length() - 1
 
 
 @dataclass(eq=False)
@@ -84,17 +103,13 @@ def _coefficient(op: Access, variable: SSAValue) -> int:
     )
 
 
-def _accesses(loop: LoopOp) -> list[Access]:
-    return [op for op in loop.body.walk() if isinstance(op, kernel.LoadOp | kernel.StoreOp)]
-
-
 def row_tiles(loop: LoopOp) -> Iterator[Tile]:
     """Where each step of the loop works on a short row of its own, such as a point or a pixel."""
     var = var_of(loop.variable)
     inner_loops = [op for op in loop.body.walk() if isinstance(op, LoopOp)]
     inner = {var_of(each.variable) for each in inner_loops}
     rows: dict[SSAValue, dict[Index | None, list[Access]]] = defaultdict(lambda: defaultdict(list))
-    accesses = _accesses(loop)
+    accesses = accesses_in(loop)
     strided = {op.buffer for op in accesses if abs(_coefficient(op, loop.variable)) > 1}
     offsets = {op: offset_of(op) for op in accesses if op.buffer in strided}
     within: dict[Access, Index] = {}
@@ -152,25 +167,47 @@ def _cover(offsets: list[Index], length: int) -> bool:
 
 
 def strips(across: LoopOp, target: Target) -> Iterator[Strip]:
-    """Where the loop takes long strides, and a loop around it reads the elements in between."""
-    var = var_of(across.variable)
+    """Those that are worth trying, as tall as the cache allows."""
+    if across.extent < _SHORTEST_STRIP_SIDE:
+        return
     for load in across.body.ops:
-        if not isinstance(load, kernel.LoadOp) or across.operands or across.extent < _SHORTEST_STRIP_SIDE:
-            continue
-        if abs(stride := _coefficient(load, across.variable)) < _SHORTEST_STRIP_SIDE:
-            continue
-        offset, itemsize = offset_of(load), buffer_of(load.buffer).dtype.itemsize
-        counters = (x for x in load.variables if isinstance(x.owner, Block))
-        down = next((x.owner.parent_op() for x in counters if offset.coefficient(var_of(x)) == 1), None)
-        if not isinstance(down, LoopOp) or not offset.is_linear:
-            continue
-        own = (down.variable, across.variable)
-        if down.operands or any(down.is_ancestor(x.owner) for x in load.operands if x not in own):
-            continue
-        if any(isinstance(op, kernel.StoreOp) and op.buffer is load.buffer for op in _accesses(down)):
-            continue
-        fitting = target.l2_bytes // 4 // (_pitch(across.extent, itemsize) * itemsize)
-        height = min(fitting, _TALLEST_STRIP_BYTES // itemsize, down.extent)
-        if height >= _SHORTEST_STRIP_SIDE:
-            origin = offset - Index.of(var) * stride - Index.of(var_of(down.variable))
-            yield Strip([load], origin, stride, 1 << height.bit_length() - 1, down, across)
+        if isinstance(load, kernel.LoadOp) and (strip := _strip_for(load, across, 1)):
+            itemsize = strip.dtype.itemsize
+            fitting = target.l2_bytes // 4 // (strip.pitch * itemsize)
+            height = min(fitting, _TALLEST_STRIP_BYTES // itemsize, strip.down.extent)
+            if height >= _SHORTEST_STRIP_SIDE:
+                yield replace(strip, length=1 << height.bit_length() - 1)
+
+
+def _strip_for(load: Access, across: LoopOp, height: int) -> Strip | None:
+    """Where the loop takes long strides, and a loop around it reads the elements in between."""
+    if across.operands or abs(stride := _coefficient(load, across.variable)) < _SHORTEST_STRIP_SIDE:
+        return None
+    offset = offset_of(load)
+    counters = (x for x in load.variables if isinstance(x.owner, Block))
+    down = next((x.owner.parent_op() for x in counters if offset.coefficient(var_of(x)) == 1), None)
+    if not isinstance(down, LoopOp) or not offset.is_linear:
+        return None
+    own = (down.variable, across.variable)
+    if down.operands or any(down.is_ancestor(x.owner) for x in load.operands if x not in own):
+        return None
+    if any(isinstance(op, kernel.StoreOp) and op.buffer is load.buffer for op in accesses_in(down)):
+        return None
+    origin = offset - Index.of(var_of(across.variable)) * stride - Index.of(var_of(down.variable))
+    return Strip([load], origin, stride, height, down, across)
+
+
+def scheduled_tiles(function: kernel.KernelOp) -> dict[LoopOp, list[Tile]]:
+    """For each loop, the tiles that its steps fill, as the parameters `row_tiles` and `strips` name them."""
+    found: dict[LoopOp, list[Tile]] = {}
+    for loop in function.walk():
+        if isinstance(loop, kernel.ParallelOp) and (loop.row_tiles or loop.strips):
+            accesses = accesses_in(loop)
+            rows = {tuple(map(accesses.index, tile.accesses)): tile for tile in row_tiles(loop)}
+            tiles = [_strip_for(accesses[n], loop, height) for n, height in loop.strips if n < len(accesses)]
+            chosen = [tile for tile in (*tiles, *map(rows.get, loop.row_tiles)) if tile is not None]
+            if len(chosen) < len(loop.strips + loop.row_tiles):
+                raise PassFailedException(f"@{function.symbol} names accesses that cannot form a tile")
+            for tile in chosen:
+                found.setdefault(tile.down if isinstance(tile, Strip) else loop, []).append(tile)
+    return found

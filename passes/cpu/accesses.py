@@ -1,0 +1,48 @@
+"""Analysis of a kernel's loads and stores: where they go, and the patterns that vectors serve well."""
+
+from typing import TypeAlias
+
+from xdsl.ir import SSAValue
+
+from tenfold.dialects import kernel, ten
+from tenfold.dialects.kernel import Index, LoopOp, Var, extent_of
+from tenfold.dialects.kernel.index import Remainder, variables_of
+
+Access: TypeAlias = kernel.LoadOp | kernel.StoreOp
+
+LINE_BYTES = 64
+LONGEST_SHUFFLED_STRIDE = 4
+"""Up to this stride, a vector is loaded whole and shuffled; beyond it, it is gathered."""
+
+
+def accesses_in(loop: LoopOp) -> list[Access]:
+    return [op for op in loop.body.walk() if isinstance(op, kernel.LoadOp | kernel.StoreOp)]
+
+
+def var_of(value: SSAValue) -> Var:
+    """A variable under a name that all the ops of a kernel agree on."""
+    return Var(id(value), extent_of(value))
+
+
+def offset_of(op: kernel.IndexedOp) -> Index:
+    return op.index.substitute(
+        {Var(n, extent_of(x)): Index.of(var_of(x)) for n, x in enumerate(op.variables)}
+    )
+
+
+def sliding(index: SSAValue) -> tuple[kernel.PositionOp, SSAValue] | None:
+    """The position and the shift, if the index is a clamp of their sum."""
+    total = index.owner.operands[0].owner if isinstance(index.owner, kernel.ClampOp) else None
+    if isinstance(total, ten.ELEMENTWISE["add"]):
+        for position, shift in (total.operands, total.operands[::-1]):
+            if isinstance(position.owner, kernel.PositionOp):
+                return position.owner, shift
+    return None
+
+
+def wrapping(index: Index, lane: Var) -> Remainder | None:
+    """The term `(lane + shift) % n`, if the index depends on the lane in no other way."""
+    match [atom for atom in index.terms if lane in variables_of(atom)]:
+        case [Remainder(numerator, divisor) as cycle] if divisor >= lane.extent:
+            return None if lane in (numerator - Index.of(lane)).variables else cycle
+    return None

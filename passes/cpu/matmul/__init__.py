@@ -1,0 +1,1 @@
+"""The CPU's schedule of a matrix product."""

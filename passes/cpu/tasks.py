@@ -1,0 +1,70 @@
+"""Loop distribution over threads: strip-mines each kernel's outermost parallel loops into tasks.
+
+    kernel.parallel %i < 4096 work=1200000 {  ->  kernel.parallel %i < 4096 ... tasks=[118] chunk=35 {
+
+A loop with too few steps is collapsed with the loop in it. The cut depends on shapes alone, and partial
+reductions merge in a fixed order, so no result depends on the number of threads.
+"""
+
+import math
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import PassFailedException
+
+from tenfold.dialects import kernel
+from tenfold.dialects.kernel import LoopOp
+from tenfold.passes.cpu.tiles import Strip, Tile, scheduled_tiles
+
+_MOST_TASKS = 256
+_MOST_REDUCING_TASKS = 64
+_FEWEST_TASKS = 3
+
+
+@dataclass(frozen=True)
+class CreateTasks(ModulePass):
+    name = "create-tasks"
+
+    grain: int = 10_000
+    """The least work that is worth a task, in simple instructions."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in (each for each in op.ops if isinstance(each, kernel.KernelOp)):
+            if function.work is None:
+                raise PassFailedException(f"{self.name} needs the work of each loop: run vectorize first")
+            for loop in function.body.ops:
+                if isinstance(loop, kernel.ParallelOp) and (loop.work or 0) >= _FEWEST_TASKS * self.grain:
+                    self._cut(loop, loop.work or 0, scheduled_tiles(function))
+
+    def _cut(self, outer: kernel.ParallelOp, work: int, tiles: dict[LoopOp, list[Tile]]) -> None:
+        wanted = min(work // self.grain, _MOST_REDUCING_TASKS if outer.reduce else _MOST_TASKS)
+        loop: LoopOp = outer
+        counts = []
+        while (
+            loop.steps * 2 <= wanted and loop.lanes == 1 and loop not in tiles and (inner := _only_loop(loop))
+        ):
+            counts.append(loop.extent)
+            wanted //= loop.extent
+            loop = inner
+        # Tasks that shared a strip would each fill all of it.
+        height = max((x.length for x in tiles.get(loop, ()) if isinstance(x, Strip)), default=1)
+        chunk = math.ceil(math.ceil(loop.steps / wanted) / height) * height
+        counts.append(math.ceil(loop.steps / chunk))
+        if math.prod(counts) > 1:
+            outer.tasks, outer.chunk = tuple(counts), chunk
+            if outer.operands:
+                outer.threshold = math.ceil(_FEWEST_TASKS * self.grain * outer.extent / work)
+
+
+def _only_loop(loop: LoopOp) -> LoopOp | None:
+    """The parallel loop inside, if all else there is free of effects and so may be repeated."""
+    acting = [op for op in loop.body.ops if op.regions or isinstance(op, kernel.StoreOp | kernel.LocalOp)]
+    if (
+        len(acting) == 1
+        and isinstance(acting[0], kernel.ParallelOp)
+        and not (loop.reduce or acting[0].reduce)
+    ):
+        return acting[0]
+    return None
