@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from tenfold import pickling
@@ -30,6 +30,8 @@ from tenfold.runtime.stacks import on_deep_stack
 from tenfold.runtime.tracebacks import hide_frames
 
 if TYPE_CHECKING:
+    from xdsl.passes import ModulePass
+
     from tenfold.explain.page import Report
     from tenfold.explain.study import Study
 
@@ -49,10 +51,16 @@ def compile(
     fastmath: bool = ...,
     max_cache: int = ...,
     autotune: bool = ...,
+    passes: Iterable[ModulePass] = ...,
 ) -> CompiledFunction[P, R]: ...
 @overload
 def compile(
-    *, device: str | None = ..., fastmath: bool = ..., max_cache: int = ..., autotune: bool = ...
+    *,
+    device: str | None = ...,
+    fastmath: bool = ...,
+    max_cache: int = ...,
+    autotune: bool = ...,
+    passes: Iterable[ModulePass] = ...,
 ) -> Callable[[Callable[P, R]], CompiledFunction[P, R]]: ...
 def compile(
     function: Callable[..., Any] | None = None,
@@ -61,6 +69,7 @@ def compile(
     fastmath: bool = False,
     max_cache: int = DEFAULT_MAX_CACHE,
     autotune: bool = False,
+    passes: Iterable[ModulePass] = (),
 ) -> Any:
     """Compile a NumPy function or method to machine code, once for each signature that it is called with.
 
@@ -75,12 +84,16 @@ def compile(
             from another takes the setting of its caller.
         max_cache: How many signatures to keep code for. The one that was used longest ago goes first.
         autotune: On a GPU, time each kernel's configurations on the first call, and remember the fastest.
+        passes: Passes of your own, which run in order on the optimized `ten` IR. See `tenfold.extend`.
     """
     device = None if device is None else registry.canonical(device)
     if operator.index(max_cache) < 1:
         raise ValueError(f"max_cache must be at least 1, not {max_cache}.")
+    for each in (passes := tuple(passes)):
+        if isinstance(each, type) or not callable(getattr(each, "apply", None)):
+            raise TypeError(f"passes takes instances of passes, as in passes=[MyPass()], not {each!r}.")
     decorate = functools.partial(
-        compile, device=device, fastmath=fastmath, max_cache=max_cache, autotune=autotune
+        compile, device=device, fastmath=fastmath, max_cache=max_cache, autotune=autotune, passes=passes
     )
     if function is None:
         return decorate
@@ -88,7 +101,7 @@ def compile(
         return type(function)(decorate(function.__func__))
     if not callable(function):
         raise TypeError(f"compile takes a function, not {type(function).__name__!r}. Options go by keyword.")
-    return CompiledFunction(function, fastmath, max_cache, device, autotune)
+    return CompiledFunction(function, fastmath, max_cache, device, autotune, passes)
 
 
 class CacheInfo(NamedTuple):
@@ -111,6 +124,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
         "_dispatcher",
         "_fastmath",
         "_history",
+        "_passes",
     )
     __call__: Callable[P, R]
 
@@ -122,9 +136,10 @@ class CompiledFunction(Inlined, Generic[P, R]):
         max_cache: int,
         device: str | None = None,
         autotune: bool = False,
+        passes: Sequence[ModulePass] = (),
     ) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._fastmath, self._device, self._autotune = fastmath, device, autotune
+        self._fastmath, self._device, self._autotune, self._passes = fastmath, device, autotune, passes
         self._dispatcher, self._history = (
             Dispatcher(self._specialise, max_cache),
             History(function, max_cache),
@@ -163,6 +178,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
     def _become(self, other: CompiledFunction[..., Any]) -> None:
         super()._become(other)
         self._fastmath, self._device, self._autotune = other._fastmath, other._device, other._autotune
+        self._passes = other._passes
         if other.__call__ is other.__wrapped__:
             self.__call__ = other.__call__
         self.cache_clear()
@@ -171,7 +187,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
         return f"<compiled {getattr(self, '__qualname__', self.__wrapped__)}>"
 
     def __reduce__(self) -> Any:
-        options = self._fastmath, self._dispatcher.capacity, self._device, self._autotune
+        options = self._fastmath, self._dispatcher.capacity, self._device, self._autotune, self._passes
         return pickling.reduce(self, CompiledFunction, (self.__wrapped__, *options))
 
     @on_deep_stack
@@ -286,8 +302,8 @@ class Lowered:
 
     @on_deep_stack
     def ir(self, stage: str = "optimized") -> str:
-        """The text of a stage: `traced`, `optimized`, `kernels`, `llvm`, `asm`, `triton` or `ptx`."""
-        return self._compilation.ir(stage)
+        """A stage: `traced`, `optimized`, `kernels`, `scheduled`, `llvm`, `asm`, `triton` or `ptx`."""
+        return self._compilation.ir(stage, for_gpu=stage == "scheduled" and not self._is_for_cpu)
 
     @on_deep_stack
     def compile(self) -> Callable[..., Any]:
@@ -343,4 +359,6 @@ class Lowered:
         return load(self._compile(function, exact=True).program)
 
     def _compile(self, function: FuncOp, *, exact: bool = False) -> Compilation:
-        return compile_function(function, fastmath=self._compiled._fastmath and not exact)
+        if exact:
+            return compile_function(function)
+        return compile_function(function, fastmath=self._compiled._fastmath, passes=self._compiled._passes)

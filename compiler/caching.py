@@ -20,7 +20,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tenfold.dialects.base import ParameterAttr
 from tenfold.dialects.dtypes import DTYPES, NAMES
-from tenfold.dialects.ten import FuncOp, Literal
+from tenfold.dialects.ten import Literal
 from tenfold.dialects.ten.external import ERRORS, ROUTINES
 from tenfold.runtime import cache
 from tenfold.runtime.program import Failure
@@ -49,7 +49,7 @@ class _UnstorableError(Exception):
 class Archive:
     """The entries of one function. Its source lines are not in their keys, so it may move without a miss."""
 
-    def __init__(self, function: FuncOp) -> None:
+    def __init__(self, function: Operation) -> None:
         self.function = function
         self.hits = 0
         self.lines: dict[tuple[str | None, int | None], int] = {(None, None): 0}

@@ -22,6 +22,8 @@ from tenfold.runtime.program import Program
 from tenfold.runtime.target import Target, host
 
 if TYPE_CHECKING:
+    from xdsl.passes import ModulePass
+
     from tenfold.codegen.llvm.program import ProgramEmitter
     from tenfold.dialects import kernel
     from tenfold.passes.manager import Step
@@ -30,37 +32,68 @@ STAGES = ("traced", "optimized", "kernels", "scheduled", "llvm", "asm", "triton"
 
 
 class Compilation:
-    """One function on its way through the compiler. Each stage runs when it is first asked for."""
+    """One function on its way through the compiler. Each stage runs when it is first asked for.
 
-    def __init__(self, function: ten.FuncOp, target: Target) -> None:
-        self._function, self.target = function, target
-        self._archive = Archive(function)
+    The source is a traced function, or a module that holds one program at any stage. The user's `passes`
+    follow the pipeline `optimize`.
+    """
+
+    def __init__(
+        self, source: ten.FuncOp | ModuleOp, target: Target, passes: Sequence[ModulePass] = ()
+    ) -> None:
+        self._source, self.target, self._passes = source, target, passes
 
     @property
     def from_disk(self) -> bool:
         return self._archive.hits > 0
 
-    def after_each_pass(self, passes: Sequence[Step] = ("cpu",)) -> Iterator[tuple[str, ModuleOp]]:
-        """Run passes on a copy of the function. The module that it yields changes with each step."""
+    @exclusive_property
+    def _archive(self) -> Archive:
+        """A pass of the user's may depend on anything, so the key is the IR that it gives."""
+        return Archive(self._extended if self._passes else self._source)
+
+    @exclusive_property
+    def _extended(self) -> ModuleOp:
+        *_, (_, module) = self.after_each_pass(["optimize"])
+        return module
+
+    def after_each_pass(self, steps: Sequence[Step] = ("cpu",)) -> Iterator[tuple[str, ModuleOp]]:
+        """Run passes on a copy of the source. The module that it yields changes with each step."""
         from tenfold.passes import manager
 
-        module = ModuleOp([self._function.clone()])
+        module = _copy(self._source)
+        steps = list(manager.flatten(steps, {"optimize": (*self._passes, "dce")} if self._passes else {}))
+        return self._run(module, manager.remaining(steps, module))
+
+    def _run(self, module: ModuleOp, steps: Sequence[Step]) -> Iterator[tuple[str, ModuleOp]]:
+        from tenfold.passes import manager
+
         try:
-            for name in manager.after_each(module, passes, self.target):
+            for name in manager.after_each(module, steps, self.target):
                 yield name, module
         except TooLongError as error:
             raise CompileError(str(error), SHORTER) from None
         except TransformError as error:
             raise _refusal(error) from None
 
-    def _after(self, *passes: Step) -> ModuleOp:
+    def _lowered(self, *steps: Step) -> ModuleOp:
+        """After `optimize` and then these steps."""
+        module = _copy(self._extended) if self._passes else None
         with exclusively():
-            *_, (_, module) = self.after_each_pass(passes)
-        return module
+            stages = (
+                self.after_each_pass(["optimize", *steps]) if module is None else self._run(module, steps)
+            )
+            for _, module in stages:  # noqa: B007
+                pass
+        return _copy(self._source) if module is None else module
 
     @exclusive_property
     def _scheduled(self) -> ModuleOp:
-        return self._after("cpu")
+        return self._lowered("lower-for-cpu", "schedule-for-cpu")
+
+    @exclusive_property
+    def _mapped(self) -> ModuleOp:
+        return self._lowered("lower-for-gpu", "schedule-for-gpu")
 
     @property
     def kernels(self) -> Sequence[kernel.KernelOp]:
@@ -89,25 +122,28 @@ class Compilation:
         def build() -> LaunchPlan:
             from tenfold.codegen.triton.program import launch_plan
 
-            return launch_plan(self._after("gpu"), self.target.fastmath)
+            return launch_plan(self._mapped, self.target.fastmath)
 
         return self._archive.remember(("launch plan", self.target.identity), build)
 
-    def module(self, stage: str) -> ModuleOp:
-        """The IR of the stage `traced`, `optimized` or `kernels`."""
-        if stage == "traced":
-            return ModuleOp([self._function.clone()])
-        if stage == "scheduled":
-            return self._scheduled
-        return self._after("optimize") if stage == "optimized" else self._after("optimize", "lower-for-cpu")
+    def module(self, stage: str, *, for_gpu: bool = False) -> ModuleOp:
+        """The IR of the stage `traced`, `optimized`, `kernels` or `scheduled`."""
+        match stage:
+            case "traced":
+                return _copy(self._source)
+            case "optimized":
+                return self._lowered()
+            case "kernels":
+                return self._lowered("lower-for-gpu" if for_gpu else "lower-for-cpu")
+        return self._mapped if for_gpu else self._scheduled
 
-    def ir(self, stage: str = "kernels", *, lines: bool = False) -> str:
+    def ir(self, stage: str = "kernels", *, lines: bool = False, for_gpu: bool = False) -> str:
         from tenfold.codegen.triton import program as triton
         from tenfold.dialects.text import to_text
 
         match stage:
             case "traced" | "optimized" | "kernels" | "scheduled":
-                return to_text(self.module(stage), lines=lines)
+                return to_text(self.module(stage, for_gpu=for_gpu), lines=lines)
             case "llvm":
                 return loader.optimized_ir(self._emitter().module, self.target)
             case "asm":
@@ -119,12 +155,20 @@ class Compilation:
         raise ValueError(f"There is no stage {stage!r}. The stages are {', '.join(STAGES)}.")
 
 
+def _copy(source: ten.FuncOp | ModuleOp) -> ModuleOp:
+    return source.clone() if isinstance(source, ModuleOp) else ModuleOp([source.clone()])
+
+
 def _refusal(error: TransformError) -> CompileError:
     way_out = "Write it another way, or give the function a rule for this mode with custom_jvp or custom_vjp."
     return CompileError(f"Cannot transform this code: {error}.", way_out, Line.of(error.location))
 
 
 def compile_function(
-    function: ten.FuncOp, *, fastmath: bool = False, target: Target | None = None
+    function: ten.FuncOp | ModuleOp,
+    *,
+    fastmath: bool = False,
+    target: Target | None = None,
+    passes: Sequence[ModulePass] = (),
 ) -> Compilation:
-    return Compilation(function, replace(target or host(), fastmath=fastmath))
+    return Compilation(function, replace(target or host(), fastmath=fastmath), passes)

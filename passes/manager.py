@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TypeAlias
@@ -11,13 +11,15 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import parse_pipeline
-from xdsl.utils.exceptions import PassFailedException
+from xdsl.utils.exceptions import PassFailedException, VerifyException
 
 from tenfold.passes import ENTRIES, PIPELINES
 from tenfold.runtime.target import Target, host
 
 Step: TypeAlias = str | ModulePass
 """The name of a pipeline, that of a pass with its options, or a pass itself."""
+
+_FUNCTIONS = frozenset(("ten.func", "loop.func"))
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,30 @@ class TargetPass(ModulePass):
     target: Target = field(default_factory=host, init=False, repr=False)
 
 
-def flatten(steps: Iterable[Step]) -> Iterator[Step]:
-    """With each pipeline replaced by its passes."""
+def flatten(steps: Iterable[Step], extensions: Mapping[str, Sequence[Step]] = {}) -> Iterator[Step]:
+    """With each pipeline replaced by its passes, and then by those that `extensions` has under its name."""
     for step in steps:
-        yield from flatten(PIPELINES[step]) if isinstance(step, str) and step in PIPELINES else (step,)
+        if isinstance(step, str) and step in PIPELINES:
+            yield from flatten((*PIPELINES[step], *extensions.get(step, ())), extensions)
+        else:
+            yield step
+
+
+def remaining(passes: Sequence[Step], module: ModuleOp) -> Sequence[Step]:
+    """Without those for the dialects that the module has left behind."""
+    present, done = {op.name for op in module.ops}, 0
+    if "ten.func" in present:
+        return passes
+    for count, step in enumerate(passes, 1):
+        functions = _FUNCTIONS.intersection(ENTRIES[name_of(step)].lowers if isinstance(step, str) else ())
+        if functions & present:
+            break
+        done = count if functions else done
+    return passes[done:] if done else ()
 
 
 def name_of(step: Step) -> str:
-    return step.partition("{")[0] if isinstance(step, str) else step.name
+    return step.partition("{")[0] if isinstance(step, str) else getattr(step, "name", type(step).__name__)
 
 
 def class_of(name: str) -> type[ModulePass]:
@@ -57,7 +75,18 @@ def after_each(module: ModuleOp, steps: Iterable[Step], target: Target | None = 
     for step in flatten(steps):
         if has_work(step, module):
             create(step, target).apply(context, module)
+        if not isinstance(step, str):
+            _verify(module, step)
         yield name_of(step)
+
+
+def _verify(module: ModuleOp, culprit: ModulePass) -> None:
+    """Generated code trusts its IR, so that of a pass from outside is checked."""
+    try:
+        for op in module.walk(region_first=True):
+            op.verify_()
+    except VerifyException as error:
+        raise PassFailedException(f"{name_of(culprit)} left invalid IR: {error}") from None
 
 
 def run(module: ModuleOp, steps: Iterable[Step], target: Target | None = None) -> None:

@@ -33,6 +33,7 @@ def compiled(function: Callable[..., Any], options: argparse.Namespace) -> Compi
     """With the options that it was decorated with, unless the command line has others."""
     decorated = function.func if isinstance(function, BoundFunction) else function
     fastmath, device = options.fastmath, options.device
+    passes = decorated._passes if isinstance(decorated, CompiledFunction) else ()
     if isinstance(decorated, CompiledFunction):
         fastmath, device = fastmath or decorated._fastmath, device or decorated._device
         function = function.__wrapped__  # type: ignore[attr-defined]
@@ -41,7 +42,7 @@ def compiled(function: Callable[..., Any], options: argparse.Namespace) -> Compi
         function = tenfold.grad(partial(_total, function))
         function.__name__, function.__qualname__ = "grad", f"grad({name})"
     with users_errors():
-        return tenfold.compile(function, fastmath=fastmath, device=device)
+        return tenfold.compile(function, fastmath=fastmath, device=device, passes=passes)
 
 
 def _total(function: Callable[..., Any], *args: Any) -> Any:

@@ -4,12 +4,16 @@ import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
+from tenfold.dialects.text import parse
 from tenfold.tools import CommandError
 
 MOST_BYTES = 64 << 20
+_ENTRIES = ("ten.func", "loop.func", "kernel.program")
 
 
 def read_text(path: str) -> str:
@@ -34,3 +38,27 @@ def reading_ir(name: str) -> Iterator[None]:
         raise CommandError(f"{name} is not UTF-8 text") from None
     except RecursionError:
         raise CommandError(f"{name} is nested too deeply") from None
+
+
+def ir_file_in(target: str) -> tuple[str, str] | None:
+    """The path and the name, which may be empty, unless the target is a Python function."""
+    path, _, name = target.rpartition(":")
+    if not path or Path(target).is_file():
+        path, name = target, ""
+    is_ir = not name or path == "-" or path.endswith(".mlir") or Path(path).is_file()
+    return (path, name) if is_ir and not path.endswith(".py") else None
+
+
+def read_program(path: str, name: str) -> ModuleOp:
+    """One function or program of a file, with the kernels that it may launch."""
+    with reading_ir(path):
+        module = parse(text, path) if (text := read_text(path)).strip() else ModuleOp([])
+    entries = {getattr(op, "symbol", ""): op for op in module.ops if op.name in _ENTRIES}
+    if not entries:
+        raise CommandError(f"{path} has no ten.func and no kernel.program")
+    if name not in entries and (name or len(entries) > 1):
+        raise CommandError(f"write {path}:NAME, where NAME is one of {', '.join(entries)}")
+    for op in entries.values():
+        if name and op is not entries[name]:
+            module.body.block.erase_op(op)
+    return module

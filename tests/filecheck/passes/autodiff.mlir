@@ -18,7 +18,7 @@ ten.func @forward_mode_skips_what_is_inactive(%x: f32[4], %c: f32[4], %dx: f32[4
 
 // CHECK-LABEL: @a_layer_needs_no_transposes
 // CHECK-NEXT: [[DB:%.*]] = ten.reduce %g combine="add" axes=[0] : f32[3]
-// CHECK-NEXT: [[DW:%.*]] = ten.contract %x, %g over={{..}}0, 0{{..}} : f32[2, 3]
+// CHECK-NEXT: [[DW:%.*]] = ten.contract %x, %g over={{..}}0, 0{{..}} guard=1 : f32[2, 3]
 // CHECK-NEXT: ten.return [[DW]], [[DB]]
 ten.func @a_layer_needs_no_transposes(%x: f32[8, 2], %w: f32[2, 3], %b: f32[3], %g: f32[8, 3]) -> (f32[2, 3], f32[3]) {
   %y, %dw, %db = ten.vjp %x, %w, %b, %g wrt=[1, 2] of=[0] : f32[8, 3], f32[2, 3], f32[3] (%p: f32[8, 2], %q: f32[2, 3], %r: f32[3]) {
