@@ -13,7 +13,7 @@ from tenfold.diagnostics import History
 from tenfold.dialects.ten import FuncOp
 from tenfold.errors import CompileError, Line
 from tenfold.frontend.capture import CapturingTrace, Inlined, Spec, Specialisation, capture, reloading
-from tenfold.frontend.capture.kinds import is_user_class, is_user_function
+from tenfold.frontend.kinds import is_user_class, is_user_function
 from tenfold.frontend.registry import load_providers
 from tenfold.frontend.trace import active_trace
 from tenfold.masked_errors import raise_if_masked

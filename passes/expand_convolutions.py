@@ -10,7 +10,7 @@ from tenfold.dialects.ten.convolution import Shapes
 from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.dialects.ten.views import window_span
 from tenfold.dialects.types import Shape
-from tenfold.passes.fusion.products import SHORTEST_SIDE
+from tenfold.passes.contractions import SHORTEST_SIDE
 from tenfold.passes.rewriting import Replacement, RewritePass
 
 _SHORTEST_ROW = 32

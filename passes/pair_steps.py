@@ -13,7 +13,7 @@ from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import build_block, primitives, returned, splice
 from tenfold.dialects.types import type_of
-from tenfold.passes.fusion.recomputation import INLINABLE
+from tenfold.passes.fusible import INLINABLE
 
 _LARGE_CARRY = 1 << 13
 _MOST_OPS = 160

@@ -18,6 +18,7 @@ Replacement: TypeAlias = Value | Sequence[Value] | None
 
 
 def functions(module: ModuleOp) -> list[ten.FuncOp]:
+    """The module's `ten` functions."""
     return [op for op in module.ops if isinstance(op, ten.FuncOp)]
 
 
@@ -67,11 +68,13 @@ class RewritePass(ModulePass):
 
 
 def made_by(value: Value, kind: type[OpT]) -> OpT | None:
+    """The op that defines the value, if it is of this kind."""
     owner = value.handle.owner
     return owner if isinstance(owner, kind) else None
 
 
 def operands_of(value: Value) -> list[Value]:
+    """Those of the op that defines the value."""
     assert isinstance(value.builder, IRBuilder)
     return [value.builder.wrap(operand) for operand in value.handle.owner.operands]
 

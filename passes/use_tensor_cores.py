@@ -5,7 +5,7 @@ import numpy as np
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.reductions import WideningContractOp, accumulator_dtype
-from tenfold.passes.fusion.products import fills_tiles
+from tenfold.passes.contractions import fills_tiles
 from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of
 
 

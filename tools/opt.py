@@ -42,7 +42,8 @@ class OptMain(xDSLOptMain):
 
     def register_all_targets(self) -> None:
         super().register_all_targets()
-        self.available_targets = {"mlir": self.available_targets["mlir"]}
+        # Only the names count: `output_resulting_program` generates the code.
+        self.available_targets = dict.fromkeys(("mlir", *_CODE), self.available_targets["mlir"])
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         arg_parser.prog = "tenfold opt"
@@ -57,8 +58,6 @@ class OptMain(xDSLOptMain):
         for path in self.args.plugin:
             for kind in _passes_in(path):
                 self.available_passes[kind.name] = lambda kind=kind: kind  # type: ignore[misc]
-        if self.args.target.partition("{")[0] not in ("mlir", *_CODE):
-            raise CommandError(f"there is no target {self.args.target!r}, only mlir, {', '.join(_CODE)}")
         steps = manager.flatten(str(spec) for spec in parse_pipeline(self.args.passes))
         self.args.passes = ",".join(map(str, steps))
         super().setup_pipeline()
@@ -125,16 +124,18 @@ def _listing(driver: OptMain) -> Iterator[str]:
         kind = load()
         options = (x for x in get_pass_option_infos(kind) if x.name != "target")
         written = " ".join(f"{x.name.replace('_', '-')}={x.default_value}" for x in options)
-        summary = kind.__doc__ or ""
-        # A dataclass without a docstring gets its signature as one.
-        if not summary or summary.startswith(f"{kind.__name__}("):
-            summary = getattr(inspect.getmodule(kind), "__doc__", None) or ""
+        summary = getattr(inspect.getmodule(kind), "__doc__", None) or kind.__doc__ or ""
         yield _item(f"{name}{{{written}}}" if written else name, summary.partition("\n\n")[0])
 
 
 def _item(name: str, text: str) -> str:
     return "\n".join(
-        [f"  {name}", *textwrap.wrap(text, 100, initial_indent=" " * 6, subsequent_indent=" " * 6)]
+        [
+            f"  {name}",
+            *textwrap.wrap(
+                text, 100, initial_indent=" " * 6, subsequent_indent=" " * 6, break_on_hyphens=False
+            ),
+        ]
     )
 
 
