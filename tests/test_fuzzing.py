@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import tenfold
-from support.fuzzing import FAMILIES, failure_of, report_on
+from support.fuzzing import FAMILIES, check, failure_of, report_on
 from support.guard_pages import guard_every_buffer
 from support.random_programs import RandomProgram
 from tenfold.codegen.llvm.lanes import instructions
 from tenfold.codegen.llvm.program import ProgramEmitter
-from tenfold.dialects import kernel
+from tenfold.dialects import kernel, ten
+from tenfold.passes import manager
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it forks, and needs Triton")
 
@@ -49,3 +50,17 @@ def test_a_failure_is_shrunk_to_its_cause(monkeypatch):
     report = report_on(FAMILIES[0], program)
     assert " - a0" in report
     assert not any(part in report.partition("def program")[2] for part in ("if", "min", "*", "::"))
+
+
+@pytest.mark.parametrize("device", ["cpu", "triton-interpreter"])
+def test_the_pass_that_breaks_a_program_is_named(device, monkeypatch):
+    def stop_early(self, context, module):
+        for loop in [op for op in module.walk() if isinstance(op, kernel.LoopOp)]:
+            builder = ten.IRBuilder(loop.parent, before=loop)
+            loop.operands = [builder.constant(np.array(bound)).handle for bound in (0, 1)]
+
+    program = RandomProgram(0)
+    program.calls, program.source = [{"a0": np.arange(600.0)}], "def program(a0):\n    return a0 * 2\n"
+    monkeypatch.setattr(manager.class_of("narrow-loops"), "apply", stop_early)
+    with pytest.raises(AssertionError, match="after narrow-loops: result 0 differs in 599 of 600"):
+        check(FAMILIES[0]._replace(device=device), program)

@@ -1,11 +1,13 @@
 """Whether two results agree, as far as a different order of rounding lets them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tenfold.dialects.dtypes import NAMES, finfo, kind
+from tenfold.dialects.ten.interpreter import Outcome
 
 
 def type_text(array: NDArray[Any]) -> str:
@@ -32,3 +34,30 @@ def difference(found: Any, expected: Any, rtol: float | None = None, atol: float
     first = tuple(np.argwhere(wrong)[0].tolist())
     place = f"in {wrong.sum()} of {wrong.size} elements, first at {list(first)}" if first else "in value"
     return f"differs {place}: {found[first]!s}, not {expected[first]!s}"
+
+
+def differences(
+    found: Outcome,
+    expected: Outcome,
+    arguments: Sequence[NDArray[Any]],
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> list[str]:
+    """All that is wrong with how a call on `arguments` ended."""
+    if (ending := _ending(found)) != _ending(expected):
+        return [f"it {ending}, but should have: {_ending(expected)}"]
+    pairs = {
+        **{f"result {n}": pair for n, pair in enumerate(zip(found.results, expected.results, strict=True))},
+        **{f"saved value {n}": pair for n, pair in enumerate(zip(found.saved, expected.saved, strict=True))},
+        **{
+            f"argument {n}": (found.written.get(n, arguments[n]), expected.written.get(n, arguments[n]))
+            for n in sorted({*found.written, *expected.written})
+        },
+    }
+    return [f"{name} {problem}" for name, pair in pairs.items() if (problem := difference(*pair, rtol, atol))]
+
+
+def _ending(outcome: Outcome) -> str:
+    if outcome.error is None:
+        return "returned"
+    return f"raised {outcome.error!r}" + ("" if outcome.state is None else f" in state {outcome.state}")

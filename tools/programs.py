@@ -1,15 +1,17 @@
-"""Runs IR as it stands: a `ten` function or a fused program, compiled or by the interpreter."""
+"""Runs IR as it stands: a function or a program of any stage, compiled or by an interpreter."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.kernel import buffer_of
+from tenfold.dialects.kernel import interpreter as kernel_interpreter
+from tenfold.dialects.ten import interpreter as ten_interpreter
+from tenfold.dialects.ten.interpreter import Outcome
 from tenfold.dialects.ten.regions import types_of
 from tenfold.dialects.types import ArrayType, array_type
 from tenfold.passes import manager
@@ -22,6 +24,7 @@ from tenfold.runtime.target import Target, host
 
 Arrays = list[NDArray[Any]]
 Entry = ten.FuncOp | kernel.ProgramOp
+AnEntry = TypeVar("AnEntry", bound=Entry)
 
 
 def parameter_types(entry: Entry) -> Sequence[ArrayType]:
@@ -31,8 +34,8 @@ def parameter_types(entry: Entry) -> Sequence[ArrayType]:
     return [array_type(op.shape, buffer_of(op.result).dtype) for op in arguments]
 
 
-def execute(entry: Entry, arguments: Arrays, *, fastmath: bool, device: str | None) -> Arrays:
-    """Gives each result, also those stored into arguments. For a fused program, those that changed."""
+def execute(entry: Entry, arguments: Arrays, *, fastmath: bool, device: str | None) -> Outcome:
+    """Compile and run it. The outcome is like that of `outcome_of`, but an error is raised."""
     target = replace(host(), fastmath=fastmath)
     is_for_cpu = (name := registry.canonical(device or registry.CPU)) == registry.CPU
     if isinstance(entry, ten.FuncOp):
@@ -47,18 +50,14 @@ def execute(entry: Entry, arguments: Arrays, *, fastmath: bool, device: str | No
         results = load(compilation.program).run(copies)
     else:
         results = list(DeviceProgram(compilation.launch_plan, registry.open_device(name))(*copies))
-    if isinstance(entry, ten.FuncOp):
-        return [results.pop(0) if position is None else copies[position] for position in entry.into]
-    return results + [x for x, y in zip(copies, arguments, strict=True) if x.tobytes() != y.tobytes()]
+    return Outcome(results, {n: x for n, x in enumerate(copies) if x.tobytes() != arguments[n].tobytes()})
 
 
 class _Fused(Compilation):
     """For a program that has been through the passes, except perhaps the planning and scheduling."""
 
     def __init__(self, program: kernel.ProgramOp, target: Target, schedule: str) -> None:
-        assert program.parent is not None
-        parts = (op for op in program.parent.ops if op is program or isinstance(op, kernel.KernelOp))
-        self._module = ModuleOp([op.clone() for op in parts])
+        self._module, _ = _copy_of(program)
         self._schedule = schedule
         super().__init__(self._module, target)  # type: ignore[arg-type]
 
@@ -67,16 +66,43 @@ class _Fused(Compilation):
         yield self._schedule, self._module
 
 
-def interpret(function: ten.FuncOp, arguments: Arrays) -> Arrays:
-    """Only the transforms are written out first, since they have no evaluation of their own."""
-    module = ModuleOp([copy := function.clone()])
-    manager.run(module, ["autodiff", "vmap"])
-    return ten.interpret(without_callbacks(copy), [np.asarray(x) for x in arguments])
+def outcome_of(entry: Entry, arguments: Arrays) -> Outcome:
+    """Run it in its dialect's interpreter, without its callbacks.
+
+    At every stage the results are those that are returned, and not those that are stored into arguments.
+    """
+    names = {op.name for op in entry.walk()}
+    if not names.isdisjoint([ten.CallbackOp.name, kernel.CallbackOp.name]):
+        entry = without_callbacks(entry)
+    if isinstance(entry, kernel.ProgramOp):
+        return kernel_interpreter.execute(entry, arguments)
+    if not names.isdisjoint([ten.JvpOp.name, ten.VjpOp.name, ten.VmapOp.name]):
+        # Their passes are what defines the transforms.
+        module, entry = _copy_of(entry)
+        manager.run(module, ["autodiff", "vmap"])
+    outcome = ten_interpreter.execute(entry, arguments)
+    returned = [x for x, position in zip(outcome.results, entry.into, strict=False) if position is None]
+    return outcome._replace(results=returned)
 
 
-def without_callbacks(function: ten.FuncOp) -> ten.FuncOp:
-    copy = function.clone()
-    for op in [op for op in copy.walk() if isinstance(op, ten.CallbackOp)]:
+def listed(entry: Entry, outcome: Outcome, arguments: Arrays) -> Arrays:
+    """Each result that a function declares. For a lowered one, its results and the arguments that changed."""
+    if not isinstance(entry, ten.FuncOp):
+        return [*outcome.results, *outcome.written.values()]
+    returned = iter(outcome.results)
+    return [next(returned) if n is None else outcome.written.get(n, arguments[n]) for n in entry.into]
+
+
+def without_callbacks(entry: AnEntry) -> AnEntry:
+    _, copy = _copy_of(entry)
+    for op in [op for op in copy.walk() if isinstance(op, ten.CallbackOp | kernel.CallbackOp)]:
         op.detach()
         op.erase()
     return copy
+
+
+def _copy_of(entry: AnEntry) -> tuple[ModuleOp, AnEntry]:
+    """A copy, in a module that holds nothing else but the kernels that it may launch."""
+    siblings = entry.parent.ops if entry.parent and isinstance(entry, kernel.ProgramOp) else ()
+    copy = entry.clone()
+    return ModuleOp([*(op.clone() for op in siblings if isinstance(op, kernel.KernelOp)), copy]), copy

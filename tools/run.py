@@ -9,18 +9,20 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from xdsl.utils.exceptions import InterpretationError
 
 import tenfold
 from tenfold.api import Lowered
 from tenfold.dialects import ten
 from tenfold.dialects.dtypes import kind
+from tenfold.dialects.ten.interpreter import Outcome
 from tenfold.dialects.ten.regions import types_of
 from tenfold.dialects.text import parse
 from tenfold.dialects.types import ArrayType
 from tenfold.explain.terminal import styled
 from tenfold.performance.samples import Sampler
 from tenfold.tools import CommandError, functions, programs, signatures, writing
-from tenfold.tools.comparison import difference, type_text
+from tenfold.tools.comparison import difference, differences, type_text
 from tenfold.tools.ir_files import read_text, reading_ir
 
 
@@ -66,7 +68,7 @@ def _run_function(values: list[Any], options: argparse.Namespace) -> list[str]:
         if traced is None:
             return []
         found = programs.execute(*traced, fastmath=function._fastmath, device=function._device)
-        return _disagreements(found, programs.interpret(*traced), options)
+        return differences(found, _interpreted(*traced), traced[1], options.rtol, options.atol)
 
 
 def _traced(lowered: Lowered) -> tuple[ten.FuncOp, programs.Arrays]:
@@ -100,10 +102,6 @@ def _run_ir(path: str, name: str, values: list[Any], options: argparse.Namespace
     entry = entries[name or next(iter(entries))]
     if options.grad:
         raise CommandError("--grad takes a Python function. In IR, write ten.vjp")
-    if options.check and not isinstance(entry, ten.FuncOp):
-        raise CommandError(
-            f"--check needs a ten.func, which the interpreter can run, but @{entry.symbol} is fused"
-        )
 
     types, given = programs.parameter_types(entry), tenfold.tree.leaves(values)
     if len(given) != len(types):
@@ -113,11 +111,12 @@ def _run_ir(path: str, name: str, values: list[Any], options: argparse.Namespace
         )
     arrays = [_as_type(*each) for each in zip(given, types, range(len(types)), strict=True)]
     with functions.users_errors():
+        # Generated code does not check what the IR promises, so the interpreter goes first.
+        expected = _interpreted(entry, arrays) if options.check else None
         found = programs.execute(entry, arrays, fastmath=options.fastmath, device=options.device)
-        _deliver(_by_path(found[0] if len(found) == 1 else found, "result"), options.output)
-        if options.check and isinstance(entry, ten.FuncOp):
-            return _disagreements(found, programs.interpret(entry, arrays), options)
-    return []
+        results = programs.listed(entry, found, arrays)
+        _deliver(_by_path(results[0] if len(results) == 1 else results, "result"), options.output)
+        return [] if expected is None else differences(found, expected, arrays, options.rtol, options.atol)
 
 
 def _as_type(value: Any, wanted: ArrayType, position: int) -> NDArray[Any]:
@@ -137,9 +136,11 @@ def _as_type(value: Any, wanted: ArrayType, position: int) -> NDArray[Any]:
     return array.astype(wanted.dtype)
 
 
-def _disagreements(found: Sequence[Any], expected: Sequence[Any], options: argparse.Namespace) -> list[str]:
-    problems = (difference(x, y, options.rtol, options.atol) for x, y in zip(found, expected, strict=True))
-    return [f"result {number} {problem}" for number, problem in enumerate(problems) if problem]
+def _interpreted(entry: programs.Entry, arguments: programs.Arrays) -> Outcome:
+    try:
+        return programs.outcome_of(entry, arguments)
+    except InterpretationError as error:
+        raise CommandError(f"the IR is at fault: {error}") from None
 
 
 def _deliver(results: dict[str, Any], output: str | None) -> None:

@@ -30,7 +30,7 @@ from tenfold.dialects.ten.interpreter import Outcome, checked_arguments
 from tenfold.dialects.ten.reductions import identity
 from tenfold.dialects.types import Shape, array_type, type_of
 
-__all__ = ["Frame", "Memory", "Reduction", "evaluate", "execute", "interpret", "run_block"]
+__all__ = ["Frame", "Memory", "Reduction", "evaluate", "execute", "interpret", "run_block", "run_loop"]
 
 
 def execute(program: kernel.ProgramOp, arguments: Sequence[ArrayLike]) -> Outcome:
@@ -154,11 +154,16 @@ class Reduction:
 
 @evaluate.register
 def _loop(op: kernel.LoopOp, frame: Frame) -> None:
-    steps, terms, bounds = range(op.extent), op.terms, [frame[x] for x in op.operands]
+    run_loop(op, frame, [frame[x] for x in op.operands], at_once=not isinstance(op, kernel.SequentialOp))
+
+
+def run_loop(op: kernel.LoopOp, frame: Frame, bounds: Sequence[Array], *, at_once: bool) -> None:
+    """Run all the iterations, or in each lane those from the first of `bounds` up to the second."""
+    steps, terms = range(op.extent), op.terms
     if bounds:
         steps = range(max(int(bounds[0].min()), 0), min(int(bounds[1].max()), op.extent))
     reductions = [Reduction(how, type_of(x).dtype, frame) for how, x in zip(op.reduce, terms, strict=True)]
-    for inner, positions in frame.iterations(steps, at_once=not isinstance(op, kernel.SequentialOp)):
+    for inner, positions in frame.iterations(steps, at_once=at_once):
         if any(bound.ndim for bound in bounds):
             inner = inner.where((bounds[0] <= positions) & (positions < bounds[1]))
         run_block(op.body, inner, [positions])

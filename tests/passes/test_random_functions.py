@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from xdsl.context import Context
 
+from support.each_pass import check_each_pass
 from support.ir_programs import RandomFunction, run_compiled
 from tenfold.dialects import ten
 from tenfold.dialects.text import parse, to_text
@@ -26,10 +27,9 @@ def random_function(seed):
 def check(seed):
     case = random_function(seed)
     expected = ten.interpret(case.function, case.arguments)
-    for _, module in compile_function(case.function).after_each_pass():
-        module.verify()
-        if isinstance(function := module.body.block.first_op, ten.FuncOp):
-            assert_equal(ten.interpret(function, case.arguments), expected)
+    if seed % 4 == 1:
+        check_each_pass(compile_function(case.function), "gpu", [case.arguments])
+    module = check_each_pass(compile_function(case.function), "cpu", [case.arguments])
     for stage in (case.function, module):
         printed = to_text(stage)
         reread = parse(printed)

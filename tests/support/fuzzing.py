@@ -1,8 +1,9 @@
 """The long mode of the random-program tests: `make fuzz ARGS='--count 20000'`.
 
 Each program runs in a process of its own, with guard pages around every buffer, so a wrong address is a
-failure like any other. A failing program is shrunk and printed. The seed decides the family, the back end and
-the side of the guard pages, so `--first SEED --count 1` repeats a case.
+failure like any other. Its IR is also interpreted after each pass, on the arguments of its own calls.
+A failing program is shrunk and printed. The seed decides the family, the back end and the side of the guard
+pages, so `--first SEED --count 1` repeats a case.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from typing import NamedTuple
 
 import pytest
 
+from support.each_pass import CallRecorder
 from support.flow_programs import FlowProgram, check_flow_program
 from support.gpu import make_the_gpu_tiny
 from support.guard_pages import guard_every_buffer
@@ -35,6 +37,8 @@ from tenfold import pipeline
 from tenfold.runtime.target import host
 
 _MOST_SECONDS = 300
+_SMOOTH_TOLERANCE = 1e-9
+"""The other programs are written so that no order of operations changes a bit."""
 _INTERPRETER = "triton-interpreter"
 
 
@@ -67,12 +71,18 @@ FAMILIES = (
 def check(family, program):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TENFOLD_CACHE_MB", "0")
-        guard_every_buffer(patch, at_end=program.seed % 3 > 0)
+        recorder = CallRecorder(patch)
         if program.seed % 4 == 0 and "avx2" in host().features:
             patch.setattr(pipeline, "host", partial(host().limited_to, "avx2"))
         if program.seed % 2:
             make_the_gpu_tiny(patch)
-        family.check(program, device=family.device)
+        try:
+            with pytest.MonkeyPatch.context() as guards:
+                guard_every_buffer(guards, at_end=program.seed % 3 > 0, observe=recorder.observe)
+                family.check(program, device=family.device)
+        finally:
+            # Also after a wrong result, since this names the pass that is to blame.
+            recorder.check_each_pass(_SMOOTH_TOLERANCE if isinstance(program, SmoothProgram) else 0)
 
 
 def failure_of(run):

@@ -53,10 +53,11 @@ def _array_at(address, layout):
     return np.ndarray(layout.shape, layout.dtype, memory, origin * itemsize, strides)
 
 
-def guard_every_buffer(patch, at_end):
+def guard_every_buffer(patch, at_end, observe=None):
     """Each argument, result, constant and temporary of the programs compiled from now on gets its own pages.
 
-    A buffer can touch only one of its two fences: the upper one if `at_end`.
+    A buffer can touch only one of its two fences: the upper one if `at_end`. `observe` is shown the program
+    and the arguments of each call.
     """
     plan, load = plan_buffers._plan, loader.LoadedProgram.__init__
     fences = [0]
@@ -71,14 +72,14 @@ def guard_every_buffer(patch, at_end):
 
     def load_guarded(self, program):
         load(self, program)
-        self.guarded_entry = _guarded_entry(_ENTRY(self.address), program, tuple(fences), at_end)
+        self.guarded_entry = _guarded_entry(_ENTRY(self.address), program, tuple(fences), at_end, observe)
         self.address = ctypes.cast(self.guarded_entry, ctypes.c_void_p).value
 
     patch.setattr(plan_buffers, "_plan", spread_temporaries)
     patch.setattr(loader.LoadedProgram, "__init__", load_guarded)
 
 
-def _guarded_entry(entry, program, fences, at_end):
+def _guarded_entry(entry, program, fences, at_end, observe):
     layouts = (*program.arguments, *program.results)
     constants = [fenced(x.reshape(-1), (1,), at_end) for x in program.constants]
 
@@ -90,6 +91,8 @@ def _guarded_entry(entry, program, fences, at_end):
         for number in range(len(program.arguments)):
             ours[number][...] = theirs[number]
         before = [x.tobytes() for x in theirs]
+        if observe:
+            observe(program, theirs[: len(program.arguments)])
 
         pointers = np.array([x.ctypes.data for x in (*ours, *constants)], np.uintp)
         scratch = _mapping(fences[-1] + PAGE, fences)

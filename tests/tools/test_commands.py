@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tenfold.dialects import ten
-from tenfold.tools import cli
+from tenfold.dialects.ten.interpreter import Outcome
+from tenfold.dialects.text import parse, to_text
+from tenfold.passes import manager
+from tenfold.tools import cli, programs
 from tenfold.tools.comparison import difference
 
 IR = """\
@@ -78,7 +80,34 @@ def test_an_ir_file_runs(tenfold, device):
 def test_a_fused_program_runs(tenfold):
     Path("fused.mlir").write_text(tenfold("opt scale.mlir -p canonicalize-broadcasts,fuse"))
     assert tenfold("run fused.mlir:scale x.npy 2") == tenfold("run scale.mlir x.npy 2")
-    assert "needs a ten.func" in tenfold("run fused.mlir x.npy 2 --check", 1)
+
+
+@pytest.mark.parametrize("pipeline", ["cpu", "gpu"])
+def test_the_ir_after_each_pass_can_be_checked(tenfold, pipeline):
+    device, seen = "triton-interpreter" if pipeline == "gpu" else "cpu", set()
+    if pipeline == "gpu":
+        pytest.importorskip("triton")
+    module = parse(Path("scale.mlir").read_text())
+    expected = tenfold("run scale.mlir x.npy 2 --check")
+    for name in manager.after_each(module, [pipeline]):
+        if (text := to_text(module)) not in seen:
+            seen.add(text)
+            Path("stage.mlir").write_text(text)
+            assert tenfold(f"run stage.mlir x.npy 2 --check --device {device}") == expected, name
+
+
+def test_a_false_promise_is_reported(tenfold):
+    Path("promise.mlir").write_text("""
+    kernel.func @k(%n: i64[1]) {
+      %v = kernel.load %n[0] : i64
+      %i = kernel.clamp %v < 4 proved=true
+    }
+    kernel.program @main {
+      %n = kernel.argument shape=[] strides=[] : i64[1]
+      kernel.launch %n kernel="k"
+    }""")
+    assert "agrees" in tenfold("run promise.mlir 3 --check")
+    assert "the IR is at fault: the index 4 is not in 0 to 3" in tenfold("run promise.mlir 4 --check", 1)
 
 
 def test_what_dump_prints_runs(tenfold):
@@ -111,7 +140,8 @@ def test_written_arguments_are_results(tenfold):
 
 
 def test_a_disagreement_is_reported(tenfold, monkeypatch):
-    monkeypatch.setattr(ten, "interpret", lambda function, arrays: [X * X + (X == 4) * np.float32(0.01)])
+    wrong = Outcome([X * X + (X == 4) * np.float32(0.01)], {})
+    monkeypatch.setattr(programs, "outcome_of", lambda entry, arrays: wrong)
     message = tenfold("run model.py:squares x.npy --check", 1)
     assert "result 0 differs in 1 of 6 elements, first at [1, 1]: 16.0, not 16.01" in message
     assert "agrees" in tenfold("run model.py:squares x.npy --check --rtol 0.01")
