@@ -1,11 +1,11 @@
 """Runs IR as it stands: a function or a program of any stage, compiled or by an interpreter."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.kernel import buffer_of
@@ -16,11 +16,10 @@ from tenfold.dialects.ten.regions import types_of
 from tenfold.dialects.types import ArrayType, array_type
 from tenfold.passes import manager
 from tenfold.performance.samples import laid_out
-from tenfold.pipeline import Compilation
+from tenfold.pipeline import compile_function
 from tenfold.runtime.devices import registry
 from tenfold.runtime.devices.calls import DeviceProgram
 from tenfold.runtime.loader import load
-from tenfold.runtime.target import Target, host
 
 Arrays = list[NDArray[Any]]
 Entry = ten.FuncOp | kernel.ProgramOp
@@ -34,14 +33,12 @@ def parameter_types(entry: Entry) -> Sequence[ArrayType]:
     return [array_type(op.shape, buffer_of(op.result).dtype) for op in arguments]
 
 
-def execute(entry: Entry, arguments: Arrays, *, fastmath: bool, device: str | None) -> Outcome:
+def execute(
+    entry: Entry, arguments: Arrays, *, fastmath: bool, device: str | None, passes: Sequence[ModulePass] = ()
+) -> Outcome:
     """Compile and run it. The outcome is like that of `outcome_of`, but an error is raised."""
-    target = replace(host(), fastmath=fastmath)
+    compilation = compile_function(_copy_of(entry)[0], fastmath=fastmath, passes=passes)
     is_for_cpu = (name := registry.canonical(device or registry.CPU)) == registry.CPU
-    if isinstance(entry, ten.FuncOp):
-        compilation = Compilation(entry, target)
-    else:
-        compilation = _Fused(entry, target, "schedule-for-cpu" if is_for_cpu else "schedule-for-gpu")
     program = compilation.program if is_for_cpu else compilation.launch_plan
     copies = list(map(laid_out, program.arguments))
     for copy, argument in zip(copies, arguments, strict=True):
@@ -51,19 +48,6 @@ def execute(entry: Entry, arguments: Arrays, *, fastmath: bool, device: str | No
     else:
         results = list(DeviceProgram(compilation.launch_plan, registry.open_device(name))(*copies))
     return Outcome(results, {n: x for n, x in enumerate(copies) if x.tobytes() != arguments[n].tobytes()})
-
-
-class _Fused(Compilation):
-    """For a program that has been through the passes, except perhaps the planning and scheduling."""
-
-    def __init__(self, program: kernel.ProgramOp, target: Target, schedule: str) -> None:
-        self._module, _ = _copy_of(program)
-        self._schedule = schedule
-        super().__init__(self._module, target)  # type: ignore[arg-type]
-
-    def after_each_pass(self, passes: Sequence[manager.Step] = ()) -> Iterator[tuple[str, ModuleOp]]:
-        manager.run(self._module, ["plan-buffers", self._schedule], self.target)
-        yield self._schedule, self._module
 
 
 def outcome_of(entry: Entry, arguments: Arrays) -> Outcome:

@@ -4,7 +4,6 @@ import argparse
 import copy
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,13 +16,12 @@ from tenfold.dialects import ten
 from tenfold.dialects.dtypes import kind
 from tenfold.dialects.ten.interpreter import Outcome
 from tenfold.dialects.ten.regions import types_of
-from tenfold.dialects.text import parse
 from tenfold.dialects.types import ArrayType
 from tenfold.explain.terminal import styled
 from tenfold.performance.samples import Sampler
 from tenfold.tools import CommandError, functions, programs, signatures, writing
 from tenfold.tools.comparison import difference, differences, type_text
-from tenfold.tools.ir_files import read_text, reading_ir
+from tenfold.tools.ir_files import ir_file_in, read_program
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -43,13 +41,8 @@ def main(arguments: Sequence[str]) -> None:
     if options.output is not None and not options.output.endswith((".npy", ".npz")):
         raise CommandError(f"the output must be a .npy or a .npz file, not {options.output}")
     values = signatures.with_data(signatures.read_arguments(options.arguments))
-    path, _, name = options.function.rpartition(":")
-    if not path or Path(options.function).is_file():
-        path, name = options.function, ""
-    is_ir = not path.endswith(".py") and (
-        not name or path == "-" or path.endswith(".mlir") or Path(path).is_file()
-    )
-    problems = _run_ir(path, name, values, options) if is_ir else _run_function(values, options)
+    file = ir_file_in(options.function)
+    problems = _run_ir(*file, values, options) if file else _run_function(values, options)
     if problems:
         raise CommandError("\n  ".join(["the compiled code and the interpreter disagree", *problems]))
     if options.check:
@@ -67,7 +60,9 @@ def _run_function(values: list[Any], options: argparse.Namespace) -> list[str]:
         _deliver(results | written, options.output)
         if traced is None:
             return []
-        found = programs.execute(*traced, fastmath=function._fastmath, device=function._device)
+        found = programs.execute(
+            *traced, fastmath=function._fastmath, device=function._device, passes=function._passes
+        )
         return differences(found, _interpreted(*traced), traced[1], options.rtol, options.atol)
 
 
@@ -92,14 +87,7 @@ def _is_same(this: Any, that: Any) -> bool:
 
 
 def _run_ir(path: str, name: str, values: list[Any], options: argparse.Namespace) -> list[str]:
-    with reading_ir(path):
-        ops = parse(text, path).ops if (text := read_text(path)).strip() else ()
-    entries = {op.symbol: op for op in ops if isinstance(op, programs.Entry)}
-    if not entries:
-        raise CommandError(f"{path} has no ten.func and no kernel.program")
-    if name not in entries and (name or len(entries) > 1):
-        raise CommandError(f"write {path}:NAME, where NAME is one of {', '.join(entries)}")
-    entry = entries[name or next(iter(entries))]
+    (entry,) = (op for op in read_program(path, name).ops if isinstance(op, programs.Entry))
     if options.grad:
         raise CommandError("--grad takes a Python function. In IR, write ten.vjp")
 

@@ -30,7 +30,17 @@ from tenfold.dialects.ten.interpreter import Outcome, checked_arguments
 from tenfold.dialects.ten.reductions import identity
 from tenfold.dialects.types import Shape, array_type, type_of
 
-__all__ = ["Frame", "Memory", "Reduction", "evaluate", "execute", "interpret", "run_block", "run_loop"]
+__all__ = [
+    "Frame",
+    "Memory",
+    "Reduction",
+    "evaluate",
+    "execute",
+    "interpret",
+    "run_block",
+    "run_loop",
+    "run_matmul",
+]
 
 
 def execute(program: kernel.ProgramOp, arguments: Sequence[ArrayLike]) -> Outcome:
@@ -175,7 +185,13 @@ def run_loop(op: kernel.LoopOp, frame: Frame, bounds: Sequence[Array], *, at_onc
 
 @evaluate.register
 def _matmul(op: kernel.MatmulOp, frame: Frame) -> None:
-    batches, rows, columns, steps = (range(var.extent) for var in op.variables)
+    run_matmul(op, frame, range(op.variables[3].extent))
+
+
+def run_matmul(op: kernel.MatmulOp, frame: Frame, steps: range) -> None:
+    """Sum over these steps of the depth. The body is given the first of them."""
+    batches, rows, columns = (range(var.extent) for var in op.variables[:3])
+    first = np.array(steps.start, INDEX)
     for outer, batch in frame.iterations(batches, at_once=True):
         by_rows, row = outer.spread(rows)
         inner, column = by_rows.spread(columns)
@@ -190,7 +206,7 @@ def _matmul(op: kernel.MatmulOp, frame: Frame) -> None:
         right = np.broadcast_to(right, (*deep.lanes[:2], 1, *outer.lanes))[:, :, 0]
         shared = tuple((axis, axis) for axis in range(2, left.ndim))
         sums = ten.WideningContractOp.evaluate(left, right, over=((0, 0),), batch=shared, guard=op.guard)
-        run_block(op.body, inner, [batch, row, column, depth, np.moveaxis(sums, (-1, -2), (0, 1))])
+        run_block(op.body, inner, [batch, row, column, first, np.moveaxis(sums, (-1, -2), (0, 1))])
 
 
 # Inside a program.

@@ -133,6 +133,10 @@ class Value:
         axes = tuple(axes)
         return self if axes == tuple(range(self.ndim)) else self._then(TransposeOp, axes=axes)
 
+    def move_axis(self, source: int, target: int) -> Value:
+        axes = [axis for axis in range(self.ndim) if axis != source]
+        return self.transpose([*axes[:target], source, *axes[target:]])
+
     def slice(
         self,
         starts: Iterable[int],

@@ -5,14 +5,14 @@ number counts as a pair of reals, so the gradient of a real function points the 
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import Block
 
 from tenfold.dialects.base import Parameter, require
-from tenfold.dialects.dtypes import kind
+from tenfold.dialects.dtypes import DType, kind
 from tenfold.dialects.ten.elementwise import UniformOp
 from tenfold.dialects.ten.primitive import Primitive
 from tenfold.dialects.ten.regions import Arrays, RegionOp, RunBlock, require_types, returned, types_of
@@ -23,7 +23,12 @@ Positions = tuple[int, ...]
 Types = tuple[ArrayType, ...]
 
 
-def is_inexact(array: ArrayType) -> bool:
+class HasDType(Protocol):
+    @property
+    def dtype(self) -> DType: ...
+
+
+def is_inexact(array: HasDType) -> bool:
     return kind(array.dtype) in "fc"
 
 

@@ -84,7 +84,7 @@ def _guarded_entry(entry, program, fences, at_end, observe):
     constants = [fenced(x.reshape(-1), (1,), at_end) for x in program.constants]
 
     @_ENTRY
-    def run(slots, _, details):
+    def run(slots, their_scratch, details):
         addresses = (ctypes.c_size_t * len(layouts)).from_address(slots)
         theirs = [_array_at(address, layout) for address, layout in zip(addresses, layouts, strict=True)]
         ours = [fenced_empty(x.shape, x.dtype, x.strides, at_end) for x in layouts]
@@ -100,6 +100,11 @@ def _guarded_entry(entry, program, fences, at_end, observe):
         for mine, original, unchanged in zip(ours, theirs, before, strict=True):
             if mine.tobytes() != unchanged:
                 original[...] = mine
+        # After a failure, the caller reads the saved values where they lie.
+        for slot, offset, layout in program.failures[status - 1].saved if status > 0 else ():
+            if slot is None:
+                length = span(layout.shape, layout.strides)[1] * layout.dtype.itemsize
+                ctypes.memmove(their_scratch + offset, scratch.ctypes.data + offset, length)
         return status
 
     return run
