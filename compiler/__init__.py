@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from tenfold.loading import PLUGINS as _PLUGINS
 from tenfold.loading import load_module as _load_module
 from tenfold.runtime.version import VERSION as __version__  # noqa: F401
 
@@ -9,9 +10,9 @@ if TYPE_CHECKING:
     from tenfold.api import Spec, compile
     from tenfold.diagnostics import RecompilationWarning
     from tenfold.errors import CompileError
-    from tenfold.placement import to_device
     from tenfold.saving import load, save
     from tenfold.tensor import Tensor, no_grad
+    from tenfold.tensor.placement import to_device
     from tenfold.transforms import (
         checkpoint,
         cond,
@@ -62,7 +63,7 @@ __all__ = [
 ]
 
 # Names load on first use, so that `tenfold opt` and `import tenfold.dialects` start no front end.
-_HOMES = {"CompileError": "errors", "Spec": "api", "compile": "api", "to_device": "placement"}
+_HOMES = {"CompileError": "errors", "Spec": "api", "compile": "api", "to_device": "tensor.placement"}
 _HOMES |= {"Tensor": "tensor", "no_grad": "tensor", "load": "saving", "save": "saving"}
 _HOMES |= {"RecompilationWarning": "diagnostics"}
 _HOMES |= {name: "transforms" for name in __all__ if name not in _HOMES}
@@ -80,6 +81,31 @@ _SUBMODULES = (
     "special",
     "tree",
 )
+
+# How the libraries and the Tensor join tracing, which imports none of them.
+_PLUGINS["functions"] = {
+    "tenfold.frontend.operations.ufuncs": "numpy",
+    "tenfold.frontend.operations.operators": "numpy",
+    "tenfold.frontend.operations.indexing": "numpy",
+    "tenfold.frontend.operations.methods": "numpy",
+    "tenfold.frontend.operations.python_builtins": "builtins",
+    "tenfold.frontend.operations.extremes": "builtins",
+    "tenfold.frontend.operations.python_math": "math",
+    "tenfold.numpy": "numpy",
+    "tenfold.tensor.adapter": "numpy",
+    "tenfold.frontend.operations.bfloat16": "ml_dtypes",
+    "tenfold.scipy.special": "scipy.special",
+    "tenfold.scipy.stats": "scipy.stats",
+    "tenfold.scipy.fft": "scipy.fft",
+    "tenfold.scipy.linalg": "scipy.linalg",
+}
+_PLUGINS["run-time sizes"] = {
+    "tenfold.numpy.bounded.table": "numpy",
+    "tenfold.scipy.bounded": "tenfold.special",
+}
+_PLUGINS["array namespace"] = {"tenfold.numpy": "numpy"}
+_PLUGINS["foreign arrays"] = {"tenfold.tensor.adapter": "numpy"}
+_PLUGINS["traced classes"] = {"tenfold.containers": "numpy", "tenfold.random.generator": "numpy"}
 
 
 def __getattr__(name: str) -> Any:

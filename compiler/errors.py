@@ -13,7 +13,6 @@ import numpy as np
 
 import tenfold.dialects
 import tenfold.runtime
-import tenfold.tools
 
 
 class Line(NamedTuple):
@@ -31,9 +30,10 @@ class Line(NamedTuple):
         return f'File "{self.file}", line {self.number}' + (f"\n    {source}" if source else "")
 
 
+_FOLDERS = [os.path.dirname(x.__file__ or "") for x in (tenfold, tenfold.dialects, np, tenfold.runtime)]
+# The command's folder lies beside the runtime's, in a checkout as in a wheel.
 _LIBRARY_FOLDERS = tuple(
-    os.path.dirname(module.__file__ or "") + os.sep
-    for module in (tenfold, tenfold.dialects, tenfold.runtime, tenfold.tools, np)
+    x + os.sep for x in (*_FOLDERS, os.path.join(os.path.dirname(_FOLDERS[-1]), "tools"))
 )
 
 

@@ -1,7 +1,7 @@
 """What a pass, or a back end for another library, needs from the compiler.
 
 For a pass: subclass `RewritePass`, `ModulePass` or `TargetPass`. `ten` is the tensor dialect, an `IRBuilder`
-emits its ops, and a `Value` is an SSA value with NumPy's operators.
+emits its ops, and a `Value` is an SSA value with NumPy's operators. `functions`, `made_by`, `operands_of`,
 `scalar_constant` and `structure` look at the IR.
 
 For a back end: a framework's code is mostly too intricate to be rewritten, so `Unguarded` traces it as it is,
@@ -24,7 +24,7 @@ from tenfold.frontend.observation import Framework, Observed, for_each_example
 from tenfold.frontend.trace import active_trace, untraced
 from tenfold.frontend.tracer import PythonScalar, Tracer, asarray
 from tenfold.passes.manager import TargetPass
-from tenfold.passes.rewriting import RewritePass, scalar_constant, structure
+from tenfold.passes.rewriting import RewritePass, functions, made_by, operands_of, scalar_constant, structure
 
 __all__ = [
     "DEFAULT_MAX_CACHE",
@@ -44,7 +44,10 @@ __all__ = [
     "asarray",
     "fetch_attribute",
     "for_each_example",
+    "functions",
     "is_tracing",
+    "made_by",
+    "operands_of",
     "rely_on",
     "scalar_constant",
     "structure",

@@ -2,16 +2,39 @@
 
 Python locks each module separately. Two threads that enter the same packages by different modules would wait
 for each other, and Python would fail one of the imports.
+
+A lower floor never names a higher one. It asks for the plugins of an extension point, and the package's
+`__init__.py`, which stands above all floors, says which modules those are.
 """
 
 import sys
+from functools import cache
 from importlib import import_module
 from types import FrameType, ModuleType
 
 from tenfold.runtime.collector import seldom_collecting
 from tenfold.runtime.stacks import on_deep_stack
 
-__all__ = ["load_module"]
+__all__ = ["PLUGINS", "load_module", "load_plugins", "sole_plugin"]
+
+PLUGINS: dict[str, dict[str, str]] = {}
+"""The modules of each extension point, each with the module without which it has nothing to do."""
+
+_loaded: set[str] = set()
+
+
+def load_plugins(point: str) -> None:
+    """Import the modules that register themselves at `point`."""
+    for plugin, subject in PLUGINS[point].items():
+        if plugin not in _loaded and subject in sys.modules:
+            load_module(plugin)
+            _loaded.add(plugin)
+
+
+@cache
+def sole_plugin(point: str) -> ModuleType:
+    (name,) = PLUGINS[point]
+    return load_module(name)
 
 
 @on_deep_stack

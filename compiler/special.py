@@ -37,6 +37,9 @@ __all__ = [
 
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
+UFUNCS: list[Callable[..., Any]] = []
+"""The elementwise functions here."""
+
 
 def _require_real(name: str, operands: list[Any]) -> None:
     if result_type(*operands).kind == "c":
@@ -73,7 +76,8 @@ def _ufunc(formula: Callable[..., Value]) -> Callable[..., Any]:
     inputs = [x.replace(kind=x.POSITIONAL_ONLY) for x in inspect.signature(formula).parameters.values()]
     _, *options = inspect.signature(function).parameters.values()
     vars(function)["__signature__"] = inspect.Signature([*inputs, *options])
-    return interceptable(eagerly(function))
+    UFUNCS.append(interceptable(eagerly(function)))
+    return UFUNCS[-1]
 
 
 @_ufunc

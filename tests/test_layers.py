@@ -1,6 +1,7 @@
-"""Imports point one way."""
+"""Imports point one way: between the top-level folders, and between the floors of `compiler/`."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -8,11 +9,38 @@ import pytest
 import tenfold
 
 ROOT = Path(__file__).parent.parent
-MAY_IMPORT = {"dialects": {"dialects"}, "passes": {"dialects", "passes", "runtime"}, "runtime": {"runtime"}}
+MAY_IMPORT = {
+    "dialects": ("dialects",),
+    "passes": ("dialects", "passes", "runtime.target"),
+    "runtime": ("runtime",),
+}
+
+# From the ground up. A module may import from its own floor and from those below, and from nowhere else: not
+# inside a function, for a type checker, or by a string. A subpackage without a floor is part of its parent.
+# `compiler/__init__.py` stands above them all, and names the plugins that the lower floors load.
+FLOORS = [
+    *("errors", "masked_errors", "exclusion", "loading", "placement"),
+    # From IR to machine code
+    *("codegen", "caching", "pipeline", "performance", "explain"),
+    # Tracing
+    *("frontend", "frontend.integers", "frontend.bounded", "frontend.choices"),
+    *("frontend.flow", "frontend.capture", "frontend.operations"),
+    # Compiled and transformed functions
+    *("pickling", "overrides", "tree", "diagnostics", "api", "frontend.observation", "transforms"),
+    # The libraries. `containers` has the classes of `sparse`, whose operators call its functions.
+    *("numpy", "special", "prims", "random", "nn", "linalg", "scipy", "containers sparse", "ragged"),
+    # The eager Tensor, and what knows of it
+    *("tensor", "saving", "debug", "extend"),
+]
+FLOOR_OF = {package: level for level, floor in enumerate(FLOORS) for package in floor.split()}
+
+
+def nodes(path):
+    return ast.walk(ast.parse(path.read_text()))
 
 
 def imported_modules(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in nodes(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -20,13 +48,50 @@ def imported_modules(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+def mentioned_modules(path):
+    """Also those that it could load by a string, or reach as `tenfold.name`."""
+    yield from imported_modules(path)
+    for node in nodes(path):
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "tenfold":
+            yield f"tenfold.{node.attr}"
+        elif isinstance(node, ast.Constant) and re.fullmatch(r"tenfold(\.\w+)+", str(node.value)):
+            yield str(node.value)
+
+
+def lies_in(name, package):
+    return f"{name}.".startswith(f"{package}.")
+
+
+def package_of(name):
+    """Among the floors, or None."""
+    if lies_in(name, "tenfold") and (home := tenfold._HOMES.get(name.removeprefix("tenfold."))):
+        name = f"tenfold.{home}"
+    return max((x for x in FLOOR_OF if lies_in(name, f"tenfold.{x}")), key=len, default=None)
+
+
 @pytest.mark.parametrize("layer", MAY_IMPORT)
 def test_a_layer_imports_only_what_lies_below_it(layer):
     for path in (ROOT / layer).rglob("*.py"):
-        used = {
-            f"{name}.".split(".")[1] for name in imported_modules(path) if name.split(".")[0] == "tenfold"
-        }
-        assert used <= MAY_IMPORT[layer], path
+        for name in imported_modules(path):
+            allowed = any(lies_in(name, f"tenfold.{x}") for x in MAY_IMPORT[layer])
+            assert allowed or not lies_in(name, "tenfold"), f"{path} imports {name}"
+
+
+def test_a_floor_of_the_compiler_imports_only_those_below_it():
+    faults = []
+    for path in sorted({*(ROOT / "compiler").rglob("*.py")} - {ROOT / "compiler" / "__init__.py"}):
+        module = path.relative_to(ROOT / "compiler").with_suffix("")
+        own = package_of(".".join(("tenfold", *module.parts)))
+        assert own is not None, f"give {module} a place in FLOORS"
+        for name in mentioned_modules(path):
+            if lies_in(name, "tenfold.tools") or FLOOR_OF.get(package_of(name), -1) > FLOOR_OF[own]:
+                faults.append(f"{module} reaches up to {name}")
+    assert faults == []
+
+
+def test_each_package_of_the_front_end_has_a_floor():
+    packages = {f"frontend.{path.parent.name}" for path in ROOT.glob("compiler/frontend/*/__init__.py")}
+    assert packages == {name for name in FLOOR_OF if name.startswith("frontend.")}
 
 
 @pytest.mark.parametrize("folder", ["compiler", "dialects", "passes", "runtime", "tools", "tests"])

@@ -12,15 +12,17 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from tenfold.errors import user_line
-from tenfold.frontend.capture import Inlined, kinds
+from tenfold.frontend import kinds
+from tenfold.frontend.capture import Inlined
 from tenfold.runtime.tracebacks import debug_level
 
 if TYPE_CHECKING:
-    from tenfold.api import Lowered
-    from tenfold.frontend.capture.specialisation import Signature
+    from tenfold.explain.study import Study
+    from tenfold.frontend.capture.specialisation import Signature, Specialisation
+    from tenfold.pipeline import Compilation
 
 WARN_AT = 10
 """The compilation of one function that brings the warning."""
@@ -31,6 +33,18 @@ class RecompilationWarning(UserWarning):
     """A function keeps being compiled again. The message says what changed."""
 
     __module__ = "tenfold"
+
+
+class Subject(Protocol):
+    """What is asked of a traced function, to tell of it. `api.Lowered` is one."""
+
+    _specialisation: Specialisation
+    _compilation: Compilation
+
+    @property
+    def _is_for_cpu(self) -> bool: ...
+    def _study(self, *, measure: bool) -> Study: ...
+    def ir(self, stage: str) -> str: ...
 
 
 class History:
@@ -83,9 +97,9 @@ class Entry:
     def __init__(self, name: str) -> None:
         self.name, self.level = name, debug_level()
         self.began = self.traced_at = time.perf_counter()
-        self.lowered: Lowered | None = None
+        self.lowered: Subject | None = None
 
-    def traced(self, lowered: Lowered) -> None:
+    def traced(self, lowered: Subject) -> None:
         self.lowered, self.traced_at = lowered, time.perf_counter()
 
 

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from tenfold.dialects.ten import EagerBuilder
 from tenfold.errors import CompileError
-from tenfold.frontend.capture.inputs import array_problem
+from tenfold.frontend.foreign import ForeignArray, adapter
 from tenfold.frontend.registry import accepts
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import Trace, active_trace
-from tenfold.frontend.tracer import Scalar, Tracer, supported_dtype
-from tenfold.tensor.calls import apply_and_place, holds_tensor
-from tenfold.tensor.recipes import map_leaves
+from tenfold.frontend.tracer import Scalar, Tracer, array_problem, supported_dtype
+from tenfold.frontend.trees import leaves, map_leaves
 
 P = ParamSpec("P")
 
@@ -88,6 +87,13 @@ def _can_stand_in(original: Any) -> bool:
     return is_numpys and not is_method and original not in _LOOSER
 
 
+def _holds_foreign(args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+    for x in args:
+        if isinstance(x, ForeignArray):
+            return True
+    return any(isinstance(x, ForeignArray) for x in leaves((args, keywords)))
+
+
 def eagerly(function: Callable[P, Any], original: Any = None) -> Callable[P, Any]:
     """Let a function of tracers also be called outside a trace. It gives Tensors if it is given any.
 
@@ -114,9 +120,9 @@ def eagerly(function: Callable[P, Any], original: Any = None) -> Callable[P, Any
     def run(*args: P.args, **keywords: P.kwargs) -> Any:
         if active_trace() is not None:
             return function(*args, **keywords)
-        if not (creates or holds_tensor(args, keywords)):
+        if not (creates or _holds_foreign(args, keywords)):
             return on_arrays(*args, **keywords)
         is_direct = is_numpys and all(x == "requires_grad" or accepts(original, x) for x in keywords)
-        return apply_and_place(original if is_direct else on_arrays, args, keywords)
+        return adapter().apply(original if is_direct else on_arrays, args, keywords)
 
     return run

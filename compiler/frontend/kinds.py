@@ -18,6 +18,7 @@ from types import (
     BuiltinMethodType,
     FunctionType,
     GenericAlias,
+    MemberDescriptorType,
     MethodDescriptorType,
     MethodType,
     MethodWrapperType,
@@ -32,16 +33,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tenfold.dialects.types import array_type
+from tenfold.loading import PLUGINS
 
 LruCache = type(cache(id))
 
 NUMERICAL_PACKAGES = ("numpy", "scipy", "ml_dtypes")
 
-_STATEFUL_MODULES = (
-    "tenfold.containers",
-    "tenfold.random.generator",
-)
-"""Tenfold's own classes whose instances hold arrays. They are traced just as the user's are."""
+_STATEFUL_MODULES = PLUGINS["traced classes"]
+"""Those of Tenfold's own classes whose instances hold arrays. They are traced just as the user's are."""
 
 
 class Immutable:
@@ -254,3 +253,16 @@ def definer(cls: type, name: str) -> type | None:
 def class_member(cls: type, name: str, default: Any = None) -> Any:
     """What `cls` defines or inherits as `name`, without invoking it as a descriptor."""
     return default if (base := definer(cls, name)) is None else vars(base)[name]
+
+
+def slot_names(cls: type) -> list[str]:
+    members = (item for base in cls.__mro__ if is_user_class(base) for item in vars(base).items())
+    return [name for name, member in members if isinstance(member, MemberDescriptorType)]
+
+
+def rebuild(cls: Any, names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+    """An instance with these attributes, made without running any of its methods."""
+    made = next(base for base in cls.__mro__ if not is_user_class(base)).__new__(cls)
+    for name, value in zip(names, values, strict=True):
+        object.__setattr__(made, name, value)
+    return made

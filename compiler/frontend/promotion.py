@@ -9,11 +9,9 @@ from numpy.typing import DTypeLike
 
 from tenfold.dialects.dtypes import INDEX, DType, kind
 from tenfold.dialects.ten import Value
-from tenfold.frontend.integers.intervals import I64
-from tenfold.frontend.integers.tracer import WideInteger
 from tenfold.frontend.scalars import concrete, is_known
 from tenfold.frontend.trace import current_trace
-from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, asarray, supported_dtype
+from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, WideScalar, asarray, supported_dtype
 
 _SEQUENCES = (list, tuple)
 
@@ -55,7 +53,7 @@ def convert(x: Any, dtype: DTypeLike) -> Value:
     dtype = supported_dtype(dtype)
     if isinstance(x, Value):
         return x.cast(dtype)
-    if isinstance(x, WideInteger):
+    if isinstance(x, WideScalar):
         return fit(x.converted(dtype), dtype)
     if isinstance(x, PythonScalar):
         return fit(x.read(), dtype)
@@ -68,7 +66,7 @@ def wrapped(x: Any, dtype: DType) -> Value:
     """Like `convert`, except that a Python int of 64 bits, signed or not, may wrap around."""
     if dtype.kind not in "iu":
         return convert(x, dtype)
-    is_unsigned = isinstance(x, WideInteger) and not x.expression.interval.is_signed
+    is_unsigned = isinstance(x, WideScalar) and not x._may_be_negative()
     return convert(x, np.uint64).cast(dtype) if is_unsigned else convert(asarray(x), dtype)
 
 
@@ -129,14 +127,14 @@ def assemble(x: Any, dtype: DType | None) -> Value:
 
 
 def _passes_int64(x: Any) -> bool:
-    if not (isinstance(x, WideInteger) and x.expression.is_wide and is_known(x)):
+    if not (isinstance(x, WideScalar) and x._is_wide() and is_known(x)):
         return False
-    return not (x >= I64.low) & (x <= I64.high)
+    return not (x >= -(2**63)) & (x <= 2**63 - 1)
 
 
 def for_comparison(x: Any, dtype: DType) -> tuple[Value, Value | None, Value]:
     """To compare a traced integer with `dtype`: it in that dtype, whether it fits, and an i64 of its sign."""
-    if not isinstance(x, WideInteger):
+    if not isinstance(x, WideScalar):
         word = convert(x, INDEX)
         return word.cast(dtype), in_range(word, dtype), word
     limits = np.iinfo(dtype)

@@ -2,13 +2,13 @@
 
 import operator
 from collections.abc import Callable
-from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tenfold.frontend.registry import Function, lookup, resolve, unsupported
+from tenfold.loading import sole_plugin
 
 ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
@@ -36,7 +36,7 @@ API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 def array_namespace(api_version: str | None) -> ModuleType:
     if api_version is not None and api_version not in API_VERSIONS:
         raise ValueError(f"The Array API's version must be one of {API_VERSIONS}, not {api_version!r}.")
-    return import_module("tenfold.numpy")
+    return sole_plugin("array namespace")
 
 
 class Signatures:

@@ -1,7 +1,6 @@
 """Maps the callables of NumPy, SciPy, `math` and Python itself to the functions that trace them."""
 
 import inspect
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial, wraps
 from types import BuiltinMethodType, MethodWrapperType
@@ -10,31 +9,13 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 
 from tenfold.errors import CompileError
-from tenfold.loading import load_module
+from tenfold.loading import load_plugins
 
 Function: TypeAlias = Callable[..., Any]
 F = TypeVar("F", bound=Function)
 
-# Each module that registers functions, with the module whose callables it stands in for.
-_PROVIDERS = {
-    "tenfold.frontend.ufuncs": "numpy",
-    "tenfold.frontend.operators": "numpy",
-    "tenfold.frontend.indexing": "numpy",
-    "tenfold.frontend.methods": "numpy",
-    "tenfold.frontend.python_builtins": "builtins",
-    "tenfold.frontend.extremes": "builtins",
-    "tenfold.frontend.python_math": "math",
-    "tenfold.numpy": "numpy",
-    "tenfold.frontend.bfloat16": "ml_dtypes",
-    "tenfold.numpy.scipy_special": "scipy.special",
-    "tenfold.numpy.scipy_stats": "scipy.stats",
-    "tenfold.linalg.scipy_fft": "scipy.fft",
-    "tenfold.linalg.scipy_linalg": "scipy.linalg",
-}
-
 # Keyed by identity, since any object may be called. The entry keeps its key's object alive.
 _implementations: dict[int, tuple[object, Function]] = {}
-_loaded: set[str] = set()
 
 OVERRIDES: dict[int, tuple[object, Function]] = {}
 """Likewise, the replacements from `tenfold.overrides`. They are the user's code, so capture calls them."""
@@ -97,10 +78,8 @@ def lookup(original: object) -> Function | None:
 
 
 def load_providers() -> None:
-    for provider, subject in _PROVIDERS.items():
-        if provider not in _loaded and subject in sys.modules:
-            load_module(provider)
-            _loaded.add(provider)
+    """Import the modules that register functions. Those for SciPy wait until the user has imported it."""
+    load_plugins("functions")
 
 
 def resolve(original: object) -> Function:

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from tenfold.dialects.ten import Value
-from tenfold.frontend.integers.expressions import inputs_of
-from tenfold.frontend.integers.tracer import WideInteger
 from tenfold.frontend.trace import current_trace
-from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
+from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, WideScalar
 
 
 def scalar_input(value: Value, example: Any, source: Hashable) -> Scalar:
@@ -23,7 +21,7 @@ def scalar_input(value: Value, example: Any, source: Hashable) -> Scalar:
 
 def is_known(x: Tracer) -> bool:
     """Whether `x` depends on no array data, so that it has a `concrete` value."""
-    values = inputs_of(x.expression) if isinstance(x, WideInteger) else [x.read()]
+    values = x._inputs() if isinstance(x, WideScalar) else [x.read()]
     return all(current_trace().sources(value) is not None for value in values)
 
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Value
+from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.promotion import python_type_of
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.steps import Range, Selection
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray
-from tenfold.tensor.array import Tensor
 
 _VALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays "
@@ -102,7 +102,7 @@ def classified(item: Any) -> Any:
     """None, an ellipsis, a slice, an int, or a tracer of integers or booleans."""
     if item is None or item is ... or isinstance(item, slice):
         return item
-    if isinstance(item, Tensor):
+    if isinstance(item, ForeignArray):
         item = asarray(item)
     if not isinstance(item, Tracer | np.ndarray | bool | np.bool_ | list | tuple | range):
         if not hasattr(item, "__index__"):

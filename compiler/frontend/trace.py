@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
@@ -169,6 +169,20 @@ class Trace:
     def pin(self, value: Value, sources: Sources) -> None:
         """Note that the trace holds only while the scalar `value`, made from `sources`, stays the same."""
         self.specialise(sources)
+
+    # Control flow. Only a trace that makes IR can nest blocks.
+
+    def inside(self, scope: Scope, block: Block) -> AbstractContextManager[None]:
+        """Trace into `block` for a while."""
+        raise NotImplementedError
+
+    def branch(self, condition: Tracer, chosen: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        """`chosen() if condition else otherwise()`, each in an arm of a `ten.cond`."""
+        raise NotImplementedError
+
+    def fail_unless(self, condition: Tracer, fail: Callable[[], Any]) -> None:
+        """Unless `condition` holds, the program raises what `fail` raises."""
+        raise NotImplementedError
 
     # Values before the program runs
 

@@ -6,7 +6,7 @@ import math
 import operator
 import sys
 from abc import ABCMeta
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from types import FrameType
 from typing import Any, Self
 
@@ -383,6 +383,27 @@ class Composite:
         raise NotImplementedError
 
 
+class WideScalar(PythonScalar, Composite):
+    """A Python int that may not fit an i64. This is what promotion asks of one; `integers/` implements it."""
+
+    __slots__ = ()
+
+    def converted(self, dtype: DType) -> Value:
+        """In a dtype of 64 bits, on its way to `dtype`."""
+        raise NotImplementedError
+
+    def _inputs(self) -> Iterable[Value]:
+        """The program's values from which it is computed."""
+        raise NotImplementedError
+
+    def _may_be_negative(self) -> bool:
+        raise NotImplementedError
+
+    def _is_wide(self) -> bool:
+        """Whether it is meant to pass an i64, rather than just not proved to stay within one."""
+        raise NotImplementedError
+
+
 def supported_dtype(dtype: DTypeLike) -> DType:
     dtype = np.dtype(dtype)
     if dtype not in NAMES:
@@ -391,6 +412,25 @@ def supported_dtype(dtype: DTypeLike) -> DType:
             "Use booleans, integers, or floats of up to 64 bits, real or complex, in native byte order.",
         )
     return dtype
+
+
+def native_dtype(dtype: DType) -> DType:
+    return dtype if dtype.isnative else dtype.newbyteorder()
+
+
+def array_problem(array: NDArray[Any]) -> tuple[str, str] | None:
+    """Why this array cannot be compiled for, and the way out."""
+    if type(array) not in (np.ndarray, np.memmap):
+        return (
+            f"is a {type(array).__name__}, which Tenfold would mistake for a plain array",
+            "Pass np.asarray(x) if that is what you mean, and any mask as an array of its own.",
+        )
+    if native_dtype(array.dtype) not in NAMES:
+        return (
+            f"has dtype {array.dtype}, which Tenfold cannot compile",
+            "Use booleans, integers, or floats of up to 64 bits, real or complex.",
+        )
+    return None
 
 
 def asarray(x: Any, dtype: DTypeLike | None = None) -> Tracer:

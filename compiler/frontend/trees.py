@@ -1,18 +1,22 @@
-"""Takes apart and rebuilds the containers that capture follows, whether they are real or stand-ins."""
+"""Pytrees: takes apart and rebuilds nested containers, whether they are real or stand-ins.
+
+`split` says what a container of the user's data is, and `flatten` and `map_leaves` follow it. `map_nested` is
+for the arguments of a library or of `print`, to which a dataclass is an object like any other.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenfold.frontend import kinds
-from tenfold.frontend.capture.objects import rebuild
-from tenfold.frontend.capture.proxies import unwrapped
+from tenfold.frontend.kinds import rebuild
 from tenfold.frontend.scalars import concrete
+from tenfold.frontend.wrappers import unwrapped
 
 
 @dataclass(frozen=True)
@@ -165,3 +169,50 @@ def containers(tree: Any) -> Iterator[Any]:
         yield unwrapped(tree)
         for child in found[1]:
             yield from containers(child)
+
+
+def may_be_container(node: Any) -> bool:
+    """A quick test that rules out most leaves. It takes lists and None for leaves too."""
+    return isinstance(node, tuple | dict) or hasattr(type(node), "__dataclass_fields__")
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    """Without making a structure, and with short cuts for what eager calls mostly have. None is a leaf."""
+    kind = type(tree)
+    if kind is tuple or kind is list:
+        return kind([map_leaves(function, x) for x in tree])
+    if kind is dict:
+        return {key: map_leaves(function, x) for key, x in tree.items()}
+    if may_be_container(tree) and (found := split(tree)) is not None:
+        return found[0].build([map_leaves(function, x) for x in found[1]])
+    return function(tree)
+
+
+def leaves(tree: Any) -> list[Any]:
+    """Those that `map_leaves` visits."""
+    found: list[Any] = []
+    map_leaves(found.append, tree)
+    return found
+
+
+def map_nested(function: Callable[[Any], Any], tree: Any, also: Collection[Any] = ()) -> Any:
+    """Looks into plain tuples, lists and dictionaries. Lists and dictionaries are always copied.
+
+    `also` may name `slice`, a subclass of `tuple`, or `NamedTuple` for all named tuples.
+    """
+    kind = type(tree)
+    if kind is list:
+        return [map_nested(function, x, also) for x in tree]
+    if kind is dict:
+        return {key: map_nested(function, x, also) for key, x in tree.items()}
+    if kind is slice and slice in also:
+        return slice(*map_nested(function, (tree.start, tree.stop, tree.step), also))
+    if kind is tuple or kind in also or (NamedTuple in also and _is_named_tuple(tree)):
+        items = [map_nested(function, x, also) for x in tree]
+        is_unchanged = all(new is old for new, old in zip(items, tree, strict=True))
+        return tree if is_unchanged else tuple.__new__(kind, items)
+    return function(tree)
+
+
+def _is_named_tuple(node: Any) -> bool:
+    return isinstance(node, tuple) and hasattr(node, "_fields")

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.registry import implements
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Scalar, Tracer
-from tenfold.tensor import Tensor
 
 __all__ = [
     "broadcast_shapes", "can_cast", "iscomplexobj", "isrealobj", "isscalar", "iterable",
@@ -20,7 +20,7 @@ __all__ = [
 def _stand_in(x: Any) -> Any:
     if isinstance(x, Scalar):
         return x.python_type(0)
-    if isinstance(x, Tracer | Tensor):
+    if isinstance(x, Tracer | ForeignArray):
         return np.broadcast_to(np.zeros((), x.dtype), x.shape)
     return type(x)(map(_stand_in, x)) if type(x) in (list, tuple) else x
 

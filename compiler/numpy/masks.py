@@ -40,7 +40,7 @@ def unique(
     *,
     equal_nan: Any = True,
 ) -> Any:
-    from tenfold.frontend.bounded import ordering
+    from tenfold.numpy.bounded import ordering
 
     a, wanted = asarray(ar), (return_index, return_inverse, return_counts)
     if positions.varies(a) and (axis is None or (a.ndim == 1 and axis in (0, -1))):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenfold.dialects import dtypes
+from tenfold.frontend.foreign import ForeignArray, adapter
 from tenfold.frontend.kinds import Immutable
 from tenfold.frontend.registry import implements
 from tenfold.frontend.trace import active_trace
@@ -16,7 +17,6 @@ from tenfold.numpy.creation import asarray
 from tenfold.numpy.masks import unique
 from tenfold.runtime.devices import dlpack
 from tenfold.runtime.devices.registry import CPU, canonical, usable_devices
-from tenfold.tensor import Tensor
 
 __all__ = [
     "clip", "finfo", "from_dlpack", "iinfo", "isdtype", "unique_all", "unique_counts", "unique_inverse",
@@ -34,7 +34,7 @@ def clip(a: Any, min: Any = None, max: Any = None, out: Any = None, **keywords: 
 
 
 def _dtype_of(x: Any) -> Any:
-    return x.dtype if isinstance(x, Tensor | Tracer | np.ndarray) else np.result_type(x)
+    return x.dtype if isinstance(x, ForeignArray | Tracer | np.ndarray) else np.result_type(x)
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,11 @@ def iinfo(dtype: Any) -> Any:
 @implements(np.from_dlpack)
 def from_dlpack(x: Any, /, *, device: Any = None, copy: Any = None) -> Any:
     """A Tensor over another library's array, on the device where that is unless `device` names another."""
-    if active_trace() is None and not isinstance(x, Tensor):
+    if active_trace() is None and not isinstance(x, ForeignArray):
         if not hasattr(x, "__dlpack__"):
             raise AttributeError(f"{type(x).__name__!r} object has no attribute '__dlpack__'")
         is_shared_as_it_is = isinstance(x, np.ndarray) or dlpack.is_on_gpu(x)
-        x = Tensor(x if is_shared_as_it_is else np.from_dlpack(x, copy=copy), requires_grad=False)
+        x = adapter().borrow(x if is_shared_as_it_is else np.from_dlpack(x, copy=copy))
     return asarray(x, device=device, copy=copy)
 
 

@@ -4,6 +4,7 @@
 - calls.py runs any function on Tensors, guided by traits.py, and compiled.py a compiled one. Both leave a
   node of history.py, and aliases.py keeps the histories of views right when one of them is written.
 - backward.py walks the nodes. recipes.py and programs.py turn each into `ten` IR, to be differentiated.
+- adapter.py lets Tensors into compiled functions and the libraries, which know only of foreign arrays.
 """
 
 from tenfold.tensor import methods  # noqa: F401

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tenfold.dialects.dtypes import NAMES, DType
 from tenfold.errors import CompileError
-from tenfold.frontend.protocols import Signatures, array_namespace
+from tenfold.frontend.foreign import ForeignArray
+from tenfold.frontend.protocols import array_namespace
 from tenfold.frontend.trace import active_trace, current_trace
 from tenfold.frontend.tracer import asarray
 from tenfold.runtime.devices import dlpack
@@ -34,7 +35,7 @@ class Link(NamedTuple):
     version: Version | None
 
 
-class Tensor(Signatures):
+class Tensor(ForeignArray):
     """An array that computes at once, as NumPy's does, and records its history for `backward`.
 
     Args:

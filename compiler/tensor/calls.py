@@ -9,13 +9,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tenfold.dialects.dtypes import NAMES
+from tenfold.frontend import kinds
 from tenfold.frontend.registry import OVERRIDES, Function
+from tenfold.frontend.trees import map_leaves
 from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.devices.registry import canonical
 from tenfold.tensor.aliases import make_view, must_record, record_write, root_of, views_history
 from tenfold.tensor.array import Tensor, checked, moved, wrap
 from tenfold.tensor.history import Array, Node, Version, is_inexact, is_recording, snapshot
-from tenfold.tensor.recipes import Call, leaves, map_leaves
+from tenfold.tensor.recipes import Call
 from tenfold.tensor.traits import Traits, traits_of
 
 Operand: TypeAlias = Tensor | Array
@@ -121,8 +123,6 @@ def apply(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -
 
 def _holds_state(x: Any) -> bool:
     """An object of the user's, a transformed function or a `Generator`."""
-    from tenfold.frontend import kinds
-
     return isinstance(x, kinds.Inlined) or kinds.is_plain_class(type(x))
 
 
@@ -186,10 +186,6 @@ def transfer(tensor: Tensor, device: str) -> Tensor:
         node = Node("to_device", Call(to_device, (there._array,), {}), [tensor._current()], [there._array])
         there._become(Version(there._array, True, node))
     return there
-
-
-def holds_tensor(args: Sequence[Any], keywords: dict[str, Any]) -> bool:
-    return Tensor in map(type, args) or any(isinstance(x, Tensor) for x in leaves((args, keywords)))
 
 
 def apply_and_place(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenfold.dialects.ten import FuncOp
+from tenfold.frontend.foreign import Use
 from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.plan import WRITEABLE, View
 from tenfold.tensor.aliases import make_view, must_record, record_write, root_of, views_history
@@ -18,14 +19,6 @@ from tenfold.tensor.history import Array, Node, Version, is_recording, snapshot
 
 if TYPE_CHECKING:
     from tenfold.tensor.programs import Program
-
-
-class Use(NamedTuple):
-    """What the program does with one of the Tensors that the call reaches."""
-
-    parameter: int | None
-    """None if it shares its parameter with an array that overlaps it."""
-    is_written: bool
 
 
 class Started(NamedTuple):

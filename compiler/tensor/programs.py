@@ -27,6 +27,7 @@ from tenfold.frontend.scalars import scalar_input
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import Trace, TracingBuilder, current_trace
 from tenfold.frontend.tracer import Tracer, asarray
+from tenfold.frontend.trees import leaves, map_leaves
 from tenfold.passes.autodiff.activity import Activity
 from tenfold.passes.autodiff.ties import find_ties
 from tenfold.passes.autodiff.writer import copy_of, without_effects
@@ -35,7 +36,7 @@ from tenfold.runtime.devices.array import download
 from tenfold.runtime.devices.memory import Outline
 from tenfold.tensor.array import Tensor, wrap
 from tenfold.tensor.history import Array, Node
-from tenfold.tensor.recipes import Call, leaves, map_leaves
+from tenfold.tensor.recipes import Call
 
 Positions = tuple[int, ...]
 

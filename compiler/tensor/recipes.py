@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tenfold.dialects.types import ArrayType
+from tenfold.frontend.trees import may_be_container, split
 from tenfold.tensor.history import Array, Node
 
 if TYPE_CHECKING:
@@ -18,27 +19,6 @@ _programs: dict[object, Program] = {}
 
 # As axes and exponents these are worth a program of their own. Any other number is an operand.
 _CONSTANTS = frozenset(half / 2 for half in range(-8, 9))
-
-
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    """`tenfold.tree.map`, with short cuts for what eager calls mostly have."""
-    kind = type(tree)
-    if kind is tuple or kind is list:
-        return kind([map_leaves(function, x) for x in tree])
-    if kind is dict:
-        return {key: map_leaves(function, x) for key, x in tree.items()}
-    if isinstance(tree, tuple | dict) or hasattr(kind, "__dataclass_fields__"):
-        from tenfold.frontend.trees import split
-
-        if (found := split(tree)) is not None:
-            return found[0].build([map_leaves(function, x) for x in found[1]])
-    return function(tree)
-
-
-def leaves(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    map_leaves(found.append, tree)
-    return found
 
 
 class Call:
@@ -91,9 +71,6 @@ def _key(x: Any) -> object:
         return kind, x.tobytes()
     if kind in (float, complex, slice):
         return kind, repr(x)
-    if isinstance(x, tuple | dict) or hasattr(kind, "__dataclass_fields__"):
-        from tenfold.frontend.trees import split
-
-        if (found := split(x)) is not None:
-            return found[0], *map(_key, found[1])
+    if may_be_container(x) and (found := split(x)) is not None:
+        return found[0], *map(_key, found[1])
     return (kind, x) if isinstance(x, Hashable) else object()

@@ -9,8 +9,8 @@ import numpy as np
 
 from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, UNARY
 from tenfold.frontend.registry import Function, resolve
+from tenfold.frontend.trees import leaves
 from tenfold.tensor.array import Tensor
-from tenfold.tensor.recipes import leaves
 
 _IN_PLACE = {f"i{name}": ufunc for name, ufunc in ARITHMETIC.items()}
 _OPERATORS = ARITHMETIC | COMPARISONS | UNARY | _IN_PLACE

@@ -16,12 +16,12 @@ from tenfold.dialects.ten import CheckpointOp, IRBuilder, JvpOp, StopGradientOp,
 from tenfold.dialects.ten.regions import returned, splice
 from tenfold.dialects.ten.transforms import DerivativeOp, drop_effects, inexact_positions
 from tenfold.frontend.capture import CapturingTrace, Inlined
+from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.isolation import duplicate
 from tenfold.frontend.kinds import Immutable
 from tenfold.frontend.trace import active_trace, current_trace
 from tenfold.frontend.tracer import Tracer
 from tenfold.frontend.trees import flatten
-from tenfold.tensor import Tensor
 from tenfold.transforms.bodies import Body, Runs, captures, commit
 from tenfold.transforms.leaves import (
     Form,
@@ -293,7 +293,7 @@ def stop_gradient(x: Any) -> Any:
     trace = active_trace()
 
     def stopped(leaf: Any) -> Any:
-        if isinstance(leaf, Tensor):
+        if isinstance(leaf, ForeignArray):
             return leaf.copy("K").detach()
         if not isinstance(leaf, Tracer) and any(isinstance(x, Tracer) for x, _ in reachable([leaf])):
             raise TransformTypeError(

@@ -12,9 +12,9 @@ import numpy as np
 
 from tenfold.frontend import kinds
 from tenfold.frontend.capture import CapturingTrace
-from tenfold.frontend.capture.objects import slot_names
 from tenfold.frontend.capture.outside import Store
-from tenfold.frontend.capture.proxies import is_proxy, unwrapped
+from tenfold.frontend.kinds import slot_names
+from tenfold.frontend.wrappers import is_proxy, unwrapped
 from tenfold.runtime.plan import MISSING
 
 

@@ -5,9 +5,9 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from tenfold.dialects.ten import Value
+from tenfold.frontend.affine import ONE, ZERO, Linear, choose
 from tenfold.frontend.bounded.array import parts
 from tenfold.frontend.bounded.extents import Extent, Extents, Span, padded_shape, replaced, take, whole
-from tenfold.frontend.bounded.integers import ONE, ZERO, Linear, choose
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer
 

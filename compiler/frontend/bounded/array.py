@@ -8,6 +8,7 @@ from typing import Any
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError, user_line
+from tenfold.frontend.affine import Linear, assume_between
 from tenfold.frontend.bounded.extents import (
     Extent,
     Extents,
@@ -18,7 +19,6 @@ from tenfold.frontend.bounded.extents import (
     replaced,
     whole,
 )
-from tenfold.frontend.bounded.integers import Linear, assume_between
 from tenfold.frontend.registry import Interceptor
 from tenfold.frontend.steps import Range, Selection
 from tenfold.frontend.storage import Storage

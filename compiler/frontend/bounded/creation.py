@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from tenfold.frontend.affine import Linear
 from tenfold.frontend.bounded.array import bounded
 from tenfold.frontend.bounded.extents import padded_shape, prefix, whole
-from tenfold.frontend.bounded.integers import Linear
 from tenfold.frontend.bounded.slicing import as_linear
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer

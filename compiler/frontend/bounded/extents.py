@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
-from tenfold.frontend.bounded.integers import ONE, ZERO, Linear, assume_between, number_of
+from tenfold.frontend.affine import ONE, ZERO, Linear, assume_between, number_of
 from tenfold.frontend.trace import current_trace
 
 

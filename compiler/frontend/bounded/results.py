@@ -7,9 +7,7 @@ from numpy.typing import NDArray
 from tenfold.errors import CompileError, Line
 from tenfold.frontend.bounded.array import Bounded, as_python, packed, parts
 from tenfold.frontend.bounded.extents import Mask, Span
-from tenfold.runtime.devices.array import sliced
-from tenfold.runtime.devices.memory import Outline
-from tenfold.tensor.array import Tensor, wrap
+from tenfold.frontend.foreign import ForeignArray, adapter
 
 
 class _Cut:
@@ -17,11 +15,9 @@ class _Cut:
 
     may_copy = False
 
-    def __call__(self, padded: NDArray[Any] | Tensor, key: tuple[slice, ...]) -> Any:
-        if isinstance(padded, Tensor) and isinstance(padded._array, Outline) and not padded.requires_grad:
-            # Slicing it as any Tensor would compile anew for each size.
-            padded._share()
-            return wrap(sliced(padded._array, key), is_shared=True)
+    def __call__(self, padded: NDArray[Any] | ForeignArray, key: tuple[slice, ...]) -> Any:
+        if isinstance(padded, ForeignArray) and (view := adapter().sliced(padded, key)) is not None:
+            return view
         part = padded[key]
         # A small result should not keep a large buffer alive, and a new array has no gaps.
         is_wasteful = 2 * part.size < padded.size or not part.flags.forc

@@ -10,6 +10,9 @@ F = TypeVar("F", bound=Function)
 UNHANDLED: Any = object()
 """What a rule gives for a call that it cannot do, before it has written anything."""
 
+ANY_UFUNC = object()
+"""The name of the rule for the elementwise ufuncs without one of their own. It gets the ufunc first."""
+
 # Keyed by identity, as in the registry.
 RULES: dict[int, tuple[object, Function]] = {}
 

@@ -6,9 +6,9 @@ from typing import Any
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.frontend import views
+from tenfold.frontend.affine import HIGHEST, ONE, ZERO, Linear, choose, linear
 from tenfold.frontend.bounded.array import as_python, narrowed
 from tenfold.frontend.bounded.extents import Extent, Span, prefix, replaced, whole
-from tenfold.frontend.bounded.integers import HIGHEST, ONE, ZERO, Linear, choose, linear
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Tracer
 

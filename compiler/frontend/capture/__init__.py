@@ -8,6 +8,8 @@
   process's settings.
   unfollowed.py guards the methods that Python calls without a hook. custody.py makes callbacks real again.
   unguarded.py lets an adapter do without all of this.
+- lifting.py turns the bodies of compound statements into closures for `flow/`. short_circuits.py does the
+  same for `and`, `or` and their kin, landing_pads.py for handlers, and liveness.py tells what is live.
 - inputs.py and aliasing.py make the program's parameters, conditions.py guards what was concluded from
   scalars, results.py rebuilds what the callable gave, and specialisation.py puts these together.
 - frames.py notes what each failure of the program must leave behind, and endings.py leaves it. unwinding.py

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds
-from tenfold.frontend.capture.proxies import handler_of, is_proxy, unwrapped
+from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.trace import untraced
 from tenfold.frontend.tracer import Scalar, Tracer
+from tenfold.frontend.wrappers import is_proxy, unwrapped
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.outside import Outside

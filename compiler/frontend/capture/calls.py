@@ -26,14 +26,15 @@ from tenfold.frontend.capture import classes, printing, purity, unusual
 from tenfold.frontend.capture.constants import evaluate
 from tenfold.frontend.capture.functions import FRAME_READERS, Namespace
 from tenfold.frontend.capture.outside import resized
-from tenfold.frontend.capture.proxies import handler_of, is_proxy, unwrapped, usable
+from tenfold.frontend.capture.proxies import handler_of, usable
 from tenfold.frontend.capture.purity import IMPURE_NAMES, once_only
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.traps import errstate
-from tenfold.frontend.python_sums import python_sum
+from tenfold.frontend.flow.python_sums import python_sum
 from tenfold.frontend.registry import OVERRIDES, Function, lookup, name_of
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer
+from tenfold.frontend.wrappers import is_proxy, unwrapped
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace

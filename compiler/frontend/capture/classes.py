@@ -17,11 +17,12 @@ import numpy as np
 from tenfold.frontend import kinds
 from tenfold.frontend.capture import unusual
 from tenfold.frontend.capture.equality import ORDERED
-from tenfold.frontend.capture.proxies import handler_of, is_proxy
+from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.choices.choice import Choice
 from tenfold.frontend.registry import Function, lookup
 from tenfold.frontend.tracer import Tracer
+from tenfold.frontend.wrappers import is_proxy
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +13,12 @@ from tenfold.errors import DRAW_ANOTHER_WAY, CompileError
 from tenfold.frontend import kinds
 from tenfold.frontend.capture import purity
 from tenfold.frontend.capture.borrowing import arrays_in, share
-from tenfold.frontend.capture.inputs import array_problem
-from tenfold.frontend.capture.proxies import is_proxy, usable
+from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.registry import Function, name_of, unsupported
 from tenfold.frontend.scalars import is_known
-from tenfold.frontend.tracer import Scalar, Tracer
+from tenfold.frontend.tracer import Scalar, Tracer, array_problem
+from tenfold.frontend.trees import map_nested
+from tenfold.frontend.wrappers import is_proxy
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
@@ -34,18 +34,7 @@ def evaluate(trace: CapturingTrace, function: Function, /, *args: Any, **keyword
     return exchange.adopt(result)
 
 
-def _map_tree(change: Callable[[Any], Any], tree: Any) -> Any:
-    if isinstance(tree, tuple) and (type(tree) is tuple or hasattr(tree, "_fields")):
-        changed = [_map_tree(change, item) for item in tree]
-        unchanged = all(new is old for new, old in zip(changed, tree, strict=True))
-        return tree if unchanged else tuple.__new__(type(tree), changed)
-    if type(tree) is list:
-        return [_map_tree(change, item) for item in tree]
-    if type(tree) is dict:
-        return {key: _map_tree(change, item) for key, item in tree.items()}
-    if type(tree) is slice:
-        return slice(*_map_tree(change, (tree.start, tree.stop, tree.step)))
-    return change(tree)
+_CONTAINERS = (NamedTuple, slice)
 
 
 def _is_users_callable(value: Any) -> bool:
@@ -63,7 +52,7 @@ class _Exchange:
         self._lent: dict[int, tuple[Tracer, NDArray[Any], bytes]] = {}
 
     def export(self, tree: Any) -> Any:
-        return _map_tree(self._export, tree)
+        return map_nested(self._export, tree, _CONTAINERS)
 
     def _export(self, value: Any) -> Any:
         value = usable(value)
@@ -98,7 +87,7 @@ class _Exchange:
                 tracer.write(self._trace.builder.constant(array))
 
     def adopt(self, tree: Any) -> Any:
-        return _map_tree(self._adopt, tree)
+        return map_nested(self._adopt, tree, _CONTAINERS)
 
     def _adopt(self, value: Any) -> Any:
         if type(value) is not np.ndarray or array_problem(value):

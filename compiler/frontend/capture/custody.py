@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds
 from tenfold.frontend.capture.functions import Namespace, cell_contents
-from tenfold.frontend.capture.proxies import Opaque, handler_of, is_proxy
+from tenfold.frontend.capture.proxies import Opaque, handler_of
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.source import nested_codes
 from tenfold.frontend.tracer import Tracer
+from tenfold.frontend.wrappers import is_proxy
 from tenfold.runtime.plan import MISSING
 
 if TYPE_CHECKING:

@@ -21,13 +21,13 @@ from tenfold.frontend.capture import residents
 from tenfold.frontend.capture.aliasing import write_back
 from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.capture.results import Results
+from tenfold.frontend.foreign import adapter
 from tenfold.runtime import plan
 from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.entry import Dispatcher
 from tenfold.runtime.plan import Accessor, Constant, Operand, Plan, Register
 from tenfold.runtime.program import Stopped
 from tenfold.runtime.tracebacks import hide_frames
-from tenfold.tensor.array import wrap
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
@@ -45,7 +45,7 @@ class Saved(NamedTuple):
     def arranged(self, array: NDArray[Any]) -> Any:
         made = np.ndarray(array.shape, array.dtype, strides=self.strides if array.size else None)
         made[...] = array
-        return wrap(made) if self.is_tensor else made
+        return adapter().wrap(made) if self.is_tensor else made
 
 
 class Recipe(NamedTuple):

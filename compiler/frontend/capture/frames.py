@@ -26,17 +26,17 @@ from tenfold.dialects.ten import FrameStateOp, Value
 from tenfold.errors import CompileError
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.capture.endings import Ending, Location, Recipe, RecipePlanner, Refusal
-from tenfold.frontend.capture.proxies import unwrapped
 from tenfold.frontend.flow import heap
 from tenfold.frontend.scope import FrameState, Scope, home_of
 from tenfold.frontend.storage import Spoiled, Storage
 from tenfold.frontend.trace import escaped
 from tenfold.frontend.tracer import Composite, Scalar, Tracer
+from tenfold.frontend.wrappers import unwrapped
 from tenfold.runtime.plan import Operand
 
 if TYPE_CHECKING:
-    from tenfold.frontend.capture.results import Replay
     from tenfold.frontend.capture.tracing import CapturingTrace
+    from tenfold.frontend.flow.trace import Replay
 
 
 _MOST_LOOSE = 8

@@ -22,6 +22,7 @@ from tenfold.frontend.capture.source import (
     nested_codes,
     rewritten,
 )
+from tenfold.frontend.flow.heap import GlobalsOverlay
 from tenfold.frontend.trace import escaped
 from tenfold.runtime.plan import MISSING, Accessor, Register
 
@@ -37,7 +38,7 @@ FRAME_READERS = (locals, globals, vars, dir, super)
 BUILTINS = Origin.pinned(vars(builtins), "builtins")
 
 
-class Namespace(dict[str, Any]):
+class Namespace(GlobalsOverlay):
     """Stands for a module's globals. Loads reach the real ones; the dictionary itself takes the stores."""
 
     def __init__(self, outside: Outside, real: dict[str, Any]) -> None:

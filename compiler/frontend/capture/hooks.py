@@ -20,14 +20,13 @@ from tenfold.frontend.capture import calls, unusual, veil
 from tenfold.frontend.capture.borrowing import share
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.identities import Members, are_one_number, real_if_nan
-from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.objects import Instance, Super
-from tenfold.frontend.capture.proxies import SPECIAL_METHODS, Handler, handler_of, is_proxy, unwrapped
+from tenfold.frontend.capture.proxies import SPECIAL_METHODS, Handler, handler_of
 from tenfold.frontend.capture.source import compares_identities, has_hooks
 from tenfold.frontend.capture.tables import Table
 from tenfold.frontend.capture.texts import Field, Text, formatted
-from tenfold.frontend.flow.lineage import Lineage
-from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
+from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, array_problem
+from tenfold.frontend.wrappers import is_proxy, unwrapped
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
@@ -38,7 +37,6 @@ class Hooks:
     """For patterns, where the user's `bool` may mean something else."""
 
     def __init__(self, trace: CapturingTrace) -> None:
-        self.lineage = Lineage(lambda x: trace.outside.origin_of(x))
         self._trace, self.flow, self.unwinder = trace, trace.flow, trace.unwinder
         self._function_attributes: dict[FunctionType, Any] = {}
 
@@ -112,7 +110,7 @@ class Hooks:
         if isinstance(left, Tracer) and isinstance(right, Tracer):
             return self.flow.identified(left) is self.flow.identified(right)
         if (left := self.identity(left)) is not (right := self.identity(right)):
-            self.lineage.require_distinct(left, right)
+            self._trace.lineage.require_distinct(left, right)
         return left is right
 
     def members(self, value: Any) -> Any:

@@ -19,7 +19,7 @@ from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.kinds import Spec
 from tenfold.frontend.scalars import scalar_input
 from tenfold.frontend.storage import Storage
-from tenfold.frontend.tracer import Tracer
+from tenfold.frontend.tracer import Tracer, native_dtype
 from tenfold.runtime import plan
 from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.plan import Constant, Operand, Passing, Slot
@@ -47,29 +47,10 @@ class Buffer:
         return strides if value.size else None
 
 
-def array_problem(array: NDArray[Any]) -> tuple[str, str] | None:
-    """Why this array cannot be compiled for, and the way out."""
-    if type(array) not in (np.ndarray, np.memmap):
-        return (
-            f"is a {type(array).__name__}, which Tenfold would mistake for a plain array",
-            "Pass np.asarray(x) if that is what you mean, and any mask as an array of its own.",
-        )
-    if _native(array.dtype) not in NAMES:
-        return (
-            f"has dtype {array.dtype}, which Tenfold cannot compile",
-            "Use booleans, integers, or floats of up to 64 bits, real or complex.",
-        )
-    return None
-
-
 def is_run_time_scalar(value: object) -> bool:
     if isinstance(value, np.generic):
         return value.dtype in NAMES
     return type(value) in PYTHON_DTYPES and not (isinstance(value, int) and not -(2**63) <= value < 2**63)
-
-
-def _native(dtype: DType) -> DType:
-    return dtype if dtype.isnative else dtype.newbyteorder()
 
 
 def scalar_slot(origin: Origin) -> Slot:
@@ -139,7 +120,7 @@ class Inputs:
         kind, writeable = (Constant(type(array)), Constant(array.dtype)), bool(flags & plan.WRITEABLE)
         self.recorder.guard(plan.IsArray(origin.operand, *kind, flags, array.shape, array.strides))
         if is_awkward(array):
-            dtype = _native(array.dtype)
+            dtype = native_dtype(array.dtype)
             strides = np.empty_like(array, dtype, order="K").strides
             storage = self._storage(origin, array.shape, dtype, strides, writeable, copied=True)
             if not array.dtype.isnative:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from types import FunctionType, MemberDescriptorType, MethodDescriptorType, MethodType, WrapperDescriptorType
+from types import FunctionType, MethodDescriptorType, MethodType, WrapperDescriptorType
 from typing import TYPE_CHECKING, Any
 
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds
-from tenfold.frontend.capture.proxies import Handler, Library, unwrapped
+from tenfold.frontend.capture.proxies import Handler, Library
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.source import has_hooks
-from tenfold.frontend.kinds import class_member
+from tenfold.frontend.flow.heap import AttributeOverlay
+from tenfold.frontend.kinds import class_member, rebuild, slot_names
+from tenfold.frontend.wrappers import unwrapped
 from tenfold.runtime.plan import MISSING
 
 if TYPE_CHECKING:
@@ -34,20 +36,7 @@ def _no_attribute(target: object, name: str) -> AttributeError:
     return AttributeError(f"{owner} has no attribute {name!r}")
 
 
-def slot_names(cls: type) -> list[str]:
-    members = (item for base in cls.__mro__ if kinds.is_user_class(base) for item in vars(base).items())
-    return [name for name, member in members if isinstance(member, MemberDescriptorType)]
-
-
-def rebuild(cls: Any, names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
-    """An instance with these attributes, made without running any of its methods."""
-    made = next(base for base in cls.__mro__ if not kinds.is_user_class(base)).__new__(cls)
-    for name, value in zip(names, values, strict=True):
-        object.__setattr__(made, name, value)
-    return made
-
-
-class Stores:
+class Stores(AttributeOverlay):
     """The attributes of an outside object, with the trace's stores laid over them."""
 
     def __init__(self, outside: Outside, origin: Origin, base: Any) -> None:

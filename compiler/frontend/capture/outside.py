@@ -25,17 +25,17 @@ from tenfold.frontend.capture.caches import cached, dispatching
 from tenfold.frontend.capture.custody import Custody, Sealed
 from tenfold.frontend.capture.equality import ORDERED
 from tenfold.frontend.capture.functions import Functions
-from tenfold.frontend.capture.inputs import array_problem, is_run_time_scalar
+from tenfold.frontend.capture.inputs import is_run_time_scalar
 from tenfold.frontend.capture.objects import Enumeration, Inner, Instance, Member, UserClass
 from tenfold.frontend.capture.proxies import Handler, Library, Module, Opaque, Proxy
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.residents import is_resident, trace_resident
-from tenfold.frontend.capture.settings import DECIMAL_CONTEXT
 from tenfold.frontend.capture.traps import require_no_traps
 from tenfold.frontend.capture.wide_inputs import is_wide_input, wide_input
+from tenfold.frontend.process_settings import DECIMAL_CONTEXT
 from tenfold.frontend.registry import OVERRIDES, name_of
 from tenfold.frontend.trace import escaped
-from tenfold.frontend.tracer import Tracer
+from tenfold.frontend.tracer import Tracer, array_problem
 from tenfold.runtime.plan import MISSING, Accessor, Constant, HasLength
 
 if TYPE_CHECKING:

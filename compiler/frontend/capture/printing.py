@@ -7,9 +7,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tenfold.frontend import kinds, views
-from tenfold.frontend.capture.objects import Instance, rebuild, slot_names
-from tenfold.frontend.capture.proxies import handler_of, is_proxy, unwrapped
+from tenfold.frontend.capture.objects import Instance
+from tenfold.frontend.capture.proxies import handler_of
+from tenfold.frontend.kinds import rebuild, slot_names
 from tenfold.frontend.tracer import Scalar, Tracer
+from tenfold.frontend.wrappers import is_proxy, unwrapped
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace

@@ -14,10 +14,11 @@ import numpy as np
 from tenfold.errors import DRAW_ANOTHER_WAY, CompileError
 from tenfold.frontend import kinds
 from tenfold.frontend.capture import purity
-from tenfold.frontend.capture.inputs import array_problem
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.source import compares_identities
 from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, UNARY
+from tenfold.frontend.tracer import array_problem
+from tenfold.frontend.wrappers import Wrapper, is_proxy, unwrapped
 from tenfold.runtime.plan import MISSING, Accessor
 
 if TYPE_CHECKING:
@@ -36,8 +37,8 @@ SPECIAL_METHODS = tuple(
 )
 
 
-class Proxy:
-    __slots__ = ("__weakref__", "handler")
+class Proxy(Wrapper):
+    __slots__ = ()
 
     def __getattribute__(self, name: str) -> Any:
         handler = handler_of(self)
@@ -56,17 +57,8 @@ class Proxy:
         handler_of(self).set(name, MISSING)
 
 
-def is_proxy(value: object) -> bool:
-    return type(value).__base__ is Proxy
-
-
 def handler_of(proxy: object) -> Handler:
     return object.__getattribute__(proxy, "handler")
-
-
-def unwrapped(value: Any) -> Any:
-    """The object behind a proxy, unless that is a mutable one outside the trace."""
-    return handler_of(value).target if is_proxy(value) and not handler_of(value).is_outer else value
 
 
 def usable(value: Any) -> Any:

@@ -12,26 +12,27 @@ from tenfold.frontend.capture.aliasing import is_awkward
 from tenfold.frontend.capture.inputs import Inputs
 from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.capture.texts import Text
+from tenfold.frontend.foreign import ForeignArray, Use, adapter
 from tenfold.frontend.tracer import Tracer
+from tenfold.frontend.trees import map_nested
 from tenfold.runtime import plan
 from tenfold.runtime.devices import dlpack
 from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.devices.registry import CPU
 from tenfold.runtime.plan import Accessor, Constant, Operand, Register
-from tenfold.tensor import Tensor, compiled
 
 HIGHEST_ORDER = 3
 """How often `backward` can differentiate a custom rule inside a compiled function."""
 
 
 def is_resident(value: object) -> bool:
-    return isinstance(value, Tensor) or (not isinstance(value, type) and dlpack.is_on_gpu(value))
+    return isinstance(value, ForeignArray) or (not isinstance(value, type) and dlpack.is_on_gpu(value))
 
 
 def trace_resident(inputs: Inputs, origin: Origin) -> Tracer:
     """The object's type is guarded. From here on its array takes its place, in the trace and the guards."""
     recorder, known = inputs.recorder, inputs.sharing.outlines
-    if isinstance(origin.value, Tensor):
+    if isinstance(origin.value, ForeignArray):
         found = recorder.fetch(Accessor.ATTRIBUTE, origin, "_array", origin.value._array, origin.name)
         inputs.tensors[found] = origin
     else:
@@ -81,9 +82,9 @@ class TensorSteps:
             if origin in inputs.tensors:
                 is_alone = id(origin.value) not in inputs.sharing.groups
                 parameter = inputs.buffers[tracer.storage].parameter.index if is_alone else None
-                uses.append(compiled.Use(parameter, tracer.storage.written))
+                uses.append(Use(parameter, tracer.storage.written))
                 self._tensors.append(inputs.tensors[origin].operand)
-        self._boundary = compiled.Boundary(function, uses, list(results.values()))
+        self._boundary = adapter().hooks(function, uses, list(results.values()))
 
     def before(self, arguments: Sequence[Operand]) -> Register:
         recorder = self._recorder
@@ -104,14 +105,10 @@ def add_steps(recorder: Recorder, steps: Sequence[plan.Step], bases: dict[Operan
     for step in steps:
         if isinstance(step, plan.View) and step.base in bases:
             operands = recorder.pack((bases[step.base], step.offset))
-            step = plan.Call(step.into, Constant(partial(compiled.view, step)), operands)
+            step = plan.Call(step.into, Constant(partial(adapter().view, step)), operands)
         recorder.steps.append(step)
 
 
 def on_host(value: Any) -> Any:
     """What `print` and its kind are given: they would have seen NumPy's arrays and scalars."""
-    if type(value) in (tuple, list, Text):
-        return type(value)(map(on_host, value))
-    if type(value) is dict:
-        return {key: on_host(item) for key, item in value.items()}
-    return np.asarray(value)[()] if isinstance(value, Tensor) else value
+    return map_nested(lambda x: np.asarray(x)[()] if isinstance(x, ForeignArray) else x, value, (Text,))

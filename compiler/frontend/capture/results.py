@@ -7,7 +7,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from types import MethodType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,20 +20,22 @@ from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.bounded.results import Cutout
 from tenfold.frontend.capture import residents
 from tenfold.frontend.capture.inputs import Buffer
-from tenfold.frontend.capture.objects import rebuild, slot_names
 from tenfold.frontend.capture.outside import Store
-from tenfold.frontend.capture.proxies import handler_of, is_proxy
+from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.recorder import Origin, Recorder
+from tenfold.frontend.flow.trace import Replay
 from tenfold.frontend.gaps import has_gaps, with_least_gaps
+from tenfold.frontend.kinds import rebuild, slot_names
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.tracer import UNKNOWN_CONTENTS, Composite, PythonScalar, Scalar, Tracer
+from tenfold.frontend.wrappers import is_proxy
 from tenfold.runtime import plan
 from tenfold.runtime.plan import Constant, Operand, Register
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
 
-Replay: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
+
 """A call to be made after the program has run."""
 
 
@@ -97,7 +99,7 @@ class Results:
 
     def _original_or(self, value: Any, built: Operand) -> Operand:
         """A container that stands for those of several paths may really be one from outside."""
-        if (found := self._trace.hooks.lineage.originals(value)) is None:
+        if (found := self._trace.lineage.originals(value)) is None:
             return built
         tag, originals = found
         return self._recorder.call(dict.get, self._dict(originals), self.operand(tag), built)

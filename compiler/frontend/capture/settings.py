@@ -1,4 +1,4 @@
-"""The process's settings that code reads while it is being traced, such as the precision of `Decimal`.
+"""Follows the process's settings through a trace.
 
 They are outside state like any global. One that the trace has read is guarded. One that it has changed is put
 back when it ends, and changed again after each call.
@@ -7,52 +7,20 @@ back when it ends, and changed again after each call.
 from __future__ import annotations
 
 import decimal
-import operator
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tenfold.frontend import kinds
 from tenfold.frontend.capture.recorder import Origin
+from tenfold.frontend.process_settings import DECIMAL_CONTEXT, PRINT_OPTIONS, Setting, current
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
 
-_DECIMAL_FIELDS = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
-_decimal_fields = operator.attrgetter(*_DECIMAL_FIELDS)
-
-
-class Setting(NamedTuple):
-    name: str
-    read: Callable[[], Any]
-    write: Callable[[Any], Any]
-
-
-def _read_decimal_context() -> tuple[Any, ...]:
-    context = decimal.getcontext()
-    return _decimal_fields(context), dict(context.traps)
-
-
-def _write_decimal_context(value: tuple[Any, ...]) -> None:
-    context, (fields, traps) = decimal.getcontext(), value
-    for name, field in zip((*_DECIMAL_FIELDS, "traps"), (*fields, traps), strict=True):
-        setattr(context, name, field)
-
-
-def _write_print_options(options: dict[str, Any]) -> None:
-    np.set_printoptions(**options)
-
-
-DECIMAL_CONTEXT = Setting("the decimal context", _read_decimal_context, _write_decimal_context)
-PRINT_OPTIONS = Setting("NumPy's print options", np.get_printoptions, _write_print_options)
-_SETTINGS = (DECIMAL_CONTEXT, PRINT_OPTIONS)
 _SHOWING_ARRAYS = (np.get_printoptions, np.array2string, np.array_repr, np.array_str)
-
-
-def current() -> dict[Setting, Any]:
-    return {setting: setting.read() for setting in _SETTINGS}
 
 
 class Settings:

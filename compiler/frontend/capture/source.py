@@ -20,10 +20,9 @@ from typing import Any, NamedTuple
 
 from tenfold.errors import CompileError, Line
 from tenfold.exclusion import exclusively
-from tenfold.frontend.capture import reloading
+from tenfold.frontend.capture import liveness, reloading
+from tenfold.frontend.capture.lifting import disguised, lift
 from tenfold.frontend.capture.rewrite import HOOKS, Rewriter
-from tenfold.frontend.flow import liveness
-from tenfold.frontend.flow.lifting import disguised, lift
 
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 

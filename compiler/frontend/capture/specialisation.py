@@ -22,12 +22,12 @@ from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.results import Results
 from tenfold.frontend.capture.tracing import CapturingTrace
 from tenfold.frontend.flow.retries import Obstacle, Retries
+from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.kinds import Spec
 from tenfold.runtime import plan
 from tenfold.runtime.loader import LoadedProgram
 from tenfold.runtime.plan import Constant, Operand, Passing, Plan, Slot
 from tenfold.runtime.tracebacks import hide_frames
-from tenfold.tensor import Tensor
 
 DeviceLoader: TypeAlias = Callable[..., Callable[..., Any]]
 """Makes a `DeviceProgram`, given its `offsets` and `resident`."""
@@ -39,7 +39,7 @@ def capture(
     """Trace a call. Tracing changes nothing outside, so it can be repeated with better assumptions."""
     # A Tensor that lies deeper than this costs a second trace.
     given = (y for x in args for y in (x.values() if type(x) is dict else x if type(x) is list else [x]))
-    sharing, retries = Sharing(has_tensors=any(isinstance(x, Tensor) for x in given)), Retries()
+    sharing, retries = Sharing(has_tensors=any(isinstance(x, ForeignArray) for x in given)), Retries()
     custody = Custody()
     while True:
         with CapturingTrace(function, sharing, retries, custody) as trace:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import FrameType, FunctionType
 from typing import Any
@@ -21,25 +21,28 @@ from tenfold.frontend.capture.custody import Custody
 from tenfold.frontend.capture.frames import Frames
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.hooks import Hooks
-from tenfold.frontend.capture.inputs import Inputs, array_problem
+from tenfold.frontend.capture.inputs import Inputs
 from tenfold.frontend.capture.outside import Outside, Store
 from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.capture.residents import HIGHEST_ORDER
-from tenfold.frontend.capture.results import Replay
 from tenfold.frontend.capture.settings import Settings
 from tenfold.frontend.capture.traps import Traps
 from tenfold.frontend.capture.unfollowed import Unfollowed
 from tenfold.frontend.capture.unwinding import Unwinder, wrongly_caught
 from tenfold.frontend.flow.control import Flow
+from tenfold.frontend.flow.lineage import Lineage
 from tenfold.frontend.flow.retries import Retries
+from tenfold.frontend.flow.trace import FlowTrace
+from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.kinds import is_library
 from tenfold.frontend.knowledge import Sources
-from tenfold.frontend.scope import Scope
-from tenfold.frontend.trace import Trace, TracingBuilder, active_trace
-from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
+from tenfold.frontend.scope import FrameState, Scope
+from tenfold.frontend.storage import Storage
+from tenfold.frontend.trace import TracingBuilder, active_trace
+from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, array_problem
+from tenfold.frontend.trees import map_nested
 from tenfold.runtime import plan
-from tenfold.tensor import Tensor
 
 
 class _WatchfulBuilder(TracingBuilder):
@@ -82,7 +85,7 @@ class _WatchfulBuilder(TracingBuilder):
         return super().locate()
 
 
-class CapturingTrace(Trace):
+class CapturingTrace(FlowTrace):
     builder: _WatchfulBuilder
 
     def __init__(
@@ -95,7 +98,7 @@ class CapturingTrace(Trace):
         self.recorder = Recorder()
         self.inputs = Inputs(self.builder, self.recorder, sharing)
         self.knowledge.just_asked = self.builder.just_asked
-        self.flow = Flow(self, retries)
+        self.flow, self.lineage = Flow(self, retries), Lineage(lambda x: self.outside.origin_of(x))
         self.frames, self.unwinder, self.traps = Frames(self), Unwinder(self), Traps(self)
         self.unfollowed = Unfollowed()
         self.settings = Settings(self)
@@ -103,12 +106,10 @@ class CapturingTrace(Trace):
         self.outside = Outside(self, custody)
         self.specialised: set[Origin] = set()
         self.outcomes: dict[SSAValue, NDArray[Any]] = {}
-        self.replays: list[Replay] = []
         self.stores: list[Store] = []
         self.uncatchable: list[Exception] = []
         """Errors that left a block which might not have run, or whose writes they undid."""
         self.result: Any = None
-        self.error: Exception | None = None
 
     @property
     def definition(self) -> Line | None:
@@ -137,7 +138,7 @@ class CapturingTrace(Trace):
 
     def acts_as_tensor(self, x: Tracer) -> bool:
         if origin := self.outside.origin_of(x):
-            return isinstance(origin.value, Tensor)
+            return isinstance(origin.value, ForeignArray)
         return bool(self.inputs.tensors) and not isinstance(x, PythonScalar)
 
     def is_hidden_by_loops(self, value: Value) -> bool:
@@ -159,7 +160,24 @@ class CapturingTrace(Trace):
 
     def replay(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> None:
         """Call `function` after each run of the program, with the values that its arguments have now."""
-        self.replays.append((function, _snapshot(args), _snapshot(keywords)))
+        self.replays.append((function, map_nested(_snapshot, args), map_nested(_snapshot, keywords)))
+
+    # What loops and branches ask of their trace
+
+    def operand(self, x: Any) -> Any:
+        return self.hooks.operand(x)
+
+    def is_outside(self, x: object) -> bool:
+        return self.outside.origin_of(x) is not None
+
+    def made_classes(self) -> Iterable[type]:
+        return self.outside.made_classes
+
+    def array_parameters(self) -> dict[Storage, SSAValue]:
+        return {storage: buffer.parameter for storage, buffer in self.inputs.buffers.items()}
+
+    def declare_state(self, state: FrameState) -> None:
+        self.frames.emit(state)
 
     # Blocks
 
@@ -182,7 +200,6 @@ class CapturingTrace(Trace):
     # Running
 
     def call(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
-        """Trace a call inside this trace, as the user's own code would make it."""
         return self.hooks.callee(function)(*args, **keywords)
 
     def run(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
@@ -243,10 +260,6 @@ def _was_swallowed(error: Exception) -> bool:
 
 
 def _snapshot(value: Any) -> Any:
-    if type(value) in (tuple, list):
-        return type(value)(map(_snapshot, value))
-    if type(value) is dict:
-        return {key: _snapshot(item) for key, item in value.items()}
     is_array = isinstance(value, Tracer) and not isinstance(value, Scalar)
     return views.copy(value, "C") if is_array else value
 

@@ -29,12 +29,13 @@ from tenfold.errors import CompileError, Line, user_line
 from tenfold.frontend import kinds
 from tenfold.frontend.capture.endings import Refusal
 from tenfold.frontend.capture.functions import Namespace
-from tenfold.frontend.capture.proxies import handler_of, is_proxy
+from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.source import has_hooks
 from tenfold.frontend.flow.branches import emit_raising_path
 from tenfold.frontend.flow.failures import emit_failure, stand_in
 from tenfold.frontend.flow.paths import BlockPath
 from tenfold.frontend.flow.retries import Obstacle, Suspect
+from tenfold.frontend.wrappers import is_proxy
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace

@@ -7,10 +7,10 @@ import numpy as np
 
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.choices.choice import Choice
+from tenfold.frontend.foreign import adapter
 from tenfold.frontend.integers.tracer import Integer
 from tenfold.frontend.registry import unsupported
 from tenfold.frontend.tracer import Tracer
-from tenfold.tensor import Tensor
 
 _OF_MEMORY = frozenset(
     ("__array_interface__", "__array_struct__", "__dlpack__", "__reduce__", "__reduce_ex__", "__sizeof__")
@@ -23,7 +23,7 @@ def veiled_names() -> frozenset[str]:
     own = {name for cls in (Bounded, Choice, Integer) for name in dir(cls) if not name.startswith("_")}
     # A library function that is written on `ten.Value` starts from this, wherever it is defined.
     own.remove("read")
-    real = (np.ndarray, np.float64, int, complex, Tensor)
+    real = (np.ndarray, np.float64, int, complex, adapter().array_class)
     return _OF_MEMORY.union(own.difference(*map(dir, real)), ["__module__"])
 
 

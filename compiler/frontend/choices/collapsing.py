@@ -26,10 +26,10 @@ from tenfold.frontend.choices.alternatives import (
 )
 from tenfold.frontend.choices.choice import Choice, alternatives_of
 from tenfold.frontend.choices.operands import choices_in, count_combinations, leaves, substituted
-from tenfold.frontend.loops import apply_loop
 from tenfold.frontend.promotion import convert, convert_element
 from tenfold.frontend.protocols import COMPARISONS, Protocols
 from tenfold.frontend.tracer import Composite, Scalar, Tracer, asarray, finish
+from tenfold.frontend.ufunc_loops import apply_loop
 
 Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 

@@ -12,12 +12,12 @@ import numpy as np
 
 from tenfold.dialects.ten import ContractOp, ConvolveOp, LibraryOp, Value
 from tenfold.errors import CompileError
+from tenfold.frontend.blocks import TracedBlock
 from tenfold.frontend.choices.alternatives import PYTHON_NUMBERS, Alternative, Number
 from tenfold.frontend.choices.choice import MOST_ALTERNATIVES, Choice, alternatives_of
 from tenfold.frontend.choices.collapsing import collapsed, compared
 from tenfold.frontend.choices.operands import choices_in, count_combinations, leaves, substituted, tag_of
 from tenfold.frontend.choices.speculation import Outcome, merge, merge_numbers, speculate, too_many
-from tenfold.frontend.flow.paths import BlockPath, Exit, Jump
 from tenfold.frontend.promotion import convert
 from tenfold.frontend.protocols import Protocols
 from tenfold.frontend.registry import Function
@@ -84,7 +84,7 @@ def _has_same_arrays(choice: Choice, result: Any) -> bool:
 
 def _is_cheap(run: Callable[[], Any]) -> bool:
     """Whether it can run for nothing: it writes nothing, and its work is that of a pass over its operands."""
-    trial = BlockPath(current_trace())  # type: ignore[arg-type]
+    trial = TracedBlock(current_trace())
     try:
         with trial.entered():
             run()
@@ -99,12 +99,7 @@ def branch(cases: Sequence[Case]) -> Any:
     (when, run), *others = cases
     if not others:
         return run()
-    first, second = (lambda x=x: Exit.by(Jump.RETURN, x()) for x in (run, partial(branch, others)))
-    return _flow().fork(PythonScalar.holding(when), first, second, {}, []).value
-
-
-def _flow() -> Any:
-    return current_trace().flow  # type: ignore[attr-defined]
+    return current_trace().branch(PythonScalar.holding(when), run, partial(branch, others))
 
 
 def _without_errors(outcomes: list[Outcome]) -> list[Outcome]:
@@ -114,7 +109,7 @@ def _without_errors(outcomes: list[Outcome]) -> list[Outcome]:
     for outcome in failed:
         if len(failed) == len(outcomes) and (is_one_error or outcome is failed[-1]):
             _raise(outcome.error)
-        _flow().require(PythonScalar.holding(~outcome.when), partial(_raise, outcome.error))
+        current_trace().fail_unless(PythonScalar.holding(~outcome.when), partial(_raise, outcome.error))
     return [x for x in outcomes if x.error is None]
 
 
@@ -135,7 +130,7 @@ def _merge_sharing(choice: Choice, outcomes: list[Outcome], call: Callable[[Any]
     if guest.literal is None or guest.payload is not host.payload or type(literal) not in PYTHON_NUMBERS:
         return merge(outcomes)
     trace, result = current_trace(), Number.of(literal)
-    with suppress(ArithmeticError, ValueError), BlockPath(trace).entered():  # type: ignore[arg-type]
+    with suppress(ArithmeticError, ValueError), TracedBlock(trace).entered():
         found = trace.constant(call(lambda _: Scalar.holding(convert(guest.literal, host.dtype))).read())
         wanted = np.asarray(literal, hosted.dtype) if result.fits(hosted.dtype) else None
         if found is not None and wanted is not None and found.tobytes() == wanted.tobytes():

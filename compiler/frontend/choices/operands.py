@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
-from tenfold.frontend.bounded.integers import number_of
+from tenfold.frontend.affine import number_of
 from tenfold.frontend.choices.choice import Choice
 
 

@@ -14,8 +14,8 @@ from xdsl.ir import Operation
 
 from tenfold.dialects.ten import CheckOp, IRBuilder, Value
 from tenfold.errors import CompileError
+from tenfold.frontend.affine import number_of
 from tenfold.frontend.bounded.array import Bounded
-from tenfold.frontend.bounded.integers import number_of
 from tenfold.frontend.choices.alternatives import (
     LIMBS,
     Alternative,

@@ -17,9 +17,9 @@ from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import array_type
 from tenfold.errors import CompileError
+from tenfold.frontend.affine import assume_between
 from tenfold.frontend.bounded.array import Bounded, flatten, parts
 from tenfold.frontend.bounded.extents import prefix, whole
-from tenfold.frontend.bounded.integers import assume_between
 from tenfold.frontend.flow.merges import Merges, Mismatch, Place, living
 from tenfold.frontend.flow.paths import DEAD, BlockPath
 from tenfold.frontend.scope import home_of

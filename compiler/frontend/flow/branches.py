@@ -13,11 +13,11 @@ from tenfold.frontend.flow.joins import Join
 from tenfold.frontend.flow.paths import BlockPath, Closure, Dead, Exit
 from tenfold.frontend.isolation import isolate
 from tenfold.frontend.scope import FrameState, home_of
-from tenfold.frontend.trace import location_of
+from tenfold.frontend.trace import TracingBuilder, location_of
 
 if TYPE_CHECKING:
-    from tenfold.frontend.capture.tracing import CapturingTrace
     from tenfold.frontend.flow.control import Flow
+    from tenfold.frontend.flow.trace import FlowTrace
 
 
 class Branch:
@@ -66,7 +66,7 @@ class Branch:
         return join.exit
 
 
-def emit_raising_path(trace: CapturingTrace, path: BlockPath, taken: Value) -> None:
+def emit_raising_path(trace: FlowTrace, path: BlockPath, taken: Value) -> None:
     """The program runs `path`, which ends in a failure, if `taken`. Mostly that needs just a check."""
     *others, check = path.block.ops
     states = [op for op in others if isinstance(op, FrameStateOp)]
@@ -79,9 +79,12 @@ def emit_raising_path(trace: CapturingTrace, path: BlockPath, taken: Value) -> N
         _emit(taken, [BlockPath(trace), path], [[], []])
         return
     for op in states[-1:]:
-        trace.frames.emit(FrameState(tuple(op.operands), op.into, op.state))
+        trace.declare_state(FrameState(tuple(op.operands), op.into, op.state))
     builder = trace.builder
-    builder.emit_as_it_is(CheckOp, [~taken, *map(builder.wrap, check.operands[1:])], **check.parameters)
+    # Not through the trace's own builder, which has unwound this check already.
+    TracingBuilder.emit(
+        builder, CheckOp, [~taken, *map(builder.wrap, check.operands[1:])], **check.parameters
+    )
     builder.block.ops.last.location = check.location  # type: ignore[union-attr]
 
 

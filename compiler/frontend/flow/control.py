@@ -12,11 +12,9 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError, user_line
-from tenfold.frontend import python_sums
-from tenfold.frontend.capture.proxies import unwrapped
 from tenfold.frontend.choices.choice import Choice, undecided
 from tenfold.frontend.choices.collapsing import as_index
-from tenfold.frontend.flow import failures, heap, sequences
+from tenfold.frontend.flow import failures, heap, python_sums, sequences
 from tenfold.frontend.flow.branches import Branch
 from tenfold.frontend.flow.iteration import Iteration
 from tenfold.frontend.flow.merges import Place
@@ -26,16 +24,17 @@ from tenfold.frontend.promotion import convert
 from tenfold.frontend.scalars import is_known
 from tenfold.frontend.storage import Spoiled, Storage
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
+from tenfold.frontend.wrappers import unwrapped
 
 if TYPE_CHECKING:
-    from tenfold.frontend.capture.tracing import CapturingTrace
+    from tenfold.frontend.flow.trace import FlowTrace
 
 _DEEPEST_NESTING = 48
 _UNBOUND = re.compile(r"cannot access (?:local|free) variable '(\w+)'")
 
 
 class Flow:
-    def __init__(self, trace: CapturingTrace, retries: Retries) -> None:
+    def __init__(self, trace: FlowTrace, retries: Retries) -> None:
         self.trace, self.retries = trace, retries
         self.open: list[Suspect] = []
         """The rolled loops and the branches' conditions that are being traced. An error leaves them here."""
@@ -57,7 +56,7 @@ class Flow:
 
     def condition(self, x: Any) -> bool | Value:
         """The truth of `x`, as a value unless it is the same on every call."""
-        x = self.trace.hooks.operand(x)
+        x = self.trace.operand(x)
         if isinstance(x, Choice):
             x = x.map(lambda each: sequences.as_python(self.condition(each)))
         if not isinstance(x, Tracer) or x.size != 1:
@@ -124,7 +123,7 @@ class Flow:
         self, function: Any, iterable: Any, unpacks: bool, element: Closure, *filters: Closure
     ) -> Any:
         """`sum`, `any` or `all` of a generator expression, as the loop that it is."""
-        real, operand = unwrapped(function), self.trace.hooks.operand
+        real, operand = unwrapped(function), self.trace.operand
         total: Any = 0 if real is sum else real is all
         error = python_sums.NO_ERROR
 
@@ -262,7 +261,7 @@ class Flow:
 
     def snapshot(self, closures: list[Any], suspect: Suspect) -> tuple[heap.Snapshot, dict[int, str]]:
         """All that these closures can change, and their variables' names by the identity of each cell."""
-        classes = [heap.ClassAttributes(x) for x in self.trace.outside.made_classes]
+        classes = [heap.ClassAttributes(x) for x in self.trace.made_classes()]
         snapshot = heap.Snapshot([*closures, *classes], self._outer, suspect)
         if snapshot.opaque is not None:
             raise Obstacle(
@@ -323,7 +322,7 @@ class Flow:
         for holder, contents, obstacle in self.frozen.values():
             if not heap.is_same(heap.contents_of(holder) or {}, contents):
                 raise obstacle
-        for storage in self.trace.inputs.buffers:
+        for storage in self.trace.array_parameters():
             if isinstance(storage.value, Spoiled):
                 raise storage.value.error
 
@@ -349,7 +348,7 @@ class Flow:
             op = op.parent_op()
 
     def loops_behind(self, value: Value) -> set[Culprit]:
-        data: set[SSAValue] = {buffer.parameter for buffer in self.trace.inputs.buffers.values()}
+        data: set[SSAValue] = set(self.trace.array_parameters().values())
         return loops_behind(value.handle, self.bodies, data)
 
 

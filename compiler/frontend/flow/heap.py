@@ -20,21 +20,38 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tenfold.errors import user_line
-from tenfold.frontend import kinds
-from tenfold.frontend.capture import settings
-from tenfold.frontend.capture.functions import Namespace
-from tenfold.frontend.capture.objects import Stores, rebuild, slot_names
-from tenfold.frontend.capture.proxies import is_proxy, unwrapped
-from tenfold.frontend.flow.expressions import MARK
+from tenfold.frontend import kinds, process_settings
 from tenfold.frontend.flow.retries import Obstacle, Suspect
+from tenfold.frontend.kinds import rebuild, slot_names
 from tenfold.frontend.tracer import Tracer
+from tenfold.frontend.wrappers import is_proxy, unwrapped
 from tenfold.runtime.plan import MISSING
 
 Contents: TypeAlias = dict[Any, Any]
 State: TypeAlias = dict[int, Contents]
 """By the identity of the holder."""
 
+MARK = "__flow__"
+"""The unused starred parameter that tells lifted code from the user's own functions."""
+
 _INERT = (Tracer, np.errstate, type)
+
+
+class AttributeOverlay:
+    """The holder for an object outside the trace. It has only the trace's stores."""
+
+    stored: Contents
+
+    def original(self, name: str) -> Any:
+        """The attribute as the call found it."""
+        raise NotImplementedError
+
+
+class GlobalsOverlay(dict[str, Any]):
+    """Likewise for a module's globals."""
+
+    def load(self, name: str) -> Any:
+        raise NotImplementedError
 
 
 class ClassAttributes:
@@ -73,7 +90,7 @@ def contents_of(x: Any) -> Contents | None:
                 return {0: x.cell_contents}
             except ValueError:
                 return {0: MISSING}
-        case Stores() | ClassAttributes():
+        case AttributeOverlay() | ClassAttributes():
             return dict(x.stored)
         case dict():
             return dict(_base(x).items(x))
@@ -106,7 +123,7 @@ def put(x: Any, contents: Contents) -> None:
             del x.cell_contents
         case CellType():
             x.cell_contents = contents[0]
-        case Stores() | ClassAttributes():
+        case AttributeOverlay() | ClassAttributes():
             x.stored = dict(contents)
         case dict():
             _base(x).clear(x)
@@ -143,11 +160,11 @@ def by_value(x: Any) -> Any:
 
 def is_overlay(x: Any) -> bool:
     """Whether `x` holds only the trace's stores, and finds the other entries outside."""
-    return isinstance(x, Stores | Namespace)
+    return isinstance(x, AttributeOverlay | GlobalsOverlay)
 
 
 def underlying(overlay: Any, name: str) -> Any:
-    return overlay.original(name) if isinstance(overlay, Stores) else overlay.load(name)
+    return overlay.original(name) if isinstance(overlay, AttributeOverlay) else overlay.load(name)
 
 
 def is_same(these: Contents, those: Contents) -> bool:
@@ -188,7 +205,7 @@ class Snapshot:
         self.opaque: Any = None
         """An object within reach, such as an iterator, whose changes cannot be seen or undone."""
         self._outer, self._outer_seen = outer, len(outer)
-        self._suspects, self._settings = suspects, settings.current()
+        self._suspects, self._settings = suspects, process_settings.current()
         self._arrays: list[tuple[Any, Any]] = []
         """Those that the trace does not follow, each with its `_image`."""
         pending, seen = [*(holder for holder, _ in outer), *roots], {}
@@ -202,7 +219,7 @@ class Snapshot:
             return ()
         if (contents := contents_of(x)) is not None:
             self.holders[id(x)], self.state[id(x)] = x, contents
-            if isinstance(x, Namespace):
+            if isinstance(x, GlobalsOverlay):
                 return [item for name, item in contents.items() if not name.startswith("__")]
             keys = [key for key in contents if type(key) not in (str, int)]
             return [*contents.values(), *keys, None if is_instance(x) else _own_dictionary(x)]
@@ -248,7 +265,7 @@ class Snapshot:
 
     def _require_unchanged(self) -> None:
         changed = [f"a {type(x).__name__}" for x, image in self._arrays if _image(x) != image]
-        changed += [x.name for x, now in settings.current().items() if now != self._settings[x]]
+        changed += [x.name for x, now in process_settings.current().items() if now != self._settings[x]]
         if changed:
             raise Obstacle(
                 f"This statement changes {changed[0]}, whose state only Python can keep.",

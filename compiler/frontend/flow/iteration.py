@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from tenfold.dialects.ten import Value
 from tenfold.errors import user_line
-from tenfold.frontend.bounded.integers import assume_between
-from tenfold.frontend.capture.functions import Namespace
+from tenfold.frontend.affine import assume_between
 from tenfold.frontend.flow import sequences
+from tenfold.frontend.flow.heap import GlobalsOverlay
 from tenfold.frontend.flow.loops import RolledLoop
 from tenfold.frontend.flow.paths import FALLS, Closure, Exit, Jump, Site, falls
 from tenfold.frontend.flow.retries import Obstacle, Suspect
@@ -185,7 +185,7 @@ def _call_stack() -> Hashable:
     frame: FrameType | None = sys._getframe(1)
     lines = []
     while frame is not None:
-        if type(frame.f_globals) is Namespace:
+        if isinstance(frame.f_globals, GlobalsOverlay):
             lines.append((frame.f_code.co_filename, frame.f_lineno))
         frame = frame.f_back
     return tuple(lines)

@@ -159,7 +159,7 @@ class Join:
             return self._object((key, 0), values) if living(values) else MISSING
         except Mismatch as mismatch:
             obstacle = self._differs(f"`{name}`", mismatch)
-        if not name or self._flow.trace.outside.origin_of(cell):
+        if not name or self._flow.trace.is_outside(cell):
             raise obstacle
         was_lost_inside = self._snapshot.state[key][0] is not MISSING and any(x is MISSING for x in values)
         self.lost[name] = self._flow.lost.get(name, obstacle) if was_lost_inside else obstacle
@@ -201,7 +201,7 @@ class Join:
             is_alike = len({type(x) for x in living(values)}) == 1
             if is_alike and len(place) < _DEEPEST and (made := self._container(place, values)) is not None:
                 join = partial(self._object, (*place, Lineage))
-                self._flow.trace.hooks.lineage.note(made, sources, self._blame(False), join)
+                self._flow.trace.lineage.note(made, sources, self._blame(False), join)
                 return made
             if is_alone:
                 return first

@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from enum import Enum, IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from xdsl.ir import Block
-
-from tenfold.dialects.ten import ReturnOp, Value
-from tenfold.frontend.flow.liveness import Names
-from tenfold.frontend.scope import Scope
+from tenfold.dialects.ten import Value
+from tenfold.frontend.blocks import TracedBlock
 from tenfold.frontend.storage import Storage
 
 if TYPE_CHECKING:
-    from tenfold.frontend.capture.tracing import CapturingTrace
     from tenfold.frontend.flow.heap import State
+    from tenfold.frontend.flow.trace import FlowTrace
+
+
+Names: TypeAlias = frozenset[str]
 
 
 class Unused(Enum):
@@ -98,7 +98,7 @@ class Site(NamedTuple):
 class Path:
     """As it is, the empty path on which a loop is entered."""
 
-    def __init__(self, trace: CapturingTrace) -> None:
+    def __init__(self, trace: FlowTrace) -> None:
         self.trace = trace
         self.written: dict[Storage, Value] = {}
         """What each storage from outside holds at its end, if it has written it."""
@@ -123,31 +123,9 @@ class Path:
         self.dead = frozenset.intersection(*(dead.get(jump, frozenset()) for jump in exit.jumps))
 
 
-class BlockPath(Path):
-    """A path with a block of its own. Its writes are in force only while it is entered."""
+class BlockPath(TracedBlock, Path):
+    """A path with a block of its own."""
 
-    def __init__(self, trace: CapturingTrace) -> None:
-        super().__init__(trace)
-        self.block, self.scope = Block(), Scope(trace.scope, certain=False, order=trace.scope.order)
-
-    @contextmanager
-    def entered(self) -> Iterator[None]:
-        scope, around = self.scope, self.trace.scope
-        scope.ended = False
-        try:
-            with self.trace.inside(scope, self.block):
-                for storage, value in self.written.items():
-                    storage.assign(value)
-                yield
-        finally:
-            scope.ended = True
-            around.touched |= {x for x in scope.touched if x.scope is not around}
-            for storage, before in scope.overwritten.items():
-                self.written[storage] = storage.value
-                storage.reset(before, storage.scope)
-            scope.overwritten.clear()
-
-    def finish(self, results: list[Value]) -> Block:
-        with self.entered():
-            self.trace.builder.insert(ReturnOp.make([x.handle for x in results]))
-        return self.block
+    def __init__(self, trace: FlowTrace) -> None:
+        Path.__init__(self, trace)
+        TracedBlock.__init__(self, trace)

@@ -13,12 +13,12 @@ import numpy as np
 
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
-from tenfold.frontend.bounded.integers import HIGHEST, LOWEST, linear
+from tenfold.frontend.affine import HIGHEST, LOWEST, linear
 from tenfold.frontend.promotion import fit
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
 if TYPE_CHECKING:
-    from tenfold.frontend.capture.tracing import CapturingTrace
+    from tenfold.frontend.flow.trace import FlowTrace
 
 Integer: TypeAlias = int | Value
 
@@ -76,10 +76,10 @@ class Call(NamedTuple):
     keywords: dict[str, Any]
 
 
-def evaluated(trace: CapturingTrace, iterable: Any) -> Any:
+def evaluated(trace: FlowTrace, iterable: Any) -> Any:
     """The object that Python would have."""
     if type(iterable) is not Call:
-        return trace.hooks.operand(iterable)
+        return trace.operand(iterable)
     args = [evaluated(trace, x) if type(x) is Call else x for x in iterable.args]
     return trace.call(iterable.function, *args, **iterable.keywords)
 
@@ -92,7 +92,7 @@ def is_passive(iterable: Any) -> bool:
     return type(iterable) in (list, tuple, dict, range, str, bytes, *views) or isinstance(iterable, Tracer)
 
 
-def steps_of(trace: CapturingTrace, iterable: Any) -> Steps | None:
+def steps_of(trace: FlowTrace, iterable: Any) -> Steps | None:
     if type(iterable) is range:
         return _range(trace, [iterable.start, iterable.stop, iterable.step])
     if isinstance(
@@ -132,7 +132,7 @@ def _is_integer(x: Any) -> bool:
     return isinstance(x, int | np.integer) and abs(int(x)) < _LARGEST
 
 
-def _integer(trace: CapturingTrace, x: Any) -> Integer:
+def _integer(trace: FlowTrace, x: Any) -> Integer:
     """A run-time scalar stays one, unless the trace relies on its value already."""
     if not isinstance(x, Tracer):
         return operator.index(x)
@@ -140,7 +140,7 @@ def _integer(trace: CapturingTrace, x: Any) -> Integer:
     return operator.index(x) if sources is not None and sources <= trace.specialised else fit(x.read(), INDEX)
 
 
-def _range(trace: CapturingTrace, args: list[Any]) -> Steps | None:
+def _range(trace: FlowTrace, args: list[Any]) -> Steps | None:
     if not 1 <= len(args) <= 3 or not all(map(_is_integer, args)):
         return None
     given: list[Any] = [_integer(trace, x) for x in args]
@@ -159,7 +159,7 @@ def _range(trace: CapturingTrace, args: list[Any]) -> Steps | None:
     return Steps(-(behind // step), progressions, next)
 
 
-def _grid_of(trace: CapturingTrace, call: Call) -> Steps | None:
+def _grid_of(trace: FlowTrace, call: Call) -> Steps | None:
     function, args, keywords = call
     if function is itertools.product:
         # Of anything but a range, `product` takes the items beforehand.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -10,14 +11,14 @@ import numpy as np
 from tenfold.dialects.dtypes import BOOL, INDEX, DType
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import array_type
-from tenfold.frontend.bounded.integers import assumed_limits
+from tenfold.frontend.affine import assumed_limits
 from tenfold.frontend.integers import arithmetic, expressions, limbs
 from tenfold.frontend.integers.expressions import IN_PYTHON, Expression
 from tenfold.frontend.integers.intervals import I64, U64, Interval
 from tenfold.frontend.registry import Function
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import active_trace
-from tenfold.frontend.tracer import Composite, PythonScalar, Tracer
+from tenfold.frontend.tracer import PythonScalar, Tracer, WideScalar
 from tenfold.frontend.window import Window
 
 
@@ -36,7 +37,7 @@ class Integer(PythonScalar):
         return self._expression
 
 
-class WideInteger(Integer, Composite):
+class WideInteger(Integer, WideScalar):
     """An int that may not fit. Code that knows only of i64 ints reads it under a check."""
 
     __slots__ = ()
@@ -55,7 +56,6 @@ class WideInteger(Integer, Composite):
         return arithmetic.compare("not_equal", self.expression, Expression.constant(0))
 
     def converted(self, dtype: DType) -> Value:
-        """In a dtype of 64 bits, on its way to `dtype`."""
         if dtype == BOOL:
             return self.truth()
         if dtype.kind not in "iu":
@@ -64,6 +64,15 @@ class WideInteger(Integer, Composite):
             return expressions.narrowed(self.expression).low_word()
         fitted = expressions.narrowed(self.expression, U64, f"Python integer out of bounds for {dtype}")
         return limbs.as_value(expressions.limbs_of(fitted, 1)[0])
+
+    def _inputs(self) -> Iterable[Value]:
+        return expressions.inputs_of(self.expression)
+
+    def _may_be_negative(self) -> bool:
+        return self.expression.interval.is_signed
+
+    def _is_wide(self) -> bool:
+        return self.expression.is_wide
 
     def decompose(self) -> tuple[Function, tuple[Any, ...]]:
         x = self.expression

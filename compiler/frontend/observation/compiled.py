@@ -16,13 +16,14 @@ import numpy as np
 from tenfold.diagnostics import WARN_AT, RecompilationWarning
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import CapturingTrace, Unguarded
-from tenfold.frontend.capture.inputs import array_problem, is_run_time_scalar
+from tenfold.frontend.capture.inputs import is_run_time_scalar
 from tenfold.frontend.observation import guards, objects
 from tenfold.frontend.observation.objects import Framework, Place
 from tenfold.frontend.observation.observer import Observer
 from tenfold.frontend.observation.reads import Reads
 from tenfold.frontend.observation.routes import Route
 from tenfold.frontend.trace import active_trace
+from tenfold.frontend.tracer import array_problem
 
 
 class _Demoted(BaseException):

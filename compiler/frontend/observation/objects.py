@@ -32,9 +32,9 @@ import numpy as np
 
 from tenfold.frontend import kinds
 from tenfold.frontend.capture.functions import cell_contents
+from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.tracer import Tracer
 from tenfold.runtime.plan import MISSING, Accessor
-from tenfold.tensor import Tensor
 
 
 class Author(Enum):
@@ -195,7 +195,7 @@ def slots(value: Any) -> list[Place]:
     if type(value) is FunctionType:
         names: Any = "__code__", "__defaults__", "__kwdefaults__"
     else:
-        names = ["_array"] if is_a(value, Tensor) else _slot_names(cast(type, type(value)))
+        names = ["_array"] if is_a(value, ForeignArray) else _slot_names(cast(type, type(value)))
     return [Place(Accessor.ATTRIBUTE, value, name) for name in names]
 
 

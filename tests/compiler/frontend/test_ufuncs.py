@@ -8,7 +8,7 @@ from support.tracing import Recording, assert_traces, hooked
 from tenfold import CompileError
 from tenfold.dialects import ten
 from tenfold.dialects.dtypes import DTYPES, kind
-from tenfold.frontend.loops import CLIP, UFUNCS
+from tenfold.frontend.ufunc_loops import CLIP, UFUNCS
 
 ALL = list(DTYPES.values())
 NUMERIC = {x for x in vars(np).values() if isinstance(x, np.ufunc) and not x.signature} - {np.isnat}

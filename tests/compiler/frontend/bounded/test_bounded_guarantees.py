@@ -10,7 +10,7 @@ import pytest
 import tenfold
 from support.agreement import assert_agrees
 from support.tracing import Recording
-from tenfold.frontend.bounded.integers import assume_between
+from tenfold.frontend.affine import assume_between
 
 X = np.array([3.0, -1.0, 4.0, 1.0, -5.0, 9.0, 2.0, 6.0])
 M = np.add.outer(X, X[::-1]) / 8

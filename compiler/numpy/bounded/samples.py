@@ -7,12 +7,12 @@ import numpy as np
 
 from tenfold.frontend.bounded.alignment import SAME, Agreement, fitted
 from tenfold.frontend.bounded.array import Bounded, as_python, bounded, packed, parts
-from tenfold.frontend.bounded.elementwise import refilled
 from tenfold.frontend.bounded.extents import element_count
-from tenfold.frontend.bounded.reductions import left_by, require_elements
 from tenfold.frontend.bounded.rules import UNHANDLED, rule
 from tenfold.frontend.registry import Function
 from tenfold.frontend.tracer import PythonScalar, Tracer, asarray
+from tenfold.numpy.bounded.elementwise import refilled
+from tenfold.numpy.bounded.reductions import left_by, require_elements
 from tenfold.numpy.conventions import axis_tuple, is_inexact, require_all
 from tenfold.numpy.linalg.solving import least_squares
 from tenfold.numpy.versions import is_at_least

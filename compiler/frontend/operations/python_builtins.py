@@ -11,15 +11,15 @@ import numpy as np
 
 from tenfold.dialects.dtypes import BOOL, NUMPY_DTYPES, DType, kind
 from tenfold.dialects.ten import Value
+from tenfold.frontend.foreign import adapter
 from tenfold.frontend.integers import arithmetic
 from tenfold.frontend.integers.tracer import as_tracer, expression_of
+from tenfold.frontend.operations.python_numbers import COMPLEX, FLOAT, operate
 from tenfold.frontend.promotion import convert, is_python_number, python_type_of, result_type
-from tenfold.frontend.python_numbers import COMPLEX, FLOAT, operate
 from tenfold.frontend.registry import Function, implements, resolve
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, asarray, finish
-from tenfold.tensor import Tensor
 
 _PYTHON_DTYPES = {"b": BOOL, "f": FLOAT, "c": COMPLEX}
 
@@ -153,7 +153,9 @@ def is_integer(x: Tracer, /) -> Any:
 @on_tracers(isinstance)
 def is_instance(x: Any, classes: Any, /) -> bool:
     is_tensor = isinstance(x, Tracer) and current_trace().acts_as_tensor(x)
-    return issubclass(python_type_of(x), classes) or (is_tensor and issubclass(Tensor, classes))
+    return issubclass(python_type_of(x), classes) or (
+        is_tensor and issubclass(adapter().array_class, classes)
+    )
 
 
 @implements(type)

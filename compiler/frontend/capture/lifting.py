@@ -15,9 +15,10 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from tenfold.frontend.flow import liveness
-from tenfold.frontend.flow.expressions import (
-    MARK,
+from tenfold.frontend.capture import liveness
+from tenfold.frontend.capture.landing_pads import add_landing_pads
+from tenfold.frontend.capture.liveness import Targets, own_nodes
+from tenfold.frontend.capture.short_circuits import (
     Expressions,
     bare_callee,
     flow,
@@ -25,9 +26,8 @@ from tenfold.frontend.flow.expressions import (
     placed,
     spell_out_super,
 )
-from tenfold.frontend.flow.landing_pads import add_landing_pads
-from tenfold.frontend.flow.liveness import Names, Targets, own_nodes
-from tenfold.frontend.flow.paths import Jump, Site
+from tenfold.frontend.flow.heap import MARK
+from tenfold.frontend.flow.paths import Jump, Names, Site
 
 _LOOPS = (ast.For, ast.While)
 _FLOW = (

@@ -12,9 +12,9 @@ import numpy as np
 
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
-from tenfold.frontend import python_fsum  # noqa: F401
+from tenfold.frontend.operations import python_fsum  # noqa: F401
+from tenfold.frontend.operations.python_builtins import on_tracers, real_number, to_int, whole_number
 from tenfold.frontend.promotion import convert, python_type_of
-from tenfold.frontend.python_builtins import on_tracers, real_number, to_int, whole_number
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar
 

@@ -10,14 +10,14 @@ from tenfold.dialects.ten import ELEMENTWISE, Value
 from tenfold.dialects.ten.primitive import as_tuple, broadcast_shapes
 from tenfold.errors import CompileError
 from tenfold.frontend import layout, views
-from tenfold.frontend.indexing import combine_at
-from tenfold.frontend.loops import UFUNCS, apply_loop
+from tenfold.frontend.foreign import ForeignArray
+from tenfold.frontend.operations.indexing import combine_at
 from tenfold.frontend.promotion import as_operand, convert, for_comparison, in_range, is_weak, python_type_of
 from tenfold.frontend.protocols import COMPARISONS
 from tenfold.frontend.registry import implements, resolve, unsupported
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, as_mask, asarray, destination, finish, store_result
-from tenfold.tensor.array import Tensor
+from tenfold.frontend.ufunc_loops import UFUNCS, apply_loop
 
 __all__ = ["apply_loop", "call"]
 
@@ -189,7 +189,7 @@ def _implementation(ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 def _overrides_ufuncs(x: Any) -> bool:
-    return not isinstance(x, Tracer | np.ndarray | Tensor) and hasattr(x.__class__, "__array_ufunc__")
+    return not isinstance(x, Tracer | np.ndarray | ForeignArray) and hasattr(x.__class__, "__array_ufunc__")
 
 
 for _ufunc in UFUNCS:

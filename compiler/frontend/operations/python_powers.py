@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from tenfold.dialects.ten import Value
-from tenfold.frontend import python_complex
 from tenfold.frontend.choices.choice import alternatives_of
 from tenfold.frontend.choices.speculation import merge_numbers
 from tenfold.frontend.flow.integers import ask_for_signs
@@ -18,8 +17,9 @@ from tenfold.frontend.integers import arithmetic
 from tenfold.frontend.integers.expressions import Expression, narrowed
 from tenfold.frontend.integers.intervals import I64, Interval
 from tenfold.frontend.integers.tracer import as_python, expression_of
+from tenfold.frontend.operations import python_complex
+from tenfold.frontend.operations.signs import is_never_negative
 from tenfold.frontend.promotion import convert, python_type_of
-from tenfold.frontend.signs import is_never_negative
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar
 

@@ -9,13 +9,13 @@ from tenfold.dialects.dtypes import INDEX, DType, kind
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import identity
 from tenfold.frontend.bounded.array import Bounded, bounded, packed, parts
-from tenfold.frontend.bounded.elementwise import refilled
 from tenfold.frontend.bounded.extents import Mask, filled, prefix, replaced, whole
-from tenfold.frontend.bounded.reductions import left_by, require_elements
 from tenfold.frontend.bounded.rules import UNHANDLED, rule
 from tenfold.frontend.promotion import result_type
 from tenfold.frontend.registry import Function, resolve
 from tenfold.frontend.tracer import Tracer, asarray, finish
+from tenfold.numpy.bounded.elementwise import refilled
+from tenfold.numpy.bounded.reductions import left_by, require_elements
 from tenfold.numpy.conventions import axis_tuple
 from tenfold.numpy.reductions import one_axis
 

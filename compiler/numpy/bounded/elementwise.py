@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from tenfold import special
 from tenfold.frontend import views
 from tenfold.frontend.bounded.alignment import broadcast_extents, fitted
 from tenfold.frontend.bounded.array import Bounded, bounded, derived, parts
 from tenfold.frontend.bounded.extents import Extents, filled, inside
-from tenfold.frontend.bounded.rules import UNHANDLED, rule
+from tenfold.frontend.bounded.rules import ANY_UFUNC, UNHANDLED, rule
+from tenfold.frontend.operations.ufuncs import split_arguments
 from tenfold.frontend.promotion import result_type
 from tenfold.frontend.registry import Function
 from tenfold.frontend.tracer import Tracer, as_mask, asarray, destination
-from tenfold.frontend.ufuncs import split_arguments
 from tenfold.numpy import nans
 from tenfold.numpy.conventions import require_castable
 
@@ -24,19 +23,20 @@ def _has_axes(x: Any) -> bool:
     return isinstance(x, list | tuple | range) or bool(getattr(x, "ndim", 0))
 
 
-def _lined_up(operands: Sequence[Any], extents: Extents | None = None) -> tuple[list[Any], Extents]:
+def lined_up(operands: Sequence[Any], extents: Extents | None = None) -> tuple[list[Any], Extents]:
     """The padded arrays at common places, or at those of `extents`. Scalars stay as they are."""
     operands = [asarray(x) if _has_axes(x) else x for x in operands]
     extents = broadcast_extents(list(filter(_has_axes, operands))) if extents is None else extents
     return [fitted(x, extents) if _has_axes(x) else x for x in operands], extents
 
 
+@rule(ANY_UFUNC)
 def call_ufunc(
     ufunc: np.ufunc, function: Function, /, *args: Any, out: Any = None, where: Any = True, **options: Any
 ) -> Any:
     inputs, outs = split_arguments(ufunc, args, out)
     if all(out is None for out in outs):
-        (*inputs, where), extents = _lined_up([*inputs, where])
+        (*inputs, where), extents = lined_up([*inputs, where])
         if ufunc is np.power and isinstance(inputs[1], Tracer) and result_type(*inputs).kind == "i":
             # A negative exponent in the padding must not raise.
             where = _only_inside(where, extents)
@@ -46,7 +46,7 @@ def call_ufunc(
         return UNHANDLED
     out = destination(outs[0])
     padded, extents = parts(out)
-    (*inputs, where), _ = _lined_up([*inputs, where], extents)
+    (*inputs, where), _ = lined_up([*inputs, where], extents)
     function(*inputs, out=padded, where=_only_inside(where, extents), **options)
     return out
 
@@ -72,7 +72,7 @@ def _lift(name: object, *operands: str, **required: Any) -> None:
             return UNHANDLED
         if (out := given.get("out")) is not None:
             given["out"] = None
-        padded, extents = _lined_up([given[key] for key in present])
+        padded, extents = lined_up([given[key] for key in present])
         given.update(zip(present, padded, strict=True))
         result = bounded(function(*call.args, **call.kwargs), extents)
         if out is None:
@@ -106,23 +106,14 @@ def _full_like(function: Function, /, a: Any, fill_value: Any, *args: Any, **key
 def _where(function: Function, /, *operands: Any) -> Any:
     if len(operands) != 3:
         return function(*operands)
-    padded, extents = _lined_up(operands)
+    padded, extents = lined_up(operands)
     return bounded(function(*padded), extents)
 
 
 @rule(np.select)
 def _select(function: Function, /, condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    (*padded, default), extents = _lined_up([*condlist, *choicelist, default])
+    (*padded, default), extents = lined_up([*condlist, *choicelist, default])
     return bounded(function(padded[: len(condlist)], padded[len(condlist) :], default), extents)
-
-
-@rule(special.erf, special.erfc, special.ndtr, special.expit, special.logit, special.xlogy)
-@rule(special.erfinv, special.gamma, special.gammaln, special.digamma)
-def _special(function: Function, /, *operands: Any, **keywords: Any) -> Any:
-    if keywords or len(operands) != (2 if function.__name__ == "xlogy" else 1):
-        return UNHANDLED
-    padded, extents = _lined_up(operands)
-    return bounded(function(*padded), extents)
 
 
 @rule(views.real, views.imag)
@@ -139,7 +130,7 @@ def _copyto(function: Function, /, dst: Any, src: Any, casting: Any = "same_kind
         dst[...] = src
         return None
     padded, extents = parts(dst)
-    (src, where), _ = _lined_up([src, where], extents)
+    (src, where), _ = lined_up([src, where], extents)
     return function(padded, src, casting, _only_inside(where, extents))
 
 

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tenfold import special
 from tenfold.dialects.dtypes import INDEX, kind
 from tenfold.dialects.ten.reductions import REORDERABLE, identity
 from tenfold.frontend.bounded.alignment import SAME, fitted
 from tenfold.frontend.bounded.array import Bounded, as_python, bounded, parts
-from tenfold.frontend.bounded.elementwise import refilled
 from tenfold.frontend.bounded.extents import Extents, element_count, filled, padded_shape, whole
 from tenfold.frontend.bounded.rules import UNHANDLED, rule
 from tenfold.frontend.promotion import convert, result_type
@@ -20,6 +18,7 @@ from tenfold.frontend.scalars import concrete
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.numpy import moments, reductions
+from tenfold.numpy.bounded.elementwise import refilled
 from tenfold.numpy.conventions import OMITTED, axis_tuple, require_all
 
 
@@ -151,17 +150,6 @@ def _position(name: Function, combine: str) -> None:
 
 _position(np.argmax, "maximum")
 _position(np.argmin, "minimum")
-
-
-@rule(special.logsumexp)
-def _logsumexp(
-    function: Function, /, a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, **others: Any
-) -> Any:
-    if b is not None or others:
-        return UNHANDLED
-    axes = axis_tuple(axis, a.ndim)
-    total = function(refilled(asarray(a, result_type(a, 1.0)), -math.inf, axes), axis, keepdims=keepdims)
-    return bounded(total, left_by(parts(a)[1], axes, keepdims))
 
 
 def _weights(extents: Extents, weights: Any) -> Tracer:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Value
+from tenfold.frontend.affine import HIGHEST, LOWEST, linear
 from tenfold.frontend.bounded.alignment import ASSIGNMENT, Agreement, assigned, broadcast_extents, fitted
 from tenfold.frontend.bounded.array import Bounded, bounded, derived, narrowed, parts
 from tenfold.frontend.bounded.extents import (
@@ -19,7 +20,6 @@ from tenfold.frontend.bounded.extents import (
     replaced,
     whole,
 )
-from tenfold.frontend.bounded.integers import HIGHEST, LOWEST, linear
 from tenfold.frontend.bounded.positions import nonzero, varies
 from tenfold.frontend.bounded.slicing import cut, directions
 from tenfold.frontend.promotion import convert, convert_element, python_type_of

@@ -12,12 +12,12 @@ from tenfold.frontend import views
 from tenfold.frontend.bounded.alignment import BROADCAST, SAME, common, fit
 from tenfold.frontend.bounded.array import bounded, parts
 from tenfold.frontend.bounded.extents import Extents, filled, whole
-from tenfold.frontend.bounded.reductions import delivered
 from tenfold.frontend.bounded.rules import UNHANDLED, rule
 from tenfold.frontend.registry import Function
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy import einstein
+from tenfold.numpy.bounded.reductions import delivered
 from tenfold.numpy.contraction import Labels
 from tenfold.numpy.conventions import axis_tuple, require_castable
 

@@ -8,17 +8,17 @@ import numpy as np
 
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
-from tenfold.frontend import python_complex, python_powers
 from tenfold.frontend.integers import arithmetic
 from tenfold.frontend.integers.expressions import NO_INVERSE, Expression, bounded, narrowed
 from tenfold.frontend.integers.intervals import MOST_LIMBS, U64
 from tenfold.frontend.integers.tracer import as_python, expression_of
-from tenfold.frontend.loops import apply_loop
+from tenfold.frontend.operations import python_complex, python_powers
 from tenfold.frontend.promotion import convert, python_type_of
 from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, UNARY
 from tenfold.frontend.scalars import concrete, is_known
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar
+from tenfold.frontend.ufunc_loops import apply_loop
 
 FLOAT: DType = np.dtype(np.float64)
 COMPLEX: DType = np.dtype(np.complex128)

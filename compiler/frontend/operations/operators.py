@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenfold.dialects.dtypes import BOOL, is_bfloat16
-from tenfold.frontend import python_numbers
+from tenfold.frontend.operations import python_numbers
 from tenfold.frontend.promotion import as_operand, convert, is_python_number, python_type_of, result_type
 from tenfold.frontend.protocols import Protocols
 from tenfold.frontend.registry import implements, resolve, unsupported

@@ -9,8 +9,8 @@ from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.dialects.types import Shape
 from tenfold.frontend import layout
-from tenfold.frontend.bounded import indexing as bounded
 from tenfold.frontend.layout import shape_text
+from tenfold.frontend.operations import bounded_indexing as bounded
 from tenfold.frontend.promotion import convert, convert_element
 from tenfold.frontend.registry import implements
 from tenfold.frontend.subscript import IndexArray, Subscript, checked_index, parse, placement

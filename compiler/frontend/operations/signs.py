@@ -12,7 +12,7 @@ from tenfold.dialects.dtypes import INDEX, kind
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import returned
 from tenfold.dialects.types import array_type, type_of
-from tenfold.frontend.bounded.integers import linear, number_of
+from tenfold.frontend.affine import linear, number_of
 from tenfold.frontend.scope import home_of
 from tenfold.frontend.trace import current_trace
 

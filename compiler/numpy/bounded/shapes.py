@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from tenfold.dialects.ten import Value
 from tenfold.frontend import layout, views
+from tenfold.frontend.affine import Linear
 from tenfold.frontend.bounded.alignment import SAME, broadcast_extents, common, fitted
 from tenfold.frontend.bounded.array import Bounded, as_python, bounded, derived, narrowed, parts
 from tenfold.frontend.bounded.extents import (
@@ -21,7 +22,6 @@ from tenfold.frontend.bounded.extents import (
     replaced,
     whole,
 )
-from tenfold.frontend.bounded.integers import Linear
 from tenfold.frontend.bounded.rules import UNHANDLED, rule
 from tenfold.frontend.bounded.slicing import as_linear
 from tenfold.frontend.registry import Function

@@ -6,14 +6,12 @@ An operand that may be skipped becomes a lambda: `a and b` is `flow.both(a, lamb
 import ast
 from typing import Any, TypeVar
 
+from tenfold.frontend.capture.liveness import own_nodes
 from tenfold.frontend.capture.rewrite import HOOKS
-from tenfold.frontend.flow.liveness import own_nodes
+from tenfold.frontend.flow.heap import MARK
 from tenfold.frontend.flow.sequences import MAKERS
 
 N = TypeVar("N", bound=ast.AST)
-
-MARK = "__flow__"
-"""The unused starred parameter that tells lifted code from the user's own functions."""
 
 # These mean something else inside a lambda. The user's lambdas are found again by their qualified names.
 _ROOTED = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await, ast.Lambda)

@@ -12,10 +12,10 @@ import ast
 import pickle
 from itertools import count
 
+from tenfold.frontend.capture import liveness
+from tenfold.frontend.capture.liveness import PAD, own_nodes
 from tenfold.frontend.capture.rewrite import unwinder_call
-from tenfold.frontend.flow import liveness
-from tenfold.frontend.flow.expressions import placed, spell_out_super
-from tenfold.frontend.flow.liveness import PAD, own_nodes
+from tenfold.frontend.capture.short_circuits import placed, spell_out_super
 
 _SUSPENDING = (ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncWith)
 

@@ -10,13 +10,13 @@ from tenfold.dialects.ten import matrices as values
 from tenfold.frontend.registry import unsupported
 from tenfold.frontend.tracer import PythonScalar, Tracer, asarray, finish
 from tenfold.linalg import matrices
-from tenfold.linalg.scipy_arguments import finite, lapack_dtype, result_dtype, square, stands_in
 from tenfold.numpy import eye, full, linalg
 from tenfold.numpy.conventions import require_choice
 from tenfold.numpy.linalg.decompositions import NO_EIGENVALUES, real_if_possible
 from tenfold.numpy.linalg.solving import least_squares, reported_residuals
 from tenfold.numpy.linalg.stacks import arrays, attempt
 from tenfold.numpy.versions import is_at_least
+from tenfold.scipy.arguments import finite, lapack_dtype, result_dtype, square, stands_in
 from tenfold.transforms import stop_gradient
 
 _SINCE_1_18 = is_at_least(scipy, 1, 18)

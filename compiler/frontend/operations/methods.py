@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tenfold.frontend import layout, views
+from tenfold.frontend.operations.python_builtins import to_python
 from tenfold.frontend.promotion import convert
-from tenfold.frontend.python_builtins import to_python
 from tenfold.frontend.registry import implements, resolve, unsupported
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, asarray

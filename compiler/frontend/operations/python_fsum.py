@@ -6,9 +6,9 @@ from typing import Any
 
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import StopGradientOp, Value
+from tenfold.frontend.operations.python_builtins import real_number
+from tenfold.frontend.operations.python_numbers import FLOAT
 from tenfold.frontend.promotion import convert
-from tenfold.frontend.python_builtins import real_number
-from tenfold.frontend.python_numbers import FLOAT
 from tenfold.frontend.registry import implements
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Tracer

@@ -1,0 +1,44 @@
+"""A nested block that is being traced: a branch, a loop's body, or a trial that will be thrown away."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from xdsl.ir import Block
+
+from tenfold.dialects.ten import IRBuilder, ReturnOp, Value
+from tenfold.frontend.scope import Scope
+from tenfold.frontend.storage import Storage
+from tenfold.frontend.trace import Trace
+
+
+class TracedBlock:
+    """Its writes are in force only while it is entered."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self.written: dict[Storage, Value] = {}
+        """What each storage from outside holds at its end, if it has written it."""
+        self.block, self.scope = Block(), Scope(trace.scope, certain=False, order=trace.scope.order)
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        scope, around = self.scope, self._trace.scope
+        scope.ended = False
+        try:
+            with self._trace.inside(scope, self.block):
+                for storage, value in self.written.items():
+                    storage.assign(value)
+                yield
+        finally:
+            scope.ended = True
+            around.touched |= {x for x in scope.touched if x.scope is not around}
+            for storage, before in scope.overwritten.items():
+                self.written[storage] = storage.value
+                storage.reset(before, storage.scope)
+            scope.overwritten.clear()
+
+    def finish(self, results: list[Value]) -> Block:
+        with self.entered():
+            assert isinstance(self._trace.builder, IRBuilder)
+            self._trace.builder.insert(ReturnOp.make([x.handle for x in results]))
+        return self.block

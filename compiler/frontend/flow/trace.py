@@ -1,0 +1,64 @@
+"""What tracing loops and branches needs of the trace around them. `capture/` supplies it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from xdsl.ir import SSAValue
+
+from tenfold.frontend.flow.paths import Exit, Jump
+from tenfold.frontend.scope import FrameState
+from tenfold.frontend.storage import Storage
+from tenfold.frontend.trace import Trace, TracingBuilder
+from tenfold.frontend.tracer import Tracer
+
+if TYPE_CHECKING:
+    from tenfold.frontend.flow.control import Flow
+    from tenfold.frontend.flow.lineage import Lineage
+
+Replay: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
+"""A call, such as `print`, that is made after each run of the program."""
+
+
+class FlowTrace(Trace):
+    builder: TracingBuilder
+    flow: Flow
+    lineage: Lineage
+
+    def __init__(self, builder: TracingBuilder) -> None:
+        super().__init__(builder)
+        self.replays: list[Replay] = []
+        self.error: Exception | None = None
+        """What the traced function has raised."""
+
+    def branch(self, condition: Tracer, chosen: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        first, second = (lambda x=x: Exit.by(Jump.RETURN, x()) for x in (chosen, otherwise))
+        return self.flow.fork(condition, first, second, {}, []).value
+
+    def fail_unless(self, condition: Tracer, fail: Callable[[], Any]) -> None:
+        self.flow.require(condition, fail)
+
+    def call(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+        """Trace a call inside this trace, as the user's own code would make it."""
+        raise NotImplementedError
+
+    def operand(self, x: Any) -> Any:
+        """`x` as one of Python's operators or statements is to get it."""
+        raise NotImplementedError
+
+    def is_outside(self, x: object) -> bool:
+        """Whether `x` stands in for an object outside the trace."""
+        raise NotImplementedError
+
+    def made_classes(self) -> Iterable[type]:
+        """Those that the traced code has defined."""
+        raise NotImplementedError
+
+    def array_parameters(self) -> dict[Storage, SSAValue]:
+        """The memory that comes from outside, and the program's parameter for each."""
+        raise NotImplementedError
+
+    def declare_state(self, state: FrameState) -> None:
+        """Say what the failure of the next check leaves behind."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Lets compiled code call SciPy. Each module is loaded once the user has imported its part of SciPy."""
