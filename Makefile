@@ -3,6 +3,8 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n 2
 # pip writes bytecode for an ordinary install, but not for an editable one.
 BYTECODE := $(BIN)/python -m compileall -q compiler dialects integrations passes runtime tools
+# Editors and mypy cannot follow pyproject.toml's package-dir table, so they read a tree of links.
+LINKS := $(BIN)/python .ci/link_packages.py
 
 .PHONY: demo test test-all test-browser test-threads stress fuzz accuracy lint typecheck filecheck reference wheel bench gpu test-gpu bench-gpu clean
 
@@ -29,12 +31,9 @@ lint: .venv/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy cannot follow pyproject.toml's package-dir table, so it reads a tree of links instead.
 typecheck: .venv/has-test
-	rm -rf build/typing && mkdir -p build/typing/tenfold
-	ln -s $(abspath $(wildcard compiler/*) dialects passes runtime tools) build/typing/tenfold/
-	ln -s $(abspath $(wildcard integrations/*)) build/typing/
-	MYPYPATH=build/typing $(BIN)/mypy -p tenfold $(addprefix -p ,$(notdir $(wildcard integrations/*)))
+	$(LINKS)
+	MYPYPATH=.venv/links $(BIN)/mypy -p tenfold $(addprefix -p ,$(notdir $(wildcard integrations/*)))
 
 filecheck: .venv/has-test
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/lit -sv tests/filecheck
@@ -80,11 +79,13 @@ $(BIN)/python:
 .venv/has-core: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e .
 	$(BYTECODE)
+	$(LINKS)
 	touch $@
 
 .venv/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e '.[$*]'
 	$(BYTECODE)
+	$(LINKS)
 	touch $@
 
 clean:

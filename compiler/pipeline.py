@@ -15,7 +15,6 @@ from tenfold.caching import Archive
 from tenfold.dialects import ten
 from tenfold.errors import SHORTER, CompileError, Line
 from tenfold.exclusion import exclusive_property, exclusively
-from tenfold.passes.expansion_errors import TooLongError, TransformError
 from tenfold.runtime import loader
 from tenfold.runtime.devices.launch_plan import LaunchPlan
 from tenfold.runtime.program import Program
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
 
     from tenfold.codegen.llvm.program import ProgramEmitter
     from tenfold.dialects import kernel
+    from tenfold.passes.expansion_errors import TransformError
     from tenfold.passes.manager import Step
 
 STAGES = ("traced", "optimized", "kernels", "scheduled", "llvm", "asm", "triton", "ptx")
@@ -67,6 +67,7 @@ class Compilation:
 
     def _run(self, module: ModuleOp, steps: Sequence[Step]) -> Iterator[tuple[str, ModuleOp]]:
         from tenfold.passes import manager
+        from tenfold.passes.expansion_errors import TooLongError, TransformError
 
         try:
             for name in manager.after_each(module, steps, self.target):

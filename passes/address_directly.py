@@ -1,4 +1,11 @@
-"""Addresses a few elements of an array directly, rather than through a view of it."""
+"""View folding: addresses a few elements of an array directly, rather than through a view of it.
+
+    %flat = ten.reshape %u : f64[64]
+    %new = ten.update %flat, %v, %i          ->   %back = ten.scatter %u, %v, %row, %column : f64[8, 8]
+    %back = ten.reshape %new : f64[8, 8]
+
+Tracing turns a write through a view into this round trip. MLIR's `fold-memref-alias-ops` is the like.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Gives each check the frame state that its failure leaves behind.
+"""Precise exceptions by frame states, as in a JIT's deoptimization: says what each failure leaves behind.
 
     ten.frame_state %w into=[0]
     ten.while ... { ten.check %ok }      =>      ten.while ..., %w { ten.check %ok, %w into=[0] }

@@ -1,4 +1,8 @@
-"""Makes broadcasts explicit, merges them, and moves work in front of them."""
+"""Broadcast canonicalization: makes broadcasts explicit, merges them, and moves work in front of them.
+
+%y = ten.add %x, %row : f32[4, 8]   ->   %rows = ten.broadcast %row axes=[1] : f32[4, 8]
+                                         %y = ten.add %x, %rows : f32[4, 8]
+"""
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Primitive, Value

@@ -1,4 +1,13 @@
-"""Hands the elements that a loop has just written to its next steps as carries, not through memory."""
+"""Scalar replacement: hands the elements that a loop has just written to its next steps as carries.
+
+    ten.scan (%i, %y) {                         ten.scan (%last, %i, %y) {
+      %last = ten.slice %y, %i starts=[0]  ->     %new = f(%last)
+      %new = f(%last)                             %z = ten.update %y, %new, %i starts=[1]
+      %z = ten.update %y, %new, %i starts=[1]     ten.return %new, %next, %z
+
+See Callahan, Carr and Kennedy, "Improving register allocation for subscripted variables", 1990. GCC calls it
+predictive commoning.
+"""
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp

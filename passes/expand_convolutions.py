@@ -1,4 +1,10 @@
-"""Writes each convolution as contractions over windows. Those are views, so they never take memory."""
+"""Implicit im2col: writes each convolution as contractions over a view of windows.
+
+    %y = ten.convolve %x, %w gives="output"   ->   %windows = ten.windows %padded sizes=[3]
+                                                   %y = ten.contract %windows, %w
+
+The windows are a view, so unlike im2col's matrix they never take memory.
+"""
 
 import itertools
 import math

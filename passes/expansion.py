@@ -1,4 +1,13 @@
-"""The passes that write transforms out. Each also writes out whatever transforms lie inside its own."""
+"""Program transformation: automatic differentiation and batching, each from the innermost transform outwards.
+
+    %y, %dx = ten.vjp %x, %g (%a) { ten.exp %a }   ->   %y = ten.exp %x
+                                                        %dx = ten.scale %g, %y
+
+    %y = ten.vmap %xs (%a: f32[4]) { ten.exp %a }   ->   %y = ten.exp %xs : f32[8, 4]
+
+Reverse mode is forward mode transposed, as in Radul and others, "You only linearize once", 2023. Each pass
+also writes out whatever transforms lie inside its own.
+"""
 
 from typing import ClassVar
 

@@ -1,4 +1,8 @@
-"""Evaluates primitives whose operands are all constants."""
+"""Constant folding: evaluates primitives whose operands are all constants.
+
+%a = ten.constant 2.0 : f32
+%b = ten.multiply %a, %a : f32   ->   %b = ten.constant 4.0 : f32
+"""
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Primitive, Value

@@ -1,4 +1,10 @@
-"""Removes what only steered differentiation, once that is done."""
+"""Inlining: removes what only steered differentiation, once that is done.
+
+%y = ten.checkpoint %x (%a) {
+  %e = ten.exp %a                   ->   %y = ten.exp %x
+  ten.return ten.stop_gradient %e
+}
+"""
 
 from typing import ClassVar
 

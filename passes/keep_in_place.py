@@ -1,4 +1,4 @@
-"""Shapes the writes to an argument so that no other element of it is ever stored.
+"""Destination passing: shapes the writes to an argument so that no other element of it is ever stored.
 
 Storing back what an element held looks harmless, but loses what another thread or process wrote there in the
 meantime. Placement keeps a chain of updates in the argument's own memory, so this pass sees to it that

@@ -1,4 +1,8 @@
-"""Finds the iterations of a masked loop that can have any effect."""
+"""Loop bound tightening: finds the iterations of a masked loop that can have any effect.
+
+kernel.parallel %i < 1000 reduce=["add"] {     ->   kernel.parallel %i < 1000 within %first, %end ... {
+  kernel.yield select(%i < %n, %x[%i], 0)
+"""
 
 from collections.abc import Iterator
 from functools import reduce

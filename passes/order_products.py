@@ -1,4 +1,4 @@
-"""Keeps the order of a product of floats wherever it decides more than the rounding.
+"""Speculative reassociation: keeps the order of a float product where it decides more than the rounding.
 
 NumPy multiplies from left to right, so `[0, 1e3, 1e3, ...]` gives 0. Vectors and threads regroup the factors,
 and a group without the zero overflows: `0 * inf` is NaN. Underflow goes wrong in the same way.

@@ -1,4 +1,7 @@
-"""Lets a loop take two steps at a time, where one step would end by copying a large carry.
+"""Double buffering by unrolling: takes two steps at a time, where one would end by copying a large carry.
+
+    ten.while (%u) { return f(%u) }   ->   ten.while (%u) { return f(f(%u)) }
+                                           ten.while (%u) { return f(%u) }, for an odd last step
 
 A stencil cannot overwrite the array that it reads, and a leapfrog hands one carry on to the next. Over two
 steps the data goes to a second buffer and comes back.

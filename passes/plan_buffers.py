@@ -1,4 +1,11 @@
-"""Places a program's temporaries in one block of scratch memory."""
+"""Static memory planning: places a program's temporaries in one block of scratch memory, by first fit.
+
+    %a = kernel.alloc : f32[100]   ->   %a = kernel.alloc offset=0 : f32[100]
+    ...the last use of %a...
+    %b = kernel.alloc : f32[100]   ->   %b = kernel.alloc offset=0 : f32[100]
+
+XLA calls this buffer assignment.
+"""
 
 from bisect import insort
 

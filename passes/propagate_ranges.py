@@ -1,4 +1,12 @@
-"""Decides the comparisons, and so the bounds checks, that the ranges of integers settle."""
+"""Value range propagation: decides the comparisons, and so the bounds checks, that intervals settle.
+
+    ten.scan length=10 (%i) {
+      %ok = ten.less_equal %i, %nine   ->   %ok = ten.constant true
+      ten.check %ok
+
+The intervals come from `integer_analysis.py`. See Harrison, "Compiler analysis of the value ranges for
+variables", 1977.
+"""
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp

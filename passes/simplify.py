@@ -1,5 +1,8 @@
 """Algebraic simplification that is exact in IEEE arithmetic.
 
+    %y = ten.multiply %x, %one
+    ten.return %y                  ->   ten.return %x
+
 So `x * 1` goes, but `x * 0`, `x - x` and `x + 0.0` stay: they matter for inf, NaN and -0.0.
 """
 

@@ -1,4 +1,8 @@
-"""Lets the CPU's threads share a long scatter into a small table, such as a histogram."""
+"""Privatization: lets the CPU's threads share a long scatter into a small table, such as a histogram.
+
+%y = ten.scatter %table, %new, %at   ->   %copies = ten.scatter %zeros, ... : i64[4, 10]
+                                          %y = ten.add %table, ten.reduce %copies
+"""
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Primitive, Value

@@ -1,4 +1,7 @@
-"""Gives a matrix product back its 16-bit operands, which is what a GPU's tensor cores take."""
+"""Mixed-precision contraction: gives a matrix product back the 16-bit operands that tensor cores take.
+
+%c = ten.contract cast(%a), cast(%b) : f32[32, 32]   ->   %c = ten.widening_contract %a, %b : f32[32, 32]
+"""
 
 import numpy as np
 

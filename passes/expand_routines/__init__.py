@@ -1,4 +1,10 @@
-"""Chooses how each solve, determinant and Cholesky factorisation is done, once the batches are known."""
+"""Library call expansion: chooses how each solve, determinant and Cholesky factorisation is done.
+
+    %x, %ok = ten.library %a, %b routine="solve"   ->   %lu, %swaps, %ok = ten.library %a routine="lu"
+                                                        %x = ten.library %lu, %swaps, %b routine="lu_solve"
+
+It runs once the batches are known.
+"""
 
 import math
 

@@ -1,4 +1,12 @@
-"""Turns a scan whose steps are independent into array operations, which run on vectors and threads."""
+"""Automatic parallelization: turns a scan whose steps are independent into array operations.
+
+    ten.scan (%i, %a) {
+      %old = ten.slice %a, %i : f32[1]        ->   %new = ten.exp %x : f32[100, 1]
+      %b = ten.update %a, exp(%old), %i            %b = ten.update %x, %new
+    }
+
+The dependence test is in `cells.py`. The body is then batched, as by `vmap`.
+"""
 
 from collections import defaultdict
 from dataclasses import replace

@@ -184,7 +184,7 @@ except Negative as error:
     print(error)
 assert "ml_dtypes" not in sys.modules
 heavy = [name for name in sys.modules if name.startswith(("tenfold.codegen", "tenfold.passes."))]
-assert not is_warm or heavy == ["tenfold.passes.expansion_errors"], heavy
+assert not is_warm or not heavy, heavy
 """
 
 
