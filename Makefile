@@ -90,3 +90,4 @@ $(BIN)/python:
 
 clean:
 	rm -rf .venv build dist *.egg-info
+	rm -f $(addprefix compiler/,dialects passes runtime tools)

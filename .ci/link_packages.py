@@ -1,10 +1,10 @@
-"""Lays the checkout's folders out as packages, in links, for the tools that do not run Python's imports.
+"""Links the checkout's folders into the shape of their packages, for tools that do not run Python's imports.
 
-A `.pth` file puts the links on the environment's path, where Jedi, Pyright and ty look. It also puts the
-finder of the editable install first, so that Python itself still imports the real files.
+Jedi finds `compiler/` as `tenfold`, and looks for the other packages in there. mypy, Pyright and ty look on
+the environment's path, to which a `.pth` file adds more links. That file also puts the finder of the editable
+install first, so that Python itself still imports the real files.
 """
 
-import shutil
 import sys
 import sysconfig
 import tomllib
@@ -17,12 +17,11 @@ FINDER_FIRST = "import sys; sys.meta_path.sort(key=lambda x: '__editable___tenfo
 
 def main() -> None:
     folders = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
-    shutil.rmtree(LINKS, ignore_errors=True)
-    (package := LINKS / "tenfold").mkdir(parents=True)
-    for entry in (ROOT / folders.pop("tenfold")).iterdir():
-        (package / entry.name).symlink_to(entry)
-    for name, folder in folders.items():
-        LINKS.joinpath(*name.split(".")).symlink_to(ROOT / folder)
+    LINKS.mkdir(exist_ok=True)
+    for name, folder in sorted(folders.items()):
+        link = LINKS.joinpath(*name.split("."))
+        link.unlink(missing_ok=True)
+        link.symlink_to(ROOT / folder)
     Path(sysconfig.get_path("purelib"), "tenfold_links.pth").write_text(f"{LINKS}\n{FINDER_FIRST}\n")
 
 

@@ -156,5 +156,5 @@ def _sources(folder: str) -> Iterator[tuple[str, int, int]]:
             if entry.name.endswith(".py"):
                 with suppress(OSError):
                     yield entry.name, entry.stat().st_mtime_ns, entry.stat().st_size
-            elif entry.name != "__pycache__" and entry.is_dir():
+            elif entry.name != "__pycache__" and entry.is_dir(follow_symlinks=False):
                 yield from _sources(entry.path)

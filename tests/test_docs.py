@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import manual
+from tenfold import special
 from tenfold.dialects.kernel import Kernel
 from tenfold.dialects.ten import Ten
 from tenfold.dialects.ten.routines import ROUTINES
@@ -61,7 +62,9 @@ def first_cells(page, heading):
 
 @pytest.mark.parametrize("dialect", [Ten, Kernel], ids=lambda dialect: dialect.name)
 def test_the_ir_reference_has_every_op(dialect):
-    assert first_cells("ir.md", f"`{dialect.name}`") == {op.name.split(".")[1] for op in dialect.operations}
+    ops = {op.name.split(".")[1] for op in dialect.operations}
+    # The page of the special functions is generated.
+    assert first_cells("ir.md", f"`{dialect.name}`") | (ops & set(special.__all__)) == ops
 
 
 def test_the_ir_reference_has_every_routine():

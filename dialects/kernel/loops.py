@@ -5,7 +5,7 @@ from typing import Self
 from xdsl.ir import Block, OpTraits, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.traits import IsolatedFromAbove, NoTerminator, RecursiveMemoryEffect
 
 from tenfold.dialects.base import Op, Parameter, Terminator, parse_operand, require, require_definitions_first
 from tenfold.dialects.dtypes import INDEX
@@ -36,7 +36,7 @@ MOST_LANES = 128
 class BodyOp(Op):
     """Has one block, of scalar arithmetic and `kernel` ops."""
 
-    traits = OpTraits(lambda: (NoTerminator(),))
+    traits = OpTraits(lambda: (NoTerminator(), RecursiveMemoryEffect()))
 
     @property
     def body(self) -> Block:

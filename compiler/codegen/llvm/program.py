@@ -223,6 +223,8 @@ class ProgramEmitter:
 
 def _require_scheduled(module: ModuleOp) -> None:
     for op in module.walk():
+        if op.dialect_name() == "gpu":
+            raise PassFailedException(f"LLVM's code generator cannot take {op.name}, which is for a GPU")
         if isinstance(op, kernel.AllocOp) and op.offset is None:
             missing = "plan-buffers"
         elif isinstance(op, kernel.KernelOp) and op.work is None:

@@ -1,5 +1,5 @@
-// RUN: tenfold opt %s -p lower-for-cpu,tile-matmuls --cpu avx2 --threads 2 | tenfold opt | filecheck %s
-// RUN: tenfold opt %s -p lower-for-cpu,tile-matmuls --cpu sse4 --threads 2 | filecheck %s --check-prefix SSE
+// RUN: tenfold opt %s -p lower-for-cpu,tile-matmuls --cpu avx2 | tenfold opt | filecheck %s
+// RUN: tenfold opt %s -p lower-for-cpu,tile-matmuls --cpu sse4 | filecheck %s --check-prefix SSE
 // RUN: tenfold opt %s -p lower-for-cpu,tile-matmuls --cpu avx2 --threads 16 | filecheck %s --check-prefix THREADS
 
 // The threads change the blocks, but not the microkernel, whose depth decides the rounding.
