@@ -4,6 +4,7 @@ A primitive named after a ufunc means exactly what that ufunc's loop for the dty
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,9 +18,15 @@ from tenfold.dialects.types import ArrayType, array_type
 ELEMENTWISE: dict[str, type["ElementwiseOp"]] = {}
 """Every elementwise primitive, by its name without the dialect's prefix."""
 
+CHEAP, MODERATE, EXPENSIVE = 1, 6, 30
+"""Rough costs, in additions."""
+
 
 class ElementwiseOp(Primitive):
     function: ClassVar[str]
+    cost: ClassVar[int] = CHEAP
+    is_approximated: ClassVar[bool] = False
+    """Whether generated code may be a few ulp from the true value, where others give NumPy's bits."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -66,6 +73,7 @@ def _define(
     kinds: str,
     gives: Callable[[DType], DType] = lambda dtype: dtype,
     reference: Callable[..., Any] | None = None,
+    **facts: Any,
 ) -> None:
     for name in names.split():
         fields = {
@@ -75,7 +83,10 @@ def _define(
             "gives": staticmethod(gives),
             "reference": staticmethod(reference or getattr(np, name)),
         }
-        type(f"{name.title().replace('_', '')}Op", (UniformOp,), fields)
+        type(f"{name.title().replace('_', '')}Op", (UniformOp,), fields | facts)
+
+
+_define_approximated = partial(_define, cost=EXPENSIVE, is_approximated=True)
 
 
 def _power(base: NDArray[Any], exponent: NDArray[Any]) -> Any:
@@ -103,40 +114,50 @@ def _complex_of(part: DType) -> DType:
     return complex_dtype(part)
 
 
-def _special(name: str) -> Callable[..., Any]:
-    def reference(x: NDArray[Any]) -> Any:
-        import scipy.special
+def _special(name: str, x: NDArray[Any]) -> Any:
+    import scipy.special
 
-        return getattr(scipy.special, name)(x.astype(np.float64))
+    return getattr(scipy.special, name)(x.astype(np.float64))
 
-    return reference
+
+def _define_special(names: str) -> None:
+    """Each means the function of that name in `scipy.special`."""
+    for name in names.split():
+        _define_approximated(name, 1, "f", reference=partial(_special, name))
 
 
 _define("add multiply maximum minimum fmax fmin", 2, "biufc")
 _define("subtract", 2, "iufc")
-_define("power", 2, "iufc", reference=_power)
-_define("divide", 2, "fc")
+_define_approximated("power", 2, "iufc", reference=_power)
+_define("divide", 2, "fc", cost=MODERATE)
 _define("scale", 2, "fc", reference=_scale)
-_define("floor_divide remainder fmod", 2, "iuf")
-_define("arctan2 hypot logaddexp logaddexp2 copysign nextafter heaviside", 2, "f")
+_define("floor_divide remainder fmod", 2, "iuf", cost=EXPENSIVE)
+_define_approximated("arctan2 hypot logaddexp logaddexp2", 2, "f")
+_define("copysign heaviside", 2, "f")
+_define("nextafter", 2, "f", cost=MODERATE)
 _define("bitwise_and bitwise_or bitwise_xor", 2, "biu")
-_define("left_shift right_shift gcd lcm", 2, "iu")
+_define("left_shift right_shift", 2, "iu")
+_define("gcd lcm", 2, "iu", cost=EXPENSIVE)
 _define("equal not_equal less less_equal greater greater_equal", 2, "biufc", lambda _: BOOL)
 _define("complex", 2, "f", _complex_of, _complex)
 
-_define("negative sign reciprocal", 1, "iufc")
+_define("negative sign", 1, "iufc")
+_define("reciprocal", 1, "iufc", cost=MODERATE)
 _define("absolute", 1, "biufc", real_dtype)
 _define("invert", 1, "biu")
 _define("bitwise_count", 1, "iu", lambda _: np.dtype(np.uint8))
-_define("sqrt exp exp2 expm1 log log2 log10 log1p rint", 1, "fc")
-_define("sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh", 1, "fc")
-_define("cbrt floor ceil trunc spacing", 1, "f")
-for _name in ("erf", "erfc", "erfinv", "gamma", "gammaln", "digamma"):
-    _define(_name, 1, "f", reference=_special(_name))
+_define("rint", 1, "fc")
+_define("sqrt", 1, "fc", cost=MODERATE)
+_define_approximated("exp exp2 expm1 log log2 log10 log1p", 1, "fc")
+_define_approximated("sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh", 1, "fc")
+_define_approximated("cbrt", 1, "f")
+_define_special("erf erfc erfinv gamma gammaln digamma")
+_define("floor ceil trunc", 1, "f")
+_define("spacing", 1, "f", cost=MODERATE)
 _define("isnan isinf isfinite", 1, "fc", lambda _: BOOL)
 _define("signbit", 1, "f", lambda _: BOOL)
-_define("mantissa", 1, "f", reference=lambda x: np.frexp(x)[0])
-_define("exponent", 1, "f", lambda _: np.dtype(np.int32), lambda x: np.frexp(x)[1])
+_define("mantissa", 1, "f", reference=lambda x: np.frexp(x)[0], cost=MODERATE)
+_define("exponent", 1, "f", lambda _: np.dtype(np.int32), lambda x: np.frexp(x)[1], cost=MODERATE)
 _define("conjugate", 1, "c")
 _define("real imag", 1, "c", real_dtype)
 
@@ -152,11 +173,12 @@ class WordOp(UniformOp):
         return super().result_dtype(*dtypes)
 
 
-def _define_on_words(name: str, word: str, gives: str, exact: Callable[..., Any]) -> None:
+def _define_on_words(name: str, word: str, gives: str, cost: int, exact: Callable[..., Any]) -> None:
     arity = exact.__code__.co_argcount
     fields = {
         "function": name,
         "arity": arity,
+        "cost": cost,
         "word": np.dtype(word),
         "kinds": np.dtype(word).kind,
         "gives": staticmethod(lambda _: np.dtype(gives)),
@@ -165,15 +187,20 @@ def _define_on_words(name: str, word: str, gives: str, exact: Callable[..., Any]
     type(f"{name.title().replace('_', '')}Op", (WordOp,), fields)
 
 
-_define_on_words("multiply_high", "u8", "u8", lambda a, b: a * b >> 64)
-_define_on_words("divide_wide", "u8", "u8", lambda high, low, d: d and (high << 64 | low) // d % 2**64)
-_define_on_words("power_modulo", "u8", "u8", lambda base, exponent, m: m and pow(base, exponent, m))
-_define_on_words("round_wide", "i8", "f8", lambda high, low: float(high << 64 | low % 2**64))
-_define_on_words("round_ratio", "i8", "f8", lambda a, b: a / (b or 1))
+_define_on_words("multiply_high", "u8", "u8", MODERATE, lambda a, b: a * b >> 64)
+_define_on_words(
+    "divide_wide", "u8", "u8", EXPENSIVE, lambda high, low, d: d and (high << 64 | low) // d % 2**64
+)
+_define_on_words(
+    "power_modulo", "u8", "u8", EXPENSIVE, lambda base, exponent, m: m and pow(base, exponent, m)
+)
+_define_on_words("round_wide", "i8", "f8", MODERATE, lambda high, low: float(high << 64 | low % 2**64))
+_define_on_words("round_ratio", "i8", "f8", MODERATE, lambda a, b: a / (b or 1))
 
 
 class LdexpOp(ElementwiseOp):
     function = "ldexp"
+    cost = MODERATE
 
     @classmethod
     def result_dtype(cls, x: DType, power: DType) -> DType:

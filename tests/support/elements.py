@@ -113,7 +113,8 @@ def _digamma(x):
     )
 
 
-# For each of SciPy's functions: mpmath's, and the magnitude from which SciPy's own answer is exact.
+# For SciPy's functions: mpmath's, and the magnitude from which SciPy's own answer is exact.
+# One that is not listed is judged against SciPy's float64.
 _SPECIAL = {
     "erf": (mpmath.erf, 28),
     "erfc": (mpmath.erfc, 28),
@@ -125,16 +126,16 @@ _SPECIAL = {
 
 
 def precise(name, *operands):
-    """The function on real operands, with at least 11 bits more than they have."""
+    """The function on real operands, with at least 11 bits more than they have if those can be had."""
     wide = np.longdouble if operands[0].dtype == np.float64 else np.float64
     is_extended = np.finfo(np.longdouble).nmant > 52
     with np.errstate(all="ignore"):
         operands = [x.astype(wide) for x in operands]
-        if name not in _SPECIAL:
+        if hasattr(np, name):
             assert is_extended or wide is np.float64, "float64 is judged against long double"
             return getattr(np, name)(*operands)
     results = getattr(scipy.special, name)(operands[0].astype(np.float64)).astype(wide)
-    if wide is np.longdouble:
+    if wide is np.longdouble and name in _SPECIAL:
         function, limit = _SPECIAL[name]
         with mpmath.workprec(80), warnings.catch_warnings(action="ignore"):
             # SciPy's gammaln overflows for the tiniest numbers, which are no poles.

@@ -8,11 +8,7 @@ from support.elements import assert_nowhere, differs, precise, split, ulp_errors
 from tenfold.dialects.dtypes import BOOL, DTYPES, INDEX, NAMES, kind
 from tenfold.dialects.ten import ELEMENTWISE
 
-ROUNDED = {
-    "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "cbrt", "cos", "cosh", "erf",
-    "erfc", "exp", "exp2", "expm1", "hypot", "log", "log10", "log1p", "log2", "power", "sin", "sinh", "tan",
-    "tanh", "erfinv", "gamma", "gammaln", "digamma",
-}  # fmt: skip
+ROUNDED = {name for name, op in ELEMENTWISE.items() if op.is_approximated}
 ROUNDED_ON_COMPLEX = ROUNDED | {"absolute", "sign", "sqrt"}
 # Which of two equal zeros these give depends, in NumPy, on the dtype and the position in the array.
 EXTREMA = {"maximum", "minimum", "fmax", "fmin"}
@@ -73,18 +69,18 @@ def assert_right(name, operands, parameters, actual, where, *, has_fma=True):
     dtypes, letter = [x.dtype for x in operands], kind(operands[0].dtype)
     with np.errstate(all="ignore"):
         expected = ELEMENTWISE[name].evaluate(*operands, **parameters)
-        if letter == "f" and name in ROUNDED:
+        if name in ("logaddexp", "logaddexp2"):
+            # The result is a sum that may cancel, so the unit is that of its larger term.
+            exact = precise(name, *operands)
+            wrong = ulp_errors(actual, exact, abs(exact) + np.minimum(abs(np.maximum(*operands)), 1)) > 4
+            wrong &= differs(actual, expected) & ~(ulp_errors(actual, expected.astype(exact.dtype)) <= 4)
+        elif letter == "f" and name in ROUNDED:
             exact, allowed = precise(name, *operands), 4 if dtypes[0].itemsize > 2 else 0.501
             wrong = ulp_errors(actual, exact) > allowed
             if name in ("gammaln", "digamma"):
                 # Below zero the result is a difference, with zeros. The unit is that of its larger term.
                 size = abs(exact) + np.maximum(abs(precise(name, 1 - operands[0])), 1)
                 wrong &= ~((operands[0] < 0) & (ulp_errors(actual, exact, size) <= allowed))
-        elif name in ("logaddexp", "logaddexp2"):
-            # The result is a sum that may cancel, so the unit is that of its larger term.
-            exact = precise(name, *operands)
-            wrong = ulp_errors(actual, exact, abs(exact) + np.minimum(abs(np.maximum(*operands)), 1)) > 4
-            wrong &= differs(actual, expected) & ~(ulp_errors(actual, expected.astype(exact.dtype)) <= 4)
         elif letter == "c" and name in ROUNDED_ON_COMPLEX:
             wrong = complex_errors(name, operands, actual, expected) > 4
         elif letter == "c" and name in ("multiply", "scale") and not has_fma:

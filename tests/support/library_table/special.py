@@ -1,6 +1,8 @@
 """`scipy.special`."""
 
 from support.library_calls import Rows
+from tenfold import special
+from tenfold.dialects.ten import ELEMENTWISE
 
 SPECIAL = Rows(
     """
@@ -29,4 +31,13 @@ special.gammaln(p * 9), special.gammaln(m.real), special.gammaln(z.real), specia
 special.digamma(p * 9), special.digamma(m.real), special.digamma(gaps.real), special.digamma(k)
 """,
     ulps=16,
+)
+
+# A function that is an op of its own has this row at least.
+OPS = Rows(
+    "\n".join(
+        f"special.{name}(p), special.{name}(m.real)"
+        for name in special.__all__
+        if name in ELEMENTWISE and f"special.{name}(" not in SPECIAL.text + GAMMA.text
+    )
 )
