@@ -1,15 +1,15 @@
-"""What every op of both dialects shares: named parameters that hold plain Python values."""
+"""What every op of every dialect shares: named parameters that hold plain Python values."""
 
 import json
-from collections.abc import Sequence
-from typing import Any, ClassVar, Generic, Self, TypeVar, overload
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, overload
 
 import numpy as np
 from xdsl.ir import Attribute, Block, Data, Operation, OpTraits, Region, SSAValue
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
-from xdsl.traits import IsTerminator
+from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from tenfold.dialects.dtypes import DTYPES, NAMES
@@ -59,19 +59,54 @@ def _defined(parser: Parser, operand: UnresolvedOperand) -> SSAValue:
     return values[operand.index]
 
 
+class _Syntax(NamedTuple):
+    kind: type
+    format: Callable[[Any], str]
+    parse: Callable[[Any], Any]
+
+
+_SYNTAXES: dict[str, _Syntax] = {}
+
+
+def define_syntax(keyword: str, kind: type[T], format: Callable[[T], str], parse: Callable[[Any], T]) -> None:
+    """Let parameters hold a further class. The generic form writes such a value after `keyword`.
+
+    An op's own syntax may lean on its operands and types, but this text must say all.
+    """
+    _SYNTAXES[keyword] = _Syntax(kind, format, parse)
+
+
+def _format_generic(value: object) -> str:
+    for keyword, syntax in _SYNTAXES.items():
+        if isinstance(value, syntax.kind):
+            return f"{keyword} {syntax.format(value)}"
+    return (
+        f"[{', '.join(map(_format_generic, value))}]" if isinstance(value, tuple) else format_parameter(value)
+    )
+
+
+def _parse_generic(parser: AttrParser) -> Any:
+    if keyword := parser.parse_optional_keyword_in(_SYNTAXES):
+        return _SYNTAXES[keyword].parse(parser)
+    items = parser.parse_optional_comma_separated_list(
+        parser.Delimiter.SQUARE, lambda: _parse_generic(parser)
+    )
+    return parse_parameter(parser) if items is None else tuple(items)
+
+
 @irdl_attr_definition
 class ParameterAttr(Data[Any]):
-    """Holds one parameter: an int, bool, string, dtype or None, or a tuple of them."""
+    """Holds one parameter: an int, bool, string, dtype or None, what `define_syntax` adds, or a tuple."""
 
     name = "ten.parameter"
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Any:
         with parser.in_angle_brackets():
-            return parse_parameter(parser)
+            return _parse_generic(parser)
 
     def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{format_parameter(self.data)}>")
+        printer.print_string(f"<{_format_generic(self.data)}>")
 
 
 class Parameter(Generic[T]):
@@ -140,6 +175,9 @@ class Op(Operation):
 
     def verify_(self) -> None:
         try:
+            # The generic form may name any properties, and knows no defaults.
+            if name := min(self.properties.keys() ^ self.declared.keys(), default=None):
+                raise TypeError(f"{'needs the' if name in self.declared else 'has no'} parameter {name!r}")
             self.validate()
         except (TypeError, ValueError, LookupError, AttributeError, AssertionError) as error:
             raise VerifyException(f"{self.name}: {error}") from None
@@ -193,7 +231,7 @@ def require_definitions_first(block: Block, visible: set[SSAValue] | None = None
 class Terminator(Op):
     """Ends a block, and hands its operands to the op around it."""
 
-    traits = OpTraits(lambda: (IsTerminator(),))
+    traits = OpTraits(lambda: (IsTerminator(), Pure()))
 
     def print(self, printer: Printer) -> None:
         self.print_operands(printer)

@@ -34,8 +34,11 @@ def parse(text: str, name: str = "<string>") -> ModuleOp:
     return module
 
 
-def to_text(op: Operation, *, lines: bool = False) -> str:
-    """With `lines`, each op is followed by the Python line that it came from."""
+def to_text(op: Operation, *, lines: bool = False, generic: bool = False) -> str:
+    """With `lines`, each op is followed by the Python line that it came from.
+
+    The `generic` form is MLIR's: the same for every op, with every parameter and type written out.
+    """
     stream = StringIO()
-    Printer(stream, print_debuginfo=lines).print_op(op)
+    Printer(stream, print_generic_format=generic, print_debuginfo=lines).print_op(op)
     return stream.getvalue() + "\n"

@@ -1,4 +1,16 @@
-"""Common subexpression elimination."""
+"""Common subexpression elimination, by local value numbering.
+
+An op that equals an earlier one of its block, in name, operands, parameters and blocks, gives way to it:
+
+    %a = ten.exp %x : f32[4]                    %a = ten.exp %x : f32[4]
+    %b = ten.exp %x : f32[4]            ->      %c = ten.add %a, %a : f32[4]
+    %c = ten.add %a, %b : f32[4]
+
+Ops with effects never merge. The one effect that may go is a failure that cannot happen: an op that at most
+fails does not, once its twin has passed.
+
+Cocke and Schwartz, "Programming Languages and Their Compilers", 1970.
+"""
 
 from collections.abc import Hashable
 
@@ -7,13 +19,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
-from tenfold.dialects.ten import CallbackOp, CheckOp, CondOp, FrameStateOp, Primitive
+from tenfold.dialects.ten import CheckOp, CondOp, Primitive
 from tenfold.dialects.ten.regions import returned
+from tenfold.dialects.traits import FAILURE, FRAME_STATE, SetsFrameState, has_only
 from tenfold.passes.rewriting import functions, structure
 
 
 class CSE(ModulePass):
-    """Merges equal primitives. A repeated check goes too, as the first has raised. A callback stays."""
+    """Merges equal primitives, and drops repeated checks."""
 
     name = "cse"
 
@@ -25,7 +38,7 @@ class CSE(ModulePass):
 def merge(block: Block) -> None:
     seen: dict[Hashable, Primitive] = {}
     for op in block.ops:
-        if not isinstance(op, Primitive) or isinstance(op, FrameStateOp):
+        if not isinstance(op, Primitive) or op.has_trait(SetsFrameState):
             continue
         if isinstance(op, CondOp):
             _merge_branches(op)
@@ -33,10 +46,15 @@ def merge(block: Block) -> None:
             for region in op.regions:
                 merge(region.block)
         first = seen.setdefault(_key(op), op)
-        if first is not op and not any(isinstance(inner, CallbackOp) for inner in op.walk()):
+        if first is not op and _at_most_fails(op):
             for result, earlier in zip(op.results, first.results, strict=True):
                 result.replace_all_uses_with(earlier)
             block.erase_op(op)
+
+
+def _at_most_fails(op: Primitive) -> bool:
+    """A frame state ends with its block. The rules of a custom derivative count too, as they will run."""
+    return all(has_only(inner, (FAILURE, FRAME_STATE)) for inner in op.walk())
 
 
 def _key(op: Primitive) -> Hashable:

@@ -1,9 +1,23 @@
-"""Dead code elimination."""
+"""Dead code elimination, by backward liveness analysis.
+
+An op is live if it has an effect or a live op uses its result. A loop's carries count as dead until a round
+of the analysis finds a use, so one that only feeds itself goes too:
+
+    %a, %n = ten.scan %x, %zero length=9 carries=2 ...          %a = ten.scan %x length=9 carries=1 ...
+      %s = ten.sin %p : f32                                       %s = ten.sin %p : f32
+      %m = ten.add %k, %k : i64                         ->        ten.return %s
+      ten.return %s, %m                                         ten.return %a
+    ten.return %a
+
+This optimistic form is that of Cytron et al., "Efficiently Computing Static Single Assignment Form and the
+Control Dependence Graph", 1991.
+"""
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.traits import is_side_effect_free
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Primitive
@@ -33,7 +47,7 @@ def sweep(block: Block) -> None:
         if not isinstance(op, Primitive):
             continue
         used = {result.index for result in op.results if result.uses}
-        if not used and not op.has_effect:
+        if not used and is_side_effect_free(op):
             block.erase_op(op)
         elif isinstance(op, Control):
             _prune(op, *_live_parts(op, used, {}))
@@ -67,7 +81,7 @@ def _live_arguments(block: Block, wanted: set[int], answers: _Answers) -> set[in
     live: set[SSAValue] = {result for position, result in enumerate(returned(block)) if position in wanted}
     for op in reversed(primitives(block)):
         used = {result.index for result in op.results if result in live}
-        if not used and not op.has_effect:
+        if not used and is_side_effect_free(op):
             continue
         if isinstance(op, Control):
             first = int(_has_selector(op))

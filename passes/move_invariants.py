@@ -1,9 +1,23 @@
-"""Moves values across the edge of control flow, to the side where they cost least."""
+"""Loop-invariant code motion, and its opposite, the sinking of what is free to recompute.
+
+Work that is the same on every step is hoisted. A view, an `iota` or a scalar constant sinks into the block:
+
+    %t = ten.transpose %w                       %e = ten.exp %rate
+    ten.scan %x, %t, %rate (%a, %b, %r) {       ten.scan %x, %e, %w (%a, %e1, %w1) {
+      %e = ten.exp %r                   ->        %t = ten.transpose %w1
+      ... %e ... %b ...                           ... %e1 ... %t ...
+    }                                           }
+
+A hoisted op runs even if the loop never does, so it must be speculatable. `dce` drops the leftovers.
+
+Aho, Lam, Sethi and Ullman, "Compilers: Principles, Techniques, and Tools", second edition, section 9.1.
+"""
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.traits import is_speculatable
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten.costs import cost
@@ -71,8 +85,8 @@ def _hoist(loop: ten.WhileOp | ten.ScanOp) -> None:
     assert isinstance(outer, Block)
     outside: dict[SSAValue, SSAValue] = {body.args[n]: x for n, x in _invariants(loop).items()}
     for op in primitives(body):
-        # A loop inside might never end on the operands of an outer loop that never starts.
-        if op.has_effect or op.regions or not all(operand in outside for operand in op.operands):
+        # No op with blocks is speculatable: a loop might never end on operands that it would not have seen.
+        if not is_speculatable(op) or not all(operand in outside for operand in op.operands):
             continue
         outer.insert_op_before(op.clone(outside), loop)
         if _is_worth_storing(op):

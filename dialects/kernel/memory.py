@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.ir import SSAValue
+from xdsl.ir import OpTraits, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect, Pure
 
 from tenfold.dialects.base import Op, Parameter, parse_operand, require
 from tenfold.dialects.dtypes import BOOL, INDEX
@@ -68,6 +69,7 @@ class IndexedOp(Op):
 
 class LoadOp(IndexedOp):
     name = "kernel.load"
+    traits = OpTraits(lambda: (MemoryReadEffect(),))
 
     @property
     def leading(self) -> int:
@@ -100,6 +102,7 @@ class StoreOp(IndexedOp):
     """With a guard, it touches memory only where that holds."""
 
     name = "kernel.store"
+    traits = OpTraits(lambda: (MemoryWriteEffect(),))
     guarded = Parameter[bool](False)
 
     @property
@@ -146,6 +149,7 @@ class PositionOp(IndexedOp):
     """The value of an index expression, as an i64."""
 
     name = "kernel.position"
+    traits = OpTraits(lambda: (Pure(),))
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -161,6 +165,7 @@ class ClampOp(Op):
     """Turns an i64 into an index, by clamping it into range. That does nothing where it is `proved`."""
 
     name = "kernel.clamp"
+    traits = OpTraits(lambda: (NoMemoryEffect(),))
     proved = Parameter[bool](False)
 
     def validate(self) -> None:
@@ -181,6 +186,8 @@ class ClampOp(Op):
 
 class BufferOp(Op):
     """Defines a buffer."""
+
+    traits = OpTraits(lambda: (MemoryAllocEffect(),))
 
     def validate(self) -> None:
         buffer_of(self.result)

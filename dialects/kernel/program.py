@@ -7,7 +7,14 @@ from typing import Any, ClassVar, Self
 from xdsl.ir import Block, Operation, OpTraits, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.traits import (
+    IsolatedFromAbove,
+    MemoryReadEffect,
+    MemoryWriteEffect,
+    NoTerminator,
+    Pure,
+    RecursiveMemoryEffect,
+)
 
 from tenfold.dialects.base import Op, Parameter, require, require_definitions_first
 from tenfold.dialects.dtypes import BOOL, INDEX, NAMES, DType
@@ -16,6 +23,7 @@ from tenfold.dialects.kernel.memory import BufferOp
 from tenfold.dialects.kernel.types import BufferType, buffer_of
 from tenfold.dialects.ten import debugging, external
 from tenfold.dialects.ten.sources import Literal, parse_literal
+from tenfold.dialects.traits import MayFail
 from tenfold.dialects.types import ArrayType, Shape, array_type
 
 
@@ -94,6 +102,7 @@ class DataOp(Op):
     """A read-only buffer of constants."""
 
     name = "kernel.data"
+    traits = OpTraits(lambda: (Pure(),))
     value = Parameter[Literal]()
 
     @classmethod
@@ -110,6 +119,8 @@ class DataOp(Op):
 
 class StepOp(Op):
     """Works on buffers and has no results."""
+
+    traits = OpTraits(lambda: (MemoryReadEffect(), MemoryWriteEffect()))
 
     def print(self, printer: Printer) -> None:
         self.print_operands(printer)
@@ -158,7 +169,7 @@ class LibraryOp(StepOp):
 class StepsOp(Op):
     """Holds blocks of steps, which see the buffers around them."""
 
-    traits = OpTraits(lambda: (NoTerminator(),))
+    traits = OpTraits(lambda: (NoTerminator(), MemoryReadEffect(), RecursiveMemoryEffect()))
 
     def print(self, printer: Printer) -> None:
         self.print_operands(printer)
@@ -214,6 +225,7 @@ class CheckOp(FallibleOp):
     """`ten.check`, on buffers of one element."""
 
     name = "kernel.check"
+    traits = OpTraits(lambda: (NoTerminator(), MemoryReadEffect(), RecursiveMemoryEffect(), MayFail()))
     error = Parameter[str]()
     message = Parameter[str]()
 
@@ -228,6 +240,7 @@ class CallbackOp(FallibleOp):
     """`ten.callback`, on buffers."""
 
     name = "kernel.callback"
+    traits = OpTraits(lambda: (NoTerminator(), MemoryReadEffect(), MemoryWriteEffect(), MayFail()))
     target = Parameter[debugging.Callback | str]()
     shapes = Parameter[tuple[Shape, ...]]()
     strides = Parameter[tuple[Shape, ...]]()

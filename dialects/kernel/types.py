@@ -1,12 +1,14 @@
 """The `kernel` dialect's types, and the text form of index expressions."""
 
+import re
 from collections.abc import Callable
 
 from xdsl.ir import Data, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
-from xdsl.parser import AttrParser, Parser
+from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from tenfold.dialects.base import define_syntax
 from tenfold.dialects.dtypes import NAMES, DType
 from tenfold.dialects.kernel.index import Index, Var
 from tenfold.dialects.types import parse_array_type
@@ -88,7 +90,7 @@ def parse_extent(parser: AttrParser) -> int:
     return extent
 
 
-def parse_index(parser: Parser, parse_variable: Callable[[], Var]) -> Index:
+def parse_index(parser: AttrParser, parse_variable: Callable[[], Var]) -> Index:
     """Parse what `Index.format` prints, in square brackets."""
 
     def atom() -> Index:
@@ -114,3 +116,29 @@ def parse_index(parser: Parser, parse_variable: Callable[[], Var]) -> Index:
 
     with parser.in_square_brackets():
         return expression()
+
+
+def _format_alone(index: Index) -> str:
+    """With the ranges of its variables, as in `(v0 < 4, v1 < 8) [8 * v0 + v1]`."""
+    ranges = ", ".join(f"v{var.id} < {var.extent}" for var in sorted(index.variables))
+    return f"({ranges}) [{index!r}]"
+
+
+def _parse_alone(parser: AttrParser) -> Index:
+    def declaration() -> tuple[str, Var]:
+        name = parser.parse_identifier()
+        if not re.fullmatch("v[0-9]{1,9}", name):
+            parser.raise_error(f"expected a variable such as v0, not {name}")
+        parser.parse_punctuation("<")
+        return name, Var(int(name[1:]), parse_extent(parser))
+
+    def variable() -> Var:
+        if (name := parser.parse_optional_keyword_in(variables)) is None:
+            parser.raise_error("expected one of the index's variables")
+        return variables[name]
+
+    variables = dict(parser.parse_comma_separated_list(parser.Delimiter.PAREN, declaration))
+    return parse_index(parser, variable)
+
+
+define_syntax("index", Index, _format_alone, _parse_alone)

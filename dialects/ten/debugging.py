@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from xdsl.ir import OpTraits
+from xdsl.traits import MemoryWriteEffect
 
 from tenfold.dialects.base import Parameter, format_parameter, require
 from tenfold.dialects.dtypes import BOOL
 from tenfold.dialects.ten.external import Into, StatefulOp
 from tenfold.dialects.ten.primitive import Primitive
+from tenfold.dialects.traits import MayFail
 from tenfold.dialects.types import ArrayType
 
 
@@ -33,6 +36,7 @@ class CallbackOp(StatefulOp):
     """
 
     name = "ten.callback"
+    traits = OpTraits(lambda: (MemoryWriteEffect(), MayFail()))
     target = Parameter[Callback | str]()
 
     @classmethod

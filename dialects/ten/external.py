@@ -6,12 +6,13 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
-from xdsl.ir import SSAValue
+from xdsl.ir import OpTraits, SSAValue
 
 from tenfold.dialects.base import Parameter, require
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten.primitive import Primitive
 from tenfold.dialects.ten.routines import ROUTINES
+from tenfold.dialects.traits import MayFail, SetsFrameState
 from tenfold.dialects.types import ArrayType, array_type
 
 
@@ -49,7 +50,6 @@ class StatefulOp(Primitive):
     saved for the caller, who learns from the number `state` what to do with it.
     """
 
-    has_effect = True
     into = Parameter[Into](())
     state = Parameter[int | None](None)
 
@@ -74,6 +74,7 @@ class FrameStateOp(StatefulOp):
     """
 
     name = "ten.frame_state"
+    traits = OpTraits(lambda: (SetsFrameState(),))
 
     @classmethod
     def infer(cls, *frame: ArrayType, into: Into, state: int | None) -> tuple[()]:
@@ -89,6 +90,7 @@ class CheckOp(StatefulOp):
     """Raises `error` unless its first operand is true. The next, i64 scalars, fill the message's `{}`."""
 
     name = "ten.check"
+    traits = OpTraits(lambda: (MayFail(),))
     error = Parameter[str]()
     message = Parameter[str]()
     stateless = Parameter[bool](False)

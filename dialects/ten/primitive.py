@@ -1,9 +1,11 @@
 """The base class of the `ten` dialect's primitives."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
+from xdsl.ir import OpTraits
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import Pure, is_side_effect_free
 
 from tenfold.dialects.base import Op, require
 from tenfold.dialects.types import ArrayType, Shape, parse_array_type
@@ -18,8 +20,12 @@ class Primitive(Op):
     Both take the operands by position and the parameters by name, and give one result or a tuple.
     """
 
-    has_effect: ClassVar[bool] = False
-    """Ops with effects keep their order and are never dropped as dead."""
+    traits = OpTraits(lambda: (Pure(),))
+
+    @property
+    def has_effect(self) -> bool:
+        """By its traits. Such ops keep their order, and are never dropped as dead."""
+        return not is_side_effect_free(self)
 
     @classmethod
     def infer(cls, *operands: Any, **parameters: Any) -> ArrayType | tuple[ArrayType, ...]:

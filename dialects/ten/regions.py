@@ -8,9 +8,10 @@ from typing import Any, Self, TypeAlias
 
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Block, OpTraits, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import RecursiveMemoryEffect
 
 from tenfold.dialects.base import require, require_definitions_first
 from tenfold.dialects.ten.builder import IRBuilder, Value
@@ -24,6 +25,8 @@ RunBlock: TypeAlias = Callable[[Block, Arrays], Arrays]
 
 class RegionOp(Primitive):
     """Its type rule takes `blocks` beside its parameters, and it is evaluated by `run`."""
+
+    traits = OpTraits(lambda: (RecursiveMemoryEffect(),))
 
     @classmethod
     def emit(
@@ -39,10 +42,6 @@ class RegionOp(Primitive):
     @property
     def blocks(self) -> list[Block]:
         return [region.block for region in self.regions]
-
-    @property
-    def has_effect(self) -> bool:  # type: ignore[override]
-        return any(op.has_effect for block in self.blocks for op in primitives(block))
 
     def run(self, operands: Arrays, run_block: RunBlock) -> Arrays:
         raise NotImplementedError(f"{self.name} has no evaluation of its own: its pass must expand it first")

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from tenfold.dialects.base import Parameter, require
+from tenfold.dialects.base import Parameter, define_syntax, require
 from tenfold.dialects.dtypes import INDEX, kind
 from tenfold.dialects.ten.primitive import Primitive
 from tenfold.dialects.types import ArrayType, Shape, array_type, parse_array_type
@@ -111,6 +111,9 @@ def parse_literal(parser: Parser) -> Literal:
         return Literal(flat.reshape(declared.shape))
     except (TypeError, ValueError, OverflowError) as error:
         parser.raise_error(f"this constant is not a valid {declared}: {error}", start)
+
+
+define_syntax("dense", Literal, lambda value: f"{value} : {value.type}", parse_literal)
 
 
 class IotaOp(Primitive):

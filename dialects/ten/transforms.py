@@ -9,13 +9,14 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from xdsl.ir import Block
+from xdsl.ir import Block, OpTraits
 
 from tenfold.dialects.base import Parameter, require
 from tenfold.dialects.dtypes import DType, kind
 from tenfold.dialects.ten.elementwise import UniformOp
 from tenfold.dialects.ten.primitive import Primitive
 from tenfold.dialects.ten.regions import Arrays, RegionOp, RunBlock, require_types, returned, types_of
+from tenfold.dialects.traits import FirstBlockEffect
 from tenfold.dialects.types import ArrayType, array_type
 
 T = TypeVar("T")
@@ -154,6 +155,7 @@ class CustomOp(CallOp):
     rule, and differentiating that one is an error.
     """
 
+    traits = OpTraits(lambda: (FirstBlockEffect(),))
     wrt = Parameter[Positions]()
 
     @classmethod
@@ -169,10 +171,6 @@ class CustomOp(CallOp):
         rule: Sequence[Block], operands: Types, inputs: Types, results: Types, outputs: Types
     ) -> None:
         raise NotImplementedError
-
-    @property
-    def has_effect(self) -> bool:  # type: ignore[override]
-        return any(isinstance(op, Primitive) and op.has_effect for op in self.blocks[0].ops)
 
 
 class CustomJvpOp(CustomOp):

@@ -1,4 +1,5 @@
 // RUN: tenfold opt %s | tenfold opt | filecheck %s
+// RUN: tenfold opt %s --print-op-generic | tenfold opt | filecheck %s
 
 // CHECK: kernel.func @rows(%x: f32[32], %at: i64[4], %y: f32[4]) {
 kernel.func @rows(%x: f32[32], %at: i64[4], %y: f32[4]) {
@@ -47,4 +48,14 @@ kernel.program @main {
   kernel.launch %x, %at, %t kernel="rows" offsets=[8, 0, 0]
   // CHECK-NEXT: kernel.library %t, %y routine="sort" outputs=1
   kernel.library %t, %y routine="sort" outputs=1 shapes=[[4], [4]] strides=[[1], [1]]
+}
+
+// CHECK-LABEL: @handled
+// CHECK:      kernel.check %ok state=0 error="ValueError" message="no" {
+// CHECK-NEXT:   kernel.save %ok shapes={{\[\[1\]\]}} strides={{\[\[1\]\]}}
+kernel.program @handled {
+  %ok = kernel.argument shape=[] strides=[] : bool[1]
+  kernel.check %ok state=0 error="ValueError" message="no" {
+    kernel.save %ok shapes=[[1]] strides=[[1]]
+  }
 }

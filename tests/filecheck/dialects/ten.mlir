@@ -68,3 +68,17 @@ ten.func @ops(%x: f32[4, 8], %row: f32[8], %i: i64[2], %n: i64, %ok: bool) -> ()
   ten.check %ok, %n error="IndexError" message="index {} is \"bad\""
   ten.return
 }
+
+// CHECK-LABEL: @rare
+// CHECK-NEXT: %wide = ten.widening_contract %h, %h over={{\[\[0, 0\]\]}} : f32
+// CHECK-NEXT: %y = ten.linear %wide : f32 (%a: f32) {
+// CHECK:      } (%b: f32) {
+ten.func @rare(%h: f16[4]) -> (f32) {
+  %wide = ten.widening_contract %h, %h over=[[0, 0]] : f32
+  %y = ten.linear %wide : f32 (%a: f32) {
+    ten.return %a
+  } (%b: f32) {
+    ten.return %b
+  }
+  ten.return %y
+}
