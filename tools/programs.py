@@ -1,7 +1,7 @@
 """Runs IR as it stands: a function or a program of any stage, compiled or by an interpreter."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
@@ -88,5 +88,5 @@ def without_callbacks(entry: AnEntry) -> AnEntry:
 def _copy_of(entry: AnEntry) -> tuple[ModuleOp, AnEntry]:
     """A copy, in a module that holds nothing else but the kernels that it may launch."""
     siblings = entry.parent.ops if entry.parent and isinstance(entry, kernel.ProgramOp) else ()
-    copy = entry.clone()
+    copy = cast(AnEntry, entry.clone())
     return ModuleOp([*(op.clone() for op in siblings if isinstance(op, kernel.KernelOp)), copy]), copy

@@ -109,7 +109,7 @@ class Frame:
 
     def spread(self, steps: range) -> tuple[Self, Array]:
         """A frame with a lane for each step, and the step of each lane."""
-        positions = np.arange(steps.start, steps.stop, steps.step, INDEX)
+        positions = np.arange(steps.start, steps.stop, steps.step, dtype=INDEX)
         return replace(self, lanes=(len(steps), *self.lanes)), positions.reshape(-1, *[1] * len(self.lanes))
 
     def iterations(self, steps: range, *, at_once: bool) -> Iterator[tuple[Self, Array]]:
