@@ -125,6 +125,10 @@ _SPECIAL = {
 }
 
 
+def has_precise_reference(name):
+    return hasattr(np, name) or name in _SPECIAL
+
+
 def precise(name, *operands):
     """The function on real operands, with at least 11 bits more than they have if those can be had."""
     wide = np.longdouble if operands[0].dtype == np.float64 else np.float64

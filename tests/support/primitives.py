@@ -4,7 +4,7 @@ import platform
 
 import numpy as np
 
-from support.elements import assert_nowhere, differs, precise, split, ulp_errors
+from support.elements import assert_nowhere, differs, has_precise_reference, precise, split, ulp_errors
 from tenfold.dialects.dtypes import BOOL, DTYPES, INDEX, NAMES, kind
 from tenfold.dialects.ten import ELEMENTWISE
 
@@ -77,6 +77,9 @@ def assert_right(name, operands, parameters, actual, where, *, has_fma=True):
         elif letter == "f" and name in ROUNDED:
             exact, allowed = precise(name, *operands), 4 if dtypes[0].itemsize > 2 else 0.501
             wrong = ulp_errors(actual, exact) > allowed
+            if not has_precise_reference(name):
+                # SciPy may give zero for a result that is subnormal in float64.
+                wrong &= ~((exact == 0) & (abs(actual.astype(np.float64)) < np.finfo(np.float64).tiny))
             if name in ("gammaln", "digamma"):
                 # Below zero the result is a difference, with zeros. The unit is that of its larger term.
                 size = abs(exact) + np.maximum(abs(precise(name, 1 - operands[0])), 1)
