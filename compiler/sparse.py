@@ -13,7 +13,7 @@ from tenfold.frontend.eager import eagerly
 from tenfold.frontend.promotion import result_type
 from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.frontend.views import as_shape
-from tenfold.numpy.conventions import builder, moved, require_all
+from tenfold.numpy.conventions import builder, require_all
 
 __all__ = ["COO", "from_scipy", "matmul", "to_dense"]
 
@@ -56,13 +56,13 @@ def matmul(a: Any, b: Any) -> Tracer:
         first, second = (shape, factor.shape) if is_on_left else (factor.shape, shape)
         raise ValueError(f"matmul cannot multiply the shapes {first} and {second}")
     dtype = result_type(entries, factor)
-    factor = moved(factor, axis, 0).cast(working := accumulator_dtype(dtype))
+    factor = factor.move_axis(axis, 0).cast(working := accumulator_dtype(dtype))
     total = builder().full((shape[kept], *factor.shape[1:]), 0, working)
     if total.size and factor.size:
         terms = factor.gather(places[summed])
         terms = terms * entries.cast(working).broadcast(terms.shape, [0])
         total = total.scatter(terms, places[kept], combine="add")
-    return finish(moved(total, 0, axis).cast(dtype))
+    return finish(total.move_axis(0, axis).cast(dtype))
 
 
 def _entries(matrix: COO) -> tuple[list[Value], Value, Shape]:

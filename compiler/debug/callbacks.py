@@ -15,7 +15,7 @@ from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.bounded.results import Cutout
 from tenfold.frontend.capture import CapturingTrace
 from tenfold.frontend.capture.calls import takes_stand_ins
-from tenfold.frontend.capture.custody import real
+from tenfold.frontend.capture.escaped_objects import real
 from tenfold.frontend.integers.tracer import WideInteger
 from tenfold.frontend.trace import active_trace
 from tenfold.frontend.tracer import UNKNOWN_CONTENTS, PythonScalar, Scalar, Tracer

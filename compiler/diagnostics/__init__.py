@@ -67,9 +67,9 @@ class History:
         return next(filter(None, map(_users_name, (self._function, *args))), None)
 
     @contextmanager
-    def compiling(self, args: Sequence[Any] = ()) -> Iterator[Entry]:
+    def compiling(self, args: Sequence[Any] = ()) -> Iterator[CompilationRecord]:
         """Surrounds a compilation, which tells the entry when it has been traced."""
-        entry = Entry(self.name(args))
+        entry = CompilationRecord(self.name(args))
         with _progress(entry.name):
             yield entry
         if entry.lowered is None:
@@ -93,7 +93,7 @@ class History:
         self._recent.append(signature)
 
 
-class Entry:
+class CompilationRecord:
     def __init__(self, name: str) -> None:
         self.name, self.level = name, debug_level()
         self.began = self.traced_at = time.perf_counter()

@@ -3,13 +3,13 @@
 import sys
 import time
 
-from tenfold.diagnostics import Entry, Subject
+from tenfold.diagnostics import CompilationRecord, Subject
 from tenfold.diagnostics.reasons import arguments
 from tenfold.explain import terminal
 from tenfold.explain.units import duration
 
 
-def report(entry: Entry, lowered: Subject, why: str) -> None:
+def report(entry: CompilationRecord, lowered: Subject, why: str) -> None:
     now, stream = time.perf_counter(), sys.stderr
     verb = "loaded" if lowered._compilation.from_disk else "compiled"
     source = "from the disk cache " * lowered._compilation.from_disk

@@ -14,7 +14,7 @@ from xdsl.ir import BlockArgument, SSAValue
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Primitive, Value
 from tenfold.dialects.types import array_type, type_of
-from tenfold.frontend.knowledge import cone
+from tenfold.frontend.partial_evaluation import cone
 from tenfold.frontend.trace import Trace, current_trace
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
@@ -99,7 +99,7 @@ class Linear:
     @property
     def is_known(self) -> bool:
         """Whether this depends on no array data, so that the trace could be specialised on it."""
-        return all(current_trace().knowledge.sources(x.handle) is not None for x, _ in self.terms)
+        return all(current_trace().evaluator.sources(x.handle) is not None for x, _ in self.terms)
 
     # In the program
 

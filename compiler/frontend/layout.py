@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, TypeVar
 
 from tenfold.dialects.types import Shape
 
-Order: TypeAlias = str | Shape | None
+MemoryOrder: TypeAlias = str | Shape | None
 """One of NumPy's letters, or the axes from outermost to innermost, or None for a ufunc's choice."""
+
+
+T = TypeVar("T")
 
 
 class Strided(Protocol):
@@ -67,7 +70,7 @@ def order_letter(order: str | None, default: str) -> str:
     return order.upper()
 
 
-def axis_order(ndim: int, order: Order, like: Sequence[Strided] = ()) -> Shape:
+def axis_order(ndim: int, order: MemoryOrder, like: Sequence[Strided] = ()) -> Shape:
     """The axes of a new array, from outermost to innermost."""
     if isinstance(order, tuple):
         return order
@@ -134,6 +137,11 @@ def complete_shape(shape: Shape, size: int) -> Shape:
     if (not rest or size % rest) if unknown else rest != size:
         raise ValueError(f"cannot reshape array of size {size} into shape {shape_text(shape)}")
     return tuple(size // rest if extent < 0 else extent for extent in shape)
+
+
+def replaced(items: Sequence[T], axis: int, *new: T) -> tuple[T, ...]:
+    """A shape, or the like, with `new` in the place of one axis."""
+    return (*items[:axis], *new, *items[axis + 1 :])
 
 
 def shape_text(shape: Shape) -> str:

@@ -15,7 +15,7 @@ def scalar_input(value: Value, example: Any, source: Hashable) -> Scalar:
 
     If the trace comes to rely on the example, it names `source` to `Trace.specialise` or `Trace.pin`.
     """
-    current_trace().knowledge.add_input(value.handle, np.asarray(example, value.dtype), source)
+    current_trace().evaluator.add_input(value.handle, np.asarray(example, value.dtype), source)
     return (Scalar if isinstance(example, np.generic) else PythonScalar).holding(value)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from xdsl.ir import Block, SSAValue
 
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
-from tenfold.frontend.knowledge import cone
+from tenfold.frontend.partial_evaluation import cone
 
 if TYPE_CHECKING:
     from tenfold.frontend.storage import Storage

@@ -19,14 +19,14 @@ from tenfold.dialects.ten.views import room_to_move
 from tenfold.dialects.types import Shape, dense_strides
 
 
-class Step(ABC):
+class ViewStep(ABC):
     @abstractmethod
     def read(self, whole: Value) -> Value: ...
 
     @abstractmethod
     def write(self, whole: Value, part: Value) -> Value: ...
 
-    def merged(self, following: Step) -> Step | None:
+    def merged(self, following: ViewStep) -> ViewStep | None:
         """One step that does this and then `following`, if there is one."""
         return None
 
@@ -53,7 +53,7 @@ class Range(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Selection(Step):
+class Selection(ViewStep):
     """Basic indexing and transposition: cuts a range from each axis, then arranges the axes.
 
     Axis `i` of the result is axis `axes[i]` of the cut, or new if that is None. Axes of size 1 may be
@@ -71,7 +71,7 @@ class Selection(Step):
     def shape(self) -> Shape:
         return tuple(1 if axis is None else self.ranges[axis].size for axis in self.axes)
 
-    def merged(self, following: Step) -> Step | None:
+    def merged(self, following: ViewStep) -> ViewStep | None:
         if not isinstance(following, Selection):
             return None
         ranges = list(self.ranges)
@@ -106,10 +106,10 @@ class Selection(Step):
 
 
 @dataclass(frozen=True)
-class Reshape(Step):
+class Reshape(ViewStep):
     shape: Shape
 
-    def merged(self, following: Step) -> Step | None:
+    def merged(self, following: ViewStep) -> ViewStep | None:
         return following if isinstance(following, Reshape) else None
 
     def read(self, whole: Value) -> Value:
@@ -120,7 +120,7 @@ class Reshape(Step):
 
 
 @dataclass(frozen=True)
-class Broadcast(Step):
+class Broadcast(ViewStep):
     shape: Shape
 
     def read(self, whole: Value) -> Value:
@@ -131,7 +131,7 @@ class Broadcast(Step):
 
 
 @dataclass(frozen=True)
-class Lattice(Step):
+class Lattice(ViewStep):
     """Element `i` of the result is element `starts + sum(i[k] * directions[k])` of the operand."""
 
     starts: Shape
@@ -164,7 +164,7 @@ class Lattice(Step):
 
 
 @dataclass(frozen=True)
-class ComplexPart(Step):
+class ComplexPart(ViewStep):
     name: str
 
     def read(self, whole: Value) -> Value:
@@ -177,7 +177,7 @@ class ComplexPart(Step):
 
 
 @dataclass(frozen=True)
-class Reinterpret(Step):
+class Reinterpret(ViewStep):
     """The same bytes as another dtype. If the item size changes, so does the last axis."""
 
     dtype: DType

@@ -14,7 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects.ten import Builder, EagerBuilder, IRBuilder, Value
 from tenfold.errors import SHORTER, CompileError, Line, user_line
-from tenfold.frontend.knowledge import Formula, Knowledge, Known, Sources
+from tenfold.frontend.partial_evaluation import Formula, PartialEvaluator, PartialValue, ScalarSources
 from tenfold.frontend.scope import Scope, home_of
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ class Trace:
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
         self.scope = Scope()
-        self.knowledge = Knowledge()
+        self.evaluator = PartialEvaluator()
         self.specialised: set[Any] = set()
         """The run-time scalars on whose values the trace relies."""
         self.refusal: CompileError | None = None
@@ -163,10 +163,10 @@ class Trace:
         """Whether `value` might be known if some loops were unrolled, as an error now would have them be."""
         return False
 
-    def specialise(self, sources: Sources) -> None:
+    def specialise(self, sources: ScalarSources) -> None:
         """Note that the trace holds only while these run-time scalars keep their values."""
 
-    def pin(self, value: Value, sources: Sources) -> None:
+    def pin(self, value: Value, sources: ScalarSources) -> None:
         """Note that the trace holds only while the scalar `value`, made from `sources`, stays the same."""
         self.specialise(sources)
 
@@ -186,25 +186,25 @@ class Trace:
 
     # Values before the program runs
 
-    def sources(self, value: Value) -> Sources | None:
+    def sources(self, value: Value) -> ScalarSources | None:
         """The run-time scalars on which `value` depends, or None if it depends on array data."""
         return (
-            frozenset() if isinstance(value.builder, EagerBuilder) else self.knowledge.sources(value.handle)
+            frozenset() if isinstance(value.builder, EagerBuilder) else self.evaluator.sources(value.handle)
         )
 
     def constant(self, value: Value) -> NDArray[Any] | None:
         """The contents of `value`, if they are the same on every call."""
         return self._known(value).array if self.sources(value) == frozenset() else None
 
-    def peek(self, value: Value) -> Known | None:
+    def peek(self, value: Value) -> PartialValue | None:
         """What `value` is on the call being traced, unless it depends on array data. Commits to nothing."""
         if isinstance(value.builder, EagerBuilder):
-            return Known(value.handle, frozenset())
-        return self.knowledge.evaluate(value.handle)
+            return PartialValue(value.handle, frozenset())
+        return self.evaluator.evaluate(value.handle)
 
     def formula(self, value: Value) -> Formula:
         """Computes the known scalar `value` from other values of its sources."""
-        return self.knowledge.formula(value.handle)
+        return self.evaluator.formula(value.handle)
 
     def demand(self, value: Value) -> NDArray[Any]:
         """The contents of `value`, which Python needs now."""
@@ -220,7 +220,7 @@ class Trace:
             self.pin(value, sources)
         return array.item()
 
-    def _known(self, value: Value) -> Known:
+    def _known(self, value: Value) -> PartialValue:
         if (known := self.peek(value)) is None:
             self.refusal = CompileError(
                 f"Python needs the value of a traced {value.type} here, but it depends on array data, "

@@ -19,7 +19,7 @@ from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError
 from tenfold.frontend import layout
-from tenfold.frontend.layout import Order, shape_text
+from tenfold.frontend.layout import MemoryOrder, shape_text
 from tenfold.frontend.protocols import Protocols
 from tenfold.frontend.registry import Function, Interceptor, resolve
 from tenfold.frontend.scope import Scope
@@ -58,7 +58,7 @@ class Tracer(Protocols):
         return cls(storage, Window(value.shape, value.dtype, storage.strides, storage.writeable))
 
     @classmethod
-    def fresh(cls, value: Value, like: Sequence[Any] = (), order: Order = None) -> Self:
+    def fresh(cls, value: Value, like: Sequence[Any] = (), order: MemoryOrder = None) -> Self:
         """A new array, laid out as NumPy lays out a result that it computes from `like`."""
         like = [x for x in ([like] if isinstance(like, Tracer) else like) if isinstance(x, _ARRAYS)]
         axes = layout.axis_order(value.ndim, order, like)
@@ -450,7 +450,7 @@ def asarray(x: Any, dtype: DTypeLike | None = None) -> Tracer:
     return Tracer.fresh(x.read().cast(supported_dtype(dtype)), (x,), "K")
 
 
-def finish(value: Value, like: Sequence[Any] = (), order: Order = None) -> Tracer:
+def finish(value: Value, like: Sequence[Any] = (), order: MemoryOrder = None) -> Tracer:
     """The result of a computation: a new array, or a NumPy scalar if it has no axes."""
     return Tracer.fresh(value, like, order) if value.ndim else Scalar.holding(value)
 

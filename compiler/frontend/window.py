@@ -9,7 +9,7 @@ from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.frontend.registry import unsupported
-from tenfold.frontend.steps import ComplexPart, Lattice, Reinterpret, Selection, Step
+from tenfold.frontend.steps import ComplexPart, Lattice, Reinterpret, Selection, ViewStep
 
 
 class Window(NamedTuple):
@@ -21,9 +21,9 @@ class Window(NamedTuple):
     """Bytes from the storage's first element to this array's, without `moves`."""
     moves: tuple[tuple[Value, int], ...] = ()
     """Run-time indices, each with the stride by which it moves the start."""
-    steps: tuple[Step, ...] = ()
+    steps: tuple[ViewStep, ...] = ()
 
-    def then(self, step: Step, **changes: Any) -> Window:
+    def then(self, step: ViewStep, **changes: Any) -> Window:
         merged = self.steps[-1].merged(step) if self.steps and 0 not in self.shape else None
         return self._replace(steps=(*self.steps[:-1], merged) if merged else (*self.steps, step), **changes)
 

@@ -10,7 +10,7 @@ from tenfold.frontend.eager import eagerly
 from tenfold.frontend.registry import interceptable
 from tenfold.nn.images import channels_last, geometry_over, in_format
 from tenfold.prims.convolution import convolved, in_groups, promoted, spread, ungrouped
-from tenfold.prims.geometry import Geometry, explicit_pads, padding_name, per_axis
+from tenfold.prims.geometry import WindowGeometry, explicit_pads, padding_name, per_axis
 
 
 def _operands(inputs: Any, kernel: Any, data_format: Any) -> tuple[Value, Value, Shape]:
@@ -102,7 +102,9 @@ def conv_transpose(
     )
     if y.size and min(extents) < 1:
         raise ValueError(f"the padding leaves nothing of the result, whose size would be {extents}")
-    x = spread(in_groups(y, groups), in_groups(w, groups), Geometry(extents, taps, strides, dilations, pads))
+    x = spread(
+        in_groups(y, groups), in_groups(w, groups), WindowGeometry(extents, taps, strides, dilations, pads)
+    )
     return in_format(ungrouped(x), data_format)
 
 

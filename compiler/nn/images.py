@@ -5,8 +5,8 @@ from typing import Any
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.frontend.tracer import Tracer
-from tenfold.numpy.conventions import moved, require_choice
-from tenfold.prims.geometry import Geometry, per_axis
+from tenfold.numpy.conventions import require_choice
+from tenfold.prims.geometry import WindowGeometry, per_axis
 
 
 def is_channels_first(data_format: Any) -> bool:
@@ -19,18 +19,18 @@ def channels_last(x: Value, data_format: Any) -> Value:
         raise ValueError(
             f"inputs need a batch axis, a channel axis and a spatial one, but have shape {x.shape}"
         )
-    return moved(x, 1, x.ndim - 1) if is_channels_first(data_format) else x
+    return x.move_axis(1, x.ndim - 1) if is_channels_first(data_format) else x
 
 
 def in_format(x: Value, data_format: Any) -> Tracer:
     """The result, from a value that has its channels last."""
-    return Tracer.fresh(moved(x, x.ndim - 1, 1) if is_channels_first(data_format) else x)
+    return Tracer.fresh(x.move_axis(x.ndim - 1, 1) if is_channels_first(data_format) else x)
 
 
-def geometry_over(x: Value, sizes: Shape, strides: Any, padding: Any, dilation_rate: Any) -> Geometry:
+def geometry_over(x: Value, sizes: Shape, strides: Any, padding: Any, dilation_rate: Any) -> WindowGeometry:
     """The windows over the spatial axes of `x`, which has its channels last."""
     steps = per_axis("strides", strides, len(sizes)), per_axis("dilation_rate", dilation_rate, len(sizes))
-    geometry = Geometry(x.shape[1:-1], sizes, *steps).with_padding(padding)
+    geometry = WindowGeometry(x.shape[1:-1], sizes, *steps).with_padding(padding)
     if x.size and 0 in geometry.counts:
         raise ValueError(
             f"a window that spans {geometry.spans} does not fit in the padded size {geometry.padded_extents}"

@@ -12,10 +12,10 @@ from tenfold.frontend.eager import eagerly
 from tenfold.frontend.registry import interceptable
 from tenfold.frontend.tracer import asarray
 from tenfold.nn.images import channels_last, geometry_over, in_format
-from tenfold.prims.geometry import Geometry, per_axis
+from tenfold.prims.geometry import WindowGeometry, per_axis
 
 
-def _pool(formula: Callable[[Value, Geometry], Value]) -> Callable[..., Any]:
+def _pool(formula: Callable[[Value, WindowGeometry], Value]) -> Callable[..., Any]:
     """Give a formula on values with their channels last the calling convention of a pool."""
 
     def pool(
@@ -37,31 +37,31 @@ def _pool(formula: Callable[[Value, Geometry], Value]) -> Callable[..., Any]:
     return interceptable(eagerly(pool))
 
 
-def _reduced(x: Value, geometry: Geometry, combine: str) -> Value:
+def _reduced(x: Value, geometry: WindowGeometry, combine: str) -> Value:
     windows = geometry.windows(x, 1, x.builder.constant(identity(combine, x.dtype)))
     return windows.reduce(combine, range(x.ndim, windows.ndim))
 
 
 @_pool
-def max_pool(x: Value, geometry: Geometry) -> Value:
+def max_pool(x: Value, geometry: WindowGeometry) -> Value:
     """The largest element of each window. `strides` defaults to `pool_size`, as in all the pools."""
     return _reduced(x, geometry, "maximum")
 
 
 @_pool
-def min_pool(x: Value, geometry: Geometry) -> Value:
+def min_pool(x: Value, geometry: WindowGeometry) -> Value:
     """The smallest element of each window."""
     return _reduced(x, geometry, "minimum")
 
 
 @_pool
-def sum_pool(x: Value, geometry: Geometry) -> Value:
+def sum_pool(x: Value, geometry: WindowGeometry) -> Value:
     """The sum of each window, in the dtype that `np.sum` gives."""
     return _reduced(x.cast(np.zeros(1, x.dtype).sum().dtype), geometry, "add")
 
 
 @_pool
-def average_pool(x: Value, geometry: Geometry) -> Value:
+def average_pool(x: Value, geometry: WindowGeometry) -> Value:
     """The mean of each window's elements, without the padding."""
     dtype = x.dtype if accumulator_dtype(x.dtype).kind in "fc" else np.dtype(np.float64)
     total = _reduced(x.cast(accumulator_dtype(dtype)), geometry, "add")
@@ -71,7 +71,7 @@ def average_pool(x: Value, geometry: Geometry) -> Value:
 
 
 @_pool
-def concat_pool(x: Value, geometry: Geometry) -> Value:
+def concat_pool(x: Value, geometry: WindowGeometry) -> Value:
     """Put each window into the channels, one position's channels after another. The padding is zeros."""
     windows, channels = geometry.windows(x, 1, 0), x.ndim - 1
     by_position = windows.transpose((*range(channels), *range(x.ndim, windows.ndim), channels))

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.frontend.eager import eagerly
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.registry import interceptable
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.nn.images import is_channels_first
-from tenfold.numpy.conventions import axis_tuple, gather_along, replaced, require_choice
+from tenfold.numpy.conventions import axis_tuple, gather_along, require_choice
 from tenfold.prims.geometry import per_axis
 
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from tenfold.dialects.ten import Value
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.tracer import Tracer, asarray
-from tenfold.numpy.conventions import positions, provides, replaced
+from tenfold.numpy.conventions import positions, provides
 from tenfold.numpy.reductions import one_axis
 
 __all__ = ["packbits", "unpackbits"]

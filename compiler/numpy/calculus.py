@@ -9,6 +9,7 @@ import numpy as np
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.frontend import views
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.promotion import as_operand, convert, result_type
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, asarray, finish
@@ -18,11 +19,10 @@ from tenfold.numpy.conventions import (
     axis_index,
     axis_tuple,
     builder,
-    is_inexact,
+    is_numpy_inexact,
     join,
     positions,
     provides,
-    replaced,
     require_all,
     require_castable,
     require_choice,
@@ -112,7 +112,9 @@ def _uneven_slopes(f: Tracer, axis: int, steps: Tracer, edge_order: int) -> list
 
 def _derivative(f: Tracer, axis: int, spacing: Any, edge_order: int) -> Tracer:
     def joined(slopes: list[Tracer]) -> Value:
-        return join([convert(part, f.dtype if is_inexact(f.dtype) else _FLOAT64) for part in slopes], axis)
+        return join(
+            [convert(part, f.dtype if is_numpy_inexact(f.dtype) else _FLOAT64) for part in slopes], axis
+        )
 
     if f.shape[axis] <= edge_order:
         raise ValueError("at least (edge_order + 1) elements are required to calculate a numerical gradient")
@@ -157,10 +159,10 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * mat
     p = asarray(p)
     jumps = diff(p, axis=axis)
     dtype = result_type(jumps, period)
-    half = period / 2 if is_inexact(dtype) else period // 2
+    half = period / 2 if is_numpy_inexact(dtype) else period // 2
     wrapped = (jumps - -half) % period + -half
     # A jump of exactly half a period keeps its direction.
-    is_tied = (wrapped == -half) & (jumps > 0) & (is_inexact(dtype) or period % 2 == 0)
+    is_tied = (wrapped == -half) & (jumps > 0) & (is_numpy_inexact(dtype) or period % 2 == 0)
     is_small = abs(jumps) < (period / 2 if discont is None else discont)
     corrections = where(is_small, 0, where(is_tied, half, wrapped) - jumps)
     result, axis = views.astype(p, dtype), axis_index(axis, p.ndim)

@@ -13,6 +13,7 @@ from tenfold.dialects.ten import Builder, StopGradientOp, Value
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError
 from tenfold.frontend.eager import eagerly
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.promotion import is_weak, python_type_of
 from tenfold.frontend.registry import Function, Interceptor, implements
 from tenfold.frontend.scalars import concrete
@@ -75,7 +76,7 @@ def require_all(holds: Value | Tracer, error: type[Exception], message: str) -> 
     current_trace().require(value.reduce("bitwise_and") if value.ndim else value, error, message)
 
 
-def is_inexact(dtype: DType) -> bool:
+def is_numpy_inexact(dtype: DType) -> bool:
     """As NumPy's own functions see it, for which bfloat16 is not a float."""
     return dtype.kind in "fc"
 
@@ -139,11 +140,6 @@ def _as_constants(result: Any) -> Any:
 # Along one axis
 
 
-def replaced(shape: Shape, axis: int, *sizes: int) -> Shape:
-    """`shape` with `sizes` in the place of one axis."""
-    return (*shape[:axis], *sizes, *shape[axis + 1 :])
-
-
 def along(x: Tracer, axis: int, key: Any) -> Tracer:
     """The view `x[:, ..., key]`, with `key` at `axis`."""
     return x[(*[slice(None)] * axis, key, ...)]
@@ -160,14 +156,9 @@ def positions(size: int, axis: int, ndim: int) -> Value:
     return builder().iota(size).reshape(replaced((1,) * ndim, axis, size))
 
 
-def moved(x: Value, source: int, target: int) -> Value:
-    axes = [axis for axis in range(x.ndim) if axis != source]
-    return x.transpose([*axes[:target], source, *axes[target:]])
-
-
 def gather_along(x: Value, index: Value, axis: int) -> Value:
     """`np.take`, for indices that are known to be in range."""
-    taken = moved(x, axis, 0).gather(index)
+    taken = x.move_axis(axis, 0).gather(index)
     leading = range(index.ndim, index.ndim + axis)
     return taken.transpose([*leading, *range(index.ndim), *range(leading.stop, taken.ndim)])
 

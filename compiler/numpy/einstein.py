@@ -19,29 +19,29 @@ from tenfold.numpy.conventions import deliver, provides, require_castable
 
 __all__ = ["einsum"]
 
-Term: TypeAlias = list[int | EllipsisType]
+OperandLabels: TypeAlias = list[int | EllipsisType]
 
 # A label is a place in this string. The axes under an ellipsis are labelled from the right: -1, -2, ...
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
 
-def _parse_term(text: str) -> Term:
+def _parse_term(text: str) -> OperandLabels:
     before, dots, after = text.partition("...")
     for letter in before + after:
         if letter not in _LETTERS:
             raise ValueError(f"invalid subscript {letter!r} in einstein sum subscripts string")
-    ellipsis: Term = [...] if dots else []
+    ellipsis: OperandLabels = [...] if dots else []
     return [*map(_LETTERS.index, before), *ellipsis, *map(_LETTERS.index, after)]
 
 
-def _listed_term(items: Any) -> Term:
-    term: Term = [item if item is ... else operator.index(item) for item in items]
+def _listed_term(items: Any) -> OperandLabels:
+    term: OperandLabels = [item if item is ... else operator.index(item) for item in items]
     if term.count(...) > 1 or not all(item is ... or 0 <= item < len(_LETTERS) for item in term):
         raise ValueError(f"a subscript list holds integers in [0, {len(_LETTERS)}) and at most one ellipsis")
     return term
 
 
-def _parse(arguments: Sequence[Any]) -> tuple[Sequence[Any], list[Term], Term | None]:
+def _parse(arguments: Sequence[Any]) -> tuple[Sequence[Any], list[OperandLabels], OperandLabels | None]:
     """The operands, their subscripts, and the output's if they are given, from either form of call."""
     if len(arguments) < 2:
         raise ValueError("einsum needs subscripts and at least one operand")
@@ -55,14 +55,14 @@ def _parse(arguments: Sequence[Any]) -> tuple[Sequence[Any], list[Term], Term | 
     return arguments[:-1:2], [_listed_term(items) for items in arguments[1::2]], wanted
 
 
-def _labels(term: Term, ndim: int) -> Labels:
+def _labels(term: OperandLabels, ndim: int) -> Labels:
     hidden = ndim - sum(item is not ... for item in term)
     if hidden < 0 or (hidden and ... not in term):
         raise ValueError(f"einstein sum subscripts do not match an array of {ndim} dimensions")
     return tuple(label for item in term for label in (range(-hidden, 0) if item is ... else (item,)))
 
 
-def _output_labels(term: Term | None, inputs: Sequence[Labels]) -> Labels:
+def _output_labels(term: OperandLabels | None, inputs: Sequence[Labels]) -> Labels:
     uses = Counter(label for labels in inputs for label in labels)
     if term is None:
         return tuple(sorted(label for label, count in uses.items() if label < 0 or count == 1))

@@ -25,7 +25,7 @@ from tenfold.numpy.conventions import (
     OMITTED,
     builder,
     deliver,
-    is_inexact,
+    is_numpy_inexact,
     provides,
     require_castable,
     specimen,
@@ -113,7 +113,7 @@ def clip(
     if dtype.kind == "c":
         x = (x.apply("isnan") | _precedes(floor, x)).select(x, floor)
         x = (x.apply("isnan") | _precedes(x, ceiling)).select(x, ceiling)
-    elif is_inexact(dtype):
+    elif is_numpy_inexact(dtype):
         # A NaN anywhere is passed on. Between zeros of opposite sign, NumPy's loops choose differently.
         keeps_ties = dtype == np.float16 or (dtype.kind == "f" and floor.size == ceiling.size == 1)
         beyond = ("less", "greater") if keeps_ties else ("less_equal", "greater_equal")
@@ -175,7 +175,7 @@ def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neg
         bounded = part.equal(np.inf).select(above, part.equal(-np.inf).select(below, part))
         return part.apply("isnan").select(convert(nan, part.dtype), bounded)
 
-    if is_inexact(x.dtype):
+    if is_numpy_inexact(x.dtype):
         x.write(_by_parts(finite, x.read()))
     return x if x.ndim else finish(x.read())
 

@@ -10,6 +10,7 @@ from tenfold.dialects.dtypes import real_dtype
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.matrices import conjugate
 from tenfold.dialects.ten.routines.fourier import inverse_real
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.numpy.conventions import (
@@ -17,9 +18,7 @@ from tenfold.numpy.conventions import (
     builder,
     deliver,
     join,
-    moved,
     provides,
-    replaced,
     require_choice,
     require_plain_array,
     span,
@@ -46,8 +45,8 @@ def _transformed(kind: str, x: Value, points: int, axis: int) -> Value:
     if "r" not in kind and axis != last:
         columns = x.reshape((*x.shape[: axis + 1], math.prod(x.shape[axis + 1 :])))
         return builder().library(f"{kind}_columns", columns)[0].reshape(x.shape)
-    (y,) = builder().library(inverse_real(points) if kind == "irfft" else kind, moved(x, axis, last))
-    return moved(y, last, axis)
+    (y,) = builder().library(inverse_real(points) if kind == "irfft" else kind, x.move_axis(axis, last))
+    return y.move_axis(last, axis)
 
 
 def _scaled(x: Value, factor: float) -> Value:

@@ -10,6 +10,7 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError
 from tenfold.frontend import views
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.promotion import convert, result_type
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray, finish
@@ -19,7 +20,6 @@ from tenfold.numpy.conventions import (
     is_known,
     on_constants,
     provides,
-    replaced,
     require_all,
     require_castable,
     span,

@@ -10,6 +10,7 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError
 from tenfold.frontend import layout, views
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.promotion import as_operand, convert, is_weak, result_type
 from tenfold.frontend.registry import unsupported
 from tenfold.frontend.scalars import concrete
@@ -26,7 +27,6 @@ from tenfold.numpy.conventions import (
     join,
     on_constants,
     provides,
-    replaced,
     require_castable,
     span,
 )

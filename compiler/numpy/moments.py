@@ -14,7 +14,7 @@ from tenfold.frontend.registry import interceptable, resolve
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Scalar, Tracer, asarray, finish
 from tenfold.numpy import reductions
-from tenfold.numpy.conventions import OMITTED, axis_tuple, builder, is_inexact, provides, require_all
+from tenfold.numpy.conventions import OMITTED, axis_tuple, builder, is_numpy_inexact, provides, require_all
 from tenfold.numpy.diagonals import diagonal
 from tenfold.numpy.elementwise import clip
 from tenfold.numpy.joining import concatenate
@@ -156,7 +156,7 @@ def average(
 
 def _sample_weights(name: str, weights: Any, count: int) -> Tracer:
     weights = asarray(weights)
-    if name == "fweights" and is_inexact(weights.dtype):
+    if name == "fweights" and is_numpy_inexact(weights.dtype):
         require_all(weights == np.rint(weights), TypeError, "fweights must be integer")
     if weights.shape != (count,):
         raise RuntimeError(f"{name} must hold one number for each of the {count} samples")

@@ -8,7 +8,7 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.frontend.registry import interceptable
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy import moments, reductions
-from tenfold.numpy.conventions import OMITTED, is_inexact, provides, require_all
+from tenfold.numpy.conventions import OMITTED, is_numpy_inexact, provides, require_all
 
 __all__ = [
     "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd",
@@ -22,7 +22,7 @@ nanmin = reductions.extremum(np.fmin, np.nanmin)
 @interceptable
 def without_nan(a: Any, fill: float) -> Tracer:
     a = asarray(a)
-    if not is_inexact(a.dtype):
+    if not is_numpy_inexact(a.dtype):
         return a
     return Tracer.fresh(a.read().apply("isnan").select(fill, a.read()), [a], "K")
 
@@ -65,7 +65,7 @@ def nancumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> 
 
 def _searchable(a: Any, axis: Any, worst: float) -> Tracer:
     a = asarray(a)
-    if is_inexact(a.dtype):
+    if is_numpy_inexact(a.dtype):
         require_all(reductions.any(~np.isnan(a), axis).all(), ValueError, "All-NaN slice encountered")
     return without_nan(a, worst)
 
@@ -81,7 +81,7 @@ def nanargmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = Fals
 
 
 def _require_inexact(dtype: Any, out: Any) -> None:
-    if not all(is_inexact(np.dtype(x)) for x in (dtype, getattr(out, "dtype", None)) if x is not None):
+    if not all(is_numpy_inexact(np.dtype(x)) for x in (dtype, getattr(out, "dtype", None)) if x is not None):
         raise TypeError("If a is inexact, then dtype and out must be inexact")
 
 
@@ -94,7 +94,7 @@ def nanmean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Tracer:
     a = asarray(a)
-    if not is_inexact(a.dtype):
+    if not is_numpy_inexact(a.dtype):
         return moments.mean(a, axis, dtype, out, keepdims, where=where)
     _require_inexact(dtype, out)
     count = _count(a, axis, keepdims, where).read()
@@ -116,7 +116,7 @@ def nanvar(
     correction: Any = OMITTED,
 ) -> Tracer:
     a, ddof = asarray(a), moments.degrees_lost(ddof, correction)
-    if not is_inexact(a.dtype):
+    if not is_numpy_inexact(a.dtype):
         return moments.var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
     _require_inexact(dtype, out)
     centre = nanmean(a, axis, dtype, keepdims=True, where=where) if mean is None else mean

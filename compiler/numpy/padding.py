@@ -7,21 +7,13 @@ import numpy as np
 
 from tenfold.dialects.ten import Value
 from tenfold.frontend import views
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.promotion import convert_element
 from tenfold.frontend.registry import unsupported
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy import reductions
-from tenfold.numpy.conventions import (
-    axis_index,
-    builder,
-    gather_along,
-    join,
-    provides,
-    replaced,
-    require_choice,
-    span,
-)
+from tenfold.numpy.conventions import axis_index, builder, gather_along, join, provides, require_choice, span
 from tenfold.numpy.moments import mean
 from tenfold.numpy.quantiles import median
 from tenfold.numpy.ranges import linspace

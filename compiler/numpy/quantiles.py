@@ -16,7 +16,7 @@ from tenfold.numpy.conventions import (
     axis_tuple,
     builder,
     deliver,
-    is_inexact,
+    is_numpy_inexact,
     join,
     provides,
     require_all,
@@ -156,7 +156,7 @@ def _quantile_function(original: Any, *, whole: int, skips_nan: bool) -> Callabl
                 return mean(a, axis, out=out, keepdims=keepdims)
             raise IndexError("cannot take a quantile of no elements")
 
-        if method == "linear" and not is_inexact(fractions.dtype):
+        if method == "linear" and not is_numpy_inexact(fractions.dtype):
             method = "lower"
         dtype = result_type(fractions, 1.0)
         n, row = table.count.cast(dtype), fractions.read().cast(dtype).reshape((1, fractions.size))

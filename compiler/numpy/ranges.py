@@ -12,6 +12,7 @@ from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.frontend import views
 from tenfold.frontend.bounded.creation import counting
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.promotion import as_operand, convert, convert_element, python_type_of, result_type
 from tenfold.frontend.registry import resolve, unsupported
 from tenfold.frontend.trace import current_trace
@@ -22,7 +23,6 @@ from tenfold.numpy.conventions import (
     on_constants,
     positions,
     provides,
-    replaced,
     require_all,
     require_choice,
     require_plain_array,

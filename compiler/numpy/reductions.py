@@ -12,21 +12,12 @@ from tenfold.dialects.ten import ELEMENTWISE, Value
 from tenfold.dialects.ten.reductions import REORDERABLE, identity
 from tenfold.dialects.types import Shape
 from tenfold.frontend import layout, views
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.promotion import convert_element
 from tenfold.frontend.registry import unsupported
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, as_mask, asarray, destination, supported_dtype
-from tenfold.numpy.conventions import (
-    OMITTED,
-    axis_index,
-    axis_tuple,
-    builder,
-    deliver,
-    join,
-    provides,
-    replaced,
-    span,
-)
+from tenfold.numpy.conventions import OMITTED, axis_index, axis_tuple, builder, deliver, join, provides, span
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum",

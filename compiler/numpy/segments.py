@@ -17,7 +17,6 @@ from tenfold.numpy.conventions import (
     builder,
     deliver,
     join,
-    moved,
     provides,
     require_all,
     span,
@@ -45,9 +44,9 @@ def reduceat(
     size, first = a.shape[axis], starts.read().cast(INDEX)
     message = f"an index is out-of-bounds in {ufunc.__name__}.reduceat [0, {size})"
     require_all((first >= 0) & (first < size), IndexError, message)
-    blocks = items = moved(a.read().cast(dtype), axis, 0).cast(accumulator_dtype(dtype))
+    blocks = items = a.read().cast(dtype).move_axis(axis, 0).cast(accumulator_dtype(dtype))
     if not (first.size and blocks.size):
-        return deliver(moved(builder().full((first.size, *blocks.shape[1:]), 0, dtype), 0, axis), out)
+        return deliver(builder().full((first.size, *blocks.shape[1:]), 0, dtype).move_axis(0, axis), out)
 
     # `low` and `high` bound what is left of each segment, in blocks. Its first item is always taken.
     total, low = blocks.gather(first), first + 1
@@ -65,7 +64,7 @@ def reduceat(
         rises = (span(first, 0, 0, first.size - 1) < span(first, 0, 1, first.size - 1)).reduce("bitwise_and")
         total = rises.select(_products_in_order(items, first), total)
     order = layout.axis_order(a.ndim, None, [along(a, axis, slice(1))])
-    return deliver(moved(total, 0, axis).cast(dtype), out, order)
+    return deliver(total.move_axis(0, axis).cast(dtype), out, order)
 
 
 def _products_in_order(items: Value, first: Value) -> Value:

@@ -13,7 +13,6 @@ from tenfold.numpy.conventions import (
     axis_index,
     builder,
     coordinates,
-    moved,
     provides,
     require_all,
     require_choice,
@@ -28,8 +27,8 @@ _MOST_COMPARED_DIRECTLY = 64
 
 def run_along(routine: str, x: Value, axis: int) -> Value:
     """Apply a library routine that works on the last axis."""
-    (result,) = builder().library(routine, moved(x, axis, x.ndim - 1))
-    return moved(result, x.ndim - 1, axis)
+    (result,) = builder().library(routine, x.move_axis(axis, x.ndim - 1))
+    return result.move_axis(x.ndim - 1, axis)
 
 
 def _check_options(kind: Any, order: Any, stable: Any) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import AxisPairs
 from tenfold.frontend.eager import eagerly
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.promotion import result_type
 from tenfold.frontend.tracer import Tracer, asarray, finish, supported_dtype
 from tenfold.frontend.views import as_shape
@@ -16,7 +17,6 @@ from tenfold.numpy.conventions import (
     gather_along,
     join,
     positions,
-    replaced,
     require_castable,
     require_choice,
     span,

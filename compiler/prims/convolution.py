@@ -11,7 +11,7 @@ from tenfold.frontend.promotion import convert, result_type
 from tenfold.frontend.registry import interceptable
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, asarray
-from tenfold.prims.geometry import Geometry, padding_name, per_axis
+from tenfold.prims.geometry import WindowGeometry, padding_name, per_axis
 
 
 def promoted(*arrays: Any) -> list[Value]:
@@ -27,19 +27,19 @@ def ungrouped(x: Value) -> Value:
     return x.reshape((*x.shape[:-2], x.shape[-2] * x.shape[-1]))
 
 
-def convolved(x: Value, kernel: Value, geometry: Geometry) -> Value:
+def convolved(x: Value, kernel: Value, geometry: WindowGeometry) -> Value:
     """From `[n, *i, g, c]` and `[*k, c, g, f]` to `[n, *o, g, f]`."""
     shape = (x.shape[0], *geometry.counts, *kernel.shape[-2:])
     return x.convolve(kernel, gives="output", shape=shape, **_placement(geometry))
 
 
-def spread(y: Value, kernel: Value, geometry: Geometry) -> Value:
+def spread(y: Value, kernel: Value, geometry: WindowGeometry) -> Value:
     """The transpose of `convolved`: from `[n, *o, g, f]` back to `[n, *i, g, c]`."""
     shape = (y.shape[0], *geometry.extents, kernel.shape[-2], kernel.shape[-3])
     return kernel.convolve(y, gives="input", shape=shape, **_placement(geometry))
 
 
-def _placement(geometry: Geometry) -> dict[str, Shape]:
+def _placement(geometry: WindowGeometry) -> dict[str, Shape]:
     return {"strides": geometry.strides, "dilations": geometry.dilations, "pads": geometry.before}
 
 
@@ -78,7 +78,7 @@ def conv_general(
     spacing = per_axis("lhs_dilation", lhs_dilation, rank)
     if padding_name(padding) == "same" and any(step > 1 for step in spacing):
         raise ValueError("with lhs_dilation, give the padding explicitly")
-    geometry = Geometry(
+    geometry = WindowGeometry(
         tuple(map(window_span, x.shape[1:-2], spacing)),
         per_axis("the kernel's size", kernel.shape[:-3], rank),
         per_axis("window_strides", window_strides, rank),
@@ -129,7 +129,7 @@ def _grouped_input(x: Value, kernel: Shape, feature_groups: int, batch_groups: i
     return split.transpose((*range(1, x.ndim), 0, x.ndim))
 
 
-def _with_dilated_input(x: Value, kernel: Value, geometry: Geometry, spacing: Shape) -> Value:
+def _with_dilated_input(x: Value, kernel: Value, geometry: WindowGeometry, spacing: Shape) -> Value:
     """That is the transpose of a strided convolution with the mirrored kernel, which skips the holes."""
     rank = len(spacing)
     mirrored = kernel.slice(

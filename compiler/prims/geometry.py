@@ -43,7 +43,7 @@ def explicit_pads(padding: Any, rank: int) -> Pads:
     return tuple((operator.index(before), operator.index(after)) for before, after in sides)
 
 
-class Geometry(NamedTuple):
+class WindowGeometry(NamedTuple):
     """Windows of `sizes` elements that slide over axes of `extents`."""
 
     extents: Shape
@@ -68,7 +68,7 @@ class Geometry(NamedTuple):
     def counts(self) -> Shape:
         return tuple(map(window_count, self.padded_extents, self.sizes, self.strides, self.dilations))
 
-    def with_padding(self, padding: Any) -> "Geometry":
+    def with_padding(self, padding: Any) -> "WindowGeometry":
         """`same` gives `ceil(extent / stride)` windows, and puts the odd element of padding at the end."""
         if (name := padding_name(padding)) != "same":
             return self._replace(pads=explicit_pads(0 if name else padding, len(self.extents)))

@@ -13,7 +13,7 @@ from tenfold.frontend.eager import eagerly
 from tenfold.frontend.promotion import as_operand, convert
 from tenfold.frontend.registry import interceptable
 from tenfold.frontend.tracer import Tracer, asarray, finish
-from tenfold.prims.geometry import Geometry, per_axis
+from tenfold.prims.geometry import WindowGeometry, per_axis
 
 
 @interceptable
@@ -42,7 +42,7 @@ def reduce_window(
     spacing = per_axis("base_dilation", base_dilation, rank)
     if (extents := tuple(map(window_span, x.shape, spacing))) != x.shape:
         x = start.broadcast(extents).update(x, [0] * rank, spacing)
-    geometry = Geometry(
+    geometry = WindowGeometry(
         extents,
         per_axis("window_dimensions", window_dimensions, rank),
         per_axis("window_strides", window_strides, rank),

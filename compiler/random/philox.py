@@ -27,7 +27,7 @@ class Purpose(IntEnum):
     SPLIT = 1
 
 
-class Block(NamedTuple):
+class RandomBits(NamedTuple):
     """128 random bits for each element, most significant first."""
 
     first: Value
@@ -40,14 +40,14 @@ class Block(NamedTuple):
         return joined(self.first, self.second)
 
 
-def philox(counter: Sequence[Value], key: Sequence[Value]) -> Block:
+def philox(counter: Sequence[Value], key: Sequence[Value]) -> RandomBits:
     a, b, c, d = counter
     for number in range(_ROUNDS):
         keys = [word + number * step for word, step in zip(key, _KEY_STEPS, strict=True)]
         # Upper halves hold garbage until a multiplication needs them clear, where machines do so for free.
         left, right = (a & WORD_MASK) * _MULTIPLIERS[0], (c & WORD_MASK) * _MULTIPLIERS[1]
         a, b, c, d = (right >> 32) ^ (b ^ keys[0]), right, (left >> 32) ^ (d ^ keys[1]), left
-    return Block(*(word & WORD_MASK for word in (a, b, c, d)))
+    return RandomBits(*(word & WORD_MASK for word in (a, b, c, d)))
 
 
 def words_of(array: Value) -> list[Value]:
@@ -64,7 +64,7 @@ def joined(high: Value, low: Value) -> Value:
     return (high << 32) | low
 
 
-def blocks(key: Value, shape: Shape, purpose: Purpose = Purpose.SAMPLE) -> Block:
+def blocks(key: Value, shape: Shape, purpose: Purpose = Purpose.SAMPLE) -> RandomBits:
     """A block for each element, whose counter is its position in C order."""
     size = math.prod(shape)
     position = key.builder.iota(size).reshape(shape).cast(np.uint64)

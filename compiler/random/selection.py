@@ -9,7 +9,7 @@ from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.frontend.eager import eagerly
 from tenfold.frontend.tracer import Tracer, asarray, finish
-from tenfold.numpy.conventions import axis_index, builder, coordinates, gather_along, moved, require_all
+from tenfold.numpy.conventions import axis_index, builder, coordinates, gather_along, require_all
 from tenfold.numpy.sorting import insertion_points, run_along
 from tenfold.random import variates
 from tenfold.random.distributions import read_real, sample_shape
@@ -92,7 +92,7 @@ def _in_random_order(key: Value, count: int, weights: Value | None) -> Value:
 def categorical(key: Any, logits: Any, axis: Any = -1, shape: Any = None) -> Tracer:
     """Positions along `axis`, with the probabilities `softmax(logits, axis)`."""
     key, logits = read_key(key), read_real("logits", logits)
-    logits = moved(logits, axis_index(axis, logits.ndim), logits.ndim - 1)
+    logits = logits.move_axis(axis_index(axis, logits.ndim), logits.ndim - 1)
     if not logits.shape[-1]:
         raise ValueError("logits must have at least one category")
     shape, peak = sample_shape(shape, logits.shape[:-1]), logits.reduce("maximum", [logits.ndim - 1])

@@ -11,7 +11,7 @@ import numpy as np
 
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
-from tenfold.random.philox import WORD_MASK, Block, joined
+from tenfold.random.philox import WORD_MASK, RandomBits, joined
 
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -34,7 +34,7 @@ def _leading(high: Value, low: Value, count: int, dtype: DType) -> Value:
     return (joined(high, low) >> (64 - count)).cast(np.int64).cast(dtype)
 
 
-def fraction(block: Block, dtype: DType) -> Value:
+def fraction(block: RandomBits, dtype: DType) -> Value:
     """Uniform on [0, 1)."""
     count = np.finfo(dtype).nmant + 1
     return _leading(block.first, block.second, count, dtype) * 2.0**-count
@@ -46,7 +46,7 @@ def _midpoint(high: Value, low: Value, dtype: DType) -> Value:
     return (_leading(high, low, count, dtype) + 0.5) * 2.0**-count
 
 
-def up_to(block: Block, last: Value) -> Value:
+def up_to(block: RandomBits, last: Value) -> Value:
     """Uniform on 0, ..., `last`: the top 64 bits of `(last + 1) * block`, so the bias is below 2**-64."""
     low, high = last & WORD_MASK, last >> 32
     digits, carry = [], last.like(0)
@@ -85,15 +85,15 @@ def _sine(x: Value) -> Value:
     return x * _polynomial(x * x, terms)
 
 
-def exponential(block: Block, dtype: DType = DOUBLE) -> Value:
+def exponential(block: RandomBits, dtype: DType = DOUBLE) -> Value:
     return -_log(_midpoint(block.first, block.second, dtype))
 
 
-def gumbel(block: Block) -> Value:
+def gumbel(block: RandomBits) -> Value:
     return -_log(exponential(block))
 
 
-def gaussian(block: Block, dtype: DType) -> Value:
+def gaussian(block: RandomBits, dtype: DType) -> Value:
     """Box and Muller's transform. The sine has the same distribution on half a circle as on the whole."""
     angle = (_midpoint(block.third, block.fourth, dtype) - 0.5) * math.pi
     return (2 * exponential(block, dtype)).apply("sqrt") * _sine(angle)
@@ -113,7 +113,7 @@ def _lower_quantile(mass: Value) -> Value:
     return x
 
 
-def truncated_gaussian(block: Block, lower: Value, upper: Value) -> Value:
+def truncated_gaussian(block: RandomBits, lower: Value, upper: Value) -> Value:
     """Inverts the distribution function from the nearer tail, where small masses keep their digits."""
     left, right = _mass_below(lower), _mass_below(-upper)
     inside = (lower > 0).select(_mass_below(-lower) - right, _mass_below(upper) - left)

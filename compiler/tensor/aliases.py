@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenfold.dialects.dtypes import real_dtype
+from tenfold.dialects.ten.transforms import is_inexact
 from tenfold.dialects.types import Shape
 from tenfold.runtime.devices.memory import Extent
 from tenfold.tensor.array import Link, Tensor
-from tenfold.tensor.history import Array, Node, Version, is_inexact
-from tenfold.tensor.recipes import Call
+from tenfold.tensor.history import Array, TapeNode, Version
+from tenfold.tensor.recipes import EagerCall
 
 
 def root_of(tensor: Tensor) -> Tensor:
@@ -42,7 +43,7 @@ def catch_up(view: Tensor) -> None:
     if (root := root_of(view)) is view:
         return
     before = root._current()
-    if before.records and is_inexact(view.dtype):
+    if before.records and is_inexact(view):
         node = _node("view", _read, view, root, before)
         view._become(Version(view._array, True, node))
     else:
@@ -63,13 +64,13 @@ def must_record(target: Tensor, operands: Sequence[Any]) -> bool:
             "the write or after it. Update a parameter under tenfold.no_grad(), or write to a copy()."
         )
     others = (x for x in operands if isinstance(x, Tensor) and root_of(x) is not root)
-    if not (is_inexact(target.dtype) and any(x.requires_grad for x in others)):
+    if not (is_inexact(target) and any(x.requires_grad for x in others)):
         return False
     _require_followable(target._array, root._array)
     return True
 
 
-def record_write(target: Tensor, node: Node, position: int) -> None:
+def record_write(target: Tensor, node: TapeNode, position: int) -> None:
     """The result of `node` at `position` is now in `target`."""
     written, root = target._become(Version(target._array, True, node, position)), root_of(target)
     if root is not target:
@@ -77,11 +78,11 @@ def record_write(target: Tensor, node: Node, position: int) -> None:
         target._link = Link(root, root._array, root._become(after))
 
 
-def _node(op: str, function: Any, view: Tensor, root: Tensor, before: Version, *written: Version) -> Node:
+def _node(op: str, function: Any, view: Tensor, root: Tensor, before: Version, *written: Version) -> TapeNode:
     # Both functions are linear, so nothing but the places needs to stay as it is.
     operands = root._array, _places(view._array, root._array), *(x.array for x in written)
-    call = Call(function, (*operands, view.dtype != root.dtype), {})
-    return Node(op, call, [before, None, *written], operands)
+    call = EagerCall(function, (*operands, view.dtype != root.dtype), {})
+    return TapeNode(op, call, [before, None, *written], operands)
 
 
 def _elements(root: Any, is_split: bool) -> Any:

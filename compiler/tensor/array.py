@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tenfold.dialects.dtypes import NAMES, DType
+from tenfold.dialects.ten.transforms import is_inexact
 from tenfold.errors import CompileError
 from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.protocols import array_namespace
@@ -24,7 +25,7 @@ from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.devices.registry import CPU
 from tenfold.runtime.stacks import on_deep_stack
 from tenfold.tensor.escapes import refuse_implicit_conversion
-from tenfold.tensor.history import Array, Version, is_inexact, is_recording, snapshot
+from tenfold.tensor.history import Array, Version, is_recording, snapshot
 
 
 class Link(NamedTuple):
@@ -65,7 +66,7 @@ class Tensor(ForeignArray):
         self._array, self._is_shared = _memory_of(value), not isinstance(value, int | float | list | tuple)
         self._link = self._version = self.grad = None
         self._name = name
-        self.requires_grad = is_inexact(self.dtype) if requires_grad is None else requires_grad
+        self.requires_grad = is_inexact(self) if requires_grad is None else requires_grad
 
     # Contents
 
@@ -83,7 +84,7 @@ class Tensor(ForeignArray):
             return
         array, version = _memory_of(value), self._current()
         if (array.shape, array.dtype) != (self.shape, self.dtype):
-            version = Version(array, self.requires_grad and is_inexact(array.dtype))
+            version = Version(array, self.requires_grad and is_inexact(array))
         self._array = array if device_of(array) == self.device else moved(array, self.device)
         self._is_shared, self._link = True, None
         self._become(version)
@@ -130,7 +131,7 @@ class Tensor(ForeignArray):
             return
         if not self.is_leaf:
             raise RuntimeError("requires_grad can be set only on a leaf. Use detach() to leave a history.")
-        if not is_inexact(self.dtype):
+        if not is_inexact(self):
             raise TypeError(f"A Tensor of {self.dtype} has no gradient. Use floats, as in 4.0.")
         if self._version is not None and self._version.is_saved:
             self._share()

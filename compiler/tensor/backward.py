@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.ten.transforms import is_inexact
 from tenfold.dialects.types import ArrayType, array_type
 from tenfold.runtime.devices.array import device_of
 from tenfold.tensor.array import Tensor, fresh_copy, moved, wrap
 from tenfold.tensor.calls import apply, transfer
-from tenfold.tensor.history import Array, Node, Version, is_inexact, is_recording
-from tenfold.tensor.programs import Program
+from tenfold.tensor.history import Array, TapeNode, Version, is_recording
+from tenfold.tensor.programs import NodeProgram
 from tenfold.tensor.replay import Application, replay
 
 
 def backward(result: Tensor, seed: Any) -> None:
     if not result.requires_grad:
         reason = "nothing that it was computed from has requires_grad, or it was made under no_grad"
-        reason = reason if is_inexact(result.dtype) else f"its dtype is {result.dtype}; use floats, as in 4.0"
+        reason = reason if is_inexact(result) else f"its dtype is {result.dtype}; use floats, as in 4.0"
         raise RuntimeError(f"This Tensor has no gradient: {reason}.")
     with np.errstate(all="ignore"):
         found = _Sweep(result._current(), _seed(result, seed)).run()
@@ -55,9 +56,9 @@ class _Sweep:
 
     def __init__(self, result: Version, seed: Version) -> None:
         self._result, self._seed, self._records = result, seed, is_recording()
-        self._visited: dict[Node, Application] = {}
-        self._queue: list[tuple[int, Node]] = []
-        self._pending: dict[Node | None, dict[Version, Version]] = {None: {}}
+        self._visited: dict[TapeNode, Application] = {}
+        self._queue: list[tuple[int, TapeNode]] = []
+        self._pending: dict[TapeNode | None, dict[Version, Version]] = {None: {}}
 
     def run(self) -> list[tuple[Tensor, Version]]:
         """Gives the gradient of each Tensor that is still there."""
@@ -85,7 +86,7 @@ class _Sweep:
             (cotangent,) = self._record("add", program, [total, cotangent], operands, program.run(operands))
         totals[version] = cotangent
 
-    def _pull_back(self, node: Node, cotangents: dict[int, Version]) -> None:
+    def _pull_back(self, node: TapeNode, cotangents: dict[int, Version]) -> None:
         program, numbers = node.recipe.program(node, {n: _type(x.array) for n, x in cotangents.items()})
         call = Application(program, [*node.inputs, *[None] * len(numbers)], [*node.saved, *numbers])
         self._visited[node] = call
@@ -102,13 +103,13 @@ class _Sweep:
     def _record(
         self,
         op: str,
-        program: Program,
+        program: NodeProgram,
         inputs: Sequence[Version | None],
         saved: Sequence[Version | Array],
         results: Sequence[Array],
     ) -> list[Version]:
         records = self._records and any(x is not None and x.records for x in inputs)
-        node = Node(op, program, inputs, saved) if records else None
+        node = TapeNode(op, program, inputs, saved) if records else None
         return [Version(array, records, node, position) for position, array in enumerate(results)]
 
 
@@ -121,10 +122,10 @@ def _type(array: Array | Tensor) -> ArrayType:
 
 
 @lru_cache(maxsize=1024)
-def _addition(array: ArrayType) -> Program:
-    return Program.of([array, array], operator.add)
+def _addition(array: ArrayType) -> NodeProgram:
+    return NodeProgram.of([array, array], operator.add)
 
 
 @lru_cache(maxsize=1024)
-def _identity(array: ArrayType) -> Program:
-    return Program.of([array], lambda x: x)
+def _identity(array: ArrayType) -> NodeProgram:
+    return NodeProgram.of([array], lambda x: x)

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tenfold.dialects.dtypes import NAMES
+from tenfold.dialects.ten.transforms import is_inexact
 from tenfold.frontend import kinds
 from tenfold.frontend.registry import OVERRIDES, Function
 from tenfold.frontend.trees import map_leaves
@@ -16,11 +17,11 @@ from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.devices.registry import canonical
 from tenfold.tensor.aliases import make_view, must_record, record_write, root_of, views_history
 from tenfold.tensor.array import Tensor, checked, moved, wrap
-from tenfold.tensor.history import Array, Node, Version, is_inexact, is_recording, snapshot
-from tenfold.tensor.recipes import Call
+from tenfold.tensor.history import Array, TapeNode, Version, is_recording, snapshot
+from tenfold.tensor.recipes import EagerCall
 from tenfold.tensor.traits import Traits, traits_of
 
-Operand: TypeAlias = Tensor | Array
+EagerOperand: TypeAlias = Tensor | Array
 
 _ATOMS = frozenset((int, float, complex, bool, str, type, type(None), type(...)))
 
@@ -31,7 +32,7 @@ class _Arguments:
     __slots__ = ("args", "has_history", "keywords", "must_compile", "operands")
 
     def __init__(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        self.operands: list[Operand] = []
+        self.operands: list[EagerOperand] = []
         self.has_history = self.must_compile = False
         self.args = tuple([self._plain(x) for x in args])
         self.keywords = keywords and {name: self._plain(x) for name, x in keywords.items()}
@@ -60,11 +61,11 @@ class _Arguments:
             self.must_compile |= is_recording()
         return x
 
-    def node(self, function: Function, traits: Traits, *, gives_views: bool = False) -> Node:
+    def node(self, function: Function, traits: Traits, *, gives_views: bool = False) -> TapeNode:
         inputs: list[Version | None] = []
         saved: list[Version | Array] = []
         for x in self.operands:
-            is_needed = not ((gives_views or traits.is_linear) and is_inexact(x.dtype))
+            is_needed = not ((gives_views or traits.is_linear) and is_inexact(x))
             if isinstance(x, Tensor):
                 inputs.append(x._current())
                 saved.append(x._saved() if is_needed else x._array)
@@ -72,7 +73,7 @@ class _Arguments:
             else:
                 inputs.append(None)
                 saved.append(snapshot(x) if is_needed or not x.dtype.isnative else x)
-        return Node(traits.op, Call(function, self.args, self.keywords), inputs, saved)
+        return TapeNode(traits.op, EagerCall(function, self.args, self.keywords), inputs, saved)
 
 
 def apply(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -110,7 +111,7 @@ def apply(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -
     result = map_leaves(as_tensor, (traits.stand_in or function)(*call.args, **call.keywords))
     if records:
         for position, tensor in made:
-            if is_inexact(tensor._array.dtype):
+            if is_inexact(tensor._array):
                 node = node or call.node(function, traits, gives_views=all(x._link for _, x in made))
                 tensor._become(Version(tensor._array, True, node, position))
     if targets and node is not None:
@@ -135,10 +136,10 @@ def _apart(args: Sequence[Any], targets: Sequence[Any]) -> list[Any]:
     return [x.copy() if is_shared else x for x, is_shared in zip(args, shares, strict=True)]
 
 
-def _is_recorded(target: Operand, operands: Sequence[Operand]) -> bool:
+def _is_recorded(target: EagerOperand, operands: Sequence[EagerOperand]) -> bool:
     if isinstance(target, Tensor):
         return must_record(target, operands)
-    if is_inexact(target.dtype):
+    if is_inexact(target):
         raise RuntimeError(
             "This writes a Tensor's result into a NumPy array, which cannot keep its history. "
             "Make that array a Tensor, or use `.value` or tenfold.no_grad() if no gradient is wanted."
@@ -146,7 +147,7 @@ def _is_recorded(target: Operand, operands: Sequence[Operand]) -> bool:
     return False
 
 
-def _adopted(result: Any, operands: Sequence[Operand]) -> Tensor:
+def _adopted(result: Any, operands: Sequence[EagerOperand]) -> Tensor:
     """The Tensor for a result, which may be a view of an operand."""
     if type(result) is not np.ndarray or result.dtype not in NAMES:
         is_scalar = isinstance(checked(result), np.generic)
@@ -183,7 +184,9 @@ def transfer(tensor: Tensor, device: str) -> Tensor:
     if tensor.requires_grad and is_recording():
         # The derivative is taken where the cotangent is, and `backward` then moves it to its Tensor.
         root_of(tensor)._current().is_used = True
-        node = Node("to_device", Call(to_device, (there._array,), {}), [tensor._current()], [there._array])
+        node = TapeNode(
+            "to_device", EagerCall(to_device, (there._array,), {}), [tensor._current()], [there._array]
+        )
         there._become(Version(there._array, True, node))
     return there
 

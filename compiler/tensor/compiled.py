@@ -15,14 +15,14 @@ from tenfold.runtime.devices.memory import Outline
 from tenfold.runtime.plan import WRITEABLE, View
 from tenfold.tensor.aliases import make_view, must_record, record_write, root_of, views_history
 from tenfold.tensor.array import Tensor, wrap
-from tenfold.tensor.history import Array, Node, Version, is_recording, snapshot
+from tenfold.tensor.history import Array, TapeNode, Version, is_recording, snapshot
 
 if TYPE_CHECKING:
-    from tenfold.tensor.programs import Program
+    from tenfold.tensor.programs import NodeProgram
 
 
 class Started(NamedTuple):
-    node: Node
+    node: TapeNode
     varied: frozenset[int]
     written: list[tuple[Tensor, int]]
     """The Tensors whose write is recorded, each with the position of the result that it gets."""
@@ -40,10 +40,10 @@ class Boundary:
         )
 
     @cached_property
-    def _program(self) -> Program:
-        from tenfold.tensor.programs import Program
+    def _program(self) -> NodeProgram:
+        from tenfold.tensor.programs import NodeProgram
 
-        return Program(self._function.body, is_compiled=True)
+        return NodeProgram(self._function.body, is_compiled=True)
 
     def before(self, tensors: Sequence[Tensor], arguments: Sequence[Any]) -> Started | None:
         uses = zip(tensors, self._uses, strict=True)
@@ -87,7 +87,7 @@ class Boundary:
         saved = [given[n]._saved() if n in given else _kept(x) for n, x in enumerate(arguments)]
         for tensor in tensors:
             root_of(tensor)._current().is_used = True
-        return Started(Node(self._name, self._program, inputs, saved), varied, written)
+        return Started(TapeNode(self._name, self._program, inputs, saved), varied, written)
 
 
 def _kept(argument: Any) -> Array:

@@ -21,7 +21,7 @@ _COMPUTING_PACKAGES = ("scipy.", "numpy.ma.", "numpy.polynomial.", "statistics."
 _COLLECTIONS = ast.List | ast.Tuple | ast.ListComp | ast.GeneratorExp
 
 
-class Site(NamedTuple):
+class ConversionSite(NamedTuple):
     """What an instruction does with the Tensor that it converts."""
 
     drops_history: bool = False
@@ -45,16 +45,18 @@ def _variable(frame: FrameType, name: str) -> object:
 
 
 @lru_cache(maxsize=1024)
-def _site(code: CodeType, offset: int) -> Site:
+def _site(code: CodeType, offset: int) -> ConversionSite:
     *_, instruction = (x for x in dis.get_instructions(code) if x.offset <= offset)
     if instruction.opname.startswith("STORE_"):
-        return Site(drops_history=True)
+        return ConversionSite(drops_history=True)
     match _expression(code.co_filename, instruction.positions) if "CALL" in instruction.opname else None:
         case ast.Call(ast.Name(name) | ast.Attribute(_, name), [first, *_]):
             if name not in _COLLECTING:
-                return Site(name in _COMPUTING)
-            return Site(isinstance(first, _COLLECTIONS), first.id if isinstance(first, ast.Name) else None)
-    return Site()
+                return ConversionSite(name in _COMPUTING)
+            return ConversionSite(
+                isinstance(first, _COLLECTIONS), first.id if isinstance(first, ast.Name) else None
+            )
+    return ConversionSite()
 
 
 def _expression(file: str, span: dis.Positions | None) -> ast.expr | None:

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tenfold.dialects.dtypes import DType
 from tenfold.dialects.types import ArrayType
 from tenfold.errors import CompileError
 from tenfold.frontend.trace import active_trace
@@ -24,14 +23,10 @@ from tenfold.runtime.devices.memory import Outline
 
 if TYPE_CHECKING:
     from tenfold.tensor.array import Tensor
-    from tenfold.tensor.programs import Program
+    from tenfold.tensor.programs import NodeProgram
 
 Array: TypeAlias = NDArray[Any]
 """On the host, or the `Outline` of one on a device."""
-
-
-def is_inexact(dtype: DType) -> bool:
-    return dtype.kind not in "biu"
 
 
 _recording = ContextVar("recording", default=True)
@@ -58,7 +53,7 @@ class Version:
 
     __slots__ = ("array", "is_saved", "is_used", "name", "node", "owner", "position", "records")
 
-    def __init__(self, array: Array, records: bool, node: Node | None = None, position: int = 0) -> None:
+    def __init__(self, array: Array, records: bool, node: TapeNode | None = None, position: int = 0) -> None:
         self.array, self.records, self.node, self.position = array, records, node, position
         self.owner: weakref.ref[Tensor] | None = None
         self.name: str | None = None
@@ -74,21 +69,23 @@ class Version:
         return tensor if tensor is not None and tensor._version is self else None
 
 
-class Recipe(Protocol):
-    def program(self, node: Node, results: Mapping[int, ArrayType]) -> tuple[Program, Sequence[Array]]:
+class Traceable(Protocol):
+    def program(
+        self, node: TapeNode, results: Mapping[int, ArrayType]
+    ) -> tuple[NodeProgram, Sequence[Array]]:
         """What the node computed, as far as `results` go, and the operands that follow the node's own."""
 
 
 _numbers = itertools.count()
 
 
-class Node:
+class TapeNode:
     """One operation. For each operand it has the Tensor's version, if any, and the contents at that time."""
 
     __slots__ = ("inputs", "number", "op", "recipe", "saved")
 
     def __init__(
-        self, op: str, recipe: Recipe, inputs: Sequence[Version | None], saved: Sequence[Version | Array]
+        self, op: str, recipe: Traceable, inputs: Sequence[Version | None], saved: Sequence[Version | Array]
     ) -> None:
         self.op, self.recipe, self.inputs, self.saved = op, recipe, inputs, saved
         self.number = next(_numbers)

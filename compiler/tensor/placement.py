@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from tenfold import tree as trees
+from tenfold.dialects.ten.transforms import is_inexact
 from tenfold.frontend.tracer import array_problem
 from tenfold.runtime.devices import dlpack
 from tenfold.runtime.devices.registry import CPU, canonical
 from tenfold.tensor.array import Tensor
-from tenfold.tensor.history import is_inexact, is_recording
+from tenfold.tensor.history import is_recording
 
 __all__ = ["to_device"]
 
@@ -48,6 +49,6 @@ def _move(leaf: Any, name: str, requires_grad: bool) -> Any:
     tensor = (leaf if isinstance(leaf, Tensor) else Tensor(leaf, requires_grad=False)).to_device(name)
     if tensor.requires_grad and is_recording():
         return tensor
-    if requires_grad and is_inexact(tensor.dtype):
+    if requires_grad and is_inexact(tensor):
         return Tensor(tensor)
     return tensor.value if name == CPU else tensor

@@ -21,7 +21,7 @@ from tenfold.frontend import layout
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.bounded.results import Cutout
 from tenfold.frontend.kinds import Immutable
-from tenfold.frontend.knowledge import Sources
+from tenfold.frontend.partial_evaluation import ScalarSources
 from tenfold.frontend.registry import lookup
 from tenfold.frontend.scalars import scalar_input
 from tenfold.frontend.storage import Storage
@@ -35,27 +35,29 @@ from tenfold.pipeline import compile_function
 from tenfold.runtime.devices.array import download
 from tenfold.runtime.devices.memory import Outline
 from tenfold.tensor.array import Tensor, wrap
-from tenfold.tensor.history import Array, Node
-from tenfold.tensor.recipes import Call
+from tenfold.tensor.history import Array, TapeNode
+from tenfold.tensor.recipes import EagerCall
 
 Positions = tuple[int, ...]
 
 _EXPANDING = ("autodiff", "vmap", "inline", "cse", "dce")
 
 
-class Program(Immutable):
+class NodeProgram(Immutable):
     """A block without effects. It is compiled if it came from compiled code or runs on a device."""
 
     def __init__(self, block: Block, is_compiled: bool = False) -> None:
         self.block, self._is_compiled = block, is_compiled
-        self._pullbacks: dict[tuple[Positions, Positions], Program] = {}
+        self._pullbacks: dict[tuple[Positions, Positions], NodeProgram] = {}
         self._varied: dict[Positions, frozenset[int]] = {}
 
     @classmethod
-    def of(cls, types: Sequence[ArrayType], function: Callable[..., Value]) -> Program:
+    def of(cls, types: Sequence[ArrayType], function: Callable[..., Value]) -> NodeProgram:
         return cls(build_block(types, lambda _, operands: [function(*operands)], UnknownLoc()))
 
-    def program(self, node: Node, results: Mapping[int, ArrayType]) -> tuple[Program, Sequence[Array]]:
+    def program(
+        self, node: TapeNode, results: Mapping[int, ArrayType]
+    ) -> tuple[NodeProgram, Sequence[Array]]:
         return self, ()
 
     def varied(self, wrt: Positions) -> frozenset[int]:
@@ -65,7 +67,7 @@ class Program(Immutable):
             self._varied[wrt] = frozenset(n for n, x in enumerate(returned(self.block)) if x in varied)
         return self._varied[wrt]
 
-    def pullback(self, wrt: Positions, of: Positions) -> Program:
+    def pullback(self, wrt: Positions, of: Positions) -> NodeProgram:
         """From the operands, and cotangents of the results at `of`, to those of the operands at `wrt`."""
 
         def body(builder: IRBuilder, operands: list[Value]) -> list[Value]:
@@ -73,7 +75,7 @@ class Program(Immutable):
 
         if (wrt, of) not in self._pullbacks:
             types = *types_of(self.block.args), *types_of(pick(returned(self.block), of))
-            self._pullbacks[wrt, of] = Program(build_block(types, body, UnknownLoc()), self._is_compiled)
+            self._pullbacks[wrt, of] = NodeProgram(build_block(types, body, UnknownLoc()), self._is_compiled)
         return self._pullbacks[wrt, of]
 
     def has_ties(self, operands: Sequence[Array]) -> bool:
@@ -84,9 +86,9 @@ class Program(Immutable):
         return bool(download(found) if isinstance(found, Outline) else found)
 
     @cached_property
-    def _ties(self) -> Program | None:
+    def _ties(self) -> NodeProgram | None:
         block = find_ties(self.block)
-        return None if block is None else Program(block, self._is_compiled)
+        return None if block is None else NodeProgram(block, self._is_compiled)
 
     def run(self, operands: Sequence[Array]) -> list[Array]:
         """The results may share memory with the operands, and with each other."""
@@ -121,7 +123,7 @@ def _evaluation(op: Any) -> Callable[..., Any]:
     return partial(op.evaluate, **op.parameters)
 
 
-def _inline(program: Program, *operands: Any) -> list[Tracer]:
+def _inline(program: NodeProgram, *operands: Any) -> list[Tracer]:
     builder = current_trace().builder
     assert isinstance(builder, IRBuilder)
     return list(map(Tracer.fresh, splice(builder, program.block, [asarray(x).read() for x in operands])))
@@ -130,7 +132,7 @@ def _inline(program: Program, *operands: Any) -> list[Tracer]:
 class _CallTrace(Trace):
     builder: TracingBuilder
 
-    def specialise(self, sources: Sources) -> None:
+    def specialise(self, sources: ScalarSources) -> None:
         self.specialised |= sources
 
     def parameter(self, array: Array) -> Value:
@@ -138,7 +140,9 @@ class _CallTrace(Trace):
         return self.builder.wrap(block.insert_arg(array_type(array.shape, array.dtype), len(block.args)))
 
 
-def trace_call(call: Call, node: Node, results: Mapping[int, ArrayType]) -> tuple[Program, set[str]]:
+def trace_call(
+    call: EagerCall, node: TapeNode, results: Mapping[int, ArrayType]
+) -> tuple[NodeProgram, set[str]]:
     """Also tells whether the program relies on the value of a "number" or of an "array", such as a mask."""
     with _CallTrace(TracingBuilder(Block())) as trace:
         saved, active = node.operands, node.active
@@ -150,7 +154,7 @@ def trace_call(call: Call, node: Node, results: Mapping[int, ArrayType]) -> tupl
             contents = saved[len(tracers)]
             value = trace.parameter(contents)
             if len(tracers) not in active and not isinstance(contents, Outline):
-                trace.knowledge.add_input(value.handle, contents, "array")
+                trace.evaluator.add_input(value.handle, contents, "array")
             is_awkward = any(step % x.itemsize for step in x.strides) or layout.may_repeat(x)
             tracers.append(
                 Tracer.fresh(value, (x,), "K") if is_awkward else Tracer.of(Storage(value, x.strides))
@@ -164,7 +168,7 @@ def trace_call(call: Call, node: Node, results: Mapping[int, ArrayType]) -> tupl
         unused = trace.builder.constant(False)
         ends = [_as(results[n], found[n]) if n in results else unused for n in range(max(results) + 1)]
         trace.builder.insert(ReturnOp.make([x.handle for x in ends]))
-    return Program(trace.builder.block), trace.specialised
+    return NodeProgram(trace.builder.block), trace.specialised
 
 
 def _as(wanted: ArrayType, result: Any) -> Value:

@@ -9,19 +9,19 @@ import numpy as np
 
 from tenfold.dialects.types import ArrayType
 from tenfold.frontend.trees import may_be_container, split
-from tenfold.tensor.history import Array, Node
+from tenfold.tensor.history import Array, TapeNode
 
 if TYPE_CHECKING:
-    from tenfold.tensor.programs import Program
+    from tenfold.tensor.programs import NodeProgram
 
 _MOST_PROGRAMS = 4096
-_programs: dict[object, Program] = {}
+_programs: dict[object, NodeProgram] = {}
 
 # As axes and exponents these are worth a program of their own. Any other number is an operand.
 _CONSTANTS = frozenset(half / 2 for half in range(-8, 9))
 
 
-class Call:
+class EagerCall:
     """The arrays among the arguments give only their layouts: the node has their contents.
 
     The call's results are the leaves of what it returns, and then its operands as it leaves them.
@@ -40,7 +40,9 @@ class Call:
             if (is_number and x not in _CONSTANTS) or isinstance(x, np.inexact):
                 yield position, x
 
-    def program(self, node: Node, results: Mapping[int, ArrayType]) -> tuple[Program, Sequence[Array]]:
+    def program(
+        self, node: TapeNode, results: Mapping[int, ArrayType]
+    ) -> tuple[NodeProgram, Sequence[Array]]:
         numbers = dict(self.numbers)
         args = [type(x) if n in numbers else _key(x) for n, x in enumerate(self.args)]
         general = self.function, *args, _key(self.keywords), node.active, *results.items()

@@ -15,8 +15,8 @@ from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import build_block, splice, types_of
 from tenfold.runtime.devices.array import download
 from tenfold.runtime.devices.memory import Outline
-from tenfold.tensor.history import Array, Node, Version
-from tenfold.tensor.programs import Program
+from tenfold.tensor.history import Array, TapeNode, Version
+from tenfold.tensor.programs import NodeProgram
 
 Result = tuple[int, int]
 """The index of a call, and a position among its results."""
@@ -25,7 +25,7 @@ Result = tuple[int, int]
 class Application(NamedTuple):
     """A program with its operands: for each the version, if any, and the contents."""
 
-    program: Program
+    program: NodeProgram
     inputs: Sequence[Version | None]
     saved: Sequence[Version | Array]
 
@@ -34,10 +34,10 @@ class Application(NamedTuple):
         return [x.array if isinstance(x, Version) else x for x in self.saved]
 
 
-def replay(first: Node, visited: dict[Node, Application], loss: Version) -> Application:
+def replay(first: TapeNode, visited: dict[TapeNode, Application], loss: Version) -> Application:
     """The loss as a function of the operands of `first`, and then of whatever else enters on the way."""
-    indices: dict[Node | None, int] = {}
-    calls: list[tuple[Program, tuple[Result | None, ...]]] = []
+    indices: dict[TapeNode | None, int] = {}
+    calls: list[tuple[NodeProgram, tuple[Result | None, ...]]] = []
     inputs, saved = [], []
     for node, call in reversed(visited.items()):
         sources = [
@@ -54,7 +54,7 @@ def replay(first: Node, visited: dict[Node, Application], loss: Version) -> Appl
 
 
 @lru_cache(maxsize=32)
-def _joined(calls: tuple[tuple[Program, tuple[Result | None, ...]], ...], wanted: Result) -> Program:
+def _joined(calls: tuple[tuple[NodeProgram, tuple[Result | None, ...]], ...], wanted: Result) -> NodeProgram:
     def body(builder: IRBuilder, parameters: list[Value]) -> list[Value]:
         given, results = iter(parameters), list[Sequence[Value]]()
         for program, sources in calls:
@@ -68,7 +68,7 @@ def _joined(calls: tuple[tuple[Program, tuple[Result | None, ...]], ...], wanted
         for array, source in zip(types_of(program.block.args), sources, strict=True)
         if source is None
     ]
-    return Program(build_block(types, body, UnknownLoc()))
+    return NodeProgram(build_block(types, body, UnknownLoc()))
 
 
 def _require_same(*losses: Array) -> None:

@@ -12,12 +12,12 @@ from tenfold.dialects.ten.transforms import DerivativeOp
 from tenfold.errors import CompileError
 from tenfold.frontend.tracer import Tracer
 from tenfold.frontend.trees import Structure, flatten
-from tenfold.transforms.bodies import Body, Runs, captures, commit, move_first_axis
+from tenfold.transforms.bodies import Runs, TracedBody, captures, commit
 from tenfold.transforms.leaves import (
     Form,
-    Outline,
     TransformTypeError,
     TransformValueError,
+    TreeSignature,
     describe,
     require_traced,
 )
@@ -56,14 +56,14 @@ def _batched(
     size = _batch_size(mapped, axis_size)
     values = [x.read() for _, x, _ in mapped]
 
-    body = Body("The function given to vmap", Runs.SEVERAL_TIMES if size else Runs.PERHAPS_NEVER)
+    body = TracedBody("The function given to vmap", Runs.SEVERAL_TIMES if size else Runs.PERHAPS_NEVER)
     with body.entered():
         rows = (body.lend(x, value, axis) for (_, x, axis), value in zip(mapped, values, strict=True))
         copies = [flatten(part)[1].build(rows) for axis, part, _ in given if axis is not None]
         unmapped, made = [part for axis, part, _ in given if axis is None], iter(copies)
         inner = _prefix(in_axes)[1].build(part if axis is None else next(made) for axis, part, _ in given)
         result = body.call(function, inner, next(made), copies=copies, shared=unmapped)
-        outline, tracers = Outline.of(result)
+        outline, tracers = TreeSignature.of(result)
         parts = _spread(out_axes, result, "out_axes", "result")
         placed = [axis for axis, part, _ in parts for _ in flatten(part)[0]]
         results = [x.read() for x in tracers]
@@ -144,7 +144,7 @@ def _batch_size(mapped: Sequence[tuple[str, Tracer, int]], axis_size: Any) -> in
 def _stack(batch: Value, form: Form, axis: int | None, path: str, varies: bool) -> Tracer:
     if axis is not None:
         axis = _checked_axis(axis, batch.ndim, f"out_axes puts the batch at axis {axis} of {path}", form)
-        return Tracer.fresh(move_first_axis(batch, axis))
+        return Tracer.fresh(batch.move_axis(0, axis))
     if varies or not batch.shape[0]:
         raise TransformValueError(
             f"vmap's out_axes is None for {path}, {form}, but that has no one value for all examples.",

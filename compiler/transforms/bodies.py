@@ -27,7 +27,7 @@ from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Scalar, Tracer
 from tenfold.frontend.trees import containers
 from tenfold.transforms.leaves import Form
-from tenfold.transforms.stores import Snapshot, Watch, reachable
+from tenfold.transforms.stores import ObjectSnapshot, StoreDetector, reachable
 
 
 class Runs(Enum):
@@ -38,14 +38,14 @@ class Runs(Enum):
     PERHAPS_NEVER = auto()
 
 
-class Write(NamedTuple):
+class EscapingWrite(NamedTuple):
     """A value that must leave the block, and what to do with it outside."""
 
     value: Value
     commit: Callable[[Value], None]
 
 
-class Body:
+class TracedBody:
     def __init__(self, role: str, runs: Runs, order: int | None = None) -> None:
         """`role` names the function in messages. `order` is the scope's, by default as around it."""
         trace = current_trace()
@@ -129,9 +129,9 @@ class Body:
         self, function: Any, args: Sequence[Any], keywords: Any = None, *, copies: Any = (), shared: Any = ()
     ) -> Any:
         """Trace `function`. Of its arguments, `copies` are in new containers, and `shared` the caller's."""
-        watch = None if self.runs is Runs.ONCE else Watch(self.trace, function, *shared)
+        watch = None if self.runs is Runs.ONCE else StoreDetector(self.trace, function, *shared)
         made = list(containers(copies))
-        snapshot = Snapshot(made)
+        snapshot = ObjectSnapshot(made)
         result = call(function, *args, **(keywords or {}))
         if watch and (change := watch.first_change()):
             how_often = "for each example" if self.runs is Runs.SEVERAL_TIMES else "any number of times"
@@ -154,17 +154,17 @@ class Body:
 
     # After the block
 
-    def writes(self) -> list[Write]:
+    def writes(self) -> list[EscapingWrite]:
         """All that a function which runs once has written or stored for its caller."""
         writes = self.argument_writes()
-        writes += [Write(value, storage.write) for storage, value in self.written.items()]
+        writes += [EscapingWrite(value, storage.write) for storage, value in self.written.items()]
         # A tracer that is stored outside the compiled function, or printed, is wanted when the program ends.
         replayed = [*(x.arguments for x in self.trace.outside.stores()), *(x[1:] for x in self.trace.replays)]
         stored = (x.storage for x, _ in reachable(replayed) if isinstance(x, Tracer))
         kept = dict.fromkeys(x for x in stored if x.scope is self.scope)
-        return writes + [Write(x.value, partial(x.reset, scope=self.scope.parent)) for x in kept]
+        return writes + [EscapingWrite(x.value, partial(x.reset, scope=self.scope.parent)) for x in kept]
 
-    def argument_writes(self) -> list[Write]:
+    def argument_writes(self) -> list[EscapingWrite]:
         lenders = Counter(x.storage for x, _, _ in self._lent)
         writes = []
         for x, inner, axis in self._lent:
@@ -176,7 +176,7 @@ class Body:
                     "Pass a copy of the array.",
                 )
             if inner.storage.written:
-                writes.append(Write(inner.storage.value, partial(_hand_back, x, axis)))
+                writes.append(EscapingWrite(inner.storage.value, partial(_hand_back, x, axis)))
         return writes
 
     def finish(self, results: Iterable[Value]) -> Block:
@@ -185,19 +185,15 @@ class Body:
         return self.block
 
 
-def captures(bodies: Sequence[Body], position: int | None = None) -> list[Value]:
+def captures(bodies: Sequence[TracedBody], position: int | None = None) -> list[Value]:
     """Isolate finished bodies, and give the operands that their op needs for that."""
     return [bodies[0].trace.builder.wrap(x) for x in isolate([body.block for body in bodies], position)]
 
 
-def commit(writes: Sequence[Write], values: Iterator[Value]) -> None:
+def commit(writes: Sequence[EscapingWrite], values: Iterator[Value]) -> None:
     for write in writes:
         write.commit(next(values))
 
 
-def move_first_axis(value: Value, axis: int) -> Value:
-    return value.transpose((*range(1, axis + 1), 0, *range(axis + 1, value.ndim)))
-
-
 def _hand_back(x: Tracer, axis: int | None, value: Value) -> None:
-    x.write(value if axis is None else move_first_axis(value, axis))
+    x.write(value if axis is None else value.move_axis(0, axis))

@@ -7,8 +7,15 @@ from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import CondOp, Value
 from tenfold.frontend.tracer import Tracer
 from tenfold.frontend.trees import flatten
-from tenfold.transforms.bodies import Body, Runs, captures
-from tenfold.transforms.leaves import Form, Outline, TransformTypeError, TransformValueError, describe, traced
+from tenfold.transforms.bodies import Runs, TracedBody, captures
+from tenfold.transforms.leaves import (
+    Form,
+    TransformTypeError,
+    TransformValueError,
+    TreeSignature,
+    describe,
+    traced,
+)
 from tenfold.transforms.standalone import compiling
 
 Branch = Callable[..., Any]
@@ -54,14 +61,14 @@ def integer(x: Any, what: str) -> Value:
 
 
 def _choose(name: str, index: Value, branches: dict[str, Branch], operands: Sequence[Any]) -> Any:
-    bodies = [Body(f"The {label} of {name}", Runs.PERHAPS_NEVER) for label in branches]
-    outlines: dict[str, Outline] = {}
+    bodies = [TracedBody(f"The {label} of {name}", Runs.PERHAPS_NEVER) for label in branches]
+    outlines: dict[str, TreeSignature] = {}
     results: list[list[Value]] = []
     leaves: list[list[Any]] = []
     for body, (label, branch) in zip(bodies, branches.items(), strict=True):
         with body.entered():
             result = body.call(branch, operands, shared=operands)
-            outlines[label], tracers = Outline.of(result)
+            outlines[label], tracers = TreeSignature.of(result)
             results.append([x.read() for x in tracers])
             leaves.append(flatten(result)[0])
     joined = _join(name, outlines)
@@ -86,7 +93,7 @@ def _choose(name: str, index: Value, branches: dict[str, Branch], operands: Sequ
     return result
 
 
-def _join(name: str, outlines: dict[str, Outline]) -> Outline:
+def _join(name: str, outlines: dict[str, TreeSignature]) -> TreeSignature:
     (first_label, first), *others = outlines.items()
     joined = first
     for label, outline in others:
@@ -97,7 +104,9 @@ def _join(name: str, outlines: dict[str, Outline]) -> Outline:
                 f"and {label} gives {outline}.",
                 "Give them the same tree structure, shapes and dtypes, as with np.zeros_like or astype.",
             )
-        joined = Outline(first.structure, tuple(a.promoted(b) if type(a) is Form else a for a, b in pairs))
+        joined = TreeSignature(
+            first.structure, tuple(a.promoted(b) if type(a) is Form else a for a, b in pairs)
+        )
     return joined
 
 

@@ -1,4 +1,4 @@
-"""What a loop hands from one step to the next, found by tracing its body until nothing new turns up.
+"""A loop's carry: what it hands from one step to the next. It is the fixpoint of tracing the body.
 
 Besides the user's carry, that is each array from outside that the body writes. An array that the body hands
 back as it got it is not carried but shared, like one that the body closes over: it stays the caller's own.
@@ -17,13 +17,13 @@ from tenfold.errors import CompileError
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.tracer import Scalar, Tracer
 from tenfold.frontend.trees import containers, flatten, split
-from tenfold.transforms.bodies import Body, Runs
-from tenfold.transforms.leaves import Form, Outline, TransformTypeError, describe, traced
-from tenfold.transforms.stores import Snapshot
+from tenfold.transforms.bodies import Runs, TracedBody
+from tenfold.transforms.leaves import Form, TransformTypeError, TreeSignature, describe, traced
+from tenfold.transforms.stores import ObjectSnapshot
 
 
 @dataclass(eq=False)
-class Slot:
+class CarryLeaf:
     """One array or number of the user's carry."""
 
     path: str
@@ -47,13 +47,13 @@ class Carry:
 class Passage(NamedTuple):
     """A slot, with what one step is given for it and what it returns."""
 
-    slot: Slot
+    slot: CarryLeaf
     given: Tracer
     returned: Tracer
 
 
-class Loop:
-    body: Body
+class TracedLoop:
+    body: TracedBody
     carries: list[Carry]
     results: list[Value]
     """What the step gives besides the carry."""
@@ -62,10 +62,10 @@ class Loop:
 
     def __init__(self, name: str, init: Any) -> None:
         self._name, self._init = name, init
-        self._outline, starts = Outline.of(init)
+        self._outline, starts = TreeSignature.of(init)
         entries = zip(self._outline.structure.paths("carry"), self._outline.entries, strict=True)
         self._slots = [
-            Slot(path, start, form, form.is_weak)
+            CarryLeaf(path, start, form, form.is_weak)
             for (path, form), start in zip((x for x in entries if type(x[1]) is Form), starts, strict=True)
         ]
         self._written: dict[Storage, None] = {}
@@ -75,7 +75,7 @@ class Loop:
     def trace(self, step: Callable[[Any], tuple[Any, list[Value]]]) -> None:
         """`step` takes the carry, and gives the next one and any other results. The body is left open."""
         while True:
-            self.body = body = Body(f"The body of {self._name}", Runs.PERHAPS_NEVER)
+            self.body = body = TracedBody(f"The body of {self._name}", Runs.PERHAPS_NEVER)
             self.carries, self._count, self._rows = [], None, []
             self._carried = {x: self._carry(x.start.read()) for x in self._slots if not x.is_shared}
             self._memory = {storage: self._carry(storage.current()) for storage in self._written}
@@ -85,7 +85,7 @@ class Loop:
                 given = [self._given(slot) for slot in self._slots]
                 tree = self._outline.fill(iter(given))
                 nodes = list(containers(tree))
-                snapshot = Snapshot(nodes)
+                snapshot = ObjectSnapshot(nodes)
                 result, self.results = step(tree)
                 self._passages = list(map(Passage, self._slots, given, self._returned(result)))
                 self._note_stores(nodes, snapshot.changed(), result)
@@ -145,7 +145,7 @@ class Loop:
         self.carries.append(Carry(start, parameter, parameter))
         return self.carries[-1]
 
-    def _given(self, slot: Slot) -> Tracer:
+    def _given(self, slot: CarryLeaf) -> Tracer:
         if slot.is_shared:
             return slot.start
         given = slot.form.wrap(self._carried[slot].parameter)
@@ -191,7 +191,7 @@ class Loop:
             raise self._mismatch(result)
         return False
 
-    def _widen(self, slot: Slot, returned: Form) -> bool:
+    def _widen(self, slot: CarryLeaf, returned: Form) -> bool:
         if not slot.may_widen or (slot.form.type.ndim and returned.type.shape != slot.form.type.shape):
             return False
         form = slot.form.promoted(returned)
@@ -285,7 +285,7 @@ def _is_read_only(x: Tracer) -> bool:
     return not x.writeable and not isinstance(x, Scalar)
 
 
-def _takes(slot: Slot, returned: Form) -> bool:
+def _takes(slot: CarryLeaf, returned: Form) -> bool:
     return slot.form.holds(returned) or (slot.may_widen and returned.is_weak)
 
 

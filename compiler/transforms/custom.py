@@ -12,26 +12,25 @@ import numpy as np
 
 from tenfold import tree
 from tenfold.dialects.ten import CustomJvpOp, CustomVjpOp, LinearOp, Value
-from tenfold.dialects.ten.transforms import CustomOp
+from tenfold.dialects.ten.transforms import CustomOp, is_inexact
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import call
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer
-from tenfold.transforms.bodies import Body, Runs, captures
+from tenfold.transforms.bodies import Runs, TracedBody, captures
 from tenfold.transforms.leaves import (
     Form,
-    Outline,
     TransformTypeError,
     TransformValueError,
+    TreeSignature,
     describe,
-    is_inexact,
     traced,
 )
 from tenfold.transforms.standalone import Transformed, compiling
-from tenfold.transforms.stores import Watch
+from tenfold.transforms.stores import StoreDetector
 
 Function: TypeAlias = Callable[..., Any]
-Rules: TypeAlias = tuple[Function | None, ...]
+ArgumentRules: TypeAlias = tuple[Function | None, ...]
 
 
 class custom_jvp(Transformed):
@@ -55,7 +54,7 @@ class custom_jvp(Transformed):
         self._bind(_with_jvp, *self.__wrapped__.args[:2], rules)
 
 
-def _sum_of_rules(function: Function, rules: Rules, primals: Any, tangents: Any) -> Any:
+def _sum_of_rules(function: Function, rules: ArgumentRules, primals: Any, tangents: Any) -> Any:
     result = _with_jvp(function, (), rules, *primals)
     pairs = zip(rules, tangents, strict=True)
     terms = [call(rule, tangent, result, *primals) for rule, tangent in pairs if rule is not None]
@@ -81,7 +80,12 @@ class custom_vjp(Transformed):
 
 @compiling
 def _with_jvp(
-    function: Function, nondiff: Sequence[int], rule: Function | Rules | None, /, *args: Any, **keywords: Any
+    function: Function,
+    nondiff: Sequence[int],
+    rule: Function | ArgumentRules | None,
+    /,
+    *args: Any,
+    **keywords: Any,
 ) -> Any:
     if isinstance(rule, tuple):
         rule = partial(_sum_of_rules, function, rule)
@@ -117,7 +121,7 @@ def _with_vjp(
     with forward.entered():
         result, saved = custom.pair(forward, custom.run(forward, fwd, custom.arguments(forward)))
         ends = custom.outputs.matching(result, "The result of custom_vjp's fwd", "the function's result")
-        residuals, tracers = Outline.of(saved, forward.owns)
+        residuals, tracers = TreeSignature.of(saved, forward.owns)
         ends += [x.read() for x in tracers]
     custom.finished(forward, ends)
 
@@ -142,7 +146,7 @@ def linear_call(function: Function, transpose: Function, x: Tracer) -> Tracer:
     """
     value, bodies = x.read(), []
     for each in function, transpose:
-        bodies.append(body := Body("A linear map", Runs.PERHAPS_NEVER, order=0))
+        bodies.append(body := TracedBody("A linear map", Runs.PERHAPS_NEVER, order=0))
         with body.entered():
             end = call(each, body.lend(x, value)).read()
         body.finish([end])
@@ -166,12 +170,12 @@ class _CustomCall:
             )
         self.fixed = [self._args[position] for position in self._nondiff]
         others = tuple(x for position, x in enumerate(self._args) if position not in self._nondiff)
-        self.inputs, self._tracers = Outline.of(others, _if_inexact)
+        self.inputs, self._tracers = TreeSignature.of(others, _if_inexact)
         self.values = [x.read() for x in self._tracers]
 
-        body = Body(f"The function given to {name}", Runs.ONCE)
+        body = TracedBody(f"The function given to {name}", Runs.ONCE)
         with body.entered():
-            self.outputs, results = Outline.of(self.run(body, function, self.arguments(body)))
+            self.outputs, results = TreeSignature.of(self.run(body, function, self.arguments(body)))
             ends = [x.read() for x in results]
         self._primal = self.finished(body, ends)
 
@@ -184,13 +188,13 @@ class _CustomCall:
             )
         return current_trace().scope.order > 0
 
-    def rule_body(self, part: str) -> Body:
-        return Body(f"{part} of {self._name}", Runs.PERHAPS_NEVER, current_trace().scope.order - 1)
+    def rule_body(self, part: str) -> TracedBody:
+        return TracedBody(f"{part} of {self._name}", Runs.PERHAPS_NEVER, current_trace().scope.order - 1)
 
-    def lent(self, body: Body) -> Any:
+    def lent(self, body: TracedBody) -> Any:
         return map(body.lend, self._tracers, self.values)
 
-    def arguments(self, body: Body) -> list[Any]:
+    def arguments(self, body: TracedBody) -> list[Any]:
         others = iter(self.inputs.fill(self.lent(body)))
         return [x if position in self._nondiff else next(others) for position, x in enumerate(self._args)]
 
@@ -209,14 +213,14 @@ class _CustomCall:
             map(tangent, self.inputs.entries, self.inputs.structure.patterns())
         )
 
-    def run(self, body: Body, function: Any, args: Sequence[Any]) -> Any:
-        watch = Watch(body.trace, function, *args)
+    def run(self, body: TracedBody, function: Any, args: Sequence[Any]) -> Any:
+        watch = StoreDetector(body.trace, function, *args)
         result = call(function, *args)
         if change := watch.first_change():
             raise self._impure(body, change)
         return result
 
-    def pair(self, body: Body, result: Any) -> Sequence[Any]:
+    def pair(self, body: TracedBody, result: Any) -> Sequence[Any]:
         if not isinstance(result, tuple | list) or len(result) != 2:
             second = "tangent" if self._name == "custom_jvp" else "residuals"
             raise TransformTypeError(
@@ -224,20 +228,20 @@ class _CustomCall:
             )
         return result
 
-    def finished(self, body: Body, ends: Sequence[Value]) -> Body:
+    def finished(self, body: TracedBody, ends: Sequence[Value]) -> TracedBody:
         if body.argument_writes() or body.written:
             raise self._impure(body, "writes an array that it is given or closes over")
         body.finish(ends)
         return body
 
-    def _impure(self, body: Body, change: str) -> CompileError:
+    def _impure(self, body: TracedBody, change: str) -> CompileError:
         return CompileError(
             f"{body.role} {change}. A function and its rule run in each other's place, so neither may have "
             "an effect.",
             "Work on a copy, and return what the caller needs.",
         )
 
-    def emit(self, op: type[CustomOp], *rule: Body) -> Any:
+    def emit(self, op: type[CustomOp], *rule: TracedBody) -> Any:
         bodies, count = [self._primal, *rule], len(self.values)
         operands = [*self.values, *captures(bodies, count)]
         builder, blocks = self._primal.trace.builder, [body.block for body in bodies]

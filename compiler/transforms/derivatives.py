@@ -14,7 +14,7 @@ from xdsl.ir import Block
 from tenfold.dialects.dtypes import kind
 from tenfold.dialects.ten import CheckpointOp, IRBuilder, JvpOp, StopGradientOp, Value, VjpOp
 from tenfold.dialects.ten.regions import returned, splice
-from tenfold.dialects.ten.transforms import DerivativeOp, drop_effects, inexact_positions
+from tenfold.dialects.ten.transforms import DerivativeOp, drop_effects, inexact_positions, is_inexact
 from tenfold.frontend.capture import CapturingTrace, Inlined
 from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.isolation import duplicate
@@ -22,15 +22,8 @@ from tenfold.frontend.kinds import Immutable
 from tenfold.frontend.trace import active_trace, current_trace
 from tenfold.frontend.tracer import Tracer
 from tenfold.frontend.trees import flatten
-from tenfold.transforms.bodies import Body, Runs, captures, commit
-from tenfold.transforms.leaves import (
-    Form,
-    Outline,
-    TransformTypeError,
-    TransformValueError,
-    describe,
-    is_inexact,
-)
+from tenfold.transforms.bodies import Runs, TracedBody, captures, commit
+from tenfold.transforms.leaves import Form, TransformTypeError, TransformValueError, TreeSignature, describe
 from tenfold.transforms.standalone import Transformed, compiling
 from tenfold.transforms.stores import reachable
 
@@ -43,8 +36,8 @@ class Differentiable(Immutable):
     """An isolated block whose first arguments are `inputs` and whose first results are `outputs`."""
 
     block: Block
-    inputs: Outline
-    outputs: Outline
+    inputs: TreeSignature
+    outputs: TreeSignature
 
     def emit(
         self, op: type[DerivativeOp], builder: IRBuilder, operands: Sequence[Value], seeds: Sequence[Value]
@@ -79,18 +72,20 @@ class TracedCall:
         for position in positions:
             _require_differentiable(name, args[position], f"args[{position}]", allow_int)
         is_single = not isinstance(argnums, Sequence)
-        inputs, tracers = Outline.of(args[positions[0]] if is_single else tuple(args[x] for x in positions))
+        inputs, tracers = TreeSignature.of(
+            args[positions[0]] if is_single else tuple(args[x] for x in positions)
+        )
         values = [x.read() for x in tracers]
 
         # Reverse mode transposes a custom rule, which differentiates it once more.
-        body = Body(f"The function given to {name}", Runs.ONCE, max(current_trace().scope.order, 1) + 1)
+        body = TracedBody(f"The function given to {name}", Runs.ONCE, max(current_trace().scope.order, 1) + 1)
         with body.entered():
             inner = inputs.fill(map(body.lend, tracers, values))
             given = dict(zip(positions, (inner,) if is_single else inner, strict=True))
             result = body.call(function, [given.get(*x) for x in enumerate(args)], keywords, copies=inner)
             result, aux = _pair(name, result) if has_aux else (result, None)
-            outputs, results = Outline.of_numbers(result, "The function's result")
-            self._aux, extras = Outline.of(aux, body.owns)
+            outputs, results = TreeSignature.of_numbers(result, "The function's result")
+            self._aux, extras = TreeSignature.of(aux, body.owns)
             ends = [x.read() for x in (*results, *extras)]
         self._writes = body.writes()
         self.function = Differentiable(
@@ -128,7 +123,7 @@ def _positions(name: str, argnums: Argnums, count: int) -> list[int]:
 
 
 def _require_differentiable(name: str, argument: Any, root: str, allow_int: bool) -> None:
-    outline, tracers = Outline.of_numbers(argument, f"To differentiate by it, {root}")
+    outline, tracers = TreeSignature.of_numbers(argument, f"To differentiate by it, {root}")
     paths, patterns = outline.structure.paths(root), outline.structure.patterns()
     for path, is_pattern, tracer in zip(paths, patterns, tracers, strict=True):
         if not (allow_int or is_pattern or is_inexact(tracer)):
@@ -148,7 +143,7 @@ def _pair(name: str, result: Any) -> Sequence[Any]:
     return result
 
 
-def require_kind(name: str, outline: Outline, side: str, holomorphic: bool) -> None:
+def require_kind(name: str, outline: TreeSignature, side: str, holomorphic: bool) -> None:
     """A function of complex numbers has one derivative, not one for each part, only if it is holomorphic."""
     if any(kind(form.type.dtype) != ("c" if holomorphic else "f") for form in outline.forms):
         wanted = "complex, since holomorphic is set" if holomorphic else "real floats"
@@ -332,9 +327,9 @@ def trace_as_block(
     keywords: dict[str, Any],
 ) -> Any:
     """Make a call, by tracing it into a block for which `emit` gives the results."""
-    body = Body(f"The function given to {name}", Runs.ONCE)
+    body = TracedBody(f"The function given to {name}", Runs.ONCE)
     with body.entered():
-        outline, tracers = Outline.of(body.call(function, args, keywords), body.owns)
+        outline, tracers = TreeSignature.of(body.call(function, args, keywords), body.owns)
         results = [x.read() for x in tracers]
     writes = body.writes()
     block = body.finish([*results, *(x.value for x in writes)])

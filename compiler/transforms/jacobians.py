@@ -6,11 +6,11 @@ from typing import Any
 
 from tenfold.dialects.ten import IRBuilder, JvpOp, Value, VjpOp, VmapOp
 from tenfold.dialects.ten.regions import build_block
-from tenfold.dialects.ten.transforms import DerivativeOp
+from tenfold.dialects.ten.transforms import DerivativeOp, is_inexact
 from tenfold.dialects.types import ArrayType
 from tenfold.frontend.tracer import finish
 from tenfold.transforms.derivatives import Argnums, Function, TracedCall, require_kind
-from tenfold.transforms.leaves import INDEX_TYPE, TransformTypeError, is_inexact
+from tenfold.transforms.leaves import INDEX_TYPE, TransformTypeError
 from tenfold.transforms.standalone import Transformed, compiling
 
 

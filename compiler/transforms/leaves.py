@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tenfold.dialects.dtypes import INDEX, kind
+from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
+from tenfold.dialects.ten.transforms import is_inexact
 from tenfold.dialects.types import ArrayType, Shape, array_type
 from tenfold.errors import CompileError
 from tenfold.frontend import layout
@@ -54,10 +55,6 @@ def require_traced(leaf: Any, where: str) -> Tracer:
             "Use arrays and numbers, in tuples, lists, dictionaries, named tuples or dataclasses.",
         )
     return tracer
-
-
-def is_inexact(x: Tracer | Value | ArrayType) -> bool:
-    return kind(x.dtype) in "fc"
 
 
 def describe(tree: Any) -> str:
@@ -119,14 +116,16 @@ class Form(NamedTuple):
         return PYTHON_TYPES[self.type.dtype.kind]() if self.is_weak else self.type.dtype
 
 
-class Outline(NamedTuple):
+class TreeSignature(NamedTuple):
     """A tree with a `Form` for each leaf that is a value of an op. Its other leaves are as they were."""
 
     structure: Structure
     entries: tuple[Any, ...]
 
     @classmethod
-    def of(cls, tree: Any, choose: Callable[[Any], Tracer | None] = traced) -> tuple[Outline, list[Tracer]]:
+    def of(
+        cls, tree: Any, choose: Callable[[Any], Tracer | None] = traced
+    ) -> tuple[TreeSignature, list[Tracer]]:
         """`choose` gives the tracer for a leaf that is to be a value, and None for any other."""
         leaves, structure = flatten(tree)
         chosen = list(map(choose, leaves))
@@ -134,7 +133,7 @@ class Outline(NamedTuple):
         return cls(structure, tuple(entries)), [x for x in chosen if x is not None]
 
     @classmethod
-    def of_numbers(cls, tree: Any, name: str) -> tuple[Outline, list[Tracer]]:
+    def of_numbers(cls, tree: Any, name: str) -> tuple[TreeSignature, list[Tracer]]:
         """For a tree that holds nothing but arrays and numbers."""
         paths = iter(flatten(tree)[1].paths(name))
         return cls.of(tree, lambda leaf: require_traced(leaf, next(paths)))

@@ -10,8 +10,8 @@ from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Tracer
 from tenfold.transforms.bodies import captures
 from tenfold.transforms.branches import integer, truth
-from tenfold.transforms.carries import Loop
-from tenfold.transforms.leaves import Form, Outline, TransformTypeError, TransformValueError, describe
+from tenfold.transforms.carries import TracedLoop
+from tenfold.transforms.leaves import Form, TransformTypeError, TransformValueError, TreeSignature, describe
 from tenfold.transforms.standalone import compiling
 
 
@@ -30,7 +30,7 @@ def while_loop(
     limit = None if maximum_iterations is None else integer(maximum_iterations, "maximum_iterations")
     what = "The result of while_loop's cond_fun"
     starts = truth(call(cond_fun, init_val), what)
-    loop = Loop("while_loop", init_val)
+    loop = TracedLoop("while_loop", init_val)
 
     def step(carry: Any) -> tuple[Any, list[Value]]:
         carry = loop.body.call(body_fun, [carry])
@@ -55,7 +55,7 @@ def fori_loop(
         integer(upper, "The upper bound of fori_loop"),
     )
     known_first, known_end = map(current_trace().constant, (first, end))
-    loop = Loop("fori_loop", init_val)
+    loop = TracedLoop("fori_loop", init_val)
     is_fixed = known_first is not None and known_end is not None
     steps = end - first
 
@@ -84,9 +84,9 @@ def scan(
     `xs` and `ys` may be trees. Without `xs`, `length` is the number of steps and `f` gets None. With
     `reverse`, the rows are visited from last to first. `unroll` is accepted and not used.
     """
-    inputs, sequences = Outline.of_numbers(xs, "To be scanned, xs")
+    inputs, sequences = TreeSignature.of_numbers(xs, "To be scanned, xs")
     steps, reverse = _length(inputs, length), bool(reverse)
-    loop, outputs = Loop("scan", init), inputs
+    loop, outputs = TracedLoop("scan", init), inputs
 
     def position() -> Tracer:
         return PythonScalar.holding(steps - 1 - loop.count() if reverse else loop.count())
@@ -100,7 +100,7 @@ def scan(
                 f"The body of scan must return a pair, not {describe(result)}.",
                 "Return (carry, y), with None for y if there is nothing to collect.",
             )
-        outputs, tracers = Outline.of_numbers(result[1], "To be stacked by scan, y")
+        outputs, tracers = TreeSignature.of_numbers(result[1], "To be stacked by scan, y")
         return result[0], [x.read() for x in tracers]
 
     loop.trace(step)
@@ -108,7 +108,7 @@ def scan(
     return last, outputs.fill(map(Tracer.fresh, stacked))
 
 
-def _length(inputs: Outline, length: Any) -> int:
+def _length(inputs: TreeSignature, length: Any) -> int:
     forms: list[Form] = inputs.forms
     lengths = {form.type.shape[0] if form.type.ndim else -1 for form in forms}
     given = "" if length is None else f" and length is {operator.index(length)}"
@@ -122,13 +122,13 @@ def _length(inputs: Outline, length: Any) -> int:
     return lengths.pop()
 
 
-def _emit_while(loop: Loop, starts: Value) -> Any:
+def _emit_while(loop: TracedLoop, starts: Value) -> Any:
     block = loop.body.finish([*loop.results, *(carry.next for carry in loop.carries)])
     operands = [starts, *(carry.start for carry in loop.carries), *captures([loop.body])]
     return loop.conclude(WhileOp.emit(loop.body.trace.builder, operands, [block], carries=len(loop.carries)))
 
 
-def _emit_scan(loop: Loop, length: int, reverse: bool) -> tuple[Any, list[Value]]:
+def _emit_scan(loop: TracedLoop, length: int, reverse: bool) -> tuple[Any, list[Value]]:
     block = loop.body.finish([*(carry.next for carry in loop.carries), *loop.results])
     carries, sequences = [carry.start for carry in loop.carries], loop.sequences
     values = ScanOp.emit(

@@ -18,7 +18,7 @@ from tenfold.frontend.wrappers import is_proxy, unwrapped
 from tenfold.runtime.plan import MISSING
 
 
-class Snapshot:
+class ObjectSnapshot:
     """The state of every object that `roots` lead to, apart from what is behind a proxy."""
 
     def __init__(self, roots: Iterable[Any]) -> None:
@@ -86,7 +86,7 @@ def _identical(these: list[Any] | tuple[Any, ...], those: list[Any] | tuple[Any,
     return len(these) == len(those) and all(map(operator.is_, these, those))
 
 
-class Watch:
+class StoreDetector:
     """Begins before a function runs. Tells afterwards what it stored, inside the trace and outside."""
 
     def __init__(self, trace: CapturingTrace, *roots: Any) -> None:
@@ -94,7 +94,7 @@ class Watch:
         self._stores = self._current_stores()
         # The objects of an `Unguarded` function are its own business.
         roots = roots if trace.builder.is_watching else ()
-        self._snapshot = Snapshot((*roots, *(store.arguments for store in self._stores.values())))
+        self._snapshot = ObjectSnapshot((*roots, *(store.arguments for store in self._stores.values())))
 
     def _current_stores(self) -> dict[Any, Store]:
         return {(x.target, x.apply, repr(x.arguments[:1])): x for x in self._trace.outside.stores()}

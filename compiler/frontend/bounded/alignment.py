@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from tenfold.dialects.ten import Value
 from tenfold.frontend.affine import ONE, ZERO, Linear, choose
 from tenfold.frontend.bounded.array import parts
-from tenfold.frontend.bounded.extents import Extent, Extents, Span, padded_shape, replaced, take, whole
+from tenfold.frontend.bounded.extents import AxisExtent, Extents, Span, padded_shape, take, whole
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer
 
@@ -28,18 +29,18 @@ ASSIGNMENT = Agreement(ValueError, "could not broadcast input array from length 
 SAME = Agreement(ValueError, "the operands' dimensions must match, but they have lengths {} and {}")
 
 
-def common(extents: Sequence[Extent], agreement: Agreement) -> Extent:
+def common(extents: Sequence[AxisExtent], agreement: Agreement) -> AxisExtent:
     """Where the elements go when these extents meet along one axis. `fit` checks that they may."""
     if agreement.stretches:
         extents = [extent for extent in extents if extent != whole(1)] or extents
     return reduce(_broadcast if agreement.stretches else _cheaper, dict.fromkeys(extents))
 
 
-def _cheaper(a: Extent, b: Extent) -> Extent:
+def _cheaper(a: AxisExtent, b: AxisExtent) -> AxisExtent:
     return min(a, b, key=lambda extent: (not extent.is_static, not extent.is_run, extent.size))
 
 
-def _broadcast(a: Extent, b: Extent) -> Extent:
+def _broadcast(a: AxisExtent, b: AxisExtent) -> AxisExtent:
     if a.is_static or b.is_static or a.length == b.length:
         return _cheaper(a, b)
     # Either may turn out to be a single element, so the result needs the room of the larger.
@@ -54,7 +55,7 @@ def _broadcast(a: Extent, b: Extent) -> Extent:
     return Span(a.size, start, length, is_window=a.is_window, home=a.home or a)
 
 
-def fit(x: Value, axis: int, source: Extent, target: Extent, agreement: Agreement) -> Value:
+def fit(x: Value, axis: int, source: AxisExtent, target: AxisExtent, agreement: Agreement) -> Value:
     """`x` with its elements along `axis` at the places of `target`. A static axis of one stays as it is."""
     if source == target or (agreement.stretches and source == whole(1)):
         return x
@@ -74,7 +75,7 @@ def fit(x: Value, axis: int, source: Extent, target: Extent, agreement: Agreemen
     return is_single.select(_moved(x, axis, source, whole(1)), moved) if may_stretch else moved
 
 
-def _moved(x: Value, axis: int, source: Extent, target: Extent) -> Value:
+def _moved(x: Value, axis: int, source: AxisExtent, target: AxisExtent) -> Value:
     if not (isinstance(source, Span) and isinstance(target, Span) and source.is_run and target.is_run):
         return take(x, source.place(target.rank()), axis)
     shift = ZERO if (source.home or source) == (target.home or target) else source.start - target.start
@@ -87,7 +88,7 @@ def _moved(x: Value, axis: int, source: Extent, target: Extent) -> Value:
     return take(x, target.places() + shift.value(), axis)
 
 
-def fitted(x: Any, targets: Sequence[Extent], agreement: Agreement = BROADCAST) -> Tracer:
+def fitted(x: Any, targets: Sequence[AxisExtent], agreement: Agreement = BROADCAST) -> Tracer:
     """The padded array of an operand, lined up with the last of `targets`."""
     padded, extents = parts(x)
     if len(extents) > len(targets):

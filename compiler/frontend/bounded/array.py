@@ -10,15 +10,15 @@ from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError, user_line
 from tenfold.frontend.affine import Linear, assume_between
 from tenfold.frontend.bounded.extents import (
-    Extent,
+    AxisExtent,
     Extents,
     Span,
     element_count,
     padded_shape,
     prefix,
-    replaced,
     whole,
 )
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.registry import Interceptor
 from tenfold.frontend.steps import Range, Selection
 from tenfold.frontend.storage import Storage
@@ -124,7 +124,7 @@ class Bounded(_Settled, Interceptor):
         Tracer.__init__(self, array.storage, array.window)
         object.__setattr__(self, "__class__", _Settled)
 
-    def _fixed_length(self, extent: Extent, use: str) -> int:
+    def _fixed_length(self, extent: AxisExtent, use: str) -> int:
         if (length := extent.length).is_known:
             return length.decided()
         if not (isinstance(extent, Span) and extent.is_window and self.scope is current_trace().scope):
@@ -156,13 +156,13 @@ def parts(x: Any) -> tuple[Tracer, Extents]:
     return x, tuple(map(whole, x.shape))
 
 
-def bounded(padded: Tracer, extents: Iterable[Extent]) -> Tracer:
+def bounded(padded: Tracer, extents: Iterable[AxisExtent]) -> Tracer:
     """The array of these parts, which is an ordinary one if it has no padding."""
     extents = tuple(extent if extent.size else whole(0) for extent in extents)
     return padded if all(extent.is_static for extent in extents) else Bounded(padded, extents)
 
 
-def derived(x: Tracer, padded: Tracer, extents: Iterable[Extent]) -> Tracer:
+def derived(x: Tracer, padded: Tracer, extents: Iterable[AxisExtent]) -> Tracer:
     """Like `bounded`, for what may be a view of `x`."""
     result = bounded(padded, extents)
     if padded.storage is (x.padded if isinstance(x, Bounded) else x).storage:

@@ -15,10 +15,11 @@ from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.frontend.affine import ONE, ZERO, Linear, assume_between, number_of
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.trace import current_trace
 
 
-class Extent(ABC):
+class AxisExtent(ABC):
     size: int
     """Of the padded axis."""
     length: Linear
@@ -47,11 +48,11 @@ class Extent(ABC):
     def place(self, rank: Value) -> Value: ...
 
     @abstractmethod
-    def flipped(self) -> Extent:
+    def flipped(self) -> AxisExtent:
         """This extent on the reversed axis."""
 
     @abstractmethod
-    def part(self, first: Linear, count: Linear, step: Linear) -> Extent:
+    def part(self, first: Linear, count: Linear, step: Linear) -> AxisExtent:
         """The `count` elements whose ranks are `first`, `first + step` and so on."""
 
     def packed(self, x: Value, axis: int) -> Value:
@@ -59,11 +60,11 @@ class Extent(ABC):
         return take(x, self.place(self.places()), axis)
 
 
-Extents: TypeAlias = tuple[Extent, ...]
+Extents: TypeAlias = tuple[AxisExtent, ...]
 
 
 @dataclass(frozen=True)
-class Span(Extent):
+class Span(AxisExtent):
     """Evenly spaced places."""
 
     size: int
@@ -115,7 +116,7 @@ class Span(Extent):
         return x if self.is_run and self.start == ZERO else super().packed(x, axis)
 
 
-class Mask(Extent):
+class Mask(AxisExtent):
     """The places at which a vector of booleans holds."""
 
     def __init__(self, mask: Value) -> None:
@@ -148,11 +149,11 @@ class Mask(Extent):
         return Mask(self._mask & Span(self.size, first, count, step).inside().gather(self.rank()))
 
     def packed(self, x: Value, axis: int) -> Value:
-        rows = to_front(x, axis)
+        rows = x.move_axis(axis, 0)
         # What is left out lands in the last row as zeros. That row is padding unless nothing is left out.
         kept = self._mask.broadcast(rows.shape, [0]).select(rows, 0)
         room = x.builder.full(rows.shape, 0, x.dtype)
-        return from_front(room.scatter(kept, self._mask.select(self.rank(), self.size - 1)), axis)
+        return room.scatter(kept, self._mask.select(self.rank(), self.size - 1)).move_axis(0, axis)
 
 
 def whole(size: int) -> Span:
@@ -163,42 +164,30 @@ def prefix(size: int, length: Linear) -> Span:
     return Span(size, ZERO, length) if size else whole(0)
 
 
-def padded_shape(extents: Iterable[Extent]) -> Shape:
+def padded_shape(extents: Iterable[AxisExtent]) -> Shape:
     return tuple(extent.size for extent in extents)
 
 
-def element_count(extents: Iterable[Extent]) -> Linear:
+def element_count(extents: Iterable[AxisExtent]) -> Linear:
     return reduce(Linear.__mul__, (extent.length for extent in extents), ONE)
 
 
-def inside(extents: Sequence[Extent], axes: Iterable[int] | None = None) -> Value | None:
+def inside(extents: Sequence[AxisExtent], axes: Iterable[int] | None = None) -> Value | None:
     """Which positions of the padded array are no padding along `axes`. None if there is no padding."""
     shape, axes = padded_shape(extents), range(len(extents)) if axes is None else axes
     tests = [extents[axis].inside().broadcast(shape, (axis,)) for axis in axes if not extents[axis].is_static]
     return reduce(Value.__and__, tests) if tests else None
 
 
-def filled(x: Value, extents: Sequence[Extent], fill: Any, axes: Iterable[int] | None = None) -> Value:
+def filled(x: Value, extents: Sequence[AxisExtent], fill: Any, axes: Iterable[int] | None = None) -> Value:
     """`x` with `fill`, a value or a number, for its padding along `axes`."""
     if (holds := inside(extents, axes)) is None:
         return x
     return holds.select(x, fill if isinstance(fill, Value) else x.builder.constant(fill, x.dtype))
 
 
-def replaced(items: Sequence[Any], axis: int, *new: Any) -> tuple[Any, ...]:
-    return (*items[:axis], *new, *items[axis + 1 :])
-
-
-def to_front(x: Value, axis: int) -> Value:
-    return x.transpose((axis, *replaced(range(x.ndim), axis)))
-
-
-def from_front(x: Value, axis: int) -> Value:
-    return x.transpose((*range(1, axis + 1), 0, *range(axis + 1, x.ndim)))
-
-
 def take(x: Value, places: Value, axis: int) -> Value:
     """The elements at a vector of `places` along an axis. Places outside it give arbitrary values."""
     if not x.size:
         return x.builder.full(replaced(x.shape, axis, places.size), 0, x.dtype)
-    return from_front(to_front(x, axis).gather(places), axis)
+    return x.move_axis(axis, 0).gather(places).move_axis(0, axis)

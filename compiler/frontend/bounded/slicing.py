@@ -8,7 +8,8 @@ from tenfold.dialects.ten import Value
 from tenfold.frontend import views
 from tenfold.frontend.affine import HIGHEST, ONE, ZERO, Linear, choose, linear
 from tenfold.frontend.bounded.array import as_python, narrowed
-from tenfold.frontend.bounded.extents import Extent, Span, prefix, replaced, whole
+from tenfold.frontend.bounded.extents import AxisExtent, Span, prefix, whole
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Tracer
 
@@ -39,7 +40,7 @@ def directions(key: Any) -> list[tuple[Value, tuple[Any, ...]]]:
     return []
 
 
-def cut(padded: Tracer, axis: int, extent: Extent, item: slice) -> tuple[Tracer, Extent]:
+def cut(padded: Tracer, axis: int, extent: AxisExtent, item: slice) -> tuple[Tracer, AxisExtent]:
     """A view of `padded`, and the extent along `axis` in it of what `item` selects from `extent`."""
     start, stop = (None if bound is None else as_linear(bound) for bound in (item.start, item.stop))
     step, backwards = _step(item.step, extent.size)
@@ -107,7 +108,7 @@ def _slides(start: Linear, distance: Linear) -> bool:
         return True
     trace = current_trace()
     position, width = trace.formula(start.value()), trace.formula(distance.value())
-    now = trace.knowledge.examples()
+    now = trace.evaluator.examples()
     for source in trace.sources(start.value()) or ():
         if isinstance(now[source], int) and abs(now[source]) < _BEYOND_ANY_AXIS:
             for other in ({**now, source: now[source] + change} for change in (1, -1)):

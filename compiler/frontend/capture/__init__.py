@@ -6,8 +6,8 @@
   purity.py says what may be evaluated once, and borrowing.py minds the arrays that libraries then hold.
   classes.py, identities.py, unusual.py and veil.py keep stand-ins from showing, and settings.py follows the
   process's settings.
-  unfollowed.py guards the methods that Python calls without a hook. custody.py makes callbacks real again.
-  unguarded.py lets an adapter do without all of this.
+  unfollowed.py guards the methods that Python calls without a hook. escaped_objects.py makes callbacks
+  real again. unguarded.py lets an adapter do without all of this.
 - lifting.py turns the bodies of compound statements into closures for `flow/`. short_circuits.py does the
   same for `and`, `or` and their kin, landing_pads.py for handlers, and liveness.py tells what is live.
 - inputs.py and aliasing.py make the program's parameters, conditions.py guards what was concluded from

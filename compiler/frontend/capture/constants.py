@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def evaluate(trace: CapturingTrace, function: Function, /, *args: Any, **keywords: Any) -> Any:
-    watch = purity.Watch(function, trace.unfollowed.has_run)
+    watch = purity.PurityMonitor(function, trace.unfollowed.has_run)
     exchange = _Exchange(trace, function, watch)
     args, keywords = exchange.export((args, keywords))
     result = watch.run(args, keywords)
@@ -45,7 +45,7 @@ def _is_users_callable(value: Any) -> bool:
 class _Exchange:
     """Turns tracers into arrays for one call, and its arrays back into tracers."""
 
-    def __init__(self, trace: CapturingTrace, function: Function, watch: purity.Watch) -> None:
+    def __init__(self, trace: CapturingTrace, function: Function, watch: purity.PurityMonitor) -> None:
         self._trace, self._function, self._watch = trace, function, watch
         self._objects = [kinds.receiver(function)]
         """The library's own, which take part in the call. A result may be a view of what they hold."""

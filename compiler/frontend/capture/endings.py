@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError, Line
-from tenfold.frontend.capture import residents
+from tenfold.frontend.capture import foreign_arrays
 from tenfold.frontend.capture.aliasing import write_back
 from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.capture.results import Results
@@ -48,7 +48,7 @@ class Saved(NamedTuple):
         return adapter().wrap(made) if self.is_tensor else made
 
 
-class Recipe(NamedTuple):
+class FailureRecipe(NamedTuple):
     plan: Plan
     """Takes the context, the saved arrays and the error."""
     saved: tuple[Saved, ...]
@@ -58,7 +58,7 @@ class Recipe(NamedTuple):
         Dispatcher(lambda *_: (self.plan, False), 1).call(context, arranged, error)
 
 
-class Refusal(NamedTuple):
+class DeferredRefusal(NamedTuple):
     """Stands for what Python would do after a failure and compiled code cannot. Other calls go on."""
 
     cause: str
@@ -67,7 +67,7 @@ class Refusal(NamedTuple):
     saved: tuple[Saved, ...] = ()
 
     @classmethod
-    def of(cls, error: CompileError) -> Refusal:
+    def of(cls, error: CompileError) -> DeferredRefusal:
         return cls(error.cause, error.way_out, error.line)
 
     def run(self, context: Context, arrays: Sequence[NDArray[Any]], error: BaseException) -> None:
@@ -87,7 +87,7 @@ class Location(NamedTuple):
 
 
 class Ending(NamedTuple):
-    recipes: tuple[Recipe | Refusal, ...] = ()
+    recipes: tuple[FailureRecipe | DeferredRefusal, ...] = ()
     locations: tuple[Location, ...] = ()
     """Of the recipes' arrays, in order."""
 
@@ -112,7 +112,7 @@ class RecipePlanner(Results):
             self._fetches[operand] = _item(self._recorder.register(), self._context, position)
         return self._fetches[operand].into
 
-    def finish(self) -> tuple[Recipe, list[Value]]:
+    def finish(self) -> tuple[FailureRecipe, list[Value]]:
         """The recipe, and the values that must be saved for it."""
         recorder, inputs = self._recorder, self._trace.inputs
         steps, recorder.steps = [*self.arrays(), *recorder.steps], []
@@ -124,13 +124,13 @@ class RecipePlanner(Results):
                     origin in inputs.tensors or isinstance(origin.value, Outline)
                 ):
                     bases[self._outer(origin)] = self._outer(inputs.tensors.get(origin, origin))
-        residents.add_steps(recorder, steps, bases)
+        foreign_arrays.add_steps(recorder, steps, bases)
         unpacking = (_item(x.register, self._saved, n) for n, x in enumerate(self.outputs))
         steps = [*self._fetches.values(), *unpacking, *recorder.steps, plan.Return(Constant(None))]
         saved = (
             Saved(x.strides(x.value.dtype.itemsize), self._gives_tensors and x.is_seen) for x in self.outputs
         )
-        recipe = Recipe(Plan(3, 0, recorder.registers, tuple(steps)), tuple(saved))
+        recipe = FailureRecipe(Plan(3, 0, recorder.registers, tuple(steps)), tuple(saved))
         return recipe, [x.value for x in self.outputs]
 
 

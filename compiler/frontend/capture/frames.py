@@ -25,7 +25,7 @@ from xdsl.ir import Block, BlockArgument, SSAValue
 from tenfold.dialects.ten import FrameStateOp, Value
 from tenfold.errors import CompileError
 from tenfold.frontend.bounded.array import Bounded
-from tenfold.frontend.capture.endings import Ending, Location, Recipe, RecipePlanner, Refusal
+from tenfold.frontend.capture.endings import DeferredRefusal, Ending, FailureRecipe, Location, RecipePlanner
 from tenfold.frontend.flow import heap
 from tenfold.frontend.scope import FrameState, Scope, home_of
 from tenfold.frontend.storage import Spoiled, Storage
@@ -52,7 +52,7 @@ class _Part(NamedTuple):
     """The blocks of those values. Elsewhere the part must be planned again."""
 
     @classmethod
-    def of(cls, recipe: Recipe | Refusal, values: Sequence[Value] = ()) -> _Part:
+    def of(cls, recipe: FailureRecipe | DeferredRefusal, values: Sequence[Value] = ()) -> _Part:
         handles = tuple(x.handle for x in values)
         locations = tuple(Location(n, 0, x.shape) for n, x in enumerate(values))
         return cls(Ending((recipe,), locations), handles, frozenset(map(home_of, handles)))
@@ -60,7 +60,7 @@ class _Part(NamedTuple):
     @classmethod
     def refusing(cls, error: CompileError) -> _Part:
         """It is valid nowhere, since the next check may fare better."""
-        return cls.of(Refusal.of(error))._replace(homes=frozenset([None]))
+        return cls.of(DeferredRefusal.of(error))._replace(homes=frozenset([None]))
 
     def then(self, other: _Part) -> _Part:
         (recipes, locations), count = other.ending, len(self.values)
@@ -81,7 +81,7 @@ class Frames:
         self.error: Exception | None = None
         """While a handler is traced, what stands for the exception."""
         self._is_used = self._has_replays = False
-        self._endings: list[tuple[_Part, _Part, Refusal | None]] = []
+        self._endings: list[tuple[_Part, _Part, DeferredRefusal | None]] = []
         self._numbers: dict[Hashable, int] = {}
         self._replays: list[tuple[Replay, _Part]] = []
         """Each of the trace's replays, with the part that repeats it and all before it."""
@@ -89,7 +89,7 @@ class Frames:
         self._stores: dict[Hashable, tuple[_Part, list[Any]]] = {}
         """By their fingerprint, with the objects whose identities that holds."""
 
-    def declare(self, refusal: Refusal | None = None) -> None:
+    def declare(self, refusal: DeferredRefusal | None = None) -> None:
         """Put the present state in force. With a `refusal`, a failure ends in that."""
         trace = self._trace
         if self.is_planning:
@@ -135,7 +135,7 @@ class Frames:
             x.then(y).then(_Part.of(refusal) if refusal else _NOTHING).ending for x, y, refusal in endings
         ]
 
-    def _number(self, replays: _Part, stores: _Part, refusal: Refusal | None) -> int | None:
+    def _number(self, replays: _Part, stores: _Part, refusal: DeferredRefusal | None) -> int | None:
         if replays is stores is _NOTHING and refusal is None:
             return None
         if (key := (id(replays), id(stores), refusal)) not in self._numbers:

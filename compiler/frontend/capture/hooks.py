@@ -21,9 +21,9 @@ from tenfold.frontend.capture.borrowing import share
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.identities import Members, are_one_number, real_if_nan
 from tenfold.frontend.capture.objects import Instance, Super
-from tenfold.frontend.capture.proxies import SPECIAL_METHODS, Handler, handler_of
+from tenfold.frontend.capture.proxies import SPECIAL_METHODS, ProxyHandler, handler_of
 from tenfold.frontend.capture.source import compares_identities, has_hooks
-from tenfold.frontend.capture.tables import Table
+from tenfold.frontend.capture.tables import LookupTable
 from tenfold.frontend.capture.texts import Field, Text, formatted
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, array_problem
 from tenfold.frontend.wrappers import is_proxy, unwrapped
@@ -80,7 +80,7 @@ class Hooks:
 
     def table(self, value: Any) -> Any:
         """What to look up a computed index in, in place of `value`."""
-        return Table(value) if type(value) in (list, tuple) else self.operand(value)
+        return LookupTable(value) if type(value) in (list, tuple) else self.operand(value)
 
     def field(self, printer: Any, value: Any, conversion: int, specification: str) -> str | Field:
         """A field of an f-string that is passed to `printer`, which is called `print`."""
@@ -129,7 +129,7 @@ class Hooks:
 
     # For handlers and namespaces
 
-    def handler(self, value: Any) -> Handler | None:
+    def handler(self, value: Any) -> ProxyHandler | None:
         return handler_of(owner) if is_proxy(owner := self.owner(value)) else None
 
     def for_frame(self, value: Any, frame: FrameType) -> Any:

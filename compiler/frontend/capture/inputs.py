@@ -28,7 +28,7 @@ PYTHON_DTYPES: dict[type, DType] = {int: np.dtype("i8"), float: np.dtype("f8"), 
 
 
 @dataclass
-class Buffer:
+class ParameterMemory:
     """The memory behind one parameter: an array, or several that overlap."""
 
     parameter: BlockArgument
@@ -60,12 +60,12 @@ def scalar_slot(origin: Origin) -> Slot:
 class Inputs:
     def __init__(self, builder: IRBuilder, recorder: Recorder, sharing: Sharing) -> None:
         self.builder, self.recorder, self.sharing = builder, recorder, sharing
-        self.buffers: dict[Storage, Buffer] = {}
+        self.buffers: dict[Storage, ParameterMemory] = {}
         self.arrays: list[tuple[Origin, Tracer]] = []
         self.scalars: dict[Origin, BlockArgument] = {}
         self.tensors: dict[Origin, Origin] = {}
         """For each of `arrays` that a Tensor holds, that Tensor."""
-        self.swapped: dict[DType, Buffer] = {}
+        self.swapped: dict[DType, ParameterMemory] = {}
         """A byte-swapped argument of each dtype that has one."""
         self.plain_views: dict[int, Tracer] = {}
         """What `np.asarray` has made of a memmap, by identity."""
@@ -144,7 +144,7 @@ class Inputs:
     ) -> Storage:
         value = self._parameter(origin, shape, dtype)
         storage = Storage(value, strides, writeable)
-        self.buffers[storage] = Buffer(value.handle, storage, origin, **placement)
+        self.buffers[storage] = ParameterMemory(value.handle, storage, origin, **placement)
         return storage
 
     @property
@@ -158,7 +158,7 @@ class Inputs:
             if math.prod(tracer.shape)
         ]
 
-    def memory(self, buffer: Buffer) -> Operand:
+    def memory(self, buffer: ParameterMemory) -> Operand:
         """The array that the program is given for `buffer`."""
         if not buffer.copied:
             return buffer.origin.operand

@@ -27,7 +27,7 @@ from tenfold.frontend.capture.short_circuits import (
     spell_out_super,
 )
 from tenfold.frontend.flow.heap import MARK
-from tenfold.frontend.flow.paths import Jump, Names, Site
+from tenfold.frontend.flow.paths import CompoundStatement, Jump, Names
 
 _LOOPS = (ast.For, ast.While)
 _FLOW = (
@@ -252,6 +252,8 @@ class _Function:
 
     def _site(self, node: ast.stmt, after: Names, end: Names, targets: Targets, *in_loop: Names) -> ast.expr:
         places = (after, end, targets.continuing, targets.breaking, frozenset[str](), *in_loop)
-        site = Site(liveness.bound(node) & self._locals, *(self._locals - x - targets.always for x in places))
+        site = CompoundStatement(
+            liveness.bound(node) & self._locals, *(self._locals - x - targets.always for x in places)
+        )
         constant: Any = tuple(site)
         return ast.Constant(constant)

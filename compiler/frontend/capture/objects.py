@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds
-from tenfold.frontend.capture.proxies import Handler, Library
+from tenfold.frontend.capture.proxies import LibraryHandler, ProxyHandler
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.source import has_hooks
 from tenfold.frontend.flow.heap import AttributeOverlay
@@ -59,7 +59,7 @@ class Stores(AttributeOverlay):
                 yield self._base.__delattr__, name
 
 
-class UserClass(Library):
+class UserClass(LibraryHandler):
     def __init__(self, outside: Outside, target: type) -> None:
         super().__init__(outside, target)
         self.attributes = Stores(outside, Origin.pinned(target, target.__name__), type)
@@ -103,7 +103,7 @@ class Enumeration(UserClass):
         if name in self.target.__members__:
             return self.target[name]
         is_enums_own = name.startswith("_") and name.endswith("_")
-        return Library.get(self, name) if is_enums_own else super().get(name)
+        return LibraryHandler.get(self, name) if is_enums_own else super().get(name)
 
 
 def stores_with(outside: Outside, cls: type, name: str) -> dict[str, Any] | None:
@@ -117,7 +117,7 @@ def stores_with(outside: Outside, cls: type, name: str) -> dict[str, Any] | None
     return None
 
 
-class _Object(Handler):
+class _Object(ProxyHandler):
     """An instance of a user's class. Its methods and descriptors are traced."""
 
     def __init__(self, outside: Outside, target: Any) -> None:
@@ -271,7 +271,7 @@ class Instance(_Object):
 
     def _store(self, name: str, value: Any) -> None:
         if name in ("__class__", "__dict__"):
-            Handler.set(self, name, value)
+            ProxyHandler.set(self, name, value)
         self.attributes.store(name, value)
 
     def _native_special(self, name: str) -> Callable[..., Any]:
@@ -283,7 +283,7 @@ class Instance(_Object):
         return self.by_identity(name)
 
 
-class Member(Instance):
+class EnumMemberHandler(Instance):
     """A member of one of the user's enumerations. It is known by its identity, but may have state."""
 
     is_outer = False
@@ -298,7 +298,7 @@ class Member(Instance):
 
     def special(self, name: str) -> Callable[..., Any]:
         is_users = kinds.is_user_function(class_member(self.cls, name))
-        return super().special(name) if is_users else Handler.special(self, name)
+        return super().special(name) if is_users else ProxyHandler.special(self, name)
 
 
 class Inner(_Object):
@@ -332,7 +332,7 @@ class Inner(_Object):
         return lambda *args: method(*map(unwrapped, args))
 
 
-class Super(Handler):
+class Super(ProxyHandler):
     """What `super()` gives."""
 
     def get(self, name: str) -> Any:

@@ -22,14 +22,14 @@ import numpy as np
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds
 from tenfold.frontend.capture.caches import cached, dispatching
-from tenfold.frontend.capture.custody import Custody, Sealed
 from tenfold.frontend.capture.equality import ORDERED
+from tenfold.frontend.capture.escaped_objects import EscapedObjects, Sealed
+from tenfold.frontend.capture.foreign_arrays import is_foreign, trace_foreign
 from tenfold.frontend.capture.functions import Functions
 from tenfold.frontend.capture.inputs import is_run_time_scalar
-from tenfold.frontend.capture.objects import Enumeration, Inner, Instance, Member, UserClass
-from tenfold.frontend.capture.proxies import Handler, Library, Module, Opaque, Proxy
+from tenfold.frontend.capture.objects import Enumeration, EnumMemberHandler, Inner, Instance, UserClass
+from tenfold.frontend.capture.proxies import LibraryHandler, ModuleHandler, Opaque, Proxy, ProxyHandler
 from tenfold.frontend.capture.recorder import Origin
-from tenfold.frontend.capture.residents import is_resident, trace_resident
 from tenfold.frontend.capture.traps import require_no_traps
 from tenfold.frontend.capture.wide_inputs import is_wide_input, wide_input
 from tenfold.frontend.process_settings import DECIMAL_CONTEXT
@@ -54,8 +54,8 @@ class Store(NamedTuple):
 
 
 class Outside:
-    def __init__(self, trace: CapturingTrace, custody: Custody) -> None:
-        self.trace, self.recorder, self.custody = trace, trace.recorder, custody
+    def __init__(self, trace: CapturingTrace, escaped_objects: EscapedObjects) -> None:
+        self.trace, self.recorder, self.escaped_objects = trace, trace.recorder, escaped_objects
         self.functions = Functions(self)
         self.observes_identities = False
         self.made_classes: set[type] = set()
@@ -64,7 +64,7 @@ class Outside:
         self._reached: dict[Origin, Any] = {}
         self._origins: dict[int, Origin] = {}
         self._mutable: dict[int, tuple[Origin, Any]] = {}
-        self._handlers: dict[int, Handler] = {}
+        self._handlers: dict[int, ProxyHandler] = {}
         self._watchers: list[tuple[Origin, Callable[[], Iterator[tuple[Any, ...]]]]] = []
 
     def origin_of(self, stand_in: object) -> Origin | None:
@@ -182,10 +182,10 @@ class Outside:
     def _copy(self, origin: Origin) -> Any:
         value = origin.value
         match value:
-            case _ if self.custody.holds(value):
+            case _ if self.escaped_objects.holds(value):
                 return self.remember(origin, Sealed(self, origin).proxy)
-            case _ if is_resident(value):
-                return self.remember(origin, trace_resident(self.trace.inputs, origin))
+            case _ if is_foreign(value):
+                return self.remember(origin, trace_foreign(self.trace.inputs, origin))
             case tuple() if type(value) is tuple or hasattr(value, "_fields"):
                 copy = tuple.__new__(type(value), self._entries(self.recorder.items(origin)))
                 return self._with_attributes(origin, copy)
@@ -341,11 +341,11 @@ class Outside:
 
     # Proxies for objects that have no origin of their own
 
-    def handler(self, target: Any) -> Handler:
+    def handler(self, target: Any) -> ProxyHandler:
         """For a module, a class, a library's callable, or an object that the trace has made."""
         if id(target) not in self._handlers:
             if isinstance(target, ModuleType):
-                kind: type[Handler] = Module
+                kind: type[ProxyHandler] = ModuleHandler
             elif kinds.is_user_class(target):
                 kind = UserClass
             elif kinds.is_user_enumeration(target):
@@ -354,16 +354,16 @@ class Outside:
                 kind = Inner
                 self.trace.unfollowed.watch(type(target))
             elif kinds.is_user_enumeration(type(target)):
-                kind = Member
+                kind = EnumMemberHandler
             else:
-                kind = Library
+                kind = LibraryHandler
             self._handlers[id(target)] = kind(self, target)
         return self._handlers[id(target)]
 
     def proxy(self, target: Any) -> Any:
         return self.handler(target).proxy
 
-    def existing_handler(self, target: object) -> Handler | None:
+    def existing_handler(self, target: object) -> ProxyHandler | None:
         return self._handlers.get(id(target))
 
 

@@ -57,7 +57,7 @@ class Proxy(Wrapper):
         handler_of(self).set(name, MISSING)
 
 
-def handler_of(proxy: object) -> Handler:
+def handler_of(proxy: object) -> ProxyHandler:
     return object.__getattribute__(proxy, "handler")
 
 
@@ -91,7 +91,7 @@ def _proxy_class(cls: type, counts: tuple[int, ...]) -> type:
     return type(cls.__name__, (Proxy,), {"__slots__": (), **members})
 
 
-class Handler:
+class ProxyHandler:
     is_outer = False
     origin: Origin
     """Of an object that is outside the trace."""
@@ -140,7 +140,7 @@ class Handler:
         return getattr(object, name).__get__(self.proxy)
 
 
-class Library(Handler):
+class LibraryHandler(ProxyHandler):
     """A function, class or constant object of a library. Its attributes are taken to stay as they are."""
 
     def get(self, name: str) -> Any:
@@ -159,7 +159,7 @@ class Library(Handler):
         return super().special(name)
 
 
-class Module(Handler):
+class ModuleHandler(ProxyHandler):
     def __init__(self, outside: Outside, target: Any) -> None:
         super().__init__(outside, target)
         is_library = kinds.is_library(target.__name__)
@@ -191,7 +191,7 @@ class Module(Handler):
             self._namespace[name] = value
 
 
-class Opaque(Handler):
+class Opaque(ProxyHandler):
     """An outside object with state that Tenfold can neither read nor guard. It may only be passed along."""
 
     is_outer = True

@@ -105,7 +105,7 @@ class _Stopped(BaseException):
     """Ends an impure call before it has its effect. Its argument says whether that is a random draw."""
 
 
-class Watch:
+class PurityMonitor:
     """Runs one library function, and refuses it if it turns out to be impure."""
 
     def __init__(self, function: Callable[..., Any], on_users_code: Callable[[FrameType], None]) -> None:
@@ -199,7 +199,7 @@ def _callers(frame: FrameType | None) -> Iterator[FrameType]:
     """From `frame` up to the one that made the watched call."""
     while frame is not None:
         yield frame
-        frame = None if frame.f_code is Watch.run.__code__ else frame.f_back
+        frame = None if frame.f_code is PurityMonitor.run.__code__ else frame.f_back
 
 
 def _is_beneath(frame: FrameType, modules: tuple[str, ...]) -> bool:

@@ -18,8 +18,8 @@ from tenfold.errors import CompileError
 from tenfold.frontend import kinds, layout
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.bounded.results import Cutout
-from tenfold.frontend.capture import residents
-from tenfold.frontend.capture.inputs import Buffer
+from tenfold.frontend.capture import foreign_arrays
+from tenfold.frontend.capture.inputs import ParameterMemory
 from tenfold.frontend.capture.outside import Store
 from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.recorder import Origin, Recorder
@@ -75,7 +75,7 @@ class Results:
         function, args, keywords = replay
         operands = [self.operand(args), self.operand(keywords)]
         if self._gives_tensors:
-            operands = [self._recorder.call(residents.on_host, operand) for operand in operands]
+            operands = [self._recorder.call(foreign_arrays.on_host, operand) for operand in operands]
         self._recorder.call(_call_with, Constant(function), *operands)
 
     def store(self, store: Store) -> None:
@@ -256,7 +256,7 @@ class Results:
         flags = plan.WRITEABLE if tracer.writeable else 0
         return plan.View(into, base, start, Constant(tracer.dtype), flags, tracer.shape, tracer.strides)
 
-    def _view_of_input(self, buffer: Buffer, tracer: Tracer, into: Register) -> plan.View:
+    def _view_of_input(self, buffer: ParameterMemory, tracer: Tracer, into: Register) -> plan.View:
         view = self._view(self._outer(buffer.origin), tracer.offset + buffer.offset, tracer, into)
         if not buffer.copied:
             return view

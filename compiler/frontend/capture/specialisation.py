@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from tenfold.dialects.ten import FuncOp, IRBuilder, ReturnOp
 from tenfold.dialects.types import type_of
 from tenfold.errors import CompileError, NestingError
-from tenfold.frontend.capture import residents
+from tenfold.frontend.capture import foreign_arrays
 from tenfold.frontend.capture.aliasing import Sharing, guard_overlaps, write_back
 from tenfold.frontend.capture.conditions import Conditions, run_step
-from tenfold.frontend.capture.custody import Custody
 from tenfold.frontend.capture.endings import FailureHandler
-from tenfold.frontend.capture.inputs import Buffer, scalar_slot
+from tenfold.frontend.capture.escaped_objects import EscapedObjects
+from tenfold.frontend.capture.inputs import ParameterMemory, scalar_slot
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.results import Results
 from tenfold.frontend.capture.tracing import CapturingTrace
@@ -40,12 +40,12 @@ def capture(
     # A Tensor that lies deeper than this costs a second trace.
     given = (y for x in args for y in (x.values() if type(x) is dict else x if type(x) is list else [x]))
     sharing, retries = Sharing(has_tensors=any(isinstance(x, ForeignArray) for x in given)), Retries()
-    custody = Custody()
+    escaped_objects = EscapedObjects()
     while True:
-        with CapturingTrace(function, sharing, retries, custody) as trace:
+        with CapturingTrace(function, sharing, retries, escaped_objects) as trace:
             try:
                 trace.run(args, keywords)
-                if custody.take_news():
+                if escaped_objects.take_news():
                     continue
                 if (actual := trace.actual_sharing()) == sharing:
                     if isinstance(trace.error, RecursionError) or (
@@ -55,7 +55,7 @@ def capture(
                     return Specialisation(trace, len(args), len(keywords))
                 sharing = actual
             except CompileError as error:
-                if trace.builder.is_too_long or not (custody.take_news() or trace.flow.retry(error)):
+                if trace.builder.is_too_long or not (escaped_objects.take_news() or trace.flow.retry(error)):
                     if isinstance(error, Obstacle):
                         raise error.as_refusal() from None
                     raise
@@ -91,7 +91,7 @@ class Specialisation:
     def __init__(self, trace: CapturingTrace, positional: int, keywords: int) -> None:
         self.error, self.definition = trace.error, trace.definition
         self.has_specs = any(isinstance(origin.value, Spec) for origin, _ in trace.inputs.arrays)
-        self.residences = residents.residences(trace.inputs)
+        self.residences = foreign_arrays.residences(trace.inputs)
         self._counts = positional, keywords
         self._inputs, self._recorder = trace.inputs, trace.recorder
         self._add_guards(trace)
@@ -108,7 +108,7 @@ class Specialisation:
         outcomes = {
             value: outcome
             for value, outcome in trace.outcomes.items()
-            if not trace.specialised.issuperset(trace.knowledge.sources(value) or ())
+            if not trace.specialised.issuperset(trace.evaluator.sources(value) or ())
         }
         self._conditions = Conditions(body, outcomes, scalars) if outcomes else None
         self.function = self._close(trace)
@@ -122,7 +122,7 @@ class Specialisation:
         """The name of each parameter of `function`, and its value in the traced call if that is at hand."""
         found = []
         for source, parameter in zip(self._parameters, self.function.body.args, strict=True):
-            origin = source.origin if isinstance(source, Buffer) else source
+            origin = source.origin if isinstance(source, ParameterMemory) else source
             is_data = isinstance(origin.value, np.ndarray | np.generic | int | float | complex)
             fits = is_data and np.shape(origin.value) == type_of(parameter).shape
             found.append((origin.name, np.asarray(origin.value) if fits else None))
@@ -172,13 +172,15 @@ class Specialisation:
         self._endings = trace.frames.finish(parameters)
         self._context = list(trace.frames.context)
 
-        sources: dict[Any, Origin | Buffer] = {x: origin for origin, x in self._inputs.scalars.items()}
+        sources: dict[Any, Origin | ParameterMemory] = {
+            x: origin for origin, x in self._inputs.scalars.items()
+        }
         sources |= {buffer.parameter: buffer for buffer in self._inputs.buffers.values()}
         self._parameters = [sources[parameter] for parameter in body.args]
         return FuncOp.around(
             re.sub(r"\W", "", getattr(trace.function, "__name__", ""), flags=re.ASCII) or "function",
             body,
-            [x.element_strides if isinstance(x, Buffer) else None for x in self._parameters],
+            [x.element_strides if isinstance(x, ParameterMemory) else None for x in self._parameters],
             [*(x.strides(1) if x.value.size else None for x in self._outputs), *(None for _ in written)],
             [*(None for _ in self._outputs), *(buffer.parameter.index for buffer in written)],
         )
@@ -191,20 +193,22 @@ class Specialisation:
             self._conditions.guard(self._inputs, load)
 
         slots = [
-            Slot(Passing.DATA, self._inputs.memory(x), x.offset) if isinstance(x, Buffer) else scalar_slot(x)
+            Slot(Passing.DATA, self._inputs.memory(x), x.offset)
+            if isinstance(x, ParameterMemory)
+            else scalar_slot(x)
             for x in self._parameters
         ]
         arguments, outputs = [slot.subject for slot in slots], [x.register for x in self._outputs]
         tensors = None
         if self._inputs.gives_tensors:
             seen = {x.register: x.is_seen for x in self._outputs}
-            tensors = residents.TensorSteps(self._inputs, self.function, seen)
+            tensors = foreign_arrays.TensorSteps(self._inputs, self.function, seen)
             started, outputs = tensors.before(arguments), [recorder.register() for _ in outputs]
 
         copies = [
             (source.origin.operand, slot.subject, recorder.call(np.copy, slot.subject))
             for source, slot in zip(self._parameters, slots, strict=True)
-            if isinstance(source, Buffer) and source.copied and source.storage.written
+            if isinstance(source, ParameterMemory) and source.copied and source.storage.written
         ]
         handler = FailureHandler(self._endings, len(copies)) if self._endings or copies else None
         context = (*self._context, *chain.from_iterable(copies))
@@ -218,7 +222,7 @@ class Specialisation:
             loaded = program(offsets=[slot.offset for slot in slots], resident=resident)
             if handler:
                 loaded, arguments = partial(handler.around, loaded), [recorder.pack(context), *arguments]
-            residents.run_on_device(recorder, loaded, arguments, outputs)
+            foreign_arrays.run_on_device(recorder, loaded, arguments, outputs)
         for operands in copies:
             recorder.call(write_back, *operands)
 

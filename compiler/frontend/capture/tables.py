@@ -20,7 +20,7 @@ from tenfold.frontend.tracer import PythonScalar, Scalar, asarray
 _PYTHON_NUMBERS = bool, int, float, complex
 
 
-class Table:
+class LookupTable:
     """Stands in for `entries` in one subscript. Python would need the index's value."""
 
     def __init__(self, entries: Sequence[Any]) -> None:
@@ -47,7 +47,7 @@ def _one_of(entries: Sequence[Any], index: Any) -> Any:
     for positions in groups.values():
         is_member = np.isin(range(len(entries)), positions)
         filled = [x if own else entries[positions[0]] for x, own in zip(entries, is_member, strict=True)]
-        entry = entries[positions[0]] if len(positions) == 1 else Table(filled)[index]
+        entry = entries[positions[0]] if len(positions) == 1 else LookupTable(filled)[index]
         sides.append((asarray(is_member)[index].read(), alternatives_of(entry)))
     return merge_numbers(sides)
 

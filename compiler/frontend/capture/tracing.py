@@ -17,7 +17,8 @@ from tenfold.dialects.ten import CallbackOp, CheckOp, Primitive, Value
 from tenfold.errors import CompileError, Line, collecting_refusals
 from tenfold.frontend import views
 from tenfold.frontend.capture.aliasing import Sharing, find_groups
-from tenfold.frontend.capture.custody import Custody
+from tenfold.frontend.capture.escaped_objects import EscapedObjects
+from tenfold.frontend.capture.foreign_arrays import HIGHEST_ORDER
 from tenfold.frontend.capture.frames import Frames
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.hooks import Hooks
@@ -25,7 +26,6 @@ from tenfold.frontend.capture.inputs import Inputs
 from tenfold.frontend.capture.outside import Outside, Store
 from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.capture.recorder import Origin, Recorder
-from tenfold.frontend.capture.residents import HIGHEST_ORDER
 from tenfold.frontend.capture.settings import Settings
 from tenfold.frontend.capture.traps import Traps
 from tenfold.frontend.capture.unfollowed import Unfollowed
@@ -36,7 +36,7 @@ from tenfold.frontend.flow.retries import Retries
 from tenfold.frontend.flow.trace import FlowTrace
 from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.kinds import is_library
-from tenfold.frontend.knowledge import Sources
+from tenfold.frontend.partial_evaluation import ScalarSources
 from tenfold.frontend.scope import FrameState, Scope
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import TracingBuilder, active_trace
@@ -89,7 +89,11 @@ class CapturingTrace(FlowTrace):
     builder: _WatchfulBuilder
 
     def __init__(
-        self, function: Callable[..., Any], sharing: Sharing, retries: Retries, custody: Custody
+        self,
+        function: Callable[..., Any],
+        sharing: Sharing,
+        retries: Retries,
+        escaped_objects: EscapedObjects,
     ) -> None:
         super().__init__(_WatchfulBuilder(self))
         self.scope.order = HIGHEST_ORDER if sharing.has_tensors else 0
@@ -97,13 +101,13 @@ class CapturingTrace(FlowTrace):
         self.function = function
         self.recorder = Recorder()
         self.inputs = Inputs(self.builder, self.recorder, sharing)
-        self.knowledge.just_asked = self.builder.just_asked
+        self.evaluator.just_asked = self.builder.just_asked
         self.flow, self.lineage = Flow(self, retries), Lineage(lambda x: self.outside.origin_of(x))
         self.frames, self.unwinder, self.traps = Frames(self), Unwinder(self), Traps(self)
         self.unfollowed = Unfollowed()
         self.settings = Settings(self)
         self.hooks = Hooks(self)
-        self.outside = Outside(self, custody)
+        self.outside = Outside(self, escaped_objects)
         self.specialised: set[Origin] = set()
         self.outcomes: dict[SSAValue, NDArray[Any]] = {}
         self.stores: list[Store] = []
@@ -144,7 +148,7 @@ class CapturingTrace(FlowTrace):
     def is_hidden_by_loops(self, value: Value) -> bool:
         return self.sources(value) is None and bool(self.flow.loops_behind(value))
 
-    def specialise(self, sources: Sources) -> None:
+    def specialise(self, sources: ScalarSources) -> None:
         self.specialised |= sources
 
     def decide(self, value: Value) -> Any:
@@ -153,7 +157,7 @@ class CapturingTrace(FlowTrace):
         with self.outermost():
             return super().decide(scope.hoist(value, self.builder))
 
-    def pin(self, value: Value, sources: Sources) -> None:
+    def pin(self, value: Value, sources: ScalarSources) -> None:
         known = self.peek(value)
         assert known is not None
         self.outcomes[value.handle] = known.array

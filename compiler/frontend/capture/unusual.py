@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tenfold.errors import CompileError
-from tenfold.frontend.capture.inputs import Buffer
+from tenfold.frontend.capture.inputs import ParameterMemory
 from tenfold.frontend.tracer import Tracer
 
 if TYPE_CHECKING:
@@ -21,17 +21,17 @@ if TYPE_CHECKING:
 _OF_THE_FILE = ("filename", "mode", "offset", "flush")
 
 
-def _buffer(trace: CapturingTrace, x: Any) -> Buffer | None:
+def _buffer(trace: CapturingTrace, x: Any) -> ParameterMemory | None:
     """The argument behind `x`, if that is an unusual one."""
     buffer = trace.inputs.buffers.get(x.storage) if type(x) is Tracer else None
     return buffer if buffer and (buffer.copied or _is_mapped(buffer)) else None
 
 
-def _is_mapped(buffer: Buffer) -> bool:
+def _is_mapped(buffer: ParameterMemory) -> bool:
     return type(buffer.origin.value) is np.memmap
 
 
-def _refusal(what: str, buffer: Buffer) -> CompileError:
+def _refusal(what: str, buffer: ParameterMemory) -> CompileError:
     return CompileError(
         f"Tenfold cannot compile {what} here: `{buffer.origin.name}` is byte-swapped, unaligned or a memmap.",
         "Do that outside the compiled function, or pass an ordinary array.",
@@ -96,7 +96,7 @@ def _attribute(trace: CapturingTrace, x: Tracer, *, name: str) -> Any:
     return getattr(x, name)
 
 
-def _layout(trace: CapturingTrace, x: Tracer, buffer: Buffer, name: str) -> Any:
+def _layout(trace: CapturingTrace, x: Tracer, buffer: ParameterMemory, name: str) -> Any:
     real = buffer.origin.value
     if name == "dtype":
         return x.dtype if real.dtype.isnative else x.dtype.newbyteorder()

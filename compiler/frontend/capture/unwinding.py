@@ -27,7 +27,7 @@ from tenfold.dialects.ten import CheckOp, Value
 from tenfold.dialects.ten.external import ERRORS
 from tenfold.errors import CompileError, Line, user_line
 from tenfold.frontend import kinds
-from tenfold.frontend.capture.endings import Refusal
+from tenfold.frontend.capture.endings import DeferredRefusal
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.source import has_hooks
@@ -147,26 +147,35 @@ class Unwinder:
             emit(holds, refusal)
 
     def _emit(
-        self, holds: Value, refusal: Refusal | None = None, *, details: Sequence[Value], **parameters: str
+        self,
+        holds: Value,
+        refusal: DeferredRefusal | None = None,
+        *,
+        details: Sequence[Value],
+        **parameters: str,
     ) -> None:
         self._trace.frames.declare(refusal)
         self._trace.builder.emit_as_it_is(CheckOp, (holds, *details), **parameters)
 
-    def _refusal_ahead(self) -> Refusal | None:
+    def _refusal_ahead(self) -> DeferredRefusal | None:
         if self._interrupted is not None:
             cause = "It comes from the cleanup after another error, and this statement has yet to clean up."
-            return Refusal(
+            return DeferredRefusal(
                 cause, "Keep what may fail out of `finally` and `__exit__`.", self._interrupted.line
             )
         frame: FrameType | None = sys._getframe(1)
         while frame is not None:
             if type(frame.f_globals) is Namespace and frame.f_lasti in _hidden_trys(frame.f_code):
                 line = Line(frame.f_code.co_filename, frame.f_lineno)
-                return Refusal("It is inside a `try` whose source is missing.", "Define it in a file.", line)
+                return DeferredRefusal(
+                    "It is inside a `try` whose source is missing.", "Define it in a file.", line
+                )
             frame = frame.f_back
         return None
 
-    def _unwind(self, holds: Value, error: Exception, emit: Callable[[Value], None]) -> Refusal | None:
+    def _unwind(
+        self, holds: Value, error: Exception, emit: Callable[[Value], None]
+    ) -> DeferredRefusal | None:
         """Trace the failure of `holds` through the pads, or tell why that cannot be done."""
         trace, flow, path = self._trace, self._trace.flow, BlockPath(self._trace)
         if trace.predicate is not None:
@@ -185,7 +194,7 @@ class Unwinder:
                 # The function does not go on from here, so what the pads have read matters to no loop.
                 path.scope.touched.clear()
         except CompileError as refusal:
-            return Refusal.of(refusal)
+            return DeferredRefusal.of(refusal)
         emit_raising_path(trace, path, ~holds)
         return None
 

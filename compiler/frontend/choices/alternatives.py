@@ -92,7 +92,7 @@ class Alternative:
         return self.item.traced() if isinstance(self.item, Number) else self.item
 
 
-class Slot(NamedTuple):
+class PayloadSlot(NamedTuple):
     """How all the numbers of one type that meet in a choice are kept."""
 
     cls: type
@@ -118,13 +118,13 @@ def is_same_number(a: Any, b: Any) -> bool:
     return a == b if type(a) is int else repr(a) == repr(b)
 
 
-def slots_for(numbers: Iterable[Number]) -> list[Slot]:
+def slots_for(numbers: Iterable[Number]) -> list[PayloadSlot]:
     """One for each type, in an order that depends on the types alone, with as few carriers as will do."""
     by_type: dict[type, list[Number]] = {}
     for number in numbers:
         by_type.setdefault(number.cls, []).append(number)
     strong = sorted((x for x in by_type if x not in PYTHON_NUMBERS), key=lambda x: x.__name__)
-    slots = [Slot(cls, dtype_of(cls), None) for cls in strong]
+    slots = [PayloadSlot(cls, dtype_of(cls), None) for cls in strong]
     for cls in filter(by_type.__contains__, PYTHON_NUMBERS):
         first, *others = alike = by_type[cls]
         is_constant = all(is_same_number(first.literal, x.literal) for x in others)
@@ -134,7 +134,7 @@ def slots_for(numbers: Iterable[Number]) -> list[Slot]:
         carrier = own if own in taken and cls is not int else next(hosts, own if literal is None else None)
         if cls is int and carrier is own and own not in taken and any(map(_has_interval, alike)):
             carrier = LIMBS
-        slots.append(Slot(cls, carrier, literal))
+        slots.append(PayloadSlot(cls, carrier, literal))
     return slots
 
 
@@ -147,7 +147,9 @@ def int_among(alternatives: Sequence[Alternative]) -> Any:
     return next((x.traced() for x in alternatives if isinstance(x.item, Number) and x.item.cls is int), None)
 
 
-def contents(alternatives: Sequence[Alternative], slots: Sequence[Slot], carrier: DType) -> Value | None:
+def contents(
+    alternatives: Sequence[Alternative], slots: Sequence[PayloadSlot], carrier: DType
+) -> Value | None:
     """What these alternatives put into the payload of that dtype."""
     types = [slot.cls for slot in slots if slot.carrier is not None and slot.carrier == carrier]
     numbers = [(x.when, x.item) for x in alternatives if isinstance(x.item, Number) and x.item.cls in types]

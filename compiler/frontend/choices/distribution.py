@@ -17,7 +17,7 @@ from tenfold.frontend.choices.alternatives import PYTHON_NUMBERS, Alternative, N
 from tenfold.frontend.choices.choice import MOST_ALTERNATIVES, Choice, alternatives_of
 from tenfold.frontend.choices.collapsing import collapsed, compared
 from tenfold.frontend.choices.operands import choices_in, count_combinations, leaves, substituted, tag_of
-from tenfold.frontend.choices.speculation import Outcome, merge, merge_numbers, speculate, too_many
+from tenfold.frontend.choices.speculation import Speculated, merge, merge_numbers, speculate, too_many
 from tenfold.frontend.promotion import convert
 from tenfold.frontend.protocols import Protocols
 from tenfold.frontend.registry import Function
@@ -102,7 +102,7 @@ def branch(cases: Sequence[Case]) -> Any:
     return current_trace().branch(PythonScalar.holding(when), run, partial(branch, others))
 
 
-def _without_errors(outcomes: list[Outcome]) -> list[Outcome]:
+def _without_errors(outcomes: list[Speculated]) -> list[Speculated]:
     """The program raises the error of an alternative if that is chosen."""
     failed = [x for x in outcomes if x.error is not None]
     is_one_error = len({type(x.error) for x in failed}) == 1
@@ -117,7 +117,7 @@ def _raise(error: Any) -> NoReturn:
     raise error
 
 
-def _merge_sharing(choice: Choice, outcomes: list[Outcome], call: Callable[[Any], Any]) -> Any:
+def _merge_sharing(choice: Choice, outcomes: list[Speculated], call: Callable[[Any], Any]) -> Any:
     """Like `merge`, where a literal that shared a payload with a NumPy scalar may go on sharing it.
 
     If `h` is 0 or an int64, `h * 31` is 0 or an int64. One product serves both, since 0 as an int64 gives 0.

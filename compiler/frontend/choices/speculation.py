@@ -38,7 +38,7 @@ from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
 
 @dataclass
-class Outcome:
+class Speculated:
     when: Value
     result: Any = None
     error: Exception | None = None
@@ -52,7 +52,7 @@ def choose(condition: Value, chosen: Any, otherwise: Any) -> Any:
     return merge(speculate([(condition, lambda: chosen), (~condition, lambda: otherwise)]))
 
 
-def speculate(cases: Sequence[tuple[Value, Callable[[], Any]]]) -> list[Outcome]:
+def speculate(cases: Sequence[tuple[Value, Callable[[], Any]]]) -> list[Speculated]:
     """Trace each function, under its condition. Exactly one of the conditions holds."""
     outcomes = [_traced(when, run) for when, run in cases]
     checks = [[op for op in x.ops if isinstance(op, CheckOp)] for x in outcomes]
@@ -68,8 +68,8 @@ def speculate(cases: Sequence[tuple[Value, Callable[[], Any]]]) -> list[Outcome]
     return outcomes
 
 
-def _traced(when: Value, run: Callable[[], Any]) -> Outcome:
-    trace, outcome = current_trace(), Outcome(when)
+def _traced(when: Value, run: Callable[[], Any]) -> Speculated:
+    trace, outcome = current_trace(), Speculated(when)
     assert isinstance(trace.builder, IRBuilder)
     block, scope = trace.builder.block, trace.scope
     around = scope.certain, trace.memo, trace.predicate
@@ -112,7 +112,7 @@ def _meaning(check: CheckOp) -> tuple[Any, ...]:
     return check.error, number_of(builder.wrap(check.operands[0]))
 
 
-def merge(outcomes: Sequence[Outcome]) -> Any:
+def merge(outcomes: Sequence[Speculated]) -> Any:
     """One object that stands for the result of whichever outcome holds."""
     first, *others = results = [x.result for x in outcomes]
     if all(x is first for x in others):
@@ -163,7 +163,7 @@ def _numbered(options: Sequence[tuple[Value, Value]]) -> list[tuple[Value | None
     return [(when, known.setdefault(number_of(value), value)) for when, value in options]
 
 
-def _merge_arrays(outcomes: Sequence[Outcome]) -> Tracer:
+def _merge_arrays(outcomes: Sequence[Speculated]) -> Tracer:
     """New arrays of one type become one. Any other keeps its identity, as an alternative of its own."""
     groups: dict[Any, list[tuple[Value | None, Tracer]]] = {}
     for outcome in outcomes:
@@ -184,7 +184,7 @@ def _merge_arrays(outcomes: Sequence[Outcome]) -> Tracer:
     return Choice.among([Alternative(any_of([w for w, _ in x]), merged(x)) for x in groups.values()])
 
 
-def _is_new(array: Tracer, outcome: Outcome) -> bool:
+def _is_new(array: Tracer, outcome: Speculated) -> bool:
     """Whether nothing else can share its memory. A view has steps, or the value of an older storage."""
     if isinstance(array, Bounded) or array.window.steps or not array.writeable:
         return False

@@ -5,5 +5,6 @@
 - A path through a block (paths.py) changes variables and containers (heap.py). Where paths meet, joins.py and
   aliases.py find one state that stands for all of them. A path that raises ends in failures.py.
 - What one trace cannot capture is an obstacle. retries.py finds the loop to blame, and the function is traced
-  again with that loop peeled or unrolled. rehearsal.py finds the obstacles that lie in Python's integers.
+  again with that loop peeled or unrolled. abstract_interpretation.py finds the obstacles that lie in
+  Python's integers.
 """

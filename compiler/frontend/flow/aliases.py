@@ -20,7 +20,7 @@ from tenfold.errors import CompileError
 from tenfold.frontend.affine import assume_between
 from tenfold.frontend.bounded.array import Bounded, flatten, parts
 from tenfold.frontend.bounded.extents import prefix, whole
-from tenfold.frontend.flow.merges import Merges, Mismatch, Place, living
+from tenfold.frontend.flow.merges import KeyPath, Merges, Mismatch, living
 from tenfold.frontend.flow.paths import DEAD, BlockPath
 from tenfold.frontend.scope import home_of
 from tenfold.frontend.steps import Range, Selection
@@ -32,7 +32,7 @@ _INTEGER = array_type((), INDEX)
 
 
 class _Joined(NamedTuple):
-    place: Place
+    place: KeyPath
     storage: Storage
     sources: Sequence[Any]
     """Its storage on each path."""
@@ -45,11 +45,11 @@ class Aliases:
         self._merges, self._loose = merges, loose
         self._blocks = [path.block for path in merges.paths if isinstance(path, BlockPath)]
         self._joined: list[_Joined] = []
-        self._tracers: dict[tuple[int, ...], tuple[Place, Tracer]] = {}
+        self._tracers: dict[tuple[int, ...], tuple[KeyPath, Tracer]] = {}
         self._unfinished: list[tuple[Bounded, Tracer, dict[int, Value]]] = []
         self._links: list[tuple[Storage, Storage, list[Any]]] = []
 
-    def join(self, place: Place, arrays: Sequence[Any]) -> Tracer:
+    def join(self, place: KeyPath, arrays: Sequence[Any]) -> Tracer:
         first, *others = present = living(arrays)
         if isinstance(first, Bounded) and not others and not first.scope.ended:
             return first
@@ -65,7 +65,7 @@ class Aliases:
     def _is_local(self, value: Value | None) -> bool:
         return value is not None and home_of(value.handle) in self._blocks
 
-    def _view(self, place: Place, arrays: Sequence[Any]) -> Any:
+    def _view(self, place: KeyPath, arrays: Sequence[Any]) -> Any:
         """The same kind of window on each path, on one storage that stands for theirs."""
         first, *others = present = living(arrays)
         if any(_layout(x) != _layout(first) for x in others):
@@ -87,7 +87,7 @@ class Aliases:
         window = entire.window.select(Selection(ranges, living(cuts)[0].axes))
         return entire.through(window._replace(writeable=first.writeable))
 
-    def _range(self, place: Place, ranges: Sequence[Any]) -> Range:
+    def _range(self, place: KeyPath, ranges: Sequence[Any]) -> Range:
         first, *others = living(ranges)
         if all(x == first for x in others) and not self._is_local(first.shift):
             return first
@@ -99,7 +99,7 @@ class Aliases:
 
         return first._replace(start=lowest, shift=self._merges.add(place, _INTEGER, ranges, shift))
 
-    def _storage(self, place: Place, storages: Sequence[Any]) -> Storage:
+    def _storage(self, place: KeyPath, storages: Sequence[Any]) -> Storage:
         first, *others = living(storages)
         if all(x is first for x in others) and not first.stale:
             return first
@@ -111,7 +111,7 @@ class Aliases:
         value = self._merges.add(place, first.value.type, storages, Storage.current)
         return self._add(_Joined(place, Storage(value, first.strides, first.writeable), storages))
 
-    def _copy(self, place: Place, arrays: Sequence[Any]) -> Tracer:
+    def _copy(self, place: KeyPath, arrays: Sequence[Any]) -> Tracer:
         present = living(arrays)
         type = array_type(present[0].shape, present[0].dtype)
         tracer = Tracer.fresh(self._merges.add(place, type, arrays, Tracer.read), present[:1], "K")
@@ -123,7 +123,7 @@ class Aliases:
             tracer.storage.links[tracer.storage] = self._loose()
         return tracer
 
-    def _bounded(self, place: Place, arrays: Sequence[Any]) -> Tracer:
+    def _bounded(self, place: KeyPath, arrays: Sequence[Any]) -> Tracer:
         """A copy of run-time size, with room for each of the arrays."""
         padded = [x if x is DEAD else parts(x)[0] for x in arrays]
         shape = tuple(map(max, zip(*(x.shape for x in living(padded)), strict=True)))
@@ -184,7 +184,7 @@ class Aliases:
                 relations = [x if x is False else self._loose() for x in relations]
             self._link(("link", frozenset([one.place, other.place])), one.storage, other.storage, relations)
 
-    def _link(self, place: Place, one: Storage, other: Storage, relations: list[Any]) -> None:
+    def _link(self, place: KeyPath, one: Storage, other: Storage, relations: list[Any]) -> None:
         if all(x is False for x in relations):
             return
         link: Any = next((x for x in relations if isinstance(x, CompileError)), None)

@@ -10,7 +10,7 @@ from tenfold.dialects.ten import CheckOp, CondOp, FrameStateOp, Value
 from tenfold.errors import CompileError
 from tenfold.frontend.flow.failures import emit_failure, line_of
 from tenfold.frontend.flow.joins import Join
-from tenfold.frontend.flow.paths import BlockPath, Closure, Dead, Exit
+from tenfold.frontend.flow.paths import BlockPath, Dead, Exit, LiftedBlock
 from tenfold.frontend.isolation import isolate
 from tenfold.frontend.scope import FrameState, home_of
 from tenfold.frontend.trace import TracingBuilder, location_of
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Branch:
     """Trace the first way, then the second, then `join` them, unless the first one always raises."""
 
-    def __init__(self, flow: Flow, condition: Value, closures: list[Closure | None]) -> None:
+    def __init__(self, flow: Flow, condition: Value, closures: list[LiftedBlock | None]) -> None:
         self._flow, self._condition, self._builder = flow, condition, flow.trace.builder
         self._snapshot, self._own = flow.snapshot(closures, condition)
         self._paths: list[BlockPath] = []

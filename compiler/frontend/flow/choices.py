@@ -16,7 +16,7 @@ from tenfold.frontend.choices.alternatives import (
     PYTHON_NUMBERS,
     Alternative,
     Number,
-    Slot,
+    PayloadSlot,
     any_of,
     contents,
     dtype_of,
@@ -27,7 +27,7 @@ from tenfold.frontend.choices.alternatives import (
 from tenfold.frontend.choices.choice import Choice, alternatives_of
 from tenfold.frontend.flow.aliases import Aliases
 from tenfold.frontend.flow.integers import join_integers
-from tenfold.frontend.flow.merges import Merges, Mismatch, Place, living
+from tenfold.frontend.flow.merges import KeyPath, Merges, Mismatch, living
 from tenfold.frontend.flow.paths import DEAD
 from tenfold.frontend.promotion import convert, python_type_of
 from tenfold.frontend.storage import Storage
@@ -38,16 +38,16 @@ _TRUTH = array_type((), BOOL)
 
 
 class Choices:
-    def __init__(self, merges: Merges, aliases: Aliases, earlier: dict[Place, Any] | None) -> None:
+    def __init__(self, merges: Merges, aliases: Aliases, earlier: dict[KeyPath, Any] | None) -> None:
         """In a loop, `earlier` is the outline of the state from which the body was traced."""
         self._merges, self._aliases, self._earlier = merges, aliases, earlier
         self.storages: list[Storage] = []
-        self._made: list[tuple[Place, Choice]] = []
-        self._sources: dict[Place, list[Sequence[Any]]] = {}
+        self._made: list[tuple[KeyPath, Choice]] = []
+        self._sources: dict[KeyPath, list[Sequence[Any]]] = {}
         """For each alternative of a choice, what every path gives to it."""
-        self._arrays: dict[tuple[int, ...], tuple[Place, Tracer]] = {}
+        self._arrays: dict[tuple[int, ...], tuple[KeyPath, Tracer]] = {}
 
-    def number(self, place: Place, values: Sequence[Any]) -> Any:
+    def number(self, place: KeyPath, values: Sequence[Any]) -> Any:
         sides = [x if x is DEAD else alternatives_of(x) for x in values]
         numbers = [x.item for side in living(sides) for x in side]
         if len({x.cls for x in numbers}) == 1:
@@ -81,14 +81,14 @@ class Choices:
         ]
         return self._choice(place, parts)
 
-    def _ints(self, place: Place, sides: Sequence[Any]) -> Scalar:
+    def _ints(self, place: KeyPath, sides: Sequence[Any]) -> Scalar:
         ints = []
         for path, side in zip(self._merges.paths, sides, strict=True):
             with path.entered():
                 ints.append(None if side is DEAD else int_among(side))
         return join_integers(self._merges, place, [DEAD if x is None else x for x in ints])
 
-    def _plain(self, place: Place, values: Sequence[Any]) -> Scalar:
+    def _plain(self, place: KeyPath, values: Sequence[Any]) -> Scalar:
         cls = python_type_of(living(values)[0])
         self._merges.outline["number", place] = cls in PYTHON_NUMBERS
         if cls is int:
@@ -97,7 +97,7 @@ class Choices:
         value = self._merges.add(place, array_type((), dtype), values, partial(convert, dtype=dtype))
         return self._own(holding(cls, value))
 
-    def array(self, place: Place, values: Sequence[Any]) -> Tracer:
+    def array(self, place: KeyPath, values: Sequence[Any]) -> Tracer:
         first, *others = present = living(values)
         has_choice = any(isinstance(x, Choice) for x in present)
         if not has_choice and all(x.dtype == first.dtype for x in others):
@@ -120,7 +120,7 @@ class Choices:
         self._merges.outline["arrays", place], choice = self._arrays[identities]
         return choice
 
-    def _choice(self, place: Place, parts: Sequence[tuple[Any, Any, Sequence[Any]]]) -> Choice:
+    def _choice(self, place: KeyPath, parts: Sequence[tuple[Any, Any, Sequence[Any]]]) -> Choice:
         """Each part has a name, its joined item, and the alternatives that each path has for it."""
         alternatives = [
             Alternative(self._merges.add((*place, "tag", name), _TRUTH, sources, _is_any_chosen), item)
@@ -134,7 +134,7 @@ class Choices:
         self.storages.append(tracer.storage)
         return tracer
 
-    def is_read(self, places: Collection[Place], results: Sequence[Value]) -> bool:
+    def is_read(self, places: Collection[KeyPath], results: Sequence[Value]) -> bool:
         """Whether a tag at any of these places bears on the `results` of a block, or on its effects."""
         tags = (x.when for place, choice in self._made if place in places for x in choice.alternatives)
         reached = {tag.handle for tag in tags if tag is not None}
@@ -147,7 +147,7 @@ class Choices:
                 reached.update(use.operation.results)
         return any(x.handle in reached for x in results)
 
-    def settled(self, side: int) -> list[Place]:
+    def settled(self, side: int) -> list[KeyPath]:
         """The places of the choices to which that path gives one alternative only."""
         counts = {
             place: sum(bool(each[side]) for each in sources) for place, sources in self._sources.items()
@@ -171,7 +171,7 @@ def _settles(values: Sequence[Any]) -> bool:
     return before.cls not in PYTHON_NUMBERS or not before.fits(after.dtype)
 
 
-def _is_too_wide(number: Number, slot: Slot) -> bool:
+def _is_too_wide(number: Number, slot: PayloadSlot) -> bool:
     is_constant = number.cls is slot.cls is int and number.literal is not None
     return is_constant and slot.carrier is not None and slot.carrier == INDEX and not number.fits(INDEX)
 
@@ -180,7 +180,7 @@ def _of_type(side: Any, cls: type) -> list[Alternative]:
     return [] if side is DEAD else [x for x in side if x.item.cls is cls]
 
 
-def _contents(side: Sequence[Alternative], slots: Sequence[Slot], carrier: DType) -> Value:
+def _contents(side: Sequence[Alternative], slots: Sequence[PayloadSlot], carrier: DType) -> Value:
     value = contents(side, slots, carrier)
     return current_trace().builder.constant(0, carrier) if value is None else value
 

@@ -17,8 +17,8 @@ from tenfold.frontend.choices.collapsing import as_index
 from tenfold.frontend.flow import failures, heap, python_sums, sequences
 from tenfold.frontend.flow.branches import Branch
 from tenfold.frontend.flow.iteration import Iteration
-from tenfold.frontend.flow.merges import Place
-from tenfold.frontend.flow.paths import DEAD, FALLS, Closure, Dead, Exit, Jump, Site, falls
+from tenfold.frontend.flow.merges import KeyPath
+from tenfold.frontend.flow.paths import DEAD, FALLS, CompoundStatement, Dead, Exit, Jump, LiftedBlock, falls
 from tenfold.frontend.flow.retries import Culprit, Obstacle, Retries, Suspect, loops_behind
 from tenfold.frontend.promotion import convert
 from tenfold.frontend.scalars import is_known
@@ -42,7 +42,7 @@ class Flow:
         self.copies = 1
         """How many times the short loops that are being unrolled repeat their body."""
         self.bodies: dict[Block, Hashable] = {}
-        self.carried: dict[Hashable, set[Place]] = {}
+        self.carried: dict[Hashable, set[KeyPath]] = {}
         """The storages that each loop wrote when it was last traced. It is likely to write them again."""
         self.linked: list[Storage] = []
         self.lost: dict[str, Obstacle] = {}
@@ -76,19 +76,19 @@ class Flow:
 
     # Expressions
 
-    def choose(self, test: Any, chosen: Closure, otherwise: Closure) -> Any:
+    def choose(self, test: Any, chosen: LiftedBlock, otherwise: LiftedBlock) -> Any:
         if isinstance(holds := self.truth(test), bool):
             return chosen() if holds else otherwise()
         first, second = (lambda x=x: Exit.by(Jump.RETURN, x()) for x in (chosen, otherwise))
         return self.fork(holds, first, second, {}, [chosen, otherwise]).value
 
-    def both(self, left: Any, right: Closure) -> Any:
+    def both(self, left: Any, right: LiftedBlock) -> Any:
         return self.choose(left, right, lambda: left)
 
-    def either(self, left: Any, right: Closure) -> Any:
+    def either(self, left: Any, right: LiftedBlock) -> Any:
         return self.choose(left, lambda: left, right)
 
-    def chain(self, left: Any, compare: Closure, operand: Closure, *links: Closure) -> Any:
+    def chain(self, left: Any, compare: LiftedBlock, operand: LiftedBlock, *links: LiftedBlock) -> Any:
         outcome = compare(left, right := operand())
         return self.both(outcome, lambda: self.chain(right, *links)) if links else outcome
 
@@ -113,14 +113,14 @@ class Flow:
         return failures.Shown(x, self.blanks) if is_number and (is_unknown or self.open) else x
 
     def iterable(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
-        call = sequences.Call(unwrapped(function), args, keywords)
+        call = sequences.DeferredCall(unwrapped(function), args, keywords)
         if call.function is range:
             call = call._replace(args=as_index(args))
         is_known = any(call.function is x for x in sequences.MAKERS)
         return call if is_known else sequences.evaluated(self.trace, call._replace(function=function))
 
     def reduction(
-        self, function: Any, iterable: Any, unpacks: bool, element: Closure, *filters: Closure
+        self, function: Any, iterable: Any, unpacks: bool, element: LiftedBlock, *filters: LiftedBlock
     ) -> Any:
         """`sum`, `any` or `all` of a generator expression, as the loop that it is."""
         real, operand = unwrapped(function), self.trace.operand
@@ -135,7 +135,7 @@ class Flow:
                 )
             return items
 
-        def body(item: Any, *remaining: Closure) -> Exit | None:
+        def body(item: Any, *remaining: LiftedBlock) -> Exit | None:
             nonlocal total, error
             if remaining:
                 items = spread(item)
@@ -163,22 +163,22 @@ class Flow:
     def jump(self, jump: int, value: Any = DEAD) -> Exit:
         return Exit.by(Jump(jump), value)
 
-    def result(self, body: Closure) -> Any:
+    def result(self, body: LiftedBlock) -> Any:
         value = body().value
         return None if value is DEAD else value
 
-    def require(self, test: Any, fail: Closure) -> None:
+    def require(self, test: Any, fail: LiftedBlock) -> None:
         self.branch((), self.negation(test), fail)
 
     def branch(
         self,
         place: Any,
         test: Any,
-        chosen: Closure,
-        otherwise: Closure | None = None,
-        rest: Closure | None = None,
+        chosen: LiftedBlock,
+        otherwise: LiftedBlock | None = None,
+        rest: LiftedBlock | None = None,
     ) -> Exit:
-        site, closures = Site(*place), [chosen, otherwise, rest]
+        site, closures = CompoundStatement(*place), [chosen, otherwise, rest]
         if isinstance(holds := self.truth(test), bool):
             return self._finish(site, _run(chosen if holds else otherwise), rest)
         branch = Branch(self, holds.read(), closures)
@@ -192,36 +192,43 @@ class Flow:
         branch.trace(partial(_run, otherwise))
         return self._finish(site, branch.join(site.dead(site.after)), rest)
 
-    def sequence(self, place: Any, first: Closure, rest: Closure) -> Exit:
-        return self._finish(Site(*place), _run(first), rest)
+    def sequence(self, place: Any, first: LiftedBlock, rest: LiftedBlock) -> Exit:
+        return self._finish(CompoundStatement(*place), _run(first), rest)
 
     def for_loop(
         self,
         place: Any,
         iterable: Any,
-        body: Closure,
-        otherwise: Closure | None = None,
-        rest: Closure | None = None,
+        body: LiftedBlock,
+        otherwise: LiftedBlock | None = None,
+        rest: LiftedBlock | None = None,
     ) -> Exit:
-        site = Site(*place)
+        site = CompoundStatement(*place)
         return self._after_loop(site, Iteration(self, site, body, [body]).over(iterable), otherwise, rest)
 
     def while_loop(
-        self, place: Any, test: Closure | None, body: Closure, otherwise: Closure | None, rest: Closure | None
+        self,
+        place: Any,
+        test: LiftedBlock | None,
+        body: LiftedBlock,
+        otherwise: LiftedBlock | None,
+        rest: LiftedBlock | None,
     ) -> Exit:
-        site = Site(*place)
+        site = CompoundStatement(*place)
         return self._after_loop(
             site, Iteration(self, site, body, [body, test]).as_long_as(test), otherwise, rest
         )
 
-    def _after_loop(self, site: Site, exit: Exit, otherwise: Closure | None, rest: Closure | None) -> Exit:
+    def _after_loop(
+        self, site: CompoundStatement, exit: Exit, otherwise: LiftedBlock | None, rest: LiftedBlock | None
+    ) -> Exit:
         if otherwise is None:
             return self._finish(site, self.redirected(exit, Jump.BREAK, Jump.NEXT), rest)
         exit = self.redirected(exit, Jump.BREAK, Jump.PAST_ELSE)
         exit = self.proceed(exit, partial(_run, otherwise), site.dead(site.after), [otherwise])
         return self._finish(site, self.redirected(exit, Jump.PAST_ELSE, Jump.NEXT), rest)
 
-    def _finish(self, site: Site, exit: Exit, rest: Closure | None) -> Exit:
+    def _finish(self, site: CompoundStatement, exit: Exit, rest: LiftedBlock | None) -> Exit:
         return self.proceed(exit, partial(_run, rest), site.dead(site.block_end), [rest]) if rest else exit
 
     # For loops and branches
@@ -259,10 +266,10 @@ class Flow:
             jump = PythonScalar.holding(jump.read().equal(int(old)).select(int(new), jump.read()))
         return Exit.among(jumps, jump, exit.value)
 
-    def snapshot(self, closures: list[Any], suspect: Suspect) -> tuple[heap.Snapshot, dict[int, str]]:
+    def snapshot(self, closures: list[Any], suspect: Suspect) -> tuple[heap.HeapSnapshot, dict[int, str]]:
         """All that these closures can change, and their variables' names by the identity of each cell."""
         classes = [heap.ClassAttributes(x) for x in self.trace.made_classes()]
-        snapshot = heap.Snapshot([*closures, *classes], self._outer, suspect)
+        snapshot = heap.HeapSnapshot([*closures, *classes], self._outer, suspect)
         if snapshot.opaque is not None:
             raise Obstacle(
                 f"This statement uses a {type(snapshot.opaque).__name__}, whose state only Python can keep.",
@@ -331,7 +338,7 @@ class Flow:
         own = (
             error.suspects
             if isinstance(error, Obstacle)
-            else map(self.trace.builder.wrap, self.trace.knowledge.just_asked[-1:])
+            else map(self.trace.builder.wrap, self.trace.evaluator.just_asked[-1:])
         )
         for suspect in (*own, *reversed(self.open)):
             if self.retries.learn(
@@ -352,5 +359,5 @@ class Flow:
         return loops_behind(value.handle, self.bodies, data)
 
 
-def _run(closure: Closure | None) -> Exit:
+def _run(closure: LiftedBlock | None) -> Exit:
     return (closure and closure()) or FALLS

@@ -28,7 +28,7 @@ from tenfold.frontend.wrappers import is_proxy, unwrapped
 from tenfold.runtime.plan import MISSING
 
 Contents: TypeAlias = dict[Any, Any]
-State: TypeAlias = dict[int, Contents]
+HeapState: TypeAlias = dict[int, Contents]
 """By the identity of the holder."""
 
 MARK = "__flow__"
@@ -195,11 +195,11 @@ def _image(array: Any) -> tuple[Any, ...]:
     return plain.shape, plain.strides, plain.dtype, contents, attributes
 
 
-class Snapshot:
+class HeapSnapshot:
     def __init__(self, roots: Iterable[Any], outer: list[tuple[Any, Contents]], *suspects: Suspect) -> None:
         """`outer` has the stand-ins for outside holders, each with its first contents. It grows."""
         self.holders: dict[int, Any] = {}
-        self.state: State = {}
+        self.state: HeapState = {}
         self.names: dict[int, str] = {}
         """Of the variables."""
         self.opaque: Any = None
@@ -251,7 +251,7 @@ class Snapshot:
             self.opaque = x
         return ()
 
-    def undo(self) -> State:
+    def undo(self) -> HeapState:
         """Put back what has changed, and give what it had become."""
         self._require_unchanged()
         for holder, contents in self._outer[self._outer_seen :]:
@@ -274,6 +274,6 @@ class Snapshot:
                 *self._suspects,
             )
 
-    def apply(self, state: State) -> None:
+    def apply(self, state: HeapState) -> None:
         for key, contents in state.items():
             put(self.holders[key], contents)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import array_type
-from tenfold.frontend.flow.merges import Merges, Mismatch, Place, living
+from tenfold.frontend.flow.merges import KeyPath, Merges, Mismatch, living
 from tenfold.frontend.flow.paths import DEAD, BlockPath
 from tenfold.frontend.flow.retries import Culprit, Obstacle
 from tenfold.frontend.integers import limbs
@@ -62,7 +62,7 @@ def _follows_signs(trace: Any) -> bool:
     return trace.flow.retries.treatment(_SIGNS.loop).unrolled_for is not None
 
 
-def join_integers(merges: Merges, place: Place, values: Sequence[Any]) -> Integer:
+def join_integers(merges: Merges, place: KeyPath, values: Sequence[Any]) -> Integer:
     """One int that stands for those of the paths. A path that has none gives `DEAD`."""
     sources = [x if x is DEAD else _expression(merges, side, x) for side, x in enumerate(values)]
     present, entry = living(sources), merges.paths[0]

@@ -15,7 +15,7 @@ from tenfold.frontend.affine import assume_between
 from tenfold.frontend.flow import sequences
 from tenfold.frontend.flow.heap import GlobalsOverlay
 from tenfold.frontend.flow.loops import RolledLoop
-from tenfold.frontend.flow.paths import FALLS, Closure, Exit, Jump, Site, falls
+from tenfold.frontend.flow.paths import FALLS, CompoundStatement, Exit, Jump, LiftedBlock, falls
 from tenfold.frontend.flow.retries import Obstacle, Suspect
 from tenfold.frontend.flow.sequences import Progression, Steps, as_python
 from tenfold.frontend.tracer import PythonScalar
@@ -34,7 +34,9 @@ MOST_UNROLLED_STEPS = 1_000_000
 class Iteration:
     """Its exits are the body's, with `NEXT` where the loop ends by itself."""
 
-    def __init__(self, flow: Flow, site: Site, body: Closure, closures: list[Closure | None]) -> None:
+    def __init__(
+        self, flow: Flow, site: CompoundStatement, body: LiftedBlock, closures: list[LiftedBlock | None]
+    ) -> None:
         self._flow, self._trace, self._site, self._body = flow, flow.trace, site, body
         self._closures, self._key = closures, _call_stack()
         self._treatment = flow.retries.treatment(self._key)
@@ -118,13 +120,13 @@ class Iteration:
 
     # while
 
-    def as_long_as(self, test: Closure | None) -> Exit:
+    def as_long_as(self, test: LiftedBlock | None) -> Exit:
         """Without a test, the loop is `while True`."""
         if self._treatment.unrolled_for:
             return self._unrolled_while(test or (lambda: True))
         return self._rolled_while(test, self._treatment.peeled)
 
-    def _rolled_while(self, test: Closure | None, peeled: int) -> Exit:
+    def _rolled_while(self, test: LiftedBlock | None, peeled: int) -> Exit:
         flow = self._flow
         if (starts := test is None or flow.condition(test())) is False:
             return FALLS
@@ -146,7 +148,7 @@ class Iteration:
         jumps = exit.jumps - FALLS.jumps
         return Exit.among(jumps, exit.jump, exit.value) if test is None and jumps else exit
 
-    def _unrolled_while(self, test: Closure) -> Exit:
+    def _unrolled_while(self, test: LiftedBlock) -> Exit:
         for taken in count():
             holds = self._flow.truth(test())
             if isinstance(holds, PythonScalar):

@@ -18,9 +18,9 @@ from tenfold.frontend.choices.choice import Choice, describe
 from tenfold.frontend.flow import heap
 from tenfold.frontend.flow.aliases import Aliases
 from tenfold.frontend.flow.choices import Choices
-from tenfold.frontend.flow.heap import Contents, Snapshot, State
+from tenfold.frontend.flow.heap import Contents, HeapSnapshot, HeapState
 from tenfold.frontend.flow.lineage import Lineage
-from tenfold.frontend.flow.merges import Merges, Mismatch, Place, living
+from tenfold.frontend.flow.merges import KeyPath, Merges, Mismatch, living
 from tenfold.frontend.flow.paths import DEAD, Exit, Path
 from tenfold.frontend.flow.retries import Obstacle, Suspect
 from tenfold.frontend.promotion import python_type_of
@@ -43,11 +43,11 @@ class Join:
     def __init__(
         self,
         flow: Flow,
-        snapshot: Snapshot,
+        snapshot: HeapSnapshot,
         paths: Sequence[Path],
         own: dict[int, str],
         blame: Callable[[bool], Suspect],
-        carried: Collection[Place] = (),
+        carried: Collection[KeyPath] = (),
         earlier: Join | None = None,
     ) -> None:
         """`own` names the statement's variables, by their cells. The `carried` places differ in any case.
@@ -59,11 +59,11 @@ class Join:
         self.merges = Merges(paths)
         self.aliases = Aliases(self.merges, self._loose_link)
         self.choices = Choices(self.merges, self.aliases, earlier.merges.outline if earlier else None)
-        self._copies: dict[tuple[int, ...], tuple[Place, Any, Sequence[Any]]] = {}
+        self._copies: dict[tuple[int, ...], tuple[KeyPath, Any, Sequence[Any]]] = {}
         self.lost: dict[str, Obstacle] = {}
 
         changed = {key for path in paths for key in path.state} | {place[0] for place in carried}
-        self.state: State = {key: self._holder(key) for key in list(snapshot.holders) if key in changed}
+        self.state: HeapState = {key: self._holder(key) for key in list(snapshot.holders) if key in changed}
         self.exit = self._exit([path.exit for path in paths])
         self.replays = [self._replays(side) for side, path in enumerate(paths) if path.replays and path.exit]
         self.written = self._writes()
@@ -168,7 +168,7 @@ class Join:
 
     # Objects
 
-    def _entries(self, place: Place, states: Sequence[Any]) -> Contents:
+    def _entries(self, place: KeyPath, states: Sequence[Any]) -> Contents:
         first, *others = living(states)
         if any(list(state) != list(first) for state in others):
             if any(type(key) is str for key in others[0]):
@@ -178,7 +178,7 @@ class Join:
             key: self._object((*place, key), [x if x is DEAD else x[key] for x in states]) for key in first
         }
 
-    def _object(self, place: Place, values: Sequence[Any]) -> Any:
+    def _object(self, place: KeyPath, values: Sequence[Any]) -> Any:
         if not (present := living(values)):
             return DEAD
         first, is_alone = present[0], len(present) == 1
@@ -212,7 +212,7 @@ class Join:
             what = str(mismatch) or f"is {' or '.join(map(_text, present))}"
             raise Mismatch(what, mismatch.may_settle, mismatch.way_out) from None
 
-    def _container(self, place: Place, values: Sequence[Any]) -> Any:
+    def _container(self, place: KeyPath, values: Sequence[Any]) -> Any:
         first = living(values)[0]
         if type(first) is tuple or (isinstance(first, tuple) and hasattr(type(first), "_fields")):
             items = self._entries(place, [x if x is DEAD else dict(enumerate(x)) for x in values])

@@ -1,4 +1,4 @@
-"""Traces a loop's body until the state at its start stands for that of every step."""
+"""Finds the fixpoint of a loop's carry: traces the body again until the state at its start covers its end."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import ScanOp, Value, WhileOp
 from tenfold.dialects.types import array_type
 from tenfold.errors import CompileError, user_line
+from tenfold.frontend.flow.abstract_interpretation import exceeded_limit
 from tenfold.frontend.flow.failures import line_of
 from tenfold.frontend.flow.joins import Join
-from tenfold.frontend.flow.merges import Place
-from tenfold.frontend.flow.paths import BlockPath, Closure, Exit, Path, Site
-from tenfold.frontend.flow.rehearsal import exceeded_limit
+from tenfold.frontend.flow.merges import KeyPath
+from tenfold.frontend.flow.paths import BlockPath, CompoundStatement, Exit, LiftedBlock, Path
 from tenfold.frontend.flow.retries import Culprit, Obstacle
 from tenfold.frontend.flow.sequences import Progression
 from tenfold.frontend.isolation import isolate
@@ -27,7 +27,9 @@ _MOST_ROUNDS = 16
 
 
 class RolledLoop:
-    def __init__(self, flow: Flow, key: Hashable, site: Site, closures: list[Closure | None]) -> None:
+    def __init__(
+        self, flow: Flow, key: Hashable, site: CompoundStatement, closures: list[LiftedBlock | None]
+    ) -> None:
         self._flow, self._key, self._site, self._trace = flow, key, site, flow.trace
         self._snapshot, self._own = flow.snapshot(closures, Culprit(key))
         self._entry = Path(flow.trace)
@@ -87,7 +89,7 @@ class RolledLoop:
             )
         return joined.exit
 
-    def _join(self, paths: list[Path], carried: set[Place], earlier: Join | None = None) -> Join:
+    def _join(self, paths: list[Path], carried: set[KeyPath], earlier: Join | None = None) -> Join:
         blame = partial(Culprit, self._key)
         return Join(self._flow, self._snapshot, paths, self._own, blame, carried, earlier)
 
@@ -168,5 +170,5 @@ class RolledLoop:
         return results[len(counters) :]
 
 
-def _of_objects(places: Any) -> set[Place]:
+def _of_objects(places: Any) -> set[KeyPath]:
     return {place for place in places if not isinstance(place[0], Storage)}

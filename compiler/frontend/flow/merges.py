@@ -9,7 +9,7 @@ from tenfold.dialects.ten import Value
 from tenfold.dialects.types import ArrayType
 from tenfold.frontend.flow.paths import DEAD, Path
 
-Place: TypeAlias = tuple[Hashable, ...]
+KeyPath: TypeAlias = tuple[Hashable, ...]
 """Where a value is kept. It is the same each time that a loop's body is traced."""
 
 _SAME_TYPES = "Give it one type, shape and dtype on every path, and a value beforehand."
@@ -35,18 +35,18 @@ class Merge(NamedTuple):
 class Merges:
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths, self._builder = paths, paths[0].trace.builder
-        self.by_place: dict[Place, Merge] = {}
-        self.outline: dict[Place, Any] = {}
+        self.by_place: dict[KeyPath, Merge] = {}
+        self.outline: dict[KeyPath, Any] = {}
         """All that was decided. Two joins with equal outlines differ in their values alone."""
 
     def add(
-        self, place: Place, type: ArrayType, sources: Sequence[Any], read: Callable[[Any], Value]
+        self, place: KeyPath, type: ArrayType, sources: Sequence[Any], read: Callable[[Any], Value]
     ) -> Value:
         self.by_place[place] = merge = Merge(Value(self._builder, None, type), sources, read)
         self.outline["merge", place] = type
         return merge.value
 
-    def values(self, side: int, places: Iterable[Place] | None = None) -> list[Value]:
+    def values(self, side: int, places: Iterable[KeyPath] | None = None) -> list[Value]:
         """What one of the paths brings."""
         found = []
         with self.paths[side].entered():
@@ -59,7 +59,7 @@ class Merges:
                 )
         return found
 
-    def bind(self, values: Iterable[Value], places: Iterable[Place] | None = None) -> None:
+    def bind(self, values: Iterable[Value], places: Iterable[KeyPath] | None = None) -> None:
         for place, value in zip(self.by_place if places is None else places, values, strict=True):
             self.by_place[place].value.handle = value.handle
 

@@ -12,7 +12,7 @@ from tenfold.frontend.blocks import TracedBlock
 from tenfold.frontend.storage import Storage
 
 if TYPE_CHECKING:
-    from tenfold.frontend.flow.heap import State
+    from tenfold.frontend.flow.heap import HeapState
     from tenfold.frontend.flow.trace import FlowTrace
 
 
@@ -69,12 +69,12 @@ def falls(exit: Exit) -> bool:
     return Jump.NEXT in exit.jumps
 
 
-Closure: TypeAlias = Callable[..., Any]
+LiftedBlock: TypeAlias = Callable[..., Any]
 Dead: TypeAlias = Mapping[Jump, Names]
 """The variables that are dead after each jump."""
 
 
-class Site(NamedTuple):
+class CompoundStatement(NamedTuple):
     """A compound statement. All fields but the first are the variables that are dead at some place."""
 
     assigned: Names = frozenset()
@@ -102,7 +102,7 @@ class Path:
         self.trace = trace
         self.written: dict[Storage, Value] = {}
         """What each storage from outside holds at its end, if it has written it."""
-        self.state: State = {}
+        self.state: HeapState = {}
         """The contents of each variable and container that it has changed."""
         self.exit: Exit | None = FALLS
         """None if it raises."""

@@ -20,7 +20,7 @@ from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 if TYPE_CHECKING:
     from tenfold.frontend.flow.trace import FlowTrace
 
-Integer: TypeAlias = int | Value
+IntOrValue: TypeAlias = int | Value
 
 MAKERS = (range, enumerate, zip, reversed, itertools.product, np.ndindex, np.ndenumerate)
 """A loop looks into the calls of these."""
@@ -37,7 +37,7 @@ class Progression(NamedTuple):
     def at(self, position: Any) -> Any:
         return self.start if position == 0 else self.start + self.step * position
 
-    def limits(self, length: Integer) -> tuple[int, int]:
+    def limits(self, length: IntOrValue) -> tuple[int, int]:
         """What it is proved to lie between."""
         if not isinstance(self.step, int):
             return LOWEST, HIGHEST
@@ -49,11 +49,11 @@ class Progression(NamedTuple):
 
 class Steps(NamedTuple):
     length: Any
-    """An `Integer`. It may be negative, for none."""
+    """An `IntOrValue`. It may be negative, for none."""
     progressions: tuple[Progression, ...]
     item: Callable[[Iterator[Any]], Any]
     """Takes one int for each progression."""
-    stop: Integer | None = None
+    stop: IntOrValue | None = None
     """The value that the first progression would reach, if it has a step of 1 or -1."""
 
     def after(self, skipped: int) -> Steps:
@@ -68,7 +68,7 @@ def as_python(x: Any) -> Any:
     return PythonScalar.holding(x) if isinstance(x, Value) else x
 
 
-class Call(NamedTuple):
+class DeferredCall(NamedTuple):
     """A call of one of `MAKERS`, that has not been made."""
 
     function: Any
@@ -78,15 +78,15 @@ class Call(NamedTuple):
 
 def evaluated(trace: FlowTrace, iterable: Any) -> Any:
     """The object that Python would have."""
-    if type(iterable) is not Call:
+    if type(iterable) is not DeferredCall:
         return trace.operand(iterable)
-    args = [evaluated(trace, x) if type(x) is Call else x for x in iterable.args]
+    args = [evaluated(trace, x) if type(x) is DeferredCall else x for x in iterable.args]
     return trace.call(iterable.function, *args, **iterable.keywords)
 
 
 def is_passive(iterable: Any) -> bool:
     """Whether nobody can tell how far a loop has gone through it."""
-    if type(iterable) is Call:
+    if type(iterable) is DeferredCall:
         return iterable.function is range or all(is_passive(x) or _is_integer(x) for x in iterable.args)
     views: tuple[type, ...] = type({}.keys()), type({}.values()), type({}.items())
     return type(iterable) in (list, tuple, dict, range, str, bytes, *views) or isinstance(iterable, Tracer)
@@ -102,7 +102,7 @@ def steps_of(trace: FlowTrace, iterable: Any) -> Steps | None:
             return None
         length = _integer(trace, trace.call(len, array))
         return Steps(length, (Progression(0, 1),), lambda ints: array[next(ints)], length)
-    if type(iterable) is not Call:
+    if type(iterable) is not DeferredCall:
         return None
     function, args, keywords = iterable
     if function is range:
@@ -122,7 +122,7 @@ def steps_of(trace: FlowTrace, iterable: Any) -> Steps | None:
         return None
     if function is zip and set(keywords) <= {"strict"}:
         return _zip(parts, bool(keywords.get("strict")))
-    is_reversible = type(args[0]) is not Call or args[0].function is range
+    is_reversible = type(args[0]) is not DeferredCall or args[0].function is range
     return _reversed(parts[0]) if function is reversed and is_reversible and len(args) == 1 else None
 
 
@@ -132,7 +132,7 @@ def _is_integer(x: Any) -> bool:
     return isinstance(x, int | np.integer) and abs(int(x)) < _LARGEST
 
 
-def _integer(trace: FlowTrace, x: Any) -> Integer:
+def _integer(trace: FlowTrace, x: Any) -> IntOrValue:
     """A run-time scalar stays one, unless the trace relies on its value already."""
     if not isinstance(x, Tracer):
         return operator.index(x)
@@ -159,16 +159,16 @@ def _range(trace: FlowTrace, args: list[Any]) -> Steps | None:
     return Steps(-(behind // step), progressions, next)
 
 
-def _grid_of(trace: FlowTrace, call: Call) -> Steps | None:
+def _grid_of(trace: FlowTrace, call: DeferredCall) -> Steps | None:
     function, args, keywords = call
     if function is itertools.product:
         # Of anything but a range, `product` takes the items beforehand.
-        is_ranges = all(type(x) is range or (type(x) is Call and x.function is range) for x in args)
+        is_ranges = all(type(x) is range or (type(x) is DeferredCall and x.function is range) for x in args)
         repeat = keywords.get("repeat", 1)
         if not (is_ranges and set(keywords) <= {"repeat"} and type(repeat) is int and repeat >= 0):
             return None
         return _grid([steps_of(trace, x) for x in args] * repeat)
-    if keywords or any(type(x) is Call for x in args):
+    if keywords or any(type(x) is DeferredCall for x in args):
         return None
     if function is np.ndindex:
         shape = args[0] if len(args) == 1 and type(args[0]) is tuple else args
@@ -208,7 +208,7 @@ def _zip(parts: list[Steps], strict: bool) -> Steps | None:
     return Steps(_least(lengths), progressions, lambda ints: tuple(part.item(ints) for part in parts))
 
 
-def _least(lengths: Iterable[Any]) -> Integer:
+def _least(lengths: Iterable[Any]) -> IntOrValue:
     def lesser(a: Any, b: Any) -> Any:
         a, b = (a, b) if isinstance(a, Value) else (b, a)
         return a.apply("minimum", b) if isinstance(a, Value) else min(a, b)

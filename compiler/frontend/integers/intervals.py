@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
-Bound: TypeAlias = Any
+Endpoint: TypeAlias = Any
 """An int, or an infinite float."""
 
 MOST_LIMBS = 5
@@ -16,8 +16,8 @@ _MOST_BITS = 64 * MOST_LIMBS - 1
 
 
 class Interval(NamedTuple):
-    low: Bound
-    high: Bound
+    low: Endpoint
+    high: Endpoint
 
     @classmethod
     def of_limbs(cls, count: int, is_signed: bool) -> Interval:
@@ -28,7 +28,7 @@ class Interval(NamedTuple):
         )
 
     @property
-    def magnitude(self) -> Bound:
+    def magnitude(self) -> Endpoint:
         return max(-self.low, self.high)
 
     @property
@@ -70,7 +70,7 @@ def hull(intervals: Iterable[Interval]) -> Interval:
     return Interval(min(lows), max(highs))
 
 
-def _spanning(*ends: Bound) -> Interval:
+def _spanning(*ends: Endpoint) -> Interval:
     return Interval(min(ends), max(ends))
 
 

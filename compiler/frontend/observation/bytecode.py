@@ -13,7 +13,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 
-class Space(Enum):
+class LookupScope(Enum):
     """Where a name is looked up."""
 
     LOCAL = auto()
@@ -23,7 +23,7 @@ class Space(Enum):
     MODULE = auto()
 
 
-class Use(Enum):
+class NameUse(Enum):
     READ = auto()
     STORE = auto()
     UPDATE = auto()
@@ -34,22 +34,22 @@ WHOLE = object()
 """The `key` of an access to more than one constant entry."""
 
 
-class Path(NamedTuple):
+class AttributeChain(NamedTuple):
     """An expression like `self.config.rate`."""
 
-    space: Space
+    space: LookupScope
     name: str
     attributes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
-class Access:
-    space: Space
+class NameAccess:
+    space: LookupScope
     name: str
-    use: Use
+    use: NameUse
     key: Any = WHOLE
     """As in `options["rate"]`."""
-    owner: Path | None = None
+    owner: AttributeChain | None = None
     """Of an attribute, if it is that simple."""
     rebinds: bool = False
     """The name itself is assigned, and not an entry of what it holds."""
@@ -59,23 +59,28 @@ class Access:
 class Reflection:
     """Any attribute of `subject` may be read, as by `getattr` or `vars`. None stands for any object."""
 
-    subject: Path | None
+    subject: AttributeChain | None
 
 
 _SPACES = {
-    "DEREF": Space.CELL,
-    "CLASSDEREF": Space.CELL,
-    "FROM_DICT_OR_DEREF": Space.CELL,
-    "GLOBAL": Space.GLOBAL,
-    "NAME": Space.GLOBAL,
-    "FROM_DICT_OR_GLOBALS": Space.GLOBAL,
-    "ATTR": Space.ATTRIBUTE,
-    "METHOD": Space.ATTRIBUTE,
-    "SUPER_ATTR": Space.ATTRIBUTE,
+    "DEREF": LookupScope.CELL,
+    "CLASSDEREF": LookupScope.CELL,
+    "FROM_DICT_OR_DEREF": LookupScope.CELL,
+    "GLOBAL": LookupScope.GLOBAL,
+    "NAME": LookupScope.GLOBAL,
+    "FROM_DICT_OR_GLOBALS": LookupScope.GLOBAL,
+    "ATTR": LookupScope.ATTRIBUTE,
+    "METHOD": LookupScope.ATTRIBUTE,
+    "SUPER_ATTR": LookupScope.ATTRIBUTE,
 }
 _PADDING = ("EXTENDED_ARG", "NOP", "PUSH_NULL", "PRECALL")
 _CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
-_CONTAINER_METHODS = {"append": Use.UPDATE, "extend": Use.UPDATE, "add": Use.UPDATE, "clear": Use.STORE}
+_CONTAINER_METHODS = {
+    "append": NameUse.UPDATE,
+    "extend": NameUse.UPDATE,
+    "add": NameUse.UPDATE,
+    "clear": NameUse.STORE,
+}
 _REFLECTING = ("getattr", "hasattr", "vars", "dir")
 _REFLECTING_ON_ANYTHING = ("attrgetter", "methodcaller", "__getattribute__", "globals", "eval", "getmembers")
 
@@ -97,7 +102,7 @@ def globals_of(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
     return frozenset(code.co_names), frozenset(stored)
 
 
-def accesses(code: CodeType) -> dict[int, list[Access | Reflection]]:
+def accesses(code: CodeType) -> dict[int, list[NameAccess | Reflection]]:
     """By the offset at which a frame reports the instruction."""
     return _Listing(code).accesses()
 
@@ -122,18 +127,20 @@ class _Listing:
         entry_stores = (_span(x) for x in self._steps if x.opname in ("STORE_SUBSCR", "STORE_SLICE"))
         self._entry_stores = {span[:2]: span for span in entry_stores if span}
 
-    def accesses(self) -> dict[int, list[Access | Reflection]]:
-        found: dict[int, list[Access | Reflection]] = {}
+    def accesses(self) -> dict[int, list[NameAccess | Reflection]]:
+        found: dict[int, list[NameAccess | Reflection]] = {}
         for index, offsets in enumerate(self._offsets):
             if events := [x for x in (self._access(index), self._reflection(index)) if x]:
                 found |= dict.fromkeys(offsets, events)
         return found
 
-    def _access(self, index: int) -> Access | None:
+    def _access(self, index: int) -> NameAccess | None:
         step = self._steps[index]
         if step.opname in ("IMPORT_NAME", "IMPORT_FROM"):
-            return Access(
-                Space.MODULE if step.opname == "IMPORT_NAME" else Space.ATTRIBUTE, step.argval, Use.READ
+            return NameAccess(
+                LookupScope.MODULE if step.opname == "IMPORT_NAME" else LookupScope.ATTRIBUTE,
+                step.argval,
+                NameUse.READ,
             )
         action, _, where = step.opname.partition("_")
         if action not in ("LOAD", "STORE") or where not in _SPACES or step.opname == "STORE_NAME":
@@ -142,27 +149,31 @@ class _Listing:
         owner = self._path_before(index) if where in ("ATTR", "METHOD") else None
         if action == "STORE":
             is_update = span is not None and span in self._loads
-            return None if is_update else Access(space, step.argval, Use.STORE, owner=owner, rebinds=True)
+            return (
+                None
+                if is_update
+                else NameAccess(space, step.argval, NameUse.STORE, owner=owner, rebinds=True)
+            )
         if span in self._stores:
-            return Access(space, step.argval, Use.UPDATE, owner=owner, rebinds=True)
-        return Access(space, step.argval, *self._use_of_contents(index), owner)
+            return NameAccess(space, step.argval, NameUse.UPDATE, owner=owner, rebinds=True)
+        return NameAccess(space, step.argval, *self._use_of_contents(index), owner)
 
-    def _use_of_contents(self, index: int) -> tuple[Use, Any]:
+    def _use_of_contents(self, index: int) -> tuple[NameUse, Any]:
         following, span = self._steps[index + 1 : index + 3], _span(self._steps[index])
         if len(following) < 2:
-            return Use.READ, WHOLE
+            return NameUse.READ, WHOLE
         first, second = following
         has_key = first.opname in _CONSTANTS and type(first.argval) in (str, int)
         if span and (store := self._entry_stores.get(span[:2])):
             is_direct = not _is_attribute(first) and not (has_key and _is_subscript(second))
-            use = Use.STORE if is_direct and store not in self._loads else Use.UPDATE
+            use = NameUse.STORE if is_direct and store not in self._loads else NameUse.UPDATE
             is_keyed = has_key and (second.opname in ("STORE_SUBSCR", "COPY") or _is_subscript(second))
             return use, first.argval if is_keyed else WHOLE
         if _is_attribute(first) and first.argval in _CONTAINER_METHODS:
             return _CONTAINER_METHODS[first.argval], WHOLE
-        return Use.READ, first.argval if has_key and _is_subscript(second) else WHOLE
+        return NameUse.READ, first.argval if has_key and _is_subscript(second) else WHOLE
 
-    def _reflection(self, index: int) -> Access | Reflection | None:
+    def _reflection(self, index: int) -> NameAccess | Reflection | None:
         step = self._steps[index]
         if step.opname == "MATCH_CLASS" and step.arg:
             return Reflection(None)
@@ -176,7 +187,7 @@ class _Listing:
             return None
         return self._reflection_by_call(index)
 
-    def _reflection_by_call(self, callee: int) -> Access | Reflection:
+    def _reflection_by_call(self, callee: int) -> NameAccess | Reflection:
         """Tells the arguments apart by where their instructions begin in the source."""
         starts = [(_span(step) or ())[:2] for step in self._steps[callee:]]
         call = next((n for n in range(1, len(starts)) if starts[n] <= starts[0]), 0)
@@ -188,13 +199,15 @@ class _Listing:
         name, last = self._steps[callee + second], self._steps[callee + second - 1]
         is_alone = all(x > starts[second] for x in starts[second + 1 : call])
         if name.opname == "LOAD_CONST" and is_alone and type(last.argval) is not tuple:
-            return Access(Space.ATTRIBUTE, name.argval, Use.READ, owner=self._path_before(callee + second))
+            return NameAccess(
+                LookupScope.ATTRIBUTE, name.argval, NameUse.READ, owner=self._path_before(callee + second)
+            )
         if "LOAD_FAST" in last.opname and type(last.argval) is tuple:
             # One instruction loads two variables.
-            return Reflection(Path(Space.LOCAL, last.argval[0]))
+            return Reflection(AttributeChain(LookupScope.LOCAL, last.argval[0]))
         return Reflection(self._path_before(callee + second))
 
-    def _path_before(self, index: int) -> Path | None:
+    def _path_before(self, index: int) -> AttributeChain | None:
         """The expression whose value the instruction at `index` finds on top of the stack."""
         if not index or index in self._joins:
             return None
@@ -205,8 +218,10 @@ class _Listing:
             path = self._path_before(index - 1)
             return path and path._replace(attributes=(*path.attributes, step.argval))
         if "LOAD_FAST" in step.opname or step.opname == "LOAD_DEREF":
-            return Path(Space.LOCAL, step.argval[-1] if type(step.argval) is tuple else step.argval)
-        return Path(Space.GLOBAL, step.argval) if step.opname == "LOAD_GLOBAL" else None
+            return AttributeChain(
+                LookupScope.LOCAL, step.argval[-1] if type(step.argval) is tuple else step.argval
+            )
+        return AttributeChain(LookupScope.GLOBAL, step.argval) if step.opname == "LOAD_GLOBAL" else None
 
 
 def _span(step: dis.Instruction) -> tuple[Any, ...] | None:

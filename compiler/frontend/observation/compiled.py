@@ -18,7 +18,7 @@ from tenfold.errors import CompileError
 from tenfold.frontend.capture import CapturingTrace, Unguarded
 from tenfold.frontend.capture.inputs import is_run_time_scalar
 from tenfold.frontend.observation import guards, objects
-from tenfold.frontend.observation.objects import Framework, Place
+from tenfold.frontend.observation.objects import Framework, Reference
 from tenfold.frontend.observation.observer import Observer
 from tenfold.frontend.observation.reads import Reads
 from tenfold.frontend.observation.routes import Route
@@ -33,7 +33,7 @@ class _Demoted(BaseException):
 class _Outcome(NamedTuple):
     """What is kept of a trace, to tell the next one why it is needed."""
 
-    places: dict[Place, tuple[Any, Route]]
+    places: dict[Reference, tuple[Any, Route]]
     residue: guards.Residue
     effects: list[str]
     may_promote: bool
@@ -48,9 +48,9 @@ class Observed:
         self._function, self._framework = function, framework
         self.compiled = compile(Unguarded(self._trace))
         self._last: _Outcome | None = None
-        self._changes: Counter[Place] = Counter()
-        self._volatile: dict[Place, str] = {}
-        self._constant: set[Place] = set()
+        self._changes: Counter[Reference] = Counter()
+        self._volatile: dict[Reference, str] = {}
+        self._constant: set[Reference] = set()
         self._retraces = 0
 
     def __call__(self, *args: Any) -> Any:
@@ -108,7 +108,7 @@ class Observed:
             warnings.warn(message, RecompilationWarning, stacklevel=1)
 
     @contextmanager
-    def _promoting(self, trace: CapturingTrace) -> Iterator[set[Place]]:
+    def _promoting(self, trace: CapturingTrace) -> Iterator[set[Reference]]:
         wanted = {x: name for x, name in self._volatile.items() if x not in self._constant}
         held = {place: value for place in wanted if _can_be_traced(value := place.get())}
         tracers = {place: trace.outside.reach(guards.fetch(trace, place, wanted[place])) for place in held}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tenfold.frontend import kinds
 from tenfold.frontend.observation import objects
-from tenfold.frontend.observation.bytecode import Space
+from tenfold.frontend.observation.bytecode import LookupScope
 from tenfold.frontend.observation.objects import Author, is_a
 from tenfold.frontend.observation.observer import GLOBAL_GENERATOR, Observer
 from tenfold.frontend.observation.routes import Route
@@ -53,7 +53,7 @@ class Effects(list[Effect]):
 
     def _note_if_named(self, label: str, names: tuple[str, ...]) -> None:
         events = [
-            x for name in names for space in Space for x in self._observer.events.get((space, name), ())
+            x for name in names for space in LookupScope for x in self._observer.events.get((space, name), ())
         ]
         if events:
             self._note(Route(label, tuple(events)))

@@ -12,13 +12,13 @@ from tenfold.frontend.capture.inputs import is_run_time_scalar
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.tracing import CapturingTrace
 from tenfold.frontend.observation import objects
-from tenfold.frontend.observation.objects import Place, is_a
+from tenfold.frontend.observation.objects import Reference, is_a
 from tenfold.frontend.observation.reads import Reads
 from tenfold.runtime import plan
 from tenfold.runtime.plan import Accessor, Constant
 
 
-def fetch(trace: CapturingTrace, place: Place, name: str) -> Origin:
+def fetch(trace: CapturingTrace, place: Reference, name: str) -> Origin:
     return trace.recorder.fetch(
         place.accessor, Origin.pinned(place.holder, name), place.key, place.get(), name
     )

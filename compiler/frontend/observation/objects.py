@@ -74,7 +74,7 @@ def _is_made_by_user(cls: type) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class Reference:
     """Somewhere that holds an object: an entry of a dictionary or a list, a slot, or a cell."""
 
     accessor: Accessor
@@ -87,7 +87,7 @@ class Place:
         return hash((id(self.holder), self.key))
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is Place and other.holder is self.holder and other.key == self.key
+        return type(other) is Reference and other.holder is self.holder and other.key == self.key
 
     def get(self) -> Any:
         match self.accessor:
@@ -190,13 +190,13 @@ def namespace(value: Any) -> dict[str, Any] | None:
     return found if is_a(found, dict) else None
 
 
-def slots(value: Any) -> list[Place]:
+def slots(value: Any) -> list[Reference]:
     """The attributes that it keeps outside a dictionary."""
     if type(value) is FunctionType:
         names: Any = "__code__", "__defaults__", "__kwdefaults__"
     else:
         names = ["_array"] if is_a(value, ForeignArray) else _slot_names(cast(type, type(value)))
-    return [Place(Accessor.ATTRIBUTE, value, name) for name in names]
+    return [Reference(Accessor.ATTRIBUTE, value, name) for name in names]
 
 
 @cache
@@ -205,12 +205,12 @@ def _slot_names(cls: type) -> list[str]:
     return [name for x in bases for name, member in vars(x).items() if type(member) is MemberDescriptorType]
 
 
-def entries(value: Any) -> list[Place]:
+def entries(value: Any) -> list[Reference]:
     if is_a(value, dict):
-        return [Place(Accessor.ENTRY, value, key) for key in dict.keys(value)]
+        return [Reference(Accessor.ENTRY, value, key) for key in dict.keys(value)]
     if is_a(value, list):
-        return [Place(Accessor.LIST_ITEM, value, index) for index in range(list.__len__(value))]
-    return [Place(Accessor.CELL_CONTENTS, value)] if type(value) is CellType else []
+        return [Reference(Accessor.LIST_ITEM, value, index) for index in range(list.__len__(value))]
+    return [Reference(Accessor.CELL_CONTENTS, value)] if type(value) is CellType else []
 
 
 def members(value: Any) -> tuple[Any, ...] | None:

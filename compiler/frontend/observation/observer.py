@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tenfold.frontend.observation import bytecode, objects
-from tenfold.frontend.observation.bytecode import Access, Path, Reflection, Space
-from tenfold.frontend.observation.objects import Author, Framework, Place, is_a
-from tenfold.frontend.observation.snapshot import Snapshot
+from tenfold.frontend.observation.bytecode import AttributeChain, LookupScope, NameAccess, Reflection
+from tenfold.frontend.observation.objects import Author, Framework, Reference, is_a
+from tenfold.frontend.observation.snapshot import ReferenceSnapshot
 from tenfold.frontend.trace import Trace, active_trace
 from tenfold.runtime.plan import MISSING, Accessor
 
@@ -43,7 +43,7 @@ def for_each_example() -> Iterator[None]:
 class Event(NamedTuple):
     """An access that took place."""
 
-    access: Access
+    access: NameAccess
     holder: int | None
     """The identity of the attribute's owner or of the globals, if known."""
     is_in_block: bool
@@ -57,12 +57,12 @@ class Observer:
 
     def __init__(self, framework: Framework, trace: Trace, function: Any) -> None:
         self.framework, self.trace = framework, trace
-        self.snapshot = Snapshot(framework)
+        self.snapshot = ReferenceSnapshot(framework)
         for root in (function, GLOBAL_GENERATOR, random.seed):
             self.snapshot.take(root)
         self.codes: dict[int, tuple[CodeType, dict[str, Any], Author]] = {}
         """All that ran, by identity, with its globals."""
-        self.events: defaultdict[tuple[Space, str], dict[Event, None]] = defaultdict(dict)
+        self.events: defaultdict[tuple[LookupScope, str], dict[Event, None]] = defaultdict(dict)
         """Those of the user's code, in the order of their first occurrence."""
         self.namespaces: dict[int, dict[str, Any]] = {}
         """The globals of the user's code."""
@@ -74,13 +74,17 @@ class Observer:
         self.was_displaced = False
         """A debugger took over, so that some code went unobserved."""
         self._quiet: set[int] = set()
-        self._listings: dict[int, dict[int, list[Access | Reflection]]] = {}
+        self._listings: dict[int, dict[int, list[NameAccess | Reflection]]] = {}
 
     @property
     def inspects_types(self) -> bool:
         """Whether the user's code might tell a tracer from the number or array that it stands for."""
-        by_name = ((Space.GLOBAL, "isinstance"), (Space.GLOBAL, "type"), (Space.ATTRIBUTE, "isscalar"))
-        return any(x in self.events for x in (*by_name, (Space.ATTRIBUTE, "is_tensor")))
+        by_name = (
+            (LookupScope.GLOBAL, "isinstance"),
+            (LookupScope.GLOBAL, "type"),
+            (LookupScope.ATTRIBUTE, "isscalar"),
+        )
+        return any(x in self.events for x in (*by_name, (LookupScope.ATTRIBUTE, "is_tensor")))
 
     def __enter__(self) -> "Observer":
         self._previous = sys.gettrace()
@@ -136,7 +140,7 @@ class Observer:
 
     def _on_instruction(self, frame: FrameType, event: str, argument: Any) -> Any:
         for found in self._listings[id(frame.f_code)].get(frame.f_lasti, ()) if event == "opcode" else ():
-            if isinstance(found, Access):
+            if isinstance(found, NameAccess):
                 self._note(found, frame)
             elif (subject := _evaluate(found.subject, frame)) is MISSING:
                 self.reflects_on_anything = True
@@ -144,11 +148,13 @@ class Observer:
                 self.reflected[id(subject)] = subject
         return self._on_instruction
 
-    def _note(self, access: Access, frame: FrameType) -> None:
-        holder = frame.f_globals if access.space is Space.GLOBAL else _evaluate(access.owner, frame)
-        if access.space is Space.GLOBAL or is_a(holder, ModuleType):
-            self.snapshot.take_entry(holder if access.space is Space.GLOBAL else vars(holder), access.name)
-        elif access.space is Space.MODULE:
+    def _note(self, access: NameAccess, frame: FrameType) -> None:
+        holder = frame.f_globals if access.space is LookupScope.GLOBAL else _evaluate(access.owner, frame)
+        if access.space is LookupScope.GLOBAL or is_a(holder, ModuleType):
+            self.snapshot.take_entry(
+                holder if access.space is LookupScope.GLOBAL else vars(holder), access.name
+            )
+        elif access.space is LookupScope.MODULE:
             package = frame.f_globals.get("__package__")
             relative = [resolve_name(f".{access.name}", package)] if package else []
             self.modules |= dict.fromkeys([access.name, access.name.partition(".")[0], *relative])
@@ -158,12 +164,12 @@ class Observer:
         self.events[access.space, access.name][event] = None
 
 
-def _evaluate(path: Path | None, frame: FrameType) -> Any:
+def _evaluate(path: AttributeChain | None, frame: FrameType) -> Any:
     """`MISSING` unless that takes nothing but lookups."""
     if path is None:
         return MISSING
-    value = (frame.f_globals if path.space is Space.GLOBAL else frame.f_locals).get(path.name, MISSING)
+    value = (frame.f_globals if path.space is LookupScope.GLOBAL else frame.f_locals).get(path.name, MISSING)
     for name in path.attributes:
         attributes = objects.namespace(value)
-        value = MISSING if attributes is None else Place(Accessor.ENTRY, attributes, name).get()
+        value = MISSING if attributes is None else Reference(Accessor.ENTRY, attributes, name).get()
     return value

@@ -15,9 +15,9 @@ from typing import Any
 from tenfold.frontend import kinds
 from tenfold.frontend.capture.source import nested_codes
 from tenfold.frontend.observation import bytecode, objects
-from tenfold.frontend.observation.bytecode import WHOLE, Space
+from tenfold.frontend.observation.bytecode import WHOLE, LookupScope
 from tenfold.frontend.observation.effects import Effects
-from tenfold.frontend.observation.objects import Author, Place, is_a
+from tenfold.frontend.observation.objects import Author, Reference, is_a
 from tenfold.frontend.observation.observer import Observer
 from tenfold.frontend.observation.routes import UNSEEN_READ, Route
 from tenfold.frontend.tracer import Tracer
@@ -29,7 +29,7 @@ LONGEST_ITEMISED = 64
 
 class Reads:
     def __init__(self, observer: Observer, function: Any) -> None:
-        self.places: dict[Place, tuple[Any, Route]] = {}
+        self.places: dict[Reference, tuple[Any, Route]] = {}
         self.namespaces: list[tuple[Any, frozenset[str] | None]] = []
         """Objects and classes, with the attributes that they must not gain. None stands for any."""
         self.states: dict[int, tuple[Any, str]] = {}
@@ -40,7 +40,7 @@ class Reads:
         self._observer, self._framework = observer, observer.framework
         self._opened: set[int] = set()
         self._searched: set[tuple[int, bool]] = set()
-        self._visited_entries: set[tuple[Place, bool]] = set()
+        self._visited_entries: set[tuple[Reference, bool]] = set()
         self._found_codes: set[int] = set()
         self._pending: deque[tuple[Any, Route]] = deque([(function, Route("the function"))])
 
@@ -65,16 +65,16 @@ class Reads:
 
     def _start_from_users_globals(self) -> None:
         observer = self._observer
-        named = {name for space, name in observer.events if space is Space.GLOBAL}
+        named = {name for space, name in observer.events if space is LookupScope.GLOBAL}
         is_listed = not named.isdisjoint(("globals", "eval"))
         for namespace in observer.namespaces.values():
             for name in sorted(named | (self._users_names & namespace.keys()) if is_listed else named):
-                route = Route.by_name(observer, Space.GLOBAL, name, namespace, name)._replace(
+                route = Route.by_name(observer, LookupScope.GLOBAL, name, namespace, name)._replace(
                     is_whole=is_listed
                 )
-                self._follow(Place(Accessor.ENTRY, namespace, name), route)
+                self._follow(Reference(Accessor.ENTRY, namespace, name), route)
                 if name not in namespace:
-                    self._follow(Place(Accessor.ENTRY, vars(builtins), name), route)
+                    self._follow(Reference(Accessor.ENTRY, vars(builtins), name), route)
         self._pending += [(sys.modules.get(name), Route(name)) for name in observer.modules]
 
     def _start_from_frameworks_globals(self) -> None:
@@ -87,7 +87,7 @@ class Reads:
         for (loaded, _), namespace in ran:
             for name in loaded & namespace.keys():
                 if objects.is_plain(namespace[name]) and (id(namespace), name) not in stored:
-                    self.places[Place(Accessor.ENTRY, namespace, name)] = namespace[name], Route(name)
+                    self.places[Reference(Accessor.ENTRY, namespace, name)] = namespace[name], Route(name)
 
     def _start_from_hidden_functions(self) -> None:
         """A closure may have been called from somewhere that the search does not enter."""
@@ -101,7 +101,7 @@ class Reads:
 
     # Places
 
-    def _follow(self, place: Place, route: Route) -> None:
+    def _follow(self, place: Reference, route: Route) -> None:
         if route.is_assigned_first or not (route.is_whole or route.reads or _reaches_inside(route)):
             return
         value, earlier = place.get(), self._observer.snapshot.earlier(place)
@@ -121,13 +121,13 @@ class Reads:
         cls = owner if is_a(owner, type) else None
         is_frameworks = Author.FRAMEWORK in self._framework.authors(cls or type(owner))
         for name in sorted(set(names) - (self._bookkeeping if is_frameworks else set()), key=str):
-            route = Route.by_name(self._observer, Space.ATTRIBUTE, name, owner, f"{label}.{name}")
+            route = Route.by_name(self._observer, LookupScope.ATTRIBUTE, name, owner, f"{label}.{name}")
             if via is not None and not is_frameworks:
                 route = route._replace(events=route.events + via.reads)
             is_whole = (
                 via is not None or not route.events or (is_frameworks and name in self._frameworks_names)
             )
-            place = slots.get(name) or Place(Accessor.ENTRY, attributes, name, cls)
+            place = slots.get(name) or Reference(Accessor.ENTRY, attributes, name, cls)
             self._follow(place, route._replace(is_whole=is_whole))
 
     # Objects
@@ -155,7 +155,7 @@ class Reads:
         is_keyed = is_a(value, dict) or (is_a(value, list) and all(type(x) is int and x >= 0 for x in keys))
         if not is_whole and is_keyed:
             accessor = Accessor.ENTRY if is_a(value, dict) else Accessor.LIST_ITEM
-            self._visit_entries([Place(accessor, value, key) for key in keys], route)
+            self._visit_entries([Reference(accessor, value, key) for key in keys], route)
         elif (is_whole or keys) and (id(value) not in self.states or route.reads):
             self._visit_all_contents(value, route)
 
@@ -175,7 +175,7 @@ class Reads:
             self._pending += [(x, route.whole) for x in members or ()]
         self._visit_entries(objects.entries(value), route)
 
-    def _visit_entries(self, places: list[Place], route: Route) -> None:
+    def _visit_entries(self, places: list[Reference], route: Route) -> None:
         for place in places:
             if (visit := (place, bool(route.reads))) not in self._visited_entries:
                 self._visited_entries.add(visit)
@@ -188,10 +188,10 @@ class Reads:
         if id(code) not in self._observer.codes:
             return
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            by_user = Route.by_name(self._observer, Space.CELL, name, cell, name)
+            by_user = Route.by_name(self._observer, LookupScope.CELL, name, cell, name)
             if name != "__class__":
                 self._follow(
-                    Place(Accessor.CELL_CONTENTS, cell), by_user if author is Author.USER else Route(name)
+                    Reference(Accessor.CELL_CONTENTS, cell), by_user if author is Author.USER else Route(name)
                 )
         for place in objects.slots(function) if author is Author.USER else ():
             self._follow(place, Route(f"{function.__name__}.{place.key}", (UNSEEN_READ,)))
@@ -207,11 +207,11 @@ class Reads:
         # A library's functions are taken to stay, but may lead to state, as `np.random.rand` does.
         for name in attributes.keys() & self._users_names:
             label, value = f"{module.__name__}.{name}", attributes[name]
-            route = Route.by_name(self._observer, Space.ATTRIBUTE, name, module, label)
+            route = Route.by_name(self._observer, LookupScope.ATTRIBUTE, name, module, label)
             if not any(x.holder in (None, id(module)) for x in route.events):
                 continue
             if objects.is_plain(value) or objects.is_memory(value):
-                self._follow(Place(Accessor.ENTRY, attributes, name), route)
+                self._follow(Reference(Accessor.ENTRY, attributes, name), route)
             elif author is Author.LIBRARY or callable(value) or is_a(value, ModuleType):
                 self._pending.append((attributes["environ"] if label == "os.getenv" else value, route))
 

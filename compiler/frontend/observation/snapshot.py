@@ -5,11 +5,11 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from tenfold.frontend.observation import objects
-from tenfold.frontend.observation.objects import Author, Framework, Place, is_a
+from tenfold.frontend.observation.objects import Author, Framework, Reference, is_a
 from tenfold.runtime.plan import MISSING
 
 
-class Snapshot:
+class ReferenceSnapshot:
     """What the places of some objects held, and of all that those lead to, short of modules."""
 
     def __init__(self, framework: Framework) -> None:
@@ -52,7 +52,7 @@ class Snapshot:
             held |= {place.key: place.get() for place in objects.entries(value)}
         return [*parts, *self._held.setdefault(id(value), held).values()]
 
-    def earlier(self, place: Place) -> Any:
+    def earlier(self, place: Reference) -> Any:
         """What it held. That is what it holds now, if its holder was never seen."""
         held = self._held.get(id(place.holder))
         return place.get() if held is None else held.get(place.key, MISSING)

@@ -10,18 +10,10 @@ from tenfold.dialects.ten import Value
 from tenfold.frontend.affine import HIGHEST, LOWEST, linear
 from tenfold.frontend.bounded.alignment import ASSIGNMENT, Agreement, assigned, broadcast_extents, fitted
 from tenfold.frontend.bounded.array import Bounded, bounded, derived, narrowed, parts
-from tenfold.frontend.bounded.extents import (
-    Extent,
-    Extents,
-    Mask,
-    filled,
-    inside,
-    padded_shape,
-    replaced,
-    whole,
-)
+from tenfold.frontend.bounded.extents import AxisExtent, Extents, Mask, filled, inside, padded_shape, whole
 from tenfold.frontend.bounded.positions import nonzero, varies
 from tenfold.frontend.bounded.slicing import cut, directions
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.promotion import convert, convert_element, python_type_of
 from tenfold.frontend.subscript import (
     Subscript,
@@ -82,8 +74,8 @@ def _select(x: Tracer, key: Any) -> _Selection:
     has_one_array = sum(isinstance(item, Tracer) and not is_integer(item) for item in items) == 1
 
     static_key: list[Any] = []
-    kept: list[Extent] = []
-    indices: list[tuple[Tracer, Extent, int]] = []
+    kept: list[AxisExtent] = []
+    indices: list[tuple[Tracer, AxisExtent, int]] = []
     mask = None
     axis = 0
     for item in items:
@@ -133,7 +125,7 @@ def _without_scalar_mask(x: Tracer, items: list[Any], mask: Tracer) -> tuple[Tra
     return x[(*[slice(None)] * before, None)], replaced(items, position, asarray(mask)[None])
 
 
-def _index_places(index: Tracer, picked: Extents, extent: Extent, axis: int) -> Value:
+def _index_places(index: Tracer, picked: Extents, extent: AxisExtent, axis: int) -> Value:
     index = fitted(index, picked, _INDICES_FIT)
     shape = padded_shape(picked)
     if 0 in shape:
@@ -143,7 +135,7 @@ def _index_places(index: Tracer, picked: Extents, extent: Extent, axis: int) -> 
     return _checked_places(index.read().cast(INDEX).broadcast(shape), picked, extent, axis)
 
 
-def _checked_places(index: Value, extents: Extents, extent: Extent, axis: int) -> Value:
+def _checked_places(index: Value, extents: Extents, extent: AxisExtent, axis: int) -> Value:
     """The places in `extent` of indices, whose own padding may hold anything."""
     length, lowest, highest = extent.length.value(), index, index
     if index.ndim:

@@ -9,8 +9,9 @@ from tenfold.dialects.dtypes import INDEX, DType, kind
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import identity
 from tenfold.frontend.bounded.array import Bounded, bounded, packed, parts
-from tenfold.frontend.bounded.extents import Mask, filled, prefix, replaced, whole
+from tenfold.frontend.bounded.extents import Mask, filled, prefix, whole
 from tenfold.frontend.bounded.rules import UNHANDLED, rule
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.promotion import result_type
 from tenfold.frontend.registry import Function, resolve
 from tenfold.frontend.tracer import Tracer, asarray, finish

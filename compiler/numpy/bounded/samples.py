@@ -13,7 +13,7 @@ from tenfold.frontend.registry import Function
 from tenfold.frontend.tracer import PythonScalar, Tracer, asarray
 from tenfold.numpy.bounded.elementwise import refilled
 from tenfold.numpy.bounded.reductions import left_by, require_elements
-from tenfold.numpy.conventions import axis_tuple, is_inexact, require_all
+from tenfold.numpy.conventions import axis_tuple, is_numpy_inexact, require_all
 from tenfold.numpy.linalg.solving import least_squares
 from tenfold.numpy.versions import is_at_least
 
@@ -51,7 +51,7 @@ def _spread(function: Function, /, *args: Any, **keywords: Any) -> Any:
     given = inspect.signature(function).bind(*args, **keywords).arguments
     a = asarray(given.pop("a"))
     a = a.astype(float) if a.dtype.kind in "biu" else a
-    if not (is_inexact(a.dtype) and given.keys() <= {"axis", "ddof", "correction", "keepdims"}):
+    if not (is_numpy_inexact(a.dtype) and given.keys() <= {"axis", "ddof", "correction", "keepdims"}):
         return UNHANDLED
     axes = axis_tuple(given.get("axis"), a.ndim)
     spread = function(refilled(a, np.nan, axes), **given)

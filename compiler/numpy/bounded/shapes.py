@@ -12,18 +12,10 @@ from tenfold.frontend import layout, views
 from tenfold.frontend.affine import Linear
 from tenfold.frontend.bounded.alignment import SAME, broadcast_extents, common, fitted
 from tenfold.frontend.bounded.array import Bounded, as_python, bounded, derived, narrowed, parts
-from tenfold.frontend.bounded.extents import (
-    Extent,
-    Extents,
-    Mask,
-    Span,
-    inside,
-    padded_shape,
-    replaced,
-    whole,
-)
+from tenfold.frontend.bounded.extents import AxisExtent, Extents, Mask, Span, inside, padded_shape, whole
 from tenfold.frontend.bounded.rules import UNHANDLED, rule
 from tenfold.frontend.bounded.slicing import as_linear
+from tenfold.frontend.layout import replaced
 from tenfold.frontend.registry import Function
 from tenfold.frontend.storage import ViewOrCopy
 from tenfold.frontend.trace import current_trace
@@ -33,7 +25,7 @@ from tenfold.numpy.conventions import axis_index, axis_tuple
 from tenfold.numpy.reductions import one_axis
 
 
-def _view_or_copy(x: Bounded, value: Value, extents: Iterable[Extent], order: str = "C") -> Any:
+def _view_or_copy(x: Bounded, value: Value, extents: Iterable[AxisExtent], order: str = "C") -> Any:
     if all(extent.length.is_known for extent in x.extents):
         return UNHANDLED
     axes = layout.axis_order(value.ndim, order, (x.padded,))
@@ -112,7 +104,7 @@ def _flatten(function: Function, /, x: Bounded, order: Any = "C") -> Any:
     return bounded(function(x.padded), [_flat_extent(x)])
 
 
-def _flat_extent(x: Bounded) -> Extent:
+def _flat_extent(x: Bounded) -> AxisExtent:
     first, size = x.extents[0], x.padded.size
     if x.ndim == 1:
         return first
@@ -154,7 +146,7 @@ def _regrouped(extents: Extents, sizes: list[Linear]) -> Extents | None:
     """The extents of a reshape that keeps each run-time axis whole, and regroups the static ones."""
     trace, pending = current_trace(), [extent for extent in extents if not extent.is_static]
     moving = list(pending)
-    new: list[Extent | None] = []
+    new: list[AxisExtent | None] = []
     for size in sizes:
         length = pending[0].length if pending and size.terms else None
         if length is not None and (size == length or not size.is_known):
@@ -234,7 +226,7 @@ def _concatenate(function: Function, arrays: Any, /, axis: Any = 0, out: Any = N
     )
 
 
-def _joined(extents: list[Extent]) -> Extent:
+def _joined(extents: list[AxisExtent]) -> AxisExtent:
     *before, last = extents
     size = sum(padded_shape(extents))
     if (

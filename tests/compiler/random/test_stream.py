@@ -8,7 +8,7 @@ from tenfold import random
 from tenfold.dialects import kernel
 from tenfold.dialects.ten import EagerBuilder
 from tenfold.random import variates
-from tenfold.random.philox import Block, philox
+from tenfold.random.philox import RandomBits, philox
 
 KEY = np.array([0x01234567, 0x89ABCDEF], np.uint32)
 
@@ -81,7 +81,7 @@ def test_randint_scales_the_whole_block(low, high, dtype):
 
 @pytest.mark.parametrize("last", [0, 1, 2**32 - 1, 2**32, 2**64 - 2, 2**64 - 1])
 def test_extreme_blocks_reach_both_ends(last):
-    block = Block(*values(*[[0, 2**32 - 1]] * 4))
+    block = RandomBits(*values(*[[0, 2**32 - 1]] * 4))
     assert variates.up_to(block, *values(last)).handle.tolist() == [0, last]
 
 
@@ -94,7 +94,7 @@ def test_normal_is_box_and_muller(dtype, count):
         ((((a << 32) | b) >> (64 - count)).astype(dtype) + 0.5) / 2**count for a, b in words.reshape(2, 2, -1)
     )
     expected = np.sqrt(-2 * np.log(u.astype(float))) * np.sin(np.pi * (v.astype(float) - 0.5))
-    drawn = variates.gaussian(Block(*values(*words)), dtype).handle
+    drawn = variates.gaussian(RandomBits(*values(*words)), dtype).handle
     np.testing.assert_allclose(drawn, expected, rtol=4 * np.finfo(dtype).eps, atol=0)
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tenfold.frontend.capture.outside import Outside
 
 
-class Custody:
+class EscapedObjects:
     """The containers that are left to callbacks. It lasts through all the traces of one call.
 
     A trace guards all of a container that it reaches, so a callback that appends to a list would have each
@@ -48,11 +48,11 @@ class Custody:
 
 
 class Sealed(Opaque):
-    """A container in custody, or one of its methods."""
+    """A container that has escaped to a callback, or one of its methods."""
 
     def refusal(self) -> CompileError:
         owner = kinds.receiver(self.target)
-        self.outside.custody.release(self.target if owner is None else owner)
+        self.outside.escaped_objects.release(self.target if owner is None else owner)
         return super().refusal()
 
 
@@ -93,17 +93,17 @@ def _pinned(outside: Outside, origin: Origin) -> Any:
     # A bound method is made anew each time that it is fetched.
     is_method = kinds.receiver(origin.value) is not None
     (outside.recorder.guard_equality if is_method else outside.recorder.guard_identity)(origin)
-    _seal_within(outside.custody, origin.value, set())
+    _seal_within(outside.escaped_objects, origin.value, set())
     return origin.value
 
 
-def _seal_within(custody: Custody, value: Any, seen: set[int]) -> None:
+def _seal_within(escaped_objects: EscapedObjects, value: Any, seen: set[int]) -> None:
     if id(value) in seen:
         return
     seen.add(id(value))
     parts: Any = ()
     if isinstance(value, list | dict | set):
-        custody.seal(value)
+        escaped_objects.seal(value)
     elif type(value) is FunctionType:
         parts = (*(value.__closure__ or ()), *(value.__defaults__ or ()))
     elif type(value) is CellType:
@@ -111,7 +111,7 @@ def _seal_within(custody: Custody, value: Any, seen: set[int]) -> None:
     elif type(value) is partial:
         parts = (value.func, *value.args, *value.keywords.values())
     for part in parts:
-        _seal_within(custody, part, seen)
+        _seal_within(escaped_objects, part, seen)
 
 
 def _function(outside: Outside, made: FunctionType) -> FunctionType:

@@ -1,4 +1,4 @@
-"""Evaluates, while tracing, the values that depend only on constants and on run-time scalars."""
+"""Partial evaluation: computes, while tracing, values that depend on no array data."""
 
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
@@ -12,7 +12,7 @@ from tenfold.dialects.ten.interpreter import evaluate
 from tenfold.dialects.ten.primitive import as_tuple
 from tenfold.dialects.types import type_of
 
-Sources: TypeAlias = frozenset[Any]
+ScalarSources: TypeAlias = frozenset[Any]
 """Names for run-time scalars, chosen by whoever made them."""
 
 Formula: TypeAlias = Callable[[Mapping[Any, Any]], Any]
@@ -20,19 +20,19 @@ Formula: TypeAlias = Callable[[Mapping[Any, Any]], Any]
 _LARGEST_REMEMBERED = 1 << 16
 
 
-class Known(NamedTuple):
+class PartialValue(NamedTuple):
     array: NDArray[Any]
-    sources: Sources
+    sources: ScalarSources
 
 
-class Knowledge:
+class PartialEvaluator:
     def __init__(self) -> None:
         self.just_asked: list[SSAValue] = []
         """Each value that turns out to depend on array data is added."""
         self._inputs: dict[SSAValue, Hashable] = {}
         self._arrays: dict[SSAValue, NDArray[Any]] = {}
         # None marks a value that depends on array data.
-        self._sources: dict[SSAValue, Sources | None] = {}
+        self._sources: dict[SSAValue, ScalarSources | None] = {}
 
     def add_input(self, value: SSAValue, example: NDArray[Any], source: Hashable) -> None:
         self._inputs[value] = source
@@ -43,7 +43,7 @@ class Knowledge:
         """What each source is on the call being traced."""
         return {source: self._arrays[value].item() for value, source in self._inputs.items()}
 
-    def sources(self, value: SSAValue) -> Sources | None:
+    def sources(self, value: SSAValue) -> ScalarSources | None:
         for op in cone(value, self._sources):
             found = [self._sources.get(operand) for operand in op.operands]
             # A loop may take long to interpret, and a derivative has no evaluation at all.
@@ -54,14 +54,14 @@ class Knowledge:
             self.just_asked.append(value)
         return sources
 
-    def evaluate(self, value: SSAValue) -> Known | None:
+    def evaluate(self, value: SSAValue) -> PartialValue | None:
         if (sources := self.sources(value)) is None:
             return None
         arrays, large = self._arrays, []
         for op in cone(value, arrays):
             arrays.update(zip(op.results, evaluate(op, [arrays[x] for x in op.operands]), strict=True))
             large += [result for result in op.results if arrays[result].size > _LARGEST_REMEMBERED]
-        known = Known(arrays[value], sources)
+        known = PartialValue(arrays[value], sources)
         for result in large:
             del arrays[result]
         return known

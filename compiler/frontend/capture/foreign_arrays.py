@@ -1,4 +1,4 @@
-"""Tensors, and other libraries' arrays on a GPU: how a trace reaches them, and what a plan gives back."""
+"""Foreign arrays and device arrays: how a trace reaches them, and what a plan gives back."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -25,11 +25,11 @@ HIGHEST_ORDER = 3
 """How often `backward` can differentiate a custom rule inside a compiled function."""
 
 
-def is_resident(value: object) -> bool:
+def is_foreign(value: object) -> bool:
     return isinstance(value, ForeignArray) or (not isinstance(value, type) and dlpack.is_on_gpu(value))
 
 
-def trace_resident(inputs: Inputs, origin: Origin) -> Tracer:
+def trace_foreign(inputs: Inputs, origin: Origin) -> Tracer:
     """The object's type is guarded. From here on its array takes its place, in the trace and the guards."""
     recorder, known = inputs.recorder, inputs.sharing.outlines
     if isinstance(origin.value, ForeignArray):

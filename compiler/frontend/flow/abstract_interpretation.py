@@ -1,5 +1,6 @@
-"""Runs a rolled loop's first steps on its known scalars, to see if Python's numbers outgrow the program's.
+"""Abstract interpretation of a rolled loop, in which each scalar is a known number or unknown.
 
+It runs the first steps, to see if Python's numbers outgrow the program's.
 A factorial is exact in an unrolled loop, where Python computes it, but an error in a rolled one.
 Numbers that grow at all pass 64 bits within about a hundred steps.
 """
@@ -36,7 +37,7 @@ def exceeded_limit(trace: Trace, loop: Any) -> Operation | None:
     effort = _WIDE_EFFORT if TOO_WIDE in messages else 1
     operands = [Value(trace.builder, x, type_of(x)) for x in loop.operands]
     known = [None if x.ndim else trace.peek(x) for x in operands]
-    if failed := _Rehearsal(effort).failure(loop, [x and x.array for x in known]):
+    if failed := _Interpreter(effort).failure(loop, [x and x.array for x in known]):
         return failed
     _guard_length(trace, loop, operands, effort)
     return None
@@ -54,13 +55,13 @@ def _guard_length(trace: Trace, loop: Any, operands: list[Value], effort: int) -
         return
     endless = [None if x.ndim else trace.constant(x) for x in operands]
     endless[0], endless[1 + bound.index] = np.array(True), np.array(np.iinfo(INDEX).max)
-    rehearsal = _Rehearsal(effort, watched=counter)
-    if rehearsal.failure(loop, endless) and rehearsal.last_seen is not None:
-        goes_on = trace.builder.constant(rehearsal.last_seen).apply(test.name.removeprefix("ten."), stop)
+    interpreter = _Interpreter(effort, watched=counter)
+    if interpreter.failure(loop, endless) and interpreter.last_seen is not None:
+        goes_on = trace.builder.constant(interpreter.last_seen).apply(test.name.removeprefix("ten."), stop)
         trace.decide(goes_on)
 
 
-class _Rehearsal:
+class _Interpreter:
     """An interpreter in which None is a value that is not known."""
 
     def __init__(self, effort: int, watched: SSAValue | None = None) -> None:
