@@ -18,6 +18,7 @@ from tenfold.frontend.tracer import Tracer, asarray, store_result
 from tenfold.numpy.conventions import axis_tuple
 from tenfold.numpy.reductions import kept_shape
 from tenfold.numpy.shapes import squeeze
+from tenfold.numpy.typing import ArrayLike, Axes, DTypeLike, Writable
 
 __all__ = [
     "digamma",
@@ -60,7 +61,9 @@ def _ufunc(formula: Callable[..., Value]) -> Callable[..., Any]:
     """Give a formula on real values the calling convention of a ufunc."""
     name, arity = formula.__name__, formula.__code__.co_argcount
 
-    def function(*args: Any, out: Any = None, where: Any = True, dtype: Any = None) -> Tracer:
+    def function(
+        *args: Any, out: Writable | None = None, where: ArrayLike = True, dtype: DTypeLike | None = None
+    ) -> Tracer:
         if len(args) not in (arity, arity + (out is None)):
             raise TypeError(f"{name}() takes {arity} operands and an optional output")
         operands = [as_operand(x) for x in args[:arity]]
@@ -155,7 +158,11 @@ def _real_operands(name: str, *given: Any) -> list[Tracer]:
 @interceptable
 @eagerly
 def logsumexp(
-    a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False
+    a: ArrayLike,
+    axis: Axes | None = None,
+    b: ArrayLike | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
 ) -> Any:
     """`log(sum(b * exp(a)))`, without overflow."""
     operands = _real_operands("logsumexp", a, 1 if b is None else b)
@@ -189,7 +196,7 @@ def logsumexp(
 
 
 @eagerly
-def softmax(x: Any, axis: Any = None) -> Any:
+def softmax(x: ArrayLike, axis: Axes | None = None) -> Any:
     """`exp(x) / sum(exp(x))`, without overflow."""
     x = asarray(x)
     powers = np.exp(x - x.max(axis, keepdims=True))
@@ -197,7 +204,7 @@ def softmax(x: Any, axis: Any = None) -> Any:
 
 
 @eagerly
-def log_softmax(x: Any, axis: Any = None) -> Any:
+def log_softmax(x: ArrayLike, axis: Axes | None = None) -> Any:
     """The logarithm of `softmax`, without underflow."""
     x = asarray(x)
     peak = x.max(axis, keepdims=True)

@@ -404,7 +404,7 @@ class WideScalar(PythonScalar, Composite):
         raise NotImplementedError
 
 
-def supported_dtype(dtype: DTypeLike) -> DType:
+def supported_dtype(dtype: DTypeLike | None) -> DType:
     dtype = np.dtype(dtype)
     if dtype not in NAMES:
         raise CompileError(

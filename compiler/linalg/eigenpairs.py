@@ -24,6 +24,7 @@ from tenfold.linalg.krylov import (
 )
 from tenfold.linalg.residuals import MOST_RESTARTS, System, differentiable
 from tenfold.numpy.conventions import require_all, require_choice
+from tenfold.numpy.typing import ArrayLike, DTypeLike, Int, ShapeLike
 from tenfold.transforms import cond, fori_loop, scan, stop_gradient, while_loop
 from tenfold.transforms.standalone import compiling
 
@@ -179,11 +180,11 @@ class _Search(NamedTuple):
         return value + (change.real if self.is_hermitian else change), x[:-1] / length(x[:-1])
 
 
-def _noise(seed: Any, like: Any) -> Any:
+def _noise(seed: Any, like: Tracer) -> Any:
     return random.normal(random.key(seed), like.shape, like.real.dtype).astype(like.dtype)
 
 
-def _start(initial_state: Any, shape: Any, dtype: Any) -> Tracer:
+def _start(initial_state: Any, shape: ShapeLike | None, dtype: DTypeLike | None) -> Tracer:
     if initial_state is not None:
         start = asarray(initial_state, dtype)
         if shape is not None and tuple(np.atleast_1d(concrete(shape))) != start.shape:
@@ -200,9 +201,9 @@ def _eigenpairs(
     start: Tracer,
     steps: Any,
     wanted: Any,
-    tol: Any,
-    which: Any,
-    maxiter: Any,
+    tol: float,
+    which: str,
+    maxiter: Int | None,
     is_hermitian: bool,
 ) -> tuple[Tracer, list[Tracer]]:
     keys = _HERMITIAN_KEYS if is_hermitian else _KEYS
@@ -232,14 +233,14 @@ def _eigenpairs(
 def eigsh(
     A: Callable[..., Any],
     args: Any = None,
-    initial_state: Any = None,
-    shape: Any = None,
-    dtype: Any = None,
-    num_krylov_vecs: Any = 50,
-    numeig: Any = 1,
-    tol: Any = 1e-8,
-    which: Any = "SA",
-    maxiter: Any = None,
+    initial_state: ArrayLike | None = None,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    num_krylov_vecs: Int = 50,
+    numeig: Int = 1,
+    tol: float = 1e-8,
+    which: str = "SA",
+    maxiter: Int | None = None,
 ) -> tuple[Tracer, list[Tracer]]:
     """`numeig` eigenvalues of the Hermitian operator `A(v, *args)`, and a list of their unit vectors.
 
@@ -255,14 +256,14 @@ def eigsh(
 def eigsh_lanczos(
     A: Callable[..., Any],
     args: Any = None,
-    initial_state: Any = None,
-    shape: Any = None,
-    dtype: Any = None,
-    num_krylov_vecs: Any = 20,
-    numeig: Any = 1,
-    tol: Any = 1e-8,
+    initial_state: ArrayLike | None = None,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    num_krylov_vecs: Int = 20,
+    numeig: Int = 1,
+    tol: float = 1e-8,
     *,
-    maxiter: Any = None,
+    maxiter: Int | None = None,
 ) -> tuple[Tracer, list[Tracer]]:
     """The lowest eigenpairs of a Hermitian operator: `eigsh`, with a smaller basis by default."""
     return eigsh(A, args, initial_state, shape, dtype, num_krylov_vecs, numeig, tol, "SA", maxiter)
@@ -272,14 +273,14 @@ def eigsh_lanczos(
 def eigs(
     A: Callable[..., Any],
     args: Any = None,
-    initial_state: Any = None,
-    shape: Any = None,
-    dtype: Any = None,
-    num_krylov_vecs: Any = 50,
-    numeig: Any = 1,
-    tol: Any = 1e-8,
-    which: Any = "LR",
-    maxiter: Any = None,
+    initial_state: ArrayLike | None = None,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    num_krylov_vecs: Int = 50,
+    numeig: Int = 1,
+    tol: float = 1e-8,
+    which: str = "LR",
+    maxiter: Int | None = None,
 ) -> tuple[Tracer, list[Tracer]]:
     """As `eigsh`, for any operator. The results are complex.
 

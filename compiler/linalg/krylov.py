@@ -10,6 +10,7 @@ from tenfold.dialects.types import Shape
 from tenfold.frontend.capture import call
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy.linalg.stacks import common_dtype
+from tenfold.numpy.typing import Int
 
 Operator: TypeAlias = Callable[[Any], Any]
 
@@ -36,7 +37,7 @@ def promoted(apply: Operator, vector: Tracer) -> Any:
     return vector.astype(common_dtype(vector, apply(vector)))
 
 
-def positive(name: str, count: Any) -> int:
+def positive(name: str, count: Int) -> int:
     if (number := operator.index(count)) < 1:
         raise ValueError(f"{name} must be positive, not {number}")
     return number

@@ -16,16 +16,17 @@ from tenfold.numpy.conventions import join, provides, require_choice
 from tenfold.numpy.linalg.decompositions import NO_EIGENVALUES
 from tenfold.numpy.linalg.solving import solution
 from tenfold.numpy.linalg.stacks import arrays, attempt, common_dtype, square
+from tenfold.numpy.typing import ArrayLike
 
 
 @provides()
-def expm(a: Any) -> Tracer:
+def expm(a: ArrayLike) -> Tracer:
     """The matrix exponential."""
     return finish(attempt("expm", square(a), failure="The matrix exponential failed")[0])
 
 
 @provides()
-def sqrtmh(a: Any, psd: Any = False) -> Tracer:
+def sqrtmh(a: ArrayLike, psd: bool = False) -> Tracer:
     """The Hermitian square root of a Hermitian matrix, of which only the lower triangle is read.
 
     A negative eigenvalue gives NaN. With `psd` it is taken for a rounding error, and counts as zero.
@@ -36,7 +37,7 @@ def sqrtmh(a: Any, psd: Any = False) -> Tracer:
 
 
 @provides()
-def schur(a: Any, output: Any = "real") -> tuple[Tracer, Tracer]:
+def schur(a: ArrayLike, output: str = "real") -> tuple[Tracer, Tracer]:
     """`(t, z)`, where `z` is unitary and `a == z @ t @ z.conj().T`. It has no derivative.
 
     `t` is upper triangular. For a real `a`, unless `output` is "complex", it is real and may have blocks of
@@ -51,7 +52,7 @@ def schur(a: Any, output: Any = "real") -> tuple[Tracer, Tracer]:
 
 @provides()
 def solve_triangular(
-    a: Any, b: Any, lower: Any = False, *, trans: Any = "N", unit_diagonal: Any = False
+    a: ArrayLike, b: ArrayLike, lower: bool = False, *, trans: Any = "N", unit_diagonal: bool = False
 ) -> Tracer:
     """As `np.linalg.solve`, with the upper or the `lower` triangle of `a`.
 
@@ -67,7 +68,7 @@ def solve_triangular(
 
 
 @provides()
-def solve_tridiagonal(dl: Any, d: Any, du: Any, b: Any) -> Tracer:
+def solve_tridiagonal(dl: ArrayLike, d: ArrayLike, du: ArrayLike, b: ArrayLike) -> Tracer:
     """Solves `dl[i] * x[i - 1] + d[i] * x[i] + du[i] * x[i + 1] == b[i]`, with pivoting.
 
     `dl` and `du` may leave out their unused first and last elements. If `b` has more axes than `d`, its

@@ -22,6 +22,7 @@ from tenfold.linalg.krylov import (
     promoted,
 )
 from tenfold.numpy.conventions import require_all
+from tenfold.numpy.typing import ArrayLike, Int
 from tenfold.transforms import fori_loop, stop_gradient, vjp, while_loop
 from tenfold.transforms.custom import linear_call
 from tenfold.transforms.standalone import compiling
@@ -118,14 +119,14 @@ def differentiable(x: Any, residual: Operator, slope: System) -> Any:
 @compiling
 def gmres(
     A_mv: Callable[..., Any],
-    b: Any,
+    b: ArrayLike,
     A_args: Any = None,
     A_kwargs: Any = None,
-    x0: Any = None,
-    tol: Any = 1e-5,
-    atol: Any = 0.0,
-    num_krylov_vectors: Any = 20,
-    maxiter: Any = MOST_RESTARTS,
+    x0: ArrayLike | None = None,
+    tol: float = 1e-5,
+    atol: float = 0.0,
+    num_krylov_vectors: Int = 20,
+    maxiter: Int = MOST_RESTARTS,
     M: Callable[..., Any] | None = None,
 ) -> tuple[Tracer, Any]:
     """`(x, info)`, where `A_mv(x, *A_args, **A_kwargs)` is `b`, an array of any shape.
@@ -136,15 +137,16 @@ def gmres(
     """
     b = asarray(b)
     apply = flattened(A_mv, b.shape, A_args, A_kwargs)
-    if x0 is not None and (x0 := asarray(x0)).shape != b.shape:
-        raise ValueError(f"x0 must have the shape of b, {b.shape}, not {x0.shape}")
+    guess = None if x0 is None else asarray(x0)
+    if guess is not None and guess.shape != b.shape:
+        raise ValueError(f"x0 must have the shape of b, {b.shape}, not {guess.shape}")
     require_all((asarray(tol) >= 0) & (atol >= 0), ValueError, "tol and atol must not be negative")
     steps, restarts = positive("num_krylov_vectors", num_krylov_vectors), positive("maxiter", maxiter)
     system = System(apply, steps, restarts, tol, _unchanged if M is None else flattened(M, b.shape))
     side = promoted(apply, b)
     if not side.size:
         return side.reshape(b.shape), 0
-    start = tnp.zeros_like(side) if x0 is None else x0.flatten().astype(side.dtype, casting="same_kind")
+    start = tnp.zeros_like(side) if guess is None else guess.flatten().astype(side.dtype, casting="same_kind")
     target = np.maximum(tol * length(side), atol)
     # Nothing but zero comes within a relative distance of zero.
     x, residual, count = system.solve(side, np.where(length(side) > 0, start, 0), target)

@@ -11,9 +11,10 @@ from tenfold.dialects.types import Shape
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy import linalg
 from tenfold.numpy.conventions import provides, require_all
+from tenfold.numpy.typing import ArrayLike, Axis, Int
 
 
-def _as_matrix(tensor: Any, pivot_axis: Any) -> tuple[Tracer, Shape, Shape]:
+def _as_matrix(tensor: Any, pivot_axis: Axis) -> tuple[Tracer, Shape, Shape]:
     tensor, pivot = asarray(tensor), operator.index(pivot_axis)
     if abs(pivot) > tensor.ndim:
         raise AxisError(pivot, tensor.ndim, "pivot_axis")
@@ -21,7 +22,7 @@ def _as_matrix(tensor: Any, pivot_axis: Any) -> tuple[Tracer, Shape, Shape]:
     return tensor.reshape(math.prod(left), math.prod(right)), left, right
 
 
-def _qr(matrix: Tracer, non_negative_diagonal: Any) -> tuple[Any, Any]:
+def _qr(matrix: Tracer, non_negative_diagonal: bool) -> tuple[Any, Any]:
     q, r = linalg.qr(matrix)
     if not non_negative_diagonal:
         return q, r
@@ -31,7 +32,9 @@ def _qr(matrix: Tracer, non_negative_diagonal: Any) -> tuple[Any, Any]:
 
 
 @provides()
-def qr(tensor: Any, pivot_axis: Any = -1, non_negative_diagonal: Any = False) -> tuple[Tracer, Tracer]:
+def qr(
+    tensor: ArrayLike, pivot_axis: Axis = -1, non_negative_diagonal: bool = False
+) -> tuple[Tracer, Tracer]:
     """`(q, r)`, joined by a new axis, last in `q` and first in `r`. The columns of `q` are orthonormal."""
     matrix, left, right = _as_matrix(tensor, pivot_axis)
     q, r = _qr(matrix, non_negative_diagonal)
@@ -39,7 +42,9 @@ def qr(tensor: Any, pivot_axis: Any = -1, non_negative_diagonal: Any = False) ->
 
 
 @provides()
-def rq(tensor: Any, pivot_axis: Any = -1, non_negative_diagonal: Any = False) -> tuple[Tracer, Tracer]:
+def rq(
+    tensor: ArrayLike, pivot_axis: Axis = -1, non_negative_diagonal: bool = False
+) -> tuple[Tracer, Tracer]:
     """`(r, q)`, the mirror image of `qr`: `q` has orthonormal rows, and `r` is lower triangular."""
     matrix, left, right = _as_matrix(tensor, pivot_axis)
     q, r = (x.T.conj() for x in _qr(matrix.T.conj(), non_negative_diagonal))
@@ -48,11 +53,11 @@ def rq(tensor: Any, pivot_axis: Any = -1, non_negative_diagonal: Any = False) ->
 
 @provides()
 def truncated_svd(
-    tensor: Any,
-    pivot_axis: Any = -1,
-    max_singular_values: Any = None,
-    max_truncation_error: Any = None,
-    relative: Any = False,
+    tensor: ArrayLike,
+    pivot_axis: Axis = -1,
+    max_singular_values: Int | None = None,
+    max_truncation_error: ArrayLike | None = None,
+    relative: bool = False,
 ) -> tuple[Tracer, Tracer, Tracer, Tracer]:
     """`(u, s, vh, discarded)`, where `s` has the largest singular values and `discarded` the others.
 

@@ -1,7 +1,6 @@
 """Elementwise activations. Each passes NaN on."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,34 +8,35 @@ from tenfold import special
 from tenfold.frontend.eager import eagerly
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.nn.precision import floats, real, rounded, widened
+from tenfold.numpy.typing import ArrayLike
 
 # The self-normalising constants of Klambauer et al., 2017.
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 @eagerly
-def relu(x: Any) -> Tracer:
+def relu(x: ArrayLike) -> Tracer:
     """`max(x, 0)`, in the dtype of `x`. The slope at 0 is 0."""
     x = real(x)
     return rounded(np.where(x <= 0, asarray(0, x.dtype), x), x.dtype)
 
 
 @eagerly
-def relu6(x: Any) -> Tracer:
+def relu6(x: ArrayLike) -> Tracer:
     """`min(max(x, 0), 6)`, in the dtype of `x`. The slope at both ends is 0."""
     x = real(x)
     return rounded(np.where(x >= 6, asarray(6, x.dtype), relu(x)), x.dtype)
 
 
 @eagerly
-def leaky_relu(x: Any, negative_slope: Any = 0.2) -> Tracer:
+def leaky_relu(x: ArrayLike, negative_slope: ArrayLike = 0.2) -> Tracer:
     """`x`, times `negative_slope` where it is negative."""
     x, dtype = floats(x)
     return rounded(np.where(x >= 0, x, widened(negative_slope, dtype) * x), dtype)
 
 
 @eagerly
-def elu(x: Any, alpha: Any = 1.0) -> Tracer:
+def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Tracer:
     """`x` where it is positive, and elsewhere `alpha * (exp(x) - 1)`."""
     x, dtype = floats(x)
     # The branch that is not chosen stays finite.
@@ -44,14 +44,14 @@ def elu(x: Any, alpha: Any = 1.0) -> Tracer:
 
 
 @eagerly
-def selu(x: Any) -> Tracer:
+def selu(x: ArrayLike) -> Tracer:
     """`elu`, scaled to keep a mean of 0 and a variance of 1."""
     x, dtype = floats(x)
     return rounded(_SELU_SCALE * elu(x, _SELU_ALPHA), dtype)
 
 
 @eagerly
-def sigmoid(x: Any) -> Tracer:
+def sigmoid(x: ArrayLike) -> Tracer:
     """`1 / (1 + exp(-x))`. Neither it nor its derivatives overflow."""
     x, dtype = floats(x)
     # `abs` would lose the slope at 0.
@@ -60,21 +60,21 @@ def sigmoid(x: Any) -> Tracer:
 
 
 @eagerly
-def softplus(x: Any) -> Tracer:
+def softplus(x: ArrayLike) -> Tracer:
     """`log(1 + exp(x))`, without overflow."""
     x, dtype = floats(x)
     return rounded(np.logaddexp(x, 0), dtype)
 
 
 @eagerly
-def swish(x: Any) -> Tracer:
+def swish(x: ArrayLike) -> Tracer:
     """`x * sigmoid(x)`, also known as SiLU."""
     x, dtype = floats(x)
     return rounded(x * sigmoid(x), dtype)
 
 
 @eagerly
-def gelu(x: Any, approximate: bool = False) -> Tracer:
+def gelu(x: ArrayLike, approximate: bool = False) -> Tracer:
     """`x` times the normal distribution function of `x`, or with `approximate` times its `tanh` estimate."""
     x, dtype = floats(x)
     if approximate:

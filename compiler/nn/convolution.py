@@ -9,11 +9,12 @@ from tenfold.dialects.types import Shape
 from tenfold.frontend.eager import eagerly
 from tenfold.frontend.registry import interceptable
 from tenfold.nn.images import channels_last, geometry_over, in_format
+from tenfold.numpy.typing import ArrayLike, Int, Padding, ShapeLike
 from tenfold.prims.convolution import convolved, in_groups, promoted, spread, ungrouped
 from tenfold.prims.geometry import WindowGeometry, explicit_pads, padding_name, per_axis
 
 
-def _operands(inputs: Any, kernel: Any, data_format: Any) -> tuple[Value, Value, Shape]:
+def _operands(inputs: Any, kernel: Any, data_format: str | None) -> tuple[Value, Value, Shape]:
     x, w = promoted(inputs, kernel)
     if w.ndim != x.ndim:
         raise ValueError(f"the inputs {x.shape} and the kernel {w.shape} must have the same number of axes")
@@ -23,12 +24,12 @@ def _operands(inputs: Any, kernel: Any, data_format: Any) -> tuple[Value, Value,
 @interceptable
 @eagerly
 def conv(
-    inputs: Any,
-    kernel: Any,
-    strides: Any = 1,
-    padding: Any = "valid",
-    data_format: Any = None,
-    dilation_rate: Any = 1,
+    inputs: ArrayLike,
+    kernel: ArrayLike,
+    strides: ShapeLike = 1,
+    padding: Padding = "valid",
+    data_format: str | None = None,
+    dilation_rate: ShapeLike = 1,
 ) -> Any:
     """Convolve with a kernel of shape `(*window, in_channels // groups, out_channels)`.
 
@@ -48,12 +49,12 @@ def conv(
 @interceptable
 @eagerly
 def depthwise_conv(
-    inputs: Any,
-    kernel: Any,
-    strides: Any = 1,
-    padding: Any = "valid",
-    data_format: Any = None,
-    dilation_rate: Any = 1,
+    inputs: ArrayLike,
+    kernel: ArrayLike,
+    strides: ShapeLike = 1,
+    padding: Padding = "valid",
+    data_format: str | None = None,
+    dilation_rate: ShapeLike = 1,
 ) -> Any:
     """Convolve each channel by itself, with a kernel of shape `(*window, channels, multiplier)`."""
     x, w, taps = _operands(inputs, kernel, data_format)
@@ -67,15 +68,15 @@ def depthwise_conv(
 @interceptable
 @eagerly
 def conv_transpose(
-    inputs: Any,
-    kernel: Any,
-    strides: Any = 1,
-    padding: Any = "valid",
-    output_padding: Any = None,
-    data_format: Any = None,
-    dilation_rate: Any = 1,
+    inputs: ArrayLike,
+    kernel: ArrayLike,
+    strides: ShapeLike = 1,
+    padding: Padding = "valid",
+    output_padding: ShapeLike | None = None,
+    data_format: str | None = None,
+    dilation_rate: ShapeLike = 1,
     *,
-    groups: Any = 1,
+    groups: Int = 1,
 ) -> Any:
     """The transpose of `conv`, with a kernel of shape `(*window, out_channels // groups, in_channels)`.
 

@@ -11,6 +11,7 @@ from tenfold.frontend.eager import eagerly
 from tenfold.frontend.tracer import Tracer
 from tenfold.nn.precision import float_dtype, floats, rounded, widened
 from tenfold.numpy.conventions import axis_index, axis_tuple, held_constant
+from tenfold.numpy.typing import ArrayLike, Axes, Axis
 
 _EPSILON = 1e-7
 """Keras's `config.epsilon()`."""
@@ -28,7 +29,7 @@ def _along(name: str, parameter: Any, x: Tracer, axes: Shape) -> Tracer:
     return placed
 
 
-def _inverse_root(square: Any, epsilon: Any) -> Tracer:
+def _inverse_root(square: Any, epsilon: float | None) -> Tracer:
     return 1 / np.sqrt(square + widened(_EPSILON if epsilon is None else epsilon, square.dtype))
 
 
@@ -39,7 +40,13 @@ def _moments(x: Tracer, axes: Shape) -> tuple[Tracer, Tracer]:
 
 @eagerly
 def batch_normalization(
-    x: Any, mean: Any, variance: Any, axis: Any, offset: Any = None, scale: Any = None, epsilon: Any = 1e-3
+    x: ArrayLike,
+    mean: ArrayLike,
+    variance: ArrayLike,
+    axis: Axis,
+    offset: ArrayLike | None = None,
+    scale: ArrayLike | None = None,
+    epsilon: float = 1e-3,
 ) -> Tracer:
     """`(x - mean) / sqrt(variance + epsilon) * scale + offset`, where these are vectors along `axis`."""
     x, dtype = floats(x)
@@ -53,7 +60,11 @@ def batch_normalization(
 
 @eagerly
 def batch_norm_training(
-    x: Any, axis: Any, offset: Any = None, scale: Any = None, epsilon: Any = 1e-3
+    x: ArrayLike,
+    axis: Axis,
+    offset: ArrayLike | None = None,
+    scale: ArrayLike | None = None,
+    epsilon: float = 1e-3,
 ) -> tuple[Tracer, Tracer, Tracer]:
     """`batch_normalization` by the mean and biased variance over all other axes, and those two vectors."""
     x, dtype = floats(x)
@@ -65,7 +76,11 @@ def batch_norm_training(
 
 @eagerly
 def layer_normalization(
-    x: Any, gamma: Any = None, beta: Any = None, axis: Any = -1, epsilon: Any = None
+    x: ArrayLike,
+    gamma: ArrayLike | None = None,
+    beta: ArrayLike | None = None,
+    axis: Axes = -1,
+    epsilon: float | None = None,
 ) -> Tracer:
     """`(x - mean) / sqrt(variance + epsilon) * gamma + beta` over one axis or several.
 
@@ -81,7 +96,9 @@ def layer_normalization(
 
 
 @eagerly
-def rms_normalization(x: Any, scale: Any = None, axis: Any = -1, epsilon: Any = None) -> Tracer:
+def rms_normalization(
+    x: ArrayLike, scale: ArrayLike | None = None, axis: Axes = -1, epsilon: float | None = None
+) -> Tracer:
     """`x / sqrt(mean(x ** 2) + epsilon) * scale`, with arguments like those of `layer_normalization`."""
     x, dtype = floats(x)
     axes = axis_tuple(axis, x.ndim)
@@ -96,7 +113,7 @@ def _near_one(x: Tracer, axes: Shape) -> Tracer:
 
 
 @eagerly
-def l2_normalize(x: Any, axis: Any = -1) -> Tracer:
+def l2_normalize(x: ArrayLike, axis: Axes = -1) -> Tracer:
     """`x` over its Euclidean norm along one axis or several. A zero vector stays zero, with slope 1."""
     x, dtype = floats(x)
     axes = axis_tuple(axis, x.ndim)
@@ -106,7 +123,7 @@ def l2_normalize(x: Any, axis: Any = -1) -> Tracer:
 
 
 @eagerly
-def cosine_similarity(x: Any, y: Any, axis: Any = -1) -> Tracer:
+def cosine_similarity(x: ArrayLike, y: ArrayLike, axis: Axes = -1) -> Tracer:
     """The cosine of the angle between `x` and `y` along `axis`, or 0 if either is zero. They broadcast."""
     dtype = float_dtype(x, y)
     x, y = widened(x, dtype), widened(y, dtype)
@@ -121,7 +138,7 @@ def cosine_similarity(x: Any, y: Any, axis: Any = -1) -> Tracer:
 
 
 @eagerly
-def skewness(x: Any, axis: Any = None, keepdims: bool = False) -> Tracer:
+def skewness(x: ArrayLike, axis: Axes | None = None, keepdims: bool = False) -> Tracer:
     """The third central moment over the cube of the standard deviation. That of equal numbers is NaN."""
     x, dtype = floats(x)
     axes = axis_tuple(axis, x.ndim)

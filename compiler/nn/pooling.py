@@ -12,6 +12,7 @@ from tenfold.frontend.eager import eagerly
 from tenfold.frontend.registry import interceptable
 from tenfold.frontend.tracer import asarray
 from tenfold.nn.images import channels_last, geometry_over, in_format
+from tenfold.numpy.typing import ArrayLike, Padding, ShapeLike
 from tenfold.prims.geometry import WindowGeometry, per_axis
 
 
@@ -19,13 +20,13 @@ def _pool(formula: Callable[[Value, WindowGeometry], Value]) -> Callable[..., An
     """Give a formula on values with their channels last the calling convention of a pool."""
 
     def pool(
-        inputs: Any,
-        pool_size: Any,
-        strides: Any = None,
-        padding: Any = "valid",
-        data_format: Any = None,
+        inputs: ArrayLike,
+        pool_size: ShapeLike,
+        strides: ShapeLike | None = None,
+        padding: Padding = "valid",
+        data_format: str | None = None,
         *,
-        dilation_rate: Any = 1,
+        dilation_rate: ShapeLike = 1,
     ) -> Any:
         x = channels_last(asarray(inputs).read(), data_format)
         sizes = per_axis("pool_size", pool_size, x.ndim - 2)

@@ -8,9 +8,10 @@ from tenfold.dialects.dtypes import DType, kind
 from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.frontend.promotion import as_operand, is_weak, result_type
 from tenfold.frontend.tracer import Tracer, asarray
+from tenfold.numpy.typing import ArrayLike
 
 
-def real(x: Any) -> Tracer:
+def real(x: ArrayLike) -> Tracer:
     if (x := asarray(x)).dtype.kind == "c":
         raise TypeError(f"the input must be real, not {x.dtype}")
     return x
@@ -22,12 +23,12 @@ def float_dtype(*operands: Any) -> DType:
     return dtype if kind(dtype) == "f" else np.dtype(np.float64)
 
 
-def widened(x: Any, dtype: DType) -> Tracer:
+def widened(x: ArrayLike, dtype: DType) -> Tracer:
     """`x` for computing a result of `dtype`: 16-bit floats go through float32, and round once."""
     return asarray(real(x), accumulator_dtype(dtype))
 
 
-def floats(x: Any) -> tuple[Tracer, DType]:
+def floats(x: ArrayLike) -> tuple[Tracer, DType]:
     """`x` widened, and the dtype of its result."""
     dtype = float_dtype(x := real(x))
     return widened(x, dtype), dtype

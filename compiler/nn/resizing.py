@@ -15,20 +15,21 @@ from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.nn.images import is_channels_first
 from tenfold.numpy.conventions import axis_tuple, gather_along, require_choice
+from tenfold.numpy.typing import ArrayLike, Axes, ShapeLike
 from tenfold.prims.geometry import per_axis
 
 
 @interceptable
 @eagerly
 def resize(
-    images: Any,
-    size: Any,
-    interpolation: Any = "bilinear",
-    antialias: Any = False,
+    images: ArrayLike,
+    size: ShapeLike,
+    interpolation: str = "bilinear",
+    antialias: bool = False,
     *,
-    data_format: Any = None,
-    axes: Any = None,
-    align_corners: Any = False,
+    data_format: str | None = None,
+    axes: Axes | None = None,
+    align_corners: bool = False,
 ) -> Any:
     """Resample `axes` to `size`, by `nearest` or `linear` interpolation (also `bilinear`, `trilinear`).
 

@@ -1,6 +1,7 @@
 """Functions that pick elements: by index, by size, or at random."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,16 @@ from tenfold.frontend.tracer import Tracer, asarray, supported_dtype
 from tenfold.nn.precision import floats, real, rounded, widened
 from tenfold.numpy.conventions import axis_index, builder, join, positions, require_all
 from tenfold.numpy.sorting import argsort
+from tenfold.numpy.typing import ArrayLike, Axis, DTypeLike, Int
 
 # Up to this many, finding one maximum after another is faster than sorting.
 _MOST_FOUND_DIRECTLY = 8
 
 
 @eagerly
-def one_hot(x: Any, num_classes: Any, axis: Any = -1, dtype: Any = None, sparse: bool = False) -> Tracer:
+def one_hot(
+    x: ArrayLike, num_classes: Int, axis: Axis = -1, dtype: DTypeLike | None = None, sparse: bool = False
+) -> Tracer:
     """1 at position `x` of a new axis, and 0 elsewhere. A class out of range gives only zeros.
 
     `dtype` is float32 by default, and `sparse` must be false.
@@ -50,7 +54,7 @@ def _successive_maxima(x: Value, count: int) -> Value:
 
 
 @eagerly
-def top_k(x: Any, k: Any, sorted: bool = True, is_stable: bool = True) -> tuple[Tracer, Tracer]:
+def top_k(x: ArrayLike, k: Int, sorted: bool = True, is_stable: bool = True) -> tuple[Tracer, Tracer]:
     """The `k` largest values along the last axis, and their int64 indices. NaN is the largest of all.
 
     They always descend, with the earlier of equal values first, which satisfies any `sorted` and `is_stable`.
@@ -66,7 +70,9 @@ def top_k(x: Any, k: Any, sorted: bool = True, is_stable: bool = True) -> tuple[
     return asarray(np.take_along_axis(x, indices, -1)), indices
 
 
-def dropout(inputs: Any, rate: Any, noise_shape: Any = None, seed: Any = None) -> Tracer:
+def dropout(
+    inputs: ArrayLike, rate: ArrayLike, noise_shape: Sequence[Any] | None = None, seed: Any = None
+) -> Tracer:
     """Set each element to 0 with probability `rate`, and divide the others by `1 - rate`.
 
     Args:
@@ -80,7 +86,7 @@ def dropout(inputs: Any, rate: Any, noise_shape: Any = None, seed: Any = None) -
 
 
 @eagerly
-def _dropout(inputs: Any, rate: Any, noise_shape: Any, seed: Any) -> Tracer:
+def _dropout(inputs: ArrayLike, rate: ArrayLike, noise_shape: Sequence[Any] | None, seed: Any) -> Tracer:
     x, dtype = floats(inputs)
     kept = 1 - widened(rate, np.dtype(np.float64))
     require_all(asarray((kept >= 0) & (kept <= 1)), ValueError, "rate must be between 0 and 1")

@@ -11,6 +11,7 @@ from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.nn.precision import float_dtype, floats, real, rounded, widened
 from tenfold.numpy.conventions import axis_tuple, held_constant
 from tenfold.numpy.diagonals import tri
+from tenfold.numpy.typing import ArrayLike, Axes
 
 
 def _mask(name: str, given: Any, shape: Shape) -> Tracer:
@@ -19,7 +20,7 @@ def _mask(name: str, given: Any, shape: Shape) -> Tracer:
     return asarray(np.broadcast_to(mask, shape))
 
 
-def _exponentials(x: Tracer, axis: Any, where: Any) -> tuple[Any, Any, Any]:
+def _exponentials(x: Tracer, axis: Axes | None, where: Tracer | None) -> tuple[Any, Any, Any]:
     """`x` less its maximum, the exponentials of that, and their sum."""
     axes = axis_tuple(axis, x.ndim)
     if where is None:
@@ -36,7 +37,7 @@ def _exponentials(x: Tracer, axis: Any, where: Any) -> tuple[Any, Any, Any]:
 
 
 @eagerly
-def softmax(x: Any, axis: Any = -1, where: Any = None) -> Tracer:
+def softmax(x: ArrayLike, axis: Axes | None = -1, where: ArrayLike | None = None) -> Tracer:
     """`exp(x) / sum(exp(x))` over one axis, several, or all for None.
 
     Entries where the mask `where` is false take no part and give 0, even if they fill their row.
@@ -48,7 +49,7 @@ def softmax(x: Any, axis: Any = -1, where: Any = None) -> Tracer:
 
 
 @eagerly
-def log_softmax(x: Any, axis: Any = -1, where: Any = None) -> Tracer:
+def log_softmax(x: ArrayLike, axis: Axes | None = -1, where: ArrayLike | None = None) -> Tracer:
     """The logarithm of `softmax`, without underflow. Masked entries give `-inf`."""
     x, dtype = floats(x)
     where = None if where is None else _mask("where", where, x.shape)
@@ -73,15 +74,15 @@ def _check_heads(query: Tracer, key: Tracer, value: Tracer) -> None:
 
 @eagerly
 def attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    bias: Any = None,
-    mask: Any = None,
-    scale: Any = None,
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    bias: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    scale: ArrayLike | None = None,
     is_causal: bool = False,
     flash_attention: bool | None = None,
-    attn_logits_soft_cap: Any = None,
+    attn_logits_soft_cap: float | None = None,
 ) -> Tracer:
     """`softmax(scale * query @ key.T + bias) @ value` for each head, as Keras's `dot_product_attention`.
 

@@ -1,6 +1,7 @@
 """Functions that read or write elements by index or by mask."""
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from tenfold.numpy.conventions import (
     span,
 )
 from tenfold.numpy.reductions import one_axis
+from tenfold.numpy.typing import ArrayLike, Axis, Casting, ShapeLike, Writable
 
 __all__ = [
     "choose", "copyto", "put", "put_along_axis", "putmask", "ravel_multi_index", "take",
@@ -75,7 +77,13 @@ def _target(a: Any) -> Tracer:
 
 
 @provides(np.take)
-def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Tracer:
+def take(
+    a: ArrayLike,
+    indices: ArrayLike,
+    axis: Axis | None = None,
+    out: Writable | None = None,
+    mode: str = "raise",
+) -> Tracer:
     a, axis = one_axis(a, axis)
     indices = as_indices(indices)
     if 0 in a.shape[:axis]:
@@ -88,7 +96,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     return deliver(gather_along(a.read(), index, axis), out)
 
 
-def _along_axis(a: Tracer, indices: Any, axis: Any) -> tuple[Value, list[Value], Shape]:
+def _along_axis(a: Tracer, indices: Any, axis: Axis | None) -> tuple[Value, list[Value], Shape]:
     """The values to address, the index along each of their axes, and the shape of those together."""
     a, indices = views.reshape(a, -1) if axis is None else a, asarray(indices)
     axis = axis_index(0 if axis is None else axis, a.ndim)
@@ -104,13 +112,13 @@ def _along_axis(a: Tracer, indices: Any, axis: Any) -> tuple[Value, list[Value],
 
 
 @provides(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tracer:
+def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: Axis | None = -1) -> Tracer:
     values, key, _ = _along_axis(asarray(arr), indices, axis)
     return Tracer.fresh(values.gather(*key), [indices])
 
 
 @provides(np.put_along_axis)
-def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+def put_along_axis(arr: Writable, indices: ArrayLike, values: ArrayLike, axis: Axis | None) -> None:
     a = _target(arr)
     old, key, shape = _along_axis(a, indices, axis)
     new = views.broadcast_to(asarray(values, a.dtype), shape).read()
@@ -118,7 +126,7 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
 
 
 @provides(np.put)
-def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+def put(a: Writable, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     a, indices = _target(a), views.reshape(as_indices(ind), -1)
     if (values := convert(v, a.dtype)).size:
         index = _in_range(indices, a.size, mode)
@@ -126,18 +134,18 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
 
 
 @provides(np.putmask)
-def putmask(a: Any, /, mask: Any, values: Any) -> None:
-    a, mask = _target(a), convert(mask, BOOL)
-    if mask.size != a.size:
+def putmask(a: Writable, /, mask: ArrayLike, values: Any) -> None:
+    a, chosen = _target(a), convert(mask, BOOL)
+    if chosen.size != a.size:
         raise ValueError("putmask: mask and data must be the same size")
     if python_type_of(values) is np.ndarray:
         require_castable(values.dtype, a.dtype, "safe")
     if (values := convert(values, a.dtype)).size:
-        a.write(mask.reshape(a.shape).select(cycled(values, a.size).reshape(a.shape), a.read()))
+        a.write(chosen.reshape(a.shape).select(cycled(values, a.size).reshape(a.shape), a.read()))
 
 
 @provides(np.copyto)
-def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+def copyto(dst: Writable, src: ArrayLike, casting: Casting = "same_kind", where: ArrayLike = True) -> None:
     dst, src = _target(dst), as_operand(src)
     value = convert(src, result_type(src, dst)) if is_weak(src) else src.read()
     while value.ndim > dst.ndim and value.shape[0] == 1:
@@ -146,7 +154,9 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 
 
 @provides(np.choose)
-def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Tracer:
+def choose(
+    a: ArrayLike, choices: Iterable[ArrayLike], out: Writable | None = None, mode: str = "raise"
+) -> Tracer:
     options = [as_operand(choice) for choice in choices]
     if not options:
         raise ValueError("0-length sequence.")
@@ -157,7 +167,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Tracer
     return deliver(result.broadcast(broadcast_shapes(result.shape, index.shape)), out)
 
 
-def _element_strides(shape: Shape, order: Any) -> Shape:
+def _element_strides(shape: Shape, order: str) -> Shape:
     require_choice("order", order, ("C", "F"))
     return dense_strides(shape) if order == "C" else dense_strides(shape[::-1])[::-1]
 
@@ -167,7 +177,7 @@ def _integers(x: Any) -> Tracer:
 
 
 @provides(np.unravel_index)
-def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Tracer, ...]:
+def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> tuple[Tracer, ...]:
     shape = views.as_shape(shape)
     flat = _coordinate(_integers(indices), math.prod(shape), "raise")
     strides = _element_strides(shape, order)
@@ -180,7 +190,9 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Tracer, .
 
 
 @provides(np.ravel_multi_index)
-def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Tracer:
+def ravel_multi_index(
+    multi_index: Sequence[ArrayLike], dims: ShapeLike, mode: str | Sequence[str] = "raise", order: str = "C"
+) -> Tracer:
     shape = views.as_shape(dims)
     modes = [mode] * len(shape) if isinstance(mode, str) else mode
     if not len(multi_index) == len(modes) == len(shape):

@@ -11,12 +11,13 @@ from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy.conventions import axis_index
 from tenfold.numpy.shapes import moveaxis
+from tenfold.numpy.typing import ArrayLike, Axis
 
 __all__: list[str] = []
 
 
 @implements(np.apply_along_axis)
-def apply_along_axis(func1d: Function, axis: Any, arr: Any, *args: Any, **keywords: Any) -> Any:
+def apply_along_axis(func1d: Function, axis: Axis, arr: ArrayLike, *args: Any, **keywords: Any) -> Any:
     from tenfold.transforms import vmap
 
     a = asarray(arr)
@@ -38,7 +39,7 @@ def apply_along_axis(func1d: Function, axis: Any, arr: Any, *args: Any, **keywor
 
 
 @implements(np.piecewise)
-def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **keywords: Any) -> Any:
+def piecewise(x: ArrayLike, condlist: ArrayLike, funclist: Any, *args: Any, **keywords: Any) -> Any:
     x, masks = asarray(x), asarray(condlist, bool)
     masks = masks[None] if masks.ndim == x.ndim else masks
     conditions = [masks[n, ...] for n in range(len(masks))]
@@ -55,6 +56,6 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **keywords: Any)
 
 
 @implements(np.ndenumerate)
-def ndenumerate(arr: Any) -> Iterator[tuple[tuple[int, ...], Any]]:
+def ndenumerate(arr: ArrayLike) -> Iterator[tuple[tuple[int, ...], Any]]:
     a = asarray(arr)
     return ((index, a[index]) for index in np.ndindex(a.shape))

@@ -1,7 +1,6 @@
 """Between arrays of truth values and arrays of bytes."""
 
 import operator
-from typing import Any
 
 import numpy as np
 
@@ -10,11 +9,12 @@ from tenfold.frontend.layout import replaced
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy.conventions import positions, provides
 from tenfold.numpy.reductions import one_axis
+from tenfold.numpy.typing import ArrayLike, Axis, Int
 
 __all__ = ["packbits", "unpackbits"]
 
 
-def _places(bitorder: Any, axis: int, ndim: int) -> Value:
+def _places(bitorder: str, axis: int, ndim: int) -> Value:
     """Which bit of a byte each of the eight elements along `axis` is."""
     if bitorder[:1] not in ("b", "l"):
         raise ValueError("'order' must be either 'little' or 'big'")
@@ -27,7 +27,7 @@ def _resized(x: Value, axis: int, size: int) -> Value:
 
 
 @provides(np.packbits)
-def packbits(a: Any, /, axis: Any = None, bitorder: Any = "big") -> Tracer:
+def packbits(a: ArrayLike, /, axis: Axis | None = None, bitorder: str = "big") -> Tracer:
     if asarray(a).dtype.kind not in "biu":
         raise TypeError("Expected an input array of integer or boolean data type")
     lined_up, index = one_axis(a, axis)
@@ -38,7 +38,9 @@ def packbits(a: Any, /, axis: Any = None, bitorder: Any = "big") -> Tracer:
 
 
 @provides(np.unpackbits)
-def unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: Any = "big") -> Tracer:
+def unpackbits(
+    a: ArrayLike, /, axis: Axis | None = None, count: Int | None = None, bitorder: str = "big"
+) -> Tracer:
     if asarray(a).dtype != np.uint8:
         raise TypeError("Expected an input array of unsigned byte data type")
     lined_up, index = one_axis(a, axis)

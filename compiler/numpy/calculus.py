@@ -32,6 +32,7 @@ from tenfold.numpy.elementwise import where
 from tenfold.numpy.joining import concatenate
 from tenfold.numpy.shapes import atleast_1d
 from tenfold.numpy.sorting import argsort, insertion_points
+from tenfold.numpy.typing import ArrayLike, Axes, Axis, Int
 from tenfold.numpy.versions import is_at_least
 
 __all__ = [
@@ -52,7 +53,9 @@ def _lying_along(vector: Tracer, axis: int, ndim: int) -> Tracer:
 
 
 @provides(np.diff)
-def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = OMITTED, append: Any = OMITTED) -> Any:
+def diff(
+    a: ArrayLike, n: Int = 1, axis: Axis = -1, prepend: ArrayLike = OMITTED, append: ArrayLike = OMITTED
+) -> Any:
     if (n := operator.index(n)) == 0:
         return a
     if n < 0:
@@ -72,7 +75,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = OMITTED, append: Any
 
 
 @provides(np.ediff1d)
-def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tracer:
+def ediff1d(ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None) -> Tracer:
     earlier, later = _neighbours(views.reshape(asarray(ary), -1), 0)
     pieces = [piece for piece in (to_begin, later - earlier, to_end) if piece is not None]
     return concatenate([asarray(piece) for piece in pieces], None, dtype=later.dtype)
@@ -130,7 +133,7 @@ def _derivative(f: Tracer, axis: int, spacing: Any, edge_order: int) -> Tracer:
 
 
 @provides(np.gradient)
-def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+def gradient(f: ArrayLike, *varargs: Any, axis: Axes | None = None, edge_order: Int = 1) -> Any:
     f, edge_order = asarray(f), concrete(edge_order)
     f = asarray(f, _FLOAT64) if f.dtype.kind in "iu" else f
     axes, spacings = axis_tuple(axis, f.ndim), [as_operand(spacing) for spacing in varargs or (1.0,)]
@@ -144,7 +147,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
 
 
 @provides(np.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Tracer:
+def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: Axis = -1) -> Tracer:
     y = asarray(y)
     own_axis = axis_index(axis, y.ndim)
     if x is not None:
@@ -155,7 +158,9 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Tracer:
 
 
 @provides(np.unwrap)
-def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = 2 * math.pi) -> Tracer:
+def unwrap(
+    p: ArrayLike, discont: float | None = None, axis: Axis = -1, *, period: float = 2 * math.pi
+) -> Tracer:
     p = asarray(p)
     jumps = diff(p, axis=axis)
     dtype = result_type(jumps, period)
@@ -180,7 +185,14 @@ def _on_segments(x: Value, knots: Value, heights: Value, segment: Value, by_reci
 
 
 @provides(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Tracer:
+def interp(
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+    period: ArrayLike | None = None,
+) -> Tracer:
     x, xp, fp = asarray(x), asarray(xp), asarray(fp)
     for operand in (x, xp):
         require_castable(operand.dtype, _FLOAT64, "safe")
@@ -214,7 +226,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
 
 
 @provides(np.polyval)
-def polyval(p: Any, x: Any) -> Tracer:
+def polyval(p: ArrayLike, x: ArrayLike) -> Tracer:
     x = asarray(x)
     total = zeros_like(x)
     for coefficient in asarray(p):
@@ -223,7 +235,7 @@ def polyval(p: Any, x: Any) -> Tracer:
 
 
 @provides(np.vander)
-def vander(x: Any, N: Any = None, increasing: Any = False) -> Tracer:
+def vander(x: ArrayLike, N: Int | None = None, increasing: bool = False) -> Tracer:
     x = asarray(x)
     if x.ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")
@@ -243,7 +255,7 @@ def _lagged_sums(signal: Value, kernel: Value, first: int, count: int) -> Value:
     return products.reduce("add", [1])
 
 
-def _slide(signal: Tracer, kernel: Tracer, mode: Any) -> Tracer:
+def _slide(signal: Tracer, kernel: Tracer, mode: str) -> Tracer:
     """Correlate with a kernel that is no longer than the signal, without conjugating it."""
     require_choice("mode", mode, ("valid", "same", "full"))
     if signal.ndim != 1 or kernel.ndim != 1:
@@ -261,13 +273,13 @@ def _slide(signal: Tracer, kernel: Tracer, mode: Any) -> Tracer:
 
 
 @provides(np.convolve)
-def convolve(a: Any, v: Any, mode: Any = "full") -> Tracer:
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tracer:
     longer, shorter = sorted(atleast_1d(a, v), key=len, reverse=True)
     return _slide(longer, shorter[::-1], mode)
 
 
 @provides(np.correlate)
-def correlate(a: Any, v: Any, mode: Any = "valid") -> Tracer:
+def correlate(a: ArrayLike, v: Any, mode: str = "valid") -> Tracer:
     a, v = asarray(a), asarray(v)
     v = np.conjugate(v) if v.dtype.kind == "c" else v
     return _slide(a, v, mode) if a.size >= v.size else views.copy(_slide(v, a, mode)[::-1])

@@ -19,6 +19,7 @@ from tenfold.frontend.registry import Function, Interceptor, implements
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, destination, finish
+from tenfold.numpy.typing import ArrayLike, Axes, Axis, Casting, Writable
 
 P = ParamSpec("P")
 
@@ -50,11 +51,11 @@ def held_constant(x: Tracer) -> Tracer:
 # Arguments
 
 
-def axis_index(axis: Any, ndim: int) -> int:
+def axis_index(axis: Axis, ndim: int) -> int:
     return normalize_axis_index(operator.index(axis), ndim)
 
 
-def axis_tuple(axis: Any, ndim: int) -> Shape:
+def axis_tuple(axis: Axes | None, ndim: int) -> Shape:
     """One axis, several, or None for all."""
     return tuple(range(ndim)) if axis is None else normalize_axis_tuple(concrete(axis), ndim)
 
@@ -64,7 +65,7 @@ def require_choice(name: str, given: Any, choices: Any) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {given!r}")
 
 
-def require_plain_array(device: Any = None, like: Any = None) -> None:
+def require_plain_array(device: str | None = None, like: ArrayLike | None = None) -> None:
     """Accept the values of `device` and `like` that ask for an ordinary array."""
     require_choice("device", device, (None, "cpu"))
     if not (like is None or isinstance(like, Tracer | np.ndarray)):
@@ -89,7 +90,9 @@ def specimen(operand: Any) -> Any:
 # Results
 
 
-def deliver(value: Value, out: Any, order: Shape | None = None, casting: Any = "unsafe") -> Tracer:
+def deliver(
+    value: Value, out: Writable | None, order: Shape | None = None, casting: Casting = "unsafe"
+) -> Tracer:
     """A new result, or `out` filled. Unlike a ufunc's, this `out` must have exactly the result's shape."""
     if out is None:
         return finish(value, order=order)
@@ -101,7 +104,7 @@ def deliver(value: Value, out: Any, order: Shape | None = None, casting: Any = "
     return out
 
 
-def require_castable(source: DType, target: DType, casting: Any) -> None:
+def require_castable(source: DType, target: DType, casting: Casting) -> None:
     if not np.can_cast(source, target, casting):
         raise TypeError(f"Cannot cast array data from {source!r} to {target!r} by the rule {casting!r}")
 

@@ -12,6 +12,7 @@ from tenfold.frontend.promotion import convert, python_type_of
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Scalar, Tracer, supported_dtype
 from tenfold.numpy.conventions import provides, require_choice, require_plain_array
+from tenfold.numpy.typing import ArrayLike, DTypeLike, Int, ShapeLike
 
 __all__ = [
     "array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "astype", "copy", "empty",
@@ -21,14 +22,14 @@ __all__ = [
 
 @provides(np.array)
 def array(
-    object: Any,
-    dtype: Any = None,
+    object: ArrayLike,
+    dtype: DTypeLike | None = None,
     *,
-    copy: Any = True,
-    order: Any = "K",
-    subok: Any = False,
-    ndmin: Any = 0,
-    like: Any = None,
+    copy: bool | None = True,
+    order: str | None = "K",
+    subok: bool = False,
+    ndmin: Int = 0,
+    like: ArrayLike | None = None,
 ) -> Tracer:
     require_plain_array(like=like)
     copy, order = concrete(copy), layout.order_letter(order, "K")
@@ -49,7 +50,13 @@ def array(
 
 @provides(np.asarray, np.asanyarray)
 def asarray(
-    a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None, like: Any = None
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = None,
+    like: ArrayLike | None = None,
 ) -> Tracer:
     require_plain_array(device)
     return array(a, dtype, copy=copy, order=order, like=like)
@@ -59,22 +66,24 @@ asanyarray = asarray
 
 
 @provides(np.ascontiguousarray)
-def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Tracer:
+def ascontiguousarray(
+    a: ArrayLike, dtype: DTypeLike | None = None, *, like: ArrayLike | None = None
+) -> Tracer:
     return array(a, dtype, copy=None, order="C", ndmin=1, like=like)
 
 
 @provides(np.asfortranarray)
-def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Tracer:
+def asfortranarray(a: ArrayLike, dtype: DTypeLike | None = None, *, like: ArrayLike | None = None) -> Tracer:
     return array(a, dtype, copy=None, order="F", ndmin=1, like=like)
 
 
 @provides(np.copy)
-def copy(a: Any, order: Any = "K", subok: Any = False) -> Tracer:
+def copy(a: ArrayLike, order: str | None = "K", subok: bool = False) -> Tracer:
     return array(a, order=order)
 
 
 @provides(np.astype)
-def astype(x: Any, dtype: Any, /, *, copy: Any = True, device: Any = None) -> Tracer:
+def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None) -> Tracer:
     require_plain_array(device)
     if not issubclass(python_type_of(x), np.ndarray | np.generic):
         raise TypeError(f"Input should be a NumPy array or scalar. It is a {python_type_of(x)} instead.")
@@ -98,7 +107,13 @@ def _filled(shape: Shape, fill: Any, dtype: Any, order: Any, like: tuple[Tracer,
 
 @provides(np.full)
 def full(
-    shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
+    shape: ShapeLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str | None = "C",
+    *,
+    device: str | None = None,
+    like: ArrayLike | None = None,
 ) -> Tracer:
     require_plain_array(device, like)
     require_choice("order", order := layout.order_letter(order, "C"), ("C", "F"))
@@ -109,25 +124,39 @@ def full(
 
 
 @provides(np.zeros, np.empty)
-def zeros(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> Tracer:
+def zeros(
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: str | None = "C",
+    *,
+    device: str | None = None,
+    like: ArrayLike | None = None,
+) -> Tracer:
     return full(shape, 0, np.dtype(dtype), order, device=device, like=like)
 
 
 @provides(np.ones)
-def ones(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> Tracer:
+def ones(
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: str | None = "C",
+    *,
+    device: str | None = None,
+    like: ArrayLike | None = None,
+) -> Tracer:
     return full(shape, 1, np.dtype(dtype), order, device=device, like=like)
 
 
 @provides(np.full_like)
 def full_like(
-    a: Any,
-    fill_value: Any,
-    dtype: Any = None,
-    order: Any = "K",
-    subok: Any = True,
-    shape: Any = None,
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str | None = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
     *,
-    device: Any = None,
+    device: str | None = None,
 ) -> Tracer:
     require_plain_array(device)
     a, order = tracer.asarray(a), layout.order_letter(order, "K")
@@ -138,14 +167,26 @@ def full_like(
 
 @provides(np.zeros_like, np.empty_like)
 def zeros_like(
-    a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None, *, device: Any = None
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str | None = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+    *,
+    device: str | None = None,
 ) -> Tracer:
     return full_like(a, 0, dtype, order, subok, shape, device=device)
 
 
 @provides(np.ones_like)
 def ones_like(
-    a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None, *, device: Any = None
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str | None = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+    *,
+    device: str | None = None,
 ) -> Tracer:
     return full_like(a, 1, dtype, order, subok, shape, device=device)
 

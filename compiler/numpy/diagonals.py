@@ -22,6 +22,7 @@ from tenfold.numpy.conventions import (
 )
 from tenfold.numpy.creation import new_shape
 from tenfold.numpy.masks import nonzero
+from tenfold.numpy.typing import ArrayLike, Axis, DTypeLike, Int, Writable
 
 __all__ = [
     "diag", "diag_indices", "diag_indices_from", "diagflat", "diagonal", "eye", "fill_diagonal",
@@ -30,7 +31,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _heights(rows: Any, columns: Any, k: Any) -> Value:
+def _heights(rows: Int, columns: Int | None, k: Int) -> Value:
     """How far above the diagonal `k` each element of a matrix lies."""
     if not issubclass(python_type_of(k), int | np.integer | np.ndarray):
         raise TypeError(f"the diagonal's number must be an integer, not {python_type_of(k).__name__}")
@@ -40,14 +41,14 @@ def _heights(rows: Any, columns: Any, k: Any) -> Value:
 
 @provides(np.eye)
 def eye(
-    N: Any,
-    M: Any = None,
-    k: Any = 0,
-    dtype: Any = float,
-    order: Any = "C",
+    N: Int,
+    M: Int | None = None,
+    k: Int = 0,
+    dtype: DTypeLike | None = float,
+    order: str | None = "C",
     *,
-    device: Any = None,
-    like: Any = None,
+    device: str | None = None,
+    like: ArrayLike | None = None,
 ) -> Tracer:
     require_plain_array(device, like)
     require_choice("order", order := layout.order_letter(order, "C"), ("C", "F"))
@@ -55,17 +56,24 @@ def eye(
 
 
 @provides(np.identity)
-def identity(n: Any, dtype: Any = None, *, like: Any = None) -> Tracer:
+def identity(n: Int, dtype: DTypeLike | None = None, *, like: ArrayLike | None = None) -> Tracer:
     return eye(n, dtype=dtype, like=like)
 
 
 @provides(np.tri)
-def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, *, like: Any = None) -> Tracer:
+def tri(
+    N: Int,
+    M: Int | None = None,
+    k: Int = 0,
+    dtype: DTypeLike | None = float,
+    *,
+    like: ArrayLike | None = None,
+) -> Tracer:
     require_plain_array(like=like)
     return Tracer.fresh((_heights(N, M, k) <= 0).cast(supported_dtype(dtype)))
 
 
-def _triangle(m: Any, k: Any, keeps: str) -> Tracer:
+def _triangle(m: Any, k: Int, keeps: str) -> Tracer:
     m = asarray(m)
     if not m.ndim:
         raise TypeError("a triangle needs an array with at least one dimension")
@@ -74,27 +82,27 @@ def _triangle(m: Any, k: Any, keeps: str) -> Tracer:
 
 
 @provides(np.tril)
-def tril(m: Any, k: Any = 0) -> Tracer:
+def tril(m: ArrayLike, k: Int = 0) -> Tracer:
     return _triangle(m, k, "less_equal")
 
 
 @provides(np.triu)
-def triu(m: Any, k: Any = 0) -> Tracer:
+def triu(m: ArrayLike, k: Int = 0) -> Tracer:
     return _triangle(m, k, "greater_equal")
 
 
 @provides(np.tril_indices)
-def tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+def tril_indices(n: Int, k: Int = 0, m: Int | None = None) -> Any:
     return nonzero(Tracer.fresh(_heights(n, m, k) <= 0))
 
 
 @provides(np.triu_indices)
-def triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+def triu_indices(n: Int, k: Int = 0, m: Int | None = None) -> Any:
     return nonzero(Tracer.fresh(_heights(n, m, k) >= 0))
 
 
 @provides(np.diag_indices)
-def diag_indices(n: Any, ndim: Any = 2) -> tuple[Tracer, ...]:
+def diag_indices(n: Int, ndim: Int = 2) -> tuple[Tracer, ...]:
     return (Tracer.fresh(builder().iota(max(operator.index(n), 0))),) * operator.index(ndim)
 
 
@@ -105,19 +113,19 @@ def _matrix_shape(arr: Any) -> tuple[int, ...]:
 
 
 @provides(np.tril_indices_from)
-def tril_indices_from(arr: Any, k: Any = 0) -> Any:
+def tril_indices_from(arr: ArrayLike, k: Int = 0) -> Any:
     rows, columns = _matrix_shape(arr)
     return tril_indices(rows, k, columns)
 
 
 @provides(np.triu_indices_from)
-def triu_indices_from(arr: Any, k: Any = 0) -> Any:
+def triu_indices_from(arr: ArrayLike, k: Int = 0) -> Any:
     rows, columns = _matrix_shape(arr)
     return triu_indices(rows, k, columns)
 
 
 @provides(np.diag_indices_from)
-def diag_indices_from(arr: Any) -> tuple[Tracer, ...]:
+def diag_indices_from(arr: ArrayLike) -> tuple[Tracer, ...]:
     shape = asarray(arr).shape
     if len(shape) < 2 or len(set(shape)) > 1:
         raise ValueError("input array must be at least 2-d, with dimensions of equal length")
@@ -125,7 +133,7 @@ def diag_indices_from(arr: Any) -> tuple[Tracer, ...]:
 
 
 @provides(np.diagonal)
-def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Tracer:
+def diagonal(a: ArrayLike, offset: Int = 0, axis1: Axis = 0, axis2: Axis = 1) -> Tracer:
     a, offset = asarray(a), operator.index(offset)
     if a.ndim < 2:
         raise ValueError("diag requires an array of at least two dimensions")
@@ -143,13 +151,18 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Tracer:
 
 @provides(np.trace)
 def trace(
-    a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None
+    a: ArrayLike,
+    offset: Int = 0,
+    axis1: Axis = 0,
+    axis2: Axis = 1,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
 ) -> Tracer:
     return reductions.sum(diagonal(a, offset, axis1, axis2), -1, dtype, out)
 
 
 @provides(np.diagflat)
-def diagflat(v: Any, k: Any = 0) -> Tracer:
+def diagflat(v: ArrayLike, k: Int = 0) -> Tracer:
     entries, k = views.reshape(asarray(v), -1).read(), operator.index(k)
     size = entries.size + abs(k)
     # Above the main diagonal each entry lies in its own row; below it, in its own column.
@@ -160,7 +173,7 @@ def diagflat(v: Any, k: Any = 0) -> Tracer:
 
 
 @provides(np.diag)
-def diag(v: Any, k: Any = 0) -> Tracer:
+def diag(v: ArrayLike, k: Int = 0) -> Tracer:
     v = asarray(v)
     if v.ndim not in (1, 2):
         raise ValueError("Input must be 1- or 2-d.")
@@ -168,7 +181,7 @@ def diag(v: Any, k: Any = 0) -> Tracer:
 
 
 @provides(np.fill_diagonal)
-def fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
+def fill_diagonal(a: Writable, val: ArrayLike, wrap: bool = False) -> None:
     if a.ndim < 2:
         raise ValueError("array must be at least 2-d")
     if a.ndim > 2 and len(set(a.shape)) > 1:

@@ -16,6 +16,7 @@ from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, asarray, destination, finish, supported_dtype
 from tenfold.numpy.contraction import Labelled, Labels, Path, memory_order, sum_of_products
 from tenfold.numpy.conventions import deliver, provides, require_castable
+from tenfold.numpy.typing import Casting, DTypeLike, Writable
 
 __all__ = ["einsum"]
 
@@ -115,11 +116,11 @@ def _numpy_s_path(operands: Sequence[Any], optimize: Any, count: int) -> Path | 
 @provides(np.einsum)
 def einsum(
     *operands: Any,
-    out: Any = None,
-    optimize: Any = False,
-    dtype: Any = None,
-    order: Any = "K",
-    casting: Any = "safe",
+    out: Writable | None = None,
+    optimize: bool | str | Sequence[Any] = False,
+    dtype: DTypeLike | None = None,
+    order: str | None = "K",
+    casting: Casting = "safe",
 ) -> Tracer:
     """Operands are combined in the order that `optimize` gives in NumPy, or else in a cheap one."""
     arrays, inputs, output = labelled(operands)

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ from tenfold.numpy.conventions import (
 )
 from tenfold.numpy.creation import array
 from tenfold.numpy.masks import nonzero
+from tenfold.numpy.typing import ArrayLike, Casting, DTypeLike, Int, Writable
 
 __all__ = [
     "allclose", "angle", "around", "array_equal", "array_equiv", "fix", "imag", "isclose",
@@ -40,7 +41,7 @@ __all__ = [
 
 
 @provides(np.where)
-def where(condition: Any, x: Any = OMITTED, y: Any = OMITTED, /) -> Any:
+def where(condition: ArrayLike, x: ArrayLike = OMITTED, y: ArrayLike = OMITTED, /) -> Any:
     if x is OMITTED and y is OMITTED:
         return nonzero(condition)
     if x is OMITTED or y is OMITTED:
@@ -53,7 +54,7 @@ def where(condition: Any, x: Any = OMITTED, y: Any = OMITTED, /) -> Any:
 
 
 @provides(np.select)
-def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tracer:
+def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> Tracer:
     if len(condlist) != len(choicelist):
         raise ValueError("list of cases must be same length as list of conditions")
     if not len(condlist):
@@ -83,16 +84,16 @@ def _binding(bound: Any, a: Tracer, end: str) -> Any:
 
 @provides(np.clip)
 def clip(
-    a: Any,
-    a_min: Any = OMITTED,
-    a_max: Any = OMITTED,
-    out: Any = None,
+    a: ArrayLike,
+    a_min: ArrayLike | None = OMITTED,
+    a_max: ArrayLike | None = OMITTED,
+    out: Writable | None = None,
     *,
-    min: Any = OMITTED,
-    max: Any = OMITTED,
-    dtype: Any = None,
-    casting: Any = "same_kind",
-    where: Any = True,
+    min: ArrayLike | None = OMITTED,
+    max: ArrayLike | None = OMITTED,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
+    where: ArrayLike = True,
 ) -> Tracer:
     if a_min is OMITTED and a_max is OMITTED:
         a_min, a_max = (None if bound is OMITTED else bound for bound in (min, max))
@@ -137,7 +138,7 @@ def _by_parts(function: Callable[[Value], Value], z: Value) -> Value:
 
 
 @provides(np.round, np.around)
-def round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+def round(a: ArrayLike, decimals: Int = 0, out: Any = None) -> Any:
     a, decimals = asarray(a), operator.index(decimals)
     order = layout.axis_order(a.ndim, "A", [a])
     if a.dtype.kind in "iu" and decimals >= 0:
@@ -160,12 +161,18 @@ around = round
 
 
 @provides(np.fix)
-def fix(x: Any, out: Any = None) -> Any:
+def fix(x: ArrayLike, out: Any = None) -> Any:
     return np.trunc(asarray(x), out)
 
 
 @provides(np.nan_to_num)
-def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tracer:
+def nan_to_num(
+    x: ArrayLike,
+    copy: bool | None = True,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
+) -> Tracer:
     x = array(x, copy=copy)
 
     def finite(part: Value) -> Value:
@@ -185,17 +192,17 @@ def _with_parts(x: Any) -> Any:
 
 
 @provides(np.real)
-def real(val: Any) -> Any:
+def real(val: ArrayLike) -> Any:
     return _with_parts(val).real
 
 
 @provides(np.imag)
-def imag(val: Any) -> Any:
+def imag(val: ArrayLike) -> Any:
     return _with_parts(val).imag
 
 
 @provides(np.angle)
-def angle(z: Any, deg: Any = False) -> Any:
+def angle(z: ArrayLike, deg: bool = False) -> Any:
     z = asarray(z)
     radians = np.arctan2(z.imag if z.dtype.kind == "c" else 0, z.real)
     return radians * (180 / math.pi) if deg else radians
@@ -205,7 +212,7 @@ _SINC_TERMS = 14
 
 
 @provides(np.sinc)
-def sinc(x: Any) -> Tracer:
+def sinc(x: ArrayLike) -> Tracer:
     radians = math.pi * asarray(x)
     angle, quotient = radians.read(), (np.sin(radians) / radians).read()
     # Near 0 the quotient's derivatives cancel. Those of its series do not.
@@ -217,30 +224,32 @@ def sinc(x: Any) -> Tracer:
 
 
 @provides(np.isreal)
-def isreal(x: Any) -> Any:
+def isreal(x: ArrayLike) -> Any:
     return imag(x) == 0
 
 
 @provides(np.iscomplex)
-def iscomplex(x: Any) -> Any:
+def iscomplex(x: ArrayLike) -> Any:
     x = asarray(x)
     return x.imag != 0 if x.dtype.kind == "c" else finish(builder().full(x.shape, False, BOOL))
 
 
 @provides(np.isposinf)
-def isposinf(x: Any, out: Any = None) -> Any:
+def isposinf(x: ArrayLike, out: Any = None) -> Any:
     x = asarray(x)
     return np.logical_and(np.isinf(x), ~np.signbit(x), out)
 
 
 @provides(np.isneginf)
-def isneginf(x: Any, out: Any = None) -> Any:
+def isneginf(x: ArrayLike, out: Any = None) -> Any:
     x = asarray(x)
     return np.logical_and(np.isinf(x), np.signbit(x), out)
 
 
 @provides(np.isclose)
-def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+def isclose(
+    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-5, atol: ArrayLike = 1e-8, equal_nan: bool = False
+) -> Any:
     a, b, rtol, atol = map(as_operand, (a, b, rtol, atol))
     b = b * 1.0 if is_python_number(b) else asarray(b, result_type(b, 1.0))
     near = resolve(np.less_equal)(abs(a - b), atol + rtol * abs(b))
@@ -254,12 +263,14 @@ def _python_truth(holds: Tracer) -> Scalar:
 
 
 @provides(np.allclose)
-def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+def allclose(
+    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-5, atol: ArrayLike = 1e-8, equal_nan: bool = False
+) -> Any:
     return _python_truth(isclose(a, b, rtol, atol, equal_nan))
 
 
 @provides(np.array_equal)
-def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Any:
     a1, a2 = asarray(a1), asarray(a2)
     if a1.shape != a2.shape:
         return False
@@ -267,7 +278,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
 
 
 @provides(np.array_equiv)
-def array_equiv(a1: Any, a2: Any) -> Any:
+def array_equiv(a1: ArrayLike, a2: ArrayLike) -> Any:
     a1, a2 = asarray(a1), asarray(a2)
     try:
         broadcast_shapes(a1.shape, a2.shape)

@@ -23,6 +23,7 @@ from tenfold.numpy.conventions import (
     require_plain_array,
     span,
 )
+from tenfold.numpy.typing import ArrayLike, Axes, Axis, DTypeLike, Int, ShapeLike, Writable
 from tenfold.numpy.versions import is_at_least
 
 __all__ = [
@@ -55,7 +56,7 @@ def _scaled(x: Value, factor: float) -> Value:
     return (x.apply("real") * factor).apply("complex", x.apply("imag") * factor)
 
 
-def _along(kind: str, x: Value, n: Any, axis: Any, power: float) -> Value:
+def _along(kind: str, x: Value, n: Int | None, axis: Axis, power: float) -> Value:
     length = x.shape[operator.index(axis)]
     points = operator.index(n) if n is not None else 2 * (length - 1) if kind == "irfft" else length
     if points < 1:
@@ -71,7 +72,7 @@ def _along(kind: str, x: Value, n: Any, axis: Any, power: float) -> Value:
     return y.cast(x.dtype) if kind == "irfft" and x.dtype == np.float16 else y
 
 
-def _power(norm: Any) -> float:
+def _power(norm: str | None) -> float:
     require_choice("norm", norm, _POWERS)
     return _POWERS[norm]
 
@@ -80,12 +81,18 @@ _IGNORES_OUT = not is_at_least(np, 2, 5)
 """Whether `hfft`, `ifft2` and `irfft2` leave their `out` alone and give a new array."""
 
 
-def _result(y: Value, a: Tracer, out: Any) -> Tracer:
+def _result(y: Value, a: Tracer, out: Writable | None) -> Tracer:
     return finish(y, [a], "K") if out is None else deliver(y, out, casting="same_kind")
 
 
 def _one_axis(kind: str) -> Any:
-    def transform(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Tracer:
+    def transform(
+        a: ArrayLike,
+        n: Int | None = None,
+        axis: Axis = -1,
+        norm: str | None = None,
+        out: Writable | None = None,
+    ) -> Tracer:
         a = asarray(a)
         return _result(_along(kind, a.read(), n, axis, _power(norm)), a, out)
 
@@ -109,7 +116,13 @@ def _steps(kind: str, shape: tuple[int, ...], sizes: Any, axes: Any) -> list[tup
 
 
 def _several_axes(kind: str, suffix: str, usual: Any) -> Any:
-    def transform(a: Any, s: Any = None, axes: Any = usual, norm: Any = None, out: Any = None) -> Tracer:
+    def transform(
+        a: ArrayLike,
+        s: ShapeLike | None = None,
+        axes: Axes = usual,
+        norm: str | None = None,
+        out: Writable | None = None,
+    ) -> Tracer:
         a = asarray(a)
         y, steps = a.read(), _steps(kind, a.shape, concrete(s), concrete(axes))
         for step, n, axis in steps:
@@ -128,7 +141,9 @@ fftn, ifftn, rfftn, irfftn = (_several_axes(kind, "n", None) for kind in _KINDS)
 
 
 @provides(np.fft.hfft)
-def hfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Tracer:
+def hfft(
+    a: ArrayLike, n: Int | None = None, axis: Axis = -1, norm: str | None = None, out: Writable | None = None
+) -> Tracer:
     a = asarray(a)
     return _result(
         _along("irfft", conjugate(a.read()), n, axis, 1 - _power(norm)), a, None if _IGNORES_OUT else out
@@ -136,28 +151,30 @@ def hfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = Non
 
 
 @provides(np.fft.ihfft)
-def ihfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Tracer:
+def ihfft(
+    a: ArrayLike, n: Int | None = None, axis: Axis = -1, norm: str | None = None, out: Writable | None = None
+) -> Tracer:
     a = asarray(a)
     return _result(conjugate(_along("rfft", a.read(), n, axis, 1 - _power(norm))), a, out)
 
 
-def _rolled_by_half(x: Any, axes: Any, direction: int) -> Any:
+def _rolled_by_half(x: Any, axes: Axes | None, direction: int) -> Any:
     x, axes = asarray(x), concrete(axes)
     axes = tuple(range(x.ndim)) if axes is None else tuple(np.atleast_1d(axes).tolist())
     return np.roll(x, [direction * (x.shape[axis] // 2) for axis in axes], axes)
 
 
 @provides(np.fft.fftshift)
-def fftshift(x: Any, axes: Any = None) -> Tracer:
+def fftshift(x: ArrayLike, axes: Axes | None = None) -> Tracer:
     return _rolled_by_half(x, axes, 1)
 
 
 @provides(np.fft.ifftshift)
-def ifftshift(x: Any, axes: Any = None) -> Tracer:
+def ifftshift(x: ArrayLike, axes: Axes | None = None) -> Tracer:
     return _rolled_by_half(x, axes, -1)
 
 
-def _count(n: Any, device: Any) -> int:
+def _count(n: Int, device: str | None) -> int:
     require_plain_array(device)
     if not isinstance(n := concrete(n), int | np.integer) or n < 0:
         raise ValueError("n should be an integer, and not negative")
@@ -165,7 +182,7 @@ def _count(n: Any, device: Any) -> int:
 
 
 @provides(np.fft.fftfreq)
-def fftfreq(n: Any, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> Tracer:
+def fftfreq(n: Int, d: float = 1.0, device: str | None = None, *, dtype: DTypeLike | None = None) -> Tracer:
     count = _count(n, device)
     cycles = builder().iota(count)
     return asarray(
@@ -174,5 +191,5 @@ def fftfreq(n: Any, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> T
 
 
 @provides(np.fft.rfftfreq)
-def rfftfreq(n: Any, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> Tracer:
+def rfftfreq(n: Int, d: float = 1.0, device: str | None = None, *, dtype: DTypeLike | None = None) -> Tracer:
     return asarray(finish(builder().iota(_count(n, device) // 2 + 1)) * (1.0 / (n * d)), dtype)

@@ -8,13 +8,20 @@ from tenfold.frontend.tracer import asarray
 from tenfold.numpy.calculus import vander
 from tenfold.numpy.conventions import provides
 from tenfold.numpy.linalg.solving import inv, least_squares, reported_residuals
+from tenfold.numpy.typing import ArrayLike, Int
 
 __all__ = ["polyfit"]
 
 
 @provides(np.polyfit)
 def polyfit(
-    x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: Any = None, cov: Any = False
+    x: ArrayLike,
+    y: ArrayLike,
+    deg: Int,
+    rcond: ArrayLike | None = None,
+    full: bool = False,
+    w: ArrayLike | None = None,
+    cov: bool | str = False,
 ) -> Any:
     """It gives no `RankWarning`. With `full`, the rank is among the results."""
     x, y, terms = asarray(x) + 0.0, asarray(y) + 0.0, int(deg) + 1

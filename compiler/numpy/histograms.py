@@ -26,6 +26,7 @@ from tenfold.numpy.conventions import (
 )
 from tenfold.numpy.ranges import linspace
 from tenfold.numpy.sorting import insertion_points
+from tenfold.numpy.typing import ArrayLike, Int
 
 __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
@@ -37,7 +38,7 @@ def _tally(bins: Value, weights: Value | None, length: int) -> Value:
 
 
 @provides(np.bincount)
-def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Tracer:
+def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: Int = 0) -> Tracer:
     """Array data of over 16 bits needs `minlength`. An item beyond a `minlength` is an error."""
     items, length = as_indices(x), operator.index(minlength)
     if items.ndim != 1:
@@ -95,7 +96,9 @@ def _even_edges(a: Tracer, count: int, ends: Any, *, follows_samples: bool = Tru
 
 
 @provides(np.histogram_bin_edges)
-def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Tracer:
+def histogram_bin_edges(
+    a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike | None = None
+) -> Tracer:
     if isinstance(bins, str):
         refusal = CompileError(
             f"With bins={bins!r} the number of bins depends on array data.", "Pass a number."
@@ -121,7 +124,11 @@ def _even_slots(edges: Value, keys: Value) -> Value:
 
 @provides(np.histogram)
 def histogram(
-    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+    a: ArrayLike,
+    bins: ArrayLike = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
 ) -> tuple[Tracer, Tracer]:
     samples, edges = _samples(a, weights), histogram_bin_edges(a, bins, range, weights)
     dtype, count = result_type(samples, edges), edges.size - 1
@@ -153,7 +160,11 @@ def _per_axis(name: str, given: Any, count: int) -> list[Any]:
 
 @provides(np.histogramdd)
 def histogramdd(
-    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+    sample: ArrayLike,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
 ) -> tuple[Tracer, list[Tracer]]:
     is_table = isinstance(sample, Tracer | np.ndarray) and sample.ndim == 2
     columns = asarray(sample).T if is_table else np.atleast_2d(asarray(sample))
@@ -185,7 +196,12 @@ def histogramdd(
 
 @provides(np.histogram2d)
 def histogram2d(
-    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+    x: Any,
+    y: Any,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
 ) -> tuple[Tracer, Tracer, Tracer]:
     if len(x) != len(y):
         raise ValueError("x and y must have the same length.")

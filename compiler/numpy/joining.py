@@ -1,7 +1,7 @@
 """New arrays assembled from pieces of others."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ from tenfold.numpy.creation import array, new_shape, zeros
 from tenfold.numpy.ranges import arange, linspace, slice_parts
 from tenfold.numpy.reductions import one_axis
 from tenfold.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, expand_dims, moveaxis
+from tenfold.numpy.typing import ArrayLike, Axes, Axis, Casting, DTypeLike, ShapeLike, Writable
 
 __all__ = [
     "append", "block", "c_", "column_stack", "concat", "concatenate", "delete", "dstack", "hstack", "insert",
@@ -51,7 +52,13 @@ def _sequence(arrays: Any) -> list[Any]:
 
 @provides(np.concatenate)
 def concatenate(
-    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+    arrays: Sequence[ArrayLike],
+    /,
+    axis: Axis | None = 0,
+    out: Writable | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
 ) -> Tracer:
     operands = [as_operand(x) for x in _sequence(arrays)]
     if out is not None and dtype is not None:
@@ -79,7 +86,12 @@ concat = concatenate
 
 @provides(np.stack)
 def stack(
-    arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+    arrays: Sequence[ArrayLike],
+    axis: Axis = 0,
+    out: Writable | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
 ) -> Tracer:
     pieces = [asarray(x) for x in _sequence(arrays)]
     if any(piece.shape != pieces[0].shape for piece in pieces):
@@ -91,18 +103,22 @@ def stack(
 
 
 @provides(np.hstack)
-def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tracer:
+def hstack(
+    tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Tracer:
     pieces = [atleast_1d(x) for x in _sequence(tup)]
     return concatenate(pieces, int(pieces[0].ndim > 1), dtype=dtype, casting=casting)
 
 
 @provides(np.vstack)
-def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tracer:
+def vstack(
+    tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Tracer:
     return concatenate([atleast_2d(x) for x in _sequence(tup)], dtype=dtype, casting=casting)
 
 
 @provides(np.dstack)
-def dstack(tup: Any) -> Tracer:
+def dstack(tup: Sequence[ArrayLike]) -> Tracer:
     return concatenate([atleast_3d(x) for x in _sequence(tup)], 2)
 
 
@@ -112,12 +128,12 @@ def _as_columns(x: Any) -> Tracer:
 
 
 @provides(np.column_stack)
-def column_stack(tup: Any) -> Tracer:
+def column_stack(tup: Sequence[ArrayLike]) -> Tracer:
     return concatenate([_as_columns(x) for x in _sequence(tup)], 1)
 
 
 @provides(np.append)
-def append(arr: Any, values: Any, axis: Any = None) -> Tracer:
+def append(arr: ArrayLike, values: ArrayLike, axis: Axis | None = None) -> Tracer:
     return concatenate([asarray(arr), asarray(values)], axis)
 
 
@@ -170,7 +186,7 @@ r_, c_ = Joiner(axis=0), Joiner(axis=-1)
 
 
 @provides(np.tile)
-def tile(A: Any, reps: Any) -> Tracer:
+def tile(A: ArrayLike, reps: ShapeLike) -> Tracer:
     counts = new_shape(reps)
     a = array(A, ndmin=len(counts))
     pairs = list(zip((1,) * (a.ndim - len(counts)) + counts, a.shape, strict=True))
@@ -181,7 +197,7 @@ def tile(A: Any, reps: Any) -> Tracer:
 
 
 @provides(np.repeat)
-def repeat(a: Any, repeats: Any, axis: Any = None) -> Tracer:
+def repeat(a: ArrayLike, repeats: ArrayLike, axis: Axis | None = None) -> Tracer:
     a, axis = one_axis(a, axis)
     size, counts = a.shape[axis], as_indices(repeats)
     if counts.size != 1 or counts.ndim > 1 or not is_known(counts):
@@ -196,7 +212,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Tracer:
 
 
 @provides(np.resize)
-def resize(a: Any, new_shape: Any) -> Tracer:
+def resize(a: ArrayLike, new_shape: ShapeLike) -> Tracer:
     a = asarray(a)
     result = zeros(new_shape, a.dtype)
     if a.size:
@@ -227,7 +243,7 @@ def _fixed_if_constant(x: Any) -> Any:
 
 
 @provides(np.roll)
-def roll(a: Any, shift: Any, axis: Any = None) -> Tracer:
+def roll(a: ArrayLike, shift: ArrayLike, axis: Axes | None = None) -> Tracer:
     a = asarray(a)
     if axis is None:
         return views.reshape(roll(views.reshape(a, -1), shift, 0), a.shape)
@@ -248,7 +264,7 @@ def _picked(x: Value, sources: np.ndarray, axis: int) -> Value:
 
 
 @provides(np.delete)
-def delete(arr: Any, obj: Any, axis: Any = None) -> Tracer:
+def delete(arr: ArrayLike, obj: Any, axis: Axis | None = None) -> Tracer:
     a, axis = one_axis(arr, axis)
     places = concrete(obj)
     result = _picked(a.read(), np.delete(np.arange(a.shape[axis]), places), axis)
@@ -260,7 +276,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Tracer:
 
 
 @provides(np.insert)
-def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tracer:
+def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: Axis | None = None) -> Tracer:
     a, axis = one_axis(arr, axis)
     size, places = a.shape[axis], concrete(obj)
     count = np.insert(np.zeros(size, bool), places, True).size - size

@@ -11,34 +11,35 @@ from tenfold.frontend.registry import implements
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy.addressing import take
 from tenfold.numpy.conventions import MOVE_IT_OUT, on_constants, provides
+from tenfold.numpy.typing import ArrayLike, Axis, Writable
 
 __all__ = ["argwhere", "compress", "extract", "flatnonzero", "nonzero", "unique"]
 
 
 @provides(np.nonzero)
-def nonzero(a: Any) -> tuple[Tracer, ...]:
+def nonzero(a: ArrayLike) -> tuple[Tracer, ...]:
     return positions.nonzero(asarray(a))
 
 
 @provides(np.flatnonzero)
-def flatnonzero(a: Any) -> Tracer:
+def flatnonzero(a: ArrayLike) -> Tracer:
     return positions.flatnonzero(asarray(a))
 
 
 @provides(np.argwhere)
-def argwhere(a: Any) -> Tracer:
+def argwhere(a: ArrayLike) -> Tracer:
     return positions.argwhere(asarray(a))
 
 
 @provides(np.unique)
 def unique(
-    ar: Any,
-    return_index: Any = False,
-    return_inverse: Any = False,
-    return_counts: Any = False,
-    axis: Any = None,
+    ar: ArrayLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: Axis | None = None,
     *,
-    equal_nan: Any = True,
+    equal_nan: bool = True,
 ) -> Any:
     from tenfold.numpy.bounded import ordering
 
@@ -50,7 +51,9 @@ def unique(
 
 
 @provides(np.compress)
-def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Tracer:
+def compress(
+    condition: ArrayLike, a: ArrayLike, axis: Axis | None = None, out: Writable | None = None
+) -> Tracer:
     condition = asarray(condition)
     if condition.ndim != 1:
         raise ValueError("condition must be a 1-d array")
@@ -58,10 +61,12 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Trace
 
 
 @implements(np.ndarray.compress)
-def _compress_method(a: Tracer, condition: Any, axis: Any = None, out: Any = None) -> Tracer:
+def _compress_method(
+    a: Tracer, condition: ArrayLike, axis: Axis | None = None, out: Writable | None = None
+) -> Tracer:
     return compress(condition, a, axis, out)
 
 
 @provides(np.extract)
-def extract(condition: Any, arr: Any) -> Tracer:
+def extract(condition: ArrayLike, arr: ArrayLike) -> Tracer:
     return compress(views.reshape(asarray(condition), -1), arr)

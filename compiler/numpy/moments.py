@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.dialects.dtypes import INDEX, DType
+from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.frontend import views
@@ -20,6 +20,7 @@ from tenfold.numpy.elementwise import clip
 from tenfold.numpy.joining import concatenate
 from tenfold.numpy.products import dot
 from tenfold.numpy.shapes import atleast_2d, squeeze
+from tenfold.numpy.typing import ArrayLike, Axes, DTypeLike, Int, Writable
 
 __all__ = ["average", "corrcoef", "cov", "mean", "std", "var"]
 
@@ -41,7 +42,7 @@ def quotient(total: Value, count: Value | float) -> Value:
     return total.cast(wide) / (count.cast(wide) if isinstance(count, Value) else count)
 
 
-def _count(a: Tracer, axis: Any, keepdims: Any, where: Any, ddof: Any = 0) -> Value | float:
+def _count(a: Tracer, axis: Axes | None, keepdims: bool, where: ArrayLike, ddof: float = 0) -> Value | float:
     """How many elements each result covers, less `ddof`."""
     if where is True:
         return max(math.prod(a.shape[axis] for axis in axis_tuple(axis, a.ndim)) - ddof, 0)
@@ -49,19 +50,33 @@ def _count(a: Tracer, axis: Any, keepdims: Any, where: Any, ddof: Any = 0) -> Va
     return np.maximum(reductions.sum(mask, axis, INDEX, keepdims=keepdims) - ddof, 0).read()
 
 
-def _sum_dtype(a: Tracer, dtype: Any) -> DType | None:
+def _sum_dtype(a: Tracer, dtype: DTypeLike | None) -> DTypeLike | None:
     return np.dtype(np.float64) if dtype is None and a.dtype.kind in "biu" else dtype
 
 
 @interceptable
-def averaged(a: Tracer, axis: Any, dtype: Any, out: Any, keepdims: Any, where: Any, ddof: Any = 0) -> Tracer:
+def averaged(
+    a: Tracer,
+    axis: Axes | None,
+    dtype: DTypeLike | None,
+    out: Writable | None,
+    keepdims: bool,
+    where: ArrayLike,
+    ddof: float = 0,
+) -> Tracer:
     total = reductions.sum(a, axis, dtype, out, keepdims, where=where)
     return overwritten(total, quotient(total.read(), _count(a, axis, keepdims, where, ddof)))
 
 
 @provides(np.mean)
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+    a: ArrayLike,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
 ) -> Tracer:
     a = asarray(a)
     if dtype is None and a.dtype == np.float16:
@@ -70,7 +85,7 @@ def mean(
     return averaged(a, axis, _sum_dtype(a, dtype), out, keepdims, where)
 
 
-def degrees_lost(ddof: Any, correction: Any) -> Any:
+def degrees_lost(ddof: float, correction: float) -> Any:
     if correction is not OMITTED and ddof != 0:
         raise ValueError("ddof and correction can't be provided simultaneously.")
     return concrete(ddof if correction is OMITTED else correction)
@@ -82,16 +97,16 @@ def squared_magnitude(x: Tracer) -> Tracer:
 
 @provides(np.var)
 def var(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
+    a: ArrayLike,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
     *,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = OMITTED,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: float = OMITTED,
 ) -> Tracer:
     a = asarray(a)
     dtype = _sum_dtype(a, dtype)
@@ -109,16 +124,16 @@ def root_in_place(variance: Tracer) -> Tracer:
 
 @provides(np.std)
 def std(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
+    a: ArrayLike,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
     *,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = OMITTED,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: float = OMITTED,
 ) -> Tracer:
     return root_in_place(
         var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction)
@@ -138,7 +153,12 @@ def _aligned_weights(weights: Tracer, shape: Shape, axes: Shape | None) -> Trace
 
 @provides(np.average)
 def average(
-    a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False
+    a: ArrayLike,
+    axis: Axes | None = None,
+    weights: ArrayLike | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
 ) -> Any:
     a = asarray(a)
     axes = None if axis is None else axis_tuple(axis, a.ndim)
@@ -167,15 +187,15 @@ def _sample_weights(name: str, weights: Any, count: int) -> Tracer:
 
 @provides(np.cov)
 def cov(
-    m: Any,
-    y: Any = None,
-    rowvar: Any = True,
-    bias: Any = False,
-    ddof: Any = None,
-    fweights: Any = None,
-    aweights: Any = None,
+    m: ArrayLike,
+    y: ArrayLike | None = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: Int | None = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
 ) -> Tracer:
     ddof = int(not bias) if ddof is None else concrete(ddof)
     if ddof != int(ddof):
@@ -204,7 +224,9 @@ def cov(
 
 
 @provides(np.corrcoef)
-def corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Tracer:
+def corrcoef(
+    x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
+) -> Tracer:
     moments = cov(x, y, rowvar, dtype=dtype)
     if not moments.ndim:
         return moments / moments

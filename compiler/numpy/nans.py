@@ -9,6 +9,7 @@ from tenfold.frontend.registry import interceptable
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy import moments, reductions
 from tenfold.numpy.conventions import OMITTED, is_numpy_inexact, provides, require_all
+from tenfold.numpy.typing import ArrayLike, Axes, Axis, DTypeLike, Writable
 
 __all__ = [
     "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd",
@@ -20,7 +21,7 @@ nanmin = reductions.extremum(np.fmin, np.nanmin)
 
 
 @interceptable
-def without_nan(a: Any, fill: float) -> Tracer:
+def without_nan(a: ArrayLike, fill: float) -> Tracer:
     a = asarray(a)
     if not is_numpy_inexact(a.dtype):
         return a
@@ -29,41 +30,45 @@ def without_nan(a: Any, fill: float) -> Tracer:
 
 @provides(np.nansum)
 def nansum(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = OMITTED,
-    where: Any = True,
+    a: ArrayLike,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = OMITTED,
+    where: ArrayLike = True,
 ) -> Tracer:
     return reductions.sum(without_nan(a, 0), axis, dtype, out, keepdims, initial, where)
 
 
 @provides(np.nanprod)
 def nanprod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = OMITTED,
-    where: Any = True,
+    a: ArrayLike,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = OMITTED,
+    where: ArrayLike = True,
 ) -> Tracer:
     return reductions.prod(without_nan(a, 1), axis, dtype, out, keepdims, initial, where)
 
 
 @provides(np.nancumsum)
-def nancumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Tracer:
+def nancumsum(
+    a: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, out: Writable | None = None
+) -> Tracer:
     return reductions.cumsum(without_nan(a, 0), axis, dtype, out)
 
 
 @provides(np.nancumprod)
-def nancumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Tracer:
+def nancumprod(
+    a: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, out: Writable | None = None
+) -> Tracer:
     return reductions.cumprod(without_nan(a, 1), axis, dtype, out)
 
 
-def _searchable(a: Any, axis: Any, worst: float) -> Tracer:
+def _searchable(a: Any, axis: Axis | None, worst: float) -> Tracer:
     a = asarray(a)
     if is_numpy_inexact(a.dtype):
         require_all(reductions.any(~np.isnan(a), axis).all(), ValueError, "All-NaN slice encountered")
@@ -71,27 +76,37 @@ def _searchable(a: Any, axis: Any, worst: float) -> Tracer:
 
 
 @provides(np.nanargmax)
-def nanargmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Tracer:
+def nanargmax(
+    a: ArrayLike, axis: Axis | None = None, out: Writable | None = None, *, keepdims: bool = False
+) -> Tracer:
     return reductions.argmax(_searchable(a, axis, -np.inf), axis, out, keepdims=keepdims)
 
 
 @provides(np.nanargmin)
-def nanargmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Tracer:
+def nanargmin(
+    a: ArrayLike, axis: Axis | None = None, out: Writable | None = None, *, keepdims: bool = False
+) -> Tracer:
     return reductions.argmin(_searchable(a, axis, np.inf), axis, out, keepdims=keepdims)
 
 
-def _require_inexact(dtype: Any, out: Any) -> None:
+def _require_inexact(dtype: DTypeLike | None, out: Writable | None) -> None:
     if not all(is_numpy_inexact(np.dtype(x)) for x in (dtype, getattr(out, "dtype", None)) if x is not None):
         raise TypeError("If a is inexact, then dtype and out must be inexact")
 
 
-def _count(a: Tracer, axis: Any, keepdims: Any, where: Any) -> Tracer:
+def _count(a: Tracer, axis: Axes | None, keepdims: bool, where: ArrayLike) -> Tracer:
     return reductions.sum(~np.isnan(a), axis, INDEX, keepdims=keepdims, where=where)
 
 
 @provides(np.nanmean)
 def nanmean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+    a: ArrayLike,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
 ) -> Tracer:
     a = asarray(a)
     if not is_numpy_inexact(a.dtype):
@@ -104,16 +119,16 @@ def nanmean(
 
 @provides(np.nanvar)
 def nanvar(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
+    a: ArrayLike,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
     *,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = OMITTED,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: float = OMITTED,
 ) -> Tracer:
     a, ddof = asarray(a), moments.degrees_lost(ddof, correction)
     if not is_numpy_inexact(a.dtype):
@@ -129,16 +144,16 @@ def nanvar(
 
 @provides(np.nanstd)
 def nanstd(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
+    a: ArrayLike,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
     *,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = OMITTED,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: float = OMITTED,
 ) -> Tracer:
     variance = nanvar(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction)
     return moments.root_in_place(variance)

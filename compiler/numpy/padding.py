@@ -17,6 +17,7 @@ from tenfold.numpy.conventions import axis_index, builder, gather_along, join, p
 from tenfold.numpy.moments import mean
 from tenfold.numpy.quantiles import median
 from tenfold.numpy.ranges import linspace
+from tenfold.numpy.typing import ArrayLike
 
 __all__ = ["pad"]
 
@@ -115,7 +116,9 @@ def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
 
 
 @provides(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Tracer:
+def pad(
+    array: ArrayLike, pad_width: Any, mode: str | Callable[..., Any] = "constant", **kwargs: Any
+) -> Tracer:
     a = asarray(array)
     widths = _widths(pad_width, a.ndim)
     if callable(mode):

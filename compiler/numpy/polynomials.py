@@ -9,6 +9,7 @@ from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy.conventions import provides
 from tenfold.numpy.creation import zeros
 from tenfold.numpy.ranges import arange
+from tenfold.numpy.typing import ArrayLike, Int
 
 __all__ = ["polyadd", "polyder", "polyint", "polysub"]
 
@@ -20,12 +21,12 @@ def _aligned(*polynomials: Any) -> list[Any]:
 
 
 @provides(np.polyadd)
-def polyadd(a1: Any, a2: Any) -> Tracer:
+def polyadd(a1: ArrayLike, a2: ArrayLike) -> Tracer:
     return operator.add(*_aligned(a1, a2))
 
 
 @provides(np.polysub)
-def polysub(a1: Any, a2: Any) -> Tracer:
+def polysub(a1: ArrayLike, a2: ArrayLike) -> Tracer:
     return operator.sub(*_aligned(a1, a2))
 
 
@@ -36,7 +37,7 @@ def _order(m: Any) -> int:
 
 
 @provides(np.polyder)
-def polyder(p: Any, m: Any = 1) -> Tracer:
+def polyder(p: ArrayLike, m: Int = 1) -> Tracer:
     p = asarray(p)
     for _ in range(_order(m)):
         p = p[:-1] * arange(len(p) - 1, 0, -1)
@@ -44,7 +45,7 @@ def polyder(p: Any, m: Any = 1) -> Tracer:
 
 
 @provides(np.polyint)
-def polyint(p: Any, m: Any = 1, k: Any = None) -> Tracer:
+def polyint(p: Any, m: Int = 1, k: ArrayLike | None = None) -> Tracer:
     p, order, constants = asarray(p), _order(m), np.atleast_1d(asarray(0.0 if k is None else k))
     if len(constants) == 1 and order > 1:
         constants = constants[0] + zeros(order)

@@ -18,6 +18,7 @@ from tenfold.numpy.conventions import axis_tuple, deliver, provides
 from tenfold.numpy.creation import array
 from tenfold.numpy.joining import stack
 from tenfold.numpy.shapes import expand_dims, moveaxis
+from tenfold.numpy.typing import ArrayLike, Axes, Axis, Casting, DTypeLike, Int, Writable
 from tenfold.numpy.versions import is_at_least
 
 __all__ = ["cross", "dot", "inner", "kron", "outer", "tensordot", "vdot"]
@@ -35,12 +36,12 @@ def _batched_product(
     ufunc: np.ufunc,
     operands: Sequence[Tracer],
     cores: Sequence[Labels],
-    out: Any,
+    out: Writable | None,
     *,
-    dtype: Any = None,
-    casting: Any = "same_kind",
-    order: Any = "K",
-    subok: Any = True,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
+    order: str | None = "K",
+    subok: bool = True,
     **others: Any,
 ) -> Tracer:
     """A generalised ufunc that sums products over the core axis `_SUMMED` of two operands."""
@@ -85,25 +86,32 @@ def _batched_product(
 
 
 @provides(np.matmul, np.linalg.matmul)
-def _matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Tracer:
+def _matmul(x1: ArrayLike, x2: ArrayLike, /, out: Writable | None = None, **options: Any) -> Tracer:
     a, b = asarray(x1), asarray(x2)
     cores = (_VECTOR if a.ndim == 1 else _LEFT_MATRIX, _VECTOR if b.ndim == 1 else _RIGHT_MATRIX)
     return _batched_product(np.matmul, (a, b), cores, out, **options)
 
 
 @provides(np.matvec)
-def _matvec(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Tracer:
+def _matvec(x1: ArrayLike, x2: ArrayLike, /, out: Writable | None = None, **options: Any) -> Tracer:
     return _batched_product(np.matvec, (asarray(x1), asarray(x2)), (_LEFT_MATRIX, _VECTOR), out, **options)
 
 
 @provides(np.vecmat)
-def _vecmat(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Tracer:
+def _vecmat(x1: ArrayLike, x2: ArrayLike, /, out: Writable | None = None, **options: Any) -> Tracer:
     return _batched_product(np.vecmat, (asarray(x1), asarray(x2)), (_VECTOR, _RIGHT_MATRIX), out, **options)
 
 
 @provides(np.vecdot, np.linalg.vecdot)
 def _vecdot(
-    x1: Any, x2: Any, /, out: Any = None, *, axis: Any = -1, keepdims: Any = False, **options: Any
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: Writable | None = None,
+    *,
+    axis: Axis = -1,
+    keepdims: bool = False,
+    **options: Any,
 ) -> Tracer:
     operands = [moveaxis(x, axis, -1) if x.ndim else x for x in (asarray(x1), asarray(x2))]
     if not keepdims:
@@ -132,7 +140,7 @@ def _scaled_order(a: Tracer, b: Tracer) -> Shape | None:
 
 
 @provides(np.dot)
-def dot(a: Any, b: Any, out: Any = None) -> Tracer:
+def dot(a: ArrayLike, b: ArrayLike, out: Writable | None = None) -> Tracer:
     a, b = asarray(a), asarray(b)
     product = _contracted(a, b, [(a.ndim - 1, max(b.ndim - 2, 0))] if a.ndim and b.ndim else [])
     if out is not None and (destination(out).dtype != product.dtype or not layout.is_c_contiguous(out)):
@@ -142,13 +150,13 @@ def dot(a: Any, b: Any, out: Any = None) -> Tracer:
 
 
 @provides(np.inner)
-def inner(a: Any, b: Any, /) -> Tracer:
+def inner(a: ArrayLike, b: ArrayLike, /) -> Tracer:
     a, b = asarray(a), asarray(b)
     return finish(_contracted(a, b, [(a.ndim - 1, b.ndim - 1)] if a.ndim and b.ndim else []))
 
 
 @provides(np.vdot)
-def vdot(a: Any, b: Any, /) -> Tracer:
+def vdot(a: ArrayLike, b: ArrayLike, /) -> Tracer:
     a, b = Tracer.fresh(_conjugated(asarray(a).read())), asarray(b)
     if a.shape != b.shape:
         a, b = views.reshape(a, -1), views.reshape(b, -1)
@@ -156,7 +164,7 @@ def vdot(a: Any, b: Any, /) -> Tracer:
 
 
 @provides(np.tensordot, np.linalg.tensordot)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Tracer:
+def tensordot(a: ArrayLike, b: ArrayLike, axes: Int | Sequence[Axes] = 2) -> Tracer:
     a, b, axes = asarray(a), asarray(b), concrete(axes)
     if not np.iterable(axes):
         axes = range(-operator.index(axes), 0), range(axes)
@@ -167,12 +175,12 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tracer:
 
 
 @provides(np.outer)
-def outer(a: Any, b: Any, out: Any = None) -> Any:
+def outer(a: ArrayLike, b: ArrayLike, out: Any = None) -> Any:
     return np.multiply(views.reshape(asarray(a), (-1, 1)), views.reshape(asarray(b), (1, -1)), out)
 
 
 @provides(np.kron)
-def kron(a: Any, b: Any) -> Tracer:
+def kron(a: ArrayLike, b: ArrayLike) -> Tracer:
     a, b = asarray(a), asarray(b)
     if not (a.ndim and b.ndim):
         return a * b
@@ -183,7 +191,9 @@ def kron(a: Any, b: Any) -> Tracer:
 
 
 @provides(np.cross)
-def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Tracer:
+def cross(
+    a: ArrayLike, b: ArrayLike, axisa: Axis = -1, axisb: Axis = -1, axisc: Axis = -1, axis: Axis | None = None
+) -> Tracer:
     if axis is not None:
         axisa = axisb = axisc = axis
     a, b = asarray(a), asarray(b)

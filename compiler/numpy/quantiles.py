@@ -26,6 +26,7 @@ from tenfold.numpy.conventions import (
 from tenfold.numpy.moments import mean
 from tenfold.numpy.reductions import kept_shape
 from tenfold.numpy.sorting import run_along
+from tenfold.numpy.typing import ArrayLike, Axes, Writable
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
@@ -33,7 +34,7 @@ __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", 
 class _SortedRows:
     """A matrix with one sorted row for each result. `count` is a column: the rows' lengths."""
 
-    def __init__(self, a: Any, axis: Any, keepdims: Any, skips_nan: bool) -> None:
+    def __init__(self, a: Any, axis: Axes | None, keepdims: bool, skips_nan: bool) -> None:
         a = asarray(a)
         axes = axis_tuple(axis, a.ndim)
         others = [axis for axis in range(a.ndim) if axis not in axes]
@@ -59,7 +60,7 @@ class _SortedRows:
         return last.apply("isnan").select(last.cast(result.dtype), result)
 
 
-def _median(a: Any, axis: Any, out: Any, keepdims: Any, skips_nan: bool) -> Tracer:
+def _median(a: Any, axis: Axes | None, out: Writable | None, keepdims: bool, skips_nan: bool) -> Tracer:
     table = _SortedRows(a, axis, keepdims, skips_nan)
     if table.skips_nan and table.length:
         low, high = table.at((table.count - 1) // 2), table.at(table.count // 2)
@@ -74,14 +75,22 @@ def _median(a: Any, axis: Any, out: Any, keepdims: Any, skips_nan: bool) -> Trac
 
 @provides(np.median)
 def median(
-    a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False
+    a: ArrayLike,
+    axis: Axes | None = None,
+    out: Writable | None = None,
+    overwrite_input: bool = False,
+    keepdims: bool = False,
 ) -> Tracer:
     return _median(a, axis, out, keepdims, skips_nan=False)
 
 
 @provides(np.nanmedian)
 def nanmedian(
-    a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False
+    a: ArrayLike,
+    axis: Axes | None = None,
+    out: Writable | None = None,
+    overwrite_input: bool = False,
+    keepdims: bool = False,
 ) -> Tracer:
     return _median(a, axis, out, keepdims, skips_nan=True)
 
@@ -133,15 +142,15 @@ def _interpolate(table: _SortedRows, place: Value, precision: Any) -> Value:
 
 def _quantile_function(original: Any, *, whole: int, skips_nan: bool) -> Callable[..., Any]:
     def function(
-        a: Any,
-        q: Any,
-        axis: Any = None,
-        out: Any = None,
-        overwrite_input: Any = False,
+        a: ArrayLike,
+        q: ArrayLike,
+        axis: Axes | None = None,
+        out: Writable | None = None,
+        overwrite_input: bool = False,
         method: str = "linear",
-        keepdims: Any = False,
+        keepdims: bool = False,
         *,
-        weights: Any = None,
+        weights: ArrayLike | None = None,
     ) -> Tracer:
         if weights is not None:
             raise unsupported(f"numpy.{original.__name__} with the argument 'weights'")

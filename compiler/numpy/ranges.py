@@ -30,6 +30,7 @@ from tenfold.numpy.conventions import (
 from tenfold.numpy.creation import array, new_shape
 from tenfold.numpy.masks import flatnonzero
 from tenfold.numpy.shapes import broadcast_arrays, expand_dims, moveaxis
+from tenfold.numpy.typing import ArrayLike, Axis, DTypeLike, Int, ShapeLike
 from tenfold.numpy.versions import is_at_least
 
 __all__ = [
@@ -53,10 +54,10 @@ def arange(
     start: Any = None,
     stop: Any = None,
     step: Any = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     *,
-    device: Any = None,
-    like: Any = None,
+    device: str | None = None,
+    like: ArrayLike | None = None,
 ) -> Tracer:
     require_plain_array(device, like)
     start, stop = (None, start) if stop is None else (start, stop)
@@ -91,21 +92,21 @@ def _ending_with(values: Value, index: int, end: Value) -> Value:
     return positions(values.shape[0], 0, values.ndim).equal(index).select(end, values)
 
 
-def _placed(values: Value, axis: Any) -> Tracer:
+def _placed(values: Value, axis: Axis) -> Tracer:
     return moveaxis(Tracer.fresh(values), 0, axis)
 
 
 @provides(np.linspace)
 def linspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
-    endpoint: Any = True,
-    retstep: Any = False,
-    dtype: Any = None,
-    axis: Any = 0,
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: Int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike | None = None,
+    axis: Axis = 0,
     *,
-    device: Any = None,
+    device: str | None = None,
 ) -> Any:
     require_plain_array(device)
     if (num := operator.index(num)) < 0:
@@ -132,13 +133,13 @@ def linspace(
 
 @provides(np.logspace)
 def logspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
-    endpoint: Any = True,
-    base: Any = 10.0,
-    dtype: Any = None,
-    axis: Any = 0,
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: Int = 50,
+    endpoint: bool = True,
+    base: ArrayLike = 10.0,
+    dtype: DTypeLike | None = None,
+    axis: Axis = 0,
 ) -> Tracer:
     if asarray(base).ndim:
         ndim = max(asarray(x).ndim for x in (start, stop, base))
@@ -149,7 +150,12 @@ def logspace(
 
 @provides(np.geomspace)
 def geomspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None, axis: Any = 0
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: Int = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+    axis: Axis = 0,
 ) -> Tracer:
     start, stop, num = asarray(start), asarray(stop), operator.index(num)
     require_all((start != 0) & (stop != 0), ValueError, "Geometric sequence cannot include zero")
@@ -162,7 +168,7 @@ def geomspace(
     return _placed((values * direction.read()).cast(supported_dtype(dtype or precision)), axis)
 
 
-def _grid(lines: list[Value], sparse: Any, dtype: Any) -> Any:
+def _grid(lines: list[Value], sparse: bool, dtype: Any) -> Any:
     """Coordinates along each axis: as arrays that broadcast together, or stacked in full."""
     shape = tuple(line.size for line in lines)
     if sparse:
@@ -173,21 +179,26 @@ def _grid(lines: list[Value], sparse: Any, dtype: Any) -> Any:
 
 
 @provides(np.indices)
-def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
+def indices(dimensions: ShapeLike, dtype: DTypeLike = int, sparse: bool = False) -> Any:
     dtype = supported_dtype(dtype)
     return _grid([builder().iota(size).cast(dtype) for size in new_shape(dimensions)], sparse, dtype)
 
 
 @provides(np.fromfunction)
 def fromfunction(
-    function: Callable[..., Any], shape: Any, *, dtype: Any = float, like: Any = None, **kwargs: Any
+    function: Callable[..., Any],
+    shape: ShapeLike,
+    *,
+    dtype: DTypeLike = float,
+    like: ArrayLike | None = None,
+    **kwargs: Any,
 ) -> Any:
     require_plain_array(like=like)
     return function(*indices(shape, dtype), **kwargs)
 
 
 @provides(np.meshgrid)
-def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
+def meshgrid(*xi: ArrayLike, copy: bool | None = True, sparse: bool = False, indexing: str = "xy") -> Any:
     require_choice("indexing", indexing, ("xy", "ij"))
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
     thin = (1,) * len(xi)

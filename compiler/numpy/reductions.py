@@ -18,6 +18,7 @@ from tenfold.frontend.registry import unsupported
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, as_mask, asarray, destination, supported_dtype
 from tenfold.numpy.conventions import OMITTED, axis_index, axis_tuple, builder, deliver, join, provides, span
+from tenfold.numpy.typing import ArrayLike, Axes, Axis, DTypeLike, Writable
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum",
@@ -27,7 +28,7 @@ __all__ = [
 _ON_BOOLEANS = {"logical_and": "bitwise_and", "logical_or": "bitwise_or", "logical_xor": "bitwise_xor"}
 
 
-def reduced_axes(axis: Any, ndim: int) -> Shape:
+def reduced_axes(axis: Axes | None, ndim: int) -> Shape:
     axis = concrete(axis)
     if not (axis is None or isinstance(axis, tuple)):
         axis = operator.index(axis)
@@ -41,11 +42,13 @@ def kept_shape(shape: Shape, axes: Shape) -> Shape:
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
 
-def broadcast_mask(where: Any, shape: Shape) -> Value | None:
+def broadcast_mask(where: ArrayLike, shape: Shape) -> Value | None:
     return None if where is True else views.broadcast_to(Tracer.fresh(as_mask(where)), shape).read()
 
 
-def combining_loop(ufunc: np.ufunc, a: Tracer, dtype: Any, out: Any) -> tuple[str, DType]:
+def combining_loop(
+    ufunc: np.ufunc, a: Tracer, dtype: DTypeLike | None, out: Writable | None
+) -> tuple[str, DType]:
     """The primitive that combines two elements, and the dtype in which it does."""
     if ufunc.signature:
         raise RuntimeError("Reduction not defined on ufunc with signature")
@@ -64,13 +67,13 @@ def combining_loop(ufunc: np.ufunc, a: Tracer, dtype: Any, out: Any) -> tuple[st
 @provides(np.ufunc.reduce)
 def reduce(
     ufunc: np.ufunc,
-    array: Any,
-    axis: Any = 0,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = OMITTED,
-    where: Any = True,
+    array: ArrayLike,
+    axis: Axes | None = 0,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = OMITTED,
+    where: ArrayLike = True,
 ) -> Tracer:
     a = asarray(array)
     combine, dtype = combining_loop(ufunc, a, dtype, out)
@@ -132,7 +135,13 @@ def _fold_from_left(combine: str, items: Value, axes: Shape, start: Value | None
 
 
 @provides(np.ufunc.accumulate)
-def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Tracer:
+def accumulate(
+    ufunc: np.ufunc,
+    array: ArrayLike,
+    axis: Axis = 0,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
+) -> Tracer:
     a = asarray(array)
     combine, dtype = combining_loop(ufunc, a, dtype, out)
     if not a.ndim:
@@ -146,26 +155,26 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
 
 @provides(np.sum)
 def sum(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = OMITTED,
-    where: Any = True,
+    a: ArrayLike,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = OMITTED,
+    where: ArrayLike = True,
 ) -> Tracer:
     return reduce(np.add, a, axis, dtype, out, keepdims, initial, where)
 
 
 @provides(np.prod)
 def prod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = OMITTED,
-    where: Any = True,
+    a: ArrayLike,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = OMITTED,
+    where: ArrayLike = True,
 ) -> Tracer:
     return reduce(np.multiply, a, axis, dtype, out, keepdims, initial, where)
 
@@ -174,12 +183,12 @@ def extremum(ufunc: np.ufunc, *originals: Any) -> Callable[..., Any]:
     """A function with the signature of `np.max`."""
 
     def function(
-        a: Any,
-        axis: Any = None,
-        out: Any = None,
-        keepdims: Any = False,
-        initial: Any = OMITTED,
-        where: Any = True,
+        a: ArrayLike,
+        axis: Axes | None = None,
+        out: Writable | None = None,
+        keepdims: bool = False,
+        initial: ArrayLike = OMITTED,
+        where: ArrayLike = True,
     ) -> Tracer:
         return reduce(ufunc, a, axis, None, out, keepdims, initial, where)
 
@@ -193,26 +202,40 @@ min = amin = extremum(np.minimum, np.min, np.amin)
 
 
 @provides(np.ptp)
-def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+def ptp(a: ArrayLike, axis: Axes | None = None, out: Any = None, keepdims: bool = False) -> Any:
     return np.subtract(max(a, axis, None, keepdims), min(a, axis, None, keepdims), out)
 
 
 @provides(np.all)
-def all(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Tracer:
+def all(
+    a: ArrayLike,
+    axis: Axes | None = None,
+    out: Writable | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Tracer:
     return reduce(np.logical_and, a, axis, bool, out, keepdims, where=where)
 
 
 @provides(np.any)
-def any(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Tracer:
+def any(
+    a: ArrayLike,
+    axis: Axes | None = None,
+    out: Writable | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Tracer:
     return reduce(np.logical_or, a, axis, bool, out, keepdims, where=where)
 
 
 @provides(np.count_nonzero)
-def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tracer:
+def count_nonzero(a: ArrayLike, axis: Axes | None = None, *, keepdims: bool = False) -> Tracer:
     return sum(asarray(asarray(a), bool), axis, INDEX, keepdims=keepdims)
 
 
-def one_axis(a: Any, axis: Any) -> tuple[Tracer, int]:
+def one_axis(a: ArrayLike, axis: Axis | None) -> tuple[Tracer, int]:
     """The operand and axis of a function for which None means "flattened" and a scalar is one element."""
     a = asarray(a)
     if axis is None or not a.ndim:
@@ -220,7 +243,7 @@ def one_axis(a: Any, axis: Any) -> tuple[Tracer, int]:
     return a, axis_index(0 if axis is None else axis, a.ndim)
 
 
-def _position(combine: str, a: Any, axis: Any, out: Any, keepdims: Any) -> Tracer:
+def _position(combine: str, a: Any, axis: Axis | None, out: Writable | None, keepdims: bool) -> Tracer:
     a = asarray(a)
     lined_up, index = one_axis(a, axis)
     if not lined_up.shape[index]:
@@ -234,26 +257,41 @@ def _position(combine: str, a: Any, axis: Any, out: Any, keepdims: Any) -> Trace
 
 
 @provides(np.argmax)
-def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Tracer:
+def argmax(
+    a: ArrayLike, axis: Axis | None = None, out: Writable | None = None, *, keepdims: bool = False
+) -> Tracer:
     return _position("maximum", a, axis, out, keepdims)
 
 
 @provides(np.argmin)
-def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Tracer:
+def argmin(
+    a: ArrayLike, axis: Axis | None = None, out: Writable | None = None, *, keepdims: bool = False
+) -> Tracer:
     return _position("minimum", a, axis, out, keepdims)
 
 
 @provides(np.cumsum)
-def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Tracer:
+def cumsum(
+    a: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, out: Writable | None = None
+) -> Tracer:
     return accumulate(np.add, *one_axis(a, axis), dtype, out)
 
 
 @provides(np.cumprod)
-def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Tracer:
+def cumprod(
+    a: ArrayLike, axis: Axis | None = None, dtype: DTypeLike | None = None, out: Writable | None = None
+) -> Tracer:
     return accumulate(np.multiply, *one_axis(a, axis), dtype, out)
 
 
-def _running(ufunc: np.ufunc, x: Any, axis: Any, dtype: Any, out: Any, include_initial: Any) -> Tracer:
+def _running(
+    ufunc: np.ufunc,
+    x: Any,
+    axis: Axis | None,
+    dtype: DTypeLike | None,
+    out: Writable | None,
+    include_initial: bool,
+) -> Tracer:
     x = asarray(x)
     if axis is None and x.ndim > 1:
         raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
@@ -267,13 +305,25 @@ def _running(ufunc: np.ufunc, x: Any, axis: Any, dtype: Any, out: Any, include_i
 
 @provides(np.cumulative_sum)
 def cumulative_sum(
-    x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: Any = False
+    x: ArrayLike,
+    /,
+    *,
+    axis: Axis | None = None,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
+    include_initial: bool = False,
 ) -> Tracer:
     return _running(np.add, x, axis, dtype, out, include_initial)
 
 
 @provides(np.cumulative_prod)
 def cumulative_prod(
-    x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: Any = False
+    x: ArrayLike,
+    /,
+    *,
+    axis: Axis | None = None,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
+    include_initial: bool = False,
 ) -> Tracer:
     return _running(np.multiply, x, axis, dtype, out, include_initial)

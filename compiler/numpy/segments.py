@@ -1,7 +1,5 @@
 """`ufunc.reduceat`."""
 
-from typing import Any
-
 import numpy as np
 
 from tenfold.dialects.dtypes import INDEX, kind
@@ -23,13 +21,19 @@ from tenfold.numpy.conventions import (
 )
 from tenfold.numpy.reductions import combining_loop
 from tenfold.numpy.sorting import insertion_points
+from tenfold.numpy.typing import ArrayLike, Axis, DTypeLike, Writable
 
 __all__: list[str] = []
 
 
 @provides(np.ufunc.reduceat)
 def reduceat(
-    ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None
+    ufunc: np.ufunc,
+    array: ArrayLike,
+    indices: ArrayLike,
+    axis: Axis = 0,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
 ) -> Tracer:
     """Segments may overlap, so each is put together from aligned blocks whose sizes are powers of two."""
     a, starts = asarray(array), as_indices(indices)

@@ -1,7 +1,7 @@
 """Views: the same memory under another shape or order."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from tenfold.frontend.registry import implements
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, asarray, finish
 from tenfold.numpy.conventions import along, axis_index, axis_tuple, provides
+from tenfold.numpy.typing import ArrayLike, Axes, Axis, Int, ShapeLike
 
 __all__ = [
     "array_split", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_to", "dsplit",
@@ -38,17 +39,19 @@ def _of_rank(a: Any, least: int) -> Tracer:
 
 
 @provides(np.reshape)
-def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Tracer:
+def reshape(
+    a: ArrayLike, /, shape: ShapeLike, order: str | None = "C", *, copy: bool | None = None
+) -> Tracer:
     return _of_same_kind(a, views.reshape(asarray(a), shape, order, concrete(copy)))
 
 
 @provides(np.ravel)
-def ravel(a: Any, order: Any = "C") -> Tracer:
+def ravel(a: ArrayLike, order: str | None = "C") -> Tracer:
     return views.ravel(asarray(a), order)
 
 
 @provides(np.transpose)
-def transpose(a: Any, axes: Any = None) -> Tracer:
+def transpose(a: ArrayLike, axes: Axes | None = None) -> Tracer:
     return _of_same_kind(a, views.transpose(asarray(a), axes))
 
 
@@ -56,19 +59,19 @@ permute_dims = transpose
 
 
 @provides(np.swapaxes)
-def swapaxes(a: Any, axis1: Any, axis2: Any) -> Tracer:
+def swapaxes(a: ArrayLike, axis1: Axis, axis2: Axis) -> Tracer:
     a = asarray(a)
     first, second = axis_index(axis1, a.ndim), axis_index(axis2, a.ndim)
     return views.transpose(a, [{first: second, second: first}.get(axis, axis) for axis in range(a.ndim)])
 
 
 @provides(np.matrix_transpose, np.linalg.matrix_transpose)
-def matrix_transpose(x: Any, /) -> Tracer:
+def matrix_transpose(x: ArrayLike, /) -> Tracer:
     return swapaxes(_of_rank(x, 2), -1, -2)
 
 
 @provides(np.moveaxis)
-def moveaxis(a: Any, source: Any, destination: Any) -> Tracer:
+def moveaxis(a: ArrayLike, source: Axes, destination: Axes) -> Tracer:
     a = asarray(a)
     sources, targets = (normalize_axis_tuple(concrete(axes), a.ndim) for axes in (source, destination))
     if len(sources) != len(targets):
@@ -79,7 +82,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Tracer:
 
 
 @provides(np.rollaxis)
-def rollaxis(a: Any, axis: Any, start: Any = 0) -> Tracer:
+def rollaxis(a: ArrayLike, axis: Axis, start: Axis = 0) -> Tracer:
     a, start = asarray(a), operator.index(start)
     axis = axis_index(axis, a.ndim)
     if abs(start) > a.ndim:
@@ -89,7 +92,7 @@ def rollaxis(a: Any, axis: Any, start: Any = 0) -> Tracer:
 
 
 @provides(np.expand_dims)
-def expand_dims(a: Any, axis: Any) -> Tracer:
+def expand_dims(a: ArrayLike, axis: Axes) -> Tracer:
     a, axis = asarray(a), views.as_shape(axis)
     ndim, sizes = a.ndim + len(axis), iter(a.shape)
     added = axis_tuple(axis, ndim)
@@ -97,7 +100,7 @@ def expand_dims(a: Any, axis: Any) -> Tracer:
 
 
 @provides(np.squeeze)
-def squeeze(a: Any, axis: Any = None) -> Tracer:
+def squeeze(a: ArrayLike, axis: Axes | None = None) -> Tracer:
     x = asarray(a)
     ones = {axis for axis, size in enumerate(x.shape) if size == 1}
     dropped = ones if axis is None or (not x.ndim and axis in (0, -1)) else set(axis_tuple(axis, x.ndim))
@@ -114,27 +117,27 @@ def _widened(arrays: tuple[Any, ...], *keys: Any) -> Any:
 
 
 @provides(np.atleast_1d)
-def atleast_1d(*arys: Any) -> Any:
+def atleast_1d(*arys: ArrayLike) -> Any:
     return _widened(arys, None)
 
 
 @provides(np.atleast_2d)
-def atleast_2d(*arys: Any) -> Any:
+def atleast_2d(*arys: ArrayLike) -> Any:
     return _widened(arys, (None, None), None)
 
 
 @provides(np.atleast_3d)
-def atleast_3d(*arys: Any) -> Any:
+def atleast_3d(*arys: ArrayLike) -> Any:
     return _widened(arys, (None, None, None), (None, ..., None), (..., None))
 
 
 @provides(np.broadcast_to)
-def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Tracer:
+def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> Tracer:
     return views.broadcast_to(asarray(array), shape)
 
 
 @provides(np.broadcast_arrays)
-def broadcast_arrays(*args: Any, subok: Any = False) -> tuple[Tracer, ...]:
+def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Tracer, ...]:
     """The stretched views are read-only. NumPy has deprecated writing to them."""
     arrays = [asarray(x) for x in args]
     shape = broadcast_shapes(*(x.shape for x in arrays))
@@ -142,35 +145,41 @@ def broadcast_arrays(*args: Any, subok: Any = False) -> tuple[Tracer, ...]:
 
 
 @provides(np.flip)
-def flip(m: Any, axis: Any = None) -> Tracer:
+def flip(m: ArrayLike, axis: Axes | None = None) -> Tracer:
     m = asarray(m)
     flipped = views.flip(m, axis_tuple(axis, m.ndim))
     return flipped if m.ndim else finish(m.read())
 
 
 @provides(np.flipud)
-def flipud(m: Any) -> Tracer:
+def flipud(m: ArrayLike) -> Tracer:
     return flip(_of_rank(m, 1), 0)
 
 
 @provides(np.fliplr)
-def fliplr(m: Any) -> Tracer:
+def fliplr(m: ArrayLike) -> Tracer:
     return flip(_of_rank(m, 2), 1)
 
 
 @provides(np.rot90)
-def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Tracer:
+def rot90(m: ArrayLike, k: Int = 1, axes: Sequence[Axis] = (0, 1)) -> Tracer:
     m, axes = asarray(m), views.as_shape(axes)
     if len(axes) != 2 or not all(-m.ndim <= i < m.ndim for i in axes) or (axes[0] - axes[1]) % m.ndim == 0:
         raise ValueError(f"axes={axes} must be two different axes of an array of {m.ndim} dimensions")
     turns = int(k % 4)
-    flipped = flip(m, [(), axes[1], axes, axes[0]][turns])
+    flips: list[Axes] = [(), axes[1], axes, axes[0]]
+    flipped = flip(m, flips[turns])
     return swapaxes(flipped, *axes) if turns % 2 else flipped
 
 
 @provides(stride_tricks.sliding_window_view)
 def sliding_window_view(
-    x: Any, window_shape: Any, axis: Any = None, *, subok: Any = False, writeable: Any = False
+    x: ArrayLike,
+    window_shape: ShapeLike,
+    axis: Axes | None = None,
+    *,
+    subok: bool = False,
+    writeable: bool = False,
 ) -> Tracer:
     x, window = asarray(x), views.as_shape(window_shape)
     axes = (
@@ -189,7 +198,11 @@ def sliding_window_view(
 
 @implements(stride_tricks.as_strided)
 def _as_strided(
-    x: Any, shape: Any = None, strides: Any = None, subok: Any = False, writeable: Any = True
+    x: ArrayLike,
+    shape: ShapeLike | None = None,
+    strides: Sequence[Int] | None = None,
+    subok: bool = False,
+    writeable: bool = True,
 ) -> Tracer:
     x = asarray(x)
     shape = x.shape if shape is None else views.as_shape(shape)
@@ -201,7 +214,7 @@ def _as_strided(
     return views.as_strided(x, shape, views.as_shape(strides), bool(writeable) and x.writeable)
 
 
-def _pieces(ary: Any, indices_or_sections: Any, axis: Any, *, equal: bool) -> list[Tracer]:
+def _pieces(ary: Any, indices_or_sections: Any, axis: Axis, *, equal: bool) -> list[Tracer]:
     a, cuts = asarray(ary), concrete(indices_or_sections)
     axis = axis_index(axis, a.ndim)
     if not np.iterable(cuts):
@@ -215,17 +228,17 @@ def _pieces(ary: Any, indices_or_sections: Any, axis: Any, *, equal: bool) -> li
 
 
 @provides(np.split)
-def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]:
+def split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: Axis = 0) -> list[Tracer]:
     return _pieces(ary, indices_or_sections, axis, equal=True)
 
 
 @provides(np.array_split)
-def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]:
+def array_split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: Axis = 0) -> list[Tracer]:
     return _pieces(ary, indices_or_sections, axis, equal=False)
 
 
 def _splitter(original: Any, axis: int, least_rank: int) -> Callable[..., Any]:
-    def function(ary: Any, indices_or_sections: Any) -> list[Tracer]:
+    def function(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[Tracer]:
         a = _of_rank(ary, least_rank)
         return split(a, indices_or_sections, min(axis, a.ndim - 1))
 
@@ -239,5 +252,5 @@ dsplit = _splitter(np.dsplit, axis=2, least_rank=3)
 
 
 @provides(np.unstack)
-def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Tracer, ...]:
+def unstack(x: ArrayLike, /, *, axis: Axis = 0) -> tuple[Tracer, ...]:
     return tuple(moveaxis(_of_rank(x, 1), axis, 0))

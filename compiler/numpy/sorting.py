@@ -1,5 +1,6 @@
 """Sorting, which calls the library, and searching in sorted arrays, which is generated."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from tenfold.numpy.conventions import (
     require_choice,
 )
 from tenfold.numpy.reductions import one_axis
+from tenfold.numpy.typing import ArrayLike, Axis
 
 __all__ = ["argpartition", "argsort", "digitize", "isin", "lexsort", "partition", "searchsorted", "sort"]
 
@@ -31,7 +33,7 @@ def run_along(routine: str, x: Value, axis: int) -> Value:
     return result.move_axis(x.ndim - 1, axis)
 
 
-def _check_options(kind: Any, order: Any, stable: Any) -> None:
+def _check_options(kind: str | None, order: Any, stable: bool | None) -> None:
     """Any valid choice will do, since a stable order satisfies them all."""
     if order is not None:
         raise ValueError("Cannot specify order when the array has no fields.")
@@ -41,14 +43,20 @@ def _check_options(kind: Any, order: Any, stable: Any) -> None:
         raise ValueError(f"sort kind must be one of 'quick', 'heap', or 'stable' (got {kind!r})")
 
 
-def _directed(x: Value, descending: Any) -> Value:
+def _directed(x: Value, descending: bool | None) -> Value:
     """If `descending`, reverses the order of the values, except that NaN stays last. It undoes itself."""
     return x if not descending else -x if kind(x.dtype) in "fc" else ~x
 
 
 @provides(np.sort)
 def sort(
-    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, descending: Any = None
+    a: ArrayLike,
+    axis: Axis | None = -1,
+    kind: str | None = None,
+    order: str | Sequence[str] | None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool | None = None,
 ) -> Tracer:
     _check_options(kind, order, stable)
     a, axis = one_axis(a, None) if axis is None else (asarray(a), axis)
@@ -58,14 +66,20 @@ def sort(
 
 @provides(np.argsort)
 def argsort(
-    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, descending: Any = None
+    a: ArrayLike,
+    axis: Axis | None = -1,
+    kind: str | None = None,
+    order: str | Sequence[str] | None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool | None = None,
 ) -> Tracer:
     _check_options(kind, order, stable)
     a, axis = one_axis(a, axis)
     return Tracer.fresh(run_along("argsort", _directed(a.read(), descending), axis))
 
 
-def _check_pivots(a: Any, kth: Any, axis: Any, algorithm: Any) -> None:
+def _check_pivots(a: Any, kth: Any, axis: Axis | None, algorithm: str) -> None:
     require_choice("kind", algorithm, ("introselect",))
     a, axis = one_axis(a, axis)
     pivots = asarray(kth)
@@ -77,20 +91,32 @@ def _check_pivots(a: Any, kth: Any, axis: Any, algorithm: Any) -> None:
 
 
 @provides(np.partition)
-def partition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Tracer:
+def partition(
+    a: ArrayLike,
+    kth: ArrayLike,
+    axis: Axis | None = -1,
+    kind: str = "introselect",
+    order: str | Sequence[str] | None = None,
+) -> Tracer:
     """NumPy leaves the order on each side of a pivot undefined. Here it is sorted."""
     _check_pivots(a, kth, axis, kind)
     return sort(a, axis, order=order)
 
 
 @provides(np.argpartition)
-def argpartition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Tracer:
+def argpartition(
+    a: ArrayLike,
+    kth: ArrayLike,
+    axis: Axis | None = -1,
+    kind: str = "introselect",
+    order: str | Sequence[str] | None = None,
+) -> Tracer:
     _check_pivots(a, kth, axis, kind)
     return argsort(a, axis, order=order)
 
 
 @provides(np.lexsort)
-def lexsort(keys: Any, axis: Any = -1) -> Tracer:
+def lexsort(keys: Iterable[ArrayLike], axis: Axis = -1) -> Tracer:
     columns = [asarray(key).read() for key in keys]
     if not columns:
         raise TypeError("need sequence of keys with len > 0 in lexsort")
@@ -142,7 +168,7 @@ def insertion_points(table: Value, keys: Value, side: str) -> Value:
 
 
 @provides(np.searchsorted)
-def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Tracer:
+def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None) -> Tracer:
     require_choice("side", side, ("left", "right"))
     a, v = asarray(a), asarray(v)
     if a.ndim != 1:
@@ -161,7 +187,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Trac
 
 
 @provides(np.digitize)
-def digitize(x: Any, bins: Any, right: Any = False) -> Tracer:
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tracer:
     x, bins = asarray(x), asarray(bins)
     if "c" in (x.dtype.kind, bins.dtype.kind):
         raise TypeError("x and bins may not be complex")
@@ -176,7 +202,12 @@ def digitize(x: Any, bins: Any, right: Any = False) -> Tracer:
 
 @provides(np.isin)
 def isin(
-    element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False, *, kind: Any = None
+    element: ArrayLike,
+    test_elements: ArrayLike,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
 ) -> Tracer:
     require_choice("kind", kind, (None, "sort", "table"))
     element, candidates = asarray(element), views.reshape(asarray(test_elements), -1)

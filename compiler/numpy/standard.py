@@ -15,6 +15,7 @@ from tenfold.numpy import elementwise
 from tenfold.numpy.conventions import provides
 from tenfold.numpy.creation import asarray
 from tenfold.numpy.masks import unique
+from tenfold.numpy.typing import ArrayLike, DTypeLike, Writable
 from tenfold.runtime.devices import dlpack
 from tenfold.runtime.devices.registry import CPU, canonical, usable_devices
 
@@ -26,7 +27,13 @@ __all__ = [
 isdtype = np.isdtype
 
 
-def clip(a: Any, min: Any = None, max: Any = None, out: Any = None, **keywords: Any) -> Any:
+def clip(
+    a: ArrayLike,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+    out: Writable | None = None,
+    **keywords: Any,
+) -> Any:
     """`np.clip`, whose bounds are also called `a_min` and `a_max`. Either may be left out."""
     if ("a_min" in keywords and min is not None) or ("a_max" in keywords and max is not None):
         raise ValueError("`min` and `max` cannot be passed together with `a_min` and `a_max`")
@@ -48,18 +55,18 @@ class FloatLimits(Immutable):
         return float(found) if isinstance(found, self.dtype.type) else found
 
 
-def finfo(dtype: Any) -> FloatLimits:
+def finfo(dtype: DTypeLike | None) -> FloatLimits:
     """`np.finfo`, also of an array."""
     return FloatLimits(dtypes.finfo(_dtype_of(dtype)).dtype)
 
 
-def iinfo(dtype: Any) -> Any:
+def iinfo(dtype: DTypeLike | None) -> Any:
     """`np.iinfo`, also of an array."""
     return np.iinfo(_dtype_of(dtype))
 
 
 @implements(np.from_dlpack)
-def from_dlpack(x: Any, /, *, device: Any = None, copy: Any = None) -> Any:
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Any:
     """A Tensor over another library's array, on the device where that is unless `device` names another."""
     if active_trace() is None and not isinstance(x, ForeignArray):
         if not hasattr(x, "__dlpack__"):
@@ -72,7 +79,7 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: Any = None) -> Any:
 def _unique(original: Any, **wanted: bool) -> Any:
     named = type(original(np.zeros(0)))
 
-    def function(x: Any, /) -> Any:
+    def function(x: ArrayLike, /) -> Any:
         found = unique(x, equal_nan=False, **wanted)
         return named(*found) if wanted else found
 

@@ -21,12 +21,13 @@ from tenfold.numpy.conventions import (
     require_choice,
     span,
 )
+from tenfold.numpy.typing import ArrayLike, Axis, DTypeLike, ShapeLike
 from tenfold.prims.elementwise import promoted
 from tenfold.prims.slicing import as_indices, stored_in
 
 
 @eagerly
-def iota(dtype: Any, shape: Any, dimension: Any = 0) -> Tracer:
+def iota(dtype: DTypeLike, shape: ShapeLike, dimension: Axis = 0) -> Tracer:
     """An array of `shape` that counts 0, 1, 2, ... along the axis `dimension`."""
     shape = as_shape(shape)
     axis = axis_index(dimension, len(shape))
@@ -59,7 +60,7 @@ def _padded(x: Value, fill: Value, axis: int, low: int, high: int, interior: int
 
 
 @eagerly
-def pad(operand: Any, padding_value: Any, padding_config: Any) -> Tracer:
+def pad(operand: ArrayLike, padding_value: ArrayLike, padding_config: Any) -> Tracer:
     """Put `padding_value` before, after and between the elements: `(low, high, interior)` for each axis.
 
     A negative `low` or `high` cuts that many from its end, after the interior padding.
@@ -75,7 +76,7 @@ def pad(operand: Any, padding_value: Any, padding_config: Any) -> Tracer:
 
 
 @eagerly
-def shift(x: Any, offset: Any, axis: Any = -1, fill: Any = 0) -> Tracer:
+def shift(x: ArrayLike, offset: ArrayLike, axis: Axis = -1, fill: ArrayLike = 0) -> Tracer:
     """Move the elements `offset` places towards the end of `axis`, as `np.roll` does, but without wrapping.
 
     The places that fall empty get the scalar `fill`, or for `"edge"` the element that was at that end.
@@ -112,7 +113,9 @@ def _paired(axes: Any, left: Value, right: Value) -> AxisPairs:
 
 
 @eagerly
-def dot_general(lhs: Any, rhs: Any, dimension_numbers: Any, preferred_element_type: Any = None) -> Tracer:
+def dot_general(
+    lhs: ArrayLike, rhs: ArrayLike, dimension_numbers: Any, preferred_element_type: DTypeLike | None = None
+) -> Tracer:
     """Sum products over some pairs of axes, separately for each index of others.
 
     `dimension_numbers` is `((lhs_summed, rhs_summed), (lhs_batch, rhs_batch))`. The result has the batch

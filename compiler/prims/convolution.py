@@ -11,10 +11,11 @@ from tenfold.frontend.promotion import convert, result_type
 from tenfold.frontend.registry import interceptable
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, asarray
+from tenfold.numpy.typing import ArrayLike, Int, Padding, ShapeLike
 from tenfold.prims.geometry import WindowGeometry, padding_name, per_axis
 
 
-def promoted(*arrays: Any) -> list[Value]:
+def promoted(*arrays: ArrayLike) -> list[Value]:
     tracers = list(map(asarray, arrays))
     return [convert(x, result_type(*tracers)) for x in tracers]
 
@@ -46,15 +47,15 @@ def _placement(geometry: WindowGeometry) -> dict[str, Shape]:
 @interceptable
 @eagerly
 def conv_general(
-    lhs: Any,
-    rhs: Any,
-    window_strides: Any = 1,
-    padding: Any = "valid",
-    lhs_dilation: Any = None,
-    rhs_dilation: Any = None,
+    lhs: ArrayLike,
+    rhs: ArrayLike,
+    window_strides: ShapeLike = 1,
+    padding: Padding = "valid",
+    lhs_dilation: ShapeLike | None = None,
+    rhs_dilation: ShapeLike | None = None,
     dimension_numbers: Any = None,
-    feature_group_count: Any = 1,
-    batch_group_count: Any = 1,
+    feature_group_count: Int = 1,
+    batch_group_count: Int = 1,
 ) -> Any:
     """XLA's convolution of the input `lhs` with the kernel `rhs`, with input dilation and groups.
 

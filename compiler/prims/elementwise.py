@@ -10,6 +10,7 @@ from tenfold.frontend.eager import eagerly
 from tenfold.frontend.promotion import as_operand, convert, result_type
 from tenfold.frontend.tracer import Tracer, asarray, finish, supported_dtype
 from tenfold.numpy.conventions import builder, require_choice
+from tenfold.numpy.typing import ArrayLike, DTypeLike
 
 _COMPARISONS = {
     "EQ": "equal", "NE": "not_equal", "LT": "less", "LE": "less_equal",
@@ -34,13 +35,13 @@ def _bits(name: str, x: Value) -> Value:
 
 
 @eagerly
-def rsqrt(x: Any) -> Any:
+def rsqrt(x: ArrayLike) -> Any:
     """`1 / sqrt(x)`."""
     return np.reciprocal(np.sqrt(asarray(x)))
 
 
 @eagerly
-def complex(real: Any, imag: Any) -> Tracer:
+def complex(real: ArrayLike, imag: ArrayLike) -> Tracer:
     """The number with these parts. Unlike `real + 1j * imag`, it keeps infinities and the signs of zeros."""
     first, second = promoted(real, imag)
     if first.dtype.kind == "c":
@@ -50,7 +51,7 @@ def complex(real: Any, imag: Any) -> Tracer:
 
 
 @eagerly
-def bitcast(x: Any, dtype: Any) -> Tracer:
+def bitcast(x: ArrayLike, dtype: DTypeLike) -> Tracer:
     """The bits of integers or floats, read as another such dtype.
 
     A narrower dtype adds a last axis, with the least significant piece first. A wider one consumes it.
@@ -73,7 +74,7 @@ def bitcast(x: Any, dtype: Any) -> Tracer:
 
 
 @eagerly
-def count_leading_zeros(x: Any) -> Tracer:
+def count_leading_zeros(x: ArrayLike) -> Tracer:
     """The number of zero bits above the highest one of an integer, in its own dtype."""
     value = asarray(x).read()
     bits = _bits("count_leading_zeros", value)
@@ -83,7 +84,7 @@ def count_leading_zeros(x: Any) -> Tracer:
 
 
 @eagerly
-def shift_right_logical(x: Any, count: Any) -> Tracer:
+def shift_right_logical(x: ArrayLike, count: ArrayLike) -> Tracer:
     """`x >> count`, filled with zeros whatever the sign. A negative or excessive count gives 0."""
     value, distance = promoted(x, count)
     bits, distance = (_bits("shift_right_logical", operand) for operand in (value, distance))
@@ -97,7 +98,7 @@ def _rank(x: Value) -> Value:
 
 
 @eagerly
-def total_order_compare(x: Any, y: Any, direction: str) -> Tracer:
+def total_order_compare(x: ArrayLike, y: ArrayLike, direction: str) -> Tracer:
     """Compare in the order -NaN, -inf, ..., -0, +0, ..., +inf, +NaN.
 
     `direction` is `"EQ"`, `"NE"`, `"LT"`, `"LE"`, `"GT"` or `"GE"`. Integers compare as usual.

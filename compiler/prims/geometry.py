@@ -10,6 +10,7 @@ from tenfold.dialects.ten.builder import Operand
 from tenfold.dialects.ten.views import window_count, window_span
 from tenfold.dialects.types import Shape
 from tenfold.frontend.scalars import concrete
+from tenfold.numpy.typing import Padding
 
 Pads: TypeAlias = tuple[tuple[int, int], ...]
 
@@ -31,7 +32,7 @@ def per_axis(name: str, given: Any, rank: int, least: int = 1) -> Shape:
     return sizes
 
 
-def padding_name(padding: Any) -> str | None:
+def padding_name(padding: Padding) -> str | None:
     """`valid` or `same`, or None for explicit padding."""
     if isinstance(padding, str) and padding.lower() not in ("valid", "same"):
         raise ValueError(f"padding must be 'valid', 'same' or a size for each side, not {padding!r}")
@@ -68,7 +69,7 @@ class WindowGeometry(NamedTuple):
     def counts(self) -> Shape:
         return tuple(map(window_count, self.padded_extents, self.sizes, self.strides, self.dilations))
 
-    def with_padding(self, padding: Any) -> "WindowGeometry":
+    def with_padding(self, padding: Padding) -> "WindowGeometry":
         """`same` gives `ceil(extent / stride)` windows, and puts the odd element of padding at the end."""
         if (name := padding_name(padding)) != "same":
             return self._replace(pads=explicit_pads(0 if name else padding, len(self.extents)))

@@ -15,6 +15,7 @@ from tenfold.frontend.promotion import as_operand, convert, result_type
 from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.frontend.views import as_shape
 from tenfold.numpy.conventions import axis_tuple, builder, positions, require_castable
+from tenfold.numpy.typing import ArrayLike, Axes, ShapeLike
 
 
 def as_indices(name: str, given: Any) -> Value:
@@ -53,14 +54,14 @@ def stored_in(x: Value, given: Any) -> Value:
 
 
 @eagerly
-def dynamic_slice(operand: Any, start_indices: Any, slice_sizes: Any) -> Tracer:
+def dynamic_slice(operand: ArrayLike, start_indices: ArrayLike, slice_sizes: ShapeLike) -> Tracer:
     """A copy of the block of shape `slice_sizes` at `start_indices`, which are clamped so that it fits."""
     x, sizes = asarray(operand).read(), as_shape(slice_sizes)
     return finish(x.slice((0,) * x.ndim, sizes, shifts=_shifts(start_indices, sizes, x.shape)))
 
 
 @eagerly
-def dynamic_update_slice(operand: Any, update: Any, start_indices: Any) -> Tracer:
+def dynamic_update_slice(operand: ArrayLike, update: ArrayLike, start_indices: ArrayLike) -> Tracer:
     """A copy of `operand` with `update` at `start_indices`, which are clamped so that it fits."""
     x = asarray(operand).read()
     new = stored_in(x, update)
@@ -68,7 +69,7 @@ def dynamic_update_slice(operand: Any, update: Any, start_indices: Any) -> Trace
 
 
 @eagerly
-def gather_slices(operand: Any, axes: Any, starts: Any, sizes: Any) -> Tracer:
+def gather_slices(operand: ArrayLike, axes: Axes, starts: ArrayLike, sizes: ShapeLike) -> Tracer:
     """Many `dynamic_slice`s: for each row of `starts`, a block with `sizes` along `axes`, whole elsewhere.
 
     `starts` has the shape `(..., len(axes))`. The result has those leading axes, and then the operand's.
@@ -107,7 +108,7 @@ def _scatter(combine: str, operand: Any, indices: Any, updates: Any) -> Tracer:
 
 
 @eagerly
-def scatter_add(operand: Any, indices: Any, updates: Any) -> Tracer:
+def scatter_add(operand: ArrayLike, indices: ArrayLike, updates: ArrayLike) -> Tracer:
     """A copy of `operand` with `updates` added at `indices`. Repeats add up; those out of range are dropped.
 
     `indices` has the shape `(..., k)`, and each row addresses the first `k` axes of `operand`. `updates`
@@ -117,12 +118,12 @@ def scatter_add(operand: Any, indices: Any, updates: Any) -> Tracer:
 
 
 @eagerly
-def scatter_max(operand: Any, indices: Any, updates: Any) -> Tracer:
+def scatter_max(operand: ArrayLike, indices: ArrayLike, updates: ArrayLike) -> Tracer:
     """Like `scatter_add`, but keeps the maximum."""
     return _scatter("maximum", operand, indices, updates)
 
 
 @eagerly
-def scatter_min(operand: Any, indices: Any, updates: Any) -> Tracer:
+def scatter_min(operand: ArrayLike, indices: ArrayLike, updates: ArrayLike) -> Tracer:
     """Like `scatter_add`, but keeps the minimum."""
     return _scatter("minimum", operand, indices, updates)

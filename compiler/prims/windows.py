@@ -13,20 +13,21 @@ from tenfold.frontend.eager import eagerly
 from tenfold.frontend.promotion import as_operand, convert
 from tenfold.frontend.registry import interceptable
 from tenfold.frontend.tracer import Tracer, asarray, finish
+from tenfold.numpy.typing import ArrayLike, Padding, ShapeLike
 from tenfold.prims.geometry import WindowGeometry, per_axis
 
 
 @interceptable
 @eagerly
 def reduce_window(
-    operand: Any,
-    init_value: Any,
+    operand: ArrayLike,
+    init_value: ArrayLike,
     computation: Callable[[Any, Any], Any],
-    window_dimensions: Any,
-    window_strides: Any = None,
-    padding: Any = "valid",
-    base_dilation: Any = None,
-    window_dilation: Any = None,
+    window_dimensions: ShapeLike,
+    window_strides: ShapeLike | None = None,
+    padding: Padding = "valid",
+    base_dilation: ShapeLike | None = None,
+    window_dilation: ShapeLike | None = None,
 ) -> Any:
     """Reduce each window with `computation`, a ufunc or any associative elementwise function.
 

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
@@ -14,6 +13,7 @@ from tenfold.dialects.types import Shape
 from tenfold.frontend.eager import eagerly
 from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.numpy.conventions import require_all
+from tenfold.numpy.typing import ArrayLike, DTypeLike, ShapeLike
 from tenfold.random import variates
 from tenfold.random.keys import read_dtype, read_key, read_shape, wrapped
 from tenfold.random.philox import blocks
@@ -27,7 +27,7 @@ def read_real(name: str, parameter: Any, dtype: DType = DOUBLE) -> Value:
     return value.cast(dtype)
 
 
-def sample_shape(shape: Any, *parameters: Shape) -> Shape:
+def sample_shape(shape: ShapeLike | None, *parameters: Shape) -> Shape:
     """The shape asked for, or for None that of the parameters. No two elements share their randomness."""
     needed = broadcast_shapes(*parameters)
     shape = needed if shape is None else read_shape(shape)
@@ -40,37 +40,47 @@ def sample_shape(shape: Any, *parameters: Shape) -> Shape:
 
 @eagerly
 def uniform(
-    key: Any, shape: Any = (), dtype: DTypeLike = float, minval: Any = 0.0, maxval: Any = 1.0
+    key: ArrayLike,
+    shape: ShapeLike = (),
+    dtype: DTypeLike = float,
+    minval: ArrayLike = 0.0,
+    maxval: ArrayLike = 1.0,
 ) -> Tracer:
     """Uniform on `[minval, maxval)`."""
-    key, dtype = read_key(key), read_dtype(dtype, "f")
+    words, dtype = read_key(key), read_dtype(dtype, "f")
     working = accumulator_dtype(dtype)
     low, high = read_real("minval", minval, dtype), read_real("maxval", maxval, dtype)
     shape, width = sample_shape(shape, low.shape, high.shape), high.cast(working) - low.cast(working)
     require_all(
         (width >= 0) & (width < math.inf), ValueError, "maxval - minval must be finite and not negative"
     )
-    x = (low.cast(working) + variates.fraction(blocks(key, shape), working) * width).cast(dtype)
+    x = (low.cast(working) + variates.fraction(blocks(words, shape), working) * width).cast(dtype)
     # Rounding may reach the excluded end. It takes from the other end just as much as it gives to that one.
     return finish((x < high).select(x, low))
 
 
 @eagerly
-def normal(key: Any, shape: Any = (), dtype: DTypeLike = float) -> Tracer:
+def normal(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = float) -> Tracer:
     """Normal, with mean 0 and variance 1."""
     block, dtype = blocks(read_key(key), read_shape(shape)), read_dtype(dtype, "f")
     return finish(variates.gaussian(block, accumulator_dtype(dtype)).cast(dtype))
 
 
 @eagerly
-def truncated_normal(key: Any, lower: Any, upper: Any, shape: Any = None, dtype: DTypeLike = float) -> Tracer:
+def truncated_normal(
+    key: ArrayLike,
+    lower: ArrayLike,
+    upper: ArrayLike,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike = float,
+) -> Tracer:
     """The standard normal, given that it lies in `[lower, upper]`. Either bound may be infinite."""
-    key, dtype = read_key(key), read_dtype(dtype, "f")
+    words, dtype = read_key(key), read_dtype(dtype, "f")
     low, high = read_real("lower", lower), read_real("upper", upper)
     shape = sample_shape(shape, low.shape, high.shape)
     message = f"lower must be below upper, and the interval must come within {FARTHEST_TAIL} of 0"
     require_all((low < high) & (low <= FARTHEST_TAIL) & (high >= -FARTHEST_TAIL), ValueError, message)
-    x = variates.truncated_gaussian(blocks(key, shape), low, high)
+    x = variates.truncated_gaussian(blocks(words, shape), low, high)
     return finish(x.apply("maximum", low).apply("minimum", high).cast(dtype))
 
 
@@ -82,20 +92,22 @@ def _integer(name: str, bound: Any) -> Any:
 
 
 @eagerly
-def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: DTypeLike = int) -> Tracer:
+def randint(
+    key: ArrayLike, shape: ShapeLike, minval: ArrayLike, maxval: ArrayLike, dtype: DTypeLike = int
+) -> Tracer:
     """Integers, uniform on `[minval, maxval)`. `maxval` may be one more than the dtype holds."""
-    key, dtype = read_key(key), read_dtype(dtype, "iu")
+    words, dtype = read_key(key), read_dtype(dtype, "iu")
     minval, maxval, limits = _integer("minval", minval), _integer("maxval", maxval), np.iinfo(dtype)
     low, high = wrapped(minval), wrapped(maxval)
     shape = sample_shape(shape, low.shape, high.shape)
     require_all(asarray(minval < maxval), ValueError, "minval must be below maxval")
     fits = asarray(minval >= limits.min) & asarray(maxval <= limits.max + 1)
     require_all(fits, ValueError, f"minval or maxval is out of bounds for {dtype}")
-    return finish((low + variates.up_to(blocks(key, shape), high - low - 1)).cast(dtype))
+    return finish((low + variates.up_to(blocks(words, shape), high - low - 1)).cast(dtype))
 
 
 @eagerly
-def bernoulli(key: Any, p: Any = 0.5, shape: Any = None) -> Tracer:
+def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: ShapeLike | None = None) -> Tracer:
     """True with probability `p`: `uniform(key, shape) < p`."""
-    key, p = read_key(key), read_real("p", p)
-    return finish(variates.fraction(blocks(key, sample_shape(shape, p.shape)), DOUBLE) < p)
+    words, chance = read_key(key), read_real("p", p)
+    return finish(variates.fraction(blocks(words, sample_shape(shape, chance.shape)), DOUBLE) < chance)

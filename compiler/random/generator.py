@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
+from tenfold.numpy.typing import ArrayLike, Axis, DTypeLike, Int, ShapeLike
 from tenfold.random import distributions, keys, selection
 
 
@@ -22,32 +22,47 @@ class Generator:
         """The next key."""
         return keys.next_key(self.state)
 
-    def split(self, num: Any = 2) -> Any:
+    def split(self, num: Int = 2) -> Any:
         return keys.split(self.key(), num)
 
-    def bits(self, shape: Any = (), dtype: DTypeLike = np.uint32) -> Any:
+    def bits(self, shape: ShapeLike = (), dtype: DTypeLike = np.uint32) -> Any:
         return keys.bits(self.key(), shape, dtype)
 
-    def uniform(self, shape: Any = (), dtype: DTypeLike = float, minval: Any = 0.0, maxval: Any = 1.0) -> Any:
+    def uniform(
+        self,
+        shape: ShapeLike = (),
+        dtype: DTypeLike = float,
+        minval: ArrayLike = 0.0,
+        maxval: ArrayLike = 1.0,
+    ) -> Any:
         return distributions.uniform(self.key(), shape, dtype, minval, maxval)
 
-    def normal(self, shape: Any = (), dtype: DTypeLike = float) -> Any:
+    def normal(self, shape: ShapeLike = (), dtype: DTypeLike = float) -> Any:
         return distributions.normal(self.key(), shape, dtype)
 
-    def truncated_normal(self, lower: Any, upper: Any, shape: Any = None, dtype: DTypeLike = float) -> Any:
+    def truncated_normal(
+        self, lower: ArrayLike, upper: ArrayLike, shape: ShapeLike | None = None, dtype: DTypeLike = float
+    ) -> Any:
         return distributions.truncated_normal(self.key(), lower, upper, shape, dtype)
 
-    def randint(self, shape: Any, minval: Any, maxval: Any, dtype: DTypeLike = int) -> Any:
+    def randint(self, shape: ShapeLike, minval: ArrayLike, maxval: ArrayLike, dtype: DTypeLike = int) -> Any:
         return distributions.randint(self.key(), shape, minval, maxval, dtype)
 
-    def bernoulli(self, p: Any = 0.5, shape: Any = None) -> Any:
+    def bernoulli(self, p: ArrayLike = 0.5, shape: ShapeLike | None = None) -> Any:
         return distributions.bernoulli(self.key(), p, shape)
 
-    def choice(self, a: Any, shape: Any = (), replace: bool = True, p: Any = None, axis: Any = 0) -> Any:
+    def choice(
+        self,
+        a: ArrayLike,
+        shape: ShapeLike = (),
+        replace: bool = True,
+        p: ArrayLike | None = None,
+        axis: Axis = 0,
+    ) -> Any:
         return selection.choice(self.key(), a, shape, replace, p, axis)
 
-    def categorical(self, logits: Any, axis: Any = -1, shape: Any = None) -> Any:
+    def categorical(self, logits: ArrayLike, axis: Axis = -1, shape: ShapeLike | None = None) -> Any:
         return selection.categorical(self.key(), logits, axis, shape)
 
-    def permutation(self, x: Any, axis: Any = 0, independent: bool = False) -> Any:
+    def permutation(self, x: ArrayLike, axis: Axis = 0, independent: bool = False) -> Any:
         return selection.permutation(self.key(), x, axis, independent)

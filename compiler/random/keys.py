@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from tenfold.dialects.dtypes import DType, kind
 from tenfold.dialects.ten import Value
@@ -14,12 +13,13 @@ from tenfold.frontend.promotion import convert
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray, finish, supported_dtype
 from tenfold.frontend.views import as_shape
+from tenfold.numpy.typing import ArrayLike, DTypeLike, Int, ShapeLike
 from tenfold.random.philox import Purpose, blocks, halves, joined, philox, words_of
 
 _KINDS = {"u": "an unsigned integer", "iu": "an integer", "f": "a real floating-point"}
 
 
-def read_key(key: Any) -> Value:
+def read_key(key: ArrayLike) -> Value:
     value = asarray(key).read()
     if value.type != array_type((2,), np.uint32):
         hint = " Use vmap for several keys." if value.ndim > 1 else ""
@@ -27,7 +27,7 @@ def read_key(key: Any) -> Value:
     return value
 
 
-def read_shape(shape: Any) -> Shape:
+def read_shape(shape: ShapeLike) -> Shape:
     shape = as_shape(shape)
     if min(shape, default=0) < 0:
         raise ValueError(f"negative dimensions are not allowed, but the shape is {shape}")
@@ -60,13 +60,13 @@ def key(seed: Any) -> Tracer:
 
 
 @eagerly
-def split(key: Any, num: Any = 2) -> Tracer:
+def split(key: ArrayLike, num: Int = 2) -> Tracer:
     """`num` new keys, or a shape of them, independent of each other and of `key`'s own samples."""
     return finish(halves(blocks(read_key(key), read_shape(num), Purpose.SPLIT).upper()))
 
 
 @eagerly
-def bits(key: Any, shape: Any = (), dtype: DTypeLike = np.uint32) -> Tracer:
+def bits(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = np.uint32) -> Tracer:
     """Unsigned integers, uniform over the whole dtype."""
     dtype, block = read_dtype(dtype, "u"), blocks(read_key(key), read_shape(shape))
     width = 8 * dtype.itemsize

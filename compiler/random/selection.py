@@ -11,6 +11,7 @@ from tenfold.frontend.eager import eagerly
 from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.numpy.conventions import axis_index, builder, coordinates, gather_along, require_all
 from tenfold.numpy.sorting import insertion_points, run_along
+from tenfold.numpy.typing import ArrayLike, Axis, ShapeLike
 from tenfold.random import variates
 from tenfold.random.distributions import read_real, sample_shape
 from tenfold.random.keys import read_key, read_shape
@@ -34,31 +35,38 @@ def _shuffled(key: Value, shape: Shape, axis: int = 0) -> Value:
 
 
 @eagerly
-def permutation(key: Any, x: Any, axis: Any = 0, independent: bool = False) -> Tracer:
+def permutation(key: ArrayLike, x: ArrayLike, axis: Axis = 0, independent: bool = False) -> Tracer:
     """A copy of `x`, or `arange(x)`, shuffled along `axis`. With `independent`, each line is on its own."""
-    key, x = read_key(key), _population("x", x)
-    axis = axis_index(axis, x.ndim)
+    words, items = read_key(key), _population("x", x)
+    axis = axis_index(axis, items.ndim)
     if independent:
-        return finish(x.gather(*coordinates(x.shape, _shuffled(key, x.shape, axis), axis)))
-    return finish(gather_along(x, _shuffled(key, (x.shape[axis],)), axis))
+        return finish(items.gather(*coordinates(items.shape, _shuffled(words, items.shape, axis), axis)))
+    return finish(gather_along(items, _shuffled(words, (items.shape[axis],)), axis))
 
 
 @eagerly
-def choice(key: Any, a: Any, shape: Any = (), replace: bool = True, p: Any = None, axis: Any = 0) -> Tracer:
+def choice(
+    key: ArrayLike,
+    a: ArrayLike,
+    shape: ShapeLike = (),
+    replace: bool = True,
+    p: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> Tracer:
     """Slices of `a` along `axis`, or numbers below it. The weights `p` need not sum to 1."""
-    key, a, shape = read_key(key), _population("a", a), read_shape(shape)
-    axis = axis_index(axis, a.ndim)
-    count, draws = a.shape[axis], math.prod(shape)
+    words, items, shape = read_key(key), _population("a", a), read_shape(shape)
+    axis = axis_index(axis, items.ndim)
+    count, draws = items.shape[axis], math.prod(shape)
     if draws > count and not (replace and count):
         raise ValueError(f"cannot choose {draws} of {count}" + ("" if replace else " without replacement"))
     weights = None if p is None else _weights(p, count, min(draws, 1) if replace else draws)
     if not draws:
         picks = builder().full(shape, 0, INDEX)
     elif replace:
-        picks = _with_replacement(key, shape, count, weights)
+        picks = _with_replacement(words, shape, count, weights)
     else:
-        picks = _in_random_order(key, count, weights).slice([0], [draws]).reshape(shape)
-    return finish(gather_along(a, picks, axis))
+        picks = _in_random_order(words, count, weights).slice([0], [draws]).reshape(shape)
+    return finish(gather_along(items, picks, axis))
 
 
 def _weights(p: Any, count: int, needed: int) -> Value:
@@ -89,15 +97,15 @@ def _in_random_order(key: Value, count: int, weights: Value | None) -> Value:
 
 
 @eagerly
-def categorical(key: Any, logits: Any, axis: Any = -1, shape: Any = None) -> Tracer:
+def categorical(key: ArrayLike, logits: ArrayLike, axis: Axis = -1, shape: ShapeLike | None = None) -> Tracer:
     """Positions along `axis`, with the probabilities `softmax(logits, axis)`."""
-    key, logits = read_key(key), read_real("logits", logits)
-    logits = logits.move_axis(axis_index(axis, logits.ndim), logits.ndim - 1)
-    if not logits.shape[-1]:
+    words, scores = read_key(key), read_real("logits", logits)
+    scores = scores.move_axis(axis_index(axis, scores.ndim), scores.ndim - 1)
+    if not scores.shape[-1]:
         raise ValueError("logits must have at least one category")
-    shape, peak = sample_shape(shape, logits.shape[:-1]), logits.reduce("maximum", [logits.ndim - 1])
+    shape, peak = sample_shape(shape, scores.shape[:-1]), scores.reduce("maximum", [scores.ndim - 1])
     require_all(peak > -math.inf, ValueError, "logits must hold no NaN, and must not all be -inf")
     # Without the shift, the noise would vanish in the rounding of logits that are all huge.
-    shifted = logits.equal(peak := peak.reshape((*peak.shape, 1))).select(0, logits - peak)
-    noisy = shifted + variates.gumbel(blocks(key, (*shape, logits.shape[-1])))
+    shifted = scores.equal(peak := peak.reshape((*peak.shape, 1))).select(0, scores - peak)
+    noisy = shifted + variates.gumbel(blocks(words, (*shape, scores.shape[-1])))
     return finish(noisy.arg_reduce("maximum", len(shape)))

@@ -12,6 +12,7 @@ from tenfold.frontend.tracer import asarray
 from tenfold.numpy.bounded.elementwise import lined_up
 from tenfold.numpy.bounded.reductions import left_by, refilled
 from tenfold.numpy.conventions import axis_tuple
+from tenfold.numpy.typing import Axes
 
 rule(special.softmax, special.log_softmax)(as_usual)
 
@@ -26,7 +27,13 @@ def _special(function: Function, /, *operands: Any, **keywords: Any) -> Any:
 
 @rule(special.logsumexp)
 def _logsumexp(
-    function: Function, /, a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, **others: Any
+    function: Function,
+    /,
+    a: Any,
+    axis: Axes | None = None,
+    b: Any = None,
+    keepdims: bool = False,
+    **others: Any,
 ) -> Any:
     if b is not None or others:
         return UNHANDLED

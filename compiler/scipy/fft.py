@@ -10,6 +10,7 @@ from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy import fft
 from tenfold.numpy.conventions import axis_tuple
+from tenfold.numpy.typing import ArrayLike, Axes, Axis, Int, ShapeLike
 
 
 def _operand(x: Any, plan: Any) -> Tracer:
@@ -28,12 +29,12 @@ def _in_c_order(result: Tracer) -> Tracer:
 def _one_axis(name: str) -> None:
     @implements(getattr(scipy.fft, name))
     def transform(
-        x: Any,
-        n: Any = None,
-        axis: Any = -1,
-        norm: Any = None,
-        overwrite_x: Any = False,
-        workers: Any = None,
+        x: ArrayLike,
+        n: Int | None = None,
+        axis: Axis = -1,
+        norm: str | None = None,
+        overwrite_x: bool = False,
+        workers: Int | None = None,
         *,
         plan: Any = None,
     ) -> Tracer:
@@ -43,12 +44,12 @@ def _one_axis(name: str) -> None:
 def _several_axes(name: str, usual: Any) -> None:
     @implements(getattr(scipy.fft, name))
     def transform(
-        x: Any,
-        s: Any = None,
-        axes: Any = usual,
-        norm: Any = None,
-        overwrite_x: Any = False,
-        workers: Any = None,
+        x: ArrayLike,
+        s: ShapeLike | None = None,
+        axes: Axes = usual,
+        norm: str | None = None,
+        overwrite_x: bool = False,
+        workers: Int | None = None,
         *,
         plan: Any = None,
     ) -> Tracer:

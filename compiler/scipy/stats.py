@@ -9,15 +9,22 @@ from tenfold.frontend.promotion import result_type
 from tenfold.frontend.registry import implements
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy.conventions import require_all, require_choice
+from tenfold.numpy.typing import ArrayLike, Axes
 
 
 @implements(scipy.stats.zscore)
-def zscore(a: Any, axis: Any = 0, ddof: Any = 0, nan_policy: Any = "propagate") -> Tracer:
+def zscore(a: ArrayLike, axis: Axes | None = 0, ddof: float = 0, nan_policy: str = "propagate") -> Tracer:
     return zmap(a, a, axis, ddof, nan_policy)
 
 
 @implements(scipy.stats.zmap)
-def zmap(scores: Any, compare: Any, axis: Any = 0, ddof: Any = 0, nan_policy: Any = "propagate") -> Tracer:
+def zmap(
+    scores: ArrayLike,
+    compare: Any,
+    axis: Axes | None = 0,
+    ddof: float = 0,
+    nan_policy: str = "propagate",
+) -> Tracer:
     require_choice("nan_policy", nan_policy, ("propagate", "omit", "raise"))
     are_the_same, dtype = scores is compare, result_type(asarray(scores), asarray(compare), 1.0)
     scores, compare = asarray(scores, dtype), asarray(compare, dtype)

@@ -17,6 +17,7 @@ from tenfold.frontend.registry import Function
 from tenfold.frontend.tracer import Tracer, as_mask, asarray, destination
 from tenfold.numpy import nans
 from tenfold.numpy.conventions import require_castable
+from tenfold.numpy.typing import ArrayLike, Casting, Writable
 
 
 def _has_axes(x: Any) -> bool:
@@ -32,7 +33,13 @@ def lined_up(operands: Sequence[Any], extents: Extents | None = None) -> tuple[l
 
 @rule(ANY_UFUNC)
 def call_ufunc(
-    ufunc: np.ufunc, function: Function, /, *args: Any, out: Any = None, where: Any = True, **options: Any
+    ufunc: np.ufunc,
+    function: Function,
+    /,
+    *args: Any,
+    out: Writable | None = None,
+    where: ArrayLike = True,
+    **options: Any,
 ) -> Any:
     inputs, outs = split_arguments(ufunc, args, out)
     if all(out is None for out in outs):
@@ -51,7 +58,7 @@ def call_ufunc(
     return out
 
 
-def _only_inside(where: Any, extents: Extents) -> Any:
+def _only_inside(where: ArrayLike, extents: Extents) -> Any:
     if (holds := inside(extents)) is None:
         return where
     return Tracer.fresh(holds if where is True else holds & as_mask(where))
@@ -123,7 +130,9 @@ def _part(function: Function, /, x: Bounded) -> Tracer:
 
 
 @rule(np.copyto)
-def _copyto(function: Function, /, dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> Any:
+def _copyto(
+    function: Function, /, dst: Writable, src: Any, casting: Casting = "same_kind", where: ArrayLike = True
+) -> Any:
     dst = destination(dst)
     require_castable(result_type(src) if _has_axes(src) else result_type(src, dst), dst.dtype, casting)
     if where is True:

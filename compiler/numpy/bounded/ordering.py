@@ -19,6 +19,7 @@ from tenfold.numpy.bounded.elementwise import refilled
 from tenfold.numpy.bounded.reductions import left_by, require_elements
 from tenfold.numpy.conventions import axis_tuple
 from tenfold.numpy.reductions import one_axis
+from tenfold.numpy.typing import Axis
 
 
 def _last_in_order(dtype: DType) -> Any:
@@ -29,7 +30,7 @@ def _last_in_order(dtype: DType) -> Any:
 
 def _sorter(name: Function) -> None:
     @rule(name)
-    def sort(function: Function, /, a: Any, axis: Any = -1, *args: Any, **options: Any) -> Tracer:
+    def sort(function: Function, /, a: Any, axis: Axis | None = -1, *args: Any, **options: Any) -> Tracer:
         if options.get("descending"):
             return UNHANDLED
         a, axis = one_axis(a, axis)
@@ -45,12 +46,12 @@ _sorter(np.argsort)
 
 
 @rule(np.ndarray.sort)
-def _sort_in_place(_: Function, /, x: Tracer, axis: Any = -1, *args: Any, **options: Any) -> None:
+def _sort_in_place(_: Function, /, x: Tracer, axis: Axis = -1, *args: Any, **options: Any) -> None:
     x[...] = np.sort(x, axis.__index__(), *args, **options)
 
 
 @rule(np.searchsorted)
-def _searchsorted(function: Function, /, a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+def _searchsorted(function: Function, /, a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     a, v = asarray(a), asarray(v)
     if sorter is not None or a.ndim != 1:
         return UNHANDLED
@@ -89,7 +90,7 @@ for _name in ("median", "quantile", "percentile"):
 
 
 def unique(
-    a: Tracer, return_index: Any, return_inverse: Any, return_counts: Any, equal_nan: Any
+    a: Tracer, return_index: bool, return_inverse: bool, return_counts: bool, equal_nan: bool
 ) -> Tracer | tuple[Tracer, ...]:
     """The first of each run of equal elements, left at its place among the sorted ones."""
     flat = a.flatten() if a.ndim else a[None]

@@ -20,6 +20,7 @@ from tenfold.numpy import einstein
 from tenfold.numpy.bounded.reductions import delivered
 from tenfold.numpy.contraction import Labels
 from tenfold.numpy.conventions import axis_tuple, require_castable
+from tenfold.numpy.typing import Axes, Int, Writable
 
 # Batch axes are labelled from the right: -1, -2, ...
 _ROW, _SUMMED, _COLUMN = range(3)
@@ -53,7 +54,7 @@ def _factors(
 
 def _batched(name: np.ufunc, left: Labels, right: Labels) -> None:
     @rule(name)
-    def product(function: Function, /, a: Any, b: Any, out: Any = None, **options: Any) -> Any:
+    def product(function: Function, /, a: Any, b: Any, out: Writable | None = None, **options: Any) -> Any:
         operands = asarray(a), asarray(b)
         cores = [
             (_SUMMED,) if name is np.matmul and x.ndim == 1 else core
@@ -89,7 +90,7 @@ def _paired(function: Function, a: Tracer, b: Tracer, over: Sequence[tuple[int, 
 
 
 @rule(np.dot)
-def _dot(function: Function, /, a: Any, b: Any, out: Any = None) -> Any:
+def _dot(function: Function, /, a: Any, b: Any, out: Writable | None = None) -> Any:
     a, b = asarray(a), asarray(b)
     over = [(a.ndim - 1, max(b.ndim - 2, 0))] if a.ndim and b.ndim else []
     return _paired(function, a, b, over) if out is None else UNHANDLED
@@ -107,7 +108,7 @@ def _vdot(function: Function, a: Any, b: Any, /) -> Tracer:
 
 
 @rule(np.tensordot)
-def _tensordot(function: Function, /, a: Any, b: Any, axes: Any = 2) -> Tracer:
+def _tensordot(function: Function, /, a: Any, b: Any, axes: Int | Sequence[Axes] = 2) -> Tracer:
     a, b, axes = asarray(a), asarray(b), concrete(axes)
     sides = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     left, right = (axis_tuple(views.as_shape(own), x.ndim) for x, own in zip((a, b), sides, strict=True))
@@ -117,7 +118,7 @@ def _tensordot(function: Function, /, a: Any, b: Any, axes: Any = 2) -> Tracer:
 
 
 @rule(np.einsum)
-def _einsum(function: Function, /, *arguments: Any, out: Any = None, **options: Any) -> Any:
+def _einsum(function: Function, /, *arguments: Any, out: Writable | None = None, **options: Any) -> Any:
     operands, labels, output = einstein.labelled(arguments)
     is_view = len(operands) == 1 and set(output) == set(labels[0])
     if out is not None or is_view:

@@ -20,9 +20,10 @@ from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.numpy import moments, reductions
 from tenfold.numpy.bounded.elementwise import refilled
 from tenfold.numpy.conventions import OMITTED, axis_tuple, require_all
+from tenfold.numpy.typing import ArrayLike, Axes, Axis, DTypeLike, Int, Writable
 
 
-def left_by(extents: Extents, axes: Sequence[int], keepdims: Any) -> Extents:
+def left_by(extents: Extents, axes: Sequence[int], keepdims: bool | None) -> Extents:
     """The extents of a reduction's result."""
     return tuple(whole(1) if i in axes else x for i, x in enumerate(extents) if keepdims or i not in axes)
 
@@ -49,12 +50,12 @@ def _reduce(
     /,
     ufunc: np.ufunc,
     array: Any,
-    axis: Any = 0,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
+    axis: Axes | None = 0,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
+    keepdims: bool = False,
     initial: Any = OMITTED,
-    where: Any = True,
+    where: ArrayLike = True,
 ) -> Any:
     a = asarray(array)
     combine, dtype = reductions.combining_loop(ufunc, a, dtype, out)
@@ -72,7 +73,13 @@ def _reduce(
 
 @rule(np.ufunc.accumulate)
 def _accumulate(
-    function: Function, /, ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None
+    function: Function,
+    /,
+    ufunc: np.ufunc,
+    array: Any,
+    axis: Axis = 0,
+    dtype: DTypeLike | None = None,
+    out: Writable | None = None,
 ) -> Any:
     a = asarray(array)
     combine, dtype = reductions.combining_loop(ufunc, a, dtype, out)
@@ -87,7 +94,15 @@ def _accumulate(
 
 @rule(moments.averaged)
 def _averaged(
-    _: Function, /, a: Tracer, axis: Any, dtype: Any, out: Any, keepdims: Any, where: Any, ddof: Any = 0
+    _: Function,
+    /,
+    a: Tracer,
+    axis: Axes | None,
+    dtype: DTypeLike | None,
+    out: Writable | None,
+    keepdims: bool,
+    where: ArrayLike,
+    ddof: float = 0,
 ) -> Any:
     if out is not None or where is not True:
         return UNHANDLED
@@ -101,7 +116,7 @@ def _averaged(
 
 @rule(np.nanmean)
 def _nanmean(
-    _: Function, /, a: Any, axis: Any = None, *args: Any, keepdims: Any = False, **others: Any
+    _: Function, /, a: Any, axis: Axes | None = None, *args: Any, keepdims: bool = False, **others: Any
 ) -> Any:
     if args or others:
         return UNHANDLED
@@ -113,7 +128,13 @@ def _nanmean(
 
 @rule(np.average)
 def _average(
-    _: Function, /, a: Any, axis: Any = None, weights: Any = None, returned: Any = False, **keepdims: Any
+    _: Function,
+    /,
+    a: Any,
+    axis: Axes | None = None,
+    weights: Any = None,
+    returned: bool = False,
+    **keepdims: Any,
 ) -> Any:
     a = asarray(a)
     if returned or (weights is not None and asarray(weights).ndim != a.ndim):
@@ -132,7 +153,13 @@ def _average(
 def _position(name: Function, combine: str) -> None:
     @rule(name)
     def position(
-        function: Function, /, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
+        function: Function,
+        /,
+        a: Any,
+        axis: Axis | None = None,
+        out: Writable | None = None,
+        *,
+        keepdims: bool = False,
     ) -> Any:
         if out is not None:
             return UNHANDLED
@@ -160,7 +187,7 @@ def _weights(extents: Extents, weights: Any) -> Tracer:
 
 
 @rule(np.bincount)
-def _bincount(function: Function, x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+def _bincount(function: Function, x: Any, /, weights: Any = None, minlength: Int = 0) -> Any:
     extents = parts(x)[1]
     if len(extents) != 1 or extents[0].length.is_known or not concrete(minlength):
         return UNHANDLED
@@ -170,7 +197,13 @@ def _bincount(function: Function, x: Any, /, weights: Any = None, minlength: Any
 
 @rule(np.histogram)
 def _histogram(
-    function: Function, /, a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+    function: Function,
+    /,
+    a: Any,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: Any = None,
 ) -> Any:
     if isinstance(bins, str | Bounded) or a.dtype.kind not in "iuf" or np.ndim(weights) not in (0, a.ndim):
         return UNHANDLED
@@ -182,6 +215,6 @@ def _histogram(
 
 
 @rule(np.size)
-def _size(_: Function, /, a: Any, axis: Any = None) -> Any:
+def _size(_: Function, /, a: Any, axis: Axes | None = None) -> Any:
     padded, extents = parts(a)
     return as_python(element_count(extents[i] for i in axis_tuple(axis, padded.ndim)))

@@ -15,6 +15,7 @@ from tenfold.numpy.bounded.elementwise import refilled
 from tenfold.numpy.bounded.reductions import left_by, require_elements
 from tenfold.numpy.conventions import axis_tuple, is_numpy_inexact, require_all
 from tenfold.numpy.linalg.solving import least_squares
+from tenfold.numpy.typing import Int
 from tenfold.numpy.versions import is_at_least
 
 
@@ -34,7 +35,7 @@ def _last_repeated(table: Tracer) -> Tracer:
 
 
 @rule(np.array_equal)
-def _array_equal(function: Function, /, a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+def _array_equal(function: Function, /, a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     pair = [packed(asarray(x)) for x in (a1, a2)]
     if pair[0].ndim != pair[1].ndim:
         return False
@@ -64,8 +65,8 @@ def _isin(
     /,
     element: Any,
     test_elements: Any,
-    assume_unique: Any = False,
-    invert: Any = False,
+    assume_unique: bool = False,
+    invert: bool = False,
     **options: Any,
 ) -> Any:
     padded, extents = parts(element)
@@ -116,11 +117,11 @@ def _polyfit(
     /,
     x: Any,
     y: Any,
-    deg: Any,
+    deg: Int,
     rcond: Any = None,
-    full: Any = False,
+    full: bool = False,
     w: Any = None,
-    cov: Any = False,
+    cov: bool | str = False,
 ) -> Any:
     x, y = asarray(x) + 0.0, asarray(y)
     w = np.ones_like(x, bool) if w is None else asarray(w)

@@ -23,6 +23,7 @@ from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy.addressing import as_indices
 from tenfold.numpy.conventions import axis_index, axis_tuple
 from tenfold.numpy.reductions import one_axis
+from tenfold.numpy.typing import Axes, Axis, DTypeLike, Writable
 
 
 def _view_or_copy(x: Bounded, value: Value, extents: Iterable[AxisExtent], order: str = "C") -> Any:
@@ -54,7 +55,7 @@ def _len(function: Function, x: Any, /) -> Any:
 
 
 @rule(views.transpose)
-def _transpose(function: Function, /, x: Bounded, axes: Any = None) -> Tracer:
+def _transpose(function: Function, /, x: Bounded, axes: Axes | None = None) -> Tracer:
     padded = function(x.padded, axes)
     order = range(x.ndim)[::-1] if axes is None else normalize_axis_tuple(views.as_shape(axes), x.ndim)
     return derived(x, padded, (x.extents[axis] for axis in order))
@@ -69,7 +70,13 @@ def _flip(function: Function, /, x: Bounded, axes: Iterable[int]) -> Tracer:
 
 @rule(views.astype)
 def _astype(
-    function: Function, /, x: Bounded, dtype: Any, order: Any = "K", *args: Any, **options: Any
+    function: Function,
+    /,
+    x: Bounded,
+    dtype: DTypeLike | None,
+    order: str | None = "K",
+    *args: Any,
+    **options: Any,
 ) -> Any:
     padded = function(x.padded, dtype, order, *args, **options)
     if padded is not x.padded:
@@ -81,7 +88,7 @@ def _astype(
 
 
 @rule(np.squeeze)
-def _squeeze(function: Function, /, a: Bounded, axis: Any = None) -> Any:
+def _squeeze(function: Function, /, a: Bounded, axis: Axes | None = None) -> Any:
     if axis is None or not all(a.extents[i].is_static for i in axis_tuple(axis, a.ndim)):
         return UNHANDLED
     kept = (extent for i, extent in enumerate(a.extents) if i not in axis_tuple(axis, a.ndim))
@@ -89,7 +96,7 @@ def _squeeze(function: Function, /, a: Bounded, axis: Any = None) -> Any:
 
 
 @rule(views.ravel)
-def _ravel(function: Function, /, x: Bounded, order: Any = "C") -> Any:
+def _ravel(function: Function, /, x: Bounded, order: str | None = "C") -> Any:
     if x.ndim > 1 and layout.order_letter(order, "C") != "C":
         return UNHANDLED
     if _is_rows(x):
@@ -98,7 +105,7 @@ def _ravel(function: Function, /, x: Bounded, order: Any = "C") -> Any:
 
 
 @rule(np.ndarray.flatten)
-def _flatten(function: Function, /, x: Bounded, order: Any = "C") -> Any:
+def _flatten(function: Function, /, x: Bounded, order: str | None = "C") -> Any:
     if x.ndim > 1 and layout.order_letter(order, "C") != "C":
         return UNHANDLED
     return bounded(function(x.padded), [_flat_extent(x)])
@@ -117,7 +124,9 @@ def _flat_extent(x: Bounded) -> AxisExtent:
 
 
 @rule(views.reshape)
-def _reshape(function: Function, /, x: Any, shape: Any, order: Any = "C", copy: Any = None) -> Any:
+def _reshape(
+    function: Function, /, x: Any, shape: Any, order: str | None = "C", copy: bool | None = None
+) -> Any:
     if not isinstance(x, Bounded) or layout.order_letter(order, "C") != "C" or not x.padded.size:
         return UNHANDLED
     is_sequence = isinstance(shape, tuple | list) or bool(getattr(shape, "ndim", 0))
@@ -200,7 +209,13 @@ def _diff(function: Function, /, a: Any, *args: Any, **keywords: Any) -> Any:
 
 @rule(np.take)
 def _take(
-    _: Function, /, a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise"
+    _: Function,
+    /,
+    a: Any,
+    indices: Any,
+    axis: Axis | None = None,
+    out: Writable | None = None,
+    mode: str = "raise",
 ) -> Any:
     if out is not None or mode != "raise":
         return UNHANDLED
@@ -209,7 +224,9 @@ def _take(
 
 
 @rule(np.concatenate)
-def _concatenate(function: Function, arrays: Any, /, axis: Any = 0, out: Any = None, **options: Any) -> Any:
+def _concatenate(
+    function: Function, arrays: Any, /, axis: Axis | None = 0, out: Writable | None = None, **options: Any
+) -> Any:
     if out is not None or isinstance(arrays, Bounded):
         return UNHANDLED
     pieces = [asarray(x) if axis is not None else views.reshape(asarray(x), -1) for x in arrays]
@@ -240,7 +257,9 @@ def _joined(extents: list[AxisExtent]) -> AxisExtent:
 
 
 @rule(np.stack)
-def _stack(function: Function, /, arrays: Any, axis: Any = 0, out: Any = None, **options: Any) -> Any:
+def _stack(
+    function: Function, /, arrays: Any, axis: Axis = 0, out: Writable | None = None, **options: Any
+) -> Any:
     if out is not None or isinstance(arrays, Bounded):
         return UNHANDLED
     pieces = [asarray(x) for x in arrays]

@@ -15,6 +15,7 @@ from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.numpy.conventions import provides, require_choice
 from tenfold.numpy.linalg.stacks import arrays, attempt, square, stack
+from tenfold.numpy.typing import ArrayLike
 
 __all__ = ["cholesky", "eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"]
 
@@ -24,7 +25,7 @@ _NOT_FINITE = f"Array must not contain infs or NaNs, or else: {NO_EIGENVALUES}"
 
 
 @provides(np.linalg.cholesky)
-def cholesky(a: Any, /, *, upper: Any = False) -> Tracer:
+def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Tracer:
     matrix = square(a)
     (lower,) = attempt(
         "cholesky", adjoint(matrix) if upper else matrix, failure="Matrix is not positive definite"
@@ -33,7 +34,7 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Tracer:
 
 
 @provides(np.linalg.qr)
-def qr(a: Any, mode: Any = "reduced") -> Any:
+def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     require_choice("mode", mode, ("reduced", "complete", "r", "raw"))
     matrix = stack(a := asarray(a))
     is_reduced = mode == "reduced" or (mode == "complete" and matrix.shape[-2] <= matrix.shape[-1])
@@ -51,36 +52,36 @@ def _is_upper(triangle: Any) -> bool:
 
 
 @provides(np.linalg.eigh)
-def eigh(a: Any, UPLO: Any = "L") -> Any:
+def eigh(a: ArrayLike, UPLO: str = "L") -> Any:
     routine = "eigh_upper" if _is_upper(UPLO) else "eigh"
     return EighResult._make(arrays(attempt(routine, square(a), failure=NO_EIGENVALUES)))
 
 
 @provides(np.linalg.eigvalsh)
-def eigvalsh(a: Any, UPLO: Any = "L") -> Tracer:
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tracer:
     matrix = adjoint(square(a)) if _is_upper(UPLO) else square(a)
     return finish(attempt("eigvalsh", matrix, failure=NO_EIGENVALUES)[0])
 
 
 @provides()
-def eig(a: Any) -> Any:
+def eig(a: ArrayLike) -> Any:
     """The results are complex even where all the eigenvalues are real."""
     return EigResult._make(arrays(attempt("eig", square(a), failure=_NOT_FINITE)))
 
 
 @provides()
-def eigvals(a: Any) -> Tracer:
+def eigvals(a: ArrayLike) -> Tracer:
     """The result is complex even where all the eigenvalues are real."""
     return finish(attempt("eigvals", square(a), failure=_NOT_FINITE)[0])
 
 
 @implements(np.linalg.eig)
-def _numpys_eig(a: Any) -> Any:
+def _numpys_eig(a: ArrayLike) -> Any:
     return EigResult._make(_as_numpy_gives(a, eig(a)))
 
 
 @implements(np.linalg.eigvals)
-def _numpys_eigvals(a: Any) -> Tracer:
+def _numpys_eigvals(a: ArrayLike) -> Tracer:
     return _as_numpy_gives(a, [eigvals(a)])[0]
 
 
@@ -89,7 +90,7 @@ def _as_numpy_gives(a: Any, results: Sequence[Tracer]) -> Sequence[Tracer]:
     return real_if_possible(a, results[0], results) if gives_reals else results
 
 
-def real_if_possible(a: Any, values: Tracer, results: Sequence[Tracer]) -> Sequence[Tracer]:
+def real_if_possible(a: ArrayLike, values: Tracer, results: Sequence[Tracer]) -> Sequence[Tracer]:
     """The real parts of `results`, if the matrices `a` are real and so are all their eigenvalues."""
     if asarray(a).dtype.kind == "c":
         return results
@@ -101,7 +102,7 @@ def real_if_possible(a: Any, values: Tracer, results: Sequence[Tracer]) -> Seque
 
 
 @provides(np.linalg.svd)
-def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: Any = False) -> Any:
+def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     if concrete(hermitian):
         return _hermitian_svd(a) if compute_uv else np.sort(abs(eigvalsh(a)))[..., ::-1]
     if not compute_uv:
@@ -119,5 +120,5 @@ def _hermitian_svd(a: Any) -> Any:
 
 
 @provides(np.linalg.svdvals)
-def svdvals(x: Any, /) -> Tracer:
+def svdvals(x: ArrayLike, /) -> Tracer:
     return finish(attempt("svdvals", stack(x), failure=NO_SVD)[0])

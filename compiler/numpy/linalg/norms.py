@@ -15,6 +15,7 @@ from tenfold.numpy.linalg.decompositions import svd, svdvals
 from tenfold.numpy.linalg.stacks import square, stack
 from tenfold.numpy.moments import squared_magnitude
 from tenfold.numpy.reductions import kept_shape
+from tenfold.numpy.typing import ArrayLike, Axes
 from tenfold.numpy.versions import is_at_least
 
 __all__ = ["cond", "matrix_norm", "matrix_rank", "norm", "vector_norm"]
@@ -25,7 +26,7 @@ def _inexact(x: Any) -> Tracer:
     return x if x.dtype.kind in "fc" else asarray(x, np.float64)
 
 
-def _vector_norm(x: Tracer, order: Any, axes: tuple[int, ...], keepdims: Any) -> Tracer:
+def _vector_norm(x: Tracer, order: float | str | None, axes: tuple[int, ...], keepdims: bool) -> Tracer:
     if isinstance(order, str):
         raise ValueError(f"Invalid norm order {order!r} for vectors")
     if order is None or order == 2:
@@ -42,7 +43,7 @@ def _vector_norm(x: Tracer, order: Any, axes: tuple[int, ...], keepdims: Any) ->
     return total ** np.reciprocal(order, dtype=total.dtype)
 
 
-def _matrix_norm(x: Tracer, order: Any, axes: tuple[int, ...], keepdims: Any) -> Tracer:
+def _matrix_norm(x: Tracer, order: float | str | None, axes: tuple[int, ...], keepdims: bool) -> Tracer:
     if order in (None, "fro", "f"):
         return _vector_norm(x, 2, axes, keepdims)
     if order in (2, -2, "nuc"):
@@ -56,7 +57,9 @@ def _matrix_norm(x: Tracer, order: Any, axes: tuple[int, ...], keepdims: Any) ->
 
 
 @provides(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Tracer:
+def norm(
+    x: ArrayLike, ord: float | str | None = None, axis: Axes | None = None, keepdims: bool = False
+) -> Tracer:
     x, order = _inexact(x), concrete(ord)
     axes = axis_tuple(axis, x.ndim)
     is_euclidean = order is None or (order, x.ndim) in ((2, 1), ("fro", 2), ("f", 2))
@@ -72,18 +75,20 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Tr
 
 
 @provides(np.linalg.vector_norm)
-def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Tracer:
+def vector_norm(
+    x: ArrayLike, /, *, axis: Axes | None = None, keepdims: bool = False, ord: float | str = 2
+) -> Tracer:
     x = _inexact(x)
     return _vector_norm(x, concrete(ord), axis_tuple(axis, x.ndim), keepdims)
 
 
 @provides(np.linalg.matrix_norm)
-def matrix_norm(x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Tracer:
+def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | str = "fro") -> Tracer:
     return norm(x, ord, (-2, -1), keepdims)
 
 
 @provides(np.linalg.cond)
-def cond(x: Any, p: Any = None) -> Tracer:
+def cond(x: ArrayLike, p: float | str | None = None) -> Tracer:
     x, order = asarray(x), concrete(p)
     if 0 in x.shape[-2:]:
         raise LinAlgError("cond is not defined on empty arrays")
@@ -107,7 +112,9 @@ def cond(x: Any, p: Any = None) -> Tracer:
 
 
 @provides(np.linalg.matrix_rank)
-def matrix_rank(A: Any, tol: Any = None, hermitian: Any = False, *, rtol: Any = None) -> Any:
+def matrix_rank(
+    A: ArrayLike, tol: ArrayLike | None = None, hermitian: bool = False, *, rtol: ArrayLike | None = None
+) -> Any:
     if tol is not None and rtol is not None:
         raise ValueError("`tol` and `rtol` can't be both set.")
     a = asarray(A)

@@ -1,8 +1,8 @@
 """Products of matrices, and the Array API's forms of functions that NumPy also has at its top level."""
 
 import operator
+from collections.abc import Sequence
 from functools import cache, reduce
-from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -13,6 +13,7 @@ from tenfold.numpy.conventions import provides
 from tenfold.numpy.linalg.solving import inv
 from tenfold.numpy.products import tensordot
 from tenfold.numpy.shapes import matrix_transpose
+from tenfold.numpy.typing import ArrayLike, Axis, DTypeLike, Int, Writable
 from tenfold.numpy.ufuncs import UFUNCS
 
 __all__ = [
@@ -24,17 +25,17 @@ matmul, vecdot = UFUNCS["matmul"], UFUNCS["vecdot"]
 
 
 @provides(np.linalg.diagonal)
-def diagonal(x: Any, /, *, offset: Any = 0) -> Tracer:
+def diagonal(x: ArrayLike, /, *, offset: Int = 0) -> Tracer:
     return diagonals.diagonal(x, offset, -2, -1)
 
 
 @provides(np.linalg.trace)
-def trace(x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Tracer:
+def trace(x: ArrayLike, /, *, offset: Int = 0, dtype: DTypeLike | None = None) -> Tracer:
     return diagonals.trace(x, offset, -2, -1, dtype)
 
 
 @provides(np.linalg.outer)
-def outer(x1: Any, x2: Any, /) -> Tracer:
+def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tracer:
     x1, x2 = asarray(x1), asarray(x2)
     if (x1.ndim, x2.ndim) != (1, 1):
         raise ValueError(f"Input arrays must be one-dimensional, but they have {x1.ndim} and {x2.ndim} axes.")
@@ -42,7 +43,7 @@ def outer(x1: Any, x2: Any, /) -> Tracer:
 
 
 @provides(np.linalg.cross)
-def cross(x1: Any, x2: Any, /, *, axis: Any = -1) -> Tracer:
+def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: Axis = -1) -> Tracer:
     x1, x2 = asarray(x1), asarray(x2)
     if (x1.shape[axis], x2.shape[axis]) != (3, 3):
         raise ValueError("Both input arrays must be (arrays of) 3-dimensional vectors.")
@@ -50,7 +51,7 @@ def cross(x1: Any, x2: Any, /, *, axis: Any = -1) -> Tracer:
 
 
 @provides(np.linalg.matrix_power)
-def matrix_power(a: Any, n: Any) -> Tracer:
+def matrix_power(a: ArrayLike, n: Int) -> Tracer:
     a, n = asarray(a), operator.index(n)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise LinAlgError("Last 2 dimensions of the array must be square")
@@ -67,7 +68,7 @@ def matrix_power(a: Any, n: Any) -> Tracer:
 
 
 @provides(np.linalg.multi_dot)
-def multi_dot(arrays: Any, *, out: Any = None) -> Tracer:
+def multi_dot(arrays: Sequence[ArrayLike], *, out: Writable | None = None) -> Tracer:
     chain = [asarray(x) for x in arrays]
     if len(chain) < 2:
         raise ValueError("Expecting at least two arrays.")
@@ -86,7 +87,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Tracer:
         costs = (cheapest(i, k)[0] + cheapest(k, j)[0] + sizes[i] * sizes[k] * sizes[j] for k in splits)
         return min(zip(costs, splits, strict=True), default=(0, i))
 
-    def product(i: int, j: int, out: Any = None) -> Tracer:
+    def product(i: int, j: int, out: Writable | None = None) -> Tracer:
         if j == i + 1:
             return chain[i]
         _, split = cheapest(i, j)

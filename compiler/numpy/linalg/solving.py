@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from tenfold.numpy.conventions import OMITTED, provides, require_all
 from tenfold.numpy.linalg.decompositions import NO_SVD
 from tenfold.numpy.linalg.stacks import arrays, attempt, square, stack
 from tenfold.numpy.moments import squared_magnitude
+from tenfold.numpy.typing import ArrayLike, Axis, Int
 
 __all__ = ["det", "inv", "lstsq", "pinv", "slogdet", "solve", "tensorinv", "tensorsolve"]
 
@@ -32,32 +34,34 @@ def solution(solver: str, a: Value, b: Value) -> Tracer:
 
 
 @provides(np.linalg.solve)
-def solve(a: Any, b: Any) -> Tracer:
+def solve(a: ArrayLike, b: ArrayLike) -> Tracer:
     b = asarray(b)
     return solution("solve", square(a, b), b.read())
 
 
 @provides(np.linalg.inv)
-def inv(a: Any) -> Tracer:
+def inv(a: ArrayLike) -> Tracer:
     matrix = square(a)
     return solution("solve", matrix, matrices.identity(matrix.builder, matrix.shape[-1], matrix.dtype))
 
 
 @provides(np.linalg.det)
-def det(a: Any) -> Tracer:
+def det(a: ArrayLike) -> Tracer:
     matrix = square(a)
     return finish(matrix.builder.library("det", matrix)[0])
 
 
 @provides(np.linalg.slogdet)
-def slogdet(a: Any) -> Any:
+def slogdet(a: ArrayLike) -> Any:
     matrix = square(a)
     *results, _ = matrix.builder.library("slogdet", matrix)
     return SlogdetResult._make(arrays(results))
 
 
 @provides(np.linalg.pinv)
-def pinv(a: Any, rcond: Any = None, hermitian: Any = False, *, rtol: Any = OMITTED) -> Tracer:
+def pinv(
+    a: ArrayLike, rcond: ArrayLike | None = None, hermitian: bool = False, *, rtol: ArrayLike = OMITTED
+) -> Tracer:
     a = asarray(a)
     if rcond is not None and rtol is not OMITTED:
         raise ValueError("`rtol` and `rcond` can't be both set.")
@@ -72,7 +76,9 @@ def pinv(a: Any, rcond: Any = None, hermitian: Any = False, *, rtol: Any = OMITT
     return finish(attempt("pinv", matrix, cutoff, failure=NO_SVD)[0])
 
 
-def least_squares(a: Any, b: Any, rcond: Any) -> tuple[Tracer, Tracer, Tracer, Tracer]:
+def least_squares(
+    a: ArrayLike, b: ArrayLike, rcond: ArrayLike | None
+) -> tuple[Tracer, Tracer, Tracer, Tracer]:
     """As `lstsq`, but with the residuals whatever the rank."""
     a, b = asarray(a), asarray(b)
     sides = b[:, None] if b.ndim == 1 else b
@@ -94,7 +100,9 @@ def least_squares(a: Any, b: Any, rcond: Any) -> tuple[Tracer, Tracer, Tracer, T
 
 
 @provides(np.linalg.lstsq)
-def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tracer, Tracer, Tracer, Tracer]:
+def lstsq(
+    a: ArrayLike, b: ArrayLike, rcond: ArrayLike | None = None
+) -> tuple[Tracer, Tracer, Tracer, Tracer]:
     x, residuals, rank, s = least_squares(a, b, rcond)
     return x, reported_residuals(residuals, rank, *asarray(a).shape), rank, s
 
@@ -105,7 +113,7 @@ def reported_residuals(residuals: Tracer, rank: Tracer, rows: int, columns: int)
 
 
 @provides(np.linalg.tensorsolve)
-def tensorsolve(a: Any, b: Any, axes: Any = None) -> Tracer:
+def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[Axis] | None = None) -> Tracer:
     a, b = asarray(a), asarray(b)
     order = list(range(a.ndim))
     for axis in () if axes is None else map(operator.index, axes):
@@ -118,7 +126,7 @@ def tensorsolve(a: Any, b: Any, axes: Any = None) -> Tracer:
 
 
 @provides(np.linalg.tensorinv)
-def tensorinv(a: Any, ind: Any = 2) -> Tracer:
+def tensorinv(a: ArrayLike, ind: Int = 2) -> Tracer:
     a, split = asarray(a), operator.index(ind)
     if split <= 0:
         raise ValueError("Invalid ind argument.")

@@ -1,7 +1,5 @@
 """How arguments become stacks of matrices for a routine, and how its failure is reported."""
 
-from typing import Any
-
 import numpy as np
 from numpy.linalg import LinAlgError
 
@@ -9,6 +7,7 @@ from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
 from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.numpy.conventions import require_all
+from tenfold.numpy.typing import ArrayLike
 
 
 def common_dtype(*arrays: Tracer) -> DType:
@@ -19,7 +18,7 @@ def common_dtype(*arrays: Tracer) -> DType:
     return np.result_type(*(x.dtype if x.dtype.kind in "fc" else float for x in arrays))
 
 
-def stack(a: Any, *others: Tracer) -> Value:
+def stack(a: ArrayLike, *others: Tracer) -> Value:
     """`a`, in the dtype that it has in common with the others."""
     a = asarray(a)
     if a.ndim < 2:
@@ -27,7 +26,7 @@ def stack(a: Any, *others: Tracer) -> Value:
     return a.read().cast(common_dtype(a, *others))
 
 
-def square(a: Any, *others: Tracer) -> Value:
+def square(a: ArrayLike, *others: Tracer) -> Value:
     a = asarray(a)
     if a.ndim >= 2 and a.shape[-1] != a.shape[-2]:
         raise LinAlgError("Last 2 dimensions of the array must be square")
