@@ -38,7 +38,6 @@ __all__ = [
     "execute",
     "interpret",
     "run_block",
-    "run_loop",
     "run_matmul",
 ]
 
@@ -164,16 +163,11 @@ class Reduction:
 
 @evaluate.register
 def _loop(op: kernel.LoopOp, frame: Frame) -> None:
-    run_loop(op, frame, [frame[x] for x in op.operands], at_once=not isinstance(op, kernel.SequentialOp))
-
-
-def run_loop(op: kernel.LoopOp, frame: Frame, bounds: Sequence[Array], *, at_once: bool) -> None:
-    """Run all the iterations, or in each lane those from the first of `bounds` up to the second."""
-    steps, terms = range(op.extent), op.terms
+    steps, terms, bounds = range(op.extent), op.terms, [frame[x] for x in op.operands]
     if bounds:
         steps = range(max(int(bounds[0].min()), 0), min(int(bounds[1].max()), op.extent))
     reductions = [Reduction(how, type_of(x).dtype, frame) for how, x in zip(op.reduce, terms, strict=True)]
-    for inner, positions in frame.iterations(steps, at_once=at_once):
+    for inner, positions in frame.iterations(steps, at_once=not isinstance(op, kernel.SequentialOp)):
         if any(bound.ndim for bound in bounds):
             inner = inner.where((bounds[0] <= positions) & (positions < bounds[1]))
         run_block(op.body, inner, [positions])
