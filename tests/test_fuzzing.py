@@ -47,7 +47,7 @@ def test_a_failure_is_shrunk_to_its_cause(monkeypatch):
         "    v3 = v2.min()\n    return v0, v3\n"
     )
     monkeypatch.setitem(instructions._OPCODES["f"], "subtract", "fadd")
-    report = report_on(FAMILIES[0], program)
+    report = report_on(FAMILIES[0], program, interpreted=0)
     assert " - a0" in report
     assert not any(part in report.partition("def program")[2] for part in ("if", "min", "*", "::"))
 

@@ -12,7 +12,8 @@ from tenfold.runtime.devices.memory import Extent, host_bytes
 from tenfold.tools.comparison import differences
 from tenfold.tools.programs import Entry, outcome_of
 
-_MOST_CALLS, _ENOUGH_ELEMENTS = 4, 5000
+_ENOUGH_ELEMENTS = 5000
+"""After calls on this many, no more are noted."""
 
 
 def check_each_pass(compilation, pipeline, calls, tolerance=0):
@@ -56,7 +57,8 @@ class CallRecorder:
     It sees the calls in Triton's interpreter by itself. For the CPU, give `observe` to `guard_every_buffer`.
     """
 
-    def __init__(self, patch):
+    def __init__(self, patch, most_calls):
+        self._most_calls = most_calls
         self._compilations, self._calls = [], defaultdict(list)
         begin, prepare = Compilation.__init__, Executor.__init__
 
@@ -80,7 +82,7 @@ class CallRecorder:
 
     def observe(self, code, arguments):
         calls = self._calls[id(code)]
-        if len(calls) < _MOST_CALLS and sum(x.size for call in calls for x in call) < _ENOUGH_ELEMENTS:
+        if len(calls) < self._most_calls and sum(x.size for call in calls for x in call) < _ENOUGH_ELEMENTS:
             calls.append([x.copy() for x in arguments])
 
     def check_each_pass(self, tolerance):

@@ -68,10 +68,11 @@ FAMILIES = (
 """Their number is prime, so that each family meets every other choice that the seed makes."""
 
 
-def check(family, program):
+def check(family, program, interpreted=1):
+    """`interpreted` is how many of its calls are repeated in the interpreters, after each pass."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TENFOLD_CACHE_MB", "0")
-        recorder = CallRecorder(patch)
+        recorder = CallRecorder(patch, interpreted)
         if program.seed % 4 == 0 and "avx2" in host().features:
             patch.setattr(pipeline, "host", partial(host().limited_to, "avx2"))
         if program.seed % 2:
@@ -105,7 +106,7 @@ def failure_of(run):
     return signal.Signals(os.WTERMSIG(status)).name if os.WIFSIGNALED(status) else report
 
 
-def report_on(family, program):
+def report_on(family, program, interpreted=1):
     """Empty if the program passes; else its failure and its smallest form that fails in the same way."""
 
     def rewritten(source):
@@ -114,7 +115,7 @@ def report_on(family, program):
         return twin
 
     def failure(source):
-        return failure_of(partial(check, family, rewritten(source)))
+        return failure_of(partial(check, family, rewritten(source), interpreted))
 
     if not (original := failure(program.source)):
         return ""
@@ -128,9 +129,9 @@ def _family_of(seed):
     return FAMILIES[seed % len(FAMILIES)]
 
 
-def _fuzz(seed):
+def _fuzz(interpreted, seed):
     family = _family_of(seed)
-    return family, report_on(family, family.write(seed))
+    return family, report_on(family, family.write(seed), interpreted)
 
 
 def main():
@@ -138,6 +139,7 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=20_000)
     parser.add_argument("--processes", type=int, default=os.cpu_count())
+    parser.add_argument("--interpreted", type=int, default=2, help="calls to interpret after each pass")
     names = sorted({family.name for family in FAMILIES})
     parser.add_argument("--family", action="append", choices=names, help="skip the seeds of the others")
     options = parser.parse_args()
@@ -149,7 +151,7 @@ def main():
         check(family, family.write(7))
     counts, failures, start = collections.Counter(), 0, time.monotonic()
     with ProcessPoolExecutor(options.processes, get_context("fork")) as pool:
-        for family, report in pool.map(_fuzz, seeds):
+        for family, report in pool.map(partial(_fuzz, options.interpreted), seeds):
             counts[family.name, family.device] += 1
             if report:
                 failures += 1
