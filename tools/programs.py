@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tenfold.dialects import kernel, ten
+from tenfold.dialects import kernel, loop, ten
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel import interpreter as kernel_interpreter
 from tenfold.dialects.ten import interpreter as ten_interpreter
@@ -22,13 +22,15 @@ from tenfold.runtime.devices.calls import DeviceProgram
 from tenfold.runtime.loader import load
 
 Arrays = list[NDArray[Any]]
-Entry = ten.FuncOp | kernel.ProgramOp
+Entry = ten.FuncOp | loop.FuncOp | kernel.ProgramOp
 AnEntry = TypeVar("AnEntry", bound=Entry)
 
 
 def parameter_types(entry: Entry) -> Sequence[ArrayType]:
     if isinstance(entry, ten.FuncOp):
         return types_of(entry.body.args)
+    if isinstance(entry, loop.FuncOp):
+        return [argument.type for argument in entry.arguments]
     arguments = (op for op in entry.walk() if isinstance(op, kernel.ArgumentOp))
     return [array_type(op.shape, buffer_of(op.result).dtype) for op in arguments]
 
@@ -56,7 +58,7 @@ def outcome_of(entry: Entry, arguments: Arrays) -> Outcome:
     At every stage the results are those that are returned, and not those that are stored into arguments.
     """
     names = {op.name for op in entry.walk()}
-    if not names.isdisjoint([ten.CallbackOp.name, kernel.CallbackOp.name]):
+    if not names.isdisjoint([ten.CallbackOp.name, loop.CallbackOp.name, kernel.CallbackOp.name]):
         entry = without_callbacks(entry)
     if isinstance(entry, kernel.ProgramOp):
         return kernel_interpreter.execute(entry, arguments)
@@ -64,14 +66,17 @@ def outcome_of(entry: Entry, arguments: Arrays) -> Outcome:
         # Their passes are what defines the transforms.
         module, entry = _copy_of(entry)
         manager.run(module, ["autodiff", "vmap"])
-    outcome = ten_interpreter.execute(entry, arguments)
+    if isinstance(entry, loop.FuncOp):
+        outcome = loop.execute(entry, arguments)
+    else:
+        outcome = ten_interpreter.execute(entry, arguments)
     returned = [x for x, position in zip(outcome.results, entry.into, strict=False) if position is None]
     return outcome._replace(results=returned)
 
 
 def listed(entry: Entry, outcome: Outcome, arguments: Arrays) -> Arrays:
-    """Each result that a function declares. For a lowered one, its results and the arguments that changed."""
-    if not isinstance(entry, ten.FuncOp):
+    """Each result that a function declares. For a program, its results and the arguments that changed."""
+    if isinstance(entry, kernel.ProgramOp):
         return [*outcome.results, *outcome.written.values()]
     returned = iter(outcome.results)
     return [next(returned) if n is None else outcome.written.get(n, arguments[n]) for n in entry.into]
@@ -79,7 +84,9 @@ def listed(entry: Entry, outcome: Outcome, arguments: Arrays) -> Arrays:
 
 def without_callbacks(entry: AnEntry) -> AnEntry:
     _, copy = _copy_of(entry)
-    for op in [op for op in copy.walk() if isinstance(op, ten.CallbackOp | kernel.CallbackOp)]:
+    for op in [
+        op for op in copy.walk() if isinstance(op, ten.CallbackOp | loop.CallbackOp | kernel.CallbackOp)
+    ]:
         op.detach()
         op.erase()
     return copy

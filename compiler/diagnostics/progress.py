@@ -17,7 +17,7 @@ _PHASES = {
     "tenfold.frontend": "tracing",
     "tenfold.passes.autodiff": "differentiating",
     "tenfold.passes.vmap": "batching",
-    "tenfold.passes.fusion": "fusing",
+    "tenfold.passes.lower": "fusing",
     "tenfold.passes": "optimizing",
     "tenfold.codegen": "writing kernels",
     "tenfold.runtime.native": "generating machine code",

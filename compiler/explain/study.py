@@ -12,10 +12,10 @@ from xdsl.ir import Operation, SSAValue
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.kernel import buffer_of
+from tenfold.dialects.loop.nests import Nest
 from tenfold.dialects.types import array_type
 from tenfold.errors import Line
-from tenfold.passes.fusion import log
-from tenfold.passes.fusion.stages import Stage
+from tenfold.passes.lower import log
 from tenfold.passes.manager import flatten, name_of
 from tenfold.performance import machine
 from tenfold.performance.counts import Counts, count
@@ -103,7 +103,7 @@ class Study:
         passes = list(map(name_of, flatten(steps)))
         with log.recording() as self._log:
             for position, (_, self.module) in enumerate(compilation.after_each_pass(steps), 1):
-                if position < len(passes) and passes[position].startswith("fuse"):
+                if position < len(passes) and passes[position] == "fuse-producers":
                     self._number(self.module)
         self._kernels = {op.symbol: op for op in self.module.ops if isinstance(op, kernel.KernelOp)}
         self.steps = self._follow_data(names)
@@ -188,9 +188,9 @@ class Study:
                 op, f"step {number}", detail=member.title if member else op.name, line=self.line_of(op)
             )
             return step, list(op.operands[:cut]), dict.fromkeys(op.operands[cut:], True)
-        function, stages = self._kernels[op.kernel], self._log.launches.get(op, [])
-        stored = {x for stage in stages if (x := self._stored_by(stage))}
-        computed = {x for stage in stages for node in stage.nodes if (x := self._computed(node))}
+        function, nests = self._kernels[op.kernel], self._log.launches.get(op, [])
+        stored = {x for nest in nests if (x := self._stored_by(nest))}
+        computed = {x for nest in nests for node in nest.nodes if (x := self._computed(node))}
         # An op itself takes the place of a copy that is made for it.
         members = {x.number: x for x in sorted(stored | computed, key=lambda x: (x.number, x.type))}.values()
         step = Step(op, f"step {number}", list(members), {x.number for x in stored}, detail=op.kernel)
@@ -203,13 +203,13 @@ class Study:
                 writes[buffer] = parameter.type == buffer.type
         return step, reads, writes
 
-    def _stored_by(self, stage: Stage) -> Member | None:
-        """A stage may only be putting an operand of its op in place, as for a product or a loop."""
-        member = self._member(stage.location)
-        if member is None or member.title not in _PREPARED or stage.combine or stage.depth:
+    def _stored_by(self, nest: Nest) -> Member | None:
+        """A nest may only be putting an operand of its op in place, as for a product or a loop."""
+        member = self._member(nest.location)
+        if member is None or member.title not in _PREPARED or nest.combine or nest.depth:
             return member
         copy = member._replace(title=f"copy for {member.title}", type="")
-        return self._computed(stage.nodes[stage.root]) or copy
+        return self._computed(nest.nodes[nest.root]) or copy
 
     def _computed(self, node: Any) -> Member | None:
         return self._member(node.location) if issubclass(node.op, ten.ElementwiseOp) else None
@@ -217,16 +217,16 @@ class Study:
     def _refusals(self) -> Iterator[Refusal]:
         """One for each two kernels that fusion considered, and for each that feeds another."""
         launches = {step.op: step for step in self.steps}
-        # A stage keeps its nodes however its loops are reshaped.
-        homes = {id(x.nodes): launches.get(op) for op, stages in self._log.launches.items() for x in stages}
+        # A nest keeps its nodes however its loops are reshaped.
+        homes = {id(x.nodes): launches.get(op) for op, nests in self._log.launches.items() for x in nests}
 
-        def home(stage: Stage) -> Step | None:
-            return homes.get(id(stage.nodes))
+        def home(nest: Nest) -> Step | None:
+            return homes.get(id(nest.nodes))
 
         logged: dict[Step, dict[Step, Refusal]] = {}
-        for members, stage, reason in self._log.refusals:
-            if (earlier := home(members[0])) and (later := home(stage)) and earlier is not later:
-                refusal = Refusal(earlier, later, self._stored_by(stage), reason)
+        for members, nest, reason in self._log.refusals:
+            if (earlier := home(members[0])) and (later := home(nest)) and earlier is not later:
+                refusal = Refusal(earlier, later, self._stored_by(nest), reason)
                 logged.setdefault(later, {}).setdefault(earlier, refusal)
         calls = set(self.calls)
         for step in self.calls:

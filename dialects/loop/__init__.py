@@ -1,5 +1,44 @@
-"""The `loop` dialect: loop nests over arrays, between `ten` and `kernel`."""
+"""`loop`, the dialect between `ten` and `kernel`: whole loop nests over buffers, as in MLIR's `linalg`."""
 
 from xdsl.ir import Dialect
 
-Loop = Dialect("loop", [], [])
+from tenfold.dialects.loop.buffers import (
+    AllocOp,
+    ArgumentOp,
+    Buffer,
+    ConstantOp,
+    LocalOp,
+    MemoryType,
+    RegisterOp,
+    ResultOp,
+)
+from tenfold.dialects.loop.compute import EpilogueOp, ForOp, GenericOp, KernelOp, NestOp
+from tenfold.dialects.loop.interpreter import execute, interpret
+from tenfold.dialects.loop.program import (
+    CallbackOp,
+    CheckOp,
+    CopyOp,
+    FallibleOp,
+    FuncOp,
+    LibraryOp,
+    SaveOp,
+    StepOp,
+    SwitchOp,
+    WhileOp,
+)
+
+Loop = Dialect(
+    "loop",
+    [
+        *(FuncOp, ArgumentOp, ResultOp, AllocOp, ConstantOp, LocalOp, RegisterOp),
+        *(GenericOp, NestOp, KernelOp, ForOp, EpilogueOp),
+        *(CopyOp, LibraryOp, CheckOp, CallbackOp, SaveOp, WhileOp, SwitchOp),
+    ],
+    [MemoryType],
+)
+
+__all__ = [
+    "AllocOp", "ArgumentOp", "Buffer", "CallbackOp", "CheckOp", "ConstantOp", "CopyOp", "EpilogueOp",
+    "FallibleOp", "ForOp", "FuncOp", "GenericOp", "KernelOp", "LibraryOp", "LocalOp", "Loop", "NestOp",
+    "RegisterOp", "ResultOp", "SaveOp", "StepOp", "SwitchOp", "WhileOp", "execute", "interpret",
+]  # fmt: skip

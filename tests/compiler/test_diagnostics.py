@@ -12,7 +12,7 @@ import pytest
 
 import tenfold
 from tenfold.diagnostics import WARN_AT, progress
-from tenfold.passes.fusion import Fuse
+from tenfold.passes.lower.producers.inlining import Inliner
 
 X = np.ones(8, np.float32)
 MODE = "sum"
@@ -134,15 +134,11 @@ class Terminal(io.StringIO):
 
 
 def test_a_long_compilation_shows_progress_and_clears_it(monkeypatch):
-    terminal, emit = Terminal(), Fuse.apply.__globals__["emit_program"]
+    terminal, run = Terminal(), Inliner.run
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(progress, "DELAY", 0)
     monkeypatch.setattr(sys, "stderr", terminal)
-    monkeypatch.setitem(
-        Fuse.apply.__globals__,
-        "emit_program",
-        lambda *x, **how: terminal.shows_fusing.wait(60) and emit(*x, **how),
-    )
+    monkeypatch.setattr(Inliner, "run", lambda self: terminal.shows_fusing.wait(60) and run(self))
     tenfold.compile(general)(X)
     assert "\r\x1b[Ktenfold: compiling general, " in terminal.getvalue()
     assert terminal.shows_fusing.is_set() and terminal.getvalue().endswith("\r\x1b[K")
@@ -199,7 +195,7 @@ def test_a_traceback_has_only_the_users_frames_unless_debugging(call, expected, 
 
 
 def test_a_fault_of_the_compiler_keeps_its_frames(monkeypatch):
-    monkeypatch.setitem(Fuse.apply.__globals__, "emit_program", lambda *_, **__: [][0])
+    monkeypatch.setattr(Inliner, "run", lambda _: [][0])
     assert "apply" in frames(tenfold.compile(general))
 
 

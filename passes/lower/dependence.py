@@ -1,21 +1,23 @@
-"""Whether two stages may share a loop."""
+"""Whether two nests may share a loop."""
 
 from collections.abc import Iterator
 
 from tenfold.dialects.kernel import Index, Var
-from tenfold.passes.fusion.stages import Stage
+from tenfold.dialects.loop.nests import (
+    Nest,
+)
 
 
-def shared_accesses(a: Stage, b: Stage) -> Iterator[tuple[Index, Index, bool]]:
-    """Each pair of offsets at which the stages touch one buffer, and whether either of them writes."""
+def shared_accesses(a: Nest, b: Nest) -> Iterator[tuple[Index, Index, bool]]:
+    """Each pair of offsets at which the nests touch one buffer, and whether either of them writes."""
     for i, (buffer, first) in enumerate(a.accesses):
         for j, (other, second) in enumerate(b.accesses):
             if buffer is other:
                 yield first, second, i == 0 or j == 0
 
 
-def may_share(earlier: Stage, later: Stage, depth: int) -> bool:
-    """Whether nothing that one stage writes is touched by the other in a different iteration."""
+def may_share(earlier: Nest, later: Nest, depth: int) -> bool:
+    """Whether nothing that one nest writes is touched by the other in a different iteration."""
     alike = earlier.axes == later.axes and earlier.is_elementwise
     var = earlier.axes[depth].var
     return all(
@@ -25,8 +27,8 @@ def may_share(earlier: Stage, later: Stage, depth: int) -> bool:
     )
 
 
-def gain_from_sharing(earlier: Stage, later: Stage, depth: int) -> bool:
-    """Whether each iteration would find in cache, or in registers, something that both stages touch."""
+def gain_from_sharing(earlier: Nest, later: Nest, depth: int) -> bool:
+    """Whether each iteration would find in cache, or in registers, something that both nests touch."""
     var = earlier.axes[depth].var
     return any(
         in_step(first, second, var) or (first == second and var in first.variables)
@@ -39,7 +41,7 @@ def apart(first: Index, second: Index) -> bool:
 
 
 def in_step(first: Index, second: Index, var: Var) -> bool:
-    """Whether both offsets stay inside one slab of memory, which moves on with every step of `var`."""
+    """Whether both offsets stay inside one block of memory, which moves on with every step of `var`."""
     step = first.coefficient(var)
     if not step or step != second.coefficient(var):
         return False

@@ -8,21 +8,21 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from tenfold.passes.fusion.stages import Stage
+from tenfold.dialects.loop.nests import Nest
 
 
 class Refusal(NamedTuple):
-    """`stage` could not join the kernel of `members`, although they touch the same memory."""
+    """`nest` could not join the kernel of `members`, although they touch the same memory."""
 
-    members: Sequence[Stage]
-    stage: Stage
+    members: Sequence[Nest]
+    nest: Nest
     reason: str
 
 
 @dataclass
 class Log:
     refusals: list[Refusal] = field(default_factory=list)
-    launches: dict[Operation, list[Stage]] = field(default_factory=dict)
+    launches: dict[Operation, list[Nest]] = field(default_factory=dict)
 
 
 _log: ContextVar[Log | None] = ContextVar("fusion log", default=None)
@@ -37,12 +37,12 @@ def recording() -> Iterator[Log]:
         _log.reset(token)
 
 
-def refused(members: Sequence[Stage], stage: Stage, reason: str) -> None:
-    """`reason` is a clause for the user, in which "it" is `stage`."""
+def refused(members: Sequence[Nest], nest: Nest, reason: str) -> None:
+    """`reason` is a clause for the user, in which "it" is `nest`."""
     if log := _log.get():
-        log.refusals.append(Refusal(members, stage, reason))
+        log.refusals.append(Refusal(members, nest, reason))
 
 
-def launched(launch: Operation, stages: Iterable[Stage]) -> None:
+def launched(launch: Operation, nests: Iterable[Nest]) -> None:
     if log := _log.get():
-        log.launches[launch] = list(stages)
+        log.launches[launch] = list(nests)

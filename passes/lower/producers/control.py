@@ -17,11 +17,6 @@ def ties(op: ten.WhileOp | ten.CondOp) -> dict[int, int]:
     return _ties(op, {})
 
 
-def versions(value: SSAValue) -> Iterator[SSAValue]:
-    """A value, and then each earlier one that it could overwrite in place."""
-    return _versions(value, {})
-
-
 def _ties(op: ten.WhileOp | ten.CondOp, known: _Known) -> dict[int, int]:
     if isinstance(op, ten.WhileOp):
         return {carry: carry for carry in range(op.carries)}

@@ -9,16 +9,25 @@ import numpy as np
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
-from tenfold.dialects import kernel, ten
+from tenfold.dialects import kernel, loop, ten
 from tenfold.dialects.base import Op
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.kernel import BufferType, Index, IndexType, Var
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
+from tenfold.dialects.loop import Buffer
+from tenfold.dialects.loop.nests import (
+    IteratorType,
+    Nest,
+    Node,
+)
 from tenfold.dialects.types import array_type
-from tenfold.passes.fusion.grouping import Kernel, Loop, Product, Tree, stages_in
-from tenfold.passes.fusion.locals import Local
-from tenfold.passes.fusion.sketches import Buffer, Order
-from tenfold.passes.fusion.stages import Node, Stage
+from tenfold.passes.lower.steps import (
+    Kernel,
+    LoopTree,
+    MatmulTree,
+    Tree,
+    nests_in,
+)
 
 
 @dataclass
@@ -32,74 +41,75 @@ class _Scope:
 
 
 def _writes(trees: Sequence[Tree]) -> set[Buffer]:
-    return {stage.store.buffer for stage in stages_in(trees)}
+    return {nest.store.buffer for nest in nests_in(trees)}
 
 
 class KernelWriter:
-    def __init__(self, trees: Kernel, locals: dict[Buffer, Local], *, guards_stores: bool) -> None:
+    def __init__(self, trees: Kernel, locals: Sequence[Buffer], *, guards_stores: bool) -> None:
         """With `guards_stores`, an element of an argument is not stored where it only keeps its value."""
-        self.locals, self.guards_stores = locals, guards_stores
-        stages = list(stages_in(trees))
+        self.locals = [buffer for buffer in locals if isinstance(buffer, loop.LocalOp)]
+        self.guards_stores = guards_stores
+        nests = list(nests_in(trees))
 
-        # A kernel sees only the stretch that it touches, so equal work on other rows is equal IR.
-        self.stretches: dict[Buffer, range] = {}
-        for buffer, offset in (access for stage in stages for access in stage.accesses):
-            if buffer not in locals:
+        # A kernel sees only the range that it touches, so equal work on other rows is equal IR.
+        self.ranges: dict[Buffer, range] = {}
+        for buffer, offset in (access for nest in nests for access in nest.accesses):
+            if not isinstance(buffer, loop.LocalOp | loop.RegisterOp):
                 low, stop = max(offset.low, 0), min(offset.high + 1, buffer.size)
-                known = self.stretches.get(buffer, range(low, stop))
-                self.stretches[buffer] = range(min(low, known.start), max(stop, known.stop))
-        self.body = Block(arg_types=[BufferType((b.type.dtype, len(r))) for b, r in self.stretches.items()])
-        self.memory: dict[Buffer, SSAValue] = dict(zip(self.stretches, self.body.args, strict=True))
+                known = self.ranges.get(buffer, range(low, stop))
+                self.ranges[buffer] = range(min(low, known.start), max(stop, known.stop))
+        self.body = Block(arg_types=[BufferType((b.type.dtype, len(r))) for b, r in self.ranges.items()])
+        self.memory: dict[Buffer, SSAValue] = dict(zip(self.ranges, self.body.args, strict=True))
 
         self.scopes = [_Scope(self.body, _writes(trees))]
         self.levels: dict[SSAValue, int] = {}
         self.variables: dict[Var, SSAValue] = {}
         self.passed: dict[Buffer, SSAValue] = {}
-        self.location = stages[-1].location
+        self.location = nests[-1].location
         self._write_body(None, trees)
 
     # Loops
 
-    def _write_body(self, owner: Loop | Product | None, trees: Sequence[Tree]) -> dict[Stage, SSAValue]:
+    def _write_body(self, owner: LoopTree | MatmulTree | None, trees: Sequence[Tree]) -> dict[Nest, SSAValue]:
         """Write the trees in the innermost scope. Give the terms of reductions that are still open."""
-        for buffer, local in self.locals.items():
-            if local.size and local.scope is owner:
-                declared = BufferType((buffer.type.dtype, local.size))
-                self.memory[buffer] = self._append(kernel.LocalOp.make((), [declared]), self.location).result
+        for local in self.locals if not isinstance(owner, MatmulTree) else ():
+            if local.depth == len(self.scopes) - 1 and local in self.scopes[-1].writes:
+                declared = BufferType((local.type.dtype, local.size))
+                self.memory[local] = self._append(kernel.LocalOp.make((), [declared]), self.location).result
         open_terms = {}
         for tree in trees:
-            if isinstance(tree, Product):
-                self._write_product(tree)
+            if isinstance(tree, MatmulTree):
+                self._write_matmul(tree)
                 continue
-            values = self._write_loop(tree) if isinstance(tree, Loop) else {tree: self._evaluate(tree)}
-            for stage, value in values.items():
-                if isinstance(owner, Product) or stage.store_depth == len(self.scopes) - 1:
-                    self._store(stage, value)
+            values = self._write_loop(tree) if isinstance(tree, LoopTree) else {tree: self._evaluate(tree)}
+            for nest, value in values.items():
+                if isinstance(owner, MatmulTree) or nest.store_depth == len(self.scopes) - 1:
+                    self._store(nest, value)
                 else:
-                    open_terms[stage] = value
+                    open_terms[nest] = value
         return open_terms
 
-    def _enter(self, tree: Loop | Product, variables: Sequence[Var], *others: Attribute) -> Block:
+    def _enter(self, tree: LoopTree | MatmulTree, variables: Sequence[Var], *others: Attribute) -> Block:
         block = Block(arg_types=[*(IndexType(var.extent) for var in variables), *others])
         self.variables.update(zip(variables, block.args, strict=False))
         self.levels.update(dict.fromkeys(block.args, len(self.scopes)))
-        is_sequential = isinstance(tree, Loop) and tree.axis.order is Order.SEQUENTIAL
+        is_sequential = isinstance(tree, LoopTree) and tree.axis.iterator is IteratorType.SEQUENTIAL
         self.scopes.append(_Scope(block, _writes([tree]), is_sequential))
         return block
 
-    def _write_loop(self, loop: Loop) -> dict[Stage, SSAValue]:
-        var, is_sequential = loop.axis.var, loop.axis.order is Order.SEQUENTIAL
-        block = self._enter(loop, [var])
-        terms = self._write_body(loop, loop.children)
-        location = next(stages_in([loop])).location
+    def _write_loop(self, tree: LoopTree) -> dict[Nest, SSAValue]:
+        var, is_sequential = tree.axis.var, tree.axis.iterator is IteratorType.SEQUENTIAL
+        block = self._enter(tree, [var])
+        terms = self._write_body(tree, tree.children)
+        location = next(nests_in([tree])).location
         if terms:
             self._append(kernel.YieldOp.make(list(terms.values())), location)
         self.scopes.pop()
 
         # Only the innermost loop of a contraction sees products; the outer ones add up its sums.
         combines = tuple(
-            "add" if stage.combine == ADD_PRODUCTS and len(stage.axes) > var.id + 1 else stage.combine
-            for stage in terms
+            "add" if nest.combine == ADD_PRODUCTS and len(nest.axes) > var.id + 1 else nest.combine
+            for nest in terms
         )
         types = [
             array_type((), INDEX) if s.combine in ARG_COMBINES else term.type for s, term in terms.items()
@@ -108,25 +118,25 @@ class KernelWriter:
         op = self._append(kind.make((), types, [Region(block)], reduce=combines), location)
         return dict(zip(terms, op.results, strict=True))
 
-    def _write_product(self, tree: Product) -> None:
-        product = tree.children[0]
-        # Inside loops, a product has lost the axes of which it has only one step.
-        own = [axis.var for axis in product.axes[len(self.scopes) - 1 :]]
-        variables = [*[Var(-1, 1)] * (3 - len(own)), *own, Var(len(product.axes), product.depth)]
-        block = self._enter(tree, variables, array_type((), product.nodes[product.root].dtype))
+    def _write_matmul(self, tree: MatmulTree) -> None:
+        matmul = tree.children[0]
+        # Inside loops, a matmul has lost the axes of which it has only one step.
+        own = [axis.var for axis in matmul.axes[len(self.scopes) - 1 :]]
+        variables = [*[Var(-1, 1)] * (3 - len(own)), *own, Var(len(matmul.axes), matmul.depth)]
+        block = self._enter(tree, variables, array_type((), matmul.nodes[matmul.root].dtype))
         self._write_body(tree, tree.children)
         self.scopes.pop()
-        offsets = [offset - self._base(buffer) for buffer, offset in product.loads[:2]]
+        offsets = [offset - self._base(buffer) for buffer, offset in matmul.loads[:2]]
         outer = sorted({var for offset in offsets for var in offset.variables} - set(variables))
         numbered = {var: Index.of(Var(id, var.extent)) for id, var in enumerate(variables + outer)}
         left, right = (offset.substitute(numbered) for offset in offsets)
         operands = [
-            *(self.memory[x.buffer] for x in product.loads[:2]),
+            *(self.memory[x.buffer] for x in matmul.loads[:2]),
             *map(self.variables.__getitem__, outer),
         ]
-        (sums,) = (node for node in product.nodes if node.op is kernel.MatmulOp)
+        (sums,) = (node for node in matmul.nodes if node.op is kernel.MatmulOp)
         op = kernel.MatmulOp.make(operands, (), [Region(block)], left=left, right=right, **sums.parameters)
-        self._append(op, product.location)
+        self._append(op, matmul.location)
 
     # Scalars
 
@@ -147,9 +157,9 @@ class KernelWriter:
             ).result
         return computed[key]
 
-    def _evaluate(self, stage: Stage) -> SSAValue:
+    def _evaluate(self, nest: Nest) -> SSAValue:
         values: list[SSAValue] = []
-        for node in stage.nodes:
+        for node in nest.nodes:
             operands, scalar = [values[operand] for operand in node.operands], array_type((), node.dtype)
             if node.op is kernel.MatmulOp:
                 value: SSAValue = self.scopes[-1].block.args[-1]
@@ -158,16 +168,16 @@ class KernelWriter:
                     node, operands, IndexType(node.symbol.extent), **node.parameters
                 )
             elif node.op is kernel.PositionOp:
-                index, variables = self._bound(stage.indices[node.slot])
+                index, variables = self._bound(nest.indices[node.slot])
                 value = self._hoisted(node, variables, scalar, index=index)
             elif node.op is kernel.LoadOp:
-                buffer = stage.buffers[node.slot]
+                buffer = nest.buffers[node.slot]
                 assert buffer is not None
-                value = self._load(node, buffer, stage.indices[node.slot])
+                value = self._load(node, buffer, nest.indices[node.slot])
             else:
                 value = self._hoisted(node, operands, scalar, **node.parameters)
             values.append(value)
-        return values[stage.root]
+        return values[nest.root]
 
     # Memory
 
@@ -177,8 +187,8 @@ class KernelWriter:
         positions = {var: Var(values.index(self.variables[var]), var.extent) for var in index.variables}
         return index.substitute({old: Index.of(new) for old, new in positions.items() if old != new}), values
 
-    def _base(self, buffer: Buffer) -> Index | int:
-        return self.locals[buffer].base if buffer in self.locals else self.stretches[buffer].start
+    def _base(self, buffer: Buffer) -> int:
+        return self.ranges[buffer].start if buffer in self.ranges else 0
 
     def _address(self, buffer: Buffer, offset: Index) -> tuple[Index, list[SSAValue]]:
         return self._bound(offset - self._base(buffer))
@@ -234,17 +244,17 @@ class KernelWriter:
         guard = is_new(value)
         return None if guard is True else truth(False) if guard is False else guard
 
-    def _store(self, stage: Stage, value: SSAValue) -> None:
-        buffer, offset = stage.store
-        if buffer in self.locals and not self.locals[buffer].size:
+    def _store(self, nest: Nest, value: SSAValue) -> None:
+        buffer, offset = nest.store
+        if isinstance(buffer, loop.RegisterOp):
             self.passed[buffer] = value
             return
         index, variables = self._address(buffer, offset)
-        is_shared = self.guards_stores and buffer.home_of is not None
+        is_shared = self.guards_stores and buffer.is_written_argument
         old = self._held(buffer, (index, *variables)) if is_shared else None
-        guards = [guard] if old and (guard := self._guard(value, old, stage.location)) else []
+        guards = [guard] if old and (guard := self._guard(value, old, nest.location)) else []
         operands = [self.memory[buffer], value, *guards, *variables]
-        self._append(kernel.StoreOp.make(operands, index=index, guarded=bool(guards)), stage.location)
+        self._append(kernel.StoreOp.make(operands, index=index, guarded=bool(guards)), nest.location)
         for scope in self.scopes:
             scope.held.pop(buffer, None)
         self.scopes[-1].held[buffer] = {(index, *variables): value}

@@ -1,8 +1,6 @@
-"""Walks a function backwards, asking each value for the elements that later sketches want of it."""
+"""Walks a block backwards, asking each value for the elements that its consumers want of it."""
 
-import math
 from collections import defaultdict
-from dataclasses import dataclass
 
 from xdsl.ir import Block, SSAValue
 from xdsl.utils.exceptions import DiagnosticException
@@ -12,46 +10,31 @@ from tenfold.dialects.kernel import Index
 from tenfold.dialects.ten.regions import returned
 from tenfold.dialects.types import type_of
 from tenfold.passes.effects import only_guards
-from tenfold.passes.fusion.demands import Demands
-from tenfold.passes.fusion.handlers import Handler
-from tenfold.passes.fusion.recomputation import INLINABLE, Recomputation
-from tenfold.passes.fusion.sketches import (
-    Array,
-    Call,
-    Element,
-    Sketch,
-)
-from tenfold.passes.fusion.sketching import Sketcher
-from tenfold.passes.integer_analysis import IntegerAnalysis
+from tenfold.passes.fusible import INLINABLE
+from tenfold.passes.lower.producers.consumers import Consumer, Element, OpaqueStep
+from tenfold.passes.lower.producers.definitions import Definition, Definitions
+from tenfold.passes.lower.producers.demands import Demands
+from tenfold.passes.lower.producers.handlers import Handler
+from tenfold.passes.lower.producers.recomputation import Recomputation
 
 _LEAST_REMATERIALISED = 256
 """A smaller part of a frame state is stored in passing, which is not worth the time to compile it twice."""
 
 
-@dataclass
-class Inlined:
-    arrays: dict[SSAValue, Array]
-    steps: list[Sketch | Call]
-
-
-def inline(block: Block, integers: IntegerAnalysis) -> Inlined:
-    return _Inliner(block, integers).run()
-
-
-class _Inliner:
-    def __init__(self, block: Block, integers: IntegerAnalysis) -> None:
+class Inliner:
+    def __init__(self, block: Block, demands: Demands) -> None:
         self.block = block
         self.times = {op: time for time, op in enumerate(block.ops)}
         self.recomputation = Recomputation(block, self.times)
-        self.demands = Demands(integers)
-        self.sketcher = Sketcher(self.demands, self.times)
-        self.skipped: set[Sketch] = set()
+        self.demands = demands
+        self.definitions = Definitions(self.demands, self.times)
+        self.skipped: set[Consumer] = set()
         self.needed_on_failure: dict[SSAValue, dict[Handler, None]] = defaultdict(dict)
 
-    def run(self) -> Inlined:
+    def run(self) -> list[Definition]:
         for result in returned(self.block):
-            self.demands.stored(result, until=math.inf)
-        steps: list[Sketch | Call] = []
+            self.demands.materialize(result)
+        steps: list[Definition] = []
         for op in reversed(self.block.ops):
             if isinstance(op, ten.Primitive):
                 steps += reversed(self.visit_with_handlers(op))
@@ -59,11 +42,11 @@ class _Inliner:
             self.demands.serve_from_memory(argument)
             self.keep_for_handlers(argument)
         for step in steps:
-            if isinstance(step, Call) and step.handler:
-                step.operands += (self.demands.arrays[value] for value in step.handler.inputs)
-        return Inlined(self.demands.arrays, [step for step in reversed(steps) if step not in self.skipped])
+            if isinstance(step, OpaqueStep) and step.handler:
+                step.ins += (self.demands.buffers[value] for value in step.handler.inputs)
+        return [step for step in reversed(steps) if step not in self.skipped]
 
-    def visit_with_handlers(self, op: ten.Primitive) -> list[Sketch | Call]:
+    def visit_with_handlers(self, op: ten.Primitive) -> list[Definition]:
         """A handler runs the op itself if the rest of the program has no need to store it."""
         handlers = [each for result in op.results for each in self.needed_on_failure.get(result, ())]
         if handlers and not self.can_rematerialise(op, handlers):
@@ -71,7 +54,7 @@ class _Inliner:
                 self.keep_for_handlers(result)
             handlers = []
         steps = self.visit(op)
-        if handlers and op.result in self.demands.arrays:
+        if handlers and op.result in self.demands.buffers:
             self.keep_for_handlers(op.result)
         else:
             for handler in handlers:
@@ -87,23 +70,23 @@ class _Inliner:
 
     def keep_for_handlers(self, value: SSAValue) -> None:
         for handler in self.needed_on_failure.pop(value, ()):
-            self.demands.stored(value, until=handler.time)
+            self.demands.materialize(value)
             handler.inputs.append(value)
 
-    def guard(self, op: ten.StatefulOp | ten.CondOp, own: int) -> Call:
+    def guard(self, op: ten.StatefulOp | ten.CondOp, own: int) -> OpaqueStep:
         """The operands after the first `own` are needed only on failure."""
-        handler = Handler(time := self.times[op])
+        handler = Handler(self.times[op])
         for value in op.operands[own:]:
             self.needed_on_failure[value][handler] = None
             if type_of(value).size < _LEAST_REMATERIALISED:
-                self.demands.stored(value)
-        operands = [self.demands.stored(operand, until=time) for operand in op.operands[:own]]
-        return Call(time, op, operands, [], handler=handler)
+                self.demands.materialize(value)
+        operands = list(map(self.demands.materialize, op.operands[:own]))
+        return OpaqueStep(op, operands, [], handler=handler)
 
-    def visit(self, op: ten.Primitive) -> list[Sketch | Call]:
+    def visit(self, op: ten.Primitive) -> list[Definition]:
         """Settle the elements wanted of `op`, and give the steps that store its results, if any."""
         if not op.has_effect and not any(
-            r in self.demands.arrays or r in self.demands.wanted for r in op.results
+            r in self.demands.buffers or r in self.demands.wanted for r in op.results
         ):
             return []
         if isinstance(op, ten.CheckOp | ten.CallbackOp):
@@ -113,37 +96,36 @@ class _Inliner:
         if isinstance(op, ten.FrameStateOp):
             raise DiagnosticException(f"{op.name} must be attached to its checks before fusion")
         if isinstance(op, ten.LibraryOp):
-            operands = [self.demands.stored(operand, until=self.times[op]) for operand in op.operands]
-            return [Call(self.times[op], op, operands, list(map(self.demands.serve_from_memory, op.results)))]
+            operands = list(map(self.demands.materialize, op.operands))
+            return [OpaqueStep(op, operands, list(map(self.demands.serve_from_memory, op.results)))]
         if isinstance(op, ten.WhileOp | ten.CondOp):
-            return [self.sketcher.control(op)]
+            return self.definitions.control(op)
         if isinstance(op, ten.RegionOp):
             raise DiagnosticException(f"{op.name} must be expanded or legalized before fusion")
         if isinstance(op, ten.ConstantOp):
             self.demands.constant(op)
             return []
-        inlinable = isinstance(op, INLINABLE) and op.result not in self.demands.arrays
-        if inlinable and not self.recomputation.should_store(op, self.demands.wanted[op.result]):
+        inlinable = isinstance(op, INLINABLE) and op.result not in self.demands.buffers
+        if inlinable and not self.recomputation.should_materialize(op, self.demands.wanted[op.result]):
             for element in self.demands.wanted.pop(op.result):
                 self.demands.expand(op, element)
             return []
-        if isinstance(op, ten.ConcatenateOp) and op.result not in self.demands.arrays:
+        if isinstance(op, ten.ConcatenateOp) and op.result not in self.demands.buffers:
             for element in self.demands.wanted[op.result]:
-                if element.sketch.is_piece and element is element.sketch.root:
-                    return self.join_in_place(op, element.sketch)
+                if element.consumer.is_piece and element is element.consumer.root:
+                    return self.join_in_place(op, element.consumer)
         target = self.demands.serve_from_memory(op.result)
-        return list(self.sketcher.sketches(op, target)) if target.type.size else []
+        return list(self.definitions.define(op, target)) if target.type.size else []
 
-    def join_in_place(self, op: ten.ConcatenateOp, copy: Sketch) -> list[Sketch | Call]:
+    def join_in_place(self, op: ten.ConcatenateOp, copy: Consumer) -> list[Definition]:
         """Build a concatenation where another one would copy it to, as `pad` and `block` nest them."""
         self.skipped.add(copy)
         corner = [index.constant for index in copy.indices]
         for element in self.demands.wanted.pop(op.result):
-            if element.sketch is not copy:
+            if element.consumer is not copy:
                 at = tuple(map(Index.__add__, element.indices, corner))
-                element.same_as = Element(element.sketch, at, element.dtype)
-                element.same_as.read(copy.target)
-        pieces = self.sketcher.concatenation(op, copy.target)
+                element.same_as = Element(element.consumer, at, element.dtype, source=copy.target)
+        pieces = self.definitions.concatenation(op, copy.target)
         for piece in pieces:
             piece.indices = tuple(map(Index.__add__, piece.indices, corner))
         return list(pieces)

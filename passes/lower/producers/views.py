@@ -6,16 +6,18 @@ from xdsl.ir import SSAValue
 
 from tenfold.dialects import ten
 from tenfold.dialects.kernel import Index
+from tenfold.dialects.loop.nests import (
+    Indices,
+)
 from tenfold.dialects.ten.views import WindowOp, room_to_move
 from tenfold.dialects.types import Shape, dense_strides, type_of
-from tenfold.passes.fusion.sketches import Indices
 
 Clamp = Callable[[SSAValue, int], Index]
 """Gives a scalar as an index below an extent."""
 
 
 def aligned(indices: Indices, shape: Shape) -> Indices:
-    """Where an operand of `shape` is read when NumPy's broadcasting stretches it."""
+    """Where an operand of `shape` is read when NumPy's broadcasting ranges it."""
     trailing = indices[len(indices) - len(shape) :]
     return tuple(index if size > 1 else Index() for index, size in zip(trailing, shape, strict=True))
 

@@ -1,4 +1,4 @@
-"""Whether to store a value, or to compute it again wherever it is wanted."""
+"""The cost model of producer fusion: whether to materialize a value, or to recompute it in each consumer."""
 
 import math
 from bisect import bisect, bisect_left
@@ -10,11 +10,11 @@ from tenfold.dialects import ten
 from tenfold.dialects.kernel import Index
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.types import type_of
+from tenfold.passes.contractions import fills_tiles
 from tenfold.passes.fusible import INLINABLE
-from tenfold.passes.fusion.control import ties
-from tenfold.passes.fusion.products import fills_tiles
-from tenfold.passes.fusion.sketches import Element
-from tenfold.passes.fusion.views import viewed_indices
+from tenfold.passes.lower.producers.consumers import Element
+from tenfold.passes.lower.producers.control import ties
+from tenfold.passes.lower.producers.views import viewed_indices
 from tenfold.passes.masks import is_range
 
 _CHEAP = 3
@@ -67,7 +67,7 @@ class Recomputation:
         if isinstance(op, ten.ConstantOp) and not type_of(value).ndim:
             return 0
         if isinstance(op, ten.BroadcastOp) and type_of(value).size >= 4 * type_of(op.operands[0]).size:
-            # Its source is small, and is stored by itself if it is dear.
+            # Its source is small, and is stored by itself if it is expensive.
             return 0
         if isinstance(op, ten.ContractOp) and fills_tiles(op):
             # What follows a matrix product is best done once, as its epilogue.
@@ -97,16 +97,16 @@ class Recomputation:
         """Whether computing the op that late would keep no array from being updated in place."""
         return not any(self._expiry.get(x, (math.inf, 0))[0] < time for x in op.operands)
 
-    def should_store(self, op: ten.Primitive, wanted: list[Element]) -> bool:
+    def should_materialize(self, op: ten.Primitive, wanted: list[Element]) -> bool:
         size, work = type_of(op.result).size, self._work[op.result]
         if is_range(op.result) and all(element.depth < _DEEPEST_EXPRESSION for element in wanted):
             # In memory, it could no longer be recognised.
             return False
         update_time, updated_size = self._expiry.get(op.result, (math.inf, 0))
-        if 2 * size <= updated_size and self._times[op] < update_time < max(e.sketch.time for e in wanted):
+        if 2 * size <= updated_size and self._times[op] < update_time < max(e.consumer.time for e in wanted):
             # Reading this small value late would keep the large array from being updated in place.
             return True
-        if any(each.sketch.is_factor and _slides(each) and not _stays_in_place(op, each) for each in wanted):
+        if any(e.consumer.purpose == "pack" and _slides(e) and not _stays_in_place(op, e) for e in wanted):
             # A product reads overlapping windows where they lie, but would have to copy computed ones.
             return True
         if isinstance(op, ten.ReshapeOp):
@@ -115,17 +115,17 @@ class Recomputation:
             return False
         if any(element.depth >= _DEEPEST_EXPRESSION for element in wanted):
             return True
-        if len(wanted) <= _MOST_RANGED_USES and all(e.in_range and e.sketch.size <= size for e in wanted):
+        if len(wanted) <= _MOST_RANGED_USES and all(e.in_range and e.consumer.size <= size for e in wanted):
             # Each use works on a part of unknown size, while storing would compute all of it.
             return False
-        if len(wanted) > 1 and any(element.sketch.is_copy and not element.depth for element in wanted):
+        if len(wanted) > 1 and any(element.consumer.is_copy and not element.depth for element in wanted):
             return True
-        if sum(element.sketch.size for element in wanted) <= size and len(wanted) <= _MOST_REPEATED_WORK:
+        if sum(element.consumer.size for element in wanted) <= size and len(wanted) <= _MOST_REPEATED_WORK:
             return False
         if size == 1 and len(wanted) == 1:
-            # Emission hoists it out of the loops.
+            # `convert-to-kernel` hoists it out of the loops.
             return False
-        is_seldom = len(wanted) <= _MOST_DISTANT_USES and all(e.sketch.size <= size for e in wanted)
+        is_seldom = len(wanted) <= _MOST_DISTANT_USES and all(e.consumer.size <= size for e in wanted)
         if is_seldom and self._is_cheap_residual(op.result):
             return False
         return work > _CHEAP or work * (len(wanted) - 1) > _MOST_REPEATED_WORK
@@ -141,4 +141,6 @@ def _stays_in_place(op: ten.Primitive, element: Element) -> bool:
 def _slides(element: Element) -> bool:
     """Whether several variables move the element along one axis, and over the same places."""
     mixes = any(len(index.variables) > 1 for index in element.indices)
-    return mixes and element.sketch.size > math.prod(index.high - index.low + 1 for index in element.indices)
+    return mixes and element.consumer.size > math.prod(
+        index.high - index.low + 1 for index in element.indices
+    )

@@ -1,0 +1,232 @@
+"""The reference interpreter: runs a `loop` function with NumPy, at any stage of its lowering.
+
+The iterations of a parallel loop run at once, as an axis of the arrays. A shared loop runs its odd iterations
+and then its even ones, so that a fusion which breaks a dependence between neighbours gives a wrong result.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from xdsl.ir import Block, Operation
+
+from tenfold.dialects import kernel, ten
+from tenfold.dialects.kernel import Index, Var
+from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
+from tenfold.dialects.kernel.program import span
+from tenfold.dialects.loop import program
+from tenfold.dialects.loop.buffers import ArgumentOp, Buffer, ConstantOp, LocalOp, RegisterOp
+from tenfold.dialects.loop.compute import BaseNestOp, ForOp, NestOp, TreeOp
+from tenfold.dialects.loop.nests import BaseNest, GenericNest, IteratorType, Node, indices_of
+from tenfold.dialects.ten.interpreter import Outcome
+from tenfold.dialects.types import array_type, dense_strides
+
+_Point: TypeAlias = dict[Var, Any]
+"""For each variable, a number or an array. The loop at depth `d` runs along the axis `-1 - d`."""
+
+
+def execute(function: program.FuncOp, arguments: Sequence[ArrayLike]) -> Outcome:
+    """Run a function to its end or its first error. The arguments are left as they are."""
+    machine, parameters = _Machine(), function.arguments
+    for position, (buffer, array) in enumerate(zip(parameters, map(np.asarray, arguments), strict=True)):
+        if (given := array_type(array.shape, array.dtype)) != buffer.type:
+            raise TypeError(f"argument {position} must be {buffer.type}, not {given}")
+        machine.allocate(buffer)
+        machine.write(buffer, array)
+    error = None
+    try:
+        with np.errstate(all="ignore"):
+            machine.run(function.body, {})
+    except Exception as raised:
+        error = raised
+    written = {n: machine.read(parameters[n]) for n in function.into if n is not None}
+    results = [] if error else list(map(machine.read, function.destinations))
+    return Outcome(results, written, error, machine.state, machine.saved)
+
+
+def interpret(function: program.FuncOp, arguments: Sequence[ArrayLike]) -> list[NDArray[Any]]:
+    """Give every result, those stored over arguments included, or raise the function's error."""
+    outcome = execute(function, arguments)
+    if outcome.error is not None:
+        raise outcome.error
+    return outcome.results
+
+
+class _Machine:
+    def __init__(self) -> None:
+        self.memory: dict[Buffer, NDArray[Any]] = {}
+        self.terms: dict[Operation, NDArray[Any]] = {}
+        """Of each reduction whose loop is shared, and has not ended."""
+        self.state: int | None = None
+        self.saved: list[NDArray[Any]] = []
+
+    def allocate(self, buffer: Buffer, copies: int = 1) -> None:
+        # Not zeros, which would hide a missing store.
+        dtype = buffer.type.dtype
+        self.memory[buffer] = np.ones(copies * buffer.size * dtype.itemsize, np.uint8).view(dtype)
+
+    def read(self, buffer: Buffer) -> NDArray[Any]:
+        return np.array(self.memory[buffer][_offsets(buffer)])
+
+    def write(self, buffer: Buffer, array: NDArray[Any]) -> None:
+        self.memory[buffer][_offsets(buffer)] = array
+
+    def run(self, block: Block, point: _Point) -> None:
+        """`point` has the variables of the shared loops around the block."""
+        for op in block.ops:
+            match op:
+                case ArgumentOp():
+                    pass
+                case ConstantOp():
+                    self.memory[op] = op.value.array.reshape(-1)
+                case LocalOp():
+                    user = next(iter(op.result.uses), None)
+                    nest = user.operation.nest if user and isinstance(user.operation, NestOp) else None
+                    self.allocate(op, math.prod(x.var.extent for x in nest.axes[: op.depth]) if nest else 0)
+                case Buffer():
+                    self.allocate(op)
+                case BaseNestOp():
+                    self._run_nest(op, point)
+                case ForOp():
+                    self._run_shared_loop(op, point)
+                case TreeOp():
+                    self.run(op.body, point)
+                case program.StepOp():
+                    self._run_step(op)
+
+    def _run_step(self, op: program.StepOp) -> None:
+        match op:
+            case program.WhileOp():
+                while self.read(op.outs[0]):
+                    self.run(op.regions[0].block, {})
+            case program.SwitchOp():
+                self.run(op.regions[min(max(int(self.read(op.ins[0])), 0), len(op.regions) - 1)].block, {})
+            case program.SaveOp():
+                self.saved = list(map(self.read, op.ins))
+            case program.FallibleOp():
+                self._run_fallible(op)
+            case _:
+                arrays = list(map(self.read, op.ins))
+                if isinstance(op, program.LibraryOp):
+                    results = ten.LibraryOp.evaluate(*arrays, routine=op.routine)
+                    arrays = list(results) if isinstance(results, tuple) else [results]
+                for buffer, array in zip(op.outs, arrays, strict=True):
+                    self.write(buffer, array)
+
+    def _run_fallible(self, op: program.FallibleOp) -> None:
+        arrays = list(map(self.read, op.own))
+        try:
+            if isinstance(op, program.CheckOp):
+                ten.CheckOp.evaluate(*arrays, error=op.error, message=op.message)
+            elif isinstance(op, program.CallbackOp):
+                ten.CallbackOp.evaluate(*arrays, target=op.target)
+        except Exception:
+            self.state = op.state
+            for region in op.regions:
+                self.run(region.block, {})
+            raise
+
+    def _run_shared_loop(self, loop: ForOp, point: _Point) -> None:
+        var = loop.variable
+        for first in (1, 0)[var.extent == 1 :]:
+            self.run(loop.body, point | {var: _along(var, var.id)[first::2]})
+        for op in loop.walk():
+            if isinstance(op, NestOp) and op in self.terms and (nest := op.nest).store_depth == var.id:
+                inner = {x.var: _along(x.var, x.var.id) for x in nest.axes[var.id :]}
+                self._finish(nest, point, self.terms.pop(op)[_coordinates(nest, point | inner)])
+
+    def _run_nest(self, op: BaseNestOp[Any], shared: _Point) -> None:
+        nest = op.nest
+        stepped = [var for var, iterator in nest.axes if iterator is IteratorType.SEQUENTIAL]
+        grids = {x.var: _along(x.var, n) for n, x in enumerate(nest.axes) if x.var not in stepped} | shared
+        for steps in product(*(range(var.extent) for var in stepped)):
+            point = grids | dict(zip(stepped, steps, strict=True))
+            values: list[NDArray[Any]] = []
+            for node in nest.nodes:
+                values.append(np.asarray(self._evaluate(nest, node, values, point)))
+            value = values[nest.root]
+            if nest.store_depth >= len(shared):
+                self._finish(
+                    nest, point, np.broadcast_arrays(value, *grids.values())[0] if nest.combine else value
+                )
+                continue
+            if op not in self.terms:
+                self.terms[op] = np.empty([axis.var.extent for axis in nest.axes], value.dtype)
+            self.terms[op][_coordinates(nest, point)] = value
+
+    def _evaluate(self, nest: BaseNest[Any], node: Node, values: list[NDArray[Any]], point: _Point) -> Any:
+        operands = [values[operand] for operand in node.operands]
+        if node.symbol is not None:
+            point[node.symbol] = np.clip(operands[0], 0, node.symbol.extent - 1)
+            return point[node.symbol]
+        if node.op is kernel.PositionOp:
+            return np.asarray(_offset(nest, node.slot, point), node.dtype)
+        if node.op is kernel.LoadOp:
+            return self._load(nest, node.slot, point)
+        if node.op is kernel.MatmulOp:
+            deeper = {var: np.asarray(value)[..., None] for var, value in point.items()}
+            deeper[nest.depth_variable] = np.arange(nest.depth)
+            factors = [self._load(nest, slot, deeper).astype(node.dtype) for slot in (1, 2)]
+            if (guard := node.parameters["guard"]) is not None:
+                factors[1 - guard] = np.where(factors[guard] != 0, factors[1 - guard], 0)
+            return np.einsum("...k,...k", *np.broadcast_arrays(*factors, deeper[nest.depth_variable])[:2])
+        assert issubclass(node.op, ten.Primitive)
+        return node.op.evaluate(*operands, **node.parameters)
+
+    def _load(self, nest: BaseNest[Any], slot: int, point: _Point) -> NDArray[Any]:
+        buffer = nest.buffers[slot]
+        assert buffer is not None
+        if isinstance(buffer, RegisterOp):
+            return self.memory[buffer]
+        return np.asarray(self.memory[buffer][_offset(nest, slot, point)])
+
+    def _finish(self, nest: BaseNest[Any], point: _Point, value: NDArray[Any]) -> None:
+        """Reduce the terms, if there is a reduction axis, and store the result."""
+        kinds = (axis.iterator for axis in nest.axes)
+        axes = sorted(value.ndim - 1 - n for n, kind in enumerate(kinds) if kind is IteratorType.REDUCTION)
+        if nest.combine and axes:
+            value = np.expand_dims(_reduced(value, nest.combine, axes), axes)
+        if isinstance(nest.target, RegisterOp):
+            self.memory[nest.target] = value
+            return
+        if isinstance(nest, GenericNest) and nest.accumulate:
+            value = ten.ELEMENTWISE[nest.accumulate].evaluate(self._load(nest, 0, point), value)
+        offsets, value = np.broadcast_arrays(_offset(nest, 0, point), value)
+        self.memory[nest.target][offsets] = value
+
+
+def _along(var: Var, depth: int) -> NDArray[Any]:
+    return np.arange(var.extent).reshape(-1, *[1] * depth)
+
+
+def _coordinates(nest: BaseNest[Any], point: _Point) -> tuple[Any, ...]:
+    return tuple(point[axis.var] for axis in nest.axes)
+
+
+def _offset(nest: BaseNest[Any], slot: int, point: _Point) -> Any:
+    buffer, index = nest.buffers[slot], nest.indices[slot]
+    if isinstance(nest, GenericNest):
+        index = buffer.offset(index) if buffer else index[0]
+    elif isinstance(buffer, LocalOp):
+        # The copies of all iterations lie side by side.
+        outer = nest.axes[: buffer.depth]
+        strides = dense_strides([axis.var.extent for axis in outer])
+        index += Index.dot(indices_of(outer), strides) * buffer.size
+    return index.evaluate(point.__getitem__)
+
+
+def _offsets(buffer: Buffer) -> NDArray[Any]:
+    shape, strides = buffer.type.shape, buffer.layout
+    steps = (grid * stride for grid, stride in zip(np.indices(shape, sparse=True), strides, strict=True))
+    return np.asarray(sum(steps, span(shape, strides)[0]))
+
+
+def _reduced(terms: NDArray[Any], combine: str, axes: list[int]) -> NDArray[Any]:
+    if combine in ARG_COMBINES:
+        return ten.ArgReduceOp.evaluate(terms, combine=ARG_COMBINES[combine], axis=axes[0])
+    return ten.ReduceOp.evaluate(
+        terms, combine="add" if combine == ADD_PRODUCTS else combine, axes=tuple(axes)
+    )

@@ -1,0 +1,176 @@
+"""Loop fusion: lets nests share their outer loops, and groups them into kernels.
+
+    loop.nest (i0 < 4, reduction i1 < 8) {...}      loop.kernel {
+    loop.nest (i0 < 32) {...}                         loop.for i0 < 4 {
+                                                        loop.nest (i0 < 4, reduction i1 < 8) {...}
+                                                        loop.nest (i0 < 4, i1 < 8) {...}
+                                                      }
+                                                    }
+
+Two nests share a loop if no dependence crosses its iterations, and each iteration finds something in cache
+that the other left. That one greedy step, applied at each depth in turn, gives row kernels, sibling
+reductions and several outputs. Elementwise nests after a matmul become its epilogue.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.ir import Block, Operation
+
+from tenfold.dialects import loop
+from tenfold.dialects.loop.nests import (
+    IteratorType,
+    Nest,
+)
+from tenfold.passes.lower import log
+from tenfold.passes.lower.dependence import gain_from_sharing, may_share
+from tenfold.passes.lower.epilogues import as_epilogue
+from tenfold.passes.lower.steps import (
+    BlockPass,
+    Kernel,
+    LoopTree,
+    MatmulTree,
+    Tree,
+    is_unfused,
+    kernel_op,
+    lone_tree,
+    nests_and_steps,
+    nests_in,
+)
+
+_LOOKBACK = 24
+"""How many groups back a nest looks for company. This keeps the pass linear in the program's length."""
+_MOST_NESTS = 48
+_MOST_NODES = 1000
+_FEWEST_TASKS = 8
+_LARGE_ITERATION = 1 << 18
+_BRIEF_SIZE = 1 << 14
+_MOST_BRIEF_NESTS = 6
+_BLOCKED = "another step must run between the two"
+
+
+class FuseLoops(BlockPass):
+    name = "fuse-loops"
+
+    def rewrite(self, block: Block) -> list[Operation] | None:
+        if not is_unfused(block):
+            return None
+        return [kernel_op(x) if isinstance(x, list) else x for x in _grouped(nests_and_steps(block))]
+
+
+def _grouped(steps: Sequence[Nest | loop.StepOp]) -> list[Kernel | loop.StepOp]:
+    """Each tree is a kernel, except that a few brief ones in a row, which no thread would help, are one."""
+    result: list[Kernel | loop.StepOp] = []
+    for each in _partition(steps, 0):
+        item = each.call or [_tree(each.nests, 0)]
+        previous = result[-1] if result else None
+        if isinstance(previous, list) and isinstance(item, list) and _is_brief(previous + item):
+            previous += item
+        else:
+            result.append(item)
+    return result
+
+
+def _is_brief(kernel: Kernel) -> bool:
+    nests = list(nests_in(kernel))
+    return len(nests) <= _MOST_BRIEF_NESTS and all(s.size <= _BRIEF_SIZE and not s.depth for s in nests)
+
+
+def _tree(nests: list[Nest], depth: int) -> Tree:
+    if nests[0].depth:
+        return MatmulTree(nests)
+    if len(nests) == 1:
+        return lone_tree(nests[0], depth)
+    return LoopTree(nests[0].axes[depth], trees_at(nests, depth + 1))
+
+
+def trees_at(nests: list[Nest], depth: int) -> list[Tree]:
+    """The body of the `depth` loops that the nests share."""
+    return [_tree(each.nests, depth) for each in _partition(nests, depth)]
+
+
+class _Group:
+    """Nests that share their next loop, or one call."""
+
+    def __init__(self, steps: Sequence[Nest | loop.StepOp]) -> None:
+        self.nests = [step for step in steps if isinstance(step, Nest)]
+        self.call = steps[0] if isinstance(steps[0], loop.StepOp) else None
+        self.writes: set[object] = {nest.store.buffer for nest in self.nests}
+        self.touches: set[object] = {access.buffer for nest in self.nests for access in nest.accesses}
+        if self.call:
+            # Checks keep their order by all writing to one imaginary buffer.
+            self.writes = set(self.call.outs)
+            self.writes |= {loop.CheckOp} if self.call.may_fail else set()
+            self.touches = self.writes | set(self.call.ins)
+
+    @property
+    def is_matmul(self) -> bool:
+        return any(nest.depth for nest in self.nests[:1])
+
+    def conflicts(self, other: _Group) -> bool:
+        return not (self.writes.isdisjoint(other.touches) and self.touches.isdisjoint(other.writes))
+
+
+def _partition(steps: Sequence[Nest | loop.StepOp], depth: int) -> list[_Group]:
+    groups: list[_Group] = []
+    for step in steps:
+        alone = _Group([step])
+        recent = reversed(range(max(0, len(groups) - _LOOKBACK), len(groups)))
+        # An epilogue saves a whole array, so a product comes before later company, such as a border of zeros.
+        for position in sorted(recent, key=lambda n: not groups[n].is_matmul):
+            host = groups[position]
+            if alone.call or host.call or host.touches.isdisjoint(alone.touches):
+                continue
+            before, after = _sorted_around(host, groups[position + 1 :])
+            is_blocked = any(map(alone.conflicts, after))
+            joined = _BLOCKED if is_blocked else _joined(host.nests, alone.nests[0], depth)
+            if not isinstance(joined, str):
+                groups[position:] = [*before, _Group(joined), *after]
+                break
+            log.refused(host.nests, alone.nests[0], joined)
+        else:
+            groups.append(alone)
+    return groups
+
+
+def _sorted_around(host: _Group, later: list[_Group]) -> tuple[list[_Group], list[_Group]]:
+    """The later groups that could run before `host`, and those that must wait for it."""
+    free: list[_Group] = []
+    waiting = [host]
+    for each in later:
+        (waiting if any(map(each.conflicts, waiting)) else free).append(each)
+    return free, waiting[1:]
+
+
+def _joined(members: list[Nest], nest: Nest, depth: int) -> list[Nest] | str:
+    """The nests under one loop at `depth`, split as far as that takes; or why that is illegal or useless."""
+    nests = [*members, nest]
+    if len(nests) > _MOST_NESTS or sum(len(each.nodes) for each in nests) > _MOST_NODES:
+        return "the kernel would be too large to compile quickly"
+    if nest.depth:
+        return "it is a matrix product, which works tile by tile on finished operands"
+    if members[0].depth:
+        epilogue = as_epilogue(nest, members)
+        if epilogue is None:
+            return "only elementwise work on a matrix product's result, in its order, can join the product"
+        return [*members, epilogue]
+    if any(len(each.axes) == depth for each in nests):
+        return "one of the two works on a single element, and has no loop to share"
+    if any(each.axes[depth].iterator is IteratorType.SEQUENTIAL for each in nests):
+        return "one of the two must take its steps in order, as a scatter or a running sum does"
+
+    extent = min(each.axes[depth].var.extent for each in nests)
+    if not depth and extent < _FEWEST_TASKS and max(each.size for each in nests) > extent * _LARGE_ITERATION:
+        return f"a shared loop would have only {extent} iterations, too few to spread over threads"
+    for position, each in enumerate(nests):
+        if each.axes[depth].var.extent != extent:
+            if each.axes[depth].var.extent % extent or not each.can_split(depth):
+                return f"a loop of {each.axes[depth].var.extent} iterations cannot be cut to match {extent}"
+            nests[position] = each.split(depth, extent)
+    *members, nest = nests
+    if not all(may_share(member, nest, depth) for member in members):
+        return "it touches elements that other iterations compute, so that loop must finish first"
+    if not any(gain_from_sharing(member, nest, depth) for member in members):
+        return "the two go through memory in different orders, so a shared loop would save nothing"
+    return nests
