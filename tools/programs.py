@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, loop, ten
+from tenfold.dialects.gpu import interpreter as gpu_interpreter  # noqa: F401
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel import interpreter as kernel_interpreter
 from tenfold.dialects.ten import interpreter as ten_interpreter

@@ -6,10 +6,11 @@ import tempfile
 from pathlib import Path
 
 from support.guard_pages import fenced
-from tenfold.codegen.triton import phases, tiling
 from tenfold.codegen.triton.binaries import best_guess
 from tenfold.codegen.triton.program import kernels_of
 from tenfold.dialects.types import dense_strides
+from tenfold.passes import PIPELINES
+from tenfold.passes.manager import name_of
 from tenfold.pipeline import compile_function
 from tenfold.runtime.devices.calls import DeviceProgram
 from tenfold.runtime.devices.registry import INTERPRETER, open_device
@@ -61,9 +62,25 @@ def spilled_bytes(binary):
         return sum(map(int, re.findall(r"(\d+) bytes spill stores", log) or ["unknown"]))
 
 
+def set_pass_options(patch, options):
+    """For each pass of the GPU's schedule that is named: its options, or None to leave it out."""
+    assert options.keys() <= set(map(name_of, PIPELINES["schedule-for-gpu"]))
+    steps = []
+    for step in PIPELINES["schedule-for-gpu"]:
+        if (name := name_of(step)) not in options:
+            steps.append(step)
+        elif options[name] is not None:
+            steps.append(f"{name}{{{options[name]}}}")
+    patch.setitem(PIPELINES, "schedule-for-gpu", tuple(steps))
+
+
 def make_the_gpu_tiny(patch):
     """Then small arrays take the ways of large ones."""
-    patch.setattr(tiling, "WARP", 1)
-    patch.setattr(tiling, "_MOST_WARPS", 1)
-    for name in ("_WORTH_CUTTING", "_WORTH_A_LAUNCH", "_SMALLEST_PIECE"):
-        patch.setattr(phases, name, 16)
+    threads = "warp=1 most_warps=1"
+    options = {
+        "gpu-split-k": "shallowest_piece=16",
+        "gpu-split-kernels": f"{threads} worth_cutting=16 worth_a_launch=16 smallest_piece=16",
+        "gpu-spill-locals": threads,
+        "gpu-tile": threads,
+    }
+    set_pass_options(patch, options)

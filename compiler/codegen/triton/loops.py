@@ -8,17 +8,16 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from tenfold.codegen.elements import Values
-from tenfold.codegen.triton import nests
 from tenfold.codegen.triton.elements import Context, TritonBuilder, texts_of
 from tenfold.codegen.triton.instructions import Term, literal
 from tenfold.codegen.triton.memory import Address, Memory, source_line
-from tenfold.codegen.triton.nests import AtomicOp, PieceOp, RunningOp
 from tenfold.codegen.triton.reducers import Reducer, reducer
 from tenfold.codegen.triton.source import Function
 from tenfold.codegen.triton.tiles import Tile, Variable
-from tenfold.codegen.triton.tiling import Tiling, indexing_loops
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.dtypes import BOOL, INDEX
+from tenfold.dialects.gpu import AtomicOp, InclusiveScanOp, PieceOp, TiledKernelOp, nests
+from tenfold.dialects.gpu.nests import indexing_loops
 from tenfold.dialects.kernel import LoopOp, extent_of
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import type_of
@@ -38,10 +37,8 @@ class Emitter:
     """The ops that have no loop in them."""
 
     programs: int
-    warps: int
-    stages = 1
 
-    def __init__(self, function: kernel.KernelOp, rank: int, fastmath: bool) -> None:
+    def __init__(self, function: TiledKernelOp, rank: int, fastmath: bool) -> None:
         self.function, self.context, self.code = function, Context(fastmath), Function(function.symbol)
         self.builder = TritonBuilder(self.context, self.code)
         self.tile = Tile(self.builder, rank)
@@ -49,8 +46,7 @@ class Emitter:
         self.values: dict[SSAValue, Value] = {}
         self.variables: dict[SSAValue, Variable] = {}
 
-    def source(self, name: str) -> str:
-        self.code.name = name
+    def source(self) -> str:
         self.emit_all(self.function)
         if not len(self.code):
             self.code.do("pass")
@@ -119,20 +115,21 @@ def scaled(position: str | None, factor: int) -> str | None:
 
 
 class LoopEmitter(Emitter):
-    def __init__(self, tiling: Tiling, fastmath: bool) -> None:
-        super().__init__(tiling.function, tiling.rank, fastmath)
-        self.tiling, self.programs, self.warps = tiling, tiling.programs, tiling.warps
+    def __init__(self, function: TiledKernelOp, configuration: int, fastmath: bool) -> None:
+        tiling = function.tiling(configuration)
+        super().__init__(function, tiling.rank, fastmath)
+        self.tiling, self.programs = tiling, tiling.programs
         positions = self.grid_positions([tiling.steps(loop) for loop in tiling.grid])
         self._grid: Mapping[LoopOp, str | None] = dict(zip(tiling.grid, positions, strict=True))
         self._held: dict[SSAValue, _Held] = {}
-        self._carries: dict[RunningOp, Value] = {}
+        self._carries: dict[InclusiveScanOp, Value] = {}
 
     def emit(self, op: Operation) -> None:
         match op:
             case LoopOp():
                 self._loop(op)
-            case RunningOp():
-                self._running(op)
+            case InclusiveScanOp():
+                self._scan(op)
             case kernel.StoreOp() if op.buffer not in self.memory.names:
                 self._held[op.buffer] = _Held(self.tile.filled(self.values[op.value]), self._axes_of(op))
             case kernel.LoadOp() if op.buffer not in self.memory.names:
@@ -169,7 +166,7 @@ class LoopEmitter(Emitter):
         name = _VARIABLE_NAMES[min(len(self.tile.variables), len(_VARIABLE_NAMES) - 1)]
         starts = [scaled(self._grid.get(loop), block)]
         if isinstance(loop, PieceOp):
-            starts.append(scaled(self.variables[loop.operands[0]].term.text, loop.chunk))
+            starts.append(scaled(self.variables[loop.counter.variable].term.text, loop.size))
         repeats = self._steps(loop) > 1
         if repeats:
             self.memory.order_before(loop)
@@ -190,11 +187,12 @@ class LoopEmitter(Emitter):
     def _loop(self, loop: LoopOp) -> None:
         block, steps = self.tiling.blocks[loop], self._steps(loop)
         for op in loop.body.ops:
-            if isinstance(op, RunningOp):
+            if isinstance(op, InclusiveScanOp):
                 seed = self.values[op.operands[1]]
                 self._carries[op] = self.tile.mutable((seed,), "carry")[0] if steps > 1 else seed
+        is_long = self.function.plain_terms is not None and steps > self.function.plain_terms
         reducers = [
-            reducer(self.builder, how, type_of(term).dtype, steps, self.memory.offsets)
+            reducer(self.builder, how, type_of(term).dtype, self.memory.offsets, compensated=is_long)
             for how, term in zip(loop.reduce, loop.terms, strict=True)
         ]
         with self.tile.widened(block):
@@ -226,7 +224,7 @@ class LoopEmitter(Emitter):
         self.code.assign(texts_of(state), texts_of(following))
         return state
 
-    def _running(self, op: RunningOp) -> None:
+    def _scan(self, op: InclusiveScanOp) -> None:
         loop, term, carry = nests.loops_around(op)[-1], self.values[op.operands[0]], self._carries[op]
         has_lanes = self.tiling.blocks[loop] > 1
         self.values[op.result] = carry.apply(

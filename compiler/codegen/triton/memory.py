@@ -9,18 +9,19 @@ import numpy as np
 from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Operation, SSAValue
 
-from tenfold.codegen.triton import nests
 from tenfold.codegen.triton.elements import memory_dtype
 from tenfold.codegen.triton.instructions import Term, literal
-from tenfold.codegen.triton.sequences import ATOMICS
 from tenfold.codegen.triton.tiles import Tile, Variable
 from tenfold.dialects import kernel
-from tenfold.dialects.dtypes import BOOL, INDEX, DType
-from tenfold.dialects.kernel import Index, LoopOp, buffer_of
+from tenfold.dialects.dtypes import BOOL
+from tenfold.dialects.gpu import TiledKernelOp, nests
+from tenfold.dialects.kernel import Index, buffer_of
 from tenfold.dialects.ten import Value
 
-_LARGEST_NARROW_OFFSET = 2**31 - 2**20
-"""Leaves room for the lanes beyond a loop's end."""
+_ATOMICS = {
+    "add": "add", "maximum": "max", "minimum": "min",
+    "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor",
+}  # fmt: skip
 
 
 class Address(NamedTuple):
@@ -28,25 +29,6 @@ class Address(NamedTuple):
     offset: Index
     variables: Sequence[Variable]
     """By the ids in the offset."""
-
-
-def offset_dtype(function: kernel.KernelOp) -> DType:
-    """int32, unless a variable or a part of an offset may not fit."""
-    largest = 0
-    for op in function.walk():
-        if isinstance(op, kernel.IndexedOp):
-            parts = 2 if isinstance(op, nests.Access) and buffer_of(op.buffer).dtype.kind == "c" else 1
-            largest = max(largest, _reach(op.index) * parts)
-        elif isinstance(op, kernel.MatmulOp):
-            largest = max(largest, _reach(op.left), _reach(op.right), *(v.extent for v in op.variables))
-        elif isinstance(op, LoopOp):
-            largest = max(largest, op.extent + nests.length(op) * isinstance(op, nests.PieceOp))
-    return np.dtype(np.int32) if largest <= _LARGEST_NARROW_OFFSET else INDEX
-
-
-def _reach(index: Index) -> int:
-    terms = sum(Index([(atom, abs(coefficient))]).high for atom, coefficient in index.terms.items())
-    return max([terms + abs(index.constant), *(_reach(each.numerator) for each in index.divisions())])
 
 
 def source_line(op: Operation) -> str | None:
@@ -58,9 +40,9 @@ def source_line(op: Operation) -> str | None:
 
 
 class Memory:
-    def __init__(self, tile: Tile, function: kernel.KernelOp) -> None:
+    def __init__(self, tile: Tile, function: TiledKernelOp) -> None:
         self.tile, self.builder, self.code = tile, tile.builder, tile.code
-        self.offsets = offset_dtype(function)
+        self.offsets = function.offsets
         self.names: dict[SSAValue, str] = {}
         for buffer in (argument for argument in function.body.args if argument.uses):
             role = "out" if nests.is_written(buffer) else "in"
@@ -115,7 +97,7 @@ class Memory:
         for pointer, part in zip(self._parts(address), value.handle, strict=True):
             operands = f"{self.tile.filled_term(pointer, 'address').text}, {part.text}{mask}"
             self.code.do(
-                f'tl.atomic_{ATOMICS[combine]}({operands}, sem="relaxed")'
+                f'tl.atomic_{_ATOMICS[combine]}({operands}, sem="relaxed")'
                 if combine
                 else f"tl.store({operands})"
             )

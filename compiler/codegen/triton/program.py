@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.codegen.failures import failure_of
 from tenfold.codegen.triton import binaries
-from tenfold.codegen.triton.kernels import aligned, lower
-from tenfold.dialects import kernel
+from tenfold.codegen.triton.kernels import translate
+from tenfold.dialects import gpu, kernel
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp
+from tenfold.passes.manager import require_lowered
 from tenfold.runtime.devices.launch_plan import (
     Check,
     Kernel,
@@ -28,7 +30,8 @@ from tenfold.runtime.program import ArrayLayout, LibraryCall
 
 
 def launch_plan(module: ModuleOp, fastmath: bool = False) -> LaunchPlan:
-    """Takes a module after `plan-buffers`."""
+    """Takes a module after `schedule-for-gpu`."""
+    require_lowered(module, "The Triton back end", ["fuse", "schedule-for-gpu"])
     return _Planner(module, fastmath).plan()
 
 
@@ -52,9 +55,8 @@ def ptx_text(plan: LaunchPlan) -> str:
 class _Planner:
     def __init__(self, module: ModuleOp, fastmath: bool) -> None:
         (self._program,) = (op for op in module.ops if isinstance(op, kernel.ProgramOp))
-        self._phases = {
-            op.symbol: lower(op, fastmath) for op in module.ops if isinstance(op, kernel.KernelOp)
-        }
+        self._functions = {op.symbol: op for op in module.ops if isinstance(op, gpu.TiledKernelOp)}
+        self._kernels = {symbol: translate(op, fastmath) for symbol, op in self._functions.items()}
         ops = list(self._program.body.walk())
         self._arguments = [op for op in ops if isinstance(op, kernel.ArgumentOp)]
         self._results = [op for op in ops if isinstance(op, kernel.ResultOp)]
@@ -65,22 +67,20 @@ class _Planner:
             **{op.result: Place(Space.CONSTANT, n) for n, op in enumerate(self._constants)},
         }
         self._slots = {buffer: slot for slot, buffer in enumerate(self._places)}
-        self._above_temporaries = 0
-        """Where in the scratch memory the kernels' own begins."""
+        self._scratch_bytes = 0
         for op in ops:
-            if isinstance(op, kernel.AllocOp):
-                assert op.offset is not None, "plan-buffers has not run"
+            if isinstance(op, kernel.AllocOp) and op.result.uses:
+                if op.offset is None:
+                    raise PassFailedException("The Triton back end needs offsets: run plan-buffers first")
                 self._places[op.result] = Place(Space.SCRATCH, 0, op.offset)
-                end = aligned(op.offset + buffer_of(op.result).nbytes)
-                self._above_temporaries = max(self._above_temporaries, end)
+                self._scratch_bytes = max(self._scratch_bytes, op.offset + buffer_of(op.result).nbytes)
 
     def plan(self) -> LaunchPlan:
-        own = max((phase.scratch_bytes for phases in self._phases.values() for phase in phases), default=0)
         return LaunchPlan(
             tuple(map(_layout, self._arguments)),
             tuple(map(_layout, self._results)),
             tuple(op.value.array for op in self._constants),
-            self._above_temporaries + own,
+            self._scratch_bytes,
             self._steps(self._program.body),
         )
 
@@ -97,10 +97,10 @@ class _Planner:
     def _steps_of(self, op: Operation) -> Iterator[Step]:
         match op:
             case kernel.LaunchOp():
-                for phase in self._phases[op.kernel]:
-                    given = (self._place(op.operands[n], op.starts[n]) for n in phase.operands)
-                    own = (Place(Space.SCRATCH, 0, self._above_temporaries + n) for n in phase.scratch)
-                    yield Launch(phase.kernel, (*given, *own))
+                used = (x.index for x in self._functions[op.kernel].body.args if x.uses)
+                yield Launch(
+                    self._kernels[op.kernel], tuple(self._place(op.operands[n], op.starts[n]) for n in used)
+                )
             case kernel.CheckOp():
                 holds, *details = map(self._place, op.operands)
                 yield Check(holds, tuple(details), failure_of(op, self._slots), self._handler(op))

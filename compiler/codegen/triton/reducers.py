@@ -10,8 +10,6 @@ from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import identity
 
-_MOST_PLAIN_STEPS = 16
-"""A lane adds this many terms without compensation, as NumPy does before it goes pairwise."""
 _CHANGED_BY_THEIR_IDENTITY = frozenset({"add", "multiply", "hypot", "gcd"})
 
 
@@ -96,10 +94,11 @@ class Search(Reducer):
         return state[1].cast(INDEX)
 
 
-def reducer(builder: TritonBuilder, how: str, dtype: DType, steps: int, positions: DType) -> Reducer:
+def reducer(
+    builder: TritonBuilder, how: str, dtype: DType, positions: DType, *, compensated: bool
+) -> Reducer:
     if how in ARG_COMBINES:
         return Search(builder, how, dtype, positions)
     combine = "add" if how == ADD_PRODUCTS else how
-    is_long_sum = combine == "add" and kind(dtype) in "fc" and steps > _MOST_PLAIN_STEPS
-    compensates = is_long_sum and not builder.context.fastmath
+    compensates = compensated and combine == "add" and kind(dtype) in "fc"
     return (CompensatedSum if compensates else Reducer)(builder, combine, dtype)

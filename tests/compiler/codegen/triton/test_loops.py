@@ -8,8 +8,7 @@ import pytest
 
 import tenfold
 from support.agreement import assert_agrees
-from support.gpu import compile_kernels, make_the_gpu_tiny, plan_of
-from tenfold.codegen.triton import phases, tiling
+from support.gpu import compile_kernels, make_the_gpu_tiny, plan_of, set_pass_options
 from tenfold.codegen.triton.program import kernels_of, triton_text
 from tenfold.dialects.dtypes import BFLOAT16
 
@@ -136,14 +135,14 @@ def test_compiles(sample):
 
 
 def test_a_deep_product_sums_in_stretches(monkeypatch):
-    monkeypatch.setattr(phases, "ENOUGH_PROGRAMS", 1)
+    set_pass_options(monkeypatch, {"gpu-split-k": None})
     operands = whole(5, 2100), whole(2100, 6)
     assert_agrees(np.matmul, *operands, device=DEVICE)
     assert "stretch" in triton_text(plan_for(np.matmul, *operands))
 
 
 def test_a_long_sum_in_few_lanes_is_compensated(monkeypatch):
-    monkeypatch.setattr(tiling, "WARP", 1)
+    set_pass_options(monkeypatch, {"gpu-tile": "warp=1"})
     x = np.full(20_000, 0.1, np.float32)
     total = tenfold.compile(lambda x: x.sum(), device=DEVICE)(x)
     assert abs(total - x.sum(dtype="f8")) <= np.spacing(total)

@@ -6,10 +6,9 @@ import dataclasses
 import numpy as np
 import pytest
 
-from support.gpu import compile_kernels, make_the_gpu_tiny, plan_of, run_plan
+from support.gpu import compile_kernels, make_the_gpu_tiny, plan_of, run_plan, set_pass_options
 from support.ir_programs import RandomFunction
 from support.random_programs import RandomProgram, check_program
-from tenfold.codegen.triton import memory
 from tenfold.dialects import ten
 from tenfold.dialects.text import to_text
 from tenfold.runtime.devices.launch_plan import Launch
@@ -22,7 +21,7 @@ def small_case(seed):
         if seed % 2 and case.limit <= 600:
             make_the_gpu_tiny(patch)
         if seed % 5 == 0:
-            patch.setattr(memory, "_LARGEST_NARROW_OFFSET", 0)
+            set_pass_options(patch, {"gpu-narrow-offsets": None})
         try:
             yield case
         except Exception as error:

@@ -1,35 +1,58 @@
-"""Makes sequential loops parallel where they are scans or scatters. Any other runs one step at a time."""
+"""Idiom recognition: makes a sequential loop parallel where it is a scan or a scatter.
+
+    kernel.sequential %i < 9 {                    kernel.parallel %i < 9 {
+      ...                                           ...
+      %old = kernel.load %sums[%bin] : f32   ->     gpu.atomic %v, %sums[%bin] combine="add"
+      %new = ten.add %old, %v : f32               }
+      kernel.store %new, %sums[%bin]
+    }
+
+`_ATTEMPTS` lists the idioms. Any other loop stays as it is, and runs one step at a time.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
 
-from tenfold.codegen.triton import nests
-from tenfold.codegen.triton.nests import AtomicOp, RunningOp, offset_of, var_of
 from tenfold.dialects import kernel, ten
-from tenfold.dialects.dtypes import INDEX, DType, real_dtype
+from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.gpu import AtomicOp, InclusiveScanOp, nests
+from tenfold.dialects.gpu.nests import offset_of, var_of
+from tenfold.dialects.gpu.ops import COMBINES_ACROSS_LANES, has_atomic
 from tenfold.dialects.kernel import Index, LoopOp, buffer_of, extent_of
-from tenfold.dialects.ten.reductions import REORDERABLE
 from tenfold.dialects.types import array_type
-
-ATOMICS = {
-    "add": "add", "maximum": "max", "minimum": "min",
-    "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor",
-}  # fmt: skip
-COMBINES_ACROSS_LANES = frozenset(REORDERABLE) - {"gcd"}
-"""Triton allows no loop in the function that combines two lanes."""
+from tenfold.passes.gpu import building
+from tenfold.passes.gpu.building import insert_before
+from tenfold.passes.gpu.launches import unmapped_kernels
 
 
-def parallelise(block: Block) -> None:
+@dataclass(frozen=True)
+class ParallelizeForGPU(ModulePass):
+    name = "gpu-parallelize"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for each in unmapped_kernels(op):
+            for loop in each.function.walk():
+                if isinstance(loop, kernel.ParallelOp):
+                    # Run-time bounds only tell which iterations have no effect, and a grid is static.
+                    loop.operands = ()
+            _parallelize(each.function.body)
+            each.allocate_scratch()
+
+
+def _parallelize(block: Block) -> None:
     for loop in nests.loops_in(block):
         if isinstance(loop, kernel.ParallelOp):
-            parallelise(loop.body)
+            _parallelize(loop.body)
         elif (nest := _Nest.under(loop)) and any(attempt(nest) for attempt in _ATTEMPTS):
-            nests.erase(loop)
-    nests.erase_unused(block)
+            building.erase(loop)
+    building.erase_unused(block)
 
 
 @dataclass
@@ -87,8 +110,8 @@ class _Copy:
         self.loops: list[LoopOp] = []
         self.values: dict[SSAValue, SSAValue] = {}
         for loop in loops:
-            made = nests.parallel(Block(arg_types=[loop.variable.type]))
-            self.loops.append(self.add(made) if self.loops else nests.insert_before(self.anchor, made))
+            made = building.parallel(Block(arg_types=[loop.variable.type]))
+            self.loops.append(self.add(made) if self.loops else insert_before(self.anchor, made))
             self.values[loop.variable] = made.variable
         missing = {loop.variable for loop in nest.loops if loop not in loops}
         for op in nest.ops:
@@ -100,7 +123,7 @@ class _Copy:
     def __call__(self, value: SSAValue) -> SSAValue:
         return self.values.get(value, value)
 
-    def add(self, op: nests.OpT) -> nests.OpT:
+    def add(self, op: building.OpT) -> building.OpT:
         op.location = self.anchor.location
         self.loops[-1].body.add_op(op)
         return op
@@ -134,16 +157,12 @@ def _as_scan(nest: _Nest) -> bool:
     if not follows or is_gathered or not offset.is_one_to_one({step: step.extent + 1}):
         return False
     copy = _Copy(nest, [*nest.parallel, *nest.sequential])
-    index, variables = nests.bound(offset_of(previous).substitute({step: Index()}), previous.variables)
+    index, variables = building.bound(offset_of(previous).substitute({step: Index()}), previous.variables)
     seed = kernel.LoadOp.make([previous.buffer, *map(copy, variables)], [term.type], index=index)
-    nests.insert_before(copy.loops[-1], seed)
-    running = copy.add(RunningOp.make([copy(term), seed.result], [term.type], combine=combine))
+    insert_before(copy.loops[-1], seed)
+    running = copy.add(InclusiveScanOp.make([copy(term), seed.result], [term.type], combine=combine))
     copy.write(kernel.StoreOp, nest.store, running.result)
     return True
-
-
-def _has_atomic(combine: str, dtype: DType) -> bool:
-    return real_dtype(dtype).itemsize >= 4 and combine in ATOMICS and (combine == "add" or dtype.kind in "iu")
 
 
 def _as_atomics(nest: _Nest) -> bool:
@@ -151,7 +170,7 @@ def _as_atomics(nest: _Nest) -> bool:
     if not (parts := nest.accumulation()):
         return False
     combine, previous, term = parts
-    if offset_of(previous) != offset_of(nest.store) or not _has_atomic(
+    if offset_of(previous) != offset_of(nest.store) or not has_atomic(
         combine, buffer_of(previous.buffer).dtype
     ):
         return False
@@ -173,14 +192,14 @@ def _as_election(nest: _Nest) -> bool:
         return False
     steps = [loop.variable for loop in nest.sequential]
     dtype = np.dtype(np.int32) if math.prod(map(extent_of, steps)) < 2**31 else INDEX
-    winners = nests.add_scratch(nest.store, dtype, math.prod(map(extent_of, picking)))
+    winners = building.add_scratch(nest.store, dtype, math.prod(map(extent_of, picking)))
 
     def ballot(loops: Sequence[LoopOp]) -> tuple[_Copy, ten.Value, Index, list[SSAValue]]:
         copy = _Copy(nest, loops)
-        index, variables = nests.bound(nests.flattened(steps), steps)
+        index, variables = building.bound(building.flattened(steps), steps)
         position = kernel.PositionOp.make(list(map(copy, variables)), [array_type((), INDEX)], index=index)
         number = ten.IRBuilder(copy.loops[-1].body).wrap(copy.add(position).result).cast(dtype)
-        slot, variables = nests.bound(nests.flattened(picking), picking)
+        slot, variables = building.bound(building.flattened(picking), picking)
         return copy, number, slot, list(map(copy, variables))
 
     copy, number, slot, variables = ballot(nest.sequential)

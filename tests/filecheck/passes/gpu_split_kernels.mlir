@@ -1,0 +1,67 @@
+// RUN: tenfold opt %s -p gpu-split-kernels | filecheck %s
+// RUN: tenfold opt %s -p 'gpu-split-kernels{worth-cutting=65536}' | filecheck %s --check-prefix=WHOLE
+
+// What follows the sum is part of the phase that merges its pieces.
+// CHECK-LABEL: kernel.func @total_phase0
+// CHECK-NEXT:    kernel.parallel {{%.*}} < 16 {
+// CHECK-NEXT:      [[PARTIAL:%.*]] = gpu.piece {{%.*}} < 65536 reduce=["add"] size=4096 : f32 {
+// CHECK:           kernel.store [[PARTIAL]]
+// CHECK-LABEL: kernel.func @total_phase1
+// CHECK-NEXT:    [[SUM:%.*]] = kernel.parallel {{%.*}} < 16 reduce=["add"]
+// CHECK:         ten.sqrt [[SUM]]
+// WHOLE-NOT:   phase
+// WHOLE:       kernel.launch %x, %y kernel="total"
+kernel.func @total(%x: f32[65536], %y: f32[1]) {
+  %sum = kernel.parallel %i < 65536 reduce=["add"] : f32 {
+    %v = kernel.load %x[%i] : f32
+    kernel.yield %v
+  }
+  %root = ten.sqrt %sum : f32
+  kernel.store %root, %y[0]
+}
+
+// Reduce, then scan: the seed of each piece is the total of those before it.
+// CHECK-LABEL: kernel.func @scan_phase0
+// CHECK:         gpu.piece {{%.*}} < 65536 reduce=["add"] size=4096
+// CHECK-LABEL: kernel.func @scan_phase1
+// CHECK:         kernel.parallel {{%.*}} < 16 reduce=["add"]
+// CHECK:         kernel.yield
+// CHECK:         [[SEED:%.*]] = ten.select
+// CHECK-NEXT:    gpu.piece {{%.*}} < 65536 size=4096 {
+// CHECK:           gpu.inclusive_scan {{%.*}}, [[SEED]]
+kernel.func @scan(%x: f32[65536], %y: f32[65536]) {
+  %zero = ten.constant 0.0 : f32
+  kernel.parallel %i < 65536 {
+    %v = kernel.load %x[%i] : f32
+    %sum = gpu.inclusive_scan %v, %zero combine="add" : f32
+    kernel.store %sum, %y[%i]
+  }
+}
+
+// Its rows make enough programs.
+// CHECK-LABEL: kernel.func @rows(
+// CHECK-NOT:     gpu.piece
+kernel.func @rows(%x: f32[33554432], %y: f32[512]) {
+  kernel.parallel %i < 512 {
+    %sum = kernel.parallel %j < 65536 reduce=["add"] : f32 {
+      %v = kernel.load %x[65536 * %i + %j] : f32
+      kernel.yield %v
+    }
+    kernel.store %sum, %y[%i]
+  }
+}
+
+// Each launch has its own partial sums, and each phase takes only the buffers that it uses.
+// CHECK-LABEL: kernel.program @main
+// CHECK:         [[FIRST:%.*]] = kernel.alloc : f32[16]
+// CHECK-NEXT:    kernel.launch %x, [[FIRST]] kernel="total_phase0"{{$}}
+// CHECK-NEXT:    kernel.launch %y, [[FIRST]] kernel="total_phase1"{{$}}
+// CHECK-NEXT:    [[SECOND:%.*]] = kernel.alloc : f32[16]
+// CHECK-NEXT:    kernel.launch %x, [[SECOND]] kernel="total_phase0" offsets=[65536, 0]
+// CHECK-NEXT:    kernel.launch %y, [[SECOND]] kernel="total_phase1" offsets=[1, 0]
+kernel.program @main {
+  %x = kernel.argument shape=[2, 65536] strides=[65536, 1] : f32[131072]
+  %y = kernel.result shape=[2] strides=[1] : f32[2]
+  kernel.launch %x, %y kernel="total"
+  kernel.launch %x, %y kernel="total" offsets=[65536, 1]
+}
