@@ -43,9 +43,9 @@ class _Stretch(NamedTuple):
     checks: list[_Pending]
 
     def must_settle_before(self, launch: Launch) -> bool:
-        """Whether the launch might spoil a failure's state: an argument, or what a handler reads."""
+        """Whether the launch might spoil a failure's state: an argument, or what a handler reads or saves."""
         writes_argument = any(place.space is Space.ARGUMENT for place in launch.written)
-        return any(writes_argument or pending.check.handler for pending in self.checks)
+        return any(writes_argument or check.handler or check.failure.saved for check, _, _ in self.checks)
 
 
 class Executor:
