@@ -34,9 +34,29 @@ def test_the_ir_files(path):
         assert_parses_back(module)
 
 
-def test_the_files_have_every_op():
-    """Elementwise ops without parameters are all written alike."""
-    found = {op.name for path in FILES for module in modules_in(path) for op in module.walk()}
+SAVING = """
+ten.func @f(%x: f32[64, 64], %ok: bool) -> (f32[64, 64]) {
+  %product = ten.contract %x, %x over=[[1, 0]] : f32[64, 64]
+  %kept = ten.negative %x : f32[64, 64]
+  ten.check %ok, %kept into=[none] state=0 error="ValueError" message="no"
+  %y = ten.tanh %product : f32[64, 64]
+  ten.return %y
+}"""
+
+
+def names_in(module):
+    return {op.name for op in module.walk()}
+
+
+def test_every_op():
+    """What no file has arises on the way down. Elementwise ops without parameters are all written alike."""
+    found = set().union(*(names_in(module) for path in FILES for module in modules_in(path)))
+    stored = (path.read_text() for path in sorted(TESTS.glob("dialects/stored/*.optimized.mlir")))
+    for text in (SAVING, *stored):
+        for _, module in compile_function(parse(text)).after_each_pass():
+            if not names_in(module) <= found:
+                assert_parses_back(module)
+                found |= names_in(module)
     ops = (op for op in new_context().loaded_ops if not op.name.startswith("builtin."))
     assert {op.name for op in ops if op.declared or not hasattr(op, "function")} <= found
 
