@@ -1,7 +1,8 @@
 """The ops that declare buffers. Blocks have no arguments, so each buffer is known by its declaration."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from functools import lru_cache
+from typing import Any, Self, cast
 
 from xdsl.ir import Data, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
@@ -14,6 +15,8 @@ from tenfold.dialects.kernel.index import Index
 from tenfold.dialects.kernel.program import span
 from tenfold.dialects.ten.sources import Literal, parse_literal
 from tenfold.dialects.types import ArrayType, Shape, array_type, dense_strides, parse_array_type
+
+_span = lru_cache(maxsize=1024)(span)
 
 
 @irdl_attr_definition
@@ -47,9 +50,7 @@ class Buffer(Op):
 
     @property
     def type(self) -> ArrayType:
-        memory = self.results[0].type
-        assert isinstance(memory, MemoryType), "declares memory"
-        return memory.data
+        return cast(MemoryType, self.results[0].type).data
 
     @property
     def layout(self) -> Shape:
@@ -59,7 +60,7 @@ class Buffer(Op):
     @property
     def size(self) -> int:
         """In elements, from the lowest address to the highest."""
-        return span(self.type.shape, self.layout)[1]
+        return _span(self.type.shape, self.layout)[1]
 
     @property
     def is_written_argument(self) -> bool:
@@ -67,9 +68,10 @@ class Buffer(Op):
 
     def offset(self, indices: Iterable[Index]) -> Index:
         strides = self.layout
-        return Index.dot(indices, strides, span(self.type.shape, strides)[0])
+        return Index.dot(indices, strides, _span(self.type.shape, strides)[0])
 
     def validate(self) -> None:
+        require(isinstance(self.result.type, MemoryType), "declares memory")
         require(self.strides is None or len(self.strides) == self.type.ndim, "needs a stride for each axis")
 
     def print(self, printer: Printer) -> None:

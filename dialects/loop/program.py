@@ -69,7 +69,7 @@ def blocks_of_steps(block: Block) -> Iterator[Block]:
     """The block, and then those inside it. The caller may rewrite each before it asks for the next."""
     yield block
     for op in list(block.ops):
-        if isinstance(op, StepOp):
+        if op.regions and isinstance(op, StepOp):
             for region in op.regions:
                 yield from blocks_of_steps(region.block)
 

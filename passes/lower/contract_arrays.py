@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block
 
 from tenfold.dialects import loop
 from tenfold.dialects.kernel import Index
@@ -30,6 +30,7 @@ from tenfold.passes.lower.steps import (
     MatmulTree,
     Tree,
     buffers_of,
+    drop_unused_buffers,
     has,
     nests_in,
     steps_in,
@@ -39,6 +40,7 @@ from tenfold.passes.lower.steps import (
 
 _MOST_BYTES, _MOST_CHAIN_BYTES = 256 << 10, 576 << 10
 """For all of a kernel's locals: they live on a thread's stack."""
+_CONTRACTED = (loop.LocalOp, loop.RegisterOp)
 
 Path = tuple[LoopTree | MatmulTree, ...]
 
@@ -46,15 +48,15 @@ Path = tuple[LoopTree | MatmulTree, ...]
 class ContractArrays(BlockPass):
     name = "contract-arrays"
 
-    def rewrite(self, block: Block) -> list[Operation] | None:
+    def rewrite(self, block: Block) -> None:
         steps = steps_in(block)
         touched = list(map(buffers_of, steps))
         users = Counter(buffer for buffers in touched for buffer in buffers)
         private = {buffer for buffer in temporaries(block) if users[buffer] == 1}
         for op, buffers in zip(steps, touched, strict=True):
-            if isinstance(op, loop.KernelOp) and buffers & private and not has(op.body, Buffer):
+            if buffers & private and isinstance(op, loop.KernelOp) and not has(op.body, *_CONTRACTED):
                 _contract(op, private)
-        return steps if private else None
+        drop_unused_buffers(block)
 
 
 def _contract(kernel: loop.KernelOp, private: set[Buffer]) -> None:

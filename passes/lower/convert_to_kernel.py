@@ -39,7 +39,7 @@ class ConvertToKernel(ModulePass):
         kernels, programs = _KernelTable(), []
         for function in loop_functions(op):
             programs.append(_ProgramWriter(function, kernels, guard_stores=self.guard_stores).program())
-            op.body.block.erase_op(function)
+            op.body.block.detach_op(function)
         op.body.block.add_ops([*kernels.all(), *programs])
 
 
@@ -95,7 +95,7 @@ class _ProgramWriter:
     def _launch(self, step: Operation) -> Op:
         """A nest that stands in no kernel is one by itself."""
         ops = list(step.body.ops) if isinstance(step, loop.KernelOp) else [step]
-        trees, locals = trees_of(ops), [op for op in ops if isinstance(op, Buffer)]
+        trees, locals = trees_of(ops), [op for op in ops if isinstance(op, loop.LocalOp)]
         writer = KernelWriter(trees, locals, guards_stores=self.guard_stores)
         offsets = tuple(each.start for each in writer.ranges.values())
         launch = kernel.LaunchOp.make(

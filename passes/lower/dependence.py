@@ -1,6 +1,7 @@
 """Whether two nests may share a loop."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from tenfold.dialects.kernel import Index, Var
 from tenfold.dialects.loop.nests import (
@@ -45,9 +46,13 @@ def in_step(first: Index, second: Index, var: Var) -> bool:
     step = first.coefficient(var)
     if not step or step != second.coefficient(var):
         return False
-    (outer, rest), (other_outer, other_rest) = (
-        (offset - Index.of(var) * step).partition(lambda other: other.id < var.id)
-        for offset in (first, second)
-    )
+    (outer, rest), (other_outer, other_rest) = _around(first, var), _around(second, var)
     width = max(rest.high, other_rest.high) - min(rest.low, other_rest.low)
     return outer == other_outer and width < abs(step)
+
+
+@lru_cache(maxsize=1024)
+def _around(offset: Index, var: Var) -> tuple[Index, Index]:
+    """The terms of the loops outside that of `var`, and the rest but for the term of `var` itself."""
+    others = Index((term for term in offset.terms.items() if term[0] != var), offset.constant)
+    return others.partition(lambda other: other.id < var.id)

@@ -35,6 +35,7 @@ from tenfold.passes.lower.steps import (
     is_unfused,
     kernel_op,
     lone_tree,
+    nest_ops,
     nests_and_steps,
     nests_in,
 )
@@ -56,7 +57,8 @@ class FuseLoops(BlockPass):
     def rewrite(self, block: Block) -> list[Operation] | None:
         if not is_unfused(block):
             return None
-        return [kernel_op(x) if isinstance(x, list) else x for x in _grouped(nests_and_steps(block))]
+        spare = nest_ops(block)
+        return [kernel_op(x, spare) if isinstance(x, list) else x for x in _grouped(nests_and_steps(block))]
 
 
 def _grouped(steps: Sequence[Nest | loop.StepOp]) -> list[Kernel | loop.StepOp]:

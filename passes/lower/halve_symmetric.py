@@ -22,6 +22,7 @@ from tenfold.dialects.loop.nests import (
 from tenfold.passes.lower.order_loops import normalized
 from tenfold.passes.lower.steps import (
     BlockPass,
+    has_matmul,
     is_unfused,
     nests_and_steps,
 )
@@ -34,7 +35,7 @@ class HalveSymmetric(BlockPass):
     name = "halve-symmetric"
 
     def rewrite(self, block: Block) -> list[Nest | loop.StepOp] | None:
-        if not is_unfused(block):
+        if not (has_matmul(block) and is_unfused(block)):
             return None
         return [
             x

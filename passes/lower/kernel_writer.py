@@ -45,16 +45,15 @@ def _writes(trees: Sequence[Tree]) -> set[Buffer]:
 
 
 class KernelWriter:
-    def __init__(self, trees: Kernel, locals: Sequence[Buffer], *, guards_stores: bool) -> None:
+    def __init__(self, trees: Kernel, locals: Sequence[loop.LocalOp], *, guards_stores: bool) -> None:
         """With `guards_stores`, an element of an argument is not stored where it only keeps its value."""
-        self.locals = [buffer for buffer in locals if isinstance(buffer, loop.LocalOp)]
-        self.guards_stores = guards_stores
+        self.locals, self.guards_stores = locals, guards_stores
         nests = list(nests_in(trees))
 
         # A kernel sees only the range that it touches, so equal work on other rows is equal IR.
         self.ranges: dict[Buffer, range] = {}
         for buffer, offset in (access for nest in nests for access in nest.accesses):
-            if not isinstance(buffer, loop.LocalOp | loop.RegisterOp):
+            if type(buffer) not in (loop.LocalOp, loop.RegisterOp):
                 low, stop = max(offset.low, 0), min(offset.high + 1, buffer.size)
                 known = self.ranges.get(buffer, range(low, stop))
                 self.ranges[buffer] = range(min(low, known.start), max(stop, known.stop))
@@ -191,7 +190,7 @@ class KernelWriter:
         return self.ranges[buffer].start if buffer in self.ranges else 0
 
     def _address(self, buffer: Buffer, offset: Index) -> tuple[Index, list[SSAValue]]:
-        return self._bound(offset - self._base(buffer))
+        return self._bound(offset - base if (base := self._base(buffer)) else offset)
 
     def _load(self, node: Node, buffer: Buffer, offset: Index) -> SSAValue:
         if buffer in self.passed:
@@ -246,7 +245,7 @@ class KernelWriter:
 
     def _store(self, nest: Nest, value: SSAValue) -> None:
         buffer, offset = nest.store
-        if isinstance(buffer, loop.RegisterOp):
+        if type(buffer) is loop.RegisterOp:
             self.passed[buffer] = value
             return
         index, variables = self._address(buffer, offset)

@@ -30,9 +30,9 @@ from tenfold.dialects.loop.nests import (
 from tenfold.passes.lower.linearization import linearized, linearized_matmul, without_window
 from tenfold.passes.lower.steps import (
     BlockPass,
-    buffers_of,
     has,
     steps_in,
+    temporaries,
 )
 
 _STORE_VOTES = 3
@@ -46,7 +46,7 @@ class OrderLoops(BlockPass):
     def rewrite(self, block: Block) -> list[Operation | Nest] | None:
         if not has(block, loop.GenericOp):
             return None
-        if any(buffer.strides is None for op in steps_in(block) for buffer in buffers_of(op)):
+        if any(op.strides is None for op in temporaries(block)):
             raise PassFailedException(
                 f"{self.name} cannot take a buffer without strides: run assign-layouts first"
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -66,59 +66,71 @@ def lone_tree(nest: Nest, depth: int) -> Tree:
     return tree
 
 
-def kernel_op(kernel: Kernel) -> loop.KernelOp:
+def kernel_op(kernel: Kernel, spare: Mapping[Nest, Operation] = {}) -> loop.KernelOp:
+    """A nest that has an op in `spare` moves there with that op."""
+
     def op_of(tree: Tree) -> Operation:
-        if len(nests := list(nests_in([tree]))) == 1:
-            return loop.NestOp.of(nests[0])
+        while not isinstance(tree, Nest) and len(tree.children) == 1 and len(list(nests_in([tree]))) == 1:
+            (tree,) = tree.children
         if isinstance(tree, LoopTree):
             return loop.ForOp.around(list(map(op_of, tree.children)), extent=tree.axis.var.extent)
-        return loop.EpilogueOp.around(list(map(loop.NestOp.of, nests)))
+        if isinstance(tree, MatmulTree):
+            return loop.EpilogueOp.around(list(map(op_of, tree.children)))
+        if (op := spare.get(tree)) is None:
+            return loop.NestOp.of(tree)
+        op.detach()
+        return op
 
     return loop.KernelOp.around(list(map(op_of, kernel)))
 
 
 def steps_in(block: Block) -> list[Any]:
     """The ops that declare no buffer."""
-    return [op for op in block.ops if not isinstance(op, Buffer)]
+    return [op for op in block.ops if not op.results]
 
 
 def nests_and_steps(block: Block) -> list[Nest | loop.StepOp]:
     """The steps of a block that has no kernels yet."""
-    return [op.nest if isinstance(op, loop.NestOp) else op for op in steps_in(block)]
+    return [op.nest if type(op) is loop.NestOp else op for op in steps_in(block)]
+
+
+def nest_ops(block: Block) -> dict[Nest, Operation]:
+    return {op.nest: op for op in block.ops if type(op) is loop.NestOp}
 
 
 def temporaries(block: Block) -> set[Buffer]:
-    return {op for op in block.ops if isinstance(op, loop.AllocOp)}
+    return {op for op in block.ops if type(op) is loop.AllocOp}
 
 
-def buffers_of(step: Operation) -> set[Buffer]:
-    """What a step reads or writes."""
-    ops = step.walk() if isinstance(step, loop.KernelOp) else [step]
-    return {declaration(operand) for op in ops for operand in op.operands}
+def buffers_of(step: Operation) -> set[Any]:
+    """The buffers that a step reads or writes."""
+    ops = step.walk() if type(step) is loop.KernelOp else [step]
+    return {operand.owner for op in ops for operand in op.operands}
 
 
-def replace_steps(block: Block, steps: Sequence[Operation | Nest]) -> None:
-    """Leave the block with its declarations, those of any new buffers, and then these steps."""
-    old = steps_in(block)
-    unchanged = {id(op.nest): op for op in old if isinstance(op, loop.NestOp)}
-    ops = [unchanged.get(id(x)) or loop.NestOp.of(x) if isinstance(x, Nest) else x for x in steps]
+def replace_steps(block: Block, steps: Sequence[Operation | Nest]) -> bool:
+    """Leave the block with its declarations, those of any new buffers, and then these steps.
+
+    Tell whether anything changed.
+    """
+    old, spare = steps_in(block), nest_ops(block)
+    ops = [spare.get(x) or loop.NestOp.of(x) if isinstance(x, Nest) else x for x in steps]
     if ops == old:
-        return
+        return False
     kept = set(ops)
     for op in old:
         block.detach_op(op)
         if op not in kept:
             op.erase()
-    for op in ops:
-        for operand in (x for inner in op.walk() for x in inner.operands):
-            if (buffer := declaration(operand)).parent is None:
-                block.add_op(buffer)
+    operands = (x for op in ops for inner in (op.walk() if op.regions else [op]) for x in inner.operands)
+    block.add_ops(list(dict.fromkeys(declaration(x) for x in operands if x.owner.parent is None)))
     block.add_ops(ops)
+    return True
 
 
 def drop_unused_buffers(block: Block) -> None:
     for op in list(block.ops):
-        if isinstance(op, loop.AllocOp | loop.ConstantOp) and op.result.first_use is None:
+        if type(op) in (loop.AllocOp, loop.ConstantOp) and op.results[0].first_use is None:
             block.erase_op(op)
 
 
@@ -126,13 +138,20 @@ def loop_functions(module: ModuleOp) -> list[loop.FuncOp]:
     return [op for op in module.ops if isinstance(op, loop.FuncOp)]
 
 
-def has(block: Block, kind: Any) -> bool:
-    return any(isinstance(op, kind) for op in block.ops)
+def has(block: Block, *kinds: type[Operation]) -> bool:
+    # Ops are abstract base classes, on which `isinstance` is slow.
+    return any(type(op) in kinds for op in block.ops)
 
 
 def is_unfused(block: Block) -> bool:
     """Whether it stands between `order-loops` and `fuse-loops`, where nests are steps of their own."""
-    return has(block, loop.NestOp) and not has(block, loop.GenericOp | loop.CopyOp | loop.KernelOp)
+    kinds = set(map(type, block.ops))
+    return loop.NestOp in kinds and kinds.isdisjoint((loop.GenericOp, loop.CopyOp, loop.KernelOp))
+
+
+def has_matmul(block: Block) -> bool:
+    ops = (op for step in block.ops for op in (step.walk() if type(step) is loop.KernelOp else [step]))
+    return any(type(op) is loop.NestOp and op.body.depth for op in ops)
 
 
 class BlockPass(ModulePass):
@@ -145,6 +164,5 @@ class BlockPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in loop_functions(op):
             for block in blocks_of_steps(function.body):
-                if (steps := self.rewrite(block)) is not None:
-                    replace_steps(block, steps)
+                if (steps := self.rewrite(block)) is not None and replace_steps(block, steps):
                     drop_unused_buffers(block)

@@ -36,6 +36,7 @@ from tenfold.passes.lower.steps import (
     MatmulTree,
     buffers_of,
     has,
+    has_matmul,
     kernel_op,
     nests_in,
     steps_in,
@@ -57,12 +58,7 @@ class TileChains(BlockPass):
     name = "tile-chains"
 
     def rewrite(self, block: Block) -> list[Operation] | None:
-        kernels = [op for op in block.ops if isinstance(op, loop.KernelOp)]
-        matmuls = [
-            op for kernel in kernels for op in kernel.walk() if isinstance(op, loop.NestOp) and op.nest.depth
-        ]
-        if not matmuls or any(map(_is_in_loop, matmuls)) or any(has(x.body, Buffer) for x in kernels):
-            # There is nothing to tile, or this pass or the next has run.
+        if not (has_matmul(block) and has(block, loop.KernelOp)) or any(map(_is_final, block.ops)):
             return None
         ops = steps_in(block)
         steps = [trees_of(op.body.ops) if isinstance(op, loop.KernelOp) else op for op in ops]
@@ -72,9 +68,12 @@ class TileChains(BlockPass):
         return [origins.get(id(step)) or kernel_op(step) for step in _chained(steps, shared)]
 
 
-def _is_in_loop(op: Operation) -> bool:
-    parent = op.parent_op()
-    return parent is not None and (isinstance(parent, loop.ForOp) or _is_in_loop(parent))
+def _is_final(op: Operation) -> bool:
+    """Whether it is a kernel that this pass has made, or that `contract-arrays` has given locals."""
+    if not isinstance(op, loop.KernelOp):
+        return False
+    loops = (child for child in op.body.ops if isinstance(child, loop.ForOp))
+    return has(op.body, loop.LocalOp, loop.RegisterOp) or any(nest.depth for x in loops for nest in x.nests)
 
 
 def _chained(steps: Sequence[Any], users: Counter[Buffer]) -> list[Any]:

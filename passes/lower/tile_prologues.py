@@ -23,6 +23,7 @@ from tenfold.dialects.loop.nests import (
 from tenfold.dialects.types import dense_strides
 from tenfold.passes.lower.steps import (
     BlockPass,
+    has_matmul,
     is_unfused,
     nests_and_steps,
     temporaries,
@@ -38,17 +39,15 @@ class TilePrologues(BlockPass):
     name = "tile-prologues"
 
     def rewrite(self, block: Block) -> list[Nest | loop.StepOp] | None:
-        return (
-            _with_prologues_tiled(nests_and_steps(block), temporaries(block)) if is_unfused(block) else None
-        )
+        if not (has_matmul(block) and is_unfused(block)):
+            return None
+        return _with_prologues_tiled(nests_and_steps(block), temporaries(block))
 
 
 def _with_prologues_tiled(
     steps: list[Nest | loop.StepOp], temporaries: set[Buffer]
-) -> list[Nest | loop.StepOp] | None:
+) -> list[Nest | loop.StepOp]:
     nests = [step for step in steps if isinstance(step, Nest)]
-    if not any(nest.depth for nest in nests):
-        return None
     uses = Counter(access.buffer for nest in nests for access in nest.accesses)
     uses.update(buffer for step in steps if isinstance(step, loop.StepOp) for buffer in step.buffers)
     writers = {nest.store.buffer: nest for nest in nests}
