@@ -51,6 +51,7 @@ stress: .venv/has-test
 
 reference: .venv/has-core
 	$(BIN)/python docs/write_reference.py
+	$(BIN)/python docs/write_tour.py
 
 # Builds the wheel, installs it alone in a new environment, and runs the demo away from the checkout.
 wheel: .venv/has-test

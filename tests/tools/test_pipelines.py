@@ -2,7 +2,9 @@
 
 import io
 import pickle
+import re
 import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from tenfold.extend import RewritePass
 from tenfold.passes import ENTRIES, PIPELINES
 from tenfold.tools.cli import main
 
+LIT = Path(__file__).parent.parent / "filecheck"
 SOURCE = """
 ten.func @f(%x: f32[64, 256]) -> (f32[64]) {
   %e = ten.sin %x : f32[64, 256]
@@ -139,3 +142,8 @@ def test_bad_passes():
         tenfold.compile(sine, passes=[Swap])
     with pytest.raises(PassFailedException, match="Breaks left invalid IR"):
         tenfold.compile(lambda x: x.sum(), passes=[Breaks()])(np.ones(3))
+
+
+def test_every_pass_has_a_lit_test():
+    lines = [line for path in LIT.rglob("*.mlir") for line in path.read_text().splitlines() if "RUN:" in line]
+    assert ENTRIES.keys() - set(re.findall(r"[\w-]+", " ".join(lines))) == set()
