@@ -13,6 +13,8 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import NamedTuple
 
+from tenfold.runtime.stacks import on_deep_stack
+
 _PIECEWISE_CONSTANT = {"ceil", "floor", "trunc", "isclose", "isfinite", "isinf", "isnan"}
 _COMPUTING = frozenset({*dir(math), "phase", "polar", "rect", "dot", "fill", "put"} - _PIECEWISE_CONSTANT)
 """The native functions, and methods of arrays, that compute with a Tensor and do not dispatch on it."""
@@ -45,6 +47,7 @@ def _variable(frame: FrameType, name: str) -> object:
 
 
 @lru_cache(maxsize=1024)
+@on_deep_stack
 def _site(code: CodeType, offset: int) -> ConversionSite:
     *_, instruction = (x for x in dis.get_instructions(code) if x.offset <= offset)
     if instruction.opname.startswith("STORE_"):
