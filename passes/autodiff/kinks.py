@@ -12,7 +12,7 @@ from tenfold.dialects.dtypes import kind
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.regions import primitives
 from tenfold.dialects.types import type_of
-from tenfold.passes.autodiff.roots import derivatives, number_in
+from tenfold.passes.autodiff.roots import derivatives, is_hidden, number_in
 from tenfold.passes.autodiff.squares import function_of
 
 _MOST_OPS = 32
@@ -51,7 +51,9 @@ def _join_at(block: Block, x: SSAValue) -> None:
     chain: list[ten.ElementwiseOp] = []
     depends: dict[SSAValue, set[str]] = {x: set()}
     for op in primitives(block):
-        if isinstance(op, ten.ElementwiseOp) and len(chain) < _MOST_OPS and depends.keys() & set(op.operands):
+        if is_hidden(op) or len(chain) == _MOST_OPS:
+            continue
+        if isinstance(op, ten.ElementwiseOp) and depends.keys() & set(op.operands):
             own = {"sign"} if _tests_sign(op, x) else {"size"} if _is_size(op, x) else set()
             depends[op.result] = own.union(*(depends.get(operand, ()) for operand in op.operands))
             chain.append(op)

@@ -136,8 +136,9 @@ def _hide(block: Block, root: SSAValue) -> None:
         use.operation.operands[use.index] = hidden.handle
 
 
-def _is_hidden(op: Primitive) -> bool:
-    return op.operands[0] is op.operands[1]
+def is_hidden(op: Primitive) -> bool:
+    """Whether it stands for a root whose lost terms have been added."""
+    return function_of(op) == "surrogate" and op.operands[0] is op.operands[1]
 
 
 def _ends(
@@ -158,7 +159,7 @@ def _ends(
         # A function with a pole at the root loses nothing. One that is guarded by a select has its own value.
         if op.function in ("divide", "reciprocal", "log") and op.operands[-1] is root:
             continue
-        if op.function == "surrogate" and (op.operands[1] not in is_curved or _is_hidden(op)):
+        if op.function == "surrogate" and (op.operands[1] not in is_curved or is_hidden(op)):
             continue
         varied = [x in is_curved for x in op.operands]
         is_scaling = varied == [True, False] and op.function == "divide"

@@ -197,5 +197,5 @@ def test_the_backward_pass_recomputes_what_is_cheap():
         return ((0.5 * h * (1 + np.tanh(0.8 * (h + 0.04 * h * h * h))) @ down) ** 2).sum()
 
     first = products(tenfold.grad(loss), *normal((16, 64), (32, 16), (64, 16)))[0]
-    # The product, the hyperbolic tangent and the activation.
-    assert sum(isinstance(op, kernel.StoreOp) for op in first.walk()) == 3
+    # The product, the activation, the hyperbolic tangent, and its argument, for the slope in the tails.
+    assert sum(isinstance(op, kernel.StoreOp) for op in first.walk()) == 4

@@ -97,7 +97,9 @@ def is_harmless(value: Any, attributes: Iterable[str]) -> bool:
     if not (is_module or isinstance(value, type) or kinds.is_stateless(value)):
         return False
     words = {*(value.__name__ if is_module else kinds.home(value)).split("."), getattr(value, "__name__", "")}
-    if not words.union(attributes if is_module else ()).isdisjoint(("random", "warnings", *IMPURE_NAMES)):
+    if not words.union(attributes if is_module else ()).isdisjoint(
+        ("random", "warnings", "_py_warnings", *IMPURE_NAMES)
+    ):
         return False
     package = kinds.package(value.__name__) if is_module else _package(value)
     return package in _TRANSPARENT | _PURE and value not in (*_REFUSED, print, globals)
@@ -110,8 +112,8 @@ def _is_resolved_unbound(function: Any) -> bool:
 
 
 def _package(function: Any) -> str:
-    """With `_operator` counted as `operator`."""
-    return kinds.package(kinds.home(function)).lstrip("_")
+    """With `_operator` counted as `operator`, and `_py_warnings` as `warnings`."""
+    return kinds.package(kinds.home(function)).removeprefix("_py_").lstrip("_")
 
 
 def _resolve_library(trace: CapturingTrace, function: Any) -> Function:

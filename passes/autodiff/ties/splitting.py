@@ -2,7 +2,7 @@
 
 import math
 
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Value
@@ -36,7 +36,11 @@ def split_ties(block: Block, *, is_repeated: bool) -> None:
     no longer belongs to the matrix that it came from.
     """
     memory, step = (block.insert_arg(array_type((), float), len(block.args)) for _ in range(2))
-    for place, op in enumerate(primitives(block)):
+    depths: dict[SSAValue, int] = {}
+    for op in primitives(block):
+        # How many factorisations feed it. Two of one matrix must move alike, and one that follows must not.
+        depth = max((depths.get(x, 0) for x in op.operands), default=0)
+        depths.update(dict.fromkeys(op.results, depth + bool(factorisations(op))))
         if isinstance(op, ten.RegionOp) and factorisations(op):
             op.operands = [*op.operands, memory, step]
             for inner in op.blocks:
@@ -48,14 +52,14 @@ def split_ties(block: Block, *, is_repeated: bool) -> None:
             uses = list(values.handle.uses)
             knobs = builder.wrap(memory).cast(values.dtype), builder.wrap(step).cast(values.dtype)
             moved = _moved(
-                values, *knobs, place, only_tied=is_repeated, has_sums=op.routine.startswith("svd")
+                values, *knobs, depth, only_tied=is_repeated, has_sums=op.routine.startswith("svd")
             )
             for use in uses:
                 use.operation.operands[use.index] = moved.handle
 
 
 def _moved(
-    values: Value, memory: Value, step: Value, place: int, *, only_tied: bool, has_sums: bool
+    values: Value, memory: Value, step: Value, depth: int, *, only_tied: bool, has_sums: bool
 ) -> Value:
     size, last = abs(values), values.ndim - 1
     norm = size.reduce("maximum", [last]).reshape((*size.shape[:-1], 1))
@@ -71,7 +75,7 @@ def _moved(
     unit = norm.equal(0).select(1, norm)
     speeds = ((1 + turns - turns.apply("floor")) * unit).cast(values.dtype)
     # The other direction must change each factorisation's speed by another factor, and each value's too.
-    phases = 3 * unit.apply("log") + place + turns
+    phases = 3 * unit.apply("log") + depth + turns
     speeds *= 1 + memory / 2 * phases.apply("sin").cast(values.dtype)
     if only_tied:
         # A singular value of zero ties with its own negative.
