@@ -1,5 +1,7 @@
 """`loop`, the dialect between `ten` and `kernel`: whole loop nests over buffers, as in MLIR's `linalg`."""
 
+from typing import TYPE_CHECKING, Any
+
 from xdsl.ir import Dialect
 
 from tenfold.dialects.loop.buffers import (
@@ -13,7 +15,6 @@ from tenfold.dialects.loop.buffers import (
     ResultOp,
 )
 from tenfold.dialects.loop.compute import EpilogueOp, ForOp, GenericOp, KernelOp, NestOp
-from tenfold.dialects.loop.interpreter import execute, interpret
 from tenfold.dialects.loop.program import (
     CallbackOp,
     CheckOp,
@@ -26,6 +27,9 @@ from tenfold.dialects.loop.program import (
     SwitchOp,
     WhileOp,
 )
+
+if TYPE_CHECKING:
+    from tenfold.dialects.loop.interpreter import execute, interpret
 
 Loop = Dialect(
     "loop",
@@ -42,3 +46,12 @@ __all__ = [
     "FallibleOp", "ForOp", "FuncOp", "GenericOp", "KernelOp", "LibraryOp", "LocalOp", "Loop", "NestOp",
     "RegisterOp", "ResultOp", "SaveOp", "StepOp", "SwitchOp", "WhileOp", "execute", "interpret",
 ]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    """A compilation has no use for the interpreter, and does not wait for its import."""
+    if name not in ("execute", "interpret"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from tenfold.dialects.loop import interpreter
+
+    return getattr(interpreter, name)

@@ -28,7 +28,7 @@ from tenfold.passes.lower.steps import (
     nests_and_steps,
     temporaries,
 )
-from tenfold.passes.lower.tile_chains import FEWEST_TILES, LARGE_BYTES, TILE_BYTES
+from tenfold.passes.lower.tile_sizes import FEWEST_TILES, LARGE_BYTES, TILE_BYTES
 
 _MOST_ROWS = 256
 """With more, the multiplications take so long that one more pass over the matrix is lost in them."""

@@ -7,7 +7,7 @@ import tenfold
 from support.agreement import assert_agrees
 from tenfold.dialects import kernel
 from tenfold.passes.cpu.matmul.triangles import needed_sums
-from tenfold.passes.lower import tile_chains
+from tenfold.passes.lower import chains
 from tenfold.pipeline import compile_function
 
 
@@ -111,8 +111,8 @@ CROSSINGS = {
 
 @pytest.mark.parametrize("name", CROSSINGS)
 def test_rows_that_depend_on_other_rows(name, monkeypatch, sample):
-    monkeypatch.setattr(tile_chains, "LARGE_BYTES", 1)
-    monkeypatch.setattr(tile_chains, "_GOOD_ROWS", 8)
+    monkeypatch.setattr(chains, "LARGE_BYTES", 1)
+    monkeypatch.setattr(chains, "_GOOD_ROWS", 8)
     for rows in sample([256, 257, 211], 1):
         agrees(CROSSINGS[name], *normal((rows, 16), (16, 16)))
 
@@ -124,7 +124,7 @@ def test_the_gradient_of_a_chain(monkeypatch):
     arguments = normal(*[(9, 130, 8)] * 3)
     assert any(map(is_chained, products(gradient(), arguments)))
     chained = gradient()(arguments)
-    monkeypatch.setattr(tile_chains, "LARGE_BYTES", 1 << 60)
+    monkeypatch.setattr(chains, "LARGE_BYTES", 1 << 60)
     np.testing.assert_allclose(chained, gradient()(arguments), rtol=1e-10, atol=1e-10)
 
 
