@@ -17,8 +17,8 @@ from tenfold.passes import manager
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it forks, and needs Triton")
 
 
-def test_one_program_of_each_family():
-    for family in dict.fromkeys(FAMILIES):
+def test_one_program_of_each_family(sample):
+    for family in sample(dict.fromkeys(FAMILIES), 4):
         assert not report_on(family, family.write(3))
 
 

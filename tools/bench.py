@@ -19,6 +19,7 @@ from tenfold.runtime.cores import thread_count
 from tenfold.runtime.target import host
 from tenfold.tools import CommandError, functions, signatures
 from tenfold.tools.comparison import difference
+from tenfold.tools.user_code import users_errors
 
 _BATCH_SECONDS = 1e-3
 """Quicker calls are timed several at once, or the clock would be much of the time."""
@@ -37,7 +38,7 @@ def main(arguments: Sequence[str]) -> None:
         function = functions.compiled(signatures.load_function(options.function), options)
     plain, compiled = function.__wrapped__, function._dispatcher.call
 
-    with functions.users_errors():
+    with users_errors():
         theirs, ours = copy.deepcopy(values), copy.deepcopy(values)
         expected, began = plain(*theirs), time.perf_counter()
         found, first_call = compiled(*ours), time.perf_counter() - began

@@ -10,6 +10,7 @@ from tenfold.pipeline import STAGES, Compilation, compile_function
 from tenfold.runtime.devices import registry
 from tenfold.tools import CommandError, functions, signatures
 from tenfold.tools.ir_files import ir_file_in, read_program
+from tenfold.tools.user_code import users_errors
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -21,7 +22,7 @@ def main(arguments: Sequence[str]) -> None:
     parser.add_argument("--lines", action="store_true", help="show the Python line of each op")
     options = parser.parse_intermixed_args(arguments)
 
-    with functions.users_errors():
+    with users_errors():
         compilation, device = _compilation(options)
         for_gpu = registry.canonical(device or registry.CPU) != registry.CPU
         if not options.after_each_pass:

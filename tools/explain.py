@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from tenfold.tools import functions, signatures, writing
+from tenfold.tools.user_code import users_errors
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -13,7 +14,7 @@ def main(arguments: Sequence[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
     values = signatures.read_arguments(options.arguments)
     function = functions.compiled(signatures.load_function(options.function), options)
-    with functions.users_errors():
+    with users_errors():
         report = function.lower(*values).explain(measure=not options.no_measure)
     if options.output == "-":
         sys.stdout.buffer.write(report.html.encode(errors="replace"))

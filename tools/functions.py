@@ -1,9 +1,7 @@
 """What the commands that take a Python function share."""
 
 import argparse
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
@@ -11,10 +9,9 @@ import numpy as np
 
 import tenfold
 from tenfold.api import BoundFunction, CompiledFunction
-from tenfold.errors import Line, is_library_file
 from tenfold.frontend.capture import call
-from tenfold.runtime.tracebacks import debug_level
-from tenfold.tools import CommandError, signatures
+from tenfold.tools import signatures
+from tenfold.tools.user_code import users_errors
 
 
 def parser(command: str, description: str, target: str = "FILE.py:FUNCTION") -> argparse.ArgumentParser:
@@ -48,21 +45,3 @@ def compiled(function: Callable[..., Any], options: argparse.Namespace) -> Compi
 def _total(function: Callable[..., Any], *args: Any) -> Any:
     results = tenfold.tree.leaves(call(function, *args))
     return reduce(np.add, (np.sum(x) if np.ndim(x) else x for x in results))
-
-
-@contextmanager
-def users_errors() -> Iterator[None]:
-    """Turns what the user's function raises into one message. `TENFOLD_DEBUG` keeps the traceback."""
-    try:
-        yield
-    except (CommandError, BrokenPipeError):
-        raise
-    except Exception as error:
-        if debug_level():
-            raise
-        if isinstance(error, tenfold.CompileError):
-            raise CommandError(error) from None
-        frames = [x for x in traceback.extract_tb(error.__traceback__) if not is_library_file(x.filename)]
-        places = [f"  {Line(x.filename, x.lineno or 0)}" for x in frames[-1:]]
-        lines = [f"{type(error).__name__}: {error}", *(getattr(error, "__notes__", None) or places)]
-        raise CommandError("\n".join(lines)) from None

@@ -25,8 +25,9 @@ from tenfold.passes import ENTRIES, PIPELINES, manager
 from tenfold.passes.expansion_errors import TooLongError, TransformError
 from tenfold.pipeline import compile_function
 from tenfold.runtime.target import INSTRUCTION_SETS, Target, host
-from tenfold.tools import CommandError, functions
+from tenfold.tools import CommandError
 from tenfold.tools.ir_files import read_text, reading_ir
+from tenfold.tools.user_code import users_errors
 
 _CODE = {"llvm": "cpu", "asm": "cpu", "triton": "gpu", "ptx": "gpu"}
 """What `-t` can give besides IR, and the pipeline that must have run."""
@@ -85,7 +86,7 @@ class OptMain(xDSLOptMain):
         if len(programs) != 1:
             way_out = "it takes one at a time" if programs else f"run -p {_CODE[stage]} first"
             raise PassFailedException(f"-t {stage} found {len(programs)} of kernel.program: {way_out}")
-        with functions.users_errors():
+        with users_errors():
             return compile_function(module, target=self._target).ir(stage)
 
     def apply_passes(self, prog: ModuleOp) -> None:
@@ -107,7 +108,7 @@ def _between(
 
 
 def _passes_in(path: str) -> list[type[ModulePass]]:
-    with functions.users_errors():
+    with users_errors():
         names = runpy.run_path(path, run_name="plugin")
     kinds = (x for x in names.values() if isinstance(x, type) and issubclass(x, ModulePass))
     if not (found := [kind for kind in kinds if kind.__module__ == "plugin" and hasattr(kind, "name")]):

@@ -22,6 +22,7 @@ from tenfold.performance.samples import Sampler
 from tenfold.tools import CommandError, functions, programs, signatures, writing
 from tenfold.tools.comparison import difference, differences, type_text
 from tenfold.tools.ir_files import ir_file_in, read_program
+from tenfold.tools.user_code import users_errors
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -51,7 +52,7 @@ def main(arguments: Sequence[str]) -> None:
 
 def _run_function(values: list[Any], options: argparse.Namespace) -> list[str]:
     function = functions.compiled(signatures.load_function(options.function), options)
-    with functions.users_errors():
+    with users_errors():
         # These are taken first, since the call may change its arguments and whatever else it reaches.
         traced = _traced(function.lower(*values)) if options.check else None
         before = copy.deepcopy(_by_path(values, "arguments"))
@@ -98,7 +99,7 @@ def _run_ir(path: str, name: str, values: list[Any], options: argparse.Namespace
             f"@{entry.symbol} takes ({listed}), which is {len(types)} arguments, not {len(given)}"
         )
     arrays = [_as_type(*each) for each in zip(given, types, range(len(types)), strict=True)]
-    with functions.users_errors():
+    with users_errors():
         # Generated code does not check what the IR promises, so the interpreter goes first.
         expected = _interpreted(entry, arrays) if options.check else None
         found = programs.execute(entry, arrays, fastmath=options.fastmath, device=options.device)

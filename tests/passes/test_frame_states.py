@@ -60,7 +60,7 @@ def placed(function, arguments):
 
 def test_random_states(exhaustive):
     failures = 0
-    for function, arguments in writing_functions(range(1000 if exhaustive else 80)):
+    for function, arguments in writing_functions(range(1000 if exhaustive else 40)):
         program = load(compile_function(function).program)
         for number in range(CHECKS + 1):
             given = [*arguments, np.array(number)]

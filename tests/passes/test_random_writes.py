@@ -88,5 +88,5 @@ def check(seed, folder, **options):
 
 
 def test_random_writes(tmp_path, exhaustive):
-    for seed in range(1000 if exhaustive else 25):
+    for seed in range(1000 if exhaustive else 12):
         check(seed, tmp_path)

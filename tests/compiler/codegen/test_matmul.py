@@ -9,6 +9,7 @@ import pytest
 from llvmlite import ir
 
 from tenfold.codegen.llvm.matmul import Corner, emit_product
+from tenfold.codegen.llvm.matmul.types import element_of
 from tenfold.passes.cpu.matmul.plan import Product
 from tenfold.passes.cpu.matmul.tiling import plan_product
 from tenfold.runtime import loader
@@ -54,9 +55,9 @@ def product_module(a, b, target, tally=True):
     with counted(builder, 0, rows) as down:
         line = builder.add(builder.mul(batch, i64(product.rows)), builder.add(row, down.index))
         start = builder.add(builder.mul(line, i64(product.columns)), column)
-        source = advance(builder, sums, builder.mul(down.index, stride), product.element)
+        source = advance(builder, sums, builder.mul(down.index, stride), element_of(product))
         size = builder.mul(columns, i64(a.itemsize))
-        call(builder, "memcpy", PTR, [advance(builder, result, start, product.element), source, size])
+        call(builder, "memcpy", PTR, [advance(builder, result, start, element_of(product)), source, size])
         if tally:
             # A block that starts within a vector spoils the count.
             weight = builder.add(builder.urem(column, i64(target.vector_bytes // a.itemsize)), i64(1))

@@ -1,6 +1,7 @@
 """Every line of the library's table on Tensors: its values, and `backward` against finite differences."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -17,11 +18,12 @@ SAMPLE = random.Random(0).sample(PARTS, 100)
 
 
 def pytest_generate_tests(metafunc):
-    """Each function beyond NumPy once and a sample of the rest, or else every call."""
+    """Each function beyond NumPy once, one eigensolver for all, and a sample of the rest; or every call."""
     parts = PARTS
     if not metafunc.config.getoption("--exhaustive"):
         firsts = {name: part for part in reversed(PARTS) for name in part.beyond_numpy}
         parts = dict.fromkeys([*firsts.values(), *SAMPLE])
+        parts = [part for part in parts if not re.search(r"linalg\.eigsh?\(", part.label)]
     metafunc.parametrize("part", parts, ids=lambda part: part.label)
 
 

@@ -14,10 +14,12 @@ from tenfold.dialects.ten import ELEMENTWISE
 
 
 @pytest.mark.parametrize("name", ELEMENTWISE)
-def test_agrees_with_numpy(name, sample):
+def test_agrees_with_numpy(name, sample, exhaustive):
+    # Each block of this one runs a long loop in the interpreter.
+    count = 128 if name == "power_modulo" and not exhaustive else 2048
     for dtypes, parameters in sample(signatures(name), 30 if name == "cast" else 3):
         operands = operands_for(dtypes, 200)
-        chosen = np.random.default_rng(0).permutation(len(operands[0]))[:2048]
+        chosen = np.random.default_rng(0).permutation(len(operands[0]))[:count]
         operands = [x[chosen] for x in operands]
         (actual,) = interpret(function_of(lowered(name, parameters), *operands), operands)
         assert_right(name, operands, parameters, actual, "triton")
