@@ -17,7 +17,7 @@ import numpy as np
 
 from tenfold.dialects.dtypes import BOOL, INDEX, NAMES, DType, kind
 from tenfold.dialects.ten import Value
-from tenfold.frontend.integers.tracer import Integer
+from tenfold.frontend.integers.tracer import Integer, WideInteger
 from tenfold.frontend.promotion import convert, is_python_number
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
@@ -132,8 +132,10 @@ def slots_for(numbers: Iterable[Number]) -> list[PayloadSlot]:
         taken = [x.carrier for x in slots if x.carrier is not None and x.carrier != LIMBS]
         hosts = (x for x in taken if all(number.fits(x) for number in alike))
         carrier = own if own in taken and cls is not int else next(hosts, own if literal is None else None)
-        if cls is int and carrier is own and own not in taken and any(map(_has_interval, alike)):
-            carrier = LIMBS
+        if cls is int and carrier is not None and carrier == own:
+            may_overflow = any(isinstance(x.payload, WideInteger) for x in alike)
+            if may_overflow or (own not in taken and any(map(_has_interval, alike))):
+                carrier = LIMBS
         slots.append(PayloadSlot(cls, carrier, literal))
     return slots
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -37,6 +38,13 @@ from tenfold.frontend.tracer import Scalar, Tracer
 _TRUTH = array_type((), BOOL)
 
 
+@dataclass(frozen=True)
+class _Guess:
+    slots: str
+    """As text, in which -0.0 is not 0.0, and a NaN equals itself."""
+    numbers: Sequence[Number] = field(compare=False)
+
+
 class Choices:
     def __init__(self, merges: Merges, aliases: Aliases, earlier: dict[KeyPath, Any] | None) -> None:
         """In a loop, `earlier` is the outline of the state from which the body was traced."""
@@ -61,9 +69,11 @@ class Choices:
             numbers = first + [
                 x for x in numbers if x.literal is not None or x.cls not in {y.cls for y in first}
             ]
+        elif self._earlier is not None and ("choice", place) in self._earlier:
+            # A guess only ever widens. Two variables that trade places would otherwise trade guesses too.
+            numbers += self._earlier["choice", place].numbers
         slots = slots_for(numbers)
-        # As text, -0.0 is not 0.0, and a NaN equals itself.
-        self._merges.outline["choice", place] = repr(slots)
+        self._merges.outline["choice", place] = _Guess(repr(slots), numbers)
         if any(_is_too_wide(x, slot) for x in numbers for slot in slots):
             raise Mismatch("is an int beyond 64 bits, or a number of another type", may_settle=True)
 

@@ -242,3 +242,22 @@ def test_a_python_number_is_no_container(use):
 def test_random_programs(sample):
     for seed in sample(range(150), 12):
         check_statement_program(ScalarProgram(seed))
+
+
+def test_two_types_that_trade_places():
+    def swaps(k):
+        a, b = 0.0, 0
+        for _ in range(k[0]):
+            a, b = b, a
+        return np.full(2, b), a
+
+    compiled = tenfold.compile(swaps)
+    for k in range(4):
+        assert_agrees(swaps, np.array([k]), compiled=compiled)
+
+
+def test_a_chosen_python_int_outgrows_the_int64_beside_it():
+    for n in (3, 2**62):
+        assert repr(tenfold.compile(lambda x, n: max(x[7], n) * 250)(np.arange(8), n)) == repr(
+            max(np.int64(7), n) * 250
+        )
