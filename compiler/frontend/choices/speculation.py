@@ -136,11 +136,19 @@ def merge(outcomes: Sequence[Speculated]) -> Any:
 def merge_numbers(sides: Sequence[tuple[Value, Sequence[Alternative]]]) -> Any:
     slots = slots_for(x.item for _, each in sides for x in each if isinstance(x.item, Number))
     payloads: dict[Any, Scalar] = {}
+
+    def when(cls: type) -> Value:
+        pairs = ((outer, x) for outer, each in sides for x in each)
+        return any_of([both(outer, x.when) for outer, x in pairs if getattr(x.item, "cls", None) is cls])
+
     for slot in slots:
         if slot.carrier is LIMBS:
             *others, (_, chosen) = [(when, x) for when, each in sides if (x := int_among(each)) is not None]
             for condition, other in reversed(others):
                 chosen = select(condition, other, chosen)
+            if len(slots) > 1 and isinstance(chosen, WideInteger):
+                # An int that was not chosen must not grow on, and overflow.
+                chosen = select(when(int), chosen, 0)
             payloads[LIMBS] = as_tracer(expression_of(chosen))
         elif slot.carrier is not None and slot.carrier not in payloads:
             found = [(when, contents(each, slots, slot.carrier)) for when, each in sides]
@@ -149,10 +157,6 @@ def merge_numbers(sides: Sequence[tuple[Value, Sequence[Alternative]]]) -> Any:
     numbers = [Number(x.cls, payloads.get(x.carrier), x.literal) for x in slots]
     if len(numbers) == 1:
         return numbers[0].traced()
-
-    def when(cls: type) -> Value:
-        pairs = ((outer, x) for outer, each in sides for x in each)
-        return any_of([both(outer, x.when) for outer, x in pairs if getattr(x.item, "cls", None) is cls])
 
     return Choice.among([Alternative(when(number.cls), number) for number in numbers])
 

@@ -261,3 +261,9 @@ def test_a_chosen_python_int_outgrows_the_int64_beside_it():
         assert repr(tenfold.compile(lambda x, n: max(x[7], n) * 250)(np.arange(8), n)) == repr(
             max(np.int64(7), n) * 250
         )
+
+
+@pytest.mark.parametrize("seed", [200369, 200506, 200528])
+def test_an_alternative_that_is_not_chosen_does_not_fail(seed):
+    """By an error of two choices together, or by an int that overflows."""
+    check_statement_program(ScalarProgram(seed))
