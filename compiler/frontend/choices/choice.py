@@ -15,6 +15,7 @@ from tenfold.errors import CompileError
 from tenfold.frontend import layout
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.choices.alternatives import PYTHON_NUMBERS, Alternative, Number, first_true
+from tenfold.frontend.integers.tracer import Integer
 from tenfold.frontend.promotion import convert
 from tenfold.frontend.registry import Function, Interceptor, resolve
 from tenfold.frontend.storage import Storage
@@ -78,7 +79,10 @@ class Choice(Tracer, Interceptor, Composite):
         rest = Choice.among(alternatives) if len(alternatives) > 1 else alternatives[0].traced()
         if not isinstance(rest, Tracer):
             rest = PythonScalar.holding(convert(rest, Number.of(rest).dtype))
-        if not isinstance(rest, Bounded):
+        if type(rest) is Integer:
+            rest = PythonScalar.holding(rest.read())
+        # These have slots of their own. A choice whose tags rule the others out serves as well.
+        if not isinstance(rest, Bounded | Integer):
             self.storage, self.window = rest.storage, rest.window  # type: ignore[assignment]
             vars(object)["__class__"].__set__(self, type(rest))
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from types import CellType
 from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -47,6 +48,7 @@ class Flow:
         self.linked: list[Storage] = []
         self.lost: dict[str, Obstacle] = {}
         """Why each of these variables was left unbound."""
+        self.lost_cells: dict[int, CellType] = {}
         self.frozen: dict[int, tuple[Any, Any, Obstacle]] = {}
         """Containers, with the contents that they must keep."""
         self.blanks: list[tuple[Scalar, Callable[[Any], str]]] = []

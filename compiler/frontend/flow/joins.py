@@ -161,8 +161,11 @@ class Join:
             obstacle = self._differs(f"`{name}`", mismatch)
         if not name or self._flow.trace.is_outside(cell):
             raise obstacle
-        was_lost_inside = self._snapshot.state[key][0] is not MISSING and any(x is MISSING for x in values)
-        self.lost[name] = self._flow.lost.get(name, obstacle) if was_lost_inside else obstacle
+        # If an earlier join left it unbound, that is the obstacle which another trace may get round.
+        was_bound = self._snapshot.state[key][0] is not MISSING or key in self._flow.lost_cells
+        was_lost = was_bound and any(x is MISSING for x in values)
+        self.lost[name] = self._flow.lost.get(name, obstacle) if was_lost else obstacle
+        self._flow.lost_cells[key] = cell
         self.merges.outline["lost", key] = True
         return MISSING
 

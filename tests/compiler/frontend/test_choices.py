@@ -267,3 +267,19 @@ def test_a_chosen_python_int_outgrows_the_int64_beside_it():
 def test_an_alternative_that_is_not_chosen_does_not_fail(seed):
     """By an error of two choices together, or by an int that overflows."""
     check_statement_program(ScalarProgram(seed))
+
+
+def test_a_loop_that_leaves_only_the_int_of_a_choice():
+    check_statement_program(ScalarProgram(200854))
+
+
+def test_a_branch_after_a_loop_that_needs_peeling():
+    def program(x, t, n):
+        a, i = x[8], 0
+        while i < n:
+            a, i = x[i] // t, i + 1
+        if x[0] == 2:
+            a = x[1]
+        return a
+
+    assert_agrees(program, np.arange(9), 0.5, 3)
