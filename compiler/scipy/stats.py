@@ -30,6 +30,8 @@ def zmap(
     scores, compare = asarray(scores, dtype), asarray(compare, dtype)
     if nan_policy == "raise":
         require_all(~np.isnan(compare), ValueError, "The input contains nan values")
+    mean_of: Any
+    spread_of: Any
     mean_of, spread_of = (np.nanmean, np.nanstd) if nan_policy == "omit" else (np.mean, np.std)
     mean, spread = mean_of(compare, axis, keepdims=True), spread_of(compare, axis, ddof=ddof, keepdims=True)
     if are_the_same:

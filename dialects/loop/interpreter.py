@@ -188,7 +188,7 @@ class _Machine:
         kinds = (axis.iterator for axis in nest.axes)
         axes = sorted(value.ndim - 1 - n for n, kind in enumerate(kinds) if kind is IteratorType.REDUCTION)
         if nest.combine and axes:
-            value = np.expand_dims(_reduced(value, nest.combine, axes), axes)
+            value = np.expand_dims(_reduced(value, nest.combine, axes), tuple(axes))
         if isinstance(nest.target, RegisterOp):
             self.memory[nest.target] = value
             return

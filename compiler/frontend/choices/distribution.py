@@ -13,7 +13,7 @@ import numpy as np
 from tenfold.dialects.ten import ContractOp, ConvolveOp, LibraryOp, Value
 from tenfold.errors import CompileError
 from tenfold.frontend.blocks import TracedBlock
-from tenfold.frontend.choices.alternatives import PYTHON_NUMBERS, Alternative, Number, both
+from tenfold.frontend.choices.alternatives import PYTHON_NUMBERS, Alternative, Number
 from tenfold.frontend.choices.choice import MOST_ALTERNATIVES, Choice, alternatives_of
 from tenfold.frontend.choices.collapsing import collapsed, compared
 from tenfold.frontend.choices.operands import choices_in, count_combinations, leaves, substituted, tag_of
@@ -110,7 +110,8 @@ def _without_errors(outcomes: list[Speculated]) -> list[Speculated]:
         if len(failed) == len(outcomes) and (is_one_error or outcome is failed[-1]):
             _raise(outcome.error)
         # The failure may become a branch, where an enclosing speculation could not excuse it afterwards.
-        is_chosen = both(outcome.when, (trace := current_trace()).predicate)
+        trace = current_trace()
+        is_chosen = outcome.when if trace.predicate is None else outcome.when & trace.predicate
         trace.fail_unless(PythonScalar.holding(~is_chosen), partial(_raise, outcome.error))
     return [x for x in outcomes if x.error is None]
 

@@ -116,7 +116,7 @@ def _averaged(
 
 @rule(np.nanmean)
 def _nanmean(
-    _: Function, /, a: Any, axis: Axes | None = None, *args: Any, keepdims: bool = False, **others: Any
+    _: Function, /, a: Any, axis: Any = None, *args: Any, keepdims: bool = False, **others: Any
 ) -> Any:
     if args or others:
         return UNHANDLED
@@ -131,7 +131,7 @@ def _average(
     _: Function,
     /,
     a: Any,
-    axis: Axes | None = None,
+    axis: Any = None,
     weights: Any = None,
     returned: bool = False,
     **keepdims: Any,
