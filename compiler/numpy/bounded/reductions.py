@@ -116,7 +116,7 @@ def _averaged(
 
 @rule(np.nanmean)
 def _nanmean(
-    _: Function, /, a: Any, axis: Any = None, *args: Any, keepdims: bool = False, **others: Any
+    _: Function, /, a: Any, axis: Any = None, *args: Any, keepdims: Any = False, **others: Any
 ) -> Any:
     if args or others:
         return UNHANDLED
