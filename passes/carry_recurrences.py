@@ -15,7 +15,7 @@ from xdsl.ir import BlockArgument, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
-from tenfold.dialects.kernel import Index
+from tenfold.dialects.affine import Index
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import returned, types_of
 from tenfold.dialects.types import type_of

@@ -6,8 +6,8 @@ import numpy as np
 from xdsl.ir import Block, SSAValue
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.dtypes import DType
-from tenfold.dialects.kernel import Index, Var
 from tenfold.dialects.ten import ELEMENTWISE
 from tenfold.dialects.ten.regions import primitives, returned
 from tenfold.dialects.types import type_of

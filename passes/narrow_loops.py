@@ -15,7 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, ten
-from tenfold.dialects.kernel import Index, Var
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.ten import ELEMENTWISE, IRBuilder, Value
 from tenfold.dialects.ten.reductions import identity

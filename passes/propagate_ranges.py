@@ -14,7 +14,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
-from tenfold.dialects.kernel import Index
+from tenfold.dialects.affine import Index
 from tenfold.dialects.ten import IRBuilder
 from tenfold.dialects.types import type_of
 from tenfold.passes.integer_analysis import IntegerAnalysis

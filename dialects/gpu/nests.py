@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects import kernel
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.gpu.ops import GridOp, InclusiveScanOp, PieceOp
-from tenfold.dialects.kernel import Index, LoopOp, Var, buffer_of, extent_of
+from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
 
 Access = kernel.LoadOp | kernel.StoreOp
 

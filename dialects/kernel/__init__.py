@@ -2,7 +2,6 @@
 
 from xdsl.ir import Dialect
 
-from tenfold.dialects.kernel.index import Index, Var
 from tenfold.dialects.kernel.loops import KernelOp, LoopOp, MatmulOp, ParallelOp, SequentialOp, YieldOp
 from tenfold.dialects.kernel.memory import ClampOp, IndexedOp, LoadOp, LocalOp, PositionOp, StoreOp
 from tenfold.dialects.kernel.program import (
@@ -36,8 +35,8 @@ Kernel = Dialect(
 
 __all__ = [
     "AllocOp", "ArgumentOp", "BufferType", "CallbackOp",
-    "CheckOp", "ClampOp", "DataOp", "FallibleOp", "Index", "IndexType", "IndexedOp",
+    "CheckOp", "ClampOp", "DataOp", "FallibleOp", "IndexType", "IndexedOp",
     "Kernel", "KernelOp", "LaunchOp", "LibraryOp", "LoadOp", "LocalOp", "LoopOp", "MatmulOp", "ParallelOp",
-    "PositionOp", "ProgramOp", "ResultOp", "SaveOp", "SequentialOp", "StoreOp", "SwitchOp", "Var",
+    "PositionOp", "ProgramOp", "ResultOp", "SaveOp", "SequentialOp", "StoreOp", "SwitchOp",
     "WhileOp", "YieldOp", "buffer_of", "extent_of", "runs_on_failure",
 ]  # fmt: skip

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import InterpretationError
 
+from tenfold.dialects.affine import Index
 from tenfold.dialects.dtypes import INDEX
-from tenfold.dialects.kernel.index import Index
 from tenfold.dialects.kernel.loops import KernelOp
 from tenfold.dialects.kernel.program import span
 from tenfold.dialects.kernel.types import BufferType

@@ -7,9 +7,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator, RecursiveMemoryEffect
 
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.base import Op, Parameter, Terminator, parse_operand, require, require_definitions_first
 from tenfold.dialects.dtypes import INDEX
-from tenfold.dialects.kernel.index import Index, Var
 from tenfold.dialects.kernel.memory import require_inside
 from tenfold.dialects.kernel.types import (
     BufferType,

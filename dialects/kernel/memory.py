@@ -8,9 +8,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect, Pure
 
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.base import Op, Parameter, parse_operand, require
 from tenfold.dialects.dtypes import BOOL, INDEX
-from tenfold.dialects.kernel.index import Index, Var
 from tenfold.dialects.kernel.types import (
     BufferType,
     IndexType,

@@ -8,9 +8,9 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.base import define_syntax
 from tenfold.dialects.dtypes import NAMES, DType
-from tenfold.dialects.kernel.index import Index, Var
 from tenfold.dialects.types import parse_array_type
 
 

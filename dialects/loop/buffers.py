@@ -9,9 +9,9 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
+from tenfold.dialects.affine import Index
 from tenfold.dialects.base import Op, Parameter, require
 from tenfold.dialects.dtypes import DType
-from tenfold.dialects.kernel.index import Index
 from tenfold.dialects.kernel.program import span
 from tenfold.dialects.ten.sources import Literal, parse_literal
 from tenfold.dialects.types import ArrayType, Shape, array_type, dense_strides, parse_array_type

@@ -10,9 +10,9 @@ from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
 from tenfold.dialects import kernel, ten
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.base import Op, Parameter, parse_operand, require
 from tenfold.dialects.dtypes import INDEX
-from tenfold.dialects.kernel import Index, Var
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.kernel.types import parse_extent, printed_name
 from tenfold.dialects.loop.buffers import ArgumentOp, ConstantOp, LocalOp, RegisterOp, declaration

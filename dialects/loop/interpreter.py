@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from xdsl.ir import Block, Operation
 
 from tenfold.dialects import kernel, ten
-from tenfold.dialects.kernel import Index, Var
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.kernel.program import span
 from tenfold.dialects.loop import program

@@ -15,9 +15,9 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from xdsl.dialects.builtin import LocationAttr
 
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.base import Op
 from tenfold.dialects.dtypes import DType
-from tenfold.dialects.kernel import Index, Var
 from tenfold.dialects.kernel.loops import ARG_COMBINES
 from tenfold.dialects.loop.buffers import Buffer
 from tenfold.dialects.types import Shape

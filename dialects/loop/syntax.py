@@ -18,9 +18,9 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
 from tenfold.dialects import kernel, ten
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.base import define_syntax, format_parameter, parse_parameter
 from tenfold.dialects.dtypes import INDEX, NAMES
-from tenfold.dialects.kernel import Index, Var
 from tenfold.dialects.kernel.types import parse_extent, parse_index
 from tenfold.dialects.loop.nests import FIRST_SYMBOL, Axis, BaseNest, GenericNest, IteratorType, Nest, Node
 from tenfold.dialects.ten.sources import parse_literal

@@ -5,8 +5,9 @@ from typing import TypeAlias
 from xdsl.ir import SSAValue
 
 from tenfold.dialects import kernel, ten
-from tenfold.dialects.kernel import Index, LoopOp, Var, extent_of
-from tenfold.dialects.kernel.index import Remainder, variables_of
+from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.index import Remainder, variables_of
+from tenfold.dialects.kernel import LoopOp, extent_of
 
 Access: TypeAlias = kernel.LoadOp | kernel.StoreOp
 

@@ -3,8 +3,9 @@
 from xdsl.ir import Operation
 
 from tenfold.dialects import kernel, ten
+from tenfold.dialects.affine import Index
 from tenfold.dialects.dtypes import kind
-from tenfold.dialects.kernel import Index, LoopOp
+from tenfold.dialects.kernel import LoopOp
 from tenfold.dialects.types import type_of
 from tenfold.passes.cpu.accesses import offset_of, var_of
 

@@ -10,8 +10,9 @@ from xdsl.ir import Block, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.dialects import kernel
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.dtypes import DType
-from tenfold.dialects.kernel import Index, LoopOp, Var, buffer_of, extent_of
+from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
 from tenfold.passes.cpu.accesses import LINE_BYTES, Access, accesses_in, offset_of, var_of
 from tenfold.runtime.target import Target
 

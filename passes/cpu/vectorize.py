@@ -18,8 +18,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects import kernel, ten
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.dtypes import real_dtype
-from tenfold.dialects.kernel import Index, LoopOp, Var, buffer_of, extent_of
+from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
 from tenfold.dialects.kernel.loops import MOST_LANES
 from tenfold.dialects.types import type_of
 from tenfold.passes.cpu.accesses import LONGEST_SHUFFLED_STRIDE, accesses_in, sliding, wrapping

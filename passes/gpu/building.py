@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from tenfold.dialects import kernel
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.base import Op
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.gpu import PieceOp
 from tenfold.dialects.gpu.nests import Access, is_repeatable, loops_around, offset_of, var_of
-from tenfold.dialects.kernel import BufferType, Index, Var, buffer_of, extent_of
+from tenfold.dialects.kernel import BufferType, buffer_of, extent_of
 from tenfold.dialects.types import array_type
 
 OpT = TypeVar("OpT", bound=Op)

@@ -21,11 +21,12 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, ten
+from tenfold.dialects.affine import Index
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.gpu import AtomicOp, InclusiveScanOp, nests
 from tenfold.dialects.gpu.nests import offset_of, var_of
 from tenfold.dialects.gpu.ops import COMBINES_ACROSS_LANES, has_atomic
-from tenfold.dialects.kernel import Index, LoopOp, buffer_of, extent_of
+from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
 from tenfold.dialects.types import array_type
 from tenfold.passes.gpu import building
 from tenfold.passes.gpu.building import insert_before

@@ -3,9 +3,10 @@
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from tenfold.dialects import kernel, ten
+from tenfold.dialects.affine import Index
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.gpu import InclusiveScanOp, PieceOp
-from tenfold.dialects.kernel import BufferType, Index, IndexType, LoopOp
+from tenfold.dialects.kernel import BufferType, IndexType, LoopOp
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.ten.reductions import identity
 from tenfold.dialects.types import array_type, type_of

@@ -13,7 +13,7 @@ import math
 from xdsl.ir import Block
 
 from tenfold.dialects import loop
-from tenfold.dialects.kernel import Index
+from tenfold.dialects.affine import Index
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS
 from tenfold.dialects.loop.nests import (
     GenericNest,

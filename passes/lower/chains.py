@@ -7,7 +7,7 @@ from functools import cache
 from itertools import combinations, takewhile
 from typing import Any, NamedTuple
 
-from tenfold.dialects.kernel import Var
+from tenfold.dialects.affine import Var
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (
     Axis,

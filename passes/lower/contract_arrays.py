@@ -17,7 +17,7 @@ from typing import NamedTuple
 from xdsl.ir import Block
 
 from tenfold.dialects import loop
-from tenfold.dialects.kernel import Index
+from tenfold.dialects.affine import Index
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (
     IteratorType,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from tenfold.dialects.kernel import Index, Var
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.loop.nests import (
     Nest,
 )

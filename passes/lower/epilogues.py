@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tenfold.dialects.kernel import Index
+from tenfold.dialects.affine import Index
 from tenfold.dialects.loop.nests import (
     Nest,
 )

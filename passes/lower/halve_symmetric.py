@@ -12,8 +12,9 @@ import numpy as np
 from xdsl.ir import Block
 
 from tenfold.dialects import loop, ten
+from tenfold.dialects.affine import Index
 from tenfold.dialects.dtypes import BOOL, INDEX
-from tenfold.dialects.kernel import Index, LoadOp, MatmulOp, PositionOp
+from tenfold.dialects.kernel import LoadOp, MatmulOp, PositionOp
 from tenfold.dialects.loop.nests import (
     Nest,
     Node,

@@ -10,9 +10,10 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from tenfold.dialects import kernel, loop, ten
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.base import Op
 from tenfold.dialects.dtypes import BOOL, INDEX
-from tenfold.dialects.kernel import BufferType, Index, IndexType, Var
+from tenfold.dialects.kernel import BufferType, IndexType
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (

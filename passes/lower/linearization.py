@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.dtypes import INDEX, DType
-from tenfold.dialects.kernel import Index, LoadOp, PositionOp, Var
+from tenfold.dialects.kernel import LoadOp, PositionOp
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (

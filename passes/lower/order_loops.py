@@ -18,7 +18,7 @@ from xdsl.ir import Block, Operation
 from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.dialects import loop
-from tenfold.dialects.kernel import Index, Var
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (
     FIRST_SYMBOL,

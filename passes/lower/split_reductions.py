@@ -16,7 +16,8 @@ from dataclasses import dataclass, replace
 from xdsl.ir import Block
 
 from tenfold.dialects import loop
-from tenfold.dialects.kernel import Index, LoadOp, Var
+from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.kernel import LoadOp
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS
 from tenfold.dialects.loop.nests import (
     Axis,

@@ -12,7 +12,7 @@ from dataclasses import replace
 from xdsl.ir import Block
 
 from tenfold.dialects import loop
-from tenfold.dialects.kernel import Index, Var
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (
     Axis,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from xdsl.ir import Block, OpResult, SSAValue
 
 from tenfold.dialects import ten
-from tenfold.dialects.kernel import Index, Var
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import build_block, primitives, returned
 from tenfold.dialects.ten.views import room_to_move

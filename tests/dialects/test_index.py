@@ -3,7 +3,7 @@
 import itertools
 import random
 
-from tenfold.dialects.kernel import Index, Var
+from tenfold.dialects.affine import Index, Var
 
 
 def random_expression(rng, variables, depth):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from tenfold.codegen.llvm.lanes.vectors import Splat, listed
-from tenfold.dialects.kernel import Index, Var
-from tenfold.dialects.kernel.index import Atom, Quotient
+from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.index import Atom, Quotient
 from tenfold.runtime.scaffold import I32, I64, splat
 
 

@@ -6,7 +6,8 @@ from xdsl.ir import Operation
 from tenfold.codegen.llvm.loops import LoopEmitter
 from tenfold.codegen.llvm.memory import Memory
 from tenfold.dialects import ten
-from tenfold.dialects.kernel import BufferType, Index, IndexType, extent_of
+from tenfold.dialects.affine import Index
+from tenfold.dialects.kernel import BufferType, IndexType, extent_of
 from tenfold.dialects.types import type_of
 from tenfold.runtime.scaffold import I8, I64, PTR, VOID, advance, define, stack_array
 

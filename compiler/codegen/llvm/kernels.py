@@ -13,7 +13,8 @@ from tenfold.codegen.llvm.polling import run_tasks
 from tenfold.codegen.llvm.reducers import State
 from tenfold.codegen.llvm.schedule import Schedule
 from tenfold.dialects import kernel
-from tenfold.dialects.kernel import Index, buffer_of
+from tenfold.dialects.affine import Index
+from tenfold.dialects.kernel import buffer_of
 from tenfold.runtime.scaffold import I8, I32, I64, PTR, advance, define, i32, i64, minimum
 
 

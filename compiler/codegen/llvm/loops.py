@@ -19,8 +19,9 @@ from tenfold.codegen.llvm.schedule import Schedule
 from tenfold.codegen.llvm.sequences import SequenceEmitter
 from tenfold.codegen.llvm.staging import Staging
 from tenfold.dialects import kernel, ten
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.dtypes import BOOL, INDEX
-from tenfold.dialects.kernel import Index, LoopOp, Var, buffer_of, extent_of
+from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import type_of

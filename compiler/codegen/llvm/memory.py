@@ -9,8 +9,8 @@ from llvmlite import ir
 from tenfold.codegen.llvm.addresses import Addresses, Lanes
 from tenfold.codegen.llvm.lanes import memory_type
 from tenfold.codegen.llvm.lanes.vectors import Verbatim, lane_numbers, listed
+from tenfold.dialects.affine import Index
 from tenfold.dialects.dtypes import DType, real_dtype
-from tenfold.dialects.kernel import Index
 from tenfold.passes.cpu.accesses import LINE_BYTES, LONGEST_SHUFFLED_STRIDE
 from tenfold.runtime.scaffold import I1, I8, I64, PTR, VOID, advance, call, i32, i64, mangled, stack_array
 from tenfold.runtime.target import Target

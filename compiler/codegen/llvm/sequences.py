@@ -14,7 +14,8 @@ from tenfold.codegen.llvm.addresses import SCALAR, Lanes
 from tenfold.codegen.llvm.memory import Memory, Place, shuffle
 from tenfold.codegen.llvm.reducers import State
 from tenfold.dialects import kernel, ten
-from tenfold.dialects.kernel import Index, IndexType, extent_of
+from tenfold.dialects.affine import Index
+from tenfold.dialects.kernel import IndexType, extent_of
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import identity
 from tenfold.passes.cpu.recurrences import Recurrence

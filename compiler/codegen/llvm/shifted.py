@@ -10,7 +10,8 @@ from llvmlite import ir
 from tenfold.codegen.llvm.addresses import Lanes
 from tenfold.codegen.llvm.memory import Memory
 from tenfold.dialects import kernel
-from tenfold.dialects.kernel import Index, extent_of
+from tenfold.dialects.affine import Index
+from tenfold.dialects.kernel import extent_of
 from tenfold.dialects.ten import Value
 from tenfold.passes.cpu.accesses import sliding, wrapping
 from tenfold.runtime.scaffold import i64, stack_array

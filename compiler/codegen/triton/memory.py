@@ -13,9 +13,10 @@ from tenfold.codegen.triton.elements import memory_dtype
 from tenfold.codegen.triton.instructions import Term, literal
 from tenfold.codegen.triton.tiles import Tile, Variable
 from tenfold.dialects import kernel
+from tenfold.dialects.affine import Index
 from tenfold.dialects.dtypes import BOOL
 from tenfold.dialects.gpu import TiledKernelOp, nests
-from tenfold.dialects.kernel import Index, buffer_of
+from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.ten import Value
 
 _ATOMICS = {

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tenfold.dialects import kernel
-from tenfold.dialects.kernel import Index, Var, buffer_of
+from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.kernel import buffer_of
 from tenfold.passes.cpu.matmul.triangles import needed_sums
 
 CACHE_LINE = 64

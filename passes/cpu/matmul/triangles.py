@@ -3,8 +3,9 @@
 from xdsl.ir import SSAValue
 
 from tenfold.dialects import kernel, ten
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.dtypes import INDEX
-from tenfold.dialects.kernel import Index, Var, extent_of
+from tenfold.dialects.kernel import extent_of
 from tenfold.dialects.types import type_of
 
 # A comparison holds where `sign * (first - second) + shift` is not negative.

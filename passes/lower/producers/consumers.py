@@ -11,8 +11,8 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import SSAValue
 
 from tenfold.dialects import kernel, ten
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.dtypes import INDEX, DType
-from tenfold.dialects.kernel import Index, Var
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (
     Axis,

@@ -7,7 +7,7 @@ from functools import partial
 from xdsl.ir import SSAValue
 
 from tenfold.dialects import loop, ten
-from tenfold.dialects.kernel import Index, Var
+from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (
     Indices,

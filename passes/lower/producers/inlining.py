@@ -6,7 +6,7 @@ from xdsl.ir import Block, SSAValue
 from xdsl.utils.exceptions import DiagnosticException
 
 from tenfold.dialects import ten
-from tenfold.dialects.kernel import Index
+from tenfold.dialects.affine import Index
 from tenfold.dialects.ten.regions import returned
 from tenfold.dialects.types import type_of
 from tenfold.passes.effects import only_guards

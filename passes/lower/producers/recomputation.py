@@ -7,7 +7,7 @@ from itertools import islice
 from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects import ten
-from tenfold.dialects.kernel import Index
+from tenfold.dialects.affine import Index
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.types import type_of
 from tenfold.passes.contractions import fills_tiles

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from xdsl.ir import SSAValue
 
 from tenfold.dialects import ten
-from tenfold.dialects.kernel import Index
+from tenfold.dialects.affine import Index
 from tenfold.dialects.loop.nests import (
     Indices,
 )

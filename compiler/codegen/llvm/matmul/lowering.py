@@ -8,7 +8,8 @@ from tenfold.codegen.llvm.matmul.blocks import Corner, emit_product
 from tenfold.codegen.llvm.memory import Memory
 from tenfold.codegen.llvm.reducers import State
 from tenfold.dialects import kernel
-from tenfold.dialects.kernel import Index, Var, buffer_of, extent_of
+from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.kernel import buffer_of, extent_of
 from tenfold.dialects.types import type_of
 from tenfold.passes.cpu.matmul.plan import Plan
 from tenfold.passes.cpu.matmul.triangles import needed_sums

@@ -10,7 +10,7 @@ from llvmlite import ir
 
 from tenfold.codegen.llvm.addresses import Addresses
 from tenfold.codegen.llvm.matmul.types import element_of
-from tenfold.dialects.kernel import Index
+from tenfold.dialects.affine import Index
 from tenfold.passes.cpu.matmul.plan import Plan
 from tenfold.runtime.scaffold import I64, PTR, advance, counted, i64, stack_array
 
