@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects import kernel
-from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine import Index
 from tenfold.dialects.gpu.ops import GridOp, InclusiveScanOp, PieceOp
-from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
+from tenfold.dialects.kernel import LoopOp, buffer_of
+from tenfold.dialects.kernel.memory import offset_of, var_of
 
 Access = kernel.LoadOp | kernel.StoreOp
 
@@ -84,17 +85,6 @@ def independent_loops(function: kernel.KernelOp) -> list[LoopOp]:
 def grid_of(function: kernel.KernelOp) -> list[LoopOp]:
     """The loops that are dealt to different programs, outermost first."""
     return [op for op in function.walk() if isinstance(op, GridOp)]
-
-
-def var_of(value: SSAValue) -> Var:
-    """The same variable in the expressions of every op."""
-    return Var(id(value), extent_of(value))
-
-
-def offset_of(op: kernel.IndexedOp) -> Index:
-    return op.index.substitute(
-        {Var(position, extent_of(x)): Index.of(var_of(x)) for position, x in enumerate(op.variables)}
-    )
 
 
 def stride_along(offset: Index, loop: LoopOp) -> float:

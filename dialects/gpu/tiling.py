@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 
 from tenfold.dialects import kernel
-from tenfold.dialects.gpu.nests import Access, indexing_loops, length, loops_around, offset_of, var_of
+from tenfold.dialects.gpu.nests import Access, indexing_loops, length, loops_around
 from tenfold.dialects.kernel import LoopOp
+from tenfold.dialects.kernel.memory import offset_of, var_of
 
 
 @dataclass

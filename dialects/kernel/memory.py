@@ -1,6 +1,6 @@
 """The ops inside a kernel that touch memory or indices. Arithmetic there is `ten`'s, on scalars."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from xdsl.ir import OpTraits, SSAValue
@@ -65,6 +65,25 @@ class IndexedOp(Op):
             return Var(variables.index(value), value.type.data)
 
         return parse_index(parser, variable), variables
+
+
+def var_of(value: SSAValue) -> Var:
+    """A variable under a name that all the ops of a kernel agree on."""
+    return Var(id(value), extent_of(value))
+
+
+def offset_of(op: IndexedOp) -> Index:
+    """The op's index, over such variables."""
+    return op.index.substitute(
+        {Var(position, extent_of(x)): Index.of(var_of(x)) for position, x in enumerate(op.variables)}
+    )
+
+
+def bound(offset: Index, candidates: Iterable[SSAValue]) -> tuple[Index, list[SSAValue]]:
+    """The inverse of `offset_of`: an index over operand positions, and those operands."""
+    variables = [x for x in dict.fromkeys(candidates) if var_of(x) in offset.variables]
+    positions = {var_of(x): Index.of(Var(position, extent_of(x))) for position, x in enumerate(variables)}
+    return offset.substitute(positions), variables
 
 
 class LoadOp(IndexedOp):

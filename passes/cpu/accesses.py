@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.affine.index import Remainder, variables_of
-from tenfold.dialects.kernel import LoopOp, extent_of
+from tenfold.dialects.kernel import LoopOp
 
 Access: TypeAlias = kernel.LoadOp | kernel.StoreOp
 
@@ -18,17 +18,6 @@ LONGEST_SHUFFLED_STRIDE = 4
 
 def accesses_in(loop: LoopOp) -> list[Access]:
     return [op for op in loop.body.walk() if isinstance(op, kernel.LoadOp | kernel.StoreOp)]
-
-
-def var_of(value: SSAValue) -> Var:
-    """A variable under a name that all the ops of a kernel agree on."""
-    return Var(id(value), extent_of(value))
-
-
-def offset_of(op: kernel.IndexedOp) -> Index:
-    return op.index.substitute(
-        {Var(n, extent_of(x)): Index.of(var_of(x)) for n, x in enumerate(op.variables)}
-    )
 
 
 def sliding(index: SSAValue) -> tuple[kernel.PositionOp, SSAValue] | None:

@@ -6,8 +6,8 @@ from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index
 from tenfold.dialects.dtypes import kind
 from tenfold.dialects.kernel import LoopOp
+from tenfold.dialects.kernel.memory import offset_of, var_of
 from tenfold.dialects.types import type_of
-from tenfold.passes.cpu.accesses import offset_of, var_of
 
 _ASSOCIATIVE = ("maximum", "minimum", "fmax", "fmin", "bitwise_and", "bitwise_or", "bitwise_xor")
 _ASSOCIATIVE_ON_INTEGERS = ("add", "multiply")

@@ -13,7 +13,8 @@ from tenfold.dialects import kernel
 from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
-from tenfold.passes.cpu.accesses import LINE_BYTES, Access, accesses_in, offset_of, var_of
+from tenfold.dialects.kernel.memory import offset_of, var_of
+from tenfold.passes.cpu.accesses import LINE_BYTES, Access, accesses_in
 from tenfold.runtime.target import Target
 
 _LARGEST_BLOCK = 16

@@ -9,10 +9,11 @@ from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.gpu import nests
-from tenfold.dialects.gpu.nests import indexing_loops, length, offset_of, stride_along
+from tenfold.dialects.gpu.nests import indexing_loops, length, stride_along
 from tenfold.dialects.gpu.ops import is_power_of_two, may_have_lanes
 from tenfold.dialects.gpu.tiling import Tiling
 from tenfold.dialects.kernel import LoopOp, buffer_of
+from tenfold.dialects.kernel.memory import offset_of
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.types import type_of
 

@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from tenfold.dialects import kernel
-from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine import Index
 from tenfold.dialects.base import Op
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.gpu import PieceOp
-from tenfold.dialects.gpu.nests import Access, is_repeatable, loops_around, offset_of, var_of
+from tenfold.dialects.gpu.nests import Access, is_repeatable, loops_around
 from tenfold.dialects.kernel import BufferType, buffer_of, extent_of
+from tenfold.dialects.kernel.memory import bound, offset_of, var_of
 from tenfold.dialects.types import array_type
 
 OpT = TypeVar("OpT", bound=Op)
@@ -24,13 +25,6 @@ def flattened(variables: Sequence[SSAValue]) -> Index:
     for variable in variables:
         total = total * extent_of(variable) + Index.of(var_of(variable))
     return total
-
-
-def bound(offset: Index, candidates: Iterable[SSAValue]) -> tuple[Index, list[SSAValue]]:
-    """The inverse of `offset_of`: an index over operand positions, and those operands."""
-    variables = [x for x in dict.fromkeys(candidates) if var_of(x) in offset.variables]
-    positions = {var_of(x): Index.of(Var(position, extent_of(x))) for position, x in enumerate(variables)}
-    return offset.substitute(positions), variables
 
 
 def load(buffer: SSAValue, offset: Index, variables: Iterable[SSAValue] = ()) -> kernel.LoadOp:

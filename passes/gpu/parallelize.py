@@ -24,9 +24,9 @@ from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.gpu import AtomicOp, InclusiveScanOp, nests
-from tenfold.dialects.gpu.nests import offset_of, var_of
 from tenfold.dialects.gpu.ops import COMBINES_ACROSS_LANES, has_atomic
 from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
+from tenfold.dialects.kernel.memory import bound, offset_of, var_of
 from tenfold.dialects.types import array_type
 from tenfold.passes.gpu import building
 from tenfold.passes.gpu.building import insert_before
@@ -158,7 +158,7 @@ def _as_scan(nest: _Nest) -> bool:
     if not follows or is_gathered or not offset.is_one_to_one({step: step.extent + 1}):
         return False
     copy = _Copy(nest, [*nest.parallel, *nest.sequential])
-    index, variables = building.bound(offset_of(previous).substitute({step: Index()}), previous.variables)
+    index, variables = bound(offset_of(previous).substitute({step: Index()}), previous.variables)
     seed = kernel.LoadOp.make([previous.buffer, *map(copy, variables)], [term.type], index=index)
     insert_before(copy.loops[-1], seed)
     running = copy.add(InclusiveScanOp.make([copy(term), seed.result], [term.type], combine=combine))
@@ -197,10 +197,10 @@ def _as_election(nest: _Nest) -> bool:
 
     def ballot(loops: Sequence[LoopOp]) -> tuple[_Copy, ten.Value, Index, list[SSAValue]]:
         copy = _Copy(nest, loops)
-        index, variables = building.bound(building.flattened(steps), steps)
+        index, variables = bound(building.flattened(steps), steps)
         position = kernel.PositionOp.make(list(map(copy, variables)), [array_type((), INDEX)], index=index)
         number = ten.IRBuilder(copy.loops[-1].body).wrap(copy.add(position).result).cast(dtype)
-        slot, variables = building.bound(building.flattened(picking), picking)
+        slot, variables = bound(building.flattened(picking), picking)
         return copy, number, slot, list(map(copy, variables))
 
     copy, number, slot, variables = ballot(nest.sequential)

@@ -8,6 +8,7 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.gpu import InclusiveScanOp, PieceOp
 from tenfold.dialects.kernel import BufferType, IndexType, LoopOp
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
+from tenfold.dialects.kernel.memory import bound
 from tenfold.dialects.ten.reductions import identity
 from tenfold.dialects.types import array_type, type_of
 from tenfold.passes.gpu import building
@@ -115,6 +116,6 @@ def split_scan(loop: LoopOp, chunk: int) -> list[LoopOp]:
 
 
 def _position(builder: ten.IRBuilder, variable: SSAValue) -> ten.Value:
-    index, variables = building.bound(*_at(variable))
+    index, variables = bound(*_at(variable))
     builder.insert(position := kernel.PositionOp.make(variables, [array_type((), INDEX)], index=index))
     return builder.wrap(position.result)

@@ -12,7 +12,8 @@ from tenfold.codegen.llvm.memory import Memory
 from tenfold.codegen.llvm.transposition import TransposeEmitter
 from tenfold.dialects.affine import Index
 from tenfold.dialects.kernel import LoopOp
-from tenfold.passes.cpu.accesses import Access, offset_of, var_of
+from tenfold.dialects.kernel.memory import offset_of, var_of
+from tenfold.passes.cpu.accesses import Access
 from tenfold.passes.cpu.tiles import Strip, Tile
 from tenfold.runtime.scaffold import I1, I8, VOID, advance, call, i64, minimum, stack_array
 
