@@ -21,6 +21,7 @@ MAY_IMPORT = {
 FLOORS = [
     *("errors", "masked_errors", "exclusion", "loading", "placement"),
     # From IR to machine code
+    *("codegen.elements", "codegen.llvm.lanes", "codegen.llvm.matmul"),
     *("codegen", "caching", "pipeline", "performance", "explain"),
     # Tracing
     *("frontend", "frontend.integers", "frontend.bounded", "frontend.choices"),

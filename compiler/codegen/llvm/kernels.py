@@ -5,8 +5,8 @@ import math
 from llvmlite import ir
 from xdsl.ir import Operation
 
-from tenfold.codegen.llvm.addresses import Lanes
 from tenfold.codegen.llvm.closures import SLOT_BYTES, Closure
+from tenfold.codegen.llvm.lanes.addresses import Lanes
 from tenfold.codegen.llvm.loops import LoopEmitter
 from tenfold.codegen.llvm.memory import Memory
 from tenfold.codegen.llvm.polling import run_tasks
@@ -36,7 +36,7 @@ def emit_kernel(module: ir.Module, function: kernel.KernelOp, schedule: Schedule
 class _KernelEmitter(LoopEmitter):
     def emit(self, op: Operation) -> None:
         if isinstance(op, kernel.MatmulOp):
-            from tenfold.codegen.llvm.matmul import emit_matmul
+            from tenfold.codegen.llvm.products import emit_matmul
 
             emit_matmul(self, op)
         else:

@@ -11,8 +11,8 @@ from llvmlite import ir
 from xdsl.ir import Operation, SSAValue
 
 from tenfold.codegen.llvm import shifted
-from tenfold.codegen.llvm.addresses import SCALAR, Addresses, Lanes
 from tenfold.codegen.llvm.lanes import LaneBuilder
+from tenfold.codegen.llvm.lanes.addresses import SCALAR, Addresses, Lanes
 from tenfold.codegen.llvm.memory import Memory, Place, mask
 from tenfold.codegen.llvm.reducers import BLOCK_STEPS, Reducer, State, reducer
 from tenfold.codegen.llvm.schedule import Schedule

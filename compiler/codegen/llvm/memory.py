@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
-from tenfold.codegen.llvm.addresses import Addresses, Lanes
 from tenfold.codegen.llvm.lanes import memory_type
-from tenfold.codegen.llvm.lanes.vectors import Verbatim, lane_numbers, listed
+from tenfold.codegen.llvm.lanes.addresses import Addresses, Lanes
+from tenfold.codegen.llvm.lanes.vectors import Verbatim, lane_numbers, listed, prefetch_line
 from tenfold.dialects.affine import Index
 from tenfold.dialects.dtypes import DType, real_dtype
 from tenfold.passes.cpu.accesses import LINE_BYTES, LONGEST_SHUFFLED_STRIDE
@@ -36,11 +36,6 @@ def shuffle(
 ) -> ir.Value:
     second = _zeros(first.type) if second is None else second
     return code.shuffle_vector(first, second, lane_numbers(tuple(lanes)))
-
-
-def prefetch_line(code: ir.IRBuilder, pointer: ir.Value) -> None:
-    for_reading, into_l2, as_data = i32(0), i32(2), i32(1)
-    call(code, "llvm.prefetch.p0", VOID, [pointer, for_reading, into_l2, as_data])
 
 
 class Place:

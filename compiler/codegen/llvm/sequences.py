@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation, SSAValue
 
-from tenfold.codegen.llvm.addresses import SCALAR, Lanes
+from tenfold.codegen.llvm.lanes.addresses import SCALAR, Lanes
 from tenfold.codegen.llvm.memory import Memory, Place, shuffle
 from tenfold.codegen.llvm.reducers import State
 from tenfold.dialects import kernel, ten

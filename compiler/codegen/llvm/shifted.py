@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from llvmlite import ir
 
-from tenfold.codegen.llvm.addresses import Lanes
+from tenfold.codegen.llvm.lanes.addresses import Lanes
 from tenfold.codegen.llvm.memory import Memory
 from tenfold.dialects import kernel
 from tenfold.dialects.affine import Index

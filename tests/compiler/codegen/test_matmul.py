@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from llvmlite import ir
 
-from tenfold.codegen.llvm.matmul import Corner, emit_product
+import tenfold
+from tenfold.codegen.llvm.matmul import Corner, define_product
 from tenfold.codegen.llvm.matmul.types import element_of
 from tenfold.passes.cpu.matmul.plan import Product
 from tenfold.passes.cpu.matmul.tiling import plan_product
@@ -66,7 +67,8 @@ def product_module(a, b, target, tally=True):
     builder.ret_void()
 
     builder = export(module, "product", VOID, [PTR])
-    emit_product(builder, plan_product(product, target), builder.function.args[0], operands, epilogue)
+    task, count = define_product(module, plan_product(product, target), operands, epilogue)
+    call(builder, PARALLEL_SYMBOL, VOID, [builder.bitcast(task, PTR), builder.function.args[0], i64(count)])
     builder.ret_void()
     return module
 
@@ -176,8 +178,8 @@ def test_integers_wrap():
 @pytest.mark.parametrize(("size", "is_threaded"), [(16, False), (512, True)])
 def test_only_large_products_use_threads(monkeypatch, size, is_threaded):
     monkeypatch.setenv("TENFOLD_NUM_THREADS", "4")
-    a = np.empty((1, size, size), np.float32)
-    assert (PARALLEL_SYMBOL in product_module(a, a, host()).globals) == is_threaded
+    a = np.empty((size, size), np.float32)
+    assert (PARALLEL_SYMBOL in tenfold.compile(lambda a: a @ a).lower(a).ir("llvm")) == is_threaded
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from tenfold.codegen.elements import is_narrow_float
 from tenfold.dialects.dtypes import BOOL, DType, kind, real_dtype
-from tenfold.runtime.scaffold import I1, I32, call, mangled
+from tenfold.runtime.scaffold import I1, I32, VOID, call, i32, mangled
 
 
 @cache
@@ -54,6 +54,11 @@ def listed(element: ir.Type, numbers: Iterable[Any]) -> ir.Constant:
 def intrinsic(code: ir.IRBuilder, name: str, *operands: ir.Value) -> ir.Value:
     """Call an intrinsic that is overloaded on the type of its first operand, and gives that type."""
     return call(code, f"llvm.{name}.{mangled(operands[0].type)}", operands[0].type, operands)
+
+
+def prefetch_line(code: ir.IRBuilder, pointer: ir.Value) -> None:
+    for_reading, into_l2, as_data = i32(0), i32(2), i32(1)
+    call(code, "llvm.prefetch.p0", VOID, [pointer, for_reading, into_l2, as_data])
 
 
 class _LaneNumbers(ir.Constant):

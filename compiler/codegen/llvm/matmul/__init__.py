@@ -1,6 +1,5 @@
-"""Matrix products: register-tiled, cache-blocked, threaded, and with a fused epilogue."""
+"""Matrix products: register-tiled, cache-blocked, and cut into tasks. It knows nothing of kernels."""
 
-from tenfold.codegen.llvm.matmul.blocks import Corner, emit_product
-from tenfold.codegen.llvm.matmul.lowering import emit_matmul
+from tenfold.codegen.llvm.matmul.blocks import Corner, define_product
 
-__all__ = ["Corner", "emit_matmul", "emit_product"]
+__all__ = ["Corner", "define_product"]

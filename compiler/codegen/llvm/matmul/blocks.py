@@ -10,8 +10,6 @@ from tenfold.codegen.llvm.matmul.packing import define_pack, pack_band
 from tenfold.codegen.llvm.matmul.tile import define_tile
 from tenfold.codegen.llvm.matmul.types import element_of
 from tenfold.codegen.llvm.matmul.windows import WindowTable
-from tenfold.codegen.llvm.polling import run_tasks
-from tenfold.passes.cpu.costs import product_cost
 from tenfold.passes.cpu.matmul.plan import Packing, Plan, Side, pieces
 from tenfold.runtime.scaffold import (
     I1,
@@ -42,34 +40,23 @@ CornerOf = Callable[[ir.IRBuilder, ir.Value, ir.Value], Corner]
 """Takes the environment and an index into the batch."""
 
 
-def emit_product(
-    builder: ir.IRBuilder,
-    plan: Plan,
-    environment: ir.Value,
-    corner: CornerOf,
-    epilogue: ir.Function,
-) -> None:
-    """Emit a product whose sums all go through `epilogue`, each once, on any thread.
+def define_product(
+    module: ir.Module, plan: Plan, corner: CornerOf, epilogue: ir.Function
+) -> tuple[ir.Function, int]:
+    """`task(environment, number)`, and how many tasks there are. Each sum goes through `epilogue` once.
 
-    It is `void (ptr environment, i64 batch, row, rows, column, columns, ptr sums, i64 stride)`.
+    That is `void (ptr environment, i64 batch, row, rows, column, columns, ptr sums, i64 stride)`.
     The sums lie row by row, `stride` elements apart, each row aligned to a vector and readable to the end of
     its last one. `column` is a multiple of a vector's lanes, and so is `columns` except at the right edge.
     The operands are still being read while it runs, so it must not write to them.
     """
-    product, blocks, share = plan.product, math.prod(plan.grid), plan.task_blocks
-    tasks = pieces(blocks, share)
-
-    task = define(builder.module, "matmul.task", VOID, [PTR, I64])
+    blocks, share = math.prod(plan.grid), plan.task_blocks
+    task = define(module, "matmul.task", VOID, [PTR, I64])
     first = task.mul(task.function.args[1], i64(share))
     with counted(task, first, minimum(task, task.add(first, i64(share)), blocks)) as loop:
         _Block(task, plan, loop.index, corner, epilogue).emit()
     task.ret_void()
-
-    if tasks == 1:
-        builder.call(task.function, [environment, i64(0)])
-    else:
-        work = product_cost(product.batch, product.rows, product.columns, product.depth)
-        run_tasks(builder, task.function, environment, tasks, work)
+    return task.function, pieces(blocks, share)
 
 
 _Range = tuple[ir.Value, int]

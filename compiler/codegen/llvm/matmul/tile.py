@@ -6,9 +6,9 @@ from itertools import zip_longest
 
 from llvmlite import ir
 
+from tenfold.codegen.llvm.lanes.vectors import prefetch_line
 from tenfold.codegen.llvm.matmul.types import element_of, vector_of
 from tenfold.codegen.llvm.matmul.windows import left_columns, left_element
-from tenfold.codegen.llvm.memory import prefetch_line
 from tenfold.passes.cpu.matmul.plan import CACHE_LINE, Packing, Plan, Prefetch
 from tenfold.runtime.scaffold import (
     I8,

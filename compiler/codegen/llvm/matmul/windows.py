@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from llvmlite import ir
 
-from tenfold.codegen.llvm.addresses import Addresses
+from tenfold.codegen.llvm.lanes.addresses import Addresses
 from tenfold.codegen.llvm.matmul.types import element_of
 from tenfold.dialects.affine import Index
 from tenfold.passes.cpu.matmul.plan import Plan

@@ -4,13 +4,15 @@ from llvmlite import ir
 
 from tenfold.codegen.llvm.closures import Closure
 from tenfold.codegen.llvm.loops import LoopEmitter
-from tenfold.codegen.llvm.matmul.blocks import Corner, emit_product
+from tenfold.codegen.llvm.matmul import Corner, define_product
 from tenfold.codegen.llvm.memory import Memory
+from tenfold.codegen.llvm.polling import run_tasks
 from tenfold.codegen.llvm.reducers import State
 from tenfold.dialects import kernel
 from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.kernel import buffer_of, extent_of
 from tenfold.dialects.types import type_of
+from tenfold.passes.cpu.costs import product_cost
 from tenfold.passes.cpu.matmul.plan import Plan
 from tenfold.passes.cpu.matmul.triangles import needed_sums
 from tenfold.runtime.scaffold import I8, I64, PTR, advance, i64
@@ -37,7 +39,12 @@ def emit_matmul(outer: LoopEmitter, op: kernel.MatmulOp) -> None:
         )
         return Corner(left, right, needed and inner.addresses.scalar(needed.substitute(values)))
 
-    emit_product(outer.code, Plan.of(op), closure.pointer, corner, _epilogue(closure, op))
+    task, count = define_product(outer.code.module, Plan.of(op), corner, _epilogue(closure, op))
+    if count == 1:
+        outer.code.call(task, [closure.pointer, i64(0)])
+    else:
+        work = product_cost(*(var.extent for var in op.variables))
+        run_tasks(outer.code, task, closure.pointer, count, work)
 
 
 def _epilogue(closure: Closure, op: kernel.MatmulOp) -> ir.Function:
