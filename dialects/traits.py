@@ -7,7 +7,7 @@ all counts as doing anything. The effects here touch only the way in which a cal
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind, Resource, get_effects
 
 
@@ -46,6 +46,14 @@ class FirstBlockEffect(MemoryEffect):
     def get_effects(cls, op: Operation) -> Set[EffectInstance] | None:
         effects = list(map(get_effects, op.regions[0].block.ops))
         return None if None in effects else frozenset().union(*filter(None, effects))
+
+
+def reading(values: Iterable[SSAValue]) -> set[EffectInstance]:
+    return {EffectInstance(MemoryEffectKind.READ, value) for value in values}
+
+
+def writing(values: Iterable[SSAValue]) -> set[EffectInstance]:
+    return {EffectInstance(MemoryEffectKind.WRITE, value) for value in values}
 
 
 def has_only(op: Operation, allowed: Iterable[EffectInstance]) -> bool:

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, Self, cast
 
-from xdsl.ir import Data, SSAValue, TypeAttribute
+from xdsl.ir import Data, OpTraits, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
+from xdsl.traits import MemoryAllocEffect, Pure
 
 from tenfold.dialects.affine import Index
 from tenfold.dialects.base import Op, Parameter, require
@@ -37,6 +38,7 @@ class MemoryType(Data[ArrayType], TypeAttribute):
 class Buffer(Op):
     """Declares memory for an array. `strides` count elements; without them, the layout is still open."""
 
+    traits = OpTraits(lambda: (MemoryAllocEffect(),))
     strides = Parameter[Shape | None](None)
 
     @classmethod
@@ -129,6 +131,7 @@ class ConstantOp(Buffer):
     """A read-only buffer, in C order."""
 
     name = "loop.constant"
+    traits = OpTraits(lambda: (Pure(),))
     value = Parameter[Literal]()
 
     @classmethod

@@ -1,13 +1,13 @@
 """The ops that compute: single loop nests, and the trees of shared loops that fusion makes of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from xdsl.ir import Block, Operation, OpTraits, Region
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import NoTerminator
+from xdsl.traits import EffectInstance, MemoryEffect, NoTerminator, RecursiveMemoryEffect
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index, Var
@@ -19,14 +19,25 @@ from tenfold.dialects.loop.buffers import ArgumentOp, ConstantOp, LocalOp, Regis
 from tenfold.dialects.loop.nests import BaseNest, GenericNest, IteratorType, Nest
 from tenfold.dialects.loop.syntax import NestParser, print_nest
 from tenfold.dialects.ten.reductions import REORDERABLE
+from tenfold.dialects.traits import reading, writing
 from tenfold.dialects.types import array_type
 
 NestT = TypeVar("NestT", bound=BaseNest[Any])
 
 
+class NestEffect(MemoryEffect):
+    """The op writes its first operand and reads the others. One that accumulates reads the first too."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
+        accumulates = isinstance(op, GenericOp) and op.body.accumulate
+        return writing(op.operands[:1]) | reading(op.operands if accumulates else op.operands[1:])
+
+
 class BaseNestOp(Generic[NestT], Op):
     """One loop nest. Its operands are the buffer that it stores to, and then that of each load."""
 
+    traits = OpTraits(lambda: (NestEffect(),))
     kind: ClassVar[type[BaseNest[Any]]]
     body = Parameter[Any]()
 
@@ -131,7 +142,7 @@ class NestOp(BaseNestOp[Nest]):
 class TreeOp(Op):
     """Holds nests, and trees of them."""
 
-    traits = OpTraits(lambda: (NoTerminator(),))
+    traits = OpTraits(lambda: (NoTerminator(), RecursiveMemoryEffect()))
 
     @classmethod
     def around(cls, children: Sequence[Operation], **parameters: Any) -> Self:

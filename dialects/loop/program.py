@@ -1,18 +1,26 @@
 """Functions, and the steps in them that are no loop nests: copies, calls, checks and control flow."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any, ClassVar, Self
 
-from xdsl.ir import Block, OpTraits, Region
+from xdsl.ir import Block, Operation, OpTraits, Region
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.traits import (
+    EffectInstance,
+    IsolatedFromAbove,
+    MemoryEffect,
+    MemoryWriteEffect,
+    NoTerminator,
+    RecursiveMemoryEffect,
+)
 
 from tenfold.dialects import ten
 from tenfold.dialects.base import Op, Parameter, parse_operand, require, require_definitions_first
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.loop.buffers import ArgumentOp, Buffer, ResultOp, declaration
 from tenfold.dialects.ten.debugging import Callback
+from tenfold.dialects.traits import MayFail, reading, writing
 from tenfold.dialects.types import ArrayType, array_type
 
 
@@ -74,6 +82,18 @@ def blocks_of_steps(block: Block) -> Iterator[Block]:
                 yield from blocks_of_steps(region.block)
 
 
+class StepEffect(MemoryEffect):
+    """The op may read all its operands, and writes its `outs`."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
+        assert isinstance(op, StepOp)
+        return reading(op.operands) | writing(buffer.result for buffer in op.outs)
+
+
+_STEP_TRAITS = NoTerminator(), StepEffect(), RecursiveMemoryEffect()
+
+
 class StepOp(Op):
     """Reads the buffers `ins`, and writes the buffers `outs`, which it may read too.
 
@@ -81,7 +101,7 @@ class StepOp(Op):
     which nothing runs, writes others: the function's written arguments, and what it saves.
     """
 
-    traits = OpTraits(lambda: (NoTerminator(),))
+    traits = OpTraits(lambda: _STEP_TRAITS)
     outputs = Parameter[int](0)
     block_counts: ClassVar[range] = range(1)
 
@@ -110,7 +130,7 @@ class StepOp(Op):
 
     @property
     def may_fail(self) -> bool:
-        return any(isinstance(op, FallibleOp) for op in self.walk())
+        return any(isinstance(op, StepOp) and op.has_trait(MayFail) for op in self.walk())
 
     def validate(self) -> None:
         require(0 <= self.outputs <= len(self.buffers), "has too few operands")
@@ -172,6 +192,7 @@ class FallibleOp(StepOp):
     The last `captures` of its `ins` are for the handler alone.
     """
 
+    traits = OpTraits(lambda: (*_STEP_TRAITS, MayFail()))
     captures = Parameter[int](0)
     state = Parameter[int | None](None)
     block_counts = range(2)
@@ -193,6 +214,7 @@ class CheckOp(FallibleOp):
 
 class CallbackOp(FallibleOp):
     name = "loop.callback"
+    traits = OpTraits(lambda: (*_STEP_TRAITS, MayFail(), MemoryWriteEffect()))
     target = Parameter[Callback | str]()
 
     def validate(self) -> None:
