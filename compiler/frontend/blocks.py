@@ -1,11 +1,12 @@
-"""A nested block that is being traced: a branch, a loop's body, or a trial that will be thrown away."""
+"""A nested block that is being traced: a branch, a loop's body, a transformed function, or a trial."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from xdsl.ir import Block
 
 from tenfold.dialects.ten import IRBuilder, ReturnOp, Value
+from tenfold.dialects.types import ArrayType
 from tenfold.frontend.scope import Scope
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import Trace
@@ -14,11 +15,17 @@ from tenfold.frontend.trace import Trace
 class TracedBlock:
     """Its writes are in force only while it is entered."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, *, certain: bool = False, order: int | None = None) -> None:
+        """`certain` and `order` are its scope's. The order is by default as around it."""
         self._trace = trace
         self.written: dict[Storage, Value] = {}
         """What each storage from outside holds at its end, if it has written it."""
-        self.block, self.scope = Block(), Scope(trace.scope, certain=False, order=trace.scope.order)
+        order = trace.scope.order if order is None else order
+        self.block, self.scope = Block(), Scope(trace.scope, certain=certain, order=order)
+
+    def parameter(self, type: ArrayType) -> Value:
+        """A new last argument."""
+        return Value(self._trace.builder, self.block.insert_arg(type, len(self.block.args)), type)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -37,7 +44,7 @@ class TracedBlock:
                 storage.reset(before, storage.scope)
             scope.overwritten.clear()
 
-    def finish(self, results: list[Value]) -> Block:
+    def finish(self, results: Iterable[Value]) -> Block:
         with self.entered():
             assert isinstance(self._trace.builder, IRBuilder)
             self._trace.builder.insert(ReturnOp.make([x.handle for x in results]))

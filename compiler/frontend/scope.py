@@ -38,6 +38,8 @@ class Scope:
         """What each of those that it has written held before."""
         self.dormant: set[tuple[Storage, Storage]] = set(parent.dormant) if parent else set()
         """Linked storages between which writes need not be passed on until a loop ends."""
+        self.owed: list[tuple[Storage, Storage]] = []
+        """In a loop's body, those of them that lead from a carry which some step writes."""
         self.equals: dict[SSAValue, SSAValue] = dict(parent.equals) if parent else {}
         """Block arguments that are bound to equal a value further out."""
         self.lent: list[tuple[Tracer, Tracer]] = list(parent.lent) if parent else []

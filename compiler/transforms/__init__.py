@@ -1,10 +1,12 @@
 """Derivatives, batching and control flow. Each traces a function into a block, and emits one op around it.
 
-- bodies.py traces a function inside the running trace; frontend/isolation.py turns what its block takes from
-  around it into arguments; stores.py notices what it changes among Python's objects.
-- leaves.py goes between trees of tracers and the flat values of an op, and words the type errors.
+- branches.py and loops.py are clients of the tracer of regions, frontend/flow/regions.py, with the carry of
+  carries.py.
+- bodies.py traces a function for a derivative or for `vmap`; frontend/isolation.py turns what its block takes
+  from around it into arguments.
+- leaves.py goes between trees of tracers and the flat values of an op, and words the type errors. stores.py
+  refuses changes to Python's objects.
 - standalone.py compiles a transform that is called outside `compile`.
-- The other files are the transforms. carries.py is what the three loops share.
 """
 
 from tenfold.transforms.batching import vmap

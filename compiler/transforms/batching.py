@@ -57,7 +57,7 @@ def _batched(
     values = [x.read() for _, x, _ in mapped]
 
     body = TracedBody("The function given to vmap", Runs.SEVERAL_TIMES if size else Runs.PERHAPS_NEVER)
-    with body.entered():
+    with body.tracing():
         rows = (body.lend(x, value, axis) for (_, x, axis), value in zip(mapped, values, strict=True))
         copies = [flatten(part)[1].build(rows) for axis, part, _ in given if axis is not None]
         unmapped, made = [part for axis, part, _ in given if axis is None], iter(copies)

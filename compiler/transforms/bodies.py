@@ -1,4 +1,4 @@
-"""Traces a function into a block of its own, inside the trace that is running.
+"""Traces a function that is differentiated or batched into a block of its own, inside the running trace.
 
 The block is pure. Whatever the function writes outside it is undone when the block ends, and leaves as a
 result of the op, which writes it again.
@@ -7,27 +7,25 @@ result of the op, which writes it again.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
 from functools import partial
 from typing import Any, NamedTuple
 
-from xdsl.ir import Block
-
-from tenfold.dialects.ten import ReturnOp, Value
+from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.regions import splice
-from tenfold.dialects.types import ArrayType, array_type
+from tenfold.dialects.types import array_type
 from tenfold.errors import CompileError
-from tenfold.frontend.capture import CapturingTrace, call
+from tenfold.frontend.blocks import TracedBlock
+from tenfold.frontend.capture import call
+from tenfold.frontend.flow.heap import tracers_in
 from tenfold.frontend.isolation import isolate
-from tenfold.frontend.scope import Scope
 from tenfold.frontend.storage import Storage
-from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Scalar, Tracer
-from tenfold.frontend.trees import containers
 from tenfold.transforms.leaves import Form
-from tenfold.transforms.stores import ObjectSnapshot, StoreDetector, reachable
+from tenfold.transforms.standalone import capturing_trace
+from tenfold.transforms.stores import keeping_containers, refusing_stores
 
 
 class Runs(Enum):
@@ -45,27 +43,31 @@ class EscapingWrite(NamedTuple):
     commit: Callable[[Value], None]
 
 
-class TracedBody:
+class TracedBody(TracedBlock):
     def __init__(self, role: str, runs: Runs, order: int | None = None) -> None:
         """`role` names the function in messages. `order` is the scope's, by default as around it."""
-        trace = current_trace()
-        assert isinstance(trace, CapturingTrace)
-        self.trace, self.role, self.runs = trace, role, runs
-        self.block = Block()
+        self.trace, self.role, self.runs = capturing_trace(), role, runs
         # This also holds for the checks that the transform itself may add.
-        trace.frames.declare()
-        order = trace.scope.order if order is None else order
-        self.scope = Scope(trace.scope, certain=runs is not Runs.PERHAPS_NEVER, order=order)
-        self.written: dict[Storage, Value] = {}
-        """What each storage from outside the block holds at its end, if the block has written it."""
+        self.trace.frames.declare()
+        super().__init__(self.trace, certain=runs is not Runs.PERHAPS_NEVER, order=order)
         self._lent: list[tuple[Tracer, Tracer, int | None]] = []
 
     @contextmanager
-    def entered(self) -> Iterator[None]:
+    def tracing(self) -> Iterator[None]:
+        """Surrounds the calls of the user's function."""
+        around = self.trace.scope
         try:
-            with self._inside():
-                yield
+            try:
+                with self.entered():
+                    yield
+            finally:
+                if self.scope.state != around.state:
+                    # The block may come to be inlined, with its frame states.
+                    around.state = None
         except Exception as error:
+            is_lost = self.written or any(inner.storage.written for _, inner, _ in self._lent)
+            if is_lost or self.runs is Runs.PERHAPS_NEVER:
+                self.trace.uncatchable.append(error)
             if self.runs is Runs.ONCE and not isinstance(error, CompileError):
                 self._run_as_far_as_traced()
             raise
@@ -78,34 +80,7 @@ class TracedBody:
             block = self.finish(x.value for x in writes)
             commit(writes, iter(splice(builder, block, [*operands, *captures([self])])))
 
-    @contextmanager
-    def _inside(self) -> Iterator[None]:
-        scope, around = self.scope, self.trace.scope
-        scope.ended = False
-        try:
-            with self.trace.inside(scope, self.block):
-                yield
-        except Exception as error:
-            is_lost = scope.overwritten or any(inner.storage.written for _, inner, _ in self._lent)
-            if is_lost or self.runs is Runs.PERHAPS_NEVER:
-                self.trace.uncatchable.append(error)
-            raise
-        finally:
-            scope.ended = True
-            if scope.state != around.state:
-                # The block may come to be inlined, with its frame states.
-                around.state = None
-            around.touched |= {x for x in scope.touched if x.scope is not around}
-            while scope.overwritten:
-                storage, before = scope.overwritten.popitem()
-                self.written = {storage: storage.value, **self.written}
-                storage.reset(before, storage.scope)
-
     # Inside the block
-
-    def parameter(self, type: ArrayType, position: int | None = None) -> Value:
-        position = len(self.block.args) if position is None else position
-        return self.trace.builder.wrap(self.block.insert_arg(type, position))
 
     def like(self, x: Tracer, axis: int | None = None) -> Tracer:
         """A new parameter, laid out as `x` is, or as each of its slices along `axis`."""
@@ -129,23 +104,12 @@ class TracedBody:
         self, function: Any, args: Sequence[Any], keywords: Any = None, *, copies: Any = (), shared: Any = ()
     ) -> Any:
         """Trace `function`. Of its arguments, `copies` are in new containers, and `shared` the caller's."""
-        watch = None if self.runs is Runs.ONCE else StoreDetector(self.trace, function, *shared)
-        made = list(containers(copies))
-        snapshot = ObjectSnapshot(made)
-        result = call(function, *args, **(keywords or {}))
-        if watch and (change := watch.first_change()):
+        with keeping_containers(self.role, copies):
+            if self.runs is Runs.ONCE:
+                return call(function, *args, **(keywords or {}))
             how_often = "for each example" if self.runs is Runs.SEVERAL_TIMES else "any number of times"
-            raise CompileError(
-                f"{self.role} {change}. That would happen once, while compiling, but it runs {how_often}.",
-                "Return the new value from it instead, or write into an array.",
-            )
-        if changed := [x for x in snapshot.changed() if any(x is container for container in made)]:
-            raise CompileError(
-                f"{self.role} stores into the {type(changed[0]).__name__} that it is given. "
-                "That is a copy, so the caller would not see the store.",
-                "Store into a copy of your own, or write into the arrays that it holds.",
-            )
-        return result
+            with refusing_stores(self.role, how_often, function, *shared):
+                return call(function, *args, **(keywords or {}))
 
     def owns(self, leaf: Any) -> Tracer | None:
         """`leaf`, if it is a tracer that would not outlast the block."""
@@ -160,7 +124,7 @@ class TracedBody:
         writes += [EscapingWrite(value, storage.write) for storage, value in self.written.items()]
         # A tracer that is stored outside the compiled function, or printed, is wanted when the program ends.
         replayed = [*(x.arguments for x in self.trace.outside.stores()), *(x[1:] for x in self.trace.replays)]
-        stored = (x.storage for x, _ in reachable(replayed) if isinstance(x, Tracer))
+        stored = (x.storage for x in tracers_in(replayed))
         kept = dict.fromkeys(x for x in stored if x.scope is self.scope)
         return writes + [EscapingWrite(x.value, partial(x.reset, scope=self.scope.parent)) for x in kept]
 
@@ -178,11 +142,6 @@ class TracedBody:
             if inner.storage.written:
                 writes.append(EscapingWrite(inner.storage.value, partial(_hand_back, x, axis)))
         return writes
-
-    def finish(self, results: Iterable[Value]) -> Block:
-        with self.entered():
-            self.trace.builder.insert(ReturnOp.make([x.handle for x in results]))
-        return self.block
 
 
 def captures(bodies: Sequence[TracedBody], position: int | None = None) -> list[Value]:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenfold.dialects.dtypes import BOOL, INDEX
-from tenfold.dialects.ten import CondOp, Value
+from tenfold.dialects.ten import Value
+from tenfold.frontend.flow.paths import BlockPath
+from tenfold.frontend.flow.regions import Join, emit_branches
 from tenfold.frontend.tracer import Tracer
-from tenfold.frontend.trees import flatten
-from tenfold.transforms.bodies import Runs, TracedBody, captures
 from tenfold.transforms.leaves import (
     Form,
     TransformTypeError,
@@ -16,7 +16,8 @@ from tenfold.transforms.leaves import (
     describe,
     traced,
 )
-from tenfold.transforms.standalone import compiling
+from tenfold.transforms.standalone import capturing_trace, compiling
+from tenfold.transforms.stores import call_body, uncatchable
 
 Branch = Callable[..., Any]
 
@@ -61,47 +62,37 @@ def integer(x: Any, what: str) -> Value:
 
 
 def _choose(name: str, index: Value, branches: dict[str, Branch], operands: Sequence[Any]) -> Any:
-    bodies = [TracedBody(f"The {label} of {name}", Runs.PERHAPS_NEVER) for label in branches]
-    outlines: dict[str, TreeSignature] = {}
-    results: list[list[Value]] = []
+    trace = capturing_trace()
+    paths = [BlockPath(trace) for _ in branches]
+    signatures: dict[str, TreeSignature] = {}
     leaves: list[list[Any]] = []
-    for body, (label, branch) in zip(bodies, branches.items(), strict=True):
-        with body.entered():
-            result = body.call(branch, operands, shared=operands)
-            outlines[label], tracers = TreeSignature.of(result)
-            results.append([x.read() for x in tracers])
-            leaves.append(flatten(result)[0])
-    joined = _join(name, outlines)
+    for path, (label, branch) in zip(paths, branches.items(), strict=True):
+        with uncatchable(), path.entered():
+            result = call_body(f"The {label} of {name}", branch, operands, *operands)
+            signatures[label], tracers = TreeSignature.of(result)
+            leaves.append(tracers)
+    signature = _join(name, signatures)
 
-    written = dict.fromkeys(storage for body in bodies for storage in body.written)
-    for body, outline, values in zip(bodies, outlines.values(), results, strict=True):
-        with body.entered():
-            ends = list(map(Form.convert, joined.forms, values, outline.forms))
-        body.finish([*ends, *(body.written.get(storage, storage.value) for storage in written)])
-    builder = bodies[0].trace.builder
-    chosen = iter(CondOp.emit(builder, [index, *captures(bodies)], [body.block for body in bodies]))
-
-    def outcome(entry: Any, first: Any, *others: Any) -> Any:
-        wrapped = entry.wrap(next(chosen)) if type(entry) is Form else entry
+    join, results = Join(paths), list[Tracer | Value]()
+    for position, (form, sources) in enumerate(zip(signature.forms, zip(*leaves, strict=True), strict=True)):
         # An array that every branch hands back stays the caller's own.
-        is_kept = isinstance(first, Tracer) and all(x is first for x in others) and len(bodies) > 1
-        return first if is_kept else wrapped
+        is_kept = len(sources) > 1 and all(x is sources[0] for x in sources)
+        results.append(sources[0] if is_kept else join.merges.add((position,), form.type, sources, form.read))
+    join.close()
+    emit_branches(index, join, range(len(paths)))
+    pairs = zip(signature.forms, results, strict=True)
+    return signature.fill(form.wrap(x) if isinstance(x, Value) else x for form, x in pairs)
 
-    result = joined.structure.build(iter(list(map(outcome, joined.entries, *leaves))))
-    for storage in written:
-        storage.write(next(chosen))
-    return result
 
-
-def _join(name: str, outlines: dict[str, TreeSignature]) -> TreeSignature:
-    (first_label, first), *others = outlines.items()
+def _join(name: str, signatures: dict[str, TreeSignature]) -> TreeSignature:
+    (first_label, first), *others = signatures.items()
     joined = first
-    for label, outline in others:
-        pairs = list(zip(joined.entries, outline.entries, strict=False))
-        if outline.structure != first.structure or not all(_can_meet(*pair) for pair in pairs):
+    for label, signature in others:
+        pairs = list(zip(joined.entries, signature.entries, strict=False))
+        if signature.structure != first.structure or not all(_can_meet(*pair) for pair in pairs):
             raise TransformTypeError(
                 f"The branches of {name} must give the same types, but {first_label} gives {joined} "
-                f"and {label} gives {outline}.",
+                f"and {label} gives {signature}.",
                 "Give them the same tree structure, shapes and dtypes, as with np.zeros_like or astype.",
             )
         joined = TreeSignature(

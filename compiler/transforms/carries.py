@@ -1,209 +1,219 @@
-"""A loop's carry: what it hands from one step to the next. It is the fixpoint of tracing the body.
+"""The carry of `scan`, `fori_loop` and `while_loop`: a loop's state that is one tree, of fixed types.
 
-Besides the user's carry, that is each array from outside that the body writes. An array that the body hands
-back as it got it is not carried but shared, like one that the body closes over: it stays the caller's own.
+frontend/flow/regions.py finds its fixpoint. This module is the join, whose first guess is that each leaf is
+a value of its own, with the type that it starts with. A trace of the body may revise that:
+
+- A Python number takes the type that the body gives it.
+- A leaf that the body returns as it got it is invariant. It stays the caller's own.
+- If the body writes memory that a leaf may be, the arrays keep their identities, as Python's variables do.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError
+from tenfold.frontend.flow.heap import HeapSnapshot
+from tenfold.frontend.flow.paths import DEAD, BlockPath, Path
+from tenfold.frontend.flow.regions import Join, LoopRegion
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.tracer import Scalar, Tracer
 from tenfold.frontend.trees import containers, flatten, split
-from tenfold.transforms.bodies import Runs, TracedBody
 from tenfold.transforms.leaves import Form, TransformTypeError, TreeSignature, describe, traced
-from tenfold.transforms.stores import ObjectSnapshot
+from tenfold.transforms.stores import uncatchable
 
 
 @dataclass(eq=False)
 class CarryLeaf:
-    """One array or number of the user's carry."""
+    """One array or number of the carry."""
 
-    path: str
     start: Tracer
     form: Form
     may_widen: bool
     """It began as a Python number."""
-    is_shared: bool = False
-    may_share: bool = True
-
-
-@dataclass(eq=False)
-class Carry:
-    """One carry of the op."""
-
-    start: Value
-    parameter: Value
-    next: Value
-
-
-class Passage(NamedTuple):
-    """A slot, with what one step is given for it and what it returns."""
-
-    slot: CarryLeaf
     given: Tracer
     returned: Tracer
+    """By the last trace of the body."""
+    joined: Tracer | Value
+    """By the last join."""
+    is_invariant: bool = False
+    may_be_invariant: bool = True
+    copy: Tracer | None = None
+    """Stands in for `start` while the loop runs."""
+    is_lent: bool = False
+
+    @property
+    def is_array(self) -> bool:
+        return not (self.is_invariant or issubclass(self.form.holder, Scalar))
+
+    @property
+    def has_its_type(self) -> bool:
+        returned = Form.of(self.returned)
+        return self.form.holds(returned) or (self.may_widen and returned.is_weak)
+
+    def revise(self) -> None:
+        """Learn from what the body has returned."""
+        form, returned = self.form, Form.of(self.returned)
+        if self.may_widen and (not form.type.ndim or returned.type.shape == form.type.shape):
+            form = form.promoted(returned)
+        is_widened = (form.type, form.is_weak) != (self.form.type, self.form.is_weak)
+        if is_widened:
+            self.start, self.form, self.copy = form.wrap(form.read(self.start)), form, None
+        is_kept = not is_widened and _is_same(self.given, self.returned)
+        if is_kept != self.is_invariant and (self.is_invariant or self.may_be_invariant):
+            self.is_invariant, self.may_be_invariant = is_kept, False
+
+    def argument(self) -> Tracer:
+        if self.is_invariant:
+            return self.start
+        given = self.form.wrap(self.joined) if isinstance(self.joined, Value) else self.joined
+        is_read_only = self.is_array and not self.start.writeable
+        return given.through(given.window._replace(writeable=False)) if is_read_only else given
+
+    def result(self) -> Tracer:
+        if self.is_invariant:
+            return self.start
+        # A scalar and an array without axes have one type. The loop gives the kind that its body does.
+        form = self.form if (returned := Form.of(self.returned)).is_weak else returned
+        return form.wrap(self.joined if isinstance(self.joined, Value) else self.joined.read())
 
 
-class TracedLoop:
-    body: TracedBody
-    carries: list[Carry]
-    results: list[Value]
-    """What the step gives besides the carry."""
-    _count: Carry | None
-    _rows: list[tuple[Tracer, Tracer]]
+class CarriedLoop:
+    """The `LoopState` of a transform."""
 
-    def __init__(self, name: str, init: Any) -> None:
-        self._name, self._init = name, init
-        self._outline, starts = TreeSignature.of(init)
-        entries = zip(self._outline.structure.paths("carry"), self._outline.entries, strict=True)
-        self._slots = [
-            CarryLeaf(path, start, form, form.is_weak)
-            for (path, form), start in zip((x for x in entries if type(x[1]) is Form), starts, strict=True)
-        ]
-        self._written: dict[Storage, None] = {}
+    def __init__(
+        self, name: str, region: LoopRegion, init: Any, step: Callable[[Any], tuple[Any, bool | Value]]
+    ) -> None:
+        """`step` takes the carry, and gives the next one and whether another step follows."""
+        self._name, self._region, self._init, self._step = name, region, init, step
+        self._signature, starts = TreeSignature.of(init)
+        pairs = zip(starts, self._signature.forms, strict=True)
+        self._leaves = [CarryLeaf(x, form, form.is_weak, x, x, x) for x, form in pairs]
+        self._has_identities = False
         self._stored: set[int] = set()
         """The identities of the containers in `init` that the body stores into."""
 
-    def trace(self, step: Callable[[Any], tuple[Any, list[Value]]]) -> None:
-        """`step` takes the carry, and gives the next one and any other results. The body is left open."""
-        while True:
-            self.body = body = TracedBody(f"The body of {self._name}", Runs.PERHAPS_NEVER)
-            self.carries, self._count, self._rows = [], None, []
-            self._carried = {x: self._carry(x.start.read()) for x in self._slots if not x.is_shared}
-            self._memory = {storage: self._carry(storage.current()) for storage in self._written}
-            with body.entered():
-                for storage, carry in self._memory.items():
-                    storage.write(carry.parameter)
-                given = [self._given(slot) for slot in self._slots]
-                tree = self._outline.fill(iter(given))
-                nodes = list(containers(tree))
-                snapshot = ObjectSnapshot(nodes)
-                result, self.results = step(tree)
-                self._passages = list(map(Passage, self._slots, given, self._returned(result)))
-                self._note_stores(nodes, snapshot.changed(), result)
-                ends = {x.slot: x.returned.read() for x in self._passages if not x.slot.is_shared}
-            if not self._revise(result):
-                break
-        with body.entered():
-            for slot, _, returned in self._passages:
-                if not slot.is_shared:
-                    self._carried[slot].next = slot.form.convert(ends[slot], Form.of(returned))
-            for storage, carry in self._memory.items():
-                carry.next = body.written[storage]
-        self._orbits = [self._follow(x) for x in self._overwritten_starts()]
+    def run(self, starts: bool | Value) -> Any:
+        """Gives the last carry."""
+        region = self._region
+        with uncatchable():
+            _, joined = region.find_fixpoint(self)
+        if not all(leaf.has_its_type for leaf in self._leaves):
+            raise self.unsettled()
+        region.emit(starts)
+        region.conclude(is_entered=False)
+        last = self._signature.fill(leaf.result() for leaf in self._leaves)
+        # The results are new arrays, so the joined ones end with the body.
+        for storage in joined.storages:
+            storage.reset(storage.value, region.body.scope)
+        for start, copy in self._loans():
+            if copy.storage.written:
+                start.write(copy.read())
+        return self._put_back(self._init, last)
 
-    def conclude(self, values: Sequence[Value]) -> Any:
-        """Make the loop's writes and give the last carry, from the first results of its op."""
-        final = dict(zip(self.carries, values, strict=False))
-        for storage, carry in self._memory.items():
-            storage.write(final[carry])
-        for start, places, left in self._orbits:
-            assert self._count is not None
-            steps = final[self._count] if left else final[self._count] % len(places)
-            contents = final[left or places[-1]]
-            for position, place in enumerate(places):
-                contents = steps.equal(position).select(final[place], contents)
-            start.write(contents)
-        last = (
-            slot.start if slot.is_shared else _ending(slot.form, Form.of(x)).wrap(final[self._carried[slot]])
-            for slot, _, x in self._passages
-        )
-        return self._put_back(self._init, self._outline.fill(last))
+    # The body
 
-    # For the step
+    def step(self, head: Join) -> bool | Value:
+        self._region.body.scope.lent += self._loans()
+        for leaf in self._leaves:
+            leaf.given = leaf.argument()
+        carry = self._signature.fill(leaf.given for leaf in self._leaves)
+        nodes = list(containers(carry))
+        snapshot = HeapSnapshot(nodes, [])
+        self._result, goes_on = self._step(carry)
+        for leaf, returned in zip(self._leaves, self._returned(self._result), strict=True):
+            leaf.returned = returned
+        self._note_stores(nodes, snapshot.changed())
+        return goes_on
 
-    def count(self) -> Value:
-        """How many steps came before this one."""
-        if self._count is None:
-            builder = self.body.trace.builder
-            with self.body.trace.outermost():
-                self._count = self._carry(builder.constant(0, INDEX))
-            self._count.next = self._count.parameter + 1
-        return self._count.parameter
-
-    def row(self, xs: Tracer, position: Callable[[], Tracer]) -> Tracer:
-        """This step's row of `xs`. It is a sequence of the op, unless the body writes that memory."""
-        if xs.storage in self._written:
-            return xs[position()]
-        self._rows.append((xs, self.body.like(xs, 0)))
-        return self._rows[-1][1]
-
-    @property
-    def sequences(self) -> list[Value]:
-        return [xs.read() for xs, _ in self._rows]
-
-    def _carry(self, start: Value) -> Carry:
-        parameter = self.body.parameter(start.type, len(self.carries))
-        self.carries.append(Carry(start, parameter, parameter))
-        return self.carries[-1]
-
-    def _given(self, slot: CarryLeaf) -> Tracer:
-        if slot.is_shared:
-            return slot.start
-        given = slot.form.wrap(self._carried[slot].parameter)
-        return given.through(given.window._replace(writeable=False)) if _is_read_only(slot.start) else given
-
-    # Types
+    def end(self, body: BlockPath) -> None:
+        for leaf in self._leaves:
+            leaf.revise()
+        arrays = [leaf for leaf in self._leaves if leaf.is_array]
+        memory = {y for leaf in arrays for x in (leaf.start, leaf.returned) for y in _aliases(x)}
+        self._has_identities |= any(leaf.given.storage.written for leaf in arrays)
+        self._has_identities |= not memory.isdisjoint(self._region.written)
 
     def require_structure(self, result: Any) -> None:
-        if flatten(result)[1] != self._outline.structure:
+        if flatten(result)[1] != self._signature.structure:
             raise self._mismatch(result)
 
-    def _returned(self, result: Any) -> list[Tracer]:
+    def _returned(self, result: Any) -> Iterator[Tracer]:
         self.require_structure(result)
-        tracers = []
-        for entry, leaf in zip(self._outline.entries, flatten(result)[0], strict=True):
+        for entry, leaf in zip(self._signature.entries, flatten(result)[0], strict=True):
             if type(entry) is Form and (tracer := traced(leaf)) is not None:
-                tracers.append(tracer)
+                yield tracer
             elif type(entry) is not type(leaf) or not (entry is leaf or entry == leaf):
                 raise self._mismatch(result)
-        return tracers
+
+    def unsettled(self) -> CompileError:
+        return self._mismatch(self._result)
 
     def _mismatch(self, result: Any) -> CompileError:
+        taken = self._signature.fill(leaf.start for leaf in self._leaves)
         return TransformTypeError(
             f"The body of {self._name} must return a carry of the types that it takes, but it takes "
-            f"{describe(self._outline.fill(x.start for x in self._slots))} and returns {describe(result)}.",
+            f"{describe(taken)} and returns {describe(result)}.",
             "Give both the same tree structure, shapes and dtypes, as with np.zeros_like or astype.",
         )
 
-    def _revise(self, result: Any) -> bool:
-        """Learn from a trace of the body. Gives whether it must be traced again."""
-        written = [*self.body.written, *(xs.storage for xs, row in self._rows if row.storage.written)]
-        widened = [x.slot for x in self._passages if self._widen(x.slot, Form.of(x.returned))]
-        moved = False
-        for slot, given, returned in self._passages:
-            is_kept = _is_same(given, returned) and slot not in widened
-            if is_kept != slot.is_shared and (slot.is_shared or slot.may_share):
-                slot.is_shared, slot.may_share, moved = is_kept, False, True
-                written += [slot.start.storage] if is_kept and given.storage.written else []
-        if widened or moved or not self._written.keys() >= set(written):
-            self._written |= dict.fromkeys(written)
-            return True
-        if not all(_takes(x.slot, Form.of(x.returned)) for x in self._passages):
-            raise self._mismatch(result)
-        return False
+    # The join
 
-    def _widen(self, slot: CarryLeaf, returned: Form) -> bool:
-        if not slot.may_widen or (slot.form.type.ndim and returned.type.shape != slot.form.type.shape):
-            return False
-        form = slot.form.promoted(returned)
-        if (form.type, form.is_weak) == (slot.form.type, slot.form.is_weak):
-            return False
-        slot.start, slot.form = form.wrap(form.convert(slot.start.read(), slot.form)), form
-        return True
+    def join(self, paths: list[Path], head: Join | None, written: Collection[Storage]) -> Join:
+        join, written = Join(paths), list(written)
+        for position, leaf in enumerate(self._leaves):
+            place, form = (position,), leaf.form
+            join.merges.outline["is weak", position], leaf.is_lent = form.is_weak, False
+            if leaf.is_invariant:
+                written += [leaf.start.storage] if self._was_written_as_a_value(leaf) else []
+            elif not leaf.has_its_type:
+                # That is an error unless it mends when the other leaves widen.
+                leaf.joined = join.merges.add(place, form.type, [leaf.start, DEAD], form.read)
+            elif leaf.is_array and self._has_identities:
+                leaf.joined = join.aliases.join(place, [self._entering(leaf), self._leaving(leaf)])
+            else:
+                leaf.joined = join.merges.add(place, form.type, [leaf.start, leaf.returned], form.read)
+        join.close(written)
+        return join
+
+    def _was_written_as_a_value(self, leaf: CarryLeaf) -> bool:
+        return leaf.given is not leaf.start and leaf.given.storage.written
+
+    def _entering(self, leaf: CarryLeaf) -> Tracer:
+        """Links join only arrays that lie alike in memory. So a view is lent, if nobody can tell."""
+        start = leaf.start
+        users = Counter(x.storage for each in self._leaves for x in (each.start, each.returned))
+        is_used = users[start.storage] > 1 or start.storage in self._region.body.scope.touched
+        leaf.is_lent = start.writeable and not is_used and len(_aliases(start)) == 1
+        if not leaf.is_lent:
+            return start
+        if leaf.copy is None:
+            leaf.copy = leaf.form.wrap(start.read())
+        return leaf.copy
+
+    def _loans(self) -> list[tuple[Tracer, Tracer]]:
+        return [(x.start, x.copy) for x in self._leaves if x.is_lent and x.copy is not None]
+
+    def _leaving(self, leaf: CarryLeaf) -> Tracer:
+        """Likewise, an array that the body has made and that nothing else holds takes the leaf's layout."""
+        end, body = leaf.returned, self._region.body
+        holders = sum(x.returned.storage is end.storage for x in self._leaves)
+        is_private = end.storage.scope is body.scope and holders == 1 and not end.storage.links
+        if not (is_private or isinstance(end, Scalar)):
+            return end
+        with body.entered():
+            return leaf.form.wrap(leaf.form.read(end))
 
     # Stores into the carry's containers
 
-    def _note_stores(self, given: list[Any], changed: list[Any], result: Any) -> None:
-        for start, node, returned in zip(containers(self._init), given, containers(result), strict=True):
+    def _note_stores(self, given: list[Any], changed: list[Any]) -> None:
+        for start, node, returned in zip(
+            containers(self._init), given, containers(self._result), strict=True
+        ):
             if any(node is x for x in changed):
                 if returned is not node:
                     raise CompileError(
@@ -232,63 +242,11 @@ class TracedLoop:
                 setattr(start, key, child)
         return start
 
-    # Writes to an array that is carried, and so is another from step to step
-
-    def _overwritten_starts(self) -> Iterator[Passage]:
-        """The slots whose first array some step writes. As values, all carries must be free of aliases."""
-        arrays = [x for x in self._passages if not x.slot.is_shared and not isinstance(x.given, Scalar)]
-        exposed = {x.slot for x in arrays if x.given.storage.written}
-        for _ in arrays:
-            later = {x.returned.storage for x in arrays if x.slot in exposed}
-            exposed |= {x.slot for x in arrays if x.given.storage in later}
-
-        starts = Counter([*(x.start.storage for x in self._slots), *(xs.storage for xs, _ in self._rows)])
-        ends = Counter([*(x.returned.storage for x in arrays), *(row.storage for _, row in self._rows)])
-        for passage in arrays:
-            slot, _, returned = passage
-            is_aliased = slot.start.storage in self._written or returned.storage in self._written
-            if slot in exposed:
-                is_aliased |= starts[slot.start.storage] > 1 or slot.start.storage in self.body.scope.touched
-                is_aliased |= ends[returned.storage] > 1 or returned.storage.scope is not self.body.scope
-                is_aliased |= any(
-                    x.given.storage is returned.storage and not _is_same(x.given, returned) for x in arrays
-                )
-            if is_aliased:
-                raise CompileError(
-                    f"The body of {self._name} writes memory that {slot.path}, {slot.form}, shares with "
-                    "another array, and Tenfold cannot follow that from step to step.",
-                    f"Use a copy for {slot.path}, where the loop starts and where the body returns it.",
-                )
-            if slot in exposed:
-                yield passage
-
-    def _follow(self, first: Passage) -> tuple[Tracer, list[Carry], Carry | None]:
-        """The carries through which a slot's first array moves, and one for what it holds once it is out."""
-        orbit, left = [first], None
-        while successor := next((x for x in self._passages if _is_same(orbit[-1].given, x.returned)), None):
-            if successor.slot is first.slot:
-                break
-            orbit.append(successor)
-        with self.body.entered():
-            count = self.count()
-            if successor is None:
-                left = self._carry(self._carried[first.slot].start)
-                left.next = count.equal(len(orbit) - 1).select(orbit[-1].given.read(), left.parameter)
-        return first.slot.start, [self._carried[x.slot] for x in orbit], left
-
 
 def _is_same(given: Tracer, returned: Tracer) -> bool:
     return returned.storage is given.storage and returned.window.same_elements(given.window)
 
 
-def _is_read_only(x: Tracer) -> bool:
-    return not x.writeable and not isinstance(x, Scalar)
-
-
-def _takes(slot: CarryLeaf, returned: Form) -> bool:
-    return slot.form.holds(returned) or (slot.may_widen and returned.is_weak)
-
-
-def _ending(form: Form, returned: Form) -> Form:
-    """A scalar and an array without axes have one type. The loop gives the kind that its body does."""
-    return form if returned.is_weak else returned
+def _aliases(x: Tracer) -> list[Storage]:
+    """Its storage, and those that may be the same memory."""
+    return [x.storage, *(other for other in x.storage.links if not other.stale)]

@@ -93,7 +93,7 @@ def _with_jvp(
     if not custom.needs_rule(rule, "defjvp"):
         return custom.emit(CustomJvpOp)
     body = custom.rule_body("The rule")
-    with body.entered():
+    with body.tracing():
         primals = custom.inputs.fill(custom.lent(body))
         tangents = custom.tangents([body.parameter(x.type) for x in custom.values])
         result, tangent = custom.pair(body, custom.run(body, rule, [*custom.fixed, primals, tangents]))
@@ -118,7 +118,7 @@ def _with_vjp(
     if not custom.needs_rule(fwd, "defvjp"):
         return custom.emit(CustomVjpOp)
     forward = custom.rule_body("The fwd")
-    with forward.entered():
+    with forward.tracing():
         result, saved = custom.pair(forward, custom.run(forward, fwd, custom.arguments(forward)))
         ends = custom.outputs.matching(result, "The result of custom_vjp's fwd", "the function's result")
         residuals, tracers = TreeSignature.of(saved, forward.owns)
@@ -126,7 +126,7 @@ def _with_vjp(
     custom.finished(forward, ends)
 
     backward = custom.rule_body("The bwd")
-    with backward.entered():
+    with backward.tracing():
         for value in custom.values:
             backward.parameter(value.type)
         saved = residuals.wrap(backward.parameter(form.type) for form in residuals.forms)
@@ -147,7 +147,7 @@ def linear_call(function: Function, transpose: Function, x: Tracer) -> Tracer:
     value, bodies = x.read(), []
     for each in function, transpose:
         bodies.append(body := TracedBody("A linear map", Runs.PERHAPS_NEVER, order=0))
-        with body.entered():
+        with body.tracing():
             end = call(each, body.lend(x, value)).read()
         body.finish([end])
     operands, blocks = [value, *captures(bodies)], [body.block for body in bodies]
@@ -174,7 +174,7 @@ class _CustomCall:
         self.values = [x.read() for x in self._tracers]
 
         body = TracedBody(f"The function given to {name}", Runs.ONCE)
-        with body.entered():
+        with body.tracing():
             self.outputs, results = TreeSignature.of(self.run(body, function, self.arguments(body)))
             ends = [x.read() for x in results]
         self._primal = self.finished(body, ends)
@@ -214,7 +214,7 @@ class _CustomCall:
         )
 
     def run(self, body: TracedBody, function: Any, args: Sequence[Any]) -> Any:
-        watch = StoreDetector(body.trace, function, *args)
+        watch = StoreDetector(function, *args)
         result = call(function, *args)
         if change := watch.first_change():
             raise self._impure(body, change)

@@ -16,6 +16,7 @@ from tenfold.dialects.ten import CheckpointOp, IRBuilder, JvpOp, StopGradientOp,
 from tenfold.dialects.ten.regions import returned, splice
 from tenfold.dialects.ten.transforms import DerivativeOp, drop_effects, inexact_positions, is_inexact
 from tenfold.frontend.capture import CapturingTrace, Inlined
+from tenfold.frontend.flow.heap import tracers_in
 from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.isolation import duplicate
 from tenfold.frontend.kinds import Immutable
@@ -25,7 +26,6 @@ from tenfold.frontend.trees import flatten
 from tenfold.transforms.bodies import Runs, TracedBody, captures, commit
 from tenfold.transforms.leaves import Form, TransformTypeError, TransformValueError, TreeSignature, describe
 from tenfold.transforms.standalone import Transformed, compiling
-from tenfold.transforms.stores import reachable
 
 Function: TypeAlias = Callable[..., Any]
 Argnums: TypeAlias = int | Sequence[int]
@@ -79,7 +79,7 @@ class TracedCall:
 
         # Reverse mode transposes a custom rule, which differentiates it once more.
         body = TracedBody(f"The function given to {name}", Runs.ONCE, max(current_trace().scope.order, 1) + 1)
-        with body.entered():
+        with body.tracing():
             inner = inputs.fill(map(body.lend, tracers, values))
             given = dict(zip(positions, (inner,) if is_single else inner, strict=True))
             result = body.call(function, [given.get(*x) for x in enumerate(args)], keywords, copies=inner)
@@ -290,7 +290,7 @@ def stop_gradient(x: Any) -> Any:
     def stopped(leaf: Any) -> Any:
         if isinstance(leaf, ForeignArray):
             return leaf.copy("K").detach()
-        if not isinstance(leaf, Tracer) and any(isinstance(x, Tracer) for x, _ in reachable([leaf])):
+        if not isinstance(leaf, Tracer) and list(tracers_in([leaf])):
             raise TransformTypeError(
                 f"stop_gradient cannot reach the arrays inside a {describe(leaf)}, which is not a tree.",
                 "Apply it to those arrays, or keep them in a dataclass.",
@@ -328,7 +328,7 @@ def trace_as_block(
 ) -> Any:
     """Make a call, by tracing it into a block for which `emit` gives the results."""
     body = TracedBody(f"The function given to {name}", Runs.ONCE)
-    with body.entered():
+    with body.tracing():
         outline, tracers = TreeSignature.of(body.call(function, args, keywords), body.owns)
         results = [x.read() for x in tracers]
     writes = body.writes()

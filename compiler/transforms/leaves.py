@@ -112,6 +112,10 @@ class Form(NamedTuple):
         dtype = self.type.dtype
         return (fit(value, dtype) if source.is_weak else value.cast(dtype)).broadcast(self.type.shape)
 
+    def read(self, x: Tracer) -> Value:
+        """The contents of `x`, in this form."""
+        return self.convert(x.read(), Form.of(x))
+
     def _sample(self) -> Any:
         return PYTHON_TYPES[self.type.dtype.kind]() if self.is_weak else self.type.dtype
 

@@ -4,15 +4,16 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from tenfold.dialects.ten import ScanOp, Value, WhileOp
+from tenfold.dialects.ten import Value
 from tenfold.frontend.capture import call
-from tenfold.frontend.trace import current_trace
-from tenfold.frontend.tracer import PythonScalar, Tracer
-from tenfold.transforms.bodies import captures
+from tenfold.frontend.flow.regions import LoopRegion
+from tenfold.frontend.flow.sequences import IntOrValue, Progression, Steps
+from tenfold.frontend.tracer import Tracer
 from tenfold.transforms.branches import integer, truth
-from tenfold.transforms.carries import TracedLoop
+from tenfold.transforms.carries import CarriedLoop
 from tenfold.transforms.leaves import Form, TransformTypeError, TransformValueError, TreeSignature, describe
-from tenfold.transforms.standalone import compiling
+from tenfold.transforms.standalone import capturing_trace, compiling
+from tenfold.transforms.stores import call_body, keeping_containers
 
 
 @compiling
@@ -30,16 +31,16 @@ def while_loop(
     limit = None if maximum_iterations is None else integer(maximum_iterations, "maximum_iterations")
     what = "The result of while_loop's cond_fun"
     starts = truth(call(cond_fun, init_val), what)
-    loop = TracedLoop("while_loop", init_val)
+    region = LoopRegion(capturing_trace())
 
-    def step(carry: Any) -> tuple[Any, list[Value]]:
-        carry = loop.body.call(body_fun, [carry])
+    def step(carry: Any) -> tuple[Any, Value]:
+        carry = call_body("The body of while_loop", body_fun, [carry])
         loop.require_structure(carry)
-        goes_on = truth(loop.body.call(cond_fun, [carry]), what)
-        return carry, [goes_on if limit is None else goes_on & (loop.count() + 1 < limit)]
+        goes_on = truth(call_body("The cond_fun of while_loop", cond_fun, [carry]), what)
+        return carry, goes_on if limit is None else goes_on & region.remains(_range(0, limit))
 
-    loop.trace(step)
-    return _emit_while(loop, starts if limit is None else starts & (limit > 0))
+    loop = CarriedLoop("while_loop", region, init_val, step)
+    return loop.run(starts if limit is None else starts & (limit > 0))
 
 
 @compiling
@@ -50,24 +51,25 @@ def fori_loop(
 
     The bounds may change from call to call, or depend on array data. `unroll` is accepted and not used.
     """
-    first, end = (
-        integer(lower, "The lower bound of fori_loop"),
-        integer(upper, "The upper bound of fori_loop"),
-    )
-    known_first, known_end = map(current_trace().constant, (first, end))
-    loop = TracedLoop("fori_loop", init_val)
-    is_fixed = known_first is not None and known_end is not None
-    steps = end - first
+    first, end = _bound(lower, "lower"), _bound(upper, "upper")
+    steps = _range(first, end)
+    is_counted = isinstance(steps.length, int)
+    region = LoopRegion(capturing_trace(), max(steps.length, 0) if is_counted else None)
 
-    def step(carry: Any) -> tuple[Any, list[Value]]:
-        index = loop.count() if known_first == 0 else loop.count() + first
-        carry = loop.body.call(body_fun, [PythonScalar.holding(index), carry])
-        return carry, [] if is_fixed else [loop.count() + 1 < steps]
+    def step(carry: Any) -> tuple[Any, bool | Value]:
+        carry = call_body("The body of fori_loop", body_fun, [region.item(steps), carry])
+        return carry, is_counted or region.remains(steps)
 
-    loop.trace(step)
-    if known_first is None or known_end is None:
-        return _emit_while(loop, first < end)
-    return _emit_scan(loop, max(int(known_end) - int(known_first), 0), reverse=False)[0]
+    return CarriedLoop("fori_loop", region, init_val, step).run(first < end)
+
+
+def _bound(x: Any, which: str) -> IntOrValue:
+    value = integer(x, f"The {which} bound of fori_loop")
+    return value if (known := capturing_trace().constant(value)) is None else int(known)
+
+
+def _range(first: IntOrValue, end: IntOrValue) -> Steps:
+    return Steps(end - first, (Progression(first, 1),), next, end)
 
 
 @compiling
@@ -85,26 +87,24 @@ def scan(
     `reverse`, the rows are visited from last to first. `unroll` is accepted and not used.
     """
     inputs, sequences = TreeSignature.of_numbers(xs, "To be scanned, xs")
-    steps, reverse = _length(inputs, length), bool(reverse)
-    loop, outputs = TracedLoop("scan", init), inputs
+    region = LoopRegion(capturing_trace(), _length(inputs, length), reverse=bool(reverse))
+    outputs, stacked = inputs, list[Value]()
 
-    def position() -> Tracer:
-        return PythonScalar.holding(steps - 1 - loop.count() if reverse else loop.count())
-
-    def step(carry: Any) -> tuple[Any, list[Value]]:
-        nonlocal outputs
-        row = inputs.fill(loop.row(sequence, position) for sequence in sequences)
-        result = loop.body.call(f, [carry, row], copies=row)
+    def step(carry: Any) -> tuple[Any, bool]:
+        nonlocal outputs, stacked
+        role, row = "The body of scan", inputs.fill(map(region.row, sequences))
+        with keeping_containers(role, row):
+            result = call_body(role, f, [carry, row])
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TransformTypeError(
-                f"The body of scan must return a pair, not {describe(result)}.",
+                f"{role} must return a pair, not {describe(result)}.",
                 "Return (carry, y), with None for y if there is nothing to collect.",
             )
         outputs, tracers = TreeSignature.of_numbers(result[1], "To be stacked by scan, y")
-        return result[0], [x.read() for x in tracers]
+        stacked = [region.stack(x.read()) for x in tracers]
+        return result[0], True
 
-    loop.trace(step)
-    last, stacked = _emit_scan(loop, steps, reverse)
+    last = CarriedLoop("scan", region, init, step).run(True)
     return last, outputs.fill(map(Tracer.fresh, stacked))
 
 
@@ -120,24 +120,3 @@ def _length(inputs: TreeSignature, length: Any) -> int:
             "Give arrays whose first axes have the same size, or None and a length.",
         )
     return lengths.pop()
-
-
-def _emit_while(loop: TracedLoop, starts: Value) -> Any:
-    block = loop.body.finish([*loop.results, *(carry.next for carry in loop.carries)])
-    operands = [starts, *(carry.start for carry in loop.carries), *captures([loop.body])]
-    return loop.conclude(WhileOp.emit(loop.body.trace.builder, operands, [block], carries=len(loop.carries)))
-
-
-def _emit_scan(loop: TracedLoop, length: int, reverse: bool) -> tuple[Any, list[Value]]:
-    block = loop.body.finish([*(carry.next for carry in loop.carries), *loop.results])
-    carries, sequences = [carry.start for carry in loop.carries], loop.sequences
-    values = ScanOp.emit(
-        loop.body.trace.builder,
-        [*carries, *sequences, *captures([loop.body])],
-        [block],
-        length=length,
-        carries=len(carries),
-        sequences=len(sequences),
-        reverse=reverse,
-    )
-    return loop.conclude(values), values[len(carries) :]

@@ -35,6 +35,13 @@ def compiling(rule: Callable[P, Any]) -> Callable[P, Any]:
     return run
 
 
+def capturing_trace() -> CapturingTrace:
+    """The trace in progress, for a rule that is `compiling`."""
+    trace = active_trace()
+    assert isinstance(trace, CapturingTrace)
+    return trace
+
+
 @lru_cache(maxsize=_MOST_FUNCTIONS)
 def _compiled(rule: Callable[..., Any], codes: Hashable) -> Callable[..., Any]:
     """`codes` only keeps the signatures of unrelated functions out of each other's cache."""

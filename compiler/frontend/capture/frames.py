@@ -148,19 +148,18 @@ class Frames:
     def deferred_writes(self) -> dict[Storage, Value]:
         """The writes that the trace would pass on only when a loop or a transform ends."""
         trace, found = self._trace, dict[Storage, Value]()
+        lent = {inner.storage for _, inner in trace.scope.lent}
         for source, target in _dormant_writes(trace.scope):
             link, before = source.links[target], found.get(target, target.value)
-            is_seen = target in trace.inputs.buffers or trace.outside.stores()
+            is_seen = target in trace.inputs.buffers or target in lent or trace.outside.stores()
             if is_seen and isinstance(link, Value) and Spoiled not in (type(source.value), type(before)):
                 if (key := ("spread", link.handle, source.value.handle, before.handle)) not in trace.memo:
                     trace.memo[key] = link.select(source.value, before)
                 found[target] = trace.memo[key]
         for outer, inner in reversed(trace.scope.lent):
-            if inner.storage.written or inner.storage in found:
-                before = found.get(outer.storage, outer.storage.value)
-                found[outer.storage] = outer.window.write(
-                    before, found.get(inner.storage, inner.storage.value)
-                )
+            before, new = (found.get(x.storage, x.storage.value) for x in (outer, inner))
+            if (inner.storage.written or inner.storage in found) and Spoiled not in (type(before), type(new)):
+                found[outer.storage] = outer.window.write(before, new)
         return found
 
     @contextmanager
@@ -270,6 +269,6 @@ def _dormant_writes(innermost: Scope) -> list[tuple[Storage, Storage]]:
     scope: Scope | None = innermost
     while scope is not None and scope.dormant:
         linked = ((x, y) for x in scope.overwritten for y in x.links if not y.stale)
-        pairs |= dict.fromkeys(pair for pair in linked if pair in scope.dormant)
+        pairs |= dict.fromkeys([*scope.owed, *(pair for pair in linked if pair in scope.dormant)])
         scope = scope.parent
     return list(pairs)

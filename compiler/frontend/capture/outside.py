@@ -82,7 +82,7 @@ class Outside:
 
         Until then `holder` takes those stores.
         """
-        self.trace.flow.notice(holder)
+        self.trace.flow.notice(holder, target.name)
         self._watchers.append((target, changes))
 
     def stores(self) -> list[Store]:

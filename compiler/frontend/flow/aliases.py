@@ -168,6 +168,10 @@ class Aliases:
     def storages(self) -> list[Storage]:
         return [joined.storage for joined in self._joined]
 
+    def sources(self, side: int) -> set[Storage]:
+        """The storages of one path that live on, whole, in those that it has made."""
+        return {joined.sources[side] for joined in self._joined if not joined.is_copy}
+
     def link(self) -> None:
         """Comes when all arrays are joined."""
         found = []

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from tenfold.dialects.dtypes import INDEX
-from tenfold.dialects.ten import CheckOp, CondOp, FrameStateOp, Value
+from tenfold.dialects.ten import CheckOp, FrameStateOp, Value
 from tenfold.errors import CompileError
 from tenfold.frontend.flow.failures import emit_failure, line_of
-from tenfold.frontend.flow.joins import Join
+from tenfold.frontend.flow.joins import HeapJoin
 from tenfold.frontend.flow.paths import BlockPath, Dead, Exit, LiftedBlock
-from tenfold.frontend.isolation import isolate
+from tenfold.frontend.flow.regions import emit_branches, emit_cond
 from tenfold.frontend.scope import FrameState, home_of
 from tenfold.frontend.trace import TracingBuilder, location_of
 
@@ -57,12 +56,8 @@ class Branch:
         for path in self._paths:
             if path.exit:
                 path.end(path.exit, dead)
-        join = Join(self._flow, self._snapshot, self._paths, self._own, lambda _: self._condition)
-        join.merges.bind(
-            _emit(self._condition, self._paths[::-1], [join.merges.values(side) for side in (1, 0)])
-        )
-        join.freeze_containers()
-        join.apply()
+        join = HeapJoin(self._flow, self._snapshot, self._paths, self._own, lambda _: self._condition)
+        emit_branches(self._condition, join, (1, 0))
         return join.exit
 
 
@@ -76,7 +71,7 @@ def emit_raising_path(trace: FlowTrace, path: BlockPath, taken: Value) -> None:
         or any(op.has_effect for op in others if not isinstance(op, FrameStateOp))  # type: ignore[attr-defined]
         or any(home_of(x) is path.block for x in needed)
     ):
-        _emit(taken, [BlockPath(trace), path], [[], []])
+        emit_cond(taken, [BlockPath(trace), path], [[], []])
         return
     for op in states[-1:]:
         trace.declare_state(FrameState(tuple(op.operands), op.into, op.state))
@@ -86,8 +81,3 @@ def emit_raising_path(trace: FlowTrace, path: BlockPath, taken: Value) -> None:
         builder, CheckOp, [~taken, *map(builder.wrap, check.operands[1:])], **check.parameters
     )
     builder.block.ops.last.location = check.location  # type: ignore[union-attr]
-
-
-def _emit(condition: Value, paths: list[BlockPath], results: list[list[Value]]) -> list[Value]:
-    builder, blocks = paths[0].trace.builder, list(map(BlockPath.finish, paths, results))
-    return CondOp.emit(builder, [condition.cast(INDEX), *map(builder.wrap, isolate(blocks))], blocks)

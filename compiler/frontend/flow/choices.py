@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -144,7 +144,7 @@ class Choices:
         self.storages.append(tracer.storage)
         return tracer
 
-    def is_read(self, places: Collection[KeyPath], results: Sequence[Value]) -> bool:
+    def is_read(self, places: Collection[KeyPath], results: Iterable[Value]) -> bool:
         """Whether a tag at any of these places bears on the `results` of a block, or on its effects."""
         tags = (x.when for place, choice in self._made if place in places for x in choice.alternatives)
         reached = {tag.handle for tag in tags if tag is not None}

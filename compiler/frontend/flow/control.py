@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from types import CellType
@@ -52,6 +52,8 @@ class Flow:
         self.frozen: dict[int, tuple[Any, Any, Obstacle]] = {}
         """Containers, with the contents that they must keep."""
         self.blanks: list[tuple[Scalar, Callable[[Any], str]]] = []
+        self.outer_names: dict[int, str] = {}
+        """Of the outside objects, by the identity of their holders."""
         self._outer: list[tuple[Any, heap.Contents]] = []
 
     # Truth
@@ -268,13 +270,17 @@ class Flow:
             jump = PythonScalar.holding(jump.read().equal(int(old)).select(int(new), jump.read()))
         return Exit.among(jumps, jump, exit.value)
 
+    def within_reach(self, roots: Iterable[Any], *suspects: Suspect) -> heap.HeapSnapshot:
+        """All that traced code can change, if it is given `roots`."""
+        classes = [heap.ClassAttributes(x) for x in self.trace.made_classes()]
+        return heap.HeapSnapshot([*roots, *classes], self._outer, *suspects)
+
     def snapshot(self, closures: list[Any], suspect: Suspect) -> tuple[heap.HeapSnapshot, dict[int, str]]:
         """All that these closures can change, and their variables' names by the identity of each cell."""
-        classes = [heap.ClassAttributes(x) for x in self.trace.made_classes()]
-        snapshot = heap.HeapSnapshot([*closures, *classes], self._outer, suspect)
-        if snapshot.opaque is not None:
+        snapshot = self.within_reach(closures, suspect)
+        for opaque, _ in snapshot.opaque:
             raise Obstacle(
-                f"This statement uses a {type(snapshot.opaque).__name__}, whose state only Python can keep.",
+                f"This statement uses a {type(opaque).__name__}, whose state only Python can keep.",
                 "Take what is needed from it beforehand.",
                 user_line(),
                 suspect,
@@ -296,8 +302,9 @@ class Flow:
 
     # For the trace
 
-    def notice(self, holder: Any) -> None:
-        """The function has reached an outside object, which `holder` stands for."""
+    def notice(self, holder: Any, name: str) -> None:
+        """The function has reached the outside object `name`, which `holder` stands for."""
+        self.outer_names[id(holder)] = name
         self._outer.append((holder, heap.contents_of(holder) or {}))
 
     def explained(self, error: Exception) -> Exception:

@@ -10,11 +10,13 @@ between are the arrays that only NumPy holds, such as an `np.matrix`: a block ma
 from __future__ import annotations
 
 import copy
+import operator
 from collections import OrderedDict, deque
-from collections.abc import Iterable, MappingView
+from collections.abc import Iterable, Iterator, MappingView
 from functools import partial
 from gc import get_referents
-from types import CellType, FunctionType, MethodType
+from itertools import count
+from types import CellType, FunctionType, GeneratorType, MethodType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -195,6 +197,77 @@ def _image(array: Any) -> tuple[Any, ...]:
     return plain.shape, plain.strides, plain.dtype, contents, attributes
 
 
+def _progress(x: Any) -> Contents:
+    """How far an opaque object that gives something new each time has got, as a key, and what it holds."""
+    if isinstance(x, np.random.Generator | np.random.RandomState):
+        return {repr(x.__getstate__() or x.bit_generator.state): None}  # type: ignore[union-attr]
+    if isinstance(x, GeneratorType):
+        return {x.gi_frame.f_lasti: None, **x.gi_frame.f_locals} if x.gi_frame else {}
+    if kinds.is_user_class(type(x)):
+        return _attributes(x)
+    if isinstance(x, Iterator):
+        return {repr(x) if isinstance(x, count) else operator.length_hint(x): None}
+    return {}
+
+
+def walk(roots: Iterable[Any]) -> Iterator[tuple[Any, Contents | None, bool]]:
+    """Each object that the roots lead to, with its contents if it is a holder, and whether it is opaque.
+
+    What is behind a proxy is left out, since the stand-ins of outside objects take all the stores.
+    """
+    pending, seen = list(roots), {id(None): None, id(MISSING): MISSING}
+    while pending:
+        if id(x := unwrapped(pending.pop())) in seen or is_proxy(x):
+            continue
+        seen[id(x)] = x
+        if isinstance(x, _INERT):
+            yield x, None, False
+        elif (contents := contents_of(x)) is not None:
+            yield x, contents, False
+            pending += _entries(x, contents)
+        else:
+            yield x, None, (parts := _parts(x)) is None
+            pending += _progress(x).values() if parts is None else parts
+
+
+def tracers_in(roots: Iterable[Any]) -> Iterator[Tracer]:
+    return (x for x, _, _ in walk(roots) if isinstance(x, Tracer))
+
+
+def _entries(holder: Any, contents: Contents) -> list[Any]:
+    if isinstance(holder, GlobalsOverlay):
+        return [item for name, item in contents.items() if not name.startswith("__")]
+    keys = [key for key in contents if type(key) not in (str, int)]
+    return [*contents.values(), *keys, None if is_instance(holder) else _own_dictionary(holder)]
+
+
+def _parts(x: Any) -> Iterable[Any] | None:
+    """What an immutable object refers to. None for an opaque one."""
+    match x:
+        case np.ndarray() | np.void():
+            return _objects_in(x)
+        case FunctionType():
+            return [*(x.__closure__ or ()), x.__defaults__, x.__kwdefaults__, vars(x)]
+        case tuple():
+            return [*tuple.__iter__(x), _own_dictionary(x)]
+        case frozenset():
+            return [*frozenset.__iter__(x), _own_dictionary(x)]
+        case slice():
+            return [x.start, x.stop, x.step]
+        case _ if isinstance(x, (BaseException, *kinds.VALUE_TYPES)):
+            return [_own_dictionary(x)]
+        case _ if isinstance(x, kinds.LruCache):
+            return [x.__wrapped__]
+        case MethodType() | partial() | MappingView() | property() | classmethod() | staticmethod():
+            return get_referents(x)
+        case kinds.Inlined():
+            return list(getattr(x, "__dict__", {}).values())
+    if (owner := kinds.receiver(x)) is not None:
+        return [owner]
+    is_inert = kinds.is_constant(x) or type(x) is object or kinds.package(type(x).__module__) == "tenfold"
+    return () if is_inert else None
+
+
 class HeapSnapshot:
     def __init__(self, roots: Iterable[Any], outer: list[tuple[Any, Contents]], *suspects: Suspect) -> None:
         """`outer` has the stand-ins for outside holders, each with its first contents. It grows."""
@@ -202,54 +275,30 @@ class HeapSnapshot:
         self.state: HeapState = {}
         self.names: dict[int, str] = {}
         """Of the variables."""
-        self.opaque: Any = None
-        """An object within reach, such as an iterator, whose changes cannot be seen or undone."""
+        self.opaque: list[tuple[Any, Contents]] = []
+        """The objects, such as iterators, whose changes cannot be undone. Each has its `_progress`."""
         self._outer, self._outer_seen = outer, len(outer)
         self._suspects, self._settings = suspects, process_settings.current()
         self._arrays: list[tuple[Any, Any]] = []
         """Those that the trace does not follow, each with its `_image`."""
-        pending, seen = [*(holder for holder, _ in outer), *roots], {}
-        while pending:
-            if id(found := unwrapped(pending.pop())) not in seen:
-                seen[id(found)] = found
-                pending += self._visit(found)
-
-    def _visit(self, x: Any) -> Iterable[Any]:
-        if x is None or x is MISSING or is_proxy(x) or isinstance(x, _INERT):
-            return ()
-        if (contents := contents_of(x)) is not None:
-            self.holders[id(x)], self.state[id(x)] = x, contents
-            if isinstance(x, GlobalsOverlay):
-                return [item for name, item in contents.items() if not name.startswith("__")]
-            keys = [key for key in contents if type(key) not in (str, int)]
-            return [*contents.values(), *keys, None if is_instance(x) else _own_dictionary(x)]
-        match x:
-            case np.ndarray() | np.void():
+        for x, contents, is_opaque in walk([*(holder for holder, _ in outer), *roots]):
+            if contents is not None:
+                self.holders[id(x)], self.state[id(x)] = x, contents
+            elif is_opaque:
+                self.opaque.append((x, _progress(x)))
+            elif type(x) is FunctionType:
+                self.names.update(zip(map(id, x.__closure__ or ()), x.__code__.co_freevars, strict=True))
+            elif issubclass(type(x), np.ndarray | np.void):
                 self._arrays.append((x, _image(x)))
-                return _objects_in(x)
-            case FunctionType():
-                cells = x.__closure__ or ()
-                self.names.update(zip(map(id, cells), x.__code__.co_freevars, strict=True))
-                return [*cells, x.__defaults__, x.__kwdefaults__, vars(x)]
-            case tuple():
-                return [*tuple.__iter__(x), _own_dictionary(x)]
-            case frozenset():
-                return [*frozenset.__iter__(x), _own_dictionary(x)]
-            case slice():
-                return [x.start, x.stop, x.step]
-            case _ if isinstance(x, (BaseException, *kinds.VALUE_TYPES)):
-                return [_own_dictionary(x)]
-            case _ if isinstance(x, kinds.LruCache):
-                return [x.__wrapped__]
-            case MethodType() | partial() | MappingView() | property() | classmethod() | staticmethod():
-                return get_referents(x)
-            case kinds.Inlined():
-                return list(getattr(x, "__dict__", {}).values())
-        if (owner := kinds.receiver(x)) is not None:
-            return [owner]
-        if not (kinds.is_constant(x) or type(x) is object or kinds.package(type(x).__module__) == "tenfold"):
-            self.opaque = x
-        return ()
+
+    def changed(self) -> list[Any]:
+        """The objects that a block has changed. A holder counts only if it is within reach from the start."""
+        holders = [x for key, x in self.holders.items() if not is_same(contents_of(x) or {}, self.state[key])]
+        return holders + self.advanced()
+
+    def advanced(self) -> list[Any]:
+        """The opaque objects that are seen to have changed."""
+        return [x for x, before in self.opaque if not is_same(_progress(x), before)]
 
     def undo(self) -> HeapState:
         """Put back what has changed, and give what it had become."""

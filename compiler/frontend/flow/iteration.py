@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from tenfold.dialects.ten import Value
 from tenfold.errors import user_line
-from tenfold.frontend.affine import assume_between
 from tenfold.frontend.flow import sequences
 from tenfold.frontend.flow.heap import GlobalsOverlay
 from tenfold.frontend.flow.loops import RolledLoop
 from tenfold.frontend.flow.paths import FALLS, CompoundStatement, Exit, Jump, LiftedBlock, falls
+from tenfold.frontend.flow.regions import LoopRegion
 from tenfold.frontend.flow.retries import Obstacle, Suspect
-from tenfold.frontend.flow.sequences import Progression, Steps, as_python
+from tenfold.frontend.flow.sequences import Steps, as_python
 from tenfold.frontend.tracer import PythonScalar
 
 if TYPE_CHECKING:
@@ -98,25 +98,16 @@ class Iteration:
                 return self._from(steps.after(1), peeled - 1)
 
             return self._when(as_python(starts), lambda: self._then(self._step(steps.at(0)), rest))
-        loop = RolledLoop(self._flow, self._key, self._site, self._closures)
-        limits = {x: x.limits(length) for x in steps.progressions}
+        region = LoopRegion(self._trace, length if is_counted else None)
 
         def step() -> tuple[Exit, Any]:
-            counters = {x: loop.counter(x) for x in limits}
-            for progression, counter in counters.items():
-                assume_between(counter, *limits[progression])
-            exit = self._step(steps.item(as_python(counters[x]) for x in steps.progressions))
+            exit = self._step(region.item(steps))
             if is_counted and exit.jumps == FALLS.jumps:
                 return exit, True
-            if steps.stop is None:
-                remains = loop.counter(Progression(0, 1)) + 1 < length
-            else:
-                first = steps.progressions[0]
-                following = counters[first] + first.step
-                remains = following < steps.stop if first.step > 0 else following > steps.stop
+            remains = region.remains(steps)
             return exit, falls(exit) and (remains if exit.jumps == FALLS.jumps else remains & exit.is_next())
 
-        return loop.run(step, starts, length if is_counted else None)
+        return RolledLoop(self._flow, self._key, self._site, self._closures, region, step).run(starts)
 
     # while
 
@@ -144,7 +135,9 @@ class Iteration:
             holds = flow.both(as_python(exit.is_next()), lambda: as_python(flow.condition(test())))
             return exit, flow.condition(holds)
 
-        exit = RolledLoop(flow, self._key, self._site, self._closures).run(step, starts, None)
+        exit = RolledLoop(flow, self._key, self._site, self._closures, LoopRegion(self._trace), step).run(
+            starts
+        )
         jumps = exit.jumps - FALLS.jumps
         return Exit.among(jumps, exit.jump, exit.value) if test is None and jumps else exit
 

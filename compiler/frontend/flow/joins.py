@@ -9,22 +9,21 @@ from types import CellType
 from typing import TYPE_CHECKING, Any
 
 from tenfold.dialects.dtypes import NAMES
-from tenfold.dialects.ten import Value
 from tenfold.errors import user_line
 from tenfold.frontend import kinds
 from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.choices.alternatives import is_number
 from tenfold.frontend.choices.choice import Choice, describe
 from tenfold.frontend.flow import heap
-from tenfold.frontend.flow.aliases import Aliases
 from tenfold.frontend.flow.choices import Choices
 from tenfold.frontend.flow.heap import Contents, HeapSnapshot, HeapState
 from tenfold.frontend.flow.lineage import Lineage
-from tenfold.frontend.flow.merges import KeyPath, Merges, Mismatch, living
+from tenfold.frontend.flow.merges import KeyPath, Mismatch, living
 from tenfold.frontend.flow.paths import DEAD, Exit, Path
+from tenfold.frontend.flow.regions import Join
 from tenfold.frontend.flow.retries import Obstacle, Suspect
 from tenfold.frontend.promotion import python_type_of
-from tenfold.frontend.storage import Spoiled, Storage
+from tenfold.frontend.storage import Storage
 from tenfold.frontend.tracer import Scalar, Tracer
 from tenfold.runtime.plan import MISSING
 
@@ -39,7 +38,7 @@ _NO_STRINGS = "Array data cannot choose a string. Use a number or a bool for it.
 _DEEPEST = 32
 
 
-class Join:
+class HeapJoin(Join):
     def __init__(
         self,
         flow: Flow,
@@ -48,16 +47,15 @@ class Join:
         own: dict[int, str],
         blame: Callable[[bool], Suspect],
         carried: Collection[KeyPath] = (),
-        earlier: Join | None = None,
+        earlier: HeapJoin | None = None,
     ) -> None:
         """`own` names the statement's variables, by their cells. The `carried` places differ in any case.
 
         In a loop, `earlier` is the join from which the body was traced.
         """
-        self._flow, self._snapshot, self._paths, self._own = flow, snapshot, paths, own
+        super().__init__(paths, self._loose_link)
+        self._flow, self._snapshot, self._own = flow, snapshot, own
         self._blame, self._carried, self._line = blame, carried, user_line()
-        self.merges = Merges(paths)
-        self.aliases = Aliases(self.merges, self._loose_link)
         self.choices = Choices(self.merges, self.aliases, earlier.merges.outline if earlier else None)
         self._copies: dict[tuple[int, ...], tuple[KeyPath, Any, Sequence[Any]]] = {}
         self.lost: dict[str, Obstacle] = {}
@@ -66,20 +64,20 @@ class Join:
         self.state: HeapState = {key: self._holder(key) for key in list(snapshot.holders) if key in changed}
         self.exit = self._exit([path.exit for path in paths])
         self.replays = [self._replays(side) for side, path in enumerate(paths) if path.replays and path.exit]
-        self.written = self._writes()
-        self.aliases.link()
-        self.storages = self.choices.storages + self.aliases.storages
-        """Those that it has made."""
-        flow.linked += [storage for storage in self.aliases.storages if storage.links]
+        self.close(x for x, *_ in carried if isinstance(x, Storage))
 
-    def apply(self) -> None:
-        """Make this the state of the trace. The merges must be bound."""
-        self.aliases.complete()
+    @property
+    def storages(self) -> list[Storage]:
+        return self.choices.storages + self.aliases.storages
+
+    def apply(self, *, is_entered: bool = False) -> None:
+        self._freeze_containers(first_side=is_entered)
+        super().apply(is_entered=is_entered)
         self._snapshot.apply(self.state)
         self._flow.lost |= self.lost
         self._flow.trace.replays += [(replay_if, arguments, {}) for arguments in self.replays]
-        for storage, value in self.written.items():
-            storage.assign(value)
+        if is_entered:
+            self.choices.keep_only(1)
 
     def _obstacle(self, cause: str, way_out: str, may_settle: bool = False) -> Obstacle:
         return Obstacle(cause, way_out, self._line, self._blame(may_settle))
@@ -109,25 +107,13 @@ class Join:
 
     def _replays(self, side: int) -> tuple[Any, ...]:
         """Whether that path was taken, and its calls."""
-        sides = range(len(self._paths))
-        calls = [tuple(self._paths[side].replays) if x == side else DEAD for x in sides]
+        sides = range(len(self.paths))
+        calls = [tuple(self.paths[side].replays) if x == side else DEAD for x in sides]
         return self._object(("taken", side), [x == side for x in sides]), self._object(("calls", side), calls)
-
-    def _writes(self) -> dict[Storage, Value]:
-        written = [x for path in self._paths if path.exit for x in path.written]
-        written += [x for x, *_ in self._carried if isinstance(x, Storage) and not x.stale]
-        joined: dict[Storage, Value] = {}
-        for storage in dict.fromkeys(written):
-            values = [path.written.get(storage, storage.value) if path.exit else DEAD for path in self._paths]
-            if spoiled := [x for x in values if isinstance(x, Spoiled)]:
-                joined[storage], self.merges.outline["spoiled", storage] = spoiled[0], True
-            else:
-                joined[storage] = self.merges.add((storage,), storage.value.type, values, lambda x: x)
-        return joined
 
     def _holder(self, key: int) -> Contents:
         holder, before = self._snapshot.holders[key], self._snapshot.state[key]
-        states = [path.state.get(key, before) if path.exit else DEAD for path in self._paths]
+        states = [path.state.get(key, before) if path.exit else DEAD for path in self.paths]
         if isinstance(holder, CellType):
             return {0: self._variable(holder, [x if x is DEAD else x[0] for x in states])}
         if heap.is_overlay(holder):
@@ -154,7 +140,7 @@ class Join:
         """A variable that cannot be joined is left unbound. That is an obstacle only if it is read."""
         key, name = id(cell), self._snapshot.names.get(id(cell), "")
         if key in self._own:
-            values = [DEAD if name in path.dead else x for path, x in zip(self._paths, values, strict=True)]
+            values = [DEAD if name in path.dead else x for path, x in zip(self.paths, values, strict=True)]
         try:
             return self._object((key, 0), values) if living(values) else MISSING
         except Mismatch as mismatch:
@@ -228,7 +214,7 @@ class Join:
         if (key := tuple(map(id, values))) not in self._copies:
             states = [
                 x if x is DEAD else self._contents(path, x)
-                for path, x in zip(self._paths, values, strict=True)
+                for path, x in zip(self.paths, values, strict=True)
             ]
             self._copies[key] = place, heap.remade(first, self._entries(place, states)), values
         self.merges.outline["container", place], made, _ = self._copies[key]
@@ -237,7 +223,7 @@ class Join:
     def _contents(self, path: Path, holder: Any) -> Contents | None:
         return path.state[id(holder)] if id(holder) in path.state else heap.contents_of(holder)
 
-    def freeze_containers(self, first_side: int = 0) -> None:
+    def _freeze_containers(self, first_side: int) -> None:
         """A joined container may really be another one too. That goes unnoticed while neither changes."""
         copies = [(made, living(values[first_side:])) for _, made, values in self._copies.values()]
         uses, frozen = Counter(id(x) for _, sources in copies for x in sources), self._flow.frozen

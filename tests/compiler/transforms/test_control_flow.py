@@ -6,6 +6,7 @@ from support.agreement import assert_same
 from support.plain_loops import assert_as_in_python
 from tenfold import cond, fori_loop, grad, scan, vmap, while_loop
 from tenfold.debug import check_grads
+from tenfold.extend import Unguarded
 
 X = np.array([0.5, -1.0, 2.0, 4.0])
 
@@ -94,6 +95,19 @@ def test_scan_over_trees(reverse):
         return flow.scan(step, np.ones(2), {"x": x, "a": a.T}, reverse=reverse)
 
     assert_as_in_python(program, (X, np.arange(8.0).reshape(2, 4)))
+
+
+def test_a_body_that_writes_nothing_is_traced_once():
+    traces = []
+
+    def delay(line, x):
+        traces.append(x)
+        return (x * 2, *line[:-1]), line[-1]
+
+    xs = np.arange(48.0).reshape(24, 2)
+    _, ys = tenfold.compile(Unguarded(lambda xs: scan(delay, (xs[0],) * 20, xs)))(xs)
+    assert_same(ys, np.concatenate([xs[[0] * 20], 2 * xs[:4]]))
+    assert len(traces) == 1
 
 
 def test_scan_of_no_steps():

@@ -1,5 +1,7 @@
 """Writes inside a transformed function act as in the plain call or loop, or are refused."""
 
+import re
+from contextlib import nullcontext
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -182,6 +184,55 @@ def test_the_first_carry_is_written_as_in_a_python_loop(body):
     assert_as_in_python(program, *((n, X, X + 1) for n in range(5)))
 
 
+def previous_row(flow, n, a):
+    def body(i, previous):
+        a[i] += previous
+        return a[i]
+
+    return flow.fori_loop(1, n, body, a[0]) + 0
+
+
+def one_array_twice(flow, n, a):
+    return sum(flow.fori_loop(0, n, lambda i, c: swapped(c), (a, a)))
+
+
+def replaced_view(flow, n, a):
+    return flow.fori_loop(0, n, lambda i, c: written_then_replaced(c), (a[:, 1], X + 1))[0] + 0
+
+
+@pytest.mark.parametrize("program", [previous_row, one_array_twice, replaced_view])
+def test_carries_that_share_written_memory(program):
+    assert_as_in_python(program, *((n, A) for n in range(5)))
+
+
+def swapping_statement(a, b, places):
+    for i in range(len(places)):
+        b[places[i]] = a[0] + i
+        a, b = b, a
+
+
+def swapping_transform(a, b, places):
+    def body(i, c):
+        c[1][places[i]] = c[0][0] + i
+        return c[::-1]
+
+    fori_loop(0, len(places), body, (a, b))
+
+
+@pytest.mark.parametrize("loop", [swapping_statement, swapping_transform])
+def test_arrays_that_trade_places_are_written_back_once_or_on_failure(loop):
+    compiled = tenfold.compile(loop)
+    for places in [1, 0, 2, 0, 3], [1, 0, 2, 9, 3]:
+        expected, actual = [X.copy(), X + 1], [X.copy(), X + 1]
+        for function, arrays in (swapping_statement, expected), (compiled, actual):
+            with pytest.raises(IndexError) if 9 in places else nullcontext():
+                function(*arrays, np.array(places))
+        assert_same(actual, expected)
+    traced = compiled.lower(X, X + 1, np.array(places)).ir("traced")
+    carries = re.search(r"^ *(%.*) = ten\.scan", traced, re.M)[1].count("%")
+    assert carries == 7  # The counter, two arrays, and whether each of those is each argument
+
+
 @pytest.mark.parametrize("reverse", [False, True])
 def test_scan_sees_writes_to_its_sequence(reverse):
     def program(flow, a, b):
@@ -247,21 +298,17 @@ def test_an_argument_that_is_reached_twice():
     refuses("reaches in two ways", lambda a: vmap(scale)(a, a[::-1]), A.copy())
 
 
-def test_carries_that_share_written_memory():
-    def previous_row(a):
-        def body(i, previous):
-            a[i] += previous
-            return a[i]
-
-        return fori_loop(1, 4, body, a[0])
-
+def test_a_written_carry_that_lies_differently_from_step_to_step():
     def flipped(i, c):
         c[0] = i
         return c[::-1]
 
-    refuses("memory that carry, .* shares", previous_row, A.copy())
-    refuses("memory that carry, .* shares", lambda x: fori_loop(0, 3, flipped, x), X.copy())
-    refuses(r"carry\[0\], .* shares", lambda x: fori_loop(0, 3, lambda i, c: swapped(c), (x, x)), X.copy())
+    def previous_row(c, row):
+        c[0] = 0
+        return row, None
+
+    refuses("memory that its carry shares", lambda x: fori_loop(0, 3, flipped, x), X.copy())
+    refuses("memory that its carry shares", lambda a: scan(previous_row, np.ones(3), a), A.copy())
 
 
 def test_stores_into_a_copied_container():
@@ -275,7 +322,7 @@ def test_stores_into_a_copied_container():
     )
 
 
-OUTER = SimpleNamespace(t=0)
+OUTER, STEPS = SimpleNamespace(t=0), 0
 REPEATERS = {
     "fori_loop": lambda f, x: fori_loop(0, 3, lambda i, c: f(), None),
     "while_loop": lambda f, x: while_loop(lambda c: c < 3, lambda c: f() or c + 1, 0),
@@ -285,6 +332,7 @@ REPEATERS = {
 }
 STORES = {
     "attribute": r"stores into `OUTER\.t`",
+    "global": r"stores into `globals\(\)\['STEPS'\]`",
     "append": "changes a list",
     "nonlocal": "nonlocal variable",
     "object": "changes a SimpleNamespace",
@@ -302,10 +350,13 @@ def test_python_stores_in_a_body_that_runs_many_times(repeater, store):
         rng = np.random.default_rng(0)
 
         def body():
+            global STEPS
             nonlocal count
             match store:
                 case "attribute":
                     OUTER.t += 1
+                case "global":
+                    STEPS += 1
                 case "append":
                     items.append(1)
                 case "nonlocal":
