@@ -42,7 +42,7 @@ class NarrowLoops(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for loop in op.walk():
-            if type(loop) is kernel.ParallelOp and loop.extent >= _SHORTEST_LOOP and not loop.operands:
+            if isinstance(loop, kernel.ParallelOp) and loop.extent >= _SHORTEST_LOOP and not loop.operands:
                 _narrow(loop)
 
 

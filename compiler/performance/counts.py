@@ -49,7 +49,7 @@ def count(function: kernel.KernelOp) -> Counts:
                 writes[op.operands[0]] += times
             case kernel.LoopOp():
                 for term in op.terms:
-                    work[type_of(term).dtype] += times * op.extent
+                    work[type_of(term).dtype] += _times_inside(op, times)
             case kernel.MatmulOp():
                 batch, rows, columns, depth = (variable.extent for variable in op.variables)
                 work[buffer_of(op.operands[0]).dtype] += 2 * times * batch * rows * columns * depth
@@ -73,7 +73,12 @@ def _executions(block: Block, times: int) -> Iterator[tuple[Operation, int]]:
     for op in block.ops:
         yield op, times
         for region in op.regions:
-            # A product's body runs on finished sums, so its last variable does not count.
-            variables = region.block.args[:3] if isinstance(op, kernel.MatmulOp) else region.block.args
-            steps = math.prod(x.type.data for x in variables if isinstance(x.type, IndexType))
-            yield from _executions(region.block, times * steps)
+            yield from _executions(region.block, _times_inside(op, times))
+
+
+def _times_inside(op: Operation, times: int) -> int:
+    if isinstance(op, kernel.ChunkOp):
+        return times // op.counter.extent * op.extent
+    # A product's body runs on finished sums, so its last variable does not count.
+    variables = op.regions[0].block.args[: 3 if isinstance(op, kernel.MatmulOp) else None]
+    return times * math.prod(x.type.data for x in variables if isinstance(x.type, IndexType))

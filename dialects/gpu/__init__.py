@@ -13,14 +13,23 @@ from tenfold.dialects.gpu.ops import (
     BlockedOp,
     GridOp,
     InclusiveScanOp,
-    PieceOp,
+    TiledChunkOp,
     TiledMatmulOp,
     TileOp,
 )
 
-GPU = Dialect("gpu", [TiledKernelOp, GridOp, TileOp, PieceOp, TiledMatmulOp, InclusiveScanOp, AtomicOp], [])
+GPU = Dialect(
+    "gpu", [TiledKernelOp, GridOp, TileOp, TiledChunkOp, TiledMatmulOp, InclusiveScanOp, AtomicOp], []
+)
 
 __all__ = [
-    "GPU", "AtomicOp", "BlockedOp", "GridOp", "InclusiveScanOp", "PieceOp", "TileOp", "TiledKernelOp",
+    "GPU",
+    "AtomicOp",
+    "BlockedOp",
+    "GridOp",
+    "InclusiveScanOp",
+    "TileOp",
+    "TiledChunkOp",
+    "TiledKernelOp",
     "TiledMatmulOp",
 ]  # fmt: skip

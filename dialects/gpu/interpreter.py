@@ -3,22 +3,8 @@
 import numpy as np
 
 from tenfold.dialects import kernel, ten
-from tenfold.dialects.gpu.ops import AtomicOp, InclusiveScanOp, PieceOp, TiledMatmulOp, depth_of_each
-from tenfold.dialects.kernel.interpreter import Frame, Reduction, evaluate, run_block, run_matmul
-from tenfold.dialects.kernel.loops import ARG_COMBINES
-from tenfold.dialects.types import type_of
-
-
-@evaluate.register
-def _piece(op: PieceOp, frame: Frame) -> None:
-    start = frame[op.counter.variable] * op.size
-    inner, steps = frame.spread(range(op.size))
-    inner = inner.where(start + steps < op.extent)
-    run_block(op.body, inner, [start + steps])
-    for how, term, result in zip(op.reduce, op.terms, op.results, strict=True):
-        reduction = Reduction(how, type_of(term).dtype, frame)
-        reduction.add(frame[term], steps, inner.active)
-        frame[result] = np.asarray(reduction.result() + start if how in ARG_COMBINES else reduction.result())
+from tenfold.dialects.gpu.ops import AtomicOp, InclusiveScanOp
+from tenfold.dialects.kernel.interpreter import Frame, evaluate
 
 
 @evaluate.register
@@ -28,7 +14,7 @@ def _inclusive_scan(op: InclusiveScanOp, frame: Frame) -> None:
     positions, term, carry = (frame[x] for x in (loop.variable, *op.operands))
     # A long loop runs some steps at a time, and a lone step has no axis.
     outer = frame.lanes[1:] if positions.ndim else frame.lanes
-    if not isinstance(loop, PieceOp) and positions.flat[0] > 0:
+    if positions.flat[0] % loop.length > 0:
         so_far = frame[op.result]
         carry = so_far[-1] if so_far.ndim > len(outer) else so_far
     terms = [np.broadcast_to(carry, (1, *outer)), np.broadcast_to(term, frame.lanes).reshape(-1, *outer)]
@@ -47,10 +33,3 @@ def _atomic(op: AtomicOp, frame: Frame) -> None:
         for x in (memory.base + offsets, frame[op.value], True if frame.active is None else frame.active)
     )
     getattr(np, op.combine).at(memory.data, addresses[counts], values[counts])
-
-
-@evaluate.register
-def _tiled_matmul(op: TiledMatmulOp, frame: Frame) -> None:
-    depth, size = range(op.variables[3].extent), depth_of_each(op)
-    for start in depth[::size]:
-        run_matmul(op, frame, depth[start : start + size])

@@ -7,7 +7,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects import kernel
 from tenfold.dialects.affine import Index
-from tenfold.dialects.gpu.ops import GridOp, InclusiveScanOp, PieceOp
+from tenfold.dialects.gpu.ops import GridOp, InclusiveScanOp
 from tenfold.dialects.kernel import LoopOp, buffer_of
 from tenfold.dialects.kernel.memory import offset_of, var_of
 
@@ -15,11 +15,6 @@ Access = kernel.LoadOp | kernel.StoreOp
 
 _LARGEST_NARROW_OFFSET = 2**31 - 2**20
 """Leaves room for the lanes beyond a loop's end."""
-
-
-def length(loop: LoopOp) -> int:
-    """How many iterations one run of the loop has, at most."""
-    return loop.size if isinstance(loop, PieceOp) else loop.extent
 
 
 def loops_in(block: Block) -> list[LoopOp]:
@@ -76,7 +71,9 @@ def independent_loops(function: kernel.KernelOp) -> list[LoopOp]:
     loops: list[LoopOp] = []
     while True:
         match [op for op in (loops[-1] if loops else function).body.ops if not is_repeatable(op)]:
-            case [kernel.ParallelOp() as loop] if not isinstance(loop, PieceOp) and not carries_values(loop):
+            case [kernel.ParallelOp() as loop] if not isinstance(loop, kernel.ChunkOp) and not carries_values(
+                loop
+            ):
                 loops.append(loop)
             case _:
                 return loops
@@ -108,7 +105,7 @@ def fits_32_bits(function: kernel.KernelOp) -> bool:
         elif isinstance(op, kernel.MatmulOp):
             largest = max(largest, _reach(op.left), _reach(op.right), *(v.extent for v in op.variables))
         elif isinstance(op, LoopOp):
-            largest = max(largest, op.extent + length(op) * isinstance(op, PieceOp))
+            largest = max(largest, op.extent + op.length * isinstance(op, kernel.ChunkOp))
     return largest <= _LARGEST_NARROW_OFFSET
 
 

@@ -1,6 +1,5 @@
 """The ops inside a GPU's kernel: loops with blocks, scans, atomics and tiled matrix products."""
 
-import math
 from typing import Self
 
 import numpy as np
@@ -40,8 +39,8 @@ def is_power_of_two(number: int) -> bool:
 def may_have_lanes(loop: kernel.LoopOp) -> bool:
     """Whether several of its iterations can run side by side in one tile."""
     is_combinable = all(how in COMBINES_ACROSS_LANES or how not in REORDERABLE for how in loop.reduce)
-    counts_pieces = any(isinstance(op, PieceOp) for op in loop.body.ops)
-    return isinstance(loop, kernel.ParallelOp) and is_combinable and not counts_pieces
+    counts_chunks = any(isinstance(op, kernel.ChunkOp) for op in loop.body.ops)
+    return isinstance(loop, kernel.ParallelOp) and is_combinable and not counts_chunks
 
 
 class BlockedOp(kernel.ParallelOp):
@@ -72,25 +71,15 @@ class TileOp(BlockedOp):
     name = "gpu.tile"
 
 
-class PieceOp(BlockedOp):
-    """Like a tile, but iteration `p` of the loop around it runs only the `size` from `p * size` on."""
+class TiledChunkOp(BlockedOp, kernel.ChunkOp):
+    """One program runs all the blocks of one chunk."""
 
-    name = "gpu.piece"
+    name = "gpu.chunk"
     size = Parameter[int]()
-
-    @property
-    def counter(self) -> kernel.LoopOp:
-        """The loop over the pieces."""
-        parent = self.parent_op()
-        if not isinstance(parent, kernel.LoopOp):
-            raise ValueError("must stand in a loop over the pieces")
-        return parent
 
     def validate(self) -> None:
         super().validate()
-        require(self.size > 0 and not any(self.size % n for n in self.block), "a piece is whole blocks")
-        pieces = -(-self.extent // self.size)
-        require(self.counter.extent == pieces, f"the loop around it must count {pieces} pieces")
+        require(not any(self.size % n for n in self.block), "a chunk is whole blocks")
 
 
 class InclusiveScanOp(Op):
@@ -153,8 +142,6 @@ class TiledMatmulOp(kernel.MatmulOp):
     """A matrix product of which each program sums one tile of the result."""
 
     name = "gpu.matmul"
-    piece = Parameter[int | None](None)
-    """If given, the body runs on the sum of each `piece` of so many products, and sees its first depth."""
     tile = Parameter[tuple[MatmulTile, ...]](())
     group = Parameter[tuple[int, ...]](())
     """Programs walk down this many tiles before they move right, so that neighbours share both operands."""
@@ -168,37 +155,22 @@ class TiledMatmulOp(kernel.MatmulOp):
         """That of the operands."""
         return buffer_of(self.operands[0]).dtype
 
-    def may_use_depth(self) -> bool:
-        return self.piece is not None
-
     def validate(self) -> None:
         super().validate()
         require(isinstance(self.parent_op(), kernel.KernelOp), "must be outside all loops")
         require(not self.tf32 or self.dtype == np.float32, "tf32 is for f32 operands")
         require(len(self.tile) == len(self.group), "needs a group for each tile")
-        parts = [n for n in (self.piece, self.stretch) if n is not None]
-        require(
-            all(n > 0 for n in parts) and not any(parts[0] % n for n in parts), "a piece is whole stretches"
-        )
+        require(self.stretch is None or self.stretch > 0, "a stretch is positive")
         for tile, group in zip(self.tile, self.group, strict=True):
             fits = len(tile) == 3 and all(is_power_of_two(n) and n >= SMALLEST_MATMUL_BLOCK for n in tile)
             require(fits, f"a tile has three sides, each a power of two from {SMALLEST_MATMUL_BLOCK} on")
-            require(not any(n % tile[2] for n in parts), "pieces and stretches are whole steps")
+            require((self.stretch or 0) % tile[2] == 0, "a stretch is whole steps")
             require(
-                group > 0 and tile_counts(self, tile)[2] % group == 0, "the rows are whole groups of tiles"
+                group > 0 and tile_counts(self, tile)[1] % group == 0, "the rows are whole groups of tiles"
             )
 
 
-def depth_of_each(product: kernel.MatmulOp) -> int:
-    """How many products one program adds."""
-    return (isinstance(product, TiledMatmulOp) and product.piece) or product.variables[3].extent
-
-
-def tile_counts(product: kernel.MatmulOp, tile: MatmulTile) -> tuple[int, int, int, int]:
-    """Along the batch, the depth, the rows and the columns."""
-    batch, rows, columns, depth = (var.extent for var in product.variables)
-    return batch, -(-depth // depth_of_each(product)), -(-rows // tile[0]), -(-columns // tile[1])
-
-
-def count_programs(product: kernel.MatmulOp, tile: MatmulTile) -> int:
-    return math.prod(tile_counts(product, tile))
+def tile_counts(product: kernel.MatmulOp, tile: MatmulTile) -> tuple[int, int, int]:
+    """Along the batch, the rows and the columns. Each tile is a program."""
+    batch, rows, columns, _ = (var.extent for var in product.variables)
+    return batch, -(-rows // tile[0]), -(-columns // tile[1])

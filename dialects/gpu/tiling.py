@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from tenfold.dialects import kernel
-from tenfold.dialects.gpu.nests import Access, indexing_loops, length, loops_around
+from tenfold.dialects.gpu.nests import Access, indexing_loops, loops_around
 from tenfold.dialects.kernel import LoopOp
 from tenfold.dialects.kernel.memory import offset_of, var_of
 
@@ -16,7 +16,7 @@ class Tiling:
     """For every loop: how many of its iterations lie side by side."""
 
     def steps(self, loop: LoopOp) -> int:
-        return -(-length(loop) // self.blocks[loop])
+        return -(-loop.length // self.blocks[loop])
 
     @property
     def programs(self) -> int:
@@ -42,7 +42,7 @@ class Tiling:
 
     def _pattern(self, op: Access) -> tuple[int, ...] | None:
         offset, loops = offset_of(op), indexing_loops(op, self.blocks)
-        is_whole = all(self.blocks[loop] >= loop.extent == length(loop) for loop in loops)
+        is_whole = all(self.blocks[loop] >= loop.extent == loop.length for loop in loops)
         if not is_whole or len(loops) != len(offset.variables) or not offset.is_one_to_one():
             return None
         return (

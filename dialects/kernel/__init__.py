@@ -2,7 +2,15 @@
 
 from xdsl.ir import Dialect
 
-from tenfold.dialects.kernel.loops import KernelOp, LoopOp, MatmulOp, ParallelOp, SequentialOp, YieldOp
+from tenfold.dialects.kernel.loops import (
+    ChunkOp,
+    KernelOp,
+    LoopOp,
+    MatmulOp,
+    ParallelOp,
+    SequentialOp,
+    YieldOp,
+)
 from tenfold.dialects.kernel.memory import ClampOp, IndexedOp, LoadOp, LocalOp, PositionOp, StoreOp
 from tenfold.dialects.kernel.program import (
     AllocOp,
@@ -27,16 +35,43 @@ Kernel = Dialect(
     [
         *(ProgramOp, ArgumentOp, ResultOp, AllocOp, DataOp, LaunchOp, LibraryOp, CheckOp, WhileOp, SwitchOp),
         *(CallbackOp, SaveOp),
-        *(KernelOp, ParallelOp, SequentialOp, MatmulOp, YieldOp),
+        *(KernelOp, ParallelOp, ChunkOp, SequentialOp, MatmulOp, YieldOp),
         *(LocalOp, LoadOp, StoreOp, PositionOp, ClampOp),
     ],
     [BufferType, IndexType],
 )
 
 __all__ = [
-    "AllocOp", "ArgumentOp", "BufferType", "CallbackOp",
-    "CheckOp", "ClampOp", "DataOp", "FallibleOp", "IndexType", "IndexedOp",
-    "Kernel", "KernelOp", "LaunchOp", "LibraryOp", "LoadOp", "LocalOp", "LoopOp", "MatmulOp", "ParallelOp",
-    "PositionOp", "ProgramOp", "ResultOp", "SaveOp", "SequentialOp", "StoreOp", "SwitchOp",
-    "WhileOp", "YieldOp", "buffer_of", "extent_of", "runs_on_failure",
+    "AllocOp",
+    "ArgumentOp",
+    "BufferType",
+    "CallbackOp",
+    "CheckOp",
+    "ChunkOp",
+    "ClampOp",
+    "DataOp",
+    "FallibleOp",
+    "IndexType",
+    "IndexedOp",
+    "Kernel",
+    "KernelOp",
+    "LaunchOp",
+    "LibraryOp",
+    "LoadOp",
+    "LocalOp",
+    "LoopOp",
+    "MatmulOp",
+    "ParallelOp",
+    "PositionOp",
+    "ProgramOp",
+    "ResultOp",
+    "SaveOp",
+    "SequentialOp",
+    "StoreOp",
+    "SwitchOp",
+    "WhileOp",
+    "YieldOp",
+    "buffer_of",
+    "extent_of",
+    "runs_on_failure",
 ]  # fmt: skip

@@ -38,7 +38,6 @@ __all__ = [
     "execute",
     "interpret",
     "run_block",
-    "run_matmul",
 ]
 
 
@@ -164,10 +163,13 @@ class Reduction:
 @evaluate.register
 def _loop(op: kernel.LoopOp, frame: Frame) -> None:
     steps, terms, bounds = range(op.extent), op.terms, [frame[x] for x in op.operands]
+    if isinstance(op, kernel.ChunkOp):
+        steps = steps[int(frame[op.counter.variable]) * op.size :][: op.size]
     if bounds:
-        steps = range(max(int(bounds[0].min()), 0), min(int(bounds[1].max()), op.extent))
+        steps = range(max(int(bounds[0].min()), steps.start), min(int(bounds[1].max()), steps.stop))
     reductions = [Reduction(how, type_of(x).dtype, frame) for how, x in zip(op.reduce, terms, strict=True)]
-    for inner, positions in frame.iterations(steps, at_once=not isinstance(op, kernel.SequentialOp)):
+    at_once = isinstance(op, kernel.ParallelOp) and op.most_lanes > 1
+    for inner, positions in frame.iterations(steps, at_once=at_once):
         if any(bound.ndim for bound in bounds):
             inner = inner.where((bounds[0] <= positions) & (positions < bounds[1]))
         run_block(op.body, inner, [positions])
@@ -179,13 +181,7 @@ def _loop(op: kernel.LoopOp, frame: Frame) -> None:
 
 @evaluate.register
 def _matmul(op: kernel.MatmulOp, frame: Frame) -> None:
-    run_matmul(op, frame, range(op.variables[3].extent))
-
-
-def run_matmul(op: kernel.MatmulOp, frame: Frame, steps: range) -> None:
-    """Sum over these steps of the depth. The body is given the first of them."""
-    batches, rows, columns = (range(var.extent) for var in op.variables[:3])
-    first = np.array(steps.start, INDEX)
+    batches, rows, columns, steps = (range(var.extent) for var in op.variables)
     for outer, batch in frame.iterations(batches, at_once=True):
         by_rows, row = outer.spread(rows)
         inner, column = by_rows.spread(columns)
@@ -200,7 +196,7 @@ def run_matmul(op: kernel.MatmulOp, frame: Frame, steps: range) -> None:
         right = np.broadcast_to(right, (*deep.lanes[:2], 1, *outer.lanes))[:, :, 0]
         shared = tuple((axis, axis) for axis in range(2, left.ndim))
         sums = ten.WideningContractOp.evaluate(left, right, over=((0, 0),), batch=shared, guard=op.guard)
-        run_block(op.body, inner, [batch, row, column, first, np.moveaxis(sums, (-1, -2), (0, 1))])
+        run_block(op.body, inner, [batch, row, column, depth, np.moveaxis(sums, (-1, -2), (0, 1))])
 
 
 # Inside a program.

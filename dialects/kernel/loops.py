@@ -33,6 +33,10 @@ ARG_COMBINES = {"argmax": "maximum", "argmin": "minimum"}
 MOST_LANES = 128
 
 
+def power_of_two_above(number: int) -> int:
+    return 1 << (number - 1).bit_length()
+
+
 class BodyOp(Op):
     """Has one block, of scalar arithmetic and `kernel` ops."""
 
@@ -125,6 +129,8 @@ class LoopOp(BodyOp):
     lanes = Parameter[int](1)
     """How many iterations one step runs side by side."""
     unroll = Parameter[bool](False)
+    plain_steps = Parameter[int | None](None)
+    """If given, a float sum is compensated after each run of so many steps. An extremum keeps NaN apart."""
     work = Parameter[int | None](None)
     """That of an outermost loop."""
 
@@ -141,12 +147,24 @@ class LoopOp(BodyOp):
         return extent_of(self.variable)
 
     @property
+    def length(self) -> int:
+        """How many iterations one run of the loop has, at most."""
+        return self.extent
+
+    @property
+    def most_lanes(self) -> int:
+        """The widest power of two in which its iterations can lie side by side."""
+        has_chunks = any(op.regions and isinstance(op, ChunkOp) for op in self.body.ops)
+        return 1 if has_chunks else power_of_two_above(self.extent)
+
+    @property
     def terms(self) -> list[SSAValue]:
         return list(self.body.last_op.operands) if isinstance(self.body.last_op, YieldOp) else []
 
     def validate(self) -> None:
         super().validate()
         require(0 < self.lanes <= MOST_LANES and self.lanes.bit_count() == 1, "lanes must be a power of two")
+        require(self.plain_steps is None or self.plain_steps > 0, "plain_steps is positive")
         require(list(self.operand_types) in ([], [array_type((), INDEX)] * 2), "its range is two i64 values")
         require(len(self.reduce) == len(self.terms) == len(self.results), "needs a term for each reduction")
         for combine, term, result in zip(self.reduce, self.terms, self.results, strict=True):
@@ -209,6 +227,41 @@ class ParallelOp(LoopOp):
             covering = (*(loop.steps for loop in outer), -(-last.steps // max(self.chunk, 1)))
             require(self.tasks == covering, f"its steps make the tasks {list(covering)}")
             require(self.work, "a loop with tasks needs its work")
+            is_independent = not any(x.reduce or isinstance(x, ChunkOp) for x in self.task_loops)
+            require(is_independent, "tasks can share neither a reduction nor a chunk")
+
+
+class ChunkOp(ParallelOp):
+    """A strip-mined loop: iteration `p` of the loop around it runs only the `size` from `p * size` on.
+
+    Where no term of a search beats the identity, it gives 0 or its first position.
+    """
+
+    name = "kernel.chunk"
+    size = Parameter[int]()
+
+    @property
+    def counter(self) -> LoopOp:
+        """The loop over the chunks."""
+        parent = self.parent_op()
+        if not isinstance(parent, LoopOp):
+            raise ValueError("must stand in a loop over the chunks")
+        return parent
+
+    @property
+    def length(self) -> int:
+        return self.size
+
+    @property
+    def most_lanes(self) -> int:
+        return min(super().most_lanes, self.size & -self.size)
+
+    def validate(self) -> None:
+        super().validate()
+        require(self.size > 0 and self.size % self.lanes == 0, "a chunk is whole steps")
+        chunks = -(-self.extent // self.size)
+        require(self.counter.extent == chunks, f"the loop around it must count {chunks} chunks")
+        require(self.counter.lanes == 1, "the loop around it cannot have lanes")
 
 
 class SequentialOp(LoopOp):
@@ -255,9 +308,6 @@ class MatmulOp(BodyOp):
     def outer(self) -> list[SSAValue]:
         return list(self.operands[2:])
 
-    def may_use_depth(self) -> bool:
-        return False
-
     def validate(self) -> None:
         super().validate()
         fixed = {self.variables[0], *(Var(id, extent_of(x)) for id, x in enumerate(self.outer, 4))}
@@ -270,7 +320,7 @@ class MatmulOp(BodyOp):
         require(min(sizes) > 0, "the sizes of its schedule must be positive")
         require(self.pack in ("edge", "right", "both"), "it packs the edge, the right matrix or both")
         require(self.prefetch in (None, "left", "right"), "it prefetches the left matrix or the right one")
-        require(self.may_use_depth() or not self.body.args[3].uses, "the body cannot use the depth")
+        require(not self.body.args[3].uses, "the body cannot use the depth")
         for operand, index, own in zip(
             self.operands[:2], (self.left, self.right), (row, column), strict=True
         ):

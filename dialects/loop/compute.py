@@ -16,7 +16,7 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.kernel.types import parse_extent, printed_name
 from tenfold.dialects.loop.buffers import ArgumentOp, ConstantOp, LocalOp, RegisterOp, declaration
-from tenfold.dialects.loop.nests import BaseNest, GenericNest, IteratorType, Nest
+from tenfold.dialects.loop.nests import Axis, BaseNest, GenericNest, IteratorType, Nest
 from tenfold.dialects.loop.syntax import NestParser, print_nest
 from tenfold.dialects.ten.reductions import REORDERABLE
 from tenfold.dialects.traits import reading, writing
@@ -134,6 +134,14 @@ class NestOp(BaseNestOp[Nest]):
         require(all(var.id == n for n, (var, _) in enumerate(nest.axes)), "the loops must be i0, i1, ...")
         inner = nest.axes[nest.store_depth :]
         require(all(x.iterator is IteratorType.REDUCTION for x in inner), "reductions must be innermost")
+        if nest.chunk:
+            var, counter = nest.chunk.var, nest.chunk.counter
+            is_counted = Axis(counter, IteratorType.PARALLEL) in nest.axes
+            require(
+                is_counted, f"a parallel loop just outside i{var.id} must count its {counter.extent} chunks"
+            )
+            is_plain = not nest.depth and nest.axes[var.id].iterator is not IteratorType.SEQUENTIAL
+            require(is_plain, "neither a matmul nor a sequential loop has chunks")
         for buffer, offset in nest.accesses:
             require(buffer.strides is not None, "a flat offset needs a buffer with strides")
             _require_below(offset, buffer.size)
@@ -176,6 +184,11 @@ class KernelOp(TreeOp):
 
     name = "loop.kernel"
 
+    @property
+    def is_contracted(self) -> bool:
+        """Whether it has temporaries of its own, which tie its loops to their depths."""
+        return any(type(op) in (LocalOp, RegisterOp) for op in self.body.ops)
+
 
 class ForOp(TreeOp):
     """A loop that all the nests inside share: it is their own loop of that depth, run once for all."""
@@ -191,6 +204,7 @@ class ForOp(TreeOp):
     def validate(self) -> None:
         super().validate()
         var = self.variable
+        require(len({nest.length(var) for nest in self.nests}) == 1, "its nests must have the same chunks")
         for nest in self.nests:
             is_shared = var.id < len(nest.axes) and nest.axes[var.id].var == var
             require(is_shared, f"each nest inside needs the loop i{var.id} < {var.extent}")

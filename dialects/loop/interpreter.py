@@ -85,7 +85,7 @@ class _Machine:
                 case LocalOp():
                     user = next(iter(op.result.uses), None)
                     nest = user.operation.nest if user and isinstance(user.operation, NestOp) else None
-                    self.allocate(op, math.prod(x.var.extent for x in nest.axes[: op.depth]) if nest else 0)
+                    self.allocate(op, math.prod(_lengths(nest)[: op.depth]) if nest else 0)
                 case Buffer():
                     self.allocate(op)
                 case BaseNestOp():
@@ -130,20 +130,26 @@ class _Machine:
             raise
 
     def _run_shared_loop(self, loop: ForOp, point: _Point) -> None:
-        var = loop.variable
-        for first in (1, 0)[var.extent == 1 :]:
-            self.run(loop.body, point | {var: _along(var, var.id)[first::2]})
+        var, nests = loop.variable, list(loop.nests)
+        values = _values(nests[0], var, point)
+        parts = [part for part in (values[1::2], values[::2]) if part.size]
+        is_counter = any(nest.chunk and nest.chunk.counter == var for nest in nests)
+        for part in np.concatenate(parts).ravel().tolist() if is_counter else parts:
+            self.run(loop.body, point | {var: part})
         for op in loop.walk():
             if isinstance(op, NestOp) and op in self.terms and (nest := op.nest).store_depth == var.id:
-                inner = {x.var: _along(x.var, x.var.id) for x in nest.axes[var.id :]}
+                inner = {x.var: _values(nest, x.var, point) for x in nest.axes[var.id :]}
                 self._finish(nest, point, self.terms.pop(op)[_coordinates(nest, point | inner)])
 
     def _run_nest(self, op: BaseNestOp[Any], shared: _Point) -> None:
         nest = op.nest
         stepped = [var for var, iterator in nest.axes if iterator is IteratorType.SEQUENTIAL]
-        grids = {x.var: _along(x.var, n) for n, x in enumerate(nest.axes) if x.var not in stepped} | shared
+        if nest.chunk and nest.chunk.counter not in shared:
+            stepped.append(nest.chunk.counter)
         for steps in product(*(range(var.extent) for var in stepped)):
-            point = grids | dict(zip(stepped, steps, strict=True))
+            fixed = shared | dict(zip(stepped, steps, strict=True))
+            grids = {x.var: _values(nest, x.var, fixed) for x in nest.axes if x.var not in fixed} | shared
+            point = grids | fixed
             values: list[NDArray[Any]] = []
             for node in nest.nodes:
                 values.append(np.asarray(self._evaluate(nest, node, values, point)))
@@ -154,7 +160,7 @@ class _Machine:
                 )
                 continue
             if op not in self.terms:
-                self.terms[op] = np.empty([axis.var.extent for axis in nest.axes], value.dtype)
+                self.terms[op] = np.empty(_lengths(nest), value.dtype)
             self.terms[op][_coordinates(nest, point)] = value
 
     def _evaluate(self, nest: BaseNest[Any], node: Node, values: list[NDArray[Any]], point: _Point) -> Any:
@@ -189,6 +195,8 @@ class _Machine:
         axes = sorted(value.ndim - 1 - n for n, kind in enumerate(kinds) if kind is IteratorType.REDUCTION)
         if nest.combine and axes:
             value = np.expand_dims(_reduced(value, nest.combine, axes), tuple(axes))
+            if nest.combine in ARG_COMBINES and nest.chunk and nest.chunk.var == nest.axes[-1].var:
+                value = value + point[nest.chunk.counter] * nest.chunk.size
         if isinstance(nest.target, RegisterOp):
             self.memory[nest.target] = value
             return
@@ -198,12 +206,19 @@ class _Machine:
         self.memory[nest.target][offsets] = value
 
 
-def _along(var: Var, depth: int) -> NDArray[Any]:
-    return np.arange(var.extent).reshape(-1, *[1] * depth)
+def _values(nest: BaseNest[Any], var: Var, point: _Point) -> NDArray[Any]:
+    """Those that a loop takes, along its own axis. Chunks run one at a time."""
+    start = point[nest.chunk.counter] * nest.chunk.size if nest.chunk and nest.chunk.var == var else 0
+    depth = [axis.var for axis in nest.axes].index(var)
+    return np.arange(start, min(start + nest.length(var), var.extent)).reshape(-1, *[1] * depth)
+
+
+def _lengths(nest: BaseNest[Any]) -> list[int]:
+    return [nest.length(axis.var) for axis in nest.axes]
 
 
 def _coordinates(nest: BaseNest[Any], point: _Point) -> tuple[Any, ...]:
-    return tuple(point[axis.var] for axis in nest.axes)
+    return tuple(point[axis.var] % nest.length(axis.var) for axis in nest.axes)
 
 
 def _offset(nest: BaseNest[Any], slot: int, point: _Point) -> Any:
@@ -212,9 +227,9 @@ def _offset(nest: BaseNest[Any], slot: int, point: _Point) -> Any:
         index = buffer.offset(index) if buffer else index[0]
     elif isinstance(buffer, LocalOp):
         # The copies of all iterations lie side by side.
-        outer = nest.axes[: buffer.depth]
-        strides = dense_strides([axis.var.extent for axis in outer])
-        index += Index.dot(indices_of(outer), strides) * buffer.size
+        lengths = _lengths(nest)[: buffer.depth]
+        steps = (index % length for index, length in zip(indices_of(nest.axes), lengths, strict=False))
+        index += Index.dot(steps, dense_strides(lengths)) * buffer.size
     return index.evaluate(point.__getitem__)
 
 

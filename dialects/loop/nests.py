@@ -40,6 +40,17 @@ class Axis(NamedTuple):
     iterator: IteratorType
 
 
+class Chunk(NamedTuple):
+    """In iteration `p` of the loop around it, `var` takes only the `size` values from `p * size` on."""
+
+    var: Var
+    size: int
+
+    @property
+    def counter(self) -> Var:
+        return Var(self.var.id - 1, -(-self.var.extent // self.size))
+
+
 def axes_over(shape: Shape, iterator: IteratorType = IteratorType.PARALLEL, first_id: int = 0) -> list[Axis]:
     return [Axis(Var(id, size), iterator) for id, size in enumerate(shape, first_id)]
 
@@ -91,6 +102,11 @@ class BaseNest(Generic[IndexT]):
     combine: str | None = None
     depth: int = 0
     """How many terms each sum has, if this is a matmul: its K."""
+    chunk: Chunk | None = None
+
+    def length(self, var: Var) -> int:
+        """How many iterations one run of a loop has, at most."""
+        return self.chunk.size if self.chunk and self.chunk.var == var else var.extent
 
     @property
     def target(self) -> Buffer:
@@ -103,7 +119,9 @@ class BaseNest(Generic[IndexT]):
 
     @property
     def size(self) -> int:
-        return math.prod(axis.var.extent for axis in self.axes)
+        return math.prod(axis.var.extent for axis in self.axes) // (
+            self.chunk.counter.extent if self.chunk else 1
+        )
 
     @property
     def store_depth(self) -> int:
@@ -147,6 +165,7 @@ class Nest(BaseNest[Index]):
 
     def over(self, axes: Iterable[Axis], replacements: Mapping[Var, Index] = {}) -> Nest:
         """The same nest under other loops, given each old variable that changes in terms of the new."""
+        assert self.chunk is None, "a chunk is tied to the loop around it"
         axes = [axis for axis in axes if axis.var.extent > 1]
         renamed = tuple(Axis(Var(depth, axis.var.extent), axis.iterator) for depth, axis in enumerate(axes))
         names = {old.var: Index.of(new.var) for old, new in zip(axes, renamed, strict=True) if old != new}

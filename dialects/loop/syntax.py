@@ -22,7 +22,16 @@ from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.base import define_syntax, format_parameter, parse_parameter
 from tenfold.dialects.dtypes import INDEX, NAMES
 from tenfold.dialects.kernel.types import parse_extent, parse_index
-from tenfold.dialects.loop.nests import FIRST_SYMBOL, Axis, BaseNest, GenericNest, IteratorType, Nest, Node
+from tenfold.dialects.loop.nests import (
+    FIRST_SYMBOL,
+    Axis,
+    BaseNest,
+    Chunk,
+    GenericNest,
+    IteratorType,
+    Nest,
+    Node,
+)
 from tenfold.dialects.ten.sources import parse_literal
 from tenfold.dialects.types import parse_dtype
 
@@ -44,7 +53,8 @@ def print_nest(printer: Printer, nest: AnyNest, buffer_names: Sequence[str]) -> 
         return buffer_names[slot] + "".join(f"[{index.format(variable_name)}]" for index in indices)
 
     def bound(var: Var) -> str:
-        return f"{variable_name(var)} < {var.extent}"
+        chunk = f" chunk={nest.chunk.size}" if nest.chunk and nest.chunk.var == var else ""
+        return f"{variable_name(var)} < {var.extent}{chunk}"
 
     def definition(number: int, node: Node) -> str:
         operands, dtype = ", ".join(f"v{n}" for n in node.operands), NAMES[node.dtype]
@@ -91,6 +101,7 @@ class NestParser:
         self.slots: list[tuple[Any, Any]] = []
         self.factors: list[tuple[Any, Any]] = []
         self.depth: Var | None = None
+        self.chunk: Chunk | None = None
 
     def nest(self) -> AnyNest:
         parser, options = self.parser, {}
@@ -112,11 +123,17 @@ class NestParser:
         parser.parse_punctuation("}")
         nodes = tuple(node.moved(0, len(self.factors)) for node in self.nodes)
         depth = self.depth.extent if self.depth else 0
-        return self.kind(tuple(axes), nodes, root, indices, buffers, _UNKNOWN, depth=depth, **options)
+        return self.kind(
+            tuple(axes), nodes, root, indices, buffers, _UNKNOWN, depth=depth, chunk=self.chunk, **options
+        )
 
     def _axis(self) -> Axis:
         word = self.parser.parse_optional_keyword_in(("sequential", "reduction"))
-        return Axis(self._define(self.parser.parse_identifier(), "i"), IteratorType(word or "parallel"))
+        var = self._define(self.parser.parse_identifier(), "i")
+        if self.kind is Nest and not self.chunk and self.parser.parse_optional_keyword("chunk"):
+            self.parser.parse_punctuation("=")
+            self.chunk = Chunk(var, parse_extent(self.parser))
+        return Axis(var, IteratorType(word or "parallel"))
 
     def _define(self, name: str, letter: str) -> Var:
         digits = r"0|[1-9]\d{0,2}" if letter == "i" else r"0|[1-9]\d*"

@@ -2,15 +2,17 @@
 
     kernel.parallel %i < 4096 work=1200000 {  ->  kernel.parallel %i < 4096 ... tasks=[118] chunk=35 {
 
-A loop with too few steps is collapsed with the loop in it. The cut depends on shapes alone, and partial
-reductions merge in a fixed order, so no result depends on the number of threads.
+A loop with too few steps is collapsed with the loop in it. Tasks pass nothing to each other, so no result
+depends on them: a loop that reduces stays whole, unless `split-reductions` has cut it into chunks.
 """
 
 import math
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
@@ -19,7 +21,6 @@ from tenfold.dialects.kernel import LoopOp
 from tenfold.passes.cpu.tiles import Strip, Tile, scheduled_tiles
 
 _MOST_TASKS = 256
-_MOST_REDUCING_TASKS = 64
 _FEWEST_TASKS = 3
 
 
@@ -35,11 +36,11 @@ class CreateTasks(ModulePass):
             if function.work is None:
                 raise PassFailedException(f"{self.name} needs the work of each loop: run vectorize first")
             for loop in function.body.ops:
-                if isinstance(loop, kernel.ParallelOp) and (loop.work or 0) >= _FEWEST_TASKS * self.grain:
+                if _is_independent(loop) and (loop.work or 0) >= _FEWEST_TASKS * self.grain:
                     self._cut(loop, loop.work or 0, scheduled_tiles(function))
 
     def _cut(self, outer: kernel.ParallelOp, work: int, tiles: dict[LoopOp, list[Tile]]) -> None:
-        wanted = min(work // self.grain, _MOST_REDUCING_TASKS if outer.reduce else _MOST_TASKS)
+        wanted = min(work // self.grain, _MOST_TASKS)
         loop: LoopOp = outer
         counts = []
         while (
@@ -51,6 +52,9 @@ class CreateTasks(ModulePass):
         # Tasks that shared a strip would each fill all of it.
         height = max((x.length for x in tiles.get(loop, ()) if isinstance(x, Strip)), default=1)
         chunk = math.ceil(math.ceil(loop.steps / wanted) / height) * height
+        if any(isinstance(op, kernel.ChunkOp) for op in loop.body.ops):
+            # Its steps are about a task each already, so rounding up could halve the tasks.
+            chunk = max(1, loop.steps // wanted)
         counts.append(math.ceil(loop.steps / chunk))
         if math.prod(counts) > 1:
             outer.tasks, outer.chunk = tuple(counts), chunk
@@ -58,13 +62,11 @@ class CreateTasks(ModulePass):
                 outer.threshold = math.ceil(_FEWEST_TASKS * self.grain * outer.extent / work)
 
 
+def _is_independent(op: Operation) -> TypeGuard[kernel.ParallelOp]:
+    return type(op) is kernel.ParallelOp and not op.reduce
+
+
 def _only_loop(loop: LoopOp) -> LoopOp | None:
     """The parallel loop inside, if all else there is free of effects and so may be repeated."""
     acting = [op for op in loop.body.ops if op.regions or isinstance(op, kernel.StoreOp | kernel.LocalOp)]
-    if (
-        len(acting) == 1
-        and isinstance(acting[0], kernel.ParallelOp)
-        and not (loop.reduce or acting[0].reduce)
-    ):
-        return acting[0]
-    return None
+    return acting[0] if len(acting) == 1 and _is_independent(acting[0]) else None

@@ -19,7 +19,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index, Var
-from tenfold.dialects.dtypes import real_dtype
+from tenfold.dialects.dtypes import kind, real_dtype
 from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
 from tenfold.dialects.kernel.loops import MOST_LANES
 from tenfold.dialects.types import type_of
@@ -41,6 +41,8 @@ _WORTH_COMPUTING_AHEAD = 3
 
 _LANES_AHEAD = 32
 """How many iterations of a sequential loop are prepared at once."""
+_PLAIN_STEPS = 16
+"""A float sum adds this many terms plainly before it compensates, as NumPy does before it goes pairwise."""
 _MOST_LOCAL_BYTES = 1 << 16
 _MOST_TILE_BYTES = 5 << 16
 
@@ -70,6 +72,10 @@ class _Vectorizer:
             if isinstance(loop, LoopOp):
                 loop.work = int(self._options[loop].cost)
         self._annotate(self.function.body)
+        for loop in self._options:
+            on_floats = any(kind(type_of(term).dtype) in "fc" for term in loop.terms)
+            if on_floats and math.ceil(loop.length / loop.lanes) >= _PLAIN_STEPS:
+                loop.plain_steps = _PLAIN_STEPS
 
     def _scalar_cost(self, block: Block) -> float:
         total = 0.0
@@ -87,8 +93,8 @@ class _Vectorizer:
         step = self._scalar_cost(loop.body)
         if is_innermost_sequence(loop) and loop.extent >= _LANES_AHEAD:
             step -= sum(map(cost_of, Recurrence(loop).ahead)) * (1 - 8 / self.target.vector_bytes)
-        options = [_Option(loop.extent * _step_cost(loop, step), 1, [])]
-        if isinstance(loop, kernel.ParallelOp) and loop.extent > 1 and not _has_product(loop):
+        options = [_Option(loop.length * _step_cost(loop, step), 1, [])]
+        if isinstance(loop, kernel.ParallelOp) and loop.most_lanes > 1 and not _has_product(loop):
             options.append(_VectorCost(loop, self.target).best())
         return min(options, key=lambda option: option.cost)
 
@@ -179,7 +185,7 @@ class _VectorCost:
             registers = 4 if code_size <= 400 else 2
         # A range of unknown length is often short.
         registers = 1 if self.loop.operands else registers
-        widest = min(native * registers, MOST_LANES, 1 << (self.loop.extent - 1).bit_length())
+        widest = min(native * registers, MOST_LANES, self.loop.most_lanes)
         choices = {widest, *(n for n in (native, 2 * native) if n < widest and self.loop.extent < 4 * widest)}
         allowed = [
             lanes for lanes in sorted(choices, reverse=True) if lanes * local_bytes <= _MOST_LOCAL_BYTES
@@ -200,7 +206,7 @@ class _VectorCost:
                 copying += cost
         step = copying + self._block_cost(self.loop.body, lanes, registers)
         across_lanes = len(self.loop.reduce) * (registers + 3 * math.log2(lanes / registers))
-        steps = math.ceil(self.loop.extent / lanes)
+        steps = math.ceil(self.loop.length / lanes)
         return _Option(steps * _step_cost(self.loop, step) + across_lanes, lanes, tiles)
 
     def _copying_cost(self, tile: Tile, lanes: int) -> float:
@@ -215,7 +221,7 @@ class _VectorCost:
         for op in tile.accesses:
             times, around = 1, op.parent_op()
             while isinstance(around, LoopOp) and around is not self.loop:
-                times, around = times * around.extent, around.parent_op()
+                times, around = times * around.length, around.parent_op()
             saved += times * (self._access_cost(op, lanes, registers) - registers)
         return saved
 
@@ -223,7 +229,7 @@ class _VectorCost:
         total = 0.0
         for op in block.ops:
             if isinstance(op, LoopOp):
-                total += op.extent * _step_cost(op, self._block_cost(op.body, lanes, registers))
+                total += op.length * _step_cost(op, self._block_cost(op.body, lanes, registers))
             elif self.varying.isdisjoint(op.operands):
                 total += cost_of(op)
             elif isinstance(op, kernel.LoadOp | kernel.StoreOp):

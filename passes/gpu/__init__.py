@@ -5,8 +5,10 @@ from tenfold.passes.entry import Entry
 _KERNELS = ("fuse",)
 
 ENTRIES = {
+    "gpu-split-reductions": Entry(
+        "gpu.split_reductions.SplitReductionsForGPU", needs=("fuse-producers", "bufferize", "order-loops")
+    ),
     "gpu-parallelize": Entry("gpu.parallelize.ParallelizeForGPU", needs=_KERNELS),
-    "gpu-split-k": Entry("gpu.split_k.SplitK", needs=_KERNELS),
     "gpu-split-kernels": Entry("gpu.split_kernels.SplitKernels", needs=_KERNELS),
     "gpu-spill-locals": Entry("gpu.spill_locals.SpillLocals", needs=_KERNELS),
     "gpu-map-to-grid": Entry("gpu.map_to_grid.MapToGrid", needs=_KERNELS),
@@ -17,7 +19,7 @@ ENTRIES = {
 }
 PIPELINES: dict[str, tuple[str, ...]] = {
     "schedule-for-gpu": (
-        *("gpu-parallelize", "gpu-split-k", "gpu-split-kernels", "gpu-spill-locals"),
+        *("gpu-parallelize", "gpu-split-kernels", "gpu-spill-locals"),
         *("gpu-map-to-grid", "gpu-tile", "gpu-narrow-offsets", "plan-buffers"),
     )
 }

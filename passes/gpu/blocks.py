@@ -2,24 +2,29 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from typing import TypeVar
 
 from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.gpu import nests
-from tenfold.dialects.gpu.nests import indexing_loops, length, stride_along
+from tenfold.dialects.gpu.nests import indexing_loops, stride_along
 from tenfold.dialects.gpu.ops import is_power_of_two, may_have_lanes
 from tenfold.dialects.gpu.tiling import Tiling
 from tenfold.dialects.kernel import LoopOp, buffer_of
+from tenfold.dialects.kernel.loops import power_of_two_above
 from tenfold.dialects.kernel.memory import offset_of
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.types import type_of
 
+LoopT = TypeVar("LoopT")
+
 WAVES = 4
 """Work that is split should fill the GPU this many times, so that an uneven end matters little."""
-_CACHE_LINE, _SECTOR, _VECTOR = 128, 32, 16
+CACHE_LINE, _SECTOR, _VECTOR = 128, 32, 16
 _USUAL_WARPS = 4
 
 
@@ -50,8 +55,24 @@ class BlockingPass(OccupancyPass):
             raise ValueError(f"{self.name}: warp and most_warps must be powers of two")
 
 
-def power_of_two_above(number: int) -> int:
-    return 1 << (number - 1).bit_length()
+@dataclass(frozen=True)
+class CuttingPass(OccupancyPass):
+    """A pass that spreads long loops over programs. Its options count the innermost iterations of one."""
+
+    worth_cutting: int = 1 << 15
+    """A kernel with no more than this stays whole."""
+    worth_a_launch: int = 1 << 13
+    """A loop with no more than this shares a phase with its neighbours."""
+    smallest_chunk: int = 1 << 12
+
+    def worth_cutting_among(self, loops: Mapping[LoopT, int], programs: int) -> list[LoopT]:
+        """Of neighbouring loops, each with its iterations, in a kernel of so many programs."""
+        large = {loop: work for loop, work in loops.items() if work > self.worth_a_launch}
+        return list(large) if programs < self.programs and sum(large.values()) > self.worth_cutting else []
+
+    def chunk_size(self, extent: int, work: int, programs: int, *, is_innermost: bool) -> int:
+        chunks = max(2, min(WAVES * self.programs // programs, work // self.smallest_chunk))
+        return max(power_of_two_above(-(-extent // chunks)), 1 + is_innermost)
 
 
 class BlockChoice(Tiling):
@@ -68,13 +89,13 @@ class BlockChoice(Tiling):
         narrowest = min((buffer_of(op.buffer).dtype.itemsize for op in nests.accesses(function)), default=4)
 
         # First every access gets a cache line. Doubling by turns makes the tile of a transpose square.
-        for block in (1 << n for n in range(1, (_CACHE_LINE // narrowest).bit_length())):
+        for block in (1 << n for n in range(1, (CACHE_LINE // narrowest).bit_length())):
             for loop in filter(votes.get, free):
                 self._grow(loop, 2 * usual, block)
         # Then the loops inside a program, so that a row needs no loop at all if it fits in registers.
         for loop in free:
             if loop not in self.grid:
-                whole, largest = power_of_two_above(length(loop)), 2 * gpu.most_warps * gpu.warp * per_thread
+                whole, largest = loop.most_lanes, 2 * gpu.most_warps * gpu.warp * per_thread
                 is_whole = self._tile_through(loop) // self.blocks[loop] * whole <= largest
                 self._grow(loop, largest if is_whole else 2 * usual)
         # Then the grid, as long as that leaves enough programs.
@@ -101,7 +122,7 @@ class BlockChoice(Tiling):
 
     def _grow(self, loop: LoopOp, largest_tile: int, largest_block: float = math.inf) -> None:
         tile = self._tile_through(loop)
-        while self.blocks[loop] < min(length(loop), largest_block) and (tile := 2 * tile) <= largest_tile:
+        while self.blocks[loop] < min(loop.most_lanes, largest_block) and (tile := 2 * tile) <= largest_tile:
             self.blocks[loop] *= 2
 
 
@@ -113,7 +134,9 @@ def _contiguous_loops(function: kernel.KernelOp) -> Counter[LoopOp]:
         offset, around = offset_of(op), nests.loops_around(op)
         if not isinstance(op.buffer.owner, kernel.LocalOp) and (loops := indexing_loops(op, around)):
             itemsize = buffer_of(op.buffer).dtype.itemsize
-            touched = min(math.prod(map(length, around)), math.prod(var.extent for var in offset.variables))
+            touched = min(
+                math.prod(loop.length for loop in around), math.prod(var.extent for var in offset.variables)
+            )
             heaviest = max(heaviest, touched * itemsize)
             if stride_along(offset, loops[0]) * itemsize < _SECTOR:
                 votes[loops[0]] += touched * itemsize

@@ -10,7 +10,6 @@ from tenfold.dialects import kernel
 from tenfold.dialects.affine import Index
 from tenfold.dialects.base import Op
 from tenfold.dialects.dtypes import DType
-from tenfold.dialects.gpu import PieceOp
 from tenfold.dialects.gpu.nests import Access, is_repeatable, loops_around
 from tenfold.dialects.kernel import BufferType, buffer_of, extent_of
 from tenfold.dialects.kernel.memory import bound, offset_of, var_of
@@ -85,8 +84,8 @@ def add_scratch(inside: Operation, dtype: DType, size: int) -> SSAValue:
 def move_to_scratch(local: kernel.LocalOp) -> None:
     """Give each iteration of the loops around a local its own stretch of global memory."""
     declared = buffer_of(local.result)
-    # The variable of a piece already tells which piece it is.
-    implied = {loop.counter.variable for loop in loops_around(local) if isinstance(loop, PieceOp)}
+    # The variable of a chunk already tells which chunk it is.
+    implied = {loop.counter.variable for loop in loops_around(local) if isinstance(loop, kernel.ChunkOp)}
     outer = [loop.variable for loop in loops_around(local) if loop.variable not in implied]
     scratch = add_scratch(local, declared.dtype, declared.size * math.prod(map(extent_of, outer)))
     for op in [use.operation for use in local.result.uses]:

@@ -6,12 +6,26 @@ from tenfold.dialects import kernel
 from tenfold.dialects.gpu.ops import (
     SMALLEST_MATMUL_BLOCK,
     MatmulTile,
-    count_programs,
-    depth_of_each,
     tile_counts,
 )
 from tenfold.dialects.kernel import buffer_of
-from tenfold.passes.gpu.blocks import power_of_two_above
+from tenfold.dialects.kernel.loops import power_of_two_above
+
+
+class MatmulShape(NamedTuple):
+    batch: int
+    rows: int
+    columns: int
+    depth: int
+    itemsize: int
+
+    @classmethod
+    def of(cls, product: kernel.MatmulOp) -> "MatmulShape":
+        batch, rows, columns, depth = (var.extent for var in product.variables)
+        return cls(batch, rows, columns, depth, buffer_of(product.operands[0]).dtype.itemsize)
+
+    def programs(self, tile: MatmulTile) -> int:
+        return self.batch * -(-self.rows // tile[0]) * -(-self.columns // tile[1])
 
 
 class Candidate(NamedTuple):
@@ -34,30 +48,26 @@ _TALLEST_GROUP = 8
 _LONGEST_PLAIN_SUM, _STRETCH = 2048, 256
 
 
-def candidates(product: kernel.MatmulOp, programs: int, *, tf32: bool) -> list[Candidate]:
+def candidates(shape: MatmulShape, programs: int, *, tf32: bool) -> list[Candidate]:
     """The best guess first: the largest tiles of which there are at least half as many as `programs`."""
     tables = {2: _FOR_16_BITS, 4: _FOR_TF32 if tf32 else _FOR_FLOAT32, 8: _FOR_FLOAT64}
-    sides = product.variables[1].extent, product.variables[2].extent, depth_of_each(product)
+    sides = shape.rows, shape.columns, shape.depth
     limits = [max(SMALLEST_MATMUL_BLOCK, power_of_two_above(side)) for side in sides]
     fitted = {}
-    for each in tables[_itemsize(product)]:
+    for each in tables[shape.itemsize]:
         rows, columns, depth = map(min, each.tile, limits)
         warps = max(1, min(each.warps, rows * columns // 256))
         fitted[rows, columns, depth] = Candidate((rows, columns, depth), warps, each.stages)
     *larger, smallest = fitted.values()
-    best = next((each for each in larger if 2 * count_programs(product, each.tile) >= programs), smallest)
+    best = next((each for each in larger if 2 * shape.programs(each.tile) >= programs), smallest)
     return [best, *(each for each in fitted.values() if each != best)]
 
 
 def group(product: kernel.MatmulOp, tile: MatmulTile) -> int:
-    down = tile_counts(product, tile)[2]
+    down = tile_counts(product, tile)[1]
     return next(height for height in range(_TALLEST_GROUP, 0, -1) if down % height == 0)
 
 
-def stretch(product: kernel.MatmulOp) -> int | None:
+def stretch(shape: MatmulShape) -> int | None:
     """The float32 sum of 16-bit operands has bits to spare, and needs none."""
-    return _STRETCH if depth_of_each(product) > _LONGEST_PLAIN_SUM and _itemsize(product) > 2 else None
-
-
-def _itemsize(product: kernel.MatmulOp) -> int:
-    return buffer_of(product.operands[0]).dtype.itemsize
+    return _STRETCH if shape.depth > _LONGEST_PLAIN_SUM and shape.itemsize > 2 else None

@@ -17,7 +17,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.dialects import kernel
-from tenfold.dialects.gpu import BlockedOp, TiledKernelOp, TiledMatmulOp, TileOp, nests
+from tenfold.dialects.gpu import BlockedOp, TiledChunkOp, TiledKernelOp, TiledMatmulOp, TileOp, nests
 from tenfold.dialects.kernel import buffer_of
 from tenfold.passes.gpu import matmul_tiles
 from tenfold.passes.gpu.blocks import BlockChoice, BlockingPass
@@ -46,9 +46,10 @@ class TileForGPU(BlockingPass, TargetPass):
                 f"{self.name} needs the product to be alone in @{function.symbol}: use fuse-for-gpu"
             )
         tf32 = self.target.fastmath and buffer_of(product.operands[0]).dtype == np.float32
-        tiles, warps, stages = zip(*matmul_tiles.candidates(product, self.programs, tf32=tf32), strict=True)
+        shape = matmul_tiles.MatmulShape.of(product)
+        tiles, warps, stages = zip(*matmul_tiles.candidates(shape, self.programs, tf32=tf32), strict=True)
         groups = tuple(matmul_tiles.group(product, tile) for tile in tiles)
-        stretch = None if self.target.fastmath else matmul_tiles.stretch(product)
+        stretch = None if self.target.fastmath else matmul_tiles.stretch(shape)
         convert(product, TiledMatmulOp, tile=tiles, group=groups, stretch=stretch, tf32=tf32)
         convert(function, TiledKernelOp, warps=warps, stages=stages)
 
@@ -70,7 +71,8 @@ class TileForGPU(BlockingPass, TargetPass):
         reduces = any(loop.reduce for loop in best.blocks)
         for loop in best.blocks:
             if isinstance(loop, kernel.ParallelOp):
-                kind = type(loop) if isinstance(loop, BlockedOp) else TileOp
+                tiled = TiledChunkOp if isinstance(loop, kernel.ChunkOp) else TileOp
+                kind = type(loop) if isinstance(loop, BlockedOp) else tiled
                 convert(loop, kind, block=tuple(choice.blocks[loop] for choice, _ in choices))
         plain_terms = _PLAIN_TERMS if reduces and not self.target.fastmath else None
         convert(function, TiledKernelOp, warps=tuple(warps for _, warps in choices), plain_terms=plain_terms)

@@ -25,12 +25,12 @@ ENTRIES = {
 PIPELINES: dict[str, tuple[str, ...]] = {
     "fuse": (
         *("fuse-producers", "bufferize", "assign-layouts", "order-loops"),
-        *("tile-prologues", "halve-symmetric", "split-reductions{matmuls=true}"),
-        *("fuse-loops", "tile-chains", "contract-arrays", "convert-to-kernel{guard_stores=true}"),
+        *("tile-prologues", "halve-symmetric", "split-reductions", "fuse-loops", "tile-chains"),
+        *("split-reductions", "contract-arrays", "convert-to-kernel{guard_stores=true}"),
     ),
     # Each matmul stays a kernel of its own, which the GPU's passes tile by themselves.
     "fuse-for-gpu": (
-        *("fuse-producers", "bufferize", "assign-layouts", "order-loops", "split-reductions"),
-        *("fuse-loops", "contract-arrays", "convert-to-kernel"),
+        *("fuse-producers", "bufferize", "assign-layouts", "order-loops", "gpu-split-reductions"),
+        *("fuse-loops", "gpu-split-reductions", "contract-arrays", "convert-to-kernel"),
     ),
 }

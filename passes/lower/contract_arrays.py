@@ -31,7 +31,6 @@ from tenfold.passes.lower.steps import (
     Tree,
     buffers_of,
     drop_unused_buffers,
-    has,
     nests_in,
     steps_in,
     temporaries,
@@ -40,7 +39,6 @@ from tenfold.passes.lower.steps import (
 
 _MOST_BYTES, _MOST_CHAIN_BYTES = 256 << 10, 576 << 10
 """For all of a kernel's locals: they live on a thread's stack."""
-_CONTRACTED = (loop.LocalOp, loop.RegisterOp)
 
 Path = tuple[LoopTree | MatmulTree, ...]
 
@@ -54,7 +52,7 @@ class ContractArrays(BlockPass):
         users = Counter(buffer for buffers in touched for buffer in buffers)
         private = {buffer for buffer in temporaries(block) if users[buffer] == 1}
         for op, buffers in zip(steps, touched, strict=True):
-            if buffers & private and isinstance(op, loop.KernelOp) and not has(op.body, *_CONTRACTED):
+            if buffers & private and isinstance(op, loop.KernelOp) and not op.is_contracted:
                 _contract(op, private)
         drop_unused_buffers(block)
 

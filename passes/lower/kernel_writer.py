@@ -101,7 +101,8 @@ class KernelWriter:
         var, is_sequential = tree.axis.var, tree.axis.iterator is IteratorType.SEQUENTIAL
         block = self._enter(tree, [var])
         terms = self._write_body(tree, tree.children)
-        location = next(nests_in([tree])).location
+        first = next(nests_in([tree]))
+        location, chunk = first.location, first.chunk
         if terms:
             self._append(kernel.YieldOp.make(list(terms.values())), location)
         self.scopes.pop()
@@ -114,8 +115,13 @@ class KernelWriter:
         types = [
             array_type((), INDEX) if s.combine in ARG_COMBINES else term.type for s, term in terms.items()
         ]
-        kind = kernel.SequentialOp if is_sequential else kernel.ParallelOp
-        op = self._append(kind.make((), types, [Region(block)], reduce=combines), location)
+        made: Op
+        if chunk and chunk.var == var:
+            made = kernel.ChunkOp.make((), types, [Region(block)], reduce=combines, size=chunk.size)
+        else:
+            kind = kernel.SequentialOp if is_sequential else kernel.ParallelOp
+            made = kind.make((), types, [Region(block)], reduce=combines)
+        op = self._append(made, location)
         return dict(zip(terms, op.results, strict=True))
 
     def _write_matmul(self, tree: MatmulTree) -> None:

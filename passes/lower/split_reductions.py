@@ -5,29 +5,42 @@
                                                     loop.nest (i0 < 4, reduction i1 < 16)
                                                       %y[i0] += %partial[4 * i1 + i0]
 
-Halide calls it `rfactor` (Suriana, Adams and Kamil, CGO 2017), and on a matmul it is split-K. The chunks are
-a parallel loop, which gives threads work where outputs are few, and keeps a sum down the columns in cache.
-They depend on the shapes alone, so that the result does not depend on the thread count.
+`rfactor.py` is the rewrite. A target's *policy* only says which loops it splits, and into chunks of what
+size. That of the CPU is here, and `gpu-split-reductions` has the other. The pass runs twice:
+
+- Before `fuse-loops`, on column sums and deep matmuls. Their chunks are rows of the operand, so whatever
+  computes those rows can then share the loop, and they stay in cache.
+- After it, on loops that reduce with too few parallel iterations around them to keep the machine busy.
+
+Chunks depend on shapes alone, never on the thread count, and so no result does.
 """
 
 import math
-from dataclasses import dataclass, replace
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
 
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 
-from tenfold.dialects import loop
-from tenfold.dialects.affine import Index, Var
-from tenfold.dialects.kernel import LoadOp
-from tenfold.dialects.kernel.loops import ADD_PRODUCTS
-from tenfold.dialects.loop.nests import (
-    Axis,
-    IteratorType,
-    Nest,
-    Node,
-    indices_of,
-)
+from tenfold.dialects import loop, ten
+from tenfold.dialects.affine import Var
+from tenfold.dialects.kernel.loops import MOST_LANES, power_of_two_above
+from tenfold.dialects.loop.nests import IteratorType, Nest, symbols_in
+from tenfold.dialects.ten.costs import cost
 from tenfold.passes.lower.order_loops import normalized
-from tenfold.passes.lower.steps import BlockPass, is_unfused, nests_and_steps
+from tenfold.passes.lower.steps import (
+    BlockPass,
+    LoopTree,
+    Tree,
+    is_unfused,
+    kernel_op,
+    nests_and_steps,
+    nests_in,
+    steps_in,
+    trees_of,
+)
+from tenfold.passes.manager import TargetPass
 
 _CHUNK_BYTES = 1 << 16
 """A chunk of rows this size stays in cache while its columns are summed."""
@@ -37,72 +50,109 @@ _LONG_ROW_BYTES, _LONG_ROWS = 4096, 8
 _ENOUGH_OUTPUTS = 8
 
 _LEAST_DEPTH = 512
-_FEWEST_CHUNKS, _MOST_CHUNKS = 8, 128
+_FEWEST_DEPTHS, _MOST_DEPTHS = 8, 128
 _MOST_PARTIAL_SUMS = 1 << 19
 
+_FEWEST_CHUNKS, _MOST_CHUNKS = 3, 64
+_LONGEST_DENSE_STRIDE, _GATHER_COST = 4, 3
+_NARROWEST_BAND_BYTES = 256
 
-@dataclass(frozen=True)
-class SplitReductions(BlockPass):
-    name = "split-reductions"
-    matmuls: bool = False
-    """Whether to split deep matmuls with small results too."""
 
-    def rewrite(self, block: Block) -> list[Nest | loop.StepOp] | None:
+class RfactorPass(BlockPass):
+    """Applies `rfactor` where the policy says. That is imported late, since most first calls need none."""
+
+    most_loops_around: ClassVar[float] = math.inf
+    """A reduction inside more loops is never offered to `loop_chunk`."""
+
+    @abstractmethod
+    def depth_chunks(self, matmul: Nest) -> Iterable[int]:
+        """The sizes to try for the chunks of a matmul's depth, the best first."""
+
+    @abstractmethod
+    def loop_chunk(self, tree: LoopTree, block: Sequence[Tree], around: Sequence[Var]) -> int | None:
+        """The size for a fused loop that reduces. It stands in `block`, in the parallel loops `around`."""
+
+    def rewrite(self, block: Block) -> Sequence[Operation | Nest] | None:
         if not is_unfused(block):
-            return None
+            old = steps_in(block)
+            new = [self._split_kernel(op) if type(op) is loop.KernelOp else op for op in old]
+            return new if new != old else None
         steps: list[Nest | loop.StepOp] = []
         for step in nests_and_steps(block):
-            if isinstance(step, Nest) and not step.depth:
-                steps += _split_reduction(step)
+            if isinstance(step, Nest):
+                steps += self._split_depth(step) if step.depth else _split_rows(step)
             else:
-                steps += _split_k(step) if isinstance(step, Nest) and self.matmuls else [step]
+                steps.append(step)
         return steps
 
+    def _split_depth(self, matmul: Nest) -> list[Nest]:
+        for size in self.depth_chunks(matmul):
+            # Windows can only be cut where their pattern repeats.
+            *partials, _ = nests = _peeled(matmul, size)
+            if all(_is_matrix(nest, side) for nest in partials for side in range(2)):
+                return nests
+        return [matmul]
 
-def _split(nest: Nest, size: int) -> list[Nest]:
-    """The rewrite: a nest for the whole chunks of `size` terms, one for any others, and one for the total."""
-    if nest.depth:
-        # The chunks take the place of the batch, which has one step.
-        outputs, place, reduced = nest.axes[1:], 0, nest.depth_variable
-    else:
-        outputs = nest.axes[: nest.store_depth]
-        place, reduced = len(outputs) - 1, nest.axes[len(outputs)].var
-    chunks, leftover = divmod(reduced.extent, size)
+    def _split_kernel(self, kernel: loop.KernelOp) -> loop.KernelOp:
+        nests = [op.body for op in kernel.walk() if type(op) is loop.NestOp]
+        reduces = any(nest.combine and nest.store_depth <= self.most_loops_around for nest in nests)
+        if not reduces or kernel.is_contracted or any(nest.depth or nest.chunk for nest in nests):
+            return kernel
+        split = self._split_loops(trees := trees_of(kernel.body.ops), ())
+        return kernel if list(nests_in(split)) == list(nests_in(trees)) else kernel_op(split)
 
-    def loops(chunk: Var) -> tuple[Axis, ...]:
-        return (*outputs[:place], Axis(chunk, IteratorType.PARALLEL), *outputs[place:])
+    def _split_loops(self, block: Sequence[Tree], around: Sequence[Var]) -> list[Tree]:
+        result: list[Tree] = []
+        for tree in block:
+            if not isinstance(tree, LoopTree) or len(around) > self.most_loops_around:
+                result.append(tree)
+            elif all(_is_parallel(nest, len(around)) for nest in nests_in([tree])):
+                result.append(LoopTree(tree.axis, self._split_loops(tree.children, (*around, tree.axis.var))))
+            elif _may_split(tree) and (size := self.loop_chunk(tree, block, around)):
+                from tenfold.passes.lower.rfactor import rfactor_shared
 
-    every_chunk, dtype = Var(-1, chunks + bool(leftover)), nest.target.type.dtype
-    partials = loop.AllocOp.dense([axis.var.extent for axis in loops(every_chunk)], dtype)
-    buffers = (partials, *nest.buffers[1:])
+                # The merge may be long too. So may the loops inside chunks of one iteration.
+                chunks, *rest = rfactor_shared(tree, size)
+                result += self._split_loops([chunks], around) if size == 1 else [chunks]
+                result += self._split_loops(rest, around)
+            else:
+                result.append(tree)
+        return result
 
-    def partial(first: int, count: int, terms: int) -> Nest:
-        chunk, term = (
-            (Var(0, count), Var(reduced.id, terms)) if nest.depth else (Var(-1, count), Var(-2, terms))
-        )
-        store = partials.offset(indices_of(loops(chunk))) + first * partials.layout[place]
-        position = {reduced: (Index.of(chunk) + first) * size + Index.of(term)}
-        if nest.depth:
-            indices = (store, *(index.substitute(position) for index in nest.indices[1:]))
-            return replace(nest, axes=loops(chunk), indices=indices, buffers=buffers, depth=terms)
-        axes = (*loops(chunk), Axis(term, IteratorType.REDUCTION), *nest.axes[len(outputs) + 1 :])
-        return replace(nest, indices=(store, *nest.indices[1:]), buffers=buffers).over(axes, position)
 
-    total = Nest(
-        (*outputs, Axis(every_chunk, IteratorType.REDUCTION)),
-        (Node(LoadOp, dtype, nest.location, slot=1),),
-        0,
-        (nest.store.offset, partials.offset(indices_of(loops(every_chunk)))),
-        (nest.target, partials),
-        nest.location,
-        "add" if nest.combine in (None, ADD_PRODUCTS) else nest.combine,
+def _peeled(nest: Nest, size: int) -> list[Nest]:
+    from tenfold.passes.lower.rfactor import rfactor
+
+    factored = rfactor(nest, size, peel=True)
+    return [*factored.partials, normalized(factored.merge)]
+
+
+def _is_matrix(matmul: Nest, side: int) -> bool:
+    _, matrix = matmul.loads[side].offset.partition(matmul.axes[0].var.__eq__)
+    return matrix.is_separable
+
+
+def _is_parallel(nest: Nest, depth: int) -> bool:
+    return nest.axes[depth].iterator is IteratorType.PARALLEL
+
+
+def _may_split(tree: LoopTree) -> bool:
+    """The merge stores where a reduction did, and could not find a place that the data picks."""
+    depth = tree.axis.var.id
+    return all(
+        nest.axes[depth].iterator is IteratorType.REDUCTION and not symbols_in(nest.indices[:1])
+        for nest in nests_in([tree])
+        if not _is_parallel(nest, depth)
     )
-    last = [partial(chunks, 1, leftover)] if leftover else []
-    return [partial(0, chunks, size), *last, normalized(total)]
 
 
-def _split_reduction(nest: Nest) -> list[Nest]:
-    """Where one pass would be strided, or would starve the threads."""
+def _takes_position(nest: Nest, var: Var) -> bool:
+    """A loop that compares its position may have a run-time range, which only a bounded chunk keeps."""
+    return any(b is None and var in i.variables for b, i in zip(nest.buffers, nest.indices, strict=True))
+
+
+def _split_rows(nest: Nest) -> list[Nest]:
+    """On any target: where one pass would be strided, or has very few outputs."""
     depth = nest.store_depth
     if not 0 < depth < len(nest.axes) or not nest.can_split(depth) or not nest.loads:
         return [nest]
@@ -111,31 +161,70 @@ def _split_reduction(nest: Nest) -> list[Nest]:
     row_bytes = abs(largest.offset.stride(row)) * largest.buffer.type.dtype.itemsize
     by_columns = 0 < abs(largest.offset.stride(column)) < abs(largest.offset.stride(row))
     starved = math.prod(axis.var.extent for axis in outputs) < _ENOUGH_OUTPUTS
-    # A loop that compares its position may have a run-time range, which chunks would hide.
-    counts_rows = any(
-        buffer is None and row in i.variables for buffer, i in zip(nest.buffers, nest.indices, strict=True)
-    )
-    if not row_bytes or not (by_columns or starved) or counts_rows:
+    if not row_bytes or not (by_columns or starved) or _takes_position(nest, row):
         return [nest]
     is_streaming = by_columns and column.extent * largest.buffer.type.dtype.itemsize >= _LONG_ROW_BYTES
     rows = _LONG_ROWS if is_streaming else max(_FEWEST_ROWS, _CHUNK_BYTES // row_bytes)
     if row.extent < 4 * max(rows, _FEWEST_ROWS):
         return [nest]
-    *partials, total = _split(
+    *partials, merge = _peeled(
         nest, next((n for n in range(rows, rows // 2, -1) if row.extent % n == 0), rows)
     )
-    return partials + _split_reduction(total)
+    return partials + _split_rows(merge)
 
 
-def _split_k(matmul: Nest) -> list[Nest]:
-    """Where the depth is great and the result small."""
-    most = min(matmul.depth // _LEAST_DEPTH, _MOST_PARTIAL_SUMS // matmul.size, _MOST_CHUNKS)
-    if most < _FEWEST_CHUNKS or matmul.axes[0].var.extent > 1:
-        return [matmul]
-    # Equal chunks spare a second matmul. Windows can only be cut where their pattern repeats.
-    counts = [n for n in range(most, most // 4, -1) if matmul.depth % n == 0]
-    for chunks in [*counts, most]:
-        nests = _split(matmul, matmul.depth // chunks)
-        if all(load.offset.is_separable for nest in nests[:-1] for load in nest.loads[:2]):
-            return nests
-    return [matmul]
+def band_itemsize(tree: LoopTree, var: Var) -> int | None:
+    """The element size of a matrix that the tree reads with neighbours along `var`, if there is one."""
+    sizes = (
+        load.buffer.type.dtype.itemsize
+        for nest in nests_in([tree])
+        for load in nest.loads
+        if abs(load.offset.stride(var)) == 1 and any(other.id > var.id for other in load.offset.variables)
+    )
+    return min(sizes, default=None)
+
+
+@dataclass(frozen=True)
+class SplitReductions(RfactorPass, TargetPass):
+    """The CPU's policy. Its threads share only a kernel's outermost loops."""
+
+    name = "split-reductions"
+    most_loops_around = 0
+
+    grain: int = 10_000
+    """The least work that is worth a chunk, in simple instructions."""
+
+    def depth_chunks(self, matmul: Nest) -> Iterator[int]:
+        """Where the depth is great and the result small. Equal chunks spare a second matmul."""
+        most = min(matmul.depth // _LEAST_DEPTH, _MOST_PARTIAL_SUMS // matmul.size, _MOST_DEPTHS)
+        if most >= _FEWEST_DEPTHS and matmul.axes[0].var.extent == 1:
+            yield from (matmul.depth // n for n in range(most, most // 4, -1) if matmul.depth % n == 0)
+            yield matmul.depth // most
+
+    def loop_chunk(self, tree: LoopTree, block: Sequence[Tree], around: Sequence[Var]) -> int | None:
+        var, nests = tree.axis.var, list(nests_in([tree]))
+        chunks = min(int(sum(map(self._work, nests))) // max(self.grain, 1), _MOST_CHUNKS)
+        if chunks < _FEWEST_CHUNKS:
+            return None
+        size = max(-(-var.extent // chunks), 1 + any(_takes_position(nest, var) for nest in nests))
+        if itemsize := band_itemsize(tree, var):
+            # Vectors, or a transposed strip, will run along this loop.
+            size = max(size, min(_NARROWEST_BAND_BYTES // itemsize, power_of_two_above(var.extent) // 2))
+        # Whole vectors, of any width that `vectorize` may choose.
+        size = -(-size // MOST_LANES) * MOST_LANES if size > MOST_LANES else power_of_two_above(size)
+        return size if size < var.extent else None
+
+    def _work(self, nest: Nest) -> float:
+        """With vectors along its innermost loop. Rather too much: `create-tasks` can join chunks."""
+        var = nest.axes[-1].var
+        widest = max(node.dtype.itemsize for node in nest.nodes)
+        lanes = max(1, min(var.extent, self.target.vector_bytes // widest))
+        arithmetic = sum(
+            cost(node.op.function, node.dtype) if issubclass(node.op, ten.ElementwiseOp) else 1
+            for node in nest.nodes
+        )
+        gathers = 0
+        for _, offset in nest.accesses:
+            stride = abs(offset.stride(var))
+            gathers += stride > _LONGEST_DENSE_STRIDE or (not stride and bool(symbols_in([offset])))
+        return nest.size * ((arithmetic + 1) / lanes + gathers * _GATHER_COST)

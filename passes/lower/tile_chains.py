@@ -47,8 +47,9 @@ class TileChains(BlockPass):
 
 
 def _is_final(op: Operation) -> bool:
-    """Whether it is a kernel that this pass has made, or that `contract-arrays` has given locals."""
+    """Whether it is a kernel that this pass has made, or that a later one has given locals or chunks."""
     if not isinstance(op, loop.KernelOp):
         return False
     loops = (child for child in op.body.ops if isinstance(child, loop.ForOp))
-    return has(op.body, loop.LocalOp, loop.RegisterOp) or any(nest.depth for x in loops for nest in x.nests)
+    is_chain = any(nest.depth for x in loops for nest in x.nests)
+    return is_chain or op.is_contracted or any(nest.chunk for nest in op.nests)

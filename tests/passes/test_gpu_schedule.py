@@ -72,14 +72,14 @@ def check(function, arguments):
 
 # The function, its arguments, and what its schedule must contain.
 CASES = {
-    "sum": (lambda x: (x.sum(), x.argmax(), x.argmin()), [whole(301)], "gpu.piece"),
+    "sum": (lambda x: (x.sum(), x.argmax(), x.argmin()), [whole(301)], "gpu.chunk"),
     "rows": (centred, [whole(3, 301)], "_phase4"),
     "spilled rows": (centred, [whole(300, 101)], "kernel.alloc"),
-    "scan": (np.cumsum, [whole(301, dtype="i4")], "gpu.piece", "gpu.inclusive_scan"),
+    "scan": (np.cumsum, [whole(301, dtype="i4")], "gpu.chunk", "gpu.inclusive_scan"),
     "scan of rows": (lambda x: np.maximum.accumulate(x, 1), [whole(300, 9)], "gpu.inclusive_scan"),
     "scatter": (np.add.at, [whole(4, 3), whole(50, dtype="i8"), whole(50, 3)], "gpu.atomic"),
     "last write wins": (assigned, [whole(4, 3), whole(50, dtype="i8"), whole(50, 3)], "gpu.atomic", " if "),
-    "product": (lambda a, b: abs(a @ b - 1), [whole(2, 5, 301), whole(2, 301, 6)], "piece=16", "_phase2"),
+    "product": (lambda a, b: abs(a @ b - 1), [whole(2, 5, 301), whole(2, 301, 6)], "gpu.chunk"),
 }
 
 

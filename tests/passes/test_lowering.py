@@ -52,6 +52,7 @@ def softmax(x):
 
 LARGE = {
     "column sums": ("split-reductions", lambda x: x.sum(0), [(9001, 4)]),
+    "whole sum": ("split-reductions", lambda x: (np.exp(x).sum(), x.argmax()), [(100_003,)]),
     "deep": ("split-reductions", lambda a, b: a @ b, [(8, 4099), (4099, 8)]),
     "gram": ("halve-symmetric", lambda a: a @ a.T, [(128, 256)]),
     "scaled weights": ("tile-prologues", lambda x, w: x @ np.tanh(w), [(8, 256), (256, 1031)]),

@@ -63,23 +63,25 @@ def spilled_bytes(binary):
 
 
 def set_pass_options(patch, options):
-    """For each pass of the GPU's schedule that is named: its options, or None to leave it out."""
-    assert options.keys() <= set(map(name_of, PIPELINES["schedule-for-gpu"]))
-    steps = []
-    for step in PIPELINES["schedule-for-gpu"]:
-        if (name := name_of(step)) not in options:
-            steps.append(step)
-        elif options[name] is not None:
-            steps.append(f"{name}{{{options[name]}}}")
-    patch.setitem(PIPELINES, "schedule-for-gpu", tuple(steps))
+    """For each of the GPU's passes that is named: its options, or None to leave it out."""
+    pipelines = {name: PIPELINES[name] for name in ("fuse-for-gpu", "schedule-for-gpu")}
+    assert options.keys() <= {name_of(step) for steps in pipelines.values() for step in steps}
+    for pipeline, usual in pipelines.items():
+        steps = []
+        for step in usual:
+            if (name := name_of(step)) not in options:
+                steps.append(step)
+            elif options[name] is not None:
+                steps.append(f"{name}{{{options[name]}}}")
+        patch.setitem(PIPELINES, pipeline, tuple(steps))
 
 
 def make_the_gpu_tiny(patch):
     """Then small arrays take the ways of large ones."""
-    threads = "warp=1 most_warps=1"
+    threads, cuts = "warp=1 most_warps=1", "worth_cutting=16 worth_a_launch=16 smallest_chunk=16"
     options = {
-        "gpu-split-k": "shallowest_piece=16",
-        "gpu-split-kernels": f"{threads} worth_cutting=16 worth_a_launch=16 smallest_piece=16",
+        "gpu-split-reductions": f"{cuts} shallowest_chunk=16",
+        "gpu-split-kernels": f"{threads} {cuts}",
         "gpu-spill-locals": threads,
         "gpu-tile": threads,
     }

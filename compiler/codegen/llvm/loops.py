@@ -14,7 +14,7 @@ from tenfold.codegen.llvm import shifted
 from tenfold.codegen.llvm.lanes import LaneBuilder
 from tenfold.codegen.llvm.lanes.addresses import SCALAR, Addresses, Lanes
 from tenfold.codegen.llvm.memory import Memory, Place, mask
-from tenfold.codegen.llvm.reducers import BLOCK_STEPS, Reducer, State, reducer
+from tenfold.codegen.llvm.reducers import Reducer, State, reducers_of, results_of
 from tenfold.codegen.llvm.schedule import Schedule
 from tenfold.codegen.llvm.sequences import SequenceEmitter
 from tenfold.codegen.llvm.staging import Staging
@@ -24,7 +24,6 @@ from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS
 from tenfold.dialects.ten import Value
-from tenfold.dialects.types import type_of
 from tenfold.passes.cpu.recurrences import is_innermost_sequence
 from tenfold.runtime.scaffold import I64, VOID, call, counted, i32, i64, minimum, splat, stack_array
 
@@ -109,8 +108,7 @@ class LoopEmitter:
             case kernel.SequentialOp() if is_innermost_sequence(op):
                 SequenceEmitter(self, op).emit()
             case LoopOp():
-                for result, (each, state) in zip(op.results, self.run(op), strict=True):
-                    self.values[result] = each.result(state)
+                self.values.update(zip(op.results, self.run(op), strict=True))
             case ten.ConstantOp() | kernel.YieldOp():
                 pass
             case _:
@@ -154,37 +152,40 @@ class LoopEmitter:
 
     # Loops
 
-    def reducers(self, loop: LoopOp, steps: int) -> list[Reducer]:
-        return [
-            reducer(how, type_of(term).dtype, steps)
-            for how, term in zip(loop.reduce, loop.terms, strict=True)
-        ]
-
-    def run(self, loop: LoopOp) -> list[tuple[Reducer, State]]:
-        """Emit a loop, and give the settled state of each of its reductions."""
+    def run(self, loop: LoopOp) -> list[Value]:
+        """Emit a loop, and give the result of each of its reductions."""
         width = loop.lanes if self.lanes is SCALAR and isinstance(loop, kernel.ParallelOp) else 1
         steps = -(-loop.extent // width)
-        reducers = self.reducers(loop, steps)
+        reducers = reducers_of(loop, width)
 
         def step(states: list[State]) -> list[State]:
             with self.staging.step_of(loop, begin):
                 for op in self.schedule.order(loop):
                     self.emit(op)
-            return [self._accumulate(loop, n, each, states[n], width > 1) for n, each in enumerate(reducers)]
+            return [
+                self._accumulate(loop, n, reducers[n], x, width > 1)
+                for n, x in zip(reducers, states, strict=True)
+            ]
 
-        states = [each.start(self.builder(max(width, self.lanes.width))) for each in reducers]
+        states = [each.start(self.builder(max(width, self.lanes.width))) for each in reducers.values()]
         begin, end = self.ranges.get(loop, (0, steps))
+        if isinstance(loop, kernel.ChunkOp):
+            begin = self.addresses.scalar(self.indices[loop.counter.variable] * (loop.size // width))
+            end = minimum(self.code, self.code.add(begin, i64(loop.size // width)), steps)
         if loop.operands and self.widest(loop.operands) == 1:
             # Rounded outwards to whole vectors: the loop's own mask takes care of the extra lanes.
             first, last = (self.integer(operand) for operand in loop.operands)
             begin = call(self.code, "llvm.smax.i64", I64, [i64(begin), self.code.udiv(first, i64(width))])
             end = minimum(self.code, end, self.code.udiv(self.code.add(last, i64(width - 1)), i64(width)))
-        states = self.sweep(loop.variable, width, begin, end, step, states, reducers, unroll=loop.unroll)
+        states = self.sweep(
+            loop.variable, width, begin, end, step, states, reducers.values(), unroll=loop.unroll
+        )
         if self.schedule.nontemporal and isinstance(loop.parent_op(), kernel.KernelOp):
             # Other threads see non-temporal stores only after a fence.
             call(self.code, "llvm.x86.sse.sfence", VOID, [])
-        settled = [each.settle(state) for each, state in zip(reducers, states, strict=True)]
-        return [(r, r.across_lanes(s) if width > 1 else s) for r, s in zip(reducers, settled, strict=True)]
+        settled = {n: reducers[n].settle(state) for n, state in zip(reducers, states, strict=True)}
+        merged = {n: reducers[n].across_lanes(state) if width > 1 else state for n, state in settled.items()}
+        return results_of(loop, reducers, merged)
 
     def _accumulate(self, loop: LoopOp, number: int, each: Reducer, state: State, owns_lanes: bool) -> State:
         term, lanes = loop.terms[number], self.lanes
@@ -235,12 +236,12 @@ class LoopEmitter:
             )
 
         def block(first: Bound, states: list[State]) -> list[State]:
-            last = minimum(self.code, self.code.add(i64(first), i64(BLOCK_STEPS)), stop)
+            last = minimum(self.code, self.code.add(i64(first), i64(block_steps)), stop)
             return [r.end_block(s) for r, s in zip(reducers, whole_steps(first, last, states), strict=True)]
 
         stop = min(end, whole) if isinstance(end, int) else minimum(self.code, end, whole)
-        if any(each.wants_blocks for each in reducers):
-            states = self.repeat(begin, stop, BLOCK_STEPS, block, states)
+        if block_steps := max((each.block_steps for each in reducers), default=0):
+            states = self.repeat(begin, stop, block_steps, block, states)
         elif whole:
             states = whole_steps(begin, stop, states)
         if leftover:

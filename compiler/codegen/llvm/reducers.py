@@ -8,20 +8,20 @@ import numpy as np
 from tenfold.codegen.llvm.lanes import LaneBuilder
 from tenfold.codegen.llvm.memory import shuffle
 from tenfold.dialects.dtypes import INDEX, DType, kind
+from tenfold.dialects.kernel import LoopOp
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import identity
+from tenfold.dialects.types import type_of
 
 State: TypeAlias = tuple[Value, ...]
-
-BLOCK_STEPS = 16
-"""A float sum adds this many terms plainly before it compensates, as NumPy does before it goes pairwise."""
 
 
 class Reducer:
     """Folds terms with an elementwise primitive."""
 
-    wants_blocks = False
+    block_steps = 0
+    """After how many steps it wants `end_block`, if ever."""
 
     def __init__(self, combine: str, dtype: DType) -> None:
         self.combine, self.dtype = combine, dtype
@@ -70,7 +70,9 @@ class Reducer:
 class CompensatedSum(Reducer):
     """Sums short blocks plainly, and keeps the rounding error of adding up the blocks."""
 
-    wants_blocks = True
+    def __init__(self, dtype: DType, block_steps: int) -> None:
+        super().__init__("add", dtype)
+        self.block_steps = block_steps
 
     def start(self, builder: LaneBuilder) -> State:
         return super().start(builder) * 3
@@ -133,11 +135,30 @@ class Search(Reducer):
         return state[1].cast(INDEX)
 
 
-def reducer(combine: str, dtype: DType, steps: int) -> Reducer:
+def reducers_of(loop: LoopOp, lanes: int) -> dict[int, Reducer]:
+    """By the number of the result. An extremum needs none if a search over the same terms finds it."""
+    return {n: _reducer(loop, n, lanes) for n in range(len(loop.reduce)) if _search_for(loop, n) is None}
+
+
+def results_of(loop: LoopOp, reducers: dict[int, Reducer], states: dict[int, State]) -> list[Value]:
+    searches = (_search_for(loop, n) for n in range(len(loop.reduce)))
+    return [reducers[n].result(states[n]) if x is None else states[x][0] for n, x in enumerate(searches)]
+
+
+def _search_for(loop: LoopOp, number: int) -> int | None:
+    wanted = loop.reduce[number], loop.terms[number]
+    pairs = enumerate(zip(loop.reduce, loop.terms, strict=True))
+    return next((n for n, (how, term) in pairs if (ARG_COMBINES.get(how), term) == wanted), None)
+
+
+def _reducer(loop: LoopOp, number: int, lanes: int) -> Reducer:
+    combine, dtype = loop.reduce[number], type_of(loop.terms[number]).dtype
     if combine in ARG_COMBINES:
-        return Search(ARG_COMBINES[combine], dtype, steps)
+        return Search(ARG_COMBINES[combine], dtype, -(-loop.extent // lanes))
     combine = "add" if combine == ADD_PRODUCTS else combine
-    if combine in ("maximum", "minimum") and kind(dtype) == "f" and steps >= BLOCK_STEPS:
-        return Extremum(combine, dtype)
-    is_long_sum = combine == "add" and kind(dtype) in "fc" and steps > BLOCK_STEPS
-    return (CompensatedSum if is_long_sum else Reducer)(combine, dtype)
+    if loop.plain_steps is not None:
+        if combine in ("maximum", "minimum") and kind(dtype) == "f":
+            return Extremum(combine, dtype)
+        if combine == "add" and kind(dtype) in "fc" and loop.length > loop.plain_steps * lanes:
+            return CompensatedSum(dtype, loop.plain_steps)
+    return Reducer(combine, dtype)

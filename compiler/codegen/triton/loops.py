@@ -16,7 +16,7 @@ from tenfold.codegen.triton.source import Function
 from tenfold.codegen.triton.tiles import Tile, Variable
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.dtypes import BOOL, INDEX
-from tenfold.dialects.gpu import AtomicOp, InclusiveScanOp, PieceOp, TiledKernelOp, nests
+from tenfold.dialects.gpu import AtomicOp, InclusiveScanOp, TiledKernelOp, nests
 from tenfold.dialects.gpu.nests import indexing_loops
 from tenfold.dialects.kernel import LoopOp, extent_of
 from tenfold.dialects.ten import Value
@@ -162,10 +162,10 @@ class LoopEmitter(Emitter):
 
     @contextmanager
     def _sweep(self, loop: LoopOp) -> Iterator[Variable]:
-        block, length = self.tiling.blocks[loop], nests.length(loop)
+        block, length = self.tiling.blocks[loop], loop.length
         name = _VARIABLE_NAMES[min(len(self.tile.variables), len(_VARIABLE_NAMES) - 1)]
         starts = [scaled(self._grid.get(loop), block)]
-        if isinstance(loop, PieceOp):
+        if isinstance(loop, kernel.ChunkOp):
             starts.append(scaled(self.variables[loop.counter.variable].term.text, loop.size))
         repeats = self._steps(loop) > 1
         if repeats:
@@ -173,7 +173,7 @@ class LoopEmitter(Emitter):
             step = self.code.variable(name if block == 1 else f"{name}_start")
             header = f"for {step} in range({f'0, {length}, {block}' if block > 1 else length})"
             starts.append(self.offset_typed(step))
-        is_ragged = loop.extent % (length if isinstance(loop, PieceOp) else block)
+        is_ragged = loop.extent % (length if isinstance(loop, kernel.ChunkOp) else block)
         with self.code.nested(header) if repeats else nullcontext():
             variable = self.variable(
                 name, starts, block, len(self.tile.blocks) - 1, loop.extent if is_ragged else None

@@ -1,5 +1,7 @@
 """Matrix products: a program sums one tile of the result with `tl.dot`, and runs the epilogue on it."""
 
+import math
+
 from xdsl.ir import Operation
 
 from tenfold.codegen.triton.instructions import Term, type_name
@@ -7,7 +9,7 @@ from tenfold.codegen.triton.loops import Emitter, scaled
 from tenfold.codegen.triton.memory import Address, source_line
 from tenfold.codegen.triton.tiles import Variable
 from tenfold.dialects.gpu import TiledKernelOp, TiledMatmulOp
-from tenfold.dialects.gpu.ops import count_programs, depth_of_each, tile_counts
+from tenfold.dialects.gpu.ops import tile_counts
 from tenfold.dialects.ten.reductions import accumulator_dtype
 
 
@@ -17,13 +19,13 @@ class MatmulEmitter(Emitter):
     ) -> None:
         super().__init__(function, 2, fastmath)
         self.product, self.blocks = product, product.tile[configuration]
-        self.group, self.programs = product.group[configuration], count_programs(product, self.blocks)
+        self.group, self.programs = product.group[configuration], math.prod(tile_counts(product, self.blocks))
 
     def emit(self, op: Operation) -> None:
         if op is not self.product:
             return super().emit(op)
         self.code.comment = source_line(op)
-        tile, (_, row, column, _) = self.tile, (place := self._place())
+        tile, (_, row, column) = self.tile, (place := self._place())
         self.variables.update(zip(self.product.body.args, place, strict=False))
         with (
             tile.widened(self.blocks[0]),
@@ -36,10 +38,10 @@ class MatmulEmitter(Emitter):
             self.emit_all(self.product)
 
     def _place(self) -> list[Variable]:
-        """The batch, the rows, the columns and the first depth that are this program's."""
-        batches, pieces, down, across = tile_counts(self.product, self.blocks)
-        counts = batches, pieces, down // self.group, across, self.group
-        batch, piece, which_group, column, in_group = self.grid_positions(counts)
+        """The batch, the rows and the columns that are this program's."""
+        batches, down, across = tile_counts(self.product, self.blocks)
+        counts = batches, down // self.group, across, self.group
+        batch, which_group, column, in_group = self.grid_positions(counts)
         row = " + ".join(filter(None, [scaled(which_group, self.group), in_group])) or None
 
         def side(name: str, position: str | None, axis: int) -> Variable:
@@ -52,7 +54,6 @@ class MatmulEmitter(Emitter):
             self.variable("batch", [batch], 1, 0, None),
             side("row", row, 0),
             side("column", column, 1),
-            self.variable("piece_start", [scaled(piece, depth_of_each(self.product))], 1, 0, None),
         ]
 
     def _zeros(self, hint: str) -> str:
@@ -61,18 +62,14 @@ class MatmulEmitter(Emitter):
         return total
 
     def _sum(self, place: list[Variable]) -> str:
-        count, total = depth_of_each(self.product), self._zeros("total")
-        piece, stretch = self.product.piece, self.product.stretch
-        starts = [place[3].term.text] if piece else []
-        grain = piece or stretch or self.blocks[2]
-        depth = self.product.variables[3].extent
-        limit = depth if depth % grain else None
+        depth, stretch, total = self.product.variables[3].extent, self.product.stretch, self._zeros("total")
+        limit = depth if depth % (stretch or self.blocks[2]) else None
         if stretch is None:
-            self._add_products(total, place, starts, count, limit)
+            self._add_products(total, place, [], depth, limit)
             return total
         first = self.code.variable("stretch_start")
-        with self.code.nested(f"for {first} in range(0, {count}, {stretch})"):
-            self._add_products(part := self._zeros("stretch"), place, [*starts, first], stretch, limit)
+        with self.code.nested(f"for {first} in range(0, {depth}, {stretch})"):
+            self._add_products(part := self._zeros("stretch"), place, [first], stretch, limit)
             self.code.assign([total], [f"{total} + {part}"])
         return total
 
@@ -90,7 +87,7 @@ class MatmulEmitter(Emitter):
                 product.operands[:2], (product.left, product.right), (1, 0), strict=True
             ):
                 depth = self.variable("k", [*starts, step], block, axis, limit)
-                (factor,) = self.memory.load(Address(buffer, index, [*place[:3], depth, *outer])).handle
+                (factor,) = self.memory.load(Address(buffer, index, [*place, depth, *outer])).handle
                 shape = (self.blocks[0], block) if axis else (block, self.blocks[1])
                 text = factor.text if len(factor.axes) == 2 else f"tl.broadcast_to({factor.text}, {shape})"
                 # The load of an operand that repeats along the depth was not masked there.

@@ -2,18 +2,18 @@
 // RUN: tenfold opt %s --print-op-generic | tenfold opt | filecheck %s
 // RUN: tenfold opt %s -t triton | filecheck %s --check-prefix=TRITON
 
-// CHECK:      gpu.func @pieces(%x: f32[100], %y: f32[100], %total: f32[1]) warps=[1, 2] offsets=i32 {
+// CHECK:      gpu.func @chunks(%x: f32[100], %y: f32[100], %total: f32[1]) warps=[1, 2] offsets=i32 {
 // CHECK:        gpu.grid %p < 4 block=[1, 1] {
-// CHECK-NEXT:     gpu.piece %i < 100 block=[32, 8] size=32 {
+// CHECK-NEXT:     gpu.chunk %i < 100 block=[32, 8] size=32 {
 // CHECK:            %sum = gpu.inclusive_scan %v, %zero combine="add" : f32
 // CHECK:            gpu.atomic %v, %total[0] combine="add"
 // The back end takes a schedule as it is written.
-// TRITON:     # pieces: grid=4, num_warps=1
+// TRITON:     # chunks: grid=4, num_warps=1
 // TRITON:     tl.arange(0, 32)
-gpu.func @pieces(%x: f32[100], %y: f32[100], %total: f32[1]) warps=[1, 2] offsets=i32 {
+gpu.func @chunks(%x: f32[100], %y: f32[100], %total: f32[1]) warps=[1, 2] offsets=i32 {
   %zero = ten.constant 0.0 : f32
   gpu.grid %p < 4 block=[1, 1] {
-    gpu.piece %i < 100 block=[32, 8] size=32 {
+    gpu.chunk %i < 100 block=[32, 8] size=32 {
       %v = kernel.load %x[%i] : f32
       %sum = gpu.inclusive_scan %v, %zero combine="add" : f32
       kernel.store %sum, %y[%i]
@@ -23,13 +23,13 @@ gpu.func @pieces(%x: f32[100], %y: f32[100], %total: f32[1]) warps=[1, 2] offset
 }
 
 // CHECK:      gpu.func @product(%x: f32[100], %y: f32[100]) warps=[2] stages=[3] {
-// CHECK-NEXT:   gpu.matmul {{.*}} piece=32 tile={{\[}}[16, 16, 16]] group=[1] tf32=true {
-// TRITON:     # product: grid=2, num_warps=2
+// CHECK-NEXT:   gpu.matmul {{.*}} tile={{\[}}[16, 16, 16]] group=[1] tf32=true {
+// TRITON:     # product: grid=1, num_warps=2
 // TRITON:     input_precision="tf32"
 gpu.func @product(%x: f32[100], %y: f32[100]) warps=[2] stages=[3] {
   gpu.matmul %b < 1, %i < 2, %j < 2, %k < 50, %sum = %x[50 * %i + %k] * %x[2 * %k + %j]
-      piece=32 tile=[[16, 16, 16]] group=[1] tf32=true {
-    kernel.store %sum, %y[4 * (%k floordiv 32) + 2 * %i + %j]
+      tile=[[16, 16, 16]] group=[1] tf32=true {
+    kernel.store %sum, %y[2 * %i + %j]
   }
 }
 
@@ -50,7 +50,7 @@ kernel.program @main {
   %x = kernel.argument shape=[100] strides=[1] : f32[100]
   %total = kernel.argument shape=[] strides=[] : f32[1]
   %y = kernel.result shape=[100] strides=[1] : f32[100]
-  kernel.launch %x, %y, %total kernel="pieces"
+  kernel.launch %x, %y, %total kernel="chunks"
   kernel.launch %x, %y kernel="product"
   kernel.launch %x, %total kernel="total"
 }

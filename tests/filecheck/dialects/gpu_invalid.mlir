@@ -30,10 +30,10 @@ gpu.func @k(%x: f32[8]) warps=[1] {
   }
 }
 // -----
-// CHECK: gpu.piece: the loop around it must count 2 pieces
+// CHECK: gpu.chunk: the loop around it must count 2 chunks
 kernel.func @k(%x: f32[8]) {
   kernel.parallel %p < 3 {
-    gpu.piece %i < 8 size=4 {
+    gpu.chunk %i < 8 size=4 {
       %v = kernel.load %x[%i] : f32
     }
   }
@@ -42,7 +42,7 @@ kernel.func @k(%x: f32[8]) {
 // CHECK: gpu.grid: this loop must have a block of 1
 kernel.func @k(%x: f32[8]) {
   gpu.grid %p < 2 block=[2] {
-    gpu.piece %i < 8 size=4 {
+    gpu.chunk %i < 8 size=4 {
       %v = kernel.load %x[%i] : f32
     }
   }

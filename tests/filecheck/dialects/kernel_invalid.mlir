@@ -33,3 +33,20 @@ kernel.program @main {
   %t = kernel.alloc : f32[8]
   kernel.launch %t kernel="k" offsets=[1]
 }
+// -----
+// CHECK: kernel.chunk: a chunk is whole steps
+kernel.func @k(%x: f32[24]) {
+  kernel.parallel %c < 2 {
+    kernel.chunk %i < 24 lanes=8 size=12 {
+      %v = kernel.load %x[%i] : f32
+    }
+  }
+}
+// -----
+// CHECK: kernel.parallel: tasks can share neither a reduction nor a chunk
+kernel.func @k(%x: f32[8]) {
+  %sum = kernel.parallel %i < 8 reduce=["add"] work=8 tasks=[8] : f32 {
+    %v = kernel.load %x[%i] : f32
+    kernel.yield %v
+  }
+}

@@ -80,3 +80,13 @@ loop.func @f into=[none] {
     store v0, %y[i0]
   } }
 }
+// -----
+// CHECK: a parallel loop just outside i1 must count its 3 chunks
+loop.func @f into=[none] {
+  %x = loop.argument strides=[1] : f32[9]
+  %y = loop.result strides=[1] : f32[2]
+  loop.nest (i0 < 2, reduction i1 < 9 chunk=4) combine="add" {
+    v0 = load %x[i1] : f32
+    store v0, %y[i0]
+  }
+}

@@ -1,10 +1,10 @@
 // RUN: tenfold opt %s -p gpu-split-kernels | filecheck %s
 // RUN: tenfold opt %s -p 'gpu-split-kernels{worth-cutting=65536}' | filecheck %s --check-prefix=WHOLE
 
-// What follows the sum is part of the phase that merges its pieces.
+// The chunks of a split reduction get a launch of their own. What follows the sum runs with their merge.
 // CHECK-LABEL: kernel.func @total_phase0
 // CHECK-NEXT:    kernel.parallel {{%.*}} < 16 {
-// CHECK-NEXT:      [[PARTIAL:%.*]] = gpu.piece {{%.*}} < 65536 reduce=["add"] size=4096 : f32 {
+// CHECK-NEXT:      [[PARTIAL:%.*]] = kernel.chunk
 // CHECK:           kernel.store [[PARTIAL]]
 // CHECK-LABEL: kernel.func @total_phase1
 // CHECK-NEXT:    [[SUM:%.*]] = kernel.parallel {{%.*}} < 16 reduce=["add"]
@@ -12,22 +12,30 @@
 // WHOLE-NOT:   phase
 // WHOLE:       kernel.launch %x, %y kernel="total"
 kernel.func @total(%x: f32[65536], %y: f32[1]) {
-  %sum = kernel.parallel %i < 65536 reduce=["add"] : f32 {
-    %v = kernel.load %x[%i] : f32
-    kernel.yield %v
+  %partials = kernel.local : f32[16]
+  kernel.parallel %c < 16 {
+    %partial = kernel.chunk %i < 65536 reduce=["add"] size=4096 : f32 {
+      %v = kernel.load %x[%i] : f32
+      kernel.yield %v
+    }
+    kernel.store %partial, %partials[%c]
+  }
+  %sum = kernel.parallel %d < 16 reduce=["add"] : f32 {
+    %w = kernel.load %partials[%d] : f32
+    kernel.yield %w
   }
   %root = ten.sqrt %sum : f32
   kernel.store %root, %y[0]
 }
 
-// Reduce, then scan: the seed of each piece is the total of those before it.
+// Reduce, then scan: the seed of each chunk is the total of those before it.
 // CHECK-LABEL: kernel.func @scan_phase0
-// CHECK:         gpu.piece {{%.*}} < 65536 reduce=["add"] size=4096
+// CHECK:         kernel.chunk {{%.*}} < 65536 reduce=["add"] size=4096
 // CHECK-LABEL: kernel.func @scan_phase1
 // CHECK:         kernel.parallel {{%.*}} < 16 reduce=["add"]
 // CHECK:         kernel.yield
 // CHECK:         [[SEED:%.*]] = ten.select
-// CHECK-NEXT:    gpu.piece {{%.*}} < 65536 size=4096 {
+// CHECK-NEXT:    kernel.chunk {{%.*}} < 65536 size=4096 {
 // CHECK:           gpu.inclusive_scan {{%.*}}, [[SEED]]
 kernel.func @scan(%x: f32[65536], %y: f32[65536]) {
   %zero = ten.constant 0.0 : f32
@@ -40,7 +48,7 @@ kernel.func @scan(%x: f32[65536], %y: f32[65536]) {
 
 // Its rows make enough programs.
 // CHECK-LABEL: kernel.func @rows(
-// CHECK-NOT:     gpu.piece
+// CHECK-NOT:     kernel.chunk
 kernel.func @rows(%x: f32[33554432], %y: f32[512]) {
   kernel.parallel %i < 512 {
     %sum = kernel.parallel %j < 65536 reduce=["add"] : f32 {

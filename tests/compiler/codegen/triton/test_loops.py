@@ -104,8 +104,9 @@ CASES = {
         [whole(2, 45, 21), whole(37, 21), whole(37)],
         "tl.dot",
     ),
-    "deep product": (np.matmul, [whole(5, 2100, dtype="f8"), whole(2100, 6, dtype="f8")], "phase1"),
-    "deep batches": (lambda a, b: abs(a @ b - 1), [whole(2, 5, 2048), whole(2, 2048, 20)], "phase1"),
+    "deep product": (np.matmul, [whole(5, 2100, dtype="f8"), whole(2100, 6, dtype="f8")], "0, 525, "),
+    "deep product with a rest": (np.matmul, [whole(5, 2113), whole(2113, 6)], "0, 528, ", "kernel2"),
+    "deep batches": (lambda a, b: abs(a @ b - 1), [whole(2, 5, 2048), whole(2, 2048, 20)], "0, 512, "),
     "repeated operand": (
         lambda a, b: np.broadcast_to(a, (20, 21)) @ b,
         [whole(20, 1), whole(21, 20)],
@@ -135,7 +136,7 @@ def test_compiles(sample):
 
 
 def test_a_deep_product_sums_in_stretches(monkeypatch):
-    set_pass_options(monkeypatch, {"gpu-split-k": None})
+    set_pass_options(monkeypatch, {"gpu-split-reductions": None})
     operands = whole(5, 2100), whole(2100, 6)
     assert_agrees(np.matmul, *operands, device=DEVICE)
     assert "stretch" in triton_text(plan_for(np.matmul, *operands))

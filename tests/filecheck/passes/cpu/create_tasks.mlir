@@ -15,6 +15,11 @@ kernel.func @fill(%x: f32[80000]) work=201000 {
       kernel.store %zero, %x[40000 * %j + %k]
     }
   }
+  // Tasks share no reduction: that takes `split-reductions`.
+  // CHECK: %m < 80000 reduce=["add"] work=100000 : f32 {
+  %sum = kernel.parallel %m < 80000 reduce=["add"] work=100000 : f32 {
+    kernel.yield %zero
+  }
   // CHECK: %l < 800 work=1000 {
   kernel.parallel %l < 800 work=1000 {
     kernel.store %zero, %x[%l]
