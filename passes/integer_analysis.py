@@ -1,4 +1,13 @@
-"""What is known about each integer value: a linear expression over variables with known ranges."""
+"""Value range analysis, by abstract interpretation: gives each integer value an affine form over variables.
+
+    ten.scan length=10 (%i) {           i           a variable from 0 to 9
+      %j = ten.add %i, %one             i + 1
+      %k = ten.multiply %i, %j          k           not affine: a new variable, from 0 to 90
+      %ok = ten.less %i, %j             1
+
+One pass suffices, with no fixpoint: a carry that is no induction variable has the whole range of its dtype.
+The transfer functions are those of `dialects/affine/transfer.py`.
+"""
 
 from itertools import count
 
@@ -6,21 +15,12 @@ import numpy as np
 from xdsl.ir import Block, SSAValue
 
 from tenfold.dialects import ten
-from tenfold.dialects.affine import Index, Var
-from tenfold.dialects.dtypes import DType
-from tenfold.dialects.ten import ELEMENTWISE
+from tenfold.dialects.affine import I64, Index, Interval, Var, form_of, interval_of
 from tenfold.dialects.ten.regions import primitives, returned
 from tenfold.dialects.types import type_of
+from tenfold.passes.conditions import implied_by
 
-_EXACT_IN_FLOAT64 = 2**53
-# `a OP b` holds exactly when `sign * (a - b)` is at least `least`.
-_ORDERINGS = {"greater": (1, 1), "greater_equal": (1, 0), "less": (-1, 1), "less_equal": (-1, 0)}
-
-
-def _limits(dtype: DType) -> tuple[int, int] | None:
-    if dtype.kind in "iu":
-        return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-    return (0, 1) if dtype.kind == "b" else None
+_EXACT_IN_FLOAT64 = Interval(-(2**53), 2**53)
 
 
 def counter_step(loop: ten.ScanOp | ten.WhileOp, carry: int) -> int | None:
@@ -61,21 +61,20 @@ class IntegerAnalysis:
         steps = [(known.high - known.low) // abs(step) + 1 for known, step in counters if known and step]
         return min((each for each in steps if each < 2**32), default=None)
 
-    def _between(self, low: int, high: int) -> Index:
-        return Index.of(Var(next(self._ids), high - low + 1)) + low
-
-    def _any_of(self, *indices: Index) -> Index:
-        return self._between(min(index.low for index in indices), max(index.high for index in indices))
-
-    def _record(self, value: SSAValue, index: Index | None) -> None:
+    def _record(self, value: SSAValue, known: Index | Interval | None) -> None:
+        """Outside the room that its dtype has, a value wrapped or was rounded."""
         dtype = type_of(value).dtype
-        limits = _limits(dtype)
-        low, high = limits or ((-_EXACT_IN_FLOAT64, _EXACT_IN_FLOAT64) if dtype == np.float64 else (0, -1))
-        # Outside its limits, the value wrapped or was rounded.
-        if index is not None and low <= index.low and index.high <= high:
-            self.known[value] = index
-        elif limits:
-            self.known[value] = self._between(*limits)
+        is_integer = dtype.kind in "biu"
+        if not is_integer and dtype != np.float64:
+            return
+        room = Interval.of_dtype(dtype) if is_integer else _EXACT_IN_FLOAT64
+        if known is not None and room.low <= known.low and known.high <= room.high:
+            self.known[value] = known if isinstance(known, Index) else self._variable(known)
+        elif is_integer:
+            self.known[value] = self._variable(room)
+
+    def _variable(self, interval: Interval) -> Index:
+        return Index.of(Var(next(self._ids), interval.high - interval.low + 1)) + interval.low
 
     def _visit(self, block: Block) -> None:
         for argument in block.args:
@@ -84,9 +83,9 @@ class IntegerAnalysis:
         for op in primitives(block):
             if isinstance(op, ten.RegionOp):
                 self.enter(op)
-            index = self._result(op) if len(op.results) == 1 and type_of(op.result).size else None
+            known = self._result(op) if len(op.results) == 1 and type_of(op.result).size else None
             for result in op.results:
-                self._record(result, index)
+                self._record(result, known)
 
     def enter(self, op: ten.RegionOp) -> None:
         """Analyse the blocks of an op whose operands have been analysed."""
@@ -108,100 +107,58 @@ class IntegerAnalysis:
         for block in op.blocks:
             self._visit(block)
 
-    def _counter(self, loop: ten.ScanOp | ten.WhileOp, carry: int, start: Index, step: int) -> Index | None:
+    def _counter(
+        self, loop: ten.ScanOp | ten.WhileOp, carry: int, start: Index, step: int
+    ) -> Index | Interval | None:
         if isinstance(loop, ten.ScanOp):
             return start + Index.of(self.steps[loop]) * step
         go_on, *following = returned(loop.blocks[0])
-        conditions, test = [go_on], "less" if step > 0 else "greater"
-        for op in (condition.owner for condition in conditions):
-            if isinstance(op, ELEMENTWISE["bitwise_and"]):
-                conditions += op.operands
-            elif isinstance(op, ELEMENTWISE[test]) and op.operands[0] is following[carry]:
-                bound = op.operands[1]
-                end = (
-                    self._result(bound.owner)
-                    if isinstance(bound.owner, ten.ConstantOp)
-                    else self.known.get(bound)
-                )
-                if end is None:
-                    continue
-                low, high = (
-                    (start.low, max(start.high, end.high - 1))
-                    if step > 0
-                    else (min(start.low, end.low + 1), start.high)
-                )
-                # If the last step could wrap, the test might let any value through.
-                return self._between(low, high) if low + step >= -(2**63) and high + step < 2**63 else None
+        for smaller, larger, margin in implied_by(go_on):
+            counter, bound = (smaller, larger) if step > 0 else (larger, smaller)
+            if counter is not following[carry]:
+                continue
+            end = _constant(bound.owner) if isinstance(bound.owner, ten.ConstantOp) else self.known.get(bound)
+            if end is None:
+                continue
+            low, high = (
+                (start.low, max(start.high, end.high - margin))
+                if step > 0
+                else (min(start.low, end.low + margin), start.high)
+            )
+            # If the last step could wrap, the test might let any value through.
+            if Interval(low + step, high + step).within(I64):
+                return Interval(low, high)
         return None
 
-    def _result(self, op: ten.Primitive) -> Index | None:
+    def _result(self, op: ten.Primitive) -> Index | Interval | None:
         if isinstance(op, ten.IotaOp):
-            return self._between(0, op.shape[0] - 1)
+            return Interval(0, op.shape[0] - 1)
         if isinstance(op, ten.ConstantOp):
-            array = op.value.array
-            is_whole = array.dtype == np.float64 and not array.ndim and array.item().is_integer()
-            return (
-                self._between(int(array.min()), int(array.max()))
-                if is_whole or _limits(array.dtype)
-                else None
-            )
+            return _constant(op)
         if any(operand not in self.known for operand in op.operands):
             return None
         operands = [self.known[operand] for operand in op.operands]
         if isinstance(op, ten.ElementwiseOp):
-            return self._elementwise(op, *operands)
+            return _elementwise(op, operands)
         picks = (
             isinstance(op, ten.ReduceOp)
             and op.combine in ("maximum", "minimum")
             and type_of(op.operands[0]).size
         )
-        return self._any_of(operands[0]) if picks or isinstance(op, ten.ViewOp | ten.GatherOp) else None
+        return operands[0].interval if picks or isinstance(op, ten.ViewOp | ten.GatherOp) else None
 
-    def _elementwise(self, op: ten.ElementwiseOp, *operands: Index) -> Index | None:
-        a, b, c = (*operands, Index(), Index())[:3]
-        if op.function in _ORDERINGS:
-            sign, least = _ORDERINGS[op.function]
-            gap = (a - b) * sign
-            return self._between(int(gap.low >= least), int(gap.high >= least))
-        match op.function:
-            case "cast":
-                return a
-            case "add":
-                return a + b
-            case "subtract":
-                return a - b
-            case "negative":
-                return a * -1
-            case "absolute":
-                return a if a.low >= 0 else self._between(0, max(-a.low, a.high))
-            case "multiply" if not (a.terms and b.terms):
-                return a * b.constant if a.terms else b * a.constant
-            case "multiply":
-                return self._any_of(*(Index.of(x * y) for x in (a.low, a.high) for y in (b.low, b.high)))
-            case "floor_divide" if not b.terms and b.constant > 0:
-                return self._between(a.low // b.constant, a.high // b.constant)
-            case "right_shift" if not b.terms and b.constant >= 0:
-                return self._between(a.low >> b.constant, a.high >> b.constant)
-            case "multiply_high":
-                return self._between(a.low * b.low >> 64, a.high * b.high >> 64)
-            case "remainder" if b.low > 0:
-                return a if a.low >= 0 and (a - b).high < 0 else self._between(0, b.high - 1)
-            case "maximum" | "minimum" if (a - b).low >= 0 or (a - b).high <= 0:
-                return a if ((a - b).low >= 0) == (op.function == "maximum") else b
-            case "maximum" | "minimum":
-                pick = max if op.function == "maximum" else min
-                return self._between(pick(a.low, b.low), pick(a.high, b.high))
-            case "equal" | "not_equal" if (a - b).low > 0 or (a - b).high < 0 or a == b:
-                return Index.of(int((a == b) == (op.function == "equal")))
-            case "select":
-                return self._any_of(b, c) if a.terms else b if a.constant else c
-            case "bitwise_and" | "bitwise_or" if type_of(op.result).dtype.kind == "b":
-                pick = min if op.function == "bitwise_and" else max
-                return self._between(pick(a.low, b.low), pick(a.high, b.high))
-            case "invert" if type_of(op.result).dtype.kind == "b":
-                return a * -1 + 1
-            case "bitwise_and" if a.low >= 0 or b.low >= 0:
-                return self._between(0, min(x.high for x in (a, b) if x.low >= 0))
-            case "bitwise_or" | "bitwise_xor" if a.low >= 0 and b.low >= 0:
-                return self._between(0, (1 << max(a.high, b.high).bit_length()) - 1)
+
+def _constant(op: ten.ConstantOp) -> Interval | None:
+    array = op.value.array
+    is_whole = array.dtype == np.float64 and not array.ndim and array.item().is_integer()
+    return Interval(int(array.min()), int(array.max())) if is_whole or array.dtype.kind in "biu" else None
+
+
+def _elementwise(op: ten.ElementwiseOp, operands: list[Index]) -> Index | Interval | None:
+    dtype = type_of(op.result).dtype
+    if op.is_approximated and dtype.kind not in "iu":
         return None
+    if op.function == "invert":
+        # It mirrors the dtype's interval: `1 - x` of a bool, `255 - x` of a u8, `-1 - x` of a signed one.
+        return operands[0] * -1 + sum(Interval.of_dtype(dtype))
+    return form_of(op.function, *operands) or interval_of(op.function, *(x.interval for x in operands))

@@ -3,31 +3,26 @@
 from xdsl.ir import SSAValue
 
 from tenfold.dialects import ten
+from tenfold.passes.conditions import implied_by
 
-_ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 _MOST_VIEWS = 16
 
 
-def _beneath_views(value: SSAValue) -> object:
-    op = value.owner
+def _beneath_views(value: SSAValue) -> SSAValue:
     for _ in range(_MOST_VIEWS):
-        if not isinstance(op, ten.ViewOp):
+        if not isinstance(value.owner, ten.ViewOp):
             break
-        op = op.operands[0].owner
-    return op
+        value = value.owner.operands[0]
+    return value
 
 
-def is_range(mask: SSAValue, patience: int = 6) -> bool:
-    op = _beneath_views(mask)
-    if not patience or not isinstance(op, ten.ElementwiseOp):
-        return False
-    if op.function == "bitwise_and":
-        return any(is_range(operand, patience - 1) for operand in op.operands)
-    sources = [_beneath_views(operand) for operand in op.operands]
-    counts = sum(isinstance(source, ten.IotaOp) for source in sources)
-    return (
-        op.function in _ORDERINGS and counts == 1 and not any(isinstance(s, ten.ConstantOp) for s in sources)
-    )
+def is_range(mask: SSAValue) -> bool:
+    """Whether it holds only on one side of a bound that is known at run time."""
+    for smaller, larger, _ in implied_by(mask, source=_beneath_views):
+        bounds = [x.owner for x in (smaller, larger) if not isinstance(x.owner, ten.IotaOp)]
+        if len(bounds) == 1 and not isinstance(bounds[0], ten.ConstantOp):
+            return True
+    return False
 
 
 def selects_a_range(op: object) -> bool:

@@ -17,18 +17,12 @@ from xdsl.passes import ModulePass
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
-from tenfold.dialects.ten import ELEMENTWISE, IRBuilder, Value
+from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.reductions import identity
 from tenfold.dialects.types import type_of
+from tenfold.passes.conditions import implied_by
 
 _SHORTEST_LOOP = 33
-# For `position OP bound`: whether it bounds the position from below, and by how much it lies above `bound`.
-_COMPARISONS = {
-    "greater_equal": (True, 0),
-    "greater": (True, 1),
-    "less": (False, 0),
-    "less_equal": (False, 1),
-}
 
 
 class NarrowLoops(ModulePass):
@@ -180,19 +174,11 @@ def _counts(loop: kernel.LoopOp, combine: str, term: SSAValue) -> list[_Bound]:
 
 
 def _bounds(loop: kernel.LoopOp, condition: SSAValue) -> Iterator[_Bound]:
-    op = condition.owner
-    if isinstance(op, ELEMENTWISE["bitwise_and"]):
-        for operand in op.operands:
-            yield from _bounds(loop, operand)
-    elif isinstance(op, ten.ElementwiseOp) and op.function in _COMPARISONS:
-        (first, second), (lower, above) = op.operands, _COMPARISONS[op.function]
-        # `bound OP position` says the opposite of `position OP bound`, but for equality.
-        for position, bound, is_lower, offset in (
-            (first, second, lower, above),
-            (second, first, not lower, 1 - above),
-        ):
-            if (shift := _shift(loop, position)) is not None and not loop.is_ancestor(bound.owner):
-                yield _Bound(is_lower, bound, offset - shift)
+    for smaller, larger, margin in implied_by(condition):
+        if (shift := _shift(loop, larger)) is not None and not loop.is_ancestor(smaller.owner):
+            yield _Bound(True, smaller, margin - shift)
+        elif (shift := _shift(loop, smaller)) is not None and not loop.is_ancestor(larger.owner):
+            yield _Bound(False, larger, 1 - margin - shift)
 
 
 def _shift(loop: kernel.LoopOp, value: SSAValue) -> int | None:

@@ -1,27 +1,37 @@
-"""What can be proved about run-time integers: which of them are equal, and between which limits they lie."""
+"""What can be proved about i64 scalars while tracing: which are equal, and between which limits they lie.
+
+Each gets an affine form whose atoms are values of the trace, by the rules of `dialects/affine/transfer.py`.
+Arithmetic on forms emits nothing until a `value` is asked for, so `x[k + 1 : k + 4]` has the length 3.
+"""
 
 from __future__ import annotations
 
 import itertools
-import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-import numpy as np
 from xdsl.ir import BlockArgument, SSAValue
 
-from tenfold.dialects.dtypes import BOOL, INDEX
-from tenfold.dialects.ten import Primitive, Value
+from tenfold.dialects.affine import (
+    I64,
+    INTERVAL_RULES,
+    AffineForm,
+    Interval,
+    form_of,
+    inequality,
+    interval_of,
+)
+from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.ten import ArgReduceOp, ConstantOp, ElementwiseOp, Primitive, Value
 from tenfold.dialects.types import array_type, type_of
 from tenfold.frontend.partial_evaluation import cone
 from tenfold.frontend.trace import Trace, current_trace
 
-LOWEST, HIGHEST = -(2**63), 2**63 - 1
 _SCALAR = array_type((), INDEX)
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class _Unknown:
     number: int
     handle: SSAValue = field(compare=False)
@@ -29,69 +39,45 @@ class _Unknown:
     high: int = field(compare=False)
 
 
-@dataclass(frozen=True)
-class Linear:
-    """An i64 scalar, as a constant plus multiples of unknowns. Equal forms have equal values."""
+class Linear(AffineForm[_Unknown]):
+    """An i64 scalar, which equals the form modulo `2**64`. Equal forms have equal values."""
 
-    constant: int
-    terms: tuple[tuple[_Unknown, int], ...] = ()
-
-    def __add__(self, other: Linear | int) -> Linear:
-        other, factors = linear(other), dict(self.terms)
-        for unknown, factor in other.terms:
-            factors[unknown] = factors.get(unknown, 0) + factor
-        return Linear(
-            self.constant + other.constant, tuple(sorted(term for term in factors.items() if term[1]))
-        )
-
-    def __sub__(self, other: Linear | int) -> Linear:
-        return self + linear(other) * -1
+    def _apply(self, function: str, other: Linear | int) -> Linear:
+        """A result that is not affine is emitted, and becomes an unknown."""
+        other = linear(other)
+        return form_of(function, self, other) or linear(self.value().apply(function, other.value()))
 
     def __mul__(self, other: Linear | int) -> Linear:
-        other = linear(other)
-        if other.terms:
-            return linear(self.value() * other.value()) if self.terms else other * self
-        scale = other.constant
-        return Linear(self.constant * scale, tuple((x, factor * scale) for x, factor in self.terms if scale))
+        return self._apply("multiply", other) if isinstance(other, Linear) else super().__mul__(other)
 
     def __floordiv__(self, other: Linear) -> Linear:
         if other == ONE:
             return self
         if self.terms or other.terms:
-            return linear(self.value() // other.value())
-        return Linear(self.constant // other.constant)
+            return self._apply("floor_divide", other)
+        return Linear.of(self.constant // other.constant)
 
     def minimum(self, other: Linear | int) -> Linear:
-        if self.at_most(other := linear(other)):
-            return self
-        return other if other.at_most(self) else linear(self.value().apply("minimum", other.value()))
+        return self._apply("minimum", other)
 
     def maximum(self, other: Linear | int) -> Linear:
-        if (other := linear(other)).at_most(self):
-            return self
-        return other if self.at_most(other) else linear(self.value().apply("maximum", other.value()))
+        return self._apply("maximum", other)
 
     # What is certain
 
-    def _exact_limits(self) -> tuple[int, int]:
-        ends = [sorted((x.low * factor, x.high * factor)) for x, factor in self.terms]
-        return self.constant + sum(low for low, _ in ends), self.constant + sum(high for _, high in ends)
+    @property
+    def _unwrapped(self) -> Interval:
+        return super().interval
 
     @property
-    def _may_wrap(self) -> bool:
-        low, high = self._exact_limits()
-        return low < LOWEST or high > HIGHEST
+    def interval(self) -> Interval:
+        return self._unwrapped.wrapped(I64)
 
-    @property
-    def low(self) -> int:
-        return LOWEST if self._may_wrap else self._exact_limits()[0]
-
-    @property
-    def high(self) -> int:
-        return HIGHEST if self._may_wrap else self._exact_limits()[1]
-
-    def at_most(self, other: Linear) -> bool:
-        return not (self._may_wrap or other._may_wrap) and (other - self)._exact_limits()[0] >= 0
+    def excess(self, other: Linear) -> Interval:
+        """Unknowns cancel only if neither side has wrapped: `k + 1` may be less than `k`."""
+        if self._unwrapped.within(I64) and other._unwrapped.within(I64):
+            return (self - other)._unwrapped
+        return INTERVAL_RULES["subtract"](self.interval, other.interval)
 
     def may_be(self, number: int) -> bool:
         return self.low <= number <= self.high
@@ -99,14 +85,15 @@ class Linear:
     @property
     def is_known(self) -> bool:
         """Whether this depends on no array data, so that the trace could be specialised on it."""
-        return all(current_trace().evaluator.sources(x.handle) is not None for x, _ in self.terms)
+        return all(current_trace().evaluator.sources(x.handle) is not None for x in self.terms)
 
     # In the program
 
     def value(self) -> Value:
         trace = current_trace()
         if self not in trace.memo:
-            parts = [(trace.builder.wrap(x.handle), _wrapped(factor)) for x, factor in self.terms]  # type: ignore[attr-defined]
+            terms = sorted(self.terms.items(), key=lambda term: term[0].number)
+            parts = [(trace.builder.wrap(x.handle), _wrapped(factor)) for x, factor in terms]  # type: ignore[attr-defined]
             parts.sort(key=lambda part: part[1] == -1)
             total = None
             if self.constant or not parts or parts[0][1] == -1:
@@ -123,11 +110,11 @@ class Linear:
         return current_trace().decide(self.value()) if self.terms else self.constant
 
 
-ZERO, ONE = Linear(0), Linear(1)
+ZERO, ONE = Linear.of(0), Linear.of(1)
 
 
 def _wrapped(number: int) -> int:
-    return (number - LOWEST) % 2**64 + LOWEST
+    return (number - I64.low) % 2**64 + I64.low
 
 
 def linear(x: Linear | Value | int) -> Linear:
@@ -135,10 +122,10 @@ def linear(x: Linear | Value | int) -> Linear:
     if isinstance(x, Linear):
         return x
     if isinstance(x, int):
-        return Linear(x)
+        return Linear.of(x)
     trace = current_trace()
     if (sources := trace.sources(x)) is not None and sources <= trace.specialised:
-        return Linear(int(trace.demand(x)))
+        return Linear.of(int(trace.demand(x)))
     return _analysis().form(x.handle)
 
 
@@ -154,23 +141,20 @@ def number_of(x: Value) -> int:
 def assume_between(x: Value, low: int, high: int) -> Linear:
     """Promise that the i64 scalar `x` lies from `low` to `high`. Slices by it then need no clamping."""
     analysis = _analysis()
-    analysis.forms[x.handle] = form = analysis.unknown(x.handle, low, high)
+    analysis.forms[x.handle] = form = analysis.unknown(x.handle, Interval(low, high).clipped(I64))
     return form
 
 
-def assumed_limits(x: Value) -> tuple[int, int]:
+def assumed_limits(x: Value) -> Interval:
     """What `assume_between` has promised of a loop's counter. For any other i64, the limits of the dtype."""
     form = _analysis().forms.get(x.handle) if isinstance(x.handle, BlockArgument) else None
-    return (LOWEST, HIGHEST) if form is None else (form.low, form.high)
+    return I64 if form is None else form.interval
 
 
 _numbers = itertools.count()
-_ARITHMETIC: dict[str, Callable[..., Linear]] = {
-    "ten.add": operator.add,
-    "ten.subtract": operator.sub,
-    "ten.negative": lambda x: x * -1,
-}
-_EXTREMES = {"ten.less": ("ten.minimum", "ten.maximum"), "ten.greater": ("ten.maximum", "ten.minimum")}
+_EXPONENTIAL = ("left_shift", "right_shift", "power")
+"""A limit for `1 << k` would pad `np.zeros(1 << k)` to its largest size. Without one, the loop over `k` is
+unrolled, as the few stages of an FFT should be, and each size is static."""
 
 
 class _Analysis:
@@ -194,57 +178,42 @@ class _Analysis:
 
     def form(self, value: SSAValue) -> Linear:
         self.number(value)
-        return self.forms.get(value) or self.unknown(value, LOWEST, HIGHEST)
+        return self.forms.get(value) or self.unknown(value, I64)
 
-    def unknown(self, value: SSAValue, low: int, high: int) -> Linear:
-        if low == high:
-            return Linear(low)
-        return Linear(0, ((_Unknown(self.number(value), value, max(low, LOWEST), min(high, HIGHEST)), 1),))
+    def unknown(self, value: SSAValue, interval: Interval) -> Linear:
+        if interval.low == interval.high:
+            return Linear.of(interval.low)
+        return Linear([(_Unknown(self.number(value), value, *interval), 1)])
 
     def _derive(self, op: Primitive, result: SSAValue) -> Linear:
-        if op.name == "ten.constant":
-            return Linear(int(op.evaluate(**op.parameters)))
-        forms = [self.form(x) for x in op.operands if x.type == _SCALAR]
-        if op.name in _ARITHMETIC:
-            return _ARITHMETIC[op.name](*forms)
-        if op.name == "ten.multiply" and not all(form.terms for form in forms):
-            return forms[0] * forms[1]
-        return self.unknown(result, *_limits(op, self._spelled_as(op, forms), forms))
+        if isinstance(op, ConstantOp):
+            return Linear.of(op.value.array.item())
+        if isinstance(op, ArgReduceOp):
+            return self.unknown(result, Interval(0, type_of(op.operands[0]).size - 1))
+        if not isinstance(op, ElementwiseOp) or any(type_of(x).dtype.kind not in "biu" for x in op.operands):
+            return self.unknown(result, I64)
+        function, operands = self._meaning(op)
+        has_forms = all(x.type == _SCALAR for x in operands)
+        if has_forms and (form := form_of(function, *map(self.form, operands))):
+            return form
+        if function in _EXPONENTIAL and self.form(operands[1]).terms:
+            return self.unknown(result, I64)
+        interval = interval_of(function, *map(self._interval, operands)) or I64
+        return self.unknown(result, interval.wrapped(I64))
 
-    def _spelled_as(self, op: Primitive, forms: list[Linear]) -> str:
-        """The op's name, or that of the extreme which it selects, as Python's `min` and `max` do."""
-        test = op.operands[0].owner if op.name == "ten.select" else None
-        if not (isinstance(test, Primitive) and test.name in _EXTREMES):
-            return op.name
-        compared = [self.form(x) for x in test.operands if x.type == _SCALAR]
-        in_order, swapped = _EXTREMES[test.name]
-        return in_order if compared == forms else swapped if compared == forms[::-1] else op.name
+    def _interval(self, value: SSAValue) -> Interval:
+        return self.form(value).interval if value.type == _SCALAR else Interval.of_dtype(type_of(value).dtype)
 
-
-def _limits(op: Primitive, name: str, forms: list[Linear]) -> tuple[int, int]:
-    lows, highs = [form.low for form in forms], [form.high for form in forms]
-    match name:
-        case "ten.minimum":
-            return min(lows), min(highs)
-        case "ten.maximum":
-            return max(lows), max(highs)
-        case "ten.select":
-            return min(lows), max(highs)
-        case "ten.multiply" if min(lows) >= 0 and highs[0] * highs[1] <= HIGHEST:
-            return lows[0] * lows[1], highs[0] * highs[1]
-        case "ten.floor_divide" if lows[1] > 0:
-            return min(lows[0] // lows[1], 0), max(highs[0] // lows[1], 0)
-        case "ten.remainder" if lows[1] > 0:
-            return 0, highs[1] - 1
-        case "ten.arg_reduce":
-            return 0, type_of(op.operands[0]).size - 1
-        case "ten.cast":
-            source = type_of(op.operands[0]).dtype
-            if source == BOOL:
-                return 0, 1
-            if source.kind in "iu" and source.itemsize < INDEX.itemsize:
-                return np.iinfo(source).min, np.iinfo(source).max
-    return LOWEST, HIGHEST
+    def _meaning(self, op: ElementwiseOp) -> tuple[str, Sequence[SSAValue]]:
+        """The op's function and operands, or the extreme that it selects, as Python's `min` and `max` do."""
+        test = op.operands[0].owner if op.function == "select" else None
+        if isinstance(test, ElementwiseOp) and [x.type for x in test.operands] == [_SCALAR] * 2:
+            asked, choices = inequality(test.function, *map(self.form, test.operands)), op.operands[1:]
+            if asked and [asked.smaller, asked.larger] == [self.form(x) for x in choices]:
+                return "minimum", choices
+            if asked and [asked.larger, asked.smaller] == [self.form(x) for x in choices]:
+                return "maximum", choices
+        return op.function, op.operands
 
 
 _analyses: WeakKeyDictionary[Trace, _Analysis] = WeakKeyDictionary()

@@ -1,11 +1,18 @@
-"""Integer expressions over loop variables with known ranges. Every view becomes one of these."""
+"""Quasi-affine expressions over loop variables with known ranges. Every view becomes one of these.
+
+They are MLIR's affine expressions: sums of multiples of variables, and of quotients and remainders by
+constants. Since each variable has a range, most divisions go away. With `j` below 4:
+
+    (4 * i + j) floordiv 4   ->   i          (4 * i + j) mod 4   ->   j
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
+
+from tenfold.dialects.affine.forms import AffineForm
 
 
 class Var(NamedTuple):
@@ -14,12 +21,28 @@ class Var(NamedTuple):
     id: int
     extent: int
 
+    @property
+    def low(self) -> int:
+        return 0
+
+    @property
+    def high(self) -> int:
+        return self.extent - 1
+
 
 class Quotient(NamedTuple):
     """`numerator // divisor`. The numerator is never negative."""
 
     numerator: Index
     divisor: int
+
+    @property
+    def low(self) -> int:
+        return self.numerator.low // self.divisor
+
+    @property
+    def high(self) -> int:
+        return self.numerator.high // self.divisor
 
 
 class Remainder(NamedTuple):
@@ -30,58 +53,44 @@ class Remainder(NamedTuple):
     # Tuples compare by content, so without this a remainder would equal its quotient.
     is_remainder: bool = True
 
+    @property
+    def low(self) -> int:
+        return 0
+
+    @property
+    def high(self) -> int:
+        return self.divisor - 1
+
 
 Atom: TypeAlias = Var | Quotient | Remainder
 
 
-class Index:
-    """`constant + sum(coefficient * atom)`, kept in a canonical form so that `==` is meaningful."""
+class Index(AffineForm[Atom]):
+    """Each operation simplifies its result, so that `==` is meaningful."""
 
-    def __init__(self, terms: Iterable[tuple[Atom, int]] = (), constant: int = 0) -> None:
-        total: dict[Atom, int] = {}
-        for atom, coefficient in terms:
-            total[atom] = total.get(atom, 0) + coefficient
-        self.terms = {atom: coefficient for atom, coefficient in total.items() if coefficient}
-        self.constant = constant
+    _variables: frozenset[Var] | None = None
 
-    @staticmethod
-    def of(value: Index | Var | int) -> Index:
+    @classmethod
+    def of(cls, value: Index | Var | int) -> Index:
         if isinstance(value, Var):
-            return Index([(value, 1)] if value.extent > 1 else [])
-        return value if isinstance(value, Index) else Index((), value)
+            return cls._from_sums({value: 1} if value.extent > 1 else {}, 0)
+        return value if isinstance(value, Index) else cls._from_sums({}, value)
 
-    @staticmethod
-    def dot(indices: Iterable[Index], strides: Iterable[int], constant: int = 0) -> Index:
-        terms: list[tuple[Atom, int]] = []
+    @classmethod
+    def dot(cls, indices: Iterable[Index], strides: Iterable[int], constant: int = 0) -> Index:
+        total: dict[Atom, int] = {}
         for index, stride in zip(indices, strides, strict=True):
-            terms += [(atom, coefficient * stride) for atom, coefficient in index.terms.items()]
+            for atom, coefficient in index.terms.items():
+                total[atom] = total.get(atom, 0) + coefficient * stride
             constant += index.constant * stride
-        return Index(terms, constant)._recombined()
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Index) and self.constant == other.constant and self.terms == other.terms
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    @cached_property
-    def _hash(self) -> int:
-        return hash((frozenset(self.terms.items()), self.constant))
+        return cls._from_sums(total, constant)._recombined()
 
     def __repr__(self) -> str:
         return self.format(lambda var: f"v{var.id}")
 
-    def __add__(self, other: Index | int) -> Index:
-        other = Index.of(other)
-        return Index([*self.terms.items(), *other.terms.items()], self.constant + other.constant)
-
-    def __sub__(self, other: Index | int) -> Index:
-        return self + other * -1
-
-    def __mul__(self, factor: int) -> Index:
-        return Index([(atom, c * factor) for atom, c in self.terms.items()], self.constant * factor)
-
     def __floordiv__(self, divisor: int) -> Index:
+        if divisor == 1:
+            return self
         whole, rest = self._divided(divisor)
         if rest.high < divisor:
             return whole
@@ -109,10 +118,10 @@ class Index:
 
     def _divided(self, divisor: int) -> tuple[Index, Index]:
         """`whole` and `rest` with `self == divisor * whole + rest` and `0 <= rest.low < divisor`."""
-        rest = Index([(atom, c) for atom, c in self.terms.items() if c % divisor], self.constant)
+        rest = self._from_sums({atom: c for atom, c in self.terms.items() if c % divisor}, self.constant)
         carry = rest.low // divisor
-        whole = Index([(atom, c // divisor) for atom, c in self.terms.items() if not c % divisor], carry)
-        return whole, rest - carry * divisor
+        whole = {atom: c // divisor for atom, c in self.terms.items() if not c % divisor}
+        return self._from_sums(whole, carry), rest - carry * divisor
 
     def _factored(self, divisor: int) -> tuple[int, Index, Index] | None:
         """A proper factor of `divisor`, with `self == factor * coarse + fine` and `0 <= fine < factor`."""
@@ -137,18 +146,11 @@ class Index:
                     )._recombined()
         return self
 
-    @cached_property
-    def low(self) -> int:
-        """No value is smaller. Exact for a linear expression, as `high` is."""
-        return self.constant + sum(c * _bounds(atom)[c < 0] for atom, c in self.terms.items())
-
-    @cached_property
-    def high(self) -> int:
-        return self.constant + sum(c * _bounds(atom)[c > 0] for atom, c in self.terms.items())
-
-    @cached_property
+    @property
     def variables(self) -> frozenset[Var]:
-        return frozenset().union(*map(variables_of, self.terms))
+        if self._variables is None:
+            self._variables = frozenset().union(*map(variables_of, self.terms))
+        return self._variables
 
     @property
     def is_linear(self) -> bool:
@@ -167,9 +169,6 @@ class Index:
                 return False
             reach += abs(self.coefficient(var)) * (extents.get(var, var.extent) - 1)
         return True
-
-    def coefficient(self, var: Var) -> int:
-        return self.terms.get(var, 0)
 
     def stride(self, var: Var) -> int:
         """The change when `var` steps from 0 to 1 and all others are 0, wherever the divisions wrap."""
@@ -192,8 +191,12 @@ class Index:
 
     def partition(self, belongs: Callable[[Var], bool]) -> tuple[Index, Index]:
         """The terms whose variables all belong, and the remainder with the constant."""
-        inside = Index((atom, c) for atom, c in self.terms.items() if all(map(belongs, variables_of(atom))))
-        return inside, self - inside
+        inside: dict[Atom, int] = {}
+        outside: dict[Atom, int] = {}
+        for atom, coefficient in self.terms.items():
+            is_inside = belongs(atom) if isinstance(atom, Var) else all(map(belongs, variables_of(atom)))
+            (inside if is_inside else outside)[atom] = coefficient
+        return self._from_sums(inside, 0), self._from_sums(outside, self.constant)
 
     def substitute(self, replacements: Mapping[Var, Index]) -> Index:
         if self.variables.isdisjoint(replacements):
@@ -243,11 +246,3 @@ class Index:
 
 def variables_of(atom: Atom) -> frozenset[Var]:
     return frozenset([atom]) if isinstance(atom, Var) else atom.numerator.variables
-
-
-def _bounds(atom: Atom) -> tuple[int, int]:
-    if isinstance(atom, Var):
-        return 0, atom.extent - 1
-    if isinstance(atom, Quotient):
-        return atom.numerator.low // atom.divisor, atom.numerator.high // atom.divisor
-    return 0, atom.divisor - 1

@@ -38,7 +38,7 @@ def gain_from_sharing(earlier: Nest, later: Nest, depth: int) -> bool:
 
 
 def apart(first: Index, second: Index) -> bool:
-    return first.high < second.low or second.high < first.low
+    return not first.interval.overlaps(second.interval)
 
 
 def in_step(first: Index, second: Index, var: Var) -> bool:

@@ -135,6 +135,8 @@ MASKS = {
     "band": lambda p, i, j: np.where((i >= j) & (i - j < 20), p, 0),
     "either": lambda p, i, j: np.where((i >= j) | (j > 100), p, 0),
     "antidiagonal": lambda p, i, j: np.where(i + j <= 96, p, 0),
+    "steep, negated": lambda p, i, j: np.where(~(2 * j > i - 10), p, 0),
+    "wrapping": lambda p, i, j: np.where(i * 2**57 >= j, 0, p),
     "both sides": lambda p, i, j: np.where(i > j, p, -p),
     "also unmasked": lambda p, i, j: (np.where(i > j, p, 0), p + 1),
     "two masks": lambda p, i, j: np.where(i > j + 64, p, 0) + np.where(i < j, p, 0),

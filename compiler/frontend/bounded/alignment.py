@@ -5,7 +5,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from tenfold.dialects.ten import Value
-from tenfold.frontend.affine import ONE, ZERO, Linear, choose
+from tenfold.frontend.affine import ONE, ZERO, choose
 from tenfold.frontend.bounded.array import parts
 from tenfold.frontend.bounded.extents import AxisExtent, Extents, Span, padded_shape, take, whole
 from tenfold.frontend.layout import replaced
@@ -81,7 +81,7 @@ def _moved(x: Value, axis: int, source: AxisExtent, target: AxisExtent) -> Value
     shift = ZERO if (source.home or source) == (target.home or target) else source.start - target.start
     room, shape = source.size - target.size, replaced(x.shape, axis, target.size)
     origin = (0,) * x.ndim
-    if ZERO.at_most(shift) and shift.at_most(Linear(room)) and not shift.terms:
+    if not shift.terms and 0 <= shift.constant <= room:
         return x.slice(replaced(origin, axis, shift.constant), shape) if room else x
     if target.is_static and room >= 0:
         return x.slice(origin, shape, shifts={axis: shift.value()}) if room else x

@@ -114,7 +114,7 @@ class Bounded(_Settled, Interceptor):
             if isinstance(extent, Span) and extent.step.is_known:
                 array = narrowed(array, axis, extent.start, length, extent.step.decided())
             elif may_move:
-                array = narrowed(Tracer.fresh(extent.packed(array.read(), axis)), axis, Linear(0), length)
+                array = narrowed(Tracer.fresh(extent.packed(array.read(), axis)), axis, Linear.of(0), length)
             else:
                 raise self._refusal(use)
         if may_move:

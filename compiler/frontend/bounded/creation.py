@@ -40,6 +40,6 @@ def counting(start: Any, stop: Any, step: int) -> Tracer | None:
     distance = (last - first if step > 0 else first - last).maximum(0)
     if distance.high > _LONGEST_AXIS:
         return None
-    length = (distance + abs(step) - 1) // Linear(abs(step))
+    length = (distance + abs(step) - 1) // Linear.of(abs(step))
     extent = prefix(length.high, length)
     return bounded(Tracer.fresh(extent.places() * step + first.value()), [extent])

@@ -89,7 +89,7 @@ class Span(AxisExtent):
         # The back end knows these two comparisons, and narrows its loops to them.
         places, stop = self.places(), self.stop
         tests = [places >= self.start.value()] if self.start != ZERO else []
-        tests += [places < stop.value()] if stop != Linear(self.size) else []
+        tests += [places < stop.value()] if stop != Linear.of(self.size) else []
         if not self.is_run:
             tests.append(((places - self.start.value()) % self.step.value()).equal(0))
         return reduce(Value.__and__, tests) if tests else places.builder.full((self.size,), True, BOOL)
@@ -104,7 +104,7 @@ class Span(AxisExtent):
         return distance if self.start == ZERO else distance + self.start.value()
 
     def flipped(self) -> Span:
-        start = Linear(self.size - 1) - self.start - (self.length - 1) * self.step
+        start = Linear.of(self.size - 1) - self.start - (self.length - 1) * self.step
         start = start if self.is_run else start.minimum(self.size)
         return Span(self.size, start, self.length, self.step, self.is_window)
 
@@ -157,7 +157,7 @@ class Mask(AxisExtent):
 
 
 def whole(size: int) -> Span:
-    return Span(size, ZERO, Linear(size))
+    return Span(size, ZERO, Linear.of(size))
 
 
 def prefix(size: int, length: Linear) -> Span:

@@ -3,10 +3,11 @@
 import operator
 from typing import Any
 
+from tenfold.dialects.affine import I64
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.frontend import views
-from tenfold.frontend.affine import HIGHEST, ONE, ZERO, Linear, choose, linear
+from tenfold.frontend.affine import ONE, ZERO, Linear, choose, linear
 from tenfold.frontend.bounded.array import as_python, narrowed
 from tenfold.frontend.bounded.extents import AxisExtent, Span, prefix, whole
 from tenfold.frontend.layout import replaced
@@ -20,9 +21,9 @@ def as_linear(number: Any) -> Linear:
     """An integer that is a bound or a size. One too large for any axis may come out smaller."""
     kinds = "bi" if isinstance(number, PythonScalar) else "iu"
     if not (isinstance(number, Tracer) and not number.ndim and number.dtype.kind in kinds):
-        return Linear(max(min(operator.index(number), _BEYOND_ANY_AXIS), -_BEYOND_ANY_AXIS))
+        return Linear.of(max(min(operator.index(number), _BEYOND_ANY_AXIS), -_BEYOND_ANY_AXIS))
     value = number.read()
-    return linear((value.apply("minimum", HIGHEST) if value.dtype == "u8" else value).cast(INDEX))
+    return linear((value.apply("minimum", I64.high) if value.dtype == "u8" else value).cast(INDEX))
 
 
 def directions(key: Any) -> list[tuple[Value, tuple[Any, ...]]]:
@@ -56,7 +57,7 @@ def cut(padded: Tracer, axis: int, extent: AxisExtent, item: slice) -> tuple[Tra
     if extent.is_static and start is not None and stop is not None:
         distance = start - stop if backwards else stop - start
         if count.is_known and _slides(start, distance):
-            count = Linear(count.decided())
+            count = Linear.of(count.decided())
         elif count.terms and not distance.terms and 0 < distance.constant <= extent.size:
             # Clamping can only shorten `x[i : i + 32]`, so 32 places hold it.
             size = distance.constant
@@ -80,7 +81,7 @@ def _step(given: Any, size: int) -> tuple[Linear, bool]:
     if step.is_known:
         if not (number := step.decided()):
             raise ValueError("slice step cannot be zero")
-        return Linear(min(abs(number), max(size, 1))), number < 0
+        return Linear.of(min(abs(number), max(size, 1))), number < 0
     if step.may_be(0):
         current_trace().require(step.value().not_equal(0), ValueError, "slice step cannot be zero")
     if step.high <= 0:

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.affine import I64, hull
 from tenfold.dialects.dtypes import INDEX
 from tenfold.frontend.choices.alternatives import is_number
 from tenfold.frontend.choices.choice import Choice, alternatives_of
 from tenfold.frontend.choices.speculation import merge_numbers
 from tenfold.frontend.integers.expressions import Expression, bounded, limbs_of
-from tenfold.frontend.integers.intervals import I64, hull
 from tenfold.frontend.integers.limbs import WORD
 from tenfold.frontend.integers.tracer import as_python, expression_of
+from tenfold.frontend.integers.widths import limb_count
 from tenfold.frontend.promotion import python_type_of
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, asarray
@@ -58,7 +59,7 @@ def _int_at(entries: Sequence[Any], index: Any) -> Any:
     interval = hull(x.interval for x in numbers)
     if interval.within(I64):
         return as_python(Expression(interval, asarray(entries, INDEX)[index].read()))
-    columns = zip(*(limbs_of(x, interval.limbs) for x in numbers), strict=True)
+    columns = zip(*(limbs_of(x, limb_count(interval)) for x in numbers), strict=True)
     tables = ([x if isinstance(x, int) else Scalar.holding(x) for x in column] for column in columns)
     parts = [asarray(table, WORD)[index].read() for table in tables]
     return as_python(Expression.of_limbs(parts, interval, is_wide=True))

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tenfold.dialects.affine import I64, Interval
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.flow.retries import Culprit, Obstacle
 from tenfold.frontend.integers.expressions import FALLBACKS, Expression
-from tenfold.frontend.integers.intervals import I64, Interval
 from tenfold.frontend.integers.limbs import ONES
 from tenfold.frontend.integers.tracer import Integer, as_tracer
+from tenfold.frontend.integers.widths import limb_count, limb_range
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
@@ -31,7 +32,7 @@ def is_wide_input(trace: CapturingTrace, value: object) -> bool:
 
 
 def wide_input(trace: CapturingTrace, origin: Origin) -> Integer:
-    recorder, count = trace.recorder, Interval(0, origin.value).limbs
+    recorder, count = trace.recorder, limb_count(Interval(0, origin.value))
     recorder.guard_type(origin)
     has_limbs = recorder.computed(partial(_has_limbs, count), origin, name=f"the size of {origin.name}")
     recorder.guard_identity(has_limbs)
@@ -40,7 +41,7 @@ def wide_input(trace: CapturingTrace, origin: Origin) -> Integer:
     FALLBACKS[trace] = partial(
         Obstacle, "This int is too large here.", "Keep it within 64 bits.", None, _BY_VALUE
     )
-    return as_tracer(Expression.of_limbs(parts, Interval.of_limbs(count, is_signed=False), is_wide=True))
+    return as_tracer(Expression.of_limbs(parts, limb_range(count, is_signed=False), is_wide=True))
 
 
 def _has_limbs(count: int, number: int) -> bool:

@@ -18,6 +18,7 @@ from tenfold.frontend import kinds
 from tenfold.frontend.integers.expressions import bounded, from_words, limbs_of, room_for
 from tenfold.frontend.integers.limbs import as_signed
 from tenfold.frontend.integers.tracer import WideInteger
+from tenfold.frontend.integers.widths import limb_count
 from tenfold.frontend.scalars import concrete, is_known
 from tenfold.frontend.trace import Trace
 from tenfold.frontend.tracer import UNKNOWN_CONTENTS, Scalar, Tracer
@@ -123,7 +124,7 @@ def emit_failure(trace: Trace, holds: Value, error: Exception, blanks: list[tupl
 def _words(scalar: Scalar) -> list[Value]:
     """Its bits, as i64."""
     if isinstance(scalar, WideInteger) and (x := scalar.expression).is_wide:
-        return list(map(as_signed, limbs_of(bounded(x), room_for(x).limbs)))
+        return list(map(as_signed, limbs_of(bounded(x), limb_count(room_for(x)))))
     value = scalar.read()
     return [value.cast(INDEX) if value.dtype.kind in "biu" else value.cast(np.float64).bitcast(INDEX)]
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from tenfold.dialects.affine import I64, Interval, hull
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import array_type
@@ -27,11 +28,11 @@ from tenfold.frontend.integers.expressions import (
     narrowed,
     room_for,
 )
-from tenfold.frontend.integers.intervals import I64, Interval, hull
 from tenfold.frontend.integers.tracer import Integer, as_tracer, expression_of
+from tenfold.frontend.integers.widths import limb_count, limb_range, saturated
 from tenfold.frontend.trace import current_trace
 
-_TWO_LIMBS = Interval.of_limbs(2, True)
+_TWO_LIMBS = limb_range(2, True)
 _SLIGHTLY_OVER = Interval(-(2**66), 2**66)
 """Where `total + x` and `3 * n + 1` lie. In a loop such an int stays an i64, which passes can analyse."""
 _PRODUCTS = Interval(-(2**128), 2**128)
@@ -66,7 +67,7 @@ def join_integers(merges: Merges, place: KeyPath, values: Sequence[Any]) -> Inte
     """One int that stands for those of the paths. A path that has none gives `DEAD`."""
     sources = [x if x is DEAD else _expression(merges, side, x) for side, x in enumerate(values)]
     present, entry = living(sources), merges.paths[0]
-    if any(x.number is not None and not x.interval.saturated().is_bounded for x in present):
+    if any(x.number is not None and not saturated(x.interval).is_bounded for x in present):
         raise Mismatch(_TOO_LARGE, may_settle=True)
     is_branch = isinstance(entry, BlockPath)
     may_repeat = not (is_branch and entry.trace.scope.certain)
@@ -90,7 +91,7 @@ def join_integers(merges: Merges, place: KeyPath, values: Sequence[Any]) -> Inte
     word = merges.add(place, array_type((), INDEX), sources, partial(limb, 0))
     upper = tuple(
         merges.add((*place, ("limb", k)), array_type((), limbs.WORD), sources, partial(limb, k))
-        for k in range(1, interval.limbs)
+        for k in range(1, limb_count(interval))
     )
     is_wide = width.is_wide and not interval.within(I64)
     is_reduced = is_branch and any(x.is_reduced for x in present)
@@ -111,7 +112,7 @@ def _room(x: Expression, may_repeat: bool) -> Interval:
 
 
 def _whole_limbs(interval: Interval) -> Interval:
-    return I64 if interval.within(I64) else Interval.of_limbs(interval.limbs, interval.is_signed)
+    return I64 if interval.within(I64) else limb_range(limb_count(interval), interval.is_signed)
 
 
 def _room_at_entry(start: Expression, end: Expression | None) -> Interval:
@@ -142,12 +143,13 @@ def _carried(before: Width | None, start: Expression | None, end: Expression | N
         # A residue's range spares the next step its long arithmetic.
         tightens = before.may_tighten and end.is_reduced and needed != before.interval and needed.within(I64)
         return Width(needed, may_tighten=False) if tightens else before
-    has_grown = before.interval.limbs > 1 and needed.magnitude > before.interval.magnitude + 1
+    has_grown = limb_count(before.interval) > 1 and needed.magnitude > before.interval.magnitude + 1
     if (has_grown and before.widenings) or not end.interval.is_bounded:
         if start is not None and start.number is not None and not start.fits:
             raise Mismatch(_TOO_LARGE, may_settle=True)
         last = _whole_limbs(hull([_TWO_LIMBS, *first]))
-        is_kept = before.interval.limbs == last.limbs and (before.interval.is_signed or not needed.is_signed)
+        has_signs = before.interval.is_signed or not needed.is_signed
+        is_kept = has_signs and limb_count(before.interval) == limb_count(last)
         return Width(before.interval if is_kept else last, is_wide, _MOST_WIDENINGS, False)
     if (
         is_wide
@@ -156,7 +158,7 @@ def _carried(before: Width | None, start: Expression | None, end: Expression | N
         and not before.widenings
     ):
         # Its negative values may come only from the guess that it was an i64.
-        wanted = Interval.of_limbs(Interval(0, needed.high).limbs, is_signed=False)
+        wanted = limb_range(limb_count(Interval(0, needed.high)), is_signed=False)
     else:
         wanted = _whole_limbs(hull([needed, before.interval]))
     return Width(wanted, is_wide, before.widenings + (not wanted.within(I64)), False)

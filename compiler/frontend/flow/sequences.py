@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tenfold.dialects.affine import I64, Interval
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
-from tenfold.frontend.affine import HIGHEST, LOWEST, linear
+from tenfold.frontend.affine import linear
 from tenfold.frontend.promotion import fit
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
@@ -37,14 +38,14 @@ class Progression(NamedTuple):
     def at(self, position: Any) -> Any:
         return self.start if position == 0 else self.start + self.step * position
 
-    def limits(self, length: IntOrValue) -> tuple[int, int]:
+    def limits(self, length: IntOrValue) -> Interval:
         """What it is proved to lie between."""
         if not isinstance(self.step, int):
-            return LOWEST, HIGHEST
+            return I64
         first = linear(self.start)
         last = first + (linear(length) - 1) * self.step
         low, high = (first.low, last.high) if self.step > 0 else (last.low, first.high)
-        return (low, high) if low < high else (LOWEST, HIGHEST)
+        return Interval(low, high) if low < high else I64
 
 
 class Steps(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,9 +11,10 @@ from functools import partial, reduce
 import numpy as np
 from xdsl.ir import BlockArgument
 
+from tenfold.dialects.affine import I64, INTERVAL_RULES, U64, UNBOUNDED, Interval, hull, truth_of
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
-from tenfold.frontend.integers import intervals, limbs
+from tenfold.frontend.integers import limbs
 from tenfold.frontend.integers.expressions import (
     IN_PYTHON,
     POWER_LIMBS,
@@ -26,8 +26,8 @@ from tenfold.frontend.integers.expressions import (
     narrowed,
     postorder,
 )
-from tenfold.frontend.integers.intervals import EVERYTHING, I64, U64, Interval, hull
 from tenfold.frontend.integers.limbs import WORD, Limbs
+from tenfold.frontend.integers.widths import limb_count, limb_range, saturated
 from tenfold.frontend.trace import current_trace
 
 constant = Expression.constant
@@ -67,7 +67,7 @@ def _plain(function: str, interval: Interval, a: Expression, b: Expression) -> E
 def _lazy(function: str, interval: Interval, a: Expression, b: Expression) -> Expression:
     if a.number is not None and b.number is not None:
         return constant(IN_PYTHON[function](a.number, b.number))
-    node = _plain(function, interval := interval.saturated(), a, b)
+    node = _plain(function, interval := saturated(interval), a, b)
     if node.fits and a.fits and b.fits:
         return node
     node.function, node.operands, node.word_wraps = function, (a, b), a.word_wraps and b.word_wraps
@@ -94,18 +94,18 @@ def _is_counted(counter: Expression, step: Expression) -> bool:
     return (counter.is_modest or (is_variable and counter.fits)) and step.interval.magnitude <= _LARGEST_STEP
 
 
-def _by_rule(function: str, rule: Callable[..., Interval], a: Expression, b: Expression) -> Expression:
-    return _lazy(function, rule(a.interval.saturated(), b.interval.saturated()), a, b)
+def _by_rule(function: str, a: Expression, b: Expression) -> Expression:
+    return _lazy(function, INTERVAL_RULES[function](saturated(a.interval), saturated(b.interval)), a, b)
 
 
-add = partial(_by_rule, "add", intervals.add)
-subtract = partial(_by_rule, "subtract", intervals.subtract)
-bitwise_or = partial(_by_rule, "bitwise_or", intervals.bitwise_or)
-bitwise_xor = partial(_by_rule, "bitwise_xor", intervals.bitwise_or)
+add = partial(_by_rule, "add")
+subtract = partial(_by_rule, "subtract")
+bitwise_or = partial(_by_rule, "bitwise_or")
+bitwise_xor = partial(_by_rule, "bitwise_xor")
 
 
 def multiply(a: Expression, b: Expression) -> Expression:
-    interval = intervals.multiply(a.interval.saturated(), b.interval.saturated())
+    interval = INTERVAL_RULES["multiply"](saturated(a.interval), saturated(b.interval))
     is_square = a is b
     return _lazy("multiply", Interval(max(interval.low, 0), interval.high) if is_square else interval, a, b)
 
@@ -119,7 +119,7 @@ def bitwise_and(a: Expression, b: Expression) -> Expression:
             if b.fits and not a.fits
             else (a, b)
         )
-    return _by_rule("bitwise_and", intervals.bitwise_and, a, b)
+    return _by_rule("bitwise_and", a, b)
 
 
 def _as_mask(x: Expression) -> Expression:
@@ -140,7 +140,7 @@ def invert(a: Expression) -> Expression:
 
 def left_shift(a: Expression, count: Expression) -> Expression:
     count = _settled_exponent(a, count, lambda places: a.interval.high << places)
-    node = _by_rule("left_shift", intervals.left_shift, a, count)
+    node = _by_rule("left_shift", a, count)
     if not node.interval.is_bounded and a.interval.is_bounded:
         node.capacity, node.is_modest = _SPECULATIVE_LIMBS, a.number is not None and not a.is_wide
     return node
@@ -156,8 +156,8 @@ def power(base: Expression, exponent: Expression) -> Expression:
             result = multiply(result, result)
             result = multiply(result, base) if digit == "1" else result
         return result
-    interval = intervals.power(base.interval.saturated(), exponent.interval)
-    if not interval.within(Interval.of_limbs(POWER_LIMBS, True)):
+    interval = INTERVAL_RULES["power"](saturated(base.interval), exponent.interval)
+    if not interval.within(limb_range(POWER_LIMBS, True)):
         interval = Interval(-math.inf if interval.is_signed else interval.low, math.inf)
     node = _lazy("power", interval, base, exponent)
     if not interval.is_bounded:
@@ -183,7 +183,7 @@ def _settled_exponent(base: Expression, exponent: Expression, result: Callable[[
 def truncate(whole: Value) -> Expression:
     """The int of a finite, whole f64."""
     return Expression(
-        EVERYTHING,
+        UNBOUNDED,
         whole.cast(INDEX),
         whole=whole,
         word_wraps=False,
@@ -200,7 +200,7 @@ def absolute(a: Expression) -> Expression:
         return truncate(abs(a.whole))
     if not a.interval.is_signed or not (a := exact(a)).interval.is_signed:
         return a
-    interval = intervals.absolute(a.interval)
+    interval = INTERVAL_RULES["absolute"](a.interval)
     if a.fits:
         return Expression(interval, abs(a.low_word()))
     return _result(magnitude_of(a), interval, a)
@@ -208,12 +208,12 @@ def absolute(a: Expression) -> Expression:
 
 def right_shift(a: Expression, count: Expression) -> Expression:
     a, count = exact(a), narrowed(count)
-    interval = intervals.right_shift(a.interval, count.interval.clipped(Interval(0, I64.high)))
+    interval = INTERVAL_RULES["right_shift"](a.interval, count.interval.clipped(Interval(0, I64.high)))
     if a.fits:
         return _plain("right_shift", interval, a, count)
     parts = all_limbs(a)
     sign = limbs.sign(parts[-1]) if a.interval.is_signed else 0
-    moved = limbs.shifted(limbs.flipped(parts, sign), limbs_of(count, 1)[0], interval.limbs, -1)
+    moved = limbs.shifted(limbs.flipped(parts, sign), limbs_of(count, 1)[0], limb_count(interval), -1)
     return _result(limbs.flipped(moved, sign), interval, a)
 
 
@@ -224,7 +224,7 @@ def _places(x: Expression) -> int | None:
 
 def floor_divide(a: Expression, b: Expression) -> Expression:
     a, b = _for_division(a, b)
-    interval = intervals.floor_divide(a.interval, b.interval)
+    interval = INTERVAL_RULES["floor_divide"](a.interval, b.interval)
     if a.fits and b.fits:
         result = _plain("floor_divide", interval, a, b)
         if not result.fits:
@@ -235,7 +235,7 @@ def floor_divide(a: Expression, b: Expression) -> Expression:
         return result
     if (places := _places(b)) is not None:
         return right_shift(a, constant(places))
-    return _result(_quotient(a, b, interval.limbs), interval, a)
+    return _result(_quotient(a, b, limb_count(interval)), interval, a)
 
 
 def remainder(a: Expression, b: Expression) -> Expression:
@@ -244,10 +244,10 @@ def remainder(a: Expression, b: Expression) -> Expression:
     if not a.interval.is_bounded and b.interval.magnitude <= U64.high and (rest := _residue(a, b)):
         return rest
     a, b = _for_division(a, b)
-    interval = intervals.remainder(a.interval, b.interval)
+    interval = INTERVAL_RULES["remainder"](a.interval, b.interval)
     if a.fits and b.fits:
         return _plain("remainder", interval, a, b)
-    count = interval.limbs
+    count = limb_count(interval)
     taken = limbs.multiply(_quotient(a, b, count), limbs_of(b, count))
     return _result(limbs.subtract(limbs_of(a, count), taken), interval, a, b)
 
@@ -264,11 +264,11 @@ def _quotient(a: Expression, b: Expression, count: int) -> list[limbs.Limb]:
     span = a.interval
     if b.interval.is_signed:
         span = Interval(-span.magnitude, span.magnitude)
-    parts = limbs_of(a, span.limbs)
+    parts = limbs_of(a, limb_count(span))
     if b.interval.is_signed:
         parts = limbs.negated(parts, limbs.sign(all_limbs(b)[-1]))
     sign = limbs.sign(parts[-1]) if span.is_signed else 0
-    dividend = limbs.flipped(parts[: Interval(0, 2**span.bits - 1).limbs], sign)
+    dividend = limbs.flipped(parts[: limb_count(Interval(0, 2**span.bits - 1))], sign)
     return limbs.flipped(limbs.resized(limbs.quotient(dividend, magnitude_of(b)), count), sign)
 
 
@@ -296,15 +296,15 @@ def _residue(a: Expression, modulus: Expression) -> Expression | None:
 
 def power_modulo(base: Expression, exponent: Expression, modulus: Expression) -> Expression:
     """For a bounded exponent that is not negative, and a modulus whose magnitude fits a limb."""
-    size = Expression.of_limbs(magnitude_of(modulus), intervals.absolute(modulus.interval))
-    word, interval = limbs_of(size, 1)[0], intervals.remainder(EVERYTHING, size.interval)
+    size = Expression.of_limbs(magnitude_of(modulus), INTERVAL_RULES["absolute"](modulus.interval))
+    word, interval = limbs_of(size, 1)[0], INTERVAL_RULES["remainder"](UNBOUNDED, size.interval)
 
     def raised(x: limbs.Limb, k: limbs.Limb) -> Expression:
         return Expression.of_limbs([limbs.as_value(x).apply("power_modulo", k, word)], interval)
 
     factors: list[Expression] = []
     square = remainder(base, size)
-    for digit in limbs_of(exponent, Interval(0, max(exponent.interval.high, 0)).limbs):
+    for digit in limbs_of(exponent, limb_count(Interval(0, max(exponent.interval.high, 0)))):
         for _ in range(2 if factors else 0):
             square = raised(limbs_of(square, 1)[0], 2**32)
         factors.append(raised(limbs_of(square, 1)[0], digit))
@@ -316,7 +316,7 @@ def power_modulo(base: Expression, exponent: Expression, modulus: Expression) ->
 
 def compare(function: str, a: Expression, b: Expression) -> Value:
     """`function` names a comparison's primitive."""
-    if (outcome := foregone(function, a.interval, b.interval)) is not None:
+    if (outcome := truth_of(function, a.interval, b.interval)) is not None:
         return current_trace().builder.constant(outcome)
     for x, y in ((a, b), (b, a)):
         if x.whole is not None and y.interval.magnitude <= _EXACT_IN_FLOAT:
@@ -325,7 +325,7 @@ def compare(function: str, a: Expression, b: Expression) -> Value:
     if a.fits and b.fits:
         return a.low_word().apply(function, b.low_word())
     both = hull([a.interval, b.interval])
-    left, right = limbs_of(a, both.limbs), limbs_of(b, both.limbs)
+    left, right = limbs_of(a, limb_count(both)), limbs_of(b, limb_count(both))
     if function in ("greater", "less_equal"):
         left, right = right, left
     holds = (
@@ -334,15 +334,6 @@ def compare(function: str, a: Expression, b: Expression) -> Value:
         else limbs.less(left, right, both.is_signed)
     )
     return holds if function in ("equal", "less", "greater") else ~holds
-
-
-def foregone(function: str, a: Interval, b: Interval) -> bool | None:
-    """A comparison's outcome, if the intervals settle it."""
-    if function in ("equal", "not_equal"):
-        return function == "not_equal" if a.high < b.low or b.high < a.low else None
-    test = {"less": operator.lt, "less_equal": operator.le, "greater": operator.gt}.get(function, operator.ge)
-    outcomes = {test(a.low, b.high), test(a.high, b.low)}
-    return outcomes.pop() if len(outcomes) == 1 else None
 
 
 def compare_with_float(function: str, a: Expression, b: Value) -> Value:
@@ -354,7 +345,7 @@ def compare_with_float(function: str, a: Expression, b: Value) -> Value:
     if a.whole is not None or a.interval.magnitude <= _EXACT_IN_FLOAT:
         return rounded.apply(function, b)
     # The rounding error is far smaller than the int, so its sign shows in as many limbs.
-    count = a.interval.limbs
+    count = limb_count(a.interval)
     if a.number is not None:
         error: Value = b.like(float(a.number - int(float(a.number))))
     elif a.fits:
@@ -372,7 +363,8 @@ def select(condition: Value, chosen: Expression, otherwise: Expression) -> Expre
         return Expression(
             both, condition.select(a.low_word(), b.low_word()), is_reduced=a.is_reduced or b.is_reduced
         )
-    return _result(limbs.select(condition, limbs_of(a, both.limbs), limbs_of(b, both.limbs)), both, a, b)
+    count = limb_count(both)
+    return _result(limbs.select(condition, limbs_of(a, count), limbs_of(b, count)), both, a, b)
 
 
 def to_float(x: Expression) -> Value:
@@ -383,9 +375,9 @@ def to_float(x: Expression) -> Value:
     x = exact(x)
     if x.number is not None:
         return current_trace().builder.constant(float(x.number))
-    if x.interval.limbs == 1:
+    if limb_count(x.interval) == 1:
         return (x.low_word() if x.fits else limbs.as_value(all_limbs(x)[0])).cast(np.float64)
-    return limbs.to_float(limbs_of(x, hull([x.interval, I64]).limbs))
+    return limbs.to_float(limbs_of(x, limb_count(hull([x.interval, I64]))))
 
 
 def true_divide(a: Expression, b: Expression) -> Value:

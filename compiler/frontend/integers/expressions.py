@@ -15,12 +15,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from tenfold.dialects.affine import I64, Interval, hull
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import CheckOp, IRBuilder, Value
 from tenfold.errors import CompileError
 from tenfold.frontend.integers import limbs
-from tenfold.frontend.integers.intervals import I64, MOST_LIMBS, Interval, hull
 from tenfold.frontend.integers.limbs import WORD, Limb, Limbs
+from tenfold.frontend.integers.widths import MOST_LIMBS, limb_count, limb_range, saturated
 from tenfold.frontend.trace import Trace, current_trace
 
 TOO_LARGE = "this run-time int must fit 64 bits"
@@ -80,7 +81,7 @@ class Expression:
 
     @classmethod
     def of_limbs(cls, parts: Limbs, interval: Interval, **guesses: Any) -> Expression:
-        return cls(interval, limbs.as_signed(parts[0]), tuple(parts[1 : interval.limbs]), **guesses)
+        return cls(interval, limbs.as_signed(parts[0]), tuple(parts[1 : limb_count(interval)]), **guesses)
 
     @property
     def fits(self) -> bool:
@@ -131,7 +132,7 @@ def limbs_of(x: Expression, count: int) -> list[Limb]:
     memo = _memo()
 
     def needed(node: Expression) -> int:
-        return min(count, node.interval.limbs) if node.interval.is_bounded else count
+        return min(count, limb_count(node.interval)) if node.interval.is_bounded else count
 
     def is_done(node: Expression) -> bool:
         return len(memo.get(node, ())) >= needed(node) or _is_at_hand(node, needed(node))
@@ -176,7 +177,7 @@ def _limbs_of_step(x: Expression, count: int, get: Callable[[Expression, int], l
 
 
 def all_limbs(x: Expression) -> list[Limb]:
-    return limbs_of(x, x.interval.limbs)
+    return limbs_of(x, limb_count(x.interval))
 
 
 def magnitude_of(x: Expression) -> list[Limb]:
@@ -184,7 +185,7 @@ def magnitude_of(x: Expression) -> list[Limb]:
     if not x.interval.is_signed:
         return all_limbs(x)
     parts = all_limbs(x)
-    return limbs.negated(parts, limbs.sign(parts[-1]))[: Interval(0, x.interval.magnitude).limbs]
+    return limbs.negated(parts, limbs.sign(parts[-1]))[: limb_count(Interval(0, x.interval.magnitude))]
 
 
 # Unbounded ints
@@ -196,7 +197,7 @@ def _size(x: Expression) -> Value:
     for node in postorder(x, lambda node: ("size", node) in memo):
         sizes = [memo["size", operand] for operand in node.operands]
         if isinstance(node.word, int):
-            size = current_trace().builder.constant(float(Interval(0, abs(node.word)).saturated().high))
+            size = current_trace().builder.constant(float(saturated(Interval(0, abs(node.word))).high))
         elif node.whole is not None:
             size = abs(node.whole)
         elif not sizes:
@@ -217,7 +218,7 @@ def _is_within_capacity(x: Expression) -> Value:
 
 def room_for(x: Expression) -> Interval:
     """The interval that `bounded` gives it."""
-    return x.interval if x.interval.is_bounded else x.interval.clipped(Interval.of_limbs(x.capacity, True))
+    return x.interval if x.interval.is_bounded else x.interval.clipped(limb_range(x.capacity, True))
 
 
 def bounded(x: Expression) -> Expression:
@@ -288,10 +289,10 @@ def lies_in(x: Expression, room: Interval) -> Value:
     """Whether a bounded `x` lies in `room`, which is all that some limbs can hold."""
     if x.interval.within(room):
         return current_trace().builder.constant(True)
-    count = hull([x.interval, room]).limbs
+    kept, count = limb_count(room), limb_count(hull([x.interval, room]))
     parts = limbs_of(x, count)
-    extended = limbs.resized(parts[: room.limbs], count, room.is_signed)
-    return limbs.equal(parts[room.limbs :], extended[room.limbs :])
+    extended = limbs.resized(parts[:kept], count, room.is_signed)
+    return limbs.equal(parts[kept:], extended[kept:])
 
 
 def narrowed(x: Expression, room: Interval = I64, message: str = TOO_LARGE) -> Expression:
@@ -309,7 +310,8 @@ def narrowed(x: Expression, room: Interval = I64, message: str = TOO_LARGE) -> E
         if whole.word_wraps and interval.within(I64):
             memo[x, room] = Expression(interval, whole.low_word())
         else:
-            memo[x, room] = Expression.of_limbs(limbs_of(whole, room.limbs), interval, is_wide=x.is_wide)
+            parts = limbs_of(whole, limb_count(room))
+            memo[x, room] = Expression.of_limbs(parts, interval, is_wide=x.is_wide)
     return memo[x, room]
 
 

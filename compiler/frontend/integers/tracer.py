@@ -6,15 +6,13 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
+from tenfold.dialects.affine import I64, U64, Interval
 from tenfold.dialects.dtypes import BOOL, INDEX, DType
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import array_type
 from tenfold.frontend.affine import assumed_limits
 from tenfold.frontend.integers import arithmetic, expressions, limbs
 from tenfold.frontend.integers.expressions import IN_PYTHON, Expression
-from tenfold.frontend.integers.intervals import I64, U64, Interval
 from tenfold.frontend.registry import Function
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import active_trace
@@ -122,6 +120,6 @@ def expression_of(x: Any) -> Expression:
         return Expression.constant(int(x))
     value = x.read()
     if value.type == array_type((), INDEX):
-        return Expression(Interval(*assumed_limits(value)), value, is_element=not isinstance(x, PythonScalar))
-    interval = Interval(0, 1) if x.dtype == BOOL else Interval(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        return Expression(assumed_limits(value), value, is_element=not isinstance(x, PythonScalar))
+    interval = Interval.of_dtype(x.dtype)
     return Expression(interval, value.cast(INDEX), is_wide=not interval.within(I64))

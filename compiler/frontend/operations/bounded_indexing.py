@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tenfold.dialects.affine import I64
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Value
-from tenfold.frontend.affine import HIGHEST, LOWEST, linear
+from tenfold.frontend.affine import linear
 from tenfold.frontend.bounded.alignment import ASSIGNMENT, Agreement, assigned, broadcast_extents, fitted
 from tenfold.frontend.bounded.array import Bounded, bounded, derived, narrowed, parts
 from tenfold.frontend.bounded.extents import AxisExtent, Extents, Mask, filled, inside, padded_shape, whole
@@ -139,8 +140,8 @@ def _checked_places(index: Value, extents: Extents, extent: AxisExtent, axis: in
     """The places in `extent` of indices, whose own padding may hold anything."""
     length, lowest, highest = extent.length.value(), index, index
     if index.ndim:
-        lowest = filled(index, extents, HIGHEST).reduce("minimum")
-        highest = filled(index, extents, LOWEST).reduce("maximum")
+        lowest = filled(index, extents, I64.high).reduce("minimum")
+        highest = filled(index, extents, I64.low).reduce("maximum")
     current_trace().require(
         (lowest >= -length) & (highest < length),
         IndexError,

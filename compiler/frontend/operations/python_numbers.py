@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.affine import U64, truth_of
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
 from tenfold.frontend.integers import arithmetic
 from tenfold.frontend.integers.expressions import NO_INVERSE, Expression, bounded, narrowed
-from tenfold.frontend.integers.intervals import MOST_LIMBS, U64
 from tenfold.frontend.integers.tracer import as_python, expression_of
+from tenfold.frontend.integers.widths import MOST_LIMBS
 from tenfold.frontend.operations import python_complex, python_powers
 from tenfold.frontend.promotion import convert, python_type_of
 from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, UNARY
@@ -93,7 +94,7 @@ def _is_at_hand(x: Any) -> bool:
 
 def _require_of_int(comparison: str, x: Expression, error: type[Exception], message: str) -> None:
     """That it compares so with zero."""
-    if not arithmetic.foregone(comparison, x.interval, _ZERO.interval):
+    if not truth_of(comparison, x.interval, _ZERO.interval):
         _require(arithmetic.compare(comparison, x, _ZERO), error, message)
 
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.affine import I64, Interval, truth_of
 from tenfold.dialects.ten import Value
 from tenfold.frontend.choices.choice import alternatives_of
 from tenfold.frontend.choices.speculation import merge_numbers
 from tenfold.frontend.flow.integers import ask_for_signs
 from tenfold.frontend.integers import arithmetic
 from tenfold.frontend.integers.expressions import Expression, narrowed
-from tenfold.frontend.integers.intervals import I64, Interval
 from tenfold.frontend.integers.tracer import as_python, expression_of
 from tenfold.frontend.operations import python_complex
 from tenfold.frontend.operations.signs import is_never_negative
@@ -53,7 +53,7 @@ def _of_ints(base: Expression, exponent: Expression) -> Any:
         return as_python(arithmetic.power(base, exponent))
     if not is_known:
         ask_for_signs(is_negative)
-    if not arithmetic.foregone("not_equal", base.interval, zero.interval):
+    if not truth_of("not_equal", base.interval, zero.interval):
         trace.require(~(is_negative & arithmetic.compare("equal", base, zero)), ZeroDivisionError, _POLE)
     fraction = arithmetic.to_float(base).apply("power", arithmetic.to_float(exponent))
     if is_known:

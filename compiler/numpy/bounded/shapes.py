@@ -133,8 +133,8 @@ def _reshape(
     sizes = [as_linear(size) for size in (shape if is_sequence else (shape,))]
     if (extents := _regrouped(x.extents, sizes)) is not None:
         return derived(x, function(x.padded, padded_shape(extents), "C", copy), extents)
-    if sizes.count(Linear(-1)) == 1 and set(sizes) <= {Linear(-1), Linear(1)}:
-        extents = tuple(whole(1) if size == Linear(1) else _flat_extent(x) for size in sizes)
+    if sizes.count(Linear.of(-1)) == 1 and set(sizes) <= {Linear.of(-1), Linear.of(1)}:
+        extents = tuple(whole(1) if size == Linear.of(1) else _flat_extent(x) for size in sizes)
         if _is_rows(x) or copy:
             return derived(x, function(x.padded, padded_shape(extents), "C", copy), extents)
         return _view_or_copy(x, x.padded.read().reshape(padded_shape(extents)), extents)
@@ -250,7 +250,7 @@ def _joined(extents: list[AxisExtent]) -> AxisExtent:
         all(x.is_static for x in before)
         and isinstance(last, Span)
         and last.is_run
-        and last.start == Linear(0)
+        and last.start == Linear.of(0)
     ):
         return Span(size, last.start, last.length + (size - last.size))
     return Mask(current_trace().builder.concatenate([x.inside() for x in extents if x.size], 0))

@@ -3,15 +3,14 @@
 from xdsl.ir import SSAValue
 
 from tenfold.dialects import kernel, ten
-from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine import Index, Var, form_of
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.kernel import extent_of
 from tenfold.dialects.types import type_of
+from tenfold.passes.conditions import implied_by
 
-# A comparison holds where `sign * (first - second) + shift` is not negative.
-_COMPARISONS = {"greater_equal": (1, 0), "greater": (1, -1), "less_equal": (-1, 0), "less": (-1, -1)}
-_SIGNS = {"add": 1, "subtract": -1}
-_LARGEST_CONSTANT = 1 << 40
+_LARGEST = 1 << 40
+"""So far inside an i64 that nothing wraps, not at the corner of a tile that overhangs either."""
 
 
 def needed_sums(op: kernel.MatmulOp, variables: list[SSAValue]) -> Index | None:
@@ -37,33 +36,31 @@ def needed_sums(op: kernel.MatmulOp, variables: list[SSAValue]) -> Index | None:
 
 def _guard(condition: SSAValue, truth: bool, op: kernel.MatmulOp, variables: list[SSAValue]) -> Index | None:
     """An expression that is not negative wherever the condition equals `truth`."""
-    test = condition.owner
-    if not isinstance(test, ten.ElementwiseOp):
-        return None
-    if test.function == ("bitwise_and" if truth else "bitwise_or"):
-        return next(filter(None, (_guard(x, truth, op, variables) for x in test.operands)), None)
-    if test.function not in _COMPARISONS:
-        return None
-    first, second = (_linear(x, op, variables) for x in test.operands)
-    if first is None or second is None:
-        return None
-    sign, shift = _COMPARISONS[test.function]
-    holds = (first - second) * sign + shift
-    return holds if truth else holds * -1 - 1
+    for smaller, larger, margin in implied_by(condition, truth):
+        if (low := _linear(smaller, op, variables)) and (high := _linear(larger, op, variables)):
+            return high - low - margin
+    return None
 
 
-def _linear(value: SSAValue, op: kernel.MatmulOp, variables: list[SSAValue]) -> Index | None:
+def _linear(
+    value: SSAValue, op: kernel.MatmulOp, variables: list[SSAValue], patience: int = 12
+) -> Index | None:
     match source := value.owner:
         case ten.ConstantOp() if type_of(value).dtype == INDEX:
             number = source.value.array.item()
-            return Index.of(number) if abs(number) < _LARGEST_CONSTANT else None
+            return Index.of(number) if abs(number) < _LARGEST else None
         case kernel.PositionOp() if source.index.is_linear and source.parent is op.body:
             if any(op.is_ancestor(x.owner) and x not in variables for x in source.variables):
                 return None
             variables += [x for x in source.variables if x not in variables]
             ids = {Var(n, extent_of(x)): variables.index(x) for n, x in enumerate(source.variables)}
             return source.index.substitute({var: Index.of(Var(id, var.extent)) for var, id in ids.items()})
-        case ten.ElementwiseOp() if source.function in _SIGNS:
-            first, second = (_linear(x, op, variables) for x in source.operands)
-            return first and second and first + second * _SIGNS[source.function]
+        case ten.ElementwiseOp() if type_of(value).dtype == INDEX and patience:
+            operands = []
+            for operand in source.operands:
+                if (known := _linear(operand, op, variables, patience - 1)) is None:
+                    return None
+                operands.append(known)
+            result = form_of(source.function, *operands)
+            return result if result and result.interval.magnitude < _LARGEST else None
     return None

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from xdsl.ir import SSAValue
 
 from tenfold.dialects import ten
-from tenfold.dialects.affine import Index
+from tenfold.dialects.affine import Index, form_of
+from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.loop.nests import (
     Indices,
 )
@@ -54,33 +55,28 @@ def viewed_indices(op: ten.ViewOp, indices: Indices, clamp: Clamp) -> Indices:
 def as_index(value: SSAValue, indices: Indices, patience: int = 12) -> Index | None:
     """An i64 element as an expression, if it is arithmetic on `iota`: then a gather is a plain load."""
     op = value.owner
+    if type_of(value).dtype != INDEX:
+        return None
     if isinstance(op, ten.IotaOp):
         return indices[0]
     if isinstance(op, ten.ConstantOp) and op.value.array.size == 1:
         return Index.of(op.value.array.item())
     if patience and isinstance(op, ten.ViewOp) and len(op.operands) == 1:
         return as_index(op.operands[0], viewed_indices(op, indices, lambda *_: Index()), patience - 1)
-    if not patience or not isinstance(op, ten.ElementwiseOp) or op.function not in _ARITHMETIC:
+    if not patience or not isinstance(op, ten.ElementwiseOp):
         return None
     operands = []
     for operand in op.operands:
         if (known := as_index(operand, aligned(indices, type_of(operand).shape), patience - 1)) is None:
             return None
         operands.append(known)
-    result = _ARITHMETIC[op.function](*operands)
+    result = _applied(op.function, operands)
     # An expression has no overflow, so it must stay well inside what an i64 holds.
-    return result if result is not None and max(-result.low, result.high) < 2**62 else None
+    return result if result is not None and result.interval.magnitude < 2**62 else None
 
 
-def _product(a: Index, b: Index) -> Index | None:
-    return a * b.constant if not b.terms else b * a.constant if not a.terms else None
-
-
-_ARITHMETIC: dict[str, Callable[..., Index | None]] = {
-    "add": Index.__add__,
-    "subtract": Index.__sub__,
-    "negative": lambda a: a * -1,
-    "multiply": _product,
-    "floor_divide": lambda a, b: a // b.constant if not b.terms and b.constant > 0 else None,
-    "remainder": lambda a, b: a % b.constant if not b.terms and b.constant > 0 else None,
-}
+def _applied(function: str, operands: list[Index]) -> Index | None:
+    match function, operands:
+        case "floor_divide" | "remainder", [a, b] if not b.terms and b.constant > 0:
+            return a // b.constant if function == "floor_divide" else a % b.constant
+    return form_of(function, *operands)

@@ -53,3 +53,17 @@ ten.func @attention(%k: f32[100, 8], %v: f32[100, 3], %n: i64) -> (f32[3]) {
   %y = ten.contract %weights, %values over=[[0, 0]] : f32[3]
   ten.return %y
 }
+// -----
+// However it is written, `i <= n` ends the loop at `n + 1`.
+// CHECK-LABEL: kernel.func
+// CHECK: %[[END:[^ ]*]] = ten.add
+// CHECK: kernel.parallel %{{.*}} < 1000 within %{{.*}}, %[[END]] reduce=["add"]
+ten.func @negated(%x: f32[1000], %n: i64) -> (f32) {
+  %i = ten.iota : i64[1000]
+  %outside = ten.less %n, %i : bool[1000]
+  %inside = ten.invert %outside : bool[1000]
+  %zero = ten.constant 0.0 : f32
+  %terms = ten.select %inside, %x, %zero : f32[1000]
+  %sum = ten.reduce %terms combine="add" axes=[0] : f32
+  ten.return %sum
+}

@@ -192,6 +192,23 @@ def test_equal_ranges_and_masks_move_no_data():
     assert not any(op in text for op in ("ten.gather", "ten.scatter", "ten.cumulative", "ten.check"))
 
 
+def test_a_limit_follows_from_any_integer_arithmetic():
+    def function(x, k):
+        return np.arange(k & 7), np.ones(abs(np.argmax(x) - 3)), np.zeros((k % 9) >> 1)
+
+    assert compilations(function, [(X * k, np.array(k)) for k in (-3, 0, 6, 2**40 + 1)]) == 1
+
+
+def test_a_loop_whose_sizes_double_is_unrolled_and_not_padded():
+    def function(x):
+        total = 0.0
+        for k in range(10):
+            total += (np.arange(1 << k) * x[0]).sum() + (np.ones(512 >> k) * x[1]).sum()
+        return total
+
+    assert "ten.scan" not in traced_ir(function, X)
+
+
 def test_a_known_range_needs_no_clamps_or_checks():
     def function(x, k):
         assume_between(k.read(), 0, 4)
