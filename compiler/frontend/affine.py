@@ -107,7 +107,7 @@ class Linear(AffineForm[_Unknown]):
 
     def decided(self) -> int:
         """What this is on the call being traced. The trace then holds only while it stays so."""
-        return current_trace().decide(self.value()) if self.terms else self.constant
+        return current_trace().decide(self.value()) if self.terms else _wrapped(self.constant)
 
 
 ZERO, ONE = Linear.of(0), Linear.of(1)

@@ -1,7 +1,7 @@
 """Affine forms: a constant plus multiples of atoms, as in `2 * i + j - 1`.
 
 An atom is whatever the form cannot see into. It need only be hashable and have bounds, so each client chooses
-its own: a loop's variable, a quotient, a value of the traced program, or a product of other atoms.
+its own: a loop's variable, a quotient, or a value of the traced program. With monomials, it is a polynomial.
 """
 
 from __future__ import annotations

@@ -199,6 +199,14 @@ def test_a_limit_follows_from_any_integer_arithmetic():
     assert compilations(function, [(X * k, np.array(k)) for k in (-3, 0, 6, 2**40 + 1)]) == 1
 
 
+def test_a_step_that_wraps_to_a_constant():
+    def function(x, k):
+        return x[:: (k * 0 + 2**62) * 4 + 3]
+
+    with np.errstate(over="ignore"):
+        assert_agrees(function, X, np.array(5))
+
+
 def test_a_loop_whose_sizes_double_is_unrolled_and_not_padded():
     def function(x):
         total = 0.0
