@@ -4,7 +4,7 @@ A step of a pipeline is the name of another pipeline, or that of a pass with its
 `order-products{scans=true}`. `manager.py` runs them.
 """
 
-from tenfold.passes import cpu, gpu, lower
+from tenfold.passes import control, cpu, gpu, lower
 from tenfold.passes.entry import Entry
 
 __all__ = ["ENTRIES", "PIPELINES"]
@@ -38,6 +38,7 @@ ENTRIES = {
     "use-tensor-cores": Entry("use_tensor_cores.UseTensorCores"),
     **lower.ENTRIES,
     "narrow-loops": Entry("narrow_loops.NarrowLoops", needs=("fuse",)),
+    **control.ENTRIES,
     "plan-buffers": Entry("plan_buffers.PlanBuffers", needs=("fuse",)),
     **cpu.ENTRIES,
     **gpu.ENTRIES,
@@ -56,13 +57,14 @@ PIPELINES = {
     ),
     "lower-for-cpu": (
         *("order-products", "legalize", "split-scatters", "pair-steps", "keep-in-place"),
-        *("fuse", "narrow-loops", "plan-buffers"),
+        *("fuse", "narrow-loops", "sink-control-flow", "form-loops", "plan-buffers"),
     ),
     "lower-for-gpu": (
         *("order-products{scans=true}", "legalize", "use-tensor-cores", "dce", "pair-steps"),
-        *("fuse-for-gpu", "narrow-loops", "plan-buffers"),
+        *("fuse-for-gpu", "narrow-loops", "sink-control-flow{work=50000}", "form-loops", "plan-buffers"),
     ),
     **lower.PIPELINES,
+    **control.PIPELINES,
     **cpu.PIPELINES,
     **gpu.PIPELINES,
 }

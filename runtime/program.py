@@ -19,8 +19,11 @@ details in `details` (four i64), or -1 where a library call left a Python except
 """
 
 PARALLEL_SYMBOL = "tenfold_parallel"
-"""`void (ptr task, ptr environment, i64 count)`: runs `void task(ptr environment, i64 index)` for each
-index below `count`, on any threads, and returns when all are done. A task may use 1 MiB of stack."""
+"""`void (ptr task, ptr environment, i64 count, ptr idle)`: runs `void task(ptr environment, i64 index)` for
+each index below `count`, on any threads, and returns when all are done. A task may use 1 MiB of stack.
+
+While the caller has to wait for other threads' tasks, it keeps calling `i32 idle(ptr environment)`, if given.
+"""
 
 LIBRARY_SYMBOL = "tenfold_library"
 """`i32 (i64 n, ptr pointers)`: runs `library_calls[n]` on its operands' and results' data pointers.

@@ -1,5 +1,6 @@
 """Small conveniences over llvmlite's builder: types, constants, functions and counted loops."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -98,6 +99,14 @@ def splat(builder: ir.IRBuilder, scalar: ir.Value, lanes: int) -> ir.Value:
 
 def minimum(builder: ir.IRBuilder, a: int | ir.Value, b: int | ir.Value) -> ir.Value:
     return call(builder, "llvm.smin.i64", I64, [i64(a), i64(b)])
+
+
+def nanoseconds(builder: ir.IRBuilder) -> ir.Value:
+    """The time on a monotonic clock."""
+    now = stack_array(builder, 16, align=8)
+    call(builder, "clock_gettime", I32, [i32(time.CLOCK_MONOTONIC), now])
+    seconds, rest = (builder.load(advance(builder, now, n, I64), typ=I64) for n in range(2))
+    return builder.add(builder.mul(seconds, i64(10**9)), rest)
 
 
 @dataclass

@@ -12,7 +12,6 @@ read after it belongs to that job, however late the thread came.
 import ctypes
 import mmap
 import os
-import time
 from functools import partial
 
 from llvmlite import ir
@@ -38,6 +37,7 @@ from tenfold.runtime.scaffold import (
     i32,
     i64,
     minimum,
+    nanoseconds,
     stack_array,
 )
 from tenfold.runtime.target import Target, host_cpu
@@ -108,13 +108,6 @@ def _has_work(builder: ir.IRBuilder, seat: ir.Value) -> ir.Value:
 
 def _pthread(builder: ir.IRBuilder, name: str, *arguments: ir.Value) -> None:
     call(builder, f"pthread_{name}", I32, arguments)
-
-
-def _nanoseconds(builder: ir.IRBuilder) -> ir.Value:
-    now = stack_array(builder, 16, align=8)
-    call(builder, "clock_gettime", I32, [i32(time.CLOCK_MONOTONIC), now])
-    seconds, rest = (builder.load(advance(builder, now, n, I64), typ=I64) for n in range(2))
-    return builder.add(builder.mul(seconds, i64(10**9)), rest)
 
 
 class _PoolEmitter:
@@ -208,13 +201,13 @@ class _PoolEmitter:
 
     def _await_work(self, builder: ir.IRBuilder, seat: ir.Value) -> None:
         asleep, mutex = _field(builder, seat, _ASLEEP), _field(builder, seat, _MUTEX)
-        bedtime = builder.add(_nanoseconds(builder), i64(_WORKER_SPIN_NS))
+        bedtime = builder.add(nanoseconds(builder), i64(_WORKER_SPIN_NS))
         with forever(builder) as leave_if:
             with counted(builder, 0, _PAUSES_PER_ROUND):
                 leave_if(_has_work(builder, seat))
                 self._pause(builder)
             call(builder, "sched_yield", I32, [])
-            is_late = builder.icmp_signed(">", _nanoseconds(builder), bedtime)
+            is_late = builder.icmp_signed(">", nanoseconds(builder), bedtime)
             with builder.if_then(is_late):
                 _pthread(builder, "mutex_lock", mutex)
                 _exchange(builder, asleep, 1)
@@ -253,18 +246,20 @@ class _PoolEmitter:
         # Either a worker that is dozing off sees its range, or its waker sees it asleep.
         builder.fence("seq_cst")
 
-    def _await_end(self, builder: ir.IRBuilder) -> None:
-        patience = builder.add(_nanoseconds(builder), i64(_CALLER_SPIN_NS))
+    def _await_end(self, builder: ir.IRBuilder, idle: ir.Value, environment: ir.Value) -> None:
+        patience = builder.add(nanoseconds(builder), i64(_CALLER_SPIN_NS))
         with forever(builder) as leave_if:
             with counted(builder, 0, _PAUSES_PER_ROUND):
                 leave_if(_is_zero(builder, _read(builder, self._unfinished(builder))))
                 self._pause(builder)
-            with builder.if_then(builder.icmp_signed(">", _nanoseconds(builder), patience)):
+            with builder.if_then(builder.icmp_signed(">", nanoseconds(builder), patience)):
                 call(builder, "sched_yield", I32, [])
+                with builder.if_then(builder.icmp_unsigned("!=", idle, NULL)):
+                    call_pointer(builder, idle, I32, [environment])
 
     def _define_parallel(self) -> None:
-        builder = export(self.module, PARALLEL_SYMBOL, VOID, [PTR, PTR, I64])
-        task, environment, count = builder.function.args
+        builder = export(self.module, PARALLEL_SYMBOL, VOID, [PTR, PTR, I64, PTR])
+        task, environment, count, idle = builder.function.args
         if self.threads > 1:
             busy, started = _field(builder, self.state, _BUSY), _field(builder, self.state, _STARTED)
             can_share = builder.and_(
@@ -276,7 +271,7 @@ class _PoolEmitter:
                     self._start_workers(builder)
                 self._deal(builder, task, environment, count)
                 builder.call(self.work, [i64(0)])
-                self._await_end(builder)
+                self._await_end(builder, idle, environment)
                 _publish(builder, busy, 0)
                 builder.ret_void()
         # Concurrent and nested callers come here too.

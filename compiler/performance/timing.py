@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from tenfold.codegen.llvm.program import ProgramEmitter
+from tenfold.codegen.llvm.program import ProgramEmitter, is_scalar
 from tenfold.dialects import kernel
 from tenfold.passes import manager
 from tenfold.performance.samples import Sampler, laid_out
 from tenfold.runtime import loader
-from tenfold.runtime.scaffold import I32, I64, PTR, advance, call, i32, i64, stack_array
+from tenfold.runtime.scaffold import I64, PTR, i64, nanoseconds
 from tenfold.runtime.target import Target
 
 _BUDGET_SECONDS, _MOST_RUNS = 0.2, 200
@@ -57,8 +57,8 @@ def profile(module: ModuleOp, target: Target, arguments: Sequence[NDArray[Any] |
         runs.append(emitter.counters.copy())
     (_, total), *best = np.min(runs, axis=0).tolist()
     timings = (
-        Timing(launches, nanoseconds / 1e9 if op in emitter.timed else None)
-        for op, (launches, nanoseconds) in zip(emitter.steps, best, strict=True)
+        Timing(launches, elapsed / 1e9 if op in emitter.timed else None)
+        for op, (launches, elapsed) in zip(emitter.steps, best, strict=True)
     )
     return Profile(dict(zip(emitter.steps, timings, strict=True)), total / 1e9)
 
@@ -70,38 +70,26 @@ class _TimedEmitter(ProgramEmitter):
         self.steps = [op for op in source.walk() if isinstance(op, kernel.LaunchOp | kernel.LibraryOp)]
         self._rows: dict[Operation, int] = {op: row for row, op in enumerate(self.steps, 1)}
         self.counters = np.zeros((1 + len(self.steps), 2), np.int64)
-        scalar = {
-            op.symbol
-            for op in source.ops
-            if isinstance(op, kernel.KernelOp) and not any(inner.regions for inner in op.body.ops)
-        }
+        scalar = {op.symbol for op in source.ops if isinstance(op, kernel.KernelOp) and is_scalar(op)}
         self.timed = {
             op for op in self.steps if not (getattr(op, "kernel", "") in scalar and _is_in_loop(op))
         }
         super().__init__(source, target)
 
     def _emit_block(self, block: Any) -> None:
-        began = self._now() if isinstance(block.parent_op(), kernel.ProgramOp) else None
+        began = nanoseconds(self._code) if isinstance(block.parent_op(), kernel.ProgramOp) else None
         super()._emit_block(block)
         if began is not None:
-            self._add(0, 1, self._code.sub(self._now(), began))
+            self._add(0, 1, self._code.sub(nanoseconds(self._code), began))
 
     def _emit(self, op: Operation) -> None:
-        began = self._now() if op in self.timed else None
+        began = nanoseconds(self._code) if op in self.timed else None
         if not isinstance(op, kernel.CallbackOp):
             super()._emit(op)
         if began is not None:
-            self._add(self._rows[op], 1, self._code.sub(self._now(), began))
+            self._add(self._rows[op], 1, self._code.sub(nanoseconds(self._code), began))
         if op in self._rows:
             self._add(self._rows[op], 0, i64(1))
-
-    def _now(self) -> ir.Value:
-        code = self._code
-        call(
-            code, "clock_gettime", I32, [i32(time.CLOCK_MONOTONIC), moment := stack_array(code, 16, align=8)]
-        )
-        seconds, nanoseconds = (code.load(advance(code, moment, n, I64), typ=I64) for n in range(2))
-        return code.add(code.mul(seconds, i64(10**9)), nanoseconds)
 
     def _add(self, row: int, column: int, amount: ir.Value) -> None:
         code = self._code

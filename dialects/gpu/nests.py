@@ -7,8 +7,10 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects import kernel
 from tenfold.dialects.affine import Index
+from tenfold.dialects.base import Terminator
 from tenfold.dialects.gpu.ops import GridOp, InclusiveScanOp
 from tenfold.dialects.kernel import LoopOp, buffer_of
+from tenfold.dialects.kernel.control import ancestors
 from tenfold.dialects.kernel.memory import offset_of, var_of
 
 Access = kernel.LoadOp | kernel.StoreOp
@@ -18,13 +20,19 @@ _LARGEST_NARROW_OFFSET = 2**31 - 2**20
 
 
 def loops_in(block: Block) -> list[LoopOp]:
-    return [op for op in block.ops if isinstance(op, LoopOp)]
+    """The outermost ones, through any control flow."""
+    found: list[LoopOp] = []
+    for op in block.ops:
+        if isinstance(op, kernel.ControlOp):
+            found += (loop for region in op.regions for loop in loops_in(region.block))
+        elif isinstance(op, LoopOp):
+            found.append(op)
+    return found
 
 
 def loops_around(op: Operation) -> list[LoopOp]:
     """Outermost first."""
-    parent = op.parent_op()
-    return [*loops_around(parent), parent] if isinstance(parent, LoopOp) else []
+    return [each for each in ancestors(op) if isinstance(each, LoopOp)][::-1]
 
 
 def product_in(function: kernel.KernelOp) -> kernel.MatmulOp | None:
@@ -56,9 +64,7 @@ def is_repeatable(op: Operation) -> bool:
     """Whether any program may run the op at any time, and all get the same."""
     if isinstance(op, kernel.LoadOp):
         return not is_written(op.buffer)
-    return not (
-        op.regions or isinstance(op, kernel.StoreOp | kernel.LocalOp | kernel.YieldOp | InclusiveScanOp)
-    )
+    return not (op.regions or isinstance(op, kernel.StoreOp | kernel.LocalOp | Terminator | InclusiveScanOp))
 
 
 def carries_values(loop: LoopOp) -> bool:
@@ -104,6 +110,8 @@ def fits_32_bits(function: kernel.KernelOp) -> bool:
             largest = max(largest, _reach(op.index) * parts)
         elif isinstance(op, kernel.MatmulOp):
             largest = max(largest, _reach(op.left), _reach(op.right), *(v.extent for v in op.variables))
+        elif isinstance(op, kernel.ForOp):
+            largest = max(largest, op.extent)
         elif isinstance(op, LoopOp):
             largest = max(largest, op.extent + op.length * isinstance(op, kernel.ChunkOp))
     return largest <= _LARGEST_NARROW_OFFSET

@@ -40,13 +40,18 @@ def may_have_lanes(loop: kernel.LoopOp) -> bool:
     """Whether several of its iterations can run side by side in one tile."""
     is_combinable = all(how in COMBINES_ACROSS_LANES or how not in REORDERABLE for how in loop.reduce)
     counts_chunks = any(isinstance(op, kernel.ChunkOp) for op in loop.body.ops)
-    return isinstance(loop, kernel.ParallelOp) and is_combinable and not counts_chunks
+    is_straight = not (counts_chunks or kernel.has_control_flow(loop))
+    return isinstance(loop, kernel.ParallelOp) and is_combinable and is_straight
 
 
 class BlockedOp(kernel.ParallelOp):
     """A parallel loop of which `block` iterations lie side by side, along one axis of a tile."""
 
     block = Parameter[tuple[int, ...]](())
+
+    @property
+    def is_scalar(self) -> bool:
+        return set(self.block) <= {1}
 
     def validate(self) -> None:
         super().validate()

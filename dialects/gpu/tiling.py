@@ -3,9 +3,12 @@
 import math
 from dataclasses import dataclass
 
+from xdsl.ir import Operation
+
 from tenfold.dialects import kernel
 from tenfold.dialects.gpu.nests import Access, indexing_loops, loops_around
 from tenfold.dialects.kernel import LoopOp
+from tenfold.dialects.kernel.control import ancestors
 from tenfold.dialects.kernel.memory import offset_of, var_of
 
 
@@ -34,6 +37,8 @@ class Tiling:
         stores = [op for op in uses if isinstance(op, kernel.StoreOp)]
         if len(stores) != 1 or type(stores[0]) is not kernel.StoreOp or stores[0].guarded:
             return False
+        if _control_around(stores[0]) != _control_around(local):
+            return False
         between = loops_around(stores[0])[len(loops_around(local)) :]
         if set(between) != set(indexing_loops(stores[0], self.blocks)):
             return False
@@ -49,3 +54,7 @@ class Tiling:
             offset.constant,
             *(n for x in loops for n in (offset.coefficient(var_of(x.variable)), x.extent)),
         )
+
+
+def _control_around(op: Operation) -> list[Operation]:
+    return [each for each in ancestors(op) if isinstance(each, kernel.ControlOp)]

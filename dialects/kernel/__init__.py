@@ -2,6 +2,16 @@
 
 from xdsl.ir import Dialect
 
+from tenfold.dialects.kernel.control import (
+    CarryingOp,
+    ControlOp,
+    ForOp,
+    IfOp,
+    ReturnOp,
+    WhileOp,
+    has_control_flow,
+    may_return,
+)
 from tenfold.dialects.kernel.loops import (
     ChunkOp,
     KernelOp,
@@ -25,7 +35,6 @@ from tenfold.dialects.kernel.program import (
     ResultOp,
     SaveOp,
     SwitchOp,
-    WhileOp,
     runs_on_failure,
 )
 from tenfold.dialects.kernel.types import BufferType, IndexType, buffer_of, extent_of
@@ -35,43 +44,16 @@ Kernel = Dialect(
     [
         *(ProgramOp, ArgumentOp, ResultOp, AllocOp, DataOp, LaunchOp, LibraryOp, CheckOp, WhileOp, SwitchOp),
         *(CallbackOp, SaveOp),
-        *(KernelOp, ParallelOp, ChunkOp, SequentialOp, MatmulOp, YieldOp),
+        *(KernelOp, ParallelOp, ChunkOp, SequentialOp, MatmulOp, ForOp, IfOp, YieldOp, ReturnOp),
         *(LocalOp, LoadOp, StoreOp, PositionOp, ClampOp),
     ],
     [BufferType, IndexType],
 )
 
 __all__ = [
-    "AllocOp",
-    "ArgumentOp",
-    "BufferType",
-    "CallbackOp",
-    "CheckOp",
-    "ChunkOp",
-    "ClampOp",
-    "DataOp",
-    "FallibleOp",
-    "IndexType",
-    "IndexedOp",
-    "Kernel",
-    "KernelOp",
-    "LaunchOp",
-    "LibraryOp",
-    "LoadOp",
-    "LocalOp",
-    "LoopOp",
-    "MatmulOp",
-    "ParallelOp",
-    "PositionOp",
-    "ProgramOp",
-    "ResultOp",
-    "SaveOp",
-    "SequentialOp",
-    "StoreOp",
-    "SwitchOp",
-    "WhileOp",
-    "YieldOp",
-    "buffer_of",
-    "extent_of",
-    "runs_on_failure",
+    "AllocOp", "ArgumentOp", "BufferType", "CallbackOp", "CarryingOp", "CheckOp", "ChunkOp", "ClampOp",
+    "ControlOp", "DataOp", "FallibleOp", "ForOp", "IfOp", "IndexType", "IndexedOp", "Kernel", "KernelOp",
+    "LaunchOp", "LibraryOp", "LoadOp", "LocalOp", "LoopOp", "MatmulOp", "ParallelOp", "PositionOp",
+    "ProgramOp", "ResultOp", "ReturnOp", "SaveOp", "SequentialOp", "StoreOp", "SwitchOp", "WhileOp",
+    "YieldOp", "buffer_of", "extent_of", "has_control_flow", "may_return", "runs_on_failure",
 ]  # fmt: skip

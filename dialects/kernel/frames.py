@@ -107,6 +107,11 @@ class Frame:
     def where(self, mask: Array) -> Self:
         return replace(self, active=mask if self.active is None else self.active & mask)
 
+    def branch(self, is_taken: Array) -> Self | None:
+        """The frame of the lanes that take a branch, unless none does."""
+        inner = self.where(is_taken) if is_taken.ndim else self
+        return inner if is_taken.any() and (inner.active is None or inner.active.any()) else None
+
     def spread(self, steps: range) -> tuple[Self, Array]:
         """A frame with a lane for each step, and the step of each lane."""
         positions = np.arange(steps.start, steps.stop, steps.step, dtype=INDEX)

@@ -11,6 +11,7 @@ Another dialect gives its ops a meaning in a module of its own:
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import singledispatch
 from typing import Any
 
@@ -23,7 +24,7 @@ from tenfold.dialects import kernel, ten
 from tenfold.dialects.base import Terminator
 from tenfold.dialects.dtypes import INDEX, DType, kind
 from tenfold.dialects.kernel.frames import Array, Frame, Memory, poison, require_within
-from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
+from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES, yielded
 from tenfold.dialects.kernel.program import ExternalOp
 from tenfold.dialects.kernel.types import buffer_of, extent_of
 from tenfold.dialects.ten.interpreter import Outcome, checked_arguments
@@ -199,6 +200,55 @@ def _matmul(op: kernel.MatmulOp, frame: Frame) -> None:
         run_block(op.body, inner, [batch, row, column, depth, np.moveaxis(sums, (-1, -2), (0, 1))])
 
 
+@evaluate.register
+def _for(op: kernel.ForOp, frame: Frame) -> None:
+    carries, following = [frame[x] for x in op.inits], op.following
+    for step in range(op.extent):
+        run_block(op.body, frame, [np.array(step, INDEX), *carries])
+        carries = [frame[x] for x in following]
+    frame.values.update(zip(op.results, carries, strict=True))
+
+
+@evaluate.register
+def _while(op: kernel.WhileOp, frame: Frame) -> None:
+    if op.is_in_program:
+        (flag,) = _scalars(op, frame)
+        while flag:
+            run_block(op.body, frame)
+        return
+    state, following = [frame[x] for x in op.operands], yielded(op.body)
+    while (inner := frame.branch(state[0])) is not None:
+        run_block(op.body, inner, state[1:])
+        state = _merged(state[0], [frame[x] for x in following], state)
+    frame.values.update(zip(op.results, state[1:], strict=True))
+
+
+@evaluate.register
+def _if(op: kernel.IfOp, frame: Frame) -> None:
+    holds, outcomes = frame[op.operands[0]], []
+    for block, is_taken in zip(op.blocks, (holds, ~holds), strict=True):
+        if (inner := frame.branch(is_taken)) is not None:
+            run_block(block, inner)
+            outcomes.append([frame[x] for x in yielded(block)])
+    # Where no lane is active, any value will do.
+    nothing = [np.zeros((), type_of(x).dtype) for x in op.results]
+    results = _merged(holds, *outcomes) if len(outcomes) == 2 else [*outcomes, nothing][0]
+    frame.values.update(zip(op.results, results, strict=True))
+
+
+def _merged(holds: Array, taken: list[Array], others: list[Array]) -> list[Array]:
+    return [np.where(holds, a, b) for a, b in zip(taken, others, strict=True)] if holds.ndim else taken
+
+
+class _Return(Exception):
+    pass
+
+
+@evaluate.register
+def _return(op: kernel.ReturnOp, frame: Frame) -> None:
+    raise _Return
+
+
 # Inside a program.
 
 
@@ -220,7 +270,8 @@ def _data(op: kernel.DataOp, frame: Frame) -> None:
 def _launch(op: kernel.LaunchOp, frame: Frame) -> None:
     body = frame.kernels[op.kernel].body
     buffers = zip(op.operands, op.starts, map(buffer_of, body.args), strict=True)
-    run_block(body, frame, [frame[given].window(start, wanted.size) for given, start, wanted in buffers])
+    with suppress(_Return):
+        run_block(body, frame, [frame[given].window(start, wanted.size) for given, start, wanted in buffers])
 
 
 def _scalars(op: Operation, frame: Frame) -> list[Array]:
@@ -229,13 +280,6 @@ def _scalars(op: Operation, frame: Frame) -> list[Array]:
 
 def _arrays(buffers: Iterable[tuple[Any, Shape, Shape]], frame: Frame) -> list[Array]:
     return [frame[buffer].array(shape, strides) for buffer, shape, strides in buffers]
-
-
-@evaluate.register
-def _while(op: kernel.WhileOp, frame: Frame) -> None:
-    (flag,) = _scalars(op, frame)
-    while flag:
-        run_block(op.regions[0].block, frame)
 
 
 @evaluate.register

@@ -38,7 +38,7 @@ def power_of_two_above(number: int) -> int:
 
 
 class BodyOp(Op):
-    """Has one block, of scalar arithmetic and `kernel` ops."""
+    """Its blocks hold scalar arithmetic and `kernel` ops."""
 
     traits = OpTraits(lambda: (NoTerminator(), RecursiveMemoryEffect()))
 
@@ -47,21 +47,21 @@ class BodyOp(Op):
         return self.regions[0].block
 
     def validate(self) -> None:
-        for op in self.body.ops:
+        for op in (op for region in self.regions for op in region.block.ops):
             on_scalars = not isinstance(op, Primitive) or all(not type_of(r).ndim for r in op.results)
             require(on_scalars, f"{op.name} must work on scalars here")
 
     def print_body(self, printer: Printer) -> None:
         printer.print_string(" ")
-        printer.print_region(self.regions[0], print_entry_block_args=False)
+        printer.print_region(self.regions[0], print_entry_block_args=False, print_empty_block=False)
 
 
-def _print_variable(printer: Printer, variable: SSAValue) -> None:
+def print_variable(printer: Printer, variable: SSAValue) -> None:
     printer.print_ssa_value(variable)
     printer.print_string(f" < {extent_of(variable)}")
 
 
-def _parse_variable(parser: Parser) -> Parser.Argument:
+def parse_variable(parser: Parser) -> Parser.Argument:
     name = parser.parse_argument(expect_type=False)
     parser.parse_punctuation("<")
     return name.resolve(IndexType(parse_extent(parser)))
@@ -113,9 +113,13 @@ class KernelOp(BodyOp):
 
 
 class YieldOp(Terminator):
-    """Hands one iteration's terms to the reductions of its loop."""
+    """Hands values to the op around it: an iteration's terms, the next `iter_args`, or a branch's results."""
 
     name = "kernel.yield"
+
+
+def yielded(block: Block) -> list[SSAValue]:
+    return list(block.last_op.operands) if isinstance(block.last_op, YieldOp) else []
 
 
 class LoopOp(BodyOp):
@@ -132,7 +136,9 @@ class LoopOp(BodyOp):
     plain_steps = Parameter[int | None](None)
     """If given, a float sum is compensated after each run of so many steps. An extremum keeps NaN apart."""
     work = Parameter[int | None](None)
-    """That of an outermost loop."""
+    """That of a loop which stands in no other, or beside control flow."""
+    poll = Parameter[int | None](None)
+    """As on `kernel.for`."""
 
     @property
     def steps(self) -> int:
@@ -159,7 +165,12 @@ class LoopOp(BodyOp):
 
     @property
     def terms(self) -> list[SSAValue]:
-        return list(self.body.last_op.operands) if isinstance(self.body.last_op, YieldOp) else []
+        return yielded(self.body)
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether its schedule has one iteration at a time."""
+        return self.lanes == 1
 
     def validate(self) -> None:
         super().validate()
@@ -178,7 +189,7 @@ class LoopOp(BodyOp):
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
-        _print_variable(printer, self.variable)
+        print_variable(printer, self.variable)
         if self.operands:
             printer.print_string(" within")
             self.print_operands(printer)
@@ -189,7 +200,7 @@ class LoopOp(BodyOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        variable = _parse_variable(parser)
+        variable = parse_variable(parser)
         operands = cls.parse_operands(parser) if parser.parse_optional_keyword("within") else []
         parameters, types = cls.parse_parameters(parser), []
         if parser.parse_optional_punctuation(":"):
@@ -334,7 +345,7 @@ class MatmulOp(BodyOp):
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
-        printer.print_list(self.body.args[:4], lambda variable: _print_variable(printer, variable))
+        printer.print_list(self.body.args[:4], lambda variable: print_variable(printer, variable))
         names = [printed_name(printer, variable) for variable in (*self.body.args[:4], *self.outer)]
         printer.print_string(", ")
         printer.print_ssa_value(self.body.args[4])
@@ -349,7 +360,7 @@ class MatmulOp(BodyOp):
     def parse(cls, parser: Parser) -> Self:
         arguments, variables = [], {}
         for position in range(4):
-            arguments.append(argument := _parse_variable(parser))
+            arguments.append(argument := parse_variable(parser))
             assert isinstance(argument.type, IndexType)
             variables[argument.name.text] = Var(position, argument.type.data)
             parser.parse_punctuation(",")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from xdsl.ir import Block, Operation, OpTraits, Region, SSAValue
 from xdsl.parser import Parser
@@ -17,7 +17,7 @@ from xdsl.traits import (
 )
 
 from tenfold.dialects.base import Op, Parameter, require, require_definitions_first
-from tenfold.dialects.dtypes import BOOL, INDEX, NAMES, DType
+from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.kernel.loops import KernelOp
 from tenfold.dialects.kernel.memory import BufferOp
 from tenfold.dialects.kernel.types import BufferType, buffer_of
@@ -39,6 +39,8 @@ class ProgramOp(Op):
     name = "kernel.program"
     traits = OpTraits(lambda: (NoTerminator(), IsolatedFromAbove()))
     symbol = Parameter[str]()
+    work = Parameter[int | None](None)
+    """Roughly the most simple instructions of a call, or many if it polls. None until it is scheduled."""
 
     @property
     def body(self) -> Block:
@@ -62,15 +64,17 @@ class ProgramOp(Op):
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_symbol_name(self.symbol)
+        self.print_parameters(printer, omit=("symbol",))
         printer.print_string(" ")
         printer.print_region(self.regions[0], print_empty_block=False)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        symbol, region = parser.parse_symbol_name().data, parser.parse_region()
+        symbol = parser.parse_symbol_name().data
+        parameters, region = cls.parse_parameters(parser, omit=("symbol",)), parser.parse_region()
         if not region.blocks:
             region.add_block(Block())
-        return cls.make(regions=[region], symbol=symbol)
+        return cls.make(regions=[region], symbol=symbol, **parameters)
 
 
 class ExternalOp(BufferOp):
@@ -271,28 +275,11 @@ def runs_on_failure(op: Operation) -> bool:
     return parent is not None and (isinstance(parent, FallibleOp) or runs_on_failure(parent))
 
 
-class ControlOp(StepsOp):
-    """Runs its blocks as the one element of its operand directs."""
+class SwitchOp(StepsOp):
+    """Runs the block that the one element of its operand, clamped into range, selects."""
 
-    selector: ClassVar[DType]
+    name = "kernel.switch"
 
     def validate(self) -> None:
         require(self.regions, "needs a block")
-        require(
-            list(self.operand_types) == [BufferType((self.selector, 1))], f"takes one {NAMES[self.selector]}"
-        )
-
-
-class WhileOp(ControlOp):
-    """Repeats its block while the flag is set. The block itself clears the flag."""
-
-    name = "kernel.while"
-    selector = BOOL
-    most_steps = Parameter[int | None](None)
-
-
-class SwitchOp(ControlOp):
-    """Runs the block that an index, clamped into range, selects."""
-
-    name = "kernel.switch"
-    selector = INDEX
+        require(list(self.operand_types) == [BufferType((INDEX, 1))], "takes one i64")

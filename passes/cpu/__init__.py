@@ -11,5 +11,6 @@ ENTRIES = {
     "create-tasks": Entry("cpu.tasks.CreateTasks", needs=_FUSED),
     "tile-matmuls": Entry("cpu.matmul.tiling.TileMatmuls", ("kernel.MatmulOp",), needs=_FUSED),
     "mark-nontemporal": Entry("cpu.nontemporal.MarkNontemporal", needs=_FUSED),
+    "place-polls": Entry("cpu.polls.PlacePolls", needs=_FUSED),
 }
 PIPELINES: dict[str, tuple[str, ...]] = {"schedule-for-cpu": tuple(ENTRIES)}

@@ -188,7 +188,7 @@ def _strip_for(load: Access, across: LoopOp, height: int) -> Strip | None:
     offset = offset_of(load)
     counters = (x for x in load.variables if isinstance(x.owner, Block))
     down = next((x.owner.parent_op() for x in counters if offset.coefficient(var_of(x)) == 1), None)
-    if not isinstance(down, LoopOp) or not offset.is_linear:
+    if not isinstance(down, LoopOp) or not offset.is_linear or kernel.has_control_flow(down):
         return None
     own = (down.variable, across.variable)
     if down.operands or any(down.is_ancestor(x.owner) for x in load.operands if x not in own):

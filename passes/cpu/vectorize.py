@@ -39,6 +39,8 @@ _MASKED_STORE = 8
 _STRIP_LOAD = 4
 _WORTH_COMPUTING_AHEAD = 3
 
+_USUAL_STEPS = 16
+"""A guess, for a loop that the data ends."""
 _LANES_AHEAD = 32
 """How many iterations of a sequential loop are prepared at once."""
 _PLAIN_STEPS = 16
@@ -68,10 +70,7 @@ class _Vectorizer:
 
     def run(self) -> None:
         self.function.work = int(self._scalar_cost(self.function.body))
-        for loop in self.function.body.ops:
-            if isinstance(loop, LoopOp):
-                loop.work = int(self._options[loop].cost)
-        self._annotate(self.function.body)
+        self._annotate(self.function.body, is_outermost=True)
         for loop in self._options:
             on_floats = any(kind(type_of(term).dtype) in "fc" for term in loop.terms)
             if on_floats and math.ceil(loop.length / loop.lanes) >= _PLAIN_STEPS:
@@ -85,6 +84,13 @@ class _Vectorizer:
                 total += self._options[op].cost
             elif isinstance(op, kernel.MatmulOp):
                 total += product_cost(*(var.extent for var in op.variables))
+            elif isinstance(op, kernel.ForOp):
+                total += op.extent * (self._scalar_cost(op.body) + _LOOP_STEP)
+            elif isinstance(op, kernel.WhileOp):
+                steps = min(op.most_steps or _USUAL_STEPS, _USUAL_STEPS)
+                total += steps * (self._scalar_cost(op.body) + _LOOP_STEP)
+            elif isinstance(op, kernel.IfOp):
+                total += max(map(self._scalar_cost, op.blocks))
             else:
                 total += cost_of(op)
         return total
@@ -94,19 +100,25 @@ class _Vectorizer:
         if is_innermost_sequence(loop) and loop.extent >= _LANES_AHEAD:
             step -= sum(map(cost_of, Recurrence(loop).ahead)) * (1 - 8 / self.target.vector_bytes)
         options = [_Option(loop.length * _step_cost(loop, step), 1, [])]
-        if isinstance(loop, kernel.ParallelOp) and loop.most_lanes > 1 and not _has_product(loop):
+        if isinstance(loop, kernel.ParallelOp) and loop.most_lanes > 1 and _is_straight(loop):
             options.append(_VectorCost(loop, self.target).best())
         return min(options, key=lambda option: option.cost)
 
-    def _annotate(self, block: Block) -> None:
-        for loop in (op for op in block.ops if isinstance(op, LoopOp)):
-            _, loop.lanes, tiles = self._options[loop]
+    def _annotate(self, block: Block, *, is_outermost: bool) -> None:
+        """A loop with control flow in it hides none of those inside."""
+        for loop in block.ops:
+            for region in loop.regions if isinstance(loop, kernel.ControlOp) else ():
+                self._annotate(region.block, is_outermost=True)
+            if not isinstance(loop, LoopOp):
+                continue
+            cost, loop.lanes, tiles = self._options[loop]
+            loop.work = int(cost) if is_outermost else None
             if isinstance(loop, kernel.ParallelOp) and loop.lanes > 1:
                 self._grant(loop, tiles)
             elif isinstance(loop, kernel.SequentialOp) and is_innermost_sequence(loop):
                 self._run_ahead(loop)
             else:
-                self._annotate(loop.body)
+                self._annotate(loop.body, is_outermost=kernel.has_control_flow(loop))
 
     def _grant(self, loop: kernel.ParallelOp, tiles: list[Tile]) -> None:
         """Give a loop its tiles, as far as the stack has room."""
@@ -137,6 +149,10 @@ class _Vectorizer:
 
 def _has_product(op: Operation) -> bool:
     return any(isinstance(inner, kernel.MatmulOp) for inner in op.walk())
+
+
+def _is_straight(loop: LoopOp) -> bool:
+    return not any(isinstance(inner, kernel.MatmulOp | kernel.ControlOp) for inner in loop.walk())
 
 
 def _step_cost(loop: LoopOp, body: float) -> float:

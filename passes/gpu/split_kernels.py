@@ -44,6 +44,8 @@ class SplitKernels(BlockingPass, CuttingPass):
         """Kernels that do its work, or none if it should stay. Each may need cutting again, further in."""
         grid = nests.independent_loops(function)
         block = [function, *grid][-1].body
+        if kernel.may_return(function) or any(isinstance(op, kernel.ControlOp) for op in block.ops):
+            return []
         if not (loops := [loop for loop in nests.loops_in(block) if type(loop) is kernel.ParallelOp]):
             return []
         tiling = BlockChoice(function, grid, self)
@@ -65,6 +67,6 @@ class SplitKernels(BlockingPass, CuttingPass):
         return separate(function, block, alone)
 
 
-def _work(op: Operation) -> int:
+def _work(loop: kernel.LoopOp) -> int:
     """How many innermost iterations it has."""
-    return op.length * max(1, sum(map(_work, op.body.ops))) if isinstance(op, kernel.LoopOp) else 0
+    return loop.length * max(1, sum(map(_work, nests.loops_in(loop.body))))

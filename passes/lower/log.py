@@ -46,3 +46,8 @@ def refused(members: Sequence[Nest], nest: Nest, reason: str) -> None:
 def launched(launch: Operation, nests: Iterable[Nest]) -> None:
     if log := _log.get():
         log.launches[launch] = list(nests)
+
+
+def merged(launch: Operation, parts: Iterable[Operation]) -> None:
+    if log := _log.get():
+        log.launches[launch] = [nest for part in parts for nest in log.launches.pop(part, ())]

@@ -15,15 +15,15 @@ from llvmlite import ir
 
 from tenfold.runtime import loader, threads
 from tenfold.runtime.program import PARALLEL_SYMBOL
-from tenfold.runtime.scaffold import I64, PTR, VOID, advance, call, counted, export, i64
+from tenfold.runtime.scaffold import I64, NULL, PTR, VOID, advance, call, counted, export, i64
 
 TASK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 INNER = 7
 
 
 def parallel(task, environment, count):
-    signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
-    signature(threads.pool()[PARALLEL_SYMBOL])(task, environment, count)
+    signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)
+    signature(threads.pool()[PARALLEL_SYMBOL])(task, environment, count, None)
 
 
 def counting_tasks():
@@ -36,13 +36,13 @@ def counting_tasks():
 
     builder = export(module, "nest", VOID, [PTR, I64])
     row = advance(builder, *builder.function.args, ir.ArrayType(I64, INNER))
-    call(builder, PARALLEL_SYMBOL, VOID, [count, row, i64(INNER)])
+    call(builder, PARALLEL_SYMBOL, VOID, [count, row, i64(INNER), NULL])
     builder.ret_void()
 
     builder = export(module, "storm", VOID, [PTR, I64])
     counts, jobs = builder.function.args
     with counted(builder, 0, jobs) as loop:
-        call(builder, PARALLEL_SYMBOL, VOID, [count, counts, builder.urem(loop.index, i64(20))])
+        call(builder, PARALLEL_SYMBOL, VOID, [count, counts, builder.urem(loop.index, i64(20)), NULL])
     builder.ret_void()
     return loader.link(module, ["count", "nest", "storm"])
 

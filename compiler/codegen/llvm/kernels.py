@@ -6,31 +6,40 @@ from llvmlite import ir
 from xdsl.ir import Operation
 
 from tenfold.codegen.llvm.closures import Closure
+from tenfold.codegen.llvm.control import ControlEmitter
 from tenfold.codegen.llvm.loops import LoopEmitter
 from tenfold.codegen.llvm.memory import Memory
-from tenfold.codegen.llvm.polling import run_tasks
+from tenfold.codegen.llvm.polling import Fuel, has_polls, run_tasks
 from tenfold.codegen.llvm.schedule import Schedule
 from tenfold.dialects import kernel
 from tenfold.dialects.kernel import buffer_of
+from tenfold.runtime.native import WORTH_OPTIMIZING
 from tenfold.runtime.scaffold import I32, I64, PTR, define, i32, i64, minimum
 
 
 def emit_kernel(module: ir.Module, function: kernel.KernelOp, schedule: Schedule) -> ir.Function:
-    """The function returns a status, which only a long kernel ever sets."""
-    code = define(module, function.symbol, I32, [PTR] * len(function.body.args))
+    """The function returns the status of a poll. If it has loops that poll, it shares the caller's fuel."""
+    buffers, polls = function.body.args, has_polls(function)
+    code = define(module, function.symbol, I32, [PTR] * (len(buffers) + polls))
     emitter = _KernelEmitter(code, schedule)
-    for argument, pointer in zip(function.body.args, code.function.args, strict=True):
+    emitter.is_scalar_code = kernel.has_control_flow(function)
+    emitter.fuel = Fuel(code, code.load(code.function.args[-1], typ=I64)) if polls else None
+    for argument, pointer in zip(buffers, code.function.args, strict=False):
         emitter.buffers[argument] = Memory(pointer, buffer_of(argument).dtype)
+        if emitter.is_scalar_code:
+            pointer.add_attribute("noalias")
     for op in function.body.ops:
         if isinstance(op, kernel.ParallelOp) and op.tasks:
             _emit_shared(emitter, op)
         else:
             emitter.emit(op)
+    if emitter.fuel:
+        code.store(emitter.fuel.left(), code.function.args[-1])
     code.ret(i32(0))
     return code.function
 
 
-class _KernelEmitter(LoopEmitter):
+class _KernelEmitter(ControlEmitter):
     def emit(self, op: Operation) -> None:
         if isinstance(op, kernel.MatmulOp):
             from tenfold.codegen.llvm.products import emit_matmul
@@ -55,9 +64,13 @@ def _emit_shared(emitter: LoopEmitter, loop: kernel.ParallelOp) -> None:
 
 def _emit_tasks(outer: LoopEmitter, loop: kernel.ParallelOp) -> None:
     count, closure = math.prod(loop.tasks), Closure(outer, loop)
-    inner = closure.function("task", [I64])
-    code = inner.code
-    task = inner.addresses.variable(code.function.args[1], count)
+    inner = closure.function("task", [I64, PTR] if has_polls(loop) else [I64])
+    code, (_, number, *job) = inner.code, inner.code.function.args
+    if kernel.has_control_flow(loop):
+        assert isinstance(inner, ControlEmitter)
+        inner.is_scalar_code, inner.fuel = True, Fuel(code, job=job[0]) if job else None
+        code.function.attributes.add(WORTH_OPTIMIZING)
+    task = inner.addresses.variable(number, count)
     for each, digit in zip(loop.task_loops, task.digits(loop.tasks), strict=True):
         size = loop.chunk if each is loop.task_loops[-1] else 1
         begin = inner.addresses.scalar(digit * size)

@@ -162,6 +162,7 @@ class LoopEmitter:
             with self.staging.step_of(loop, begin):
                 for op in self.schedule.order(loop):
                     self.emit(op)
+            self.end_step(loop)
             return [
                 self._accumulate(loop, n, reducers[n], x, width > 1)
                 for n, x in zip(reducers, states, strict=True)
@@ -186,6 +187,9 @@ class LoopEmitter:
         settled = {n: reducers[n].settle(state) for n, state in zip(reducers, states, strict=True)}
         merged = {n: reducers[n].across_lanes(state) if width > 1 else state for n, state in settled.items()}
         return results_of(loop, reducers, merged)
+
+    def end_step(self, loop: LoopOp) -> None:
+        """Only a loop around control flow has anything to do here."""
 
     def _accumulate(self, loop: LoopOp, number: int, each: Reducer, state: State, owns_lanes: bool) -> State:
         term, lanes = loop.terms[number], self.lanes

@@ -1,7 +1,11 @@
-"""Shares tasks among the threads. Between the tasks of a long job, the caller lets Python see Ctrl-C."""
+"""Lets Python see Ctrl-C: in the loops that `place-polls` has marked, and between the tasks of a long job."""
+
+from collections.abc import Callable
 
 from llvmlite import ir
+from xdsl.ir import Operation
 
+from tenfold.dialects.kernel.control import WORK_BETWEEN_POLLS
 from tenfold.runtime.program import LIBRARY_SYMBOL, PARALLEL_SYMBOL, LibraryCall
 from tenfold.runtime.scaffold import (
     I32,
@@ -11,53 +15,101 @@ from tenfold.runtime.scaffold import (
     VOID,
     advance,
     call,
-    call_pointer,
     define,
     i32,
     i64,
+    nanoseconds,
     stack_array,
 )
 
-WORK_BETWEEN_POLLS = 1 << 28
-"""In simple instructions, so some tens of milliseconds."""
 LONG_WORK = 4 * WORK_BETWEEN_POLLS
-"""A kernel with this much work may return the status of a poll, which must be the program's first call."""
+"""A job with this much work is watched."""
 POLL = LibraryCall(tuple, (), ())
-"""Python runs its signal handlers as soon as it runs anything."""
+"""A polling program's first library call. Python runs its signal handlers as soon as it runs anything."""
 
-_FIELDS = _TASK, _ENVIRONMENT, _CALLER, _STRIDE, _DONE, _STATUS = range(6)
+_NANOSECONDS_BETWEEN_POLLS = 20_000_000
+_FIELDS = _ENVIRONMENT, _CALLER, _DEADLINE, _STATUS = range(4)
+
+
+def has_polls(op: Operation) -> bool:
+    return any(getattr(inner, "poll", None) for inner in op.walk())
+
+
+def leave_if_set(code: ir.IRBuilder, status: ir.Value) -> None:
+    """Return from the function, with the status unless it is a task."""
+    with code.if_then(code.icmp_signed("!=", status, i32(0)), likely=False):
+        code.ret_void() if code.function.return_value.type == VOID else code.ret(status)
+
+
+def _poll(code: ir.IRBuilder) -> ir.Value:
+    return call(code, LIBRARY_SYMBOL, I32, [i64(0), NULL])
+
+
+class Fuel:
+    """The work that a function may do before it next polls. A task has the `job` that it belongs to."""
+
+    def __init__(
+        self, code: ir.IRBuilder, start: ir.Value | None = None, job: ir.Value | None = None
+    ) -> None:
+        self._code, self.pointer = code, stack_array(code, 8, align=8)
+        self._poll: Callable[[], ir.Value] = lambda: (
+            _poll(code) if job is None else code.call(_look(code.module), [job])
+        )
+        code.store(i64(WORK_BETWEEN_POLLS) if start is None else start, self.pointer)
+
+    def left(self) -> ir.Value:
+        return self._code.load(self.pointer, typ=I64)
+
+    def spend(self, work: int) -> None:
+        code = self._code
+        code.store(left := code.sub(self.left(), i64(work)), self.pointer)
+        with code.if_then(code.icmp_signed("<", left, i64(0)), likely=False):
+            code.store(i64(WORK_BETWEEN_POLLS), self.pointer)
+            leave_if_set(code, self._poll())
 
 
 def run_tasks(code: ir.IRBuilder, task: ir.Function, environment: ir.Value, count: int, work: float) -> None:
-    """Run `task(environment, number)` for each number below `count`, or return from the kernel."""
-    pointer = code.bitcast(task, PTR)
-    if work < LONG_WORK:
-        call(code, PARALLEL_SYMBOL, VOID, [pointer, environment, i64(count)])
+    """Run `task(environment, number)` for each number below `count`, or return from the kernel.
+
+    A task that polls by itself takes the job as a third argument.
+    """
+    if work < LONG_WORK and len(task.args) == 2:
+        call(code, PARALLEL_SYMBOL, VOID, [code.bitcast(task, PTR), environment, i64(count), NULL])
         return
-    job, stride = stack_array(code, 8 * len(_FIELDS)), max(1, int(count * WORK_BETWEEN_POLLS / work))
-    caller = call(code, "pthread_self", I64, [])
-    for field, value in enumerate([pointer, environment, caller, i64(stride), i64(0), i32(0)]):
+    job, caller = stack_array(code, 8 * len(_FIELDS)), call(code, "pthread_self", I64, [])
+    deadline = code.add(nanoseconds(code), i64(_NANOSECONDS_BETWEEN_POLLS))
+    for field, value in enumerate([environment, caller, deadline, i32(0)]):
         code.store(value, advance(code, job, field, I64))
-    call(code, PARALLEL_SYMBOL, VOID, [code.bitcast(_watched_task(code.module), PTR), job, i64(count)])
-    status = code.load(advance(code, job, _STATUS, I64), typ=I32)
-    with code.if_then(code.icmp_signed("!=", status, i32(0)), likely=False):
-        code.ret(status)
+    watched, look = (code.bitcast(each, PTR) for each in (_watched(task), _look(code.module)))
+    call(code, PARALLEL_SYMBOL, VOID, [watched, job, i64(count), look])
+    leave_if_set(code, code.load(advance(code, job, _STATUS, I64), typ=I32))
 
 
-def _watched_task(module: ir.Module) -> ir.Function:
+def _watched(task: ir.Function) -> ir.Function:
     """Once a poll has failed, the remaining tasks do nothing."""
-    if "watched_task" in module.globals:
-        return module.globals["watched_task"]
-    code = define(module, "watched_task", VOID, [PTR, I64])
+    code = define(task.module, f"{task.name}.watched", VOID, [PTR, I64])
     job, number = code.function.args
-    task, environment, caller, stride, done, status = (advance(code, job, field, I64) for field in _FIELDS)
-    with code.if_then(code.icmp_signed("==", code.load_atomic(status, "monotonic", 4, typ=I32), i32(0))):
-        call_pointer(code, code.load(task, typ=PTR), VOID, [code.load(environment, typ=PTR), number])
-        with code.if_then(
-            code.icmp_signed("==", call(code, "pthread_self", I64, []), code.load(caller, typ=I64))
-        ):
-            code.store(count := code.add(code.load(done, typ=I64), i64(1)), done)
-            with code.if_then(code.icmp_signed("==", code.urem(count, code.load(stride, typ=I64)), i64(0))):
-                code.atomic_rmw("xchg", status, call(code, LIBRARY_SYMBOL, I32, [i64(0), NULL]), "monotonic")
+    leave_if_set(code, code.call(_look(task.module), [job]))
+    environment = code.load(advance(code, job, _ENVIRONMENT, I64), typ=PTR)
+    code.call(task, [environment, number, job][: len(task.args)])
     code.ret_void()
+    return code.function
+
+
+def _look(module: ir.Module) -> ir.Function:
+    """`look(job)` gives the job's status. The thread that began the job also polls, if it is time."""
+    if "look" in module.globals:
+        return module.globals["look"]
+    code = define(module, "look", I32, [PTR])
+    _, caller, deadline, status = (advance(code, code.function.args[0], field, I64) for field in _FIELDS)
+    leave_if_set(code, code.load_atomic(status, "monotonic", 4, typ=I32))
+    is_caller = code.icmp_signed("==", call(code, "pthread_self", I64, []), code.load(caller, typ=I64))
+    with (
+        code.if_then(is_caller),
+        code.if_then(code.icmp_signed(">", nanoseconds(code), code.load(deadline, typ=I64))),
+    ):
+        code.atomic_rmw("xchg", status, polled := _poll(code), "monotonic")
+        code.store(code.add(nanoseconds(code), i64(_NANOSECONDS_BETWEEN_POLLS)), deadline)
+        code.ret(polled)
+    code.ret(i32(0))
     return code.function

@@ -7,7 +7,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.codegen.failures import failure_of
 from tenfold.codegen.llvm.kernels import emit_kernel
-from tenfold.codegen.llvm.polling import LONG_WORK, POLL, WORK_BETWEEN_POLLS
+from tenfold.codegen.llvm.polling import LONG_WORK, POLL, Fuel, has_polls, leave_if_set
 from tenfold.codegen.llvm.schedule import Schedule
 from tenfold.dialects import kernel
 from tenfold.dialects.kernel import buffer_of
@@ -20,7 +20,6 @@ from tenfold.runtime.scaffold import (
     I8,
     I32,
     I64,
-    NULL,
     PTR,
     advance,
     call,
@@ -32,8 +31,6 @@ from tenfold.runtime.scaffold import (
 )
 from tenfold.runtime.target import Target
 
-_LIBRARY_CALL_WORK = 1_000
-
 
 class ProgramEmitter:
     """Takes a module after `schedule-for-cpu`. `.module` is its LLVM IR."""
@@ -44,15 +41,16 @@ class ProgramEmitter:
         self.module = ir.Module(program.symbol)
         self.module.triple = target.triple
         self._has_loops = any(isinstance(op, kernel.WhileOp) for op in program.walk())
-        self._kernels: dict[str, tuple[ir.Function, int]] = {}
+        self._kernels: dict[str, ir.Function] = {}
+        self._polling: set[str] = set()
         for op in source.ops:
             if isinstance(op, kernel.KernelOp):
-                function = emit_kernel(self.module, op, Schedule(op, target))
-                self._kernels[op.symbol] = function, op.work or 0
-                is_scalar = not any(
-                    inner.regions or isinstance(inner, kernel.LocalOp) for inner in op.body.ops
-                )
-                function.attributes.add("alwaysinline" if is_scalar and self._has_loops else "noinline")
+                self._kernels[op.symbol] = function = emit_kernel(self.module, op, Schedule(op, target))
+                if has_polls(op) or (op.work or 0) >= LONG_WORK:
+                    self._polling.add(op.symbol)
+                function.attributes.add("alwaysinline" if self._has_loops and is_scalar(op) else "noinline")
+                if "noinline" in function.attributes and kernel.has_control_flow(op):
+                    function.attributes.add(WORTH_OPTIMIZING)
 
         ops = list(program.body.walk())
         self._arguments = [op for op in ops if isinstance(op, kernel.ArgumentOp)]
@@ -62,13 +60,12 @@ class ProgramEmitter:
             op.result: n for n, op in enumerate([*self._arguments, *self._results, *self._constants])
         }
         self._failures: list[Failure] = []
-        self._library_calls = [POLL] if any(work >= LONG_WORK for _, work in self._kernels.values()) else []
-        self._scratch_bytes, self._work, self._may_run_long = 0, 0, False
+        self._library_calls = [POLL] if self._polling or has_polls(program) else []
+        self._scratch_bytes, self._work = 0, program.work or 0
         self._scalars: dict[SSAValue, ir.Value] = {}
 
         self._code = export(self.module, ENTRY_SYMBOL, I32, [PTR, PTR, PTR])
-        self._fuel = stack_array(self._code, 8, align=8)
-        self._code.store(i64(WORK_BETWEEN_POLLS), self._fuel)
+        self._fuel = Fuel(self._code)
         self._emit_block(program.body)
         self._code.ret(i32(0))
         if self._has_loops:
@@ -83,7 +80,7 @@ class ProgramEmitter:
             scratch_bytes=self._scratch_bytes,
             failures=tuple(self._failures),
             library_calls=tuple(self._library_calls),
-            work=self._work + self._may_run_long * WORK_BETWEEN_POLLS,
+            work=self._work,
         )
 
     def _pointer(self, buffer: SSAValue, offset: int = 0) -> ir.Value:
@@ -115,11 +112,10 @@ class ProgramEmitter:
     def _emit(self, op: Operation) -> None:
         match op:
             case kernel.LaunchOp():
-                function, work = self._kernels[op.kernel]
-                status = self._code.call(function, list(map(self._pointer, op.operands, op.starts)))
-                if work >= LONG_WORK:
-                    self._leave_if_set(status)
-                self._work += work
+                function, pointers = self._kernels[op.kernel], map(self._pointer, op.operands, op.starts)
+                status = self._code.call(function, [*pointers, self._fuel.pointer][: len(function.args)])
+                if op.kernel in self._polling:
+                    leave_if_set(self._code, status)
             case kernel.CheckOp():
                 self._check(op)
             case kernel.LibraryOp() | kernel.CallbackOp():
@@ -137,24 +133,12 @@ class ProgramEmitter:
                 self._switch(op)
 
     def _while(self, op: kernel.WhileOp) -> None:
-        code, before = self._code, self._work
+        code = self._code
         with forever(code) as leave_if:
             leave_if(code.icmp_unsigned("==", code.load(self._pointer(op.operands[0]), typ=I8), I8(0)))
-            self._emit_block(op.regions[0].block)
-            spent = 1 + min(self._work - before, WORK_BETWEEN_POLLS)
-            if op.most_steps is not None and op.most_steps * spent < WORK_BETWEEN_POLLS:
-                # A poll would keep LLVM from holding memory in registers, so the loop around polls instead.
-                self._work = before + op.most_steps * spent
-            else:
-                self._poll(spent)
-
-    def _poll(self, spent: int) -> None:
-        code = self._code
-        code.store(left := code.sub(code.load(self._fuel, typ=I64), i64(spent)), self._fuel)
-        with code.if_then(code.icmp_signed("<", left, i64(0)), likely=False):
-            code.store(i64(WORK_BETWEEN_POLLS), self._fuel)
-            self._leave_if_set(self._call_out(POLL, NULL))
-        self._may_run_long = True
+            self._emit_block(op.body)
+            if op.poll:
+                self._fuel.spend(op.poll)
 
     def _switch(self, op: kernel.SwitchOp) -> None:
         code = self._code
@@ -182,9 +166,7 @@ class ProgramEmitter:
     def _fail(self, op: kernel.FallibleOp) -> None:
         self._failures.append(failure_of(op, self._slots))
         if op.handler is not None:
-            work = self._work
             self._emit_block(op.handler)
-            self._work = work
         self._code.ret(i32(len(self._failures)))
 
     def _library(self, op: kernel.LibraryOp | kernel.CallbackOp) -> None:
@@ -201,28 +183,21 @@ class ProgramEmitter:
             if isinstance(op, kernel.LibraryOp)
             else Effort(0, ())
         )
-        status = self._call_out(LibraryCall(op.run, operands, results, *effort), pointers)
+        status = call(code, LIBRARY_SYMBOL, I32, [i64(len(self._library_calls)), pointers])
+        self._library_calls.append(LibraryCall(op.run, operands, results, *effort))
         if isinstance(op, kernel.CallbackOp) and (op.handler is not None or op.state is not None):
             with code.if_then(code.icmp_signed("!=", status, i32(0)), likely=False):
                 self._fail(op)
         else:
-            self._leave_if_set(status)
-        self._work += _LIBRARY_CALL_WORK
+            leave_if_set(code, status)
 
-    def _call_out(self, routine: LibraryCall, pointers: ir.Value) -> ir.Value:
-        code = self._code
-        status = call(code, LIBRARY_SYMBOL, I32, [i64(len(self._library_calls)), pointers])
-        self._library_calls.append(routine)
-        return status
 
-    def _leave_if_set(self, status: ir.Value) -> None:
-        code = self._code
-        with code.if_then(code.icmp_signed("!=", status, i32(0)), likely=False):
-            code.ret(status)
+def is_scalar(function: kernel.KernelOp) -> bool:
+    return not any(isinstance(op, kernel.LoopOp | kernel.MatmulOp | kernel.LocalOp) for op in function.walk())
 
 
 def _require_scheduled(module: ModuleOp) -> None:
-    for op in module.walk():
+    for op in module.walk(region_first=True):
         if op.dialect_name() == "gpu":
             raise PassFailedException(f"LLVM's code generator cannot take {op.name}, which is for a GPU")
         if isinstance(op, kernel.AllocOp) and op.offset is None:
@@ -231,6 +206,8 @@ def _require_scheduled(module: ModuleOp) -> None:
             missing = "schedule-for-cpu"
         elif isinstance(op, kernel.MatmulOp) and not op.microkernel:
             missing = "tile-matmuls"
+        elif isinstance(op, kernel.ProgramOp) and op.work is None:
+            missing = "place-polls"
         else:
             continue
         raise PassFailedException(f"LLVM's code generator cannot take this {op.name}: run {missing} first")

@@ -3,7 +3,8 @@
 from functools import partial
 
 from tenfold.codegen.triton import binaries
-from tenfold.codegen.triton.loops import Emitter, LoopEmitter
+from tenfold.codegen.triton.control import ControlEmitter
+from tenfold.codegen.triton.loops import Emitter
 from tenfold.codegen.triton.matmul import MatmulEmitter
 from tenfold.dialects.gpu import TiledKernelOp, TiledMatmulOp, nests
 from tenfold.dialects.kernel import buffer_of
@@ -22,7 +23,7 @@ def translate(function: TiledKernelOp, fastmath: bool) -> Kernel:
             emitter = MatmulEmitter(function, product, number, fastmath)
             sizes = (*emitter.blocks, emitter.group)
         else:
-            emitter = LoopEmitter(function, number, fastmath)
+            emitter = ControlEmitter(function, number, fastmath)
             sizes = tuple(emitter.tiling.blocks.values())
         if sizes not in sources:
             sources[sizes] = emitter.source()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.codegen.elements import Values
 from tenfold.codegen.triton.elements import Context, TritonBuilder, texts_of
@@ -47,13 +47,13 @@ class Emitter:
         self.variables: dict[SSAValue, Variable] = {}
 
     def source(self) -> str:
-        self.emit_all(self.function)
+        self.emit_all(self.function.body)
         if not len(self.code):
             self.code.do("pass")
         return self.context.module.text(self.code)
 
-    def emit_all(self, owner: kernel.KernelOp | kernel.MatmulOp | LoopOp) -> None:
-        for op in owner.body.ops:
+    def emit_all(self, block: Block) -> None:
+        for op in block.ops:
             self.code.comment = source_line(op) if not op.regions else None
             self.emit(op)
 
@@ -200,7 +200,7 @@ class LoopEmitter(Emitter):
                 self.tile.mutable(r.start(), f"{r.name}_so_far") if steps > 1 else r.start() for r in reducers
             ]
             with self._sweep(loop) as variable:
-                self.emit_all(loop)
+                self.emit_all(loop.body)
                 self.code.comment = source_line(loop) if reducers else None
                 for number, (each, term) in enumerate(zip(reducers, loop.terms, strict=True)):
                     states[number] = self._accumulate(

@@ -35,7 +35,7 @@ class MatmulEmitter(Emitter):
         ):
             total, wide = Term(self._sum(place), tile.axes), accumulator_dtype(self.product.dtype)
             self.values[self.product.body.args[4]] = self.builder.wrap([total], wide)
-            self.emit_all(self.product)
+            self.emit_all(self.product.body)
 
     def _place(self) -> list[Variable]:
         """The batch, the rows and the columns that are this program's."""

@@ -2,8 +2,9 @@
 
 import linecache
 import os
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from xdsl.dialects.builtin import FileLineColLoc
@@ -23,6 +24,10 @@ _ATOMICS = {
     "add": "add", "maximum": "max", "minimum": "min",
     "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor",
 }  # fmt: skip
+
+
+Accesses: TypeAlias = frozenset[tuple[SSAValue, bool]]
+"""Buffers, each with whether it is written."""
 
 
 class Address(NamedTuple):
@@ -49,8 +54,10 @@ class Memory:
             role = "out" if nests.is_written(buffer) else "in"
             self.names[buffer] = f"{role}{sum(name.startswith(role) for name in self.names.values())}"
         self._pointers = {buffer: self.code.parameter(f"{name}_ptr") for buffer, name in self.names.items()}
-        self._read: set[SSAValue] = set()
-        self._written: set[SSAValue] = set()
+        self.unordered: Accesses = frozenset()
+        """Those since the last barrier."""
+        self.is_running: str | None = None
+        """In a kernel that may return early, the variable that says that it has not."""
 
     def position(self, index: Index, variables: Sequence[Variable]) -> Term:
         if not index.variables:
@@ -74,8 +81,7 @@ class Memory:
         ]
 
     def load(self, address: Address) -> Value:
-        self._order(reads={address.buffer})
-        self._read.add(address.buffer)
+        self._access(address.buffer, writes=False)
         dtype, name = buffer_of(address.buffer).dtype, self.names[address.buffer]
         mask = _mask(address.variables[var.id].mask for var in sorted(address.offset.variables))
         other = (", other=0" if dtype.kind in "biu" else ", other=0.0") if mask else ""
@@ -90,10 +96,9 @@ class Memory:
     def store(
         self, address: Address, value: Value, guard: Value | None = None, combine: str | None = None
     ) -> None:
-        self._order(writes={address.buffer})
-        self._written.add(address.buffer)
+        self._access(address.buffer, writes=True)
         guards = [] if guard is None else [guard.handle[0].text]
-        mask = _mask([*(variable.mask for variable in self.tile.variables), *guards])
+        mask = _mask([*(variable.mask for variable in self.tile.variables), *guards, self.is_running])
         value = value.cast(np.uint8) if value.dtype == BOOL else value
         for pointer, part in zip(self._parts(address), value.handle, strict=True):
             operands = f"{self.tile.filled_term(pointer, 'address').text}, {part.text}{mask}"
@@ -105,18 +110,31 @@ class Memory:
 
     # Triton may give an element to any thread of a program, and to another one the next time.
 
-    def _order(self, reads: Iterable[SSAValue] = (), writes: Iterable[SSAValue] = ()) -> None:
-        if not (self._written.isdisjoint(reads) and (self._read | self._written).isdisjoint(writes)):
+    def _access(self, buffer: SSAValue, *, writes: bool) -> None:
+        self._order([(buffer, writes)])
+        self.unordered |= {(buffer, writes)}
+
+    def _order(self, accesses: Iterable[tuple[SSAValue, bool]]) -> None:
+        earlier = self.unordered
+        if any((x, True) in earlier or (writes and (x, False) in earlier) for x, writes in accesses):
             self.code.do("tl.debug_barrier()")
-            self._read, self._written = set(), set()
+            self.unordered = frozenset()
 
     def order_before(self, loop: Operation) -> None:
         """One barrier now, if the loop would otherwise need one against what has happened so far."""
-        accesses = list(nests.accesses(loop))
-        self._order(
-            reads=(op.buffer for op in accesses if isinstance(op, kernel.LoadOp)),
-            writes=(op.buffer for op in accesses if isinstance(op, kernel.StoreOp)),
-        )
+        self._order((op.buffer, isinstance(op, kernel.StoreOp)) for op in nests.accesses(loop))
+
+    @contextmanager
+    def repeating(
+        self, loop: Operation, header: Callable[[], AbstractContextManager[None]]
+    ) -> Iterator[None]:
+        """Around the body of a loop whose steps depend on each other, and which may have none."""
+        self.order_before(loop)
+        before = self.unordered
+        with header():
+            yield
+            self.order_before(loop)
+        self.unordered |= before
 
 
 def _mask(conditions: Iterable[str | None]) -> str:

@@ -59,3 +59,29 @@ kernel.program @handled {
     kernel.save %ok shapes=[[1]] strides=[[1]]
   }
 }
+
+// CHECK-LABEL: kernel.func @control
+kernel.func @control(%x: f32[8]) {
+  %first = kernel.load %x[0] : f32
+  // CHECK: %a, %b = kernel.for %i < 8 iter_args(%p = %first, %q = %first) {
+  %a, %b = kernel.for %i < 8 iter_args(%p = %first, %q = %first) {
+    %v = kernel.load %x[%i] : f32
+    %is_less = ten.less %p, %v : bool
+    // CHECK: %grown = kernel.while %is_less iter_args(%r = %p) most_steps=9 {
+    %grown = kernel.while %is_less iter_args(%r = %p) most_steps=9 {
+      %next = ten.add %r, %q : f32
+      %go_on = ten.less %next, %v : bool
+      kernel.yield %go_on, %next
+    }
+    // CHECK: %kept = kernel.if %is_less : f32 {
+    // CHECK-NEXT: kernel.yield %grown
+    // CHECK-NEXT: } else {
+    // CHECK-NEXT: kernel.return
+    %kept = kernel.if %is_less : f32 {
+      kernel.yield %grown
+    } else {
+      kernel.return
+    }
+    kernel.yield %q, %kept
+  }
+}

@@ -50,3 +50,31 @@ kernel.func @k(%x: f32[8]) {
     kernel.yield %v
   }
 }
+// -----
+// CHECK: kernel.for: its block must yield f32
+kernel.func @k(%x: f32[8]) {
+  %first = kernel.load %x[0] : f32
+  %last = kernel.for %i < 8 iter_args(%old = %first) {
+    kernel.store %old, %x[%i]
+  }
+}
+// -----
+// CHECK: kernel.if: a loop around it has lanes
+kernel.func @k(%x: bool[8]) {
+  kernel.parallel %i < 8 lanes=8 {
+    %holds = kernel.load %x[%i] : bool
+    kernel.if %holds {
+      kernel.store %holds, %x[%i]
+    }
+  }
+}
+// -----
+// CHECK: kernel.return: can leave only for and while
+kernel.func @k(%x: bool[8]) {
+  kernel.parallel %i < 8 {
+    %holds = kernel.load %x[%i] : bool
+    kernel.if %holds {
+      kernel.return
+    }
+  }
+}

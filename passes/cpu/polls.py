@@ -1,0 +1,62 @@
+"""Safepoint placement: picks the loops that look for Ctrl-C, and says how much work each of their steps does.
+
+    kernel.while %go {                            kernel.while %go poll=901 {
+      kernel.for %i < 100 { <8 ops> }      ->       kernel.for %i < 100 { <8 ops> }
+    }                                             }
+
+Generated code adds up that work, and polls when it has enough. A loop that is known to end sooner has no
+poll, which would keep LLVM from holding memory in registers: it counts towards the loop around it.
+"""
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import PassFailedException
+
+from tenfold.dialects import kernel
+from tenfold.dialects.kernel.control import WORK_BETWEEN_POLLS
+from tenfold.passes.cpu.costs import cost_of
+
+_LIBRARY_CALL_WORK = 1_000
+
+
+class PlacePolls(ModulePass):
+    name = "place-polls"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        kernels: dict[str, int] = {}
+        for function in (each for each in op.ops if isinstance(each, kernel.KernelOp)):
+            if function.work is None:
+                raise PassFailedException(f"{self.name} needs the work of each loop: run vectorize first")
+            has_loops = kernel.has_control_flow(function)
+            kernels[function.symbol] = _place(function.body, kernels) if has_loops else function.work
+        for program in (each for each in op.ops if isinstance(each, kernel.ProgramOp)):
+            program.work = _place(program.body, kernels)
+            if any(getattr(each, "poll", None) for each in op.walk()):
+                program.work += WORK_BETWEEN_POLLS
+
+
+def _place(block: Block, kernels: dict[str, int]) -> int:
+    """Gives the most work that the block does besides that of its polling loops."""
+    return sum(_work(op, kernels) for op in block.ops)
+
+
+def _work(op: Operation, kernels: dict[str, int]) -> int:
+    match op:
+        case kernel.LoopOp() if not kernel.has_control_flow(op):
+            return op.work or 0
+        case kernel.LoopOp() | kernel.ForOp() | kernel.WhileOp():
+            steps = op.most_steps if isinstance(op, kernel.WhileOp) else op.extent
+            step = 1 + min(_place(op.body, kernels), WORK_BETWEEN_POLLS)
+            op.poll = step if steps is None or steps * step >= WORK_BETWEEN_POLLS else None
+            return step if op.poll else (steps or 0) * step
+        case kernel.LaunchOp():
+            return kernels[op.kernel]
+        case kernel.IfOp() | kernel.SwitchOp():
+            return max(_place(region.block, kernels) for region in op.regions)
+        case kernel.LibraryOp() | kernel.FallibleOp():
+            for handler in op.regions:
+                _place(handler.block, kernels)
+            return 0 if isinstance(op, kernel.CheckOp) else _LIBRARY_CALL_WORK
+    return 0 if isinstance(op.parent_op(), kernel.ProgramOp) else cost_of(op)
