@@ -8,7 +8,7 @@ from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import build_block, splice, types_of
 from tenfold.passes.vmap import arrays, calls, control, windows  # noqa: F401
-from tenfold.passes.vmap.batch import Batch, Batched, moved, rule_for
+from tenfold.passes.vmap.batch import Batch, Batched, rule_for
 
 __all__ = ["expand", "rule_for"]
 
@@ -22,7 +22,7 @@ def expand(builder: IRBuilder, op: ten.VmapOp, operands: list[Value]) -> list[Va
     def body(inner: IRBuilder, arguments: list[Value]) -> list[Value]:
         batch = Batch(inner, op.size)
         elements = [
-            Batched(x, False) if axis is None else Batched(moved(x, axis, 0), True)
+            Batched(x, False) if axis is None else Batched(x.move_axis(axis, 0), True)
             for x, axis in zip(arguments, op.axes, strict=True)
         ]
         return [batch.rows(result) for result in batch.run(op.blocks[0], elements)]

@@ -11,7 +11,7 @@ from tenfold.dialects.ten.routines.solvers import SOLVERS
 from tenfold.dialects.ten.views import WindowOp, room_to_move
 from tenfold.dialects.types import Shape, type_of
 from tenfold.passes.rewriting import operands_of
-from tenfold.passes.vmap.batch import Batch, Batched, batches, flags_of, mapped, moved, values_of
+from tenfold.passes.vmap.batch import Batch, Batched, batches, flags_of, mapped, values_of
 from tenfold.passes.vmap.writes import masked_write
 
 
@@ -150,7 +150,7 @@ def _contract(batch: Batch, op: ten.ContractOp, operands: list[Batched]) -> Valu
         left, right, guard = right, left, None if guard is None else 1 - guard
         over, paired = ([(j, i) for i, j in axes] for axes in (over, paired))
     product = left.value.contract(right.value, tuple(over), tuple(paired), guard)
-    return moved(product, len(paired) + (0 if left.mapped else free[0]), 0)
+    return product.move_axis(len(paired) + (0 if left.mapped else free[0]), 0)
 
 
 # The outside

@@ -171,8 +171,3 @@ class Draft:
 
     def conformed(self, flags: Iterable[bool]) -> Block:
         return self.returning(self.batch.conformed(self.results, flags))
-
-
-def moved(x: Value, source: int, target: int) -> Value:
-    axes = [axis for axis in range(x.ndim) if axis != source]
-    return x.transpose([*axes[:target], source, *axes[target:]])

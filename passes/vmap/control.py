@@ -14,7 +14,6 @@ from tenfold.passes.vmap.batch import (
     batches,
     flags_of,
     mapped,
-    moved,
     tagged,
     values_of,
 )
@@ -92,12 +91,12 @@ def _scan(batch: Batch, op: ten.ScanOp, operands: list[Batched]) -> list[Batched
     inputs = batch.conformed(operands, flags_of(body.arguments))
     for position in range(op.carries, op.carries + op.sequences):
         if operands[position].mapped:
-            inputs[position] = moved(inputs[position], 0, 1)
+            inputs[position] = inputs[position].move_axis(0, 1)
     flags = flags_of(body.arguments[: op.carries] + body.results[op.carries :])
     results = ten.ScanOp.emit(batch.builder, inputs + batch.mask, [body.conformed(flags)], **op.parameters)
     for position in range(op.carries, len(results)):
         if flags[position]:
-            results[position] = moved(results[position], 1, 0)
+            results[position] = results[position].move_axis(1, 0)
     return tagged(results, flags)
 
 

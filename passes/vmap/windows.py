@@ -4,7 +4,7 @@ from tenfold.dialects import ten
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.convolution import operand_roles
 from tenfold.dialects.types import Shape
-from tenfold.passes.vmap.batch import Batch, Batched, batches, flags_of, moved
+from tenfold.passes.vmap.batch import Batch, Batched, batches, flags_of
 
 _AXES = {
     "input": {"output": 0, "group": -2, "kernel": -1},
@@ -30,7 +30,7 @@ def _convolve(batch: Batch, op: ten.ConvolveOp, operands: list[Batched]) -> Valu
 
     def joined(x: Batched, role: str) -> Value:
         axis = _AXES[role]["group" if all_mapped else op.gives] % len(x.shape)
-        return moved(x.value, 0, axis).reshape(widened(x.shape, axis)) if x.mapped else x.value
+        return x.value.move_axis(0, axis).reshape(widened(x.shape, axis)) if x.mapped else x.value
 
     def widened(shape: Shape, axis: int) -> Shape:
         return (*shape[:axis], batch.size * shape[axis], *shape[axis + 1 :])
@@ -41,4 +41,4 @@ def _convolve(batch: Batch, op: ten.ConvolveOp, operands: list[Batched]) -> Valu
     (result,) = batch.builder.emit(
         ten.ConvolveOp, [a, b], **op.parameters | {"shape": widened(op.shape, axis)}
     )
-    return moved(result.reshape((*op.shape[:axis], batch.size, *op.shape[axis:])), axis, 0)
+    return result.reshape((*op.shape[:axis], batch.size, *op.shape[axis:])).move_axis(axis, 0)
