@@ -15,6 +15,8 @@ ENTRIES = {
     "autodiff": Entry("expansion.Autodiff", ("TransformOp",), lowers=("ten.jvp", "ten.vjp")),
     "vmap": Entry("expansion.Vmap", ("TransformOp",), lowers=("ten.vmap",)),
     "inline": Entry("inline.Inline", lowers=_INLINED),
+    "outline": Entry("outline.Outline", fewest_ops=100),
+    "inline-calls": Entry("inline_calls.InlineCalls", ("CallOp",), lowers=("ten.call",)),
     "attach-states": Entry("attach_states.AttachStates", ("StatefulOp",)),
     "expand-convolutions": Entry(
         "expand_convolutions.ExpandConvolutions", ("ConvolveOp",), lowers=("ten.convolve",)
@@ -48,12 +50,13 @@ PIPELINES = {
     "cpu": ("optimize", "lower-for-cpu", "schedule-for-cpu"),
     "gpu": ("optimize", "lower-for-gpu", "schedule-for-gpu"),
     "optimize": ("expand", "canonicalize"),
-    "expand": ("autodiff", "vmap", "inline"),
+    "expand": ("autodiff", "vmap", "inline{calls=false}"),
     "canonicalize": (
+        *("inline-calls{early=true}", "outline"),
         *("attach-states", "expand-convolutions", "move-invariants", "fold-constants", "cse"),
         *("address-directly", "propagate-ranges", "simplify", "dce", "parallelize", "expand-routines"),
         *("move-invariants", "carry-recurrences", "propagate-ranges", "simplify"),
-        *("canonicalize-broadcasts", "fold-constants", "cse", "dce"),
+        *("canonicalize-broadcasts", "fold-constants", "cse", "dce", "inline-calls"),
     ),
     "lower-for-cpu": (
         *("order-products", "legalize", "split-scatters", "pair-steps", "keep-in-place"),

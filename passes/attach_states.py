@@ -16,6 +16,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten.regions import primitives
@@ -53,12 +54,16 @@ def _attach(
             state = _State.of(op)
             block.erase_op(op)
         elif isinstance(op, ten.StatefulOp) and not (isinstance(op, ten.CheckOp) and op.stateless):
-            own = _State.of(op) if op.into or op.state is not None else state
+            own = _State.of(op) if op.sets_state else state
             written = entry | own.written
             frame = list(map(seen_here, [*written.values(), *own.saved]))
             op.set_frame(frame, [*written, *[None] * len(own.saved)], own.number)
         elif isinstance(op, ten.CondOp | ten.WhileOp | ten.ScanOp):
             _attach_inside(op, state, entry, seen_here)
+        elif isinstance(op, ten.CallOp) and op.has_effect:
+            raise PassFailedException(
+                "attach-states cannot take a call that may fail: run inline-calls first"
+            )
 
 
 def _attach_inside(

@@ -21,6 +21,7 @@ from xdsl.traits import is_side_effect_free
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Primitive
+from tenfold.dialects.ten.calls import drop_uncalled
 from tenfold.dialects.ten.regions import primitives, returned
 from tenfold.passes.rewriting import functions
 
@@ -30,7 +31,8 @@ _Answers = dict[tuple[Control, frozenset[int]], tuple[set[int], set[int]]]
 
 
 class DCE(ModulePass):
-    """Drops primitives whose results nobody uses, and the unused carries and operands of control flow.
+    """Drops primitives whose results nobody uses, the unused carries and operands of control flow,
+    and private functions that nobody calls.
 
     Checks stay, as NumPy raises for unused values too.
     """
@@ -40,6 +42,7 @@ class DCE(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             sweep(function.body)
+        drop_uncalled(op)
 
 
 def sweep(block: Block) -> None:

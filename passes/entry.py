@@ -12,3 +12,5 @@ class Entry(NamedTuple):
     """The names of the ops that it leaves none of."""
     needs: tuple[str, ...] = ()
     """The passes whose lowered ops it cannot take."""
+    fewest_ops: int = 0
+    """In a module of fewer ops, the pass is skipped."""

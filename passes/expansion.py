@@ -13,16 +13,18 @@ from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder
+from tenfold.dialects.ten.calls import calls_in, drop_uncalled
 from tenfold.dialects.ten.transforms import DerivativeOp
 from tenfold.passes.address_directly import read_directly, write_directly
 from tenfold.passes.cse import merge
 from tenfold.passes.dce import sweep
 from tenfold.passes.expansion_errors import TooLongError
+from tenfold.passes.inline import inline_calls, inline_for_transforms
 from tenfold.passes.move_invariants import lift_rearrangements
 from tenfold.passes.rewriting import functions
 
@@ -33,9 +35,11 @@ class ExpansionPass(ModulePass):
     expands: ClassVar[type[ten.TransformOp]]
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        inline_for_transforms(op)
         for function in functions(op):
             if expand(function.body, self.expands):
                 sweep(function.body)
+        drop_uncalled(op)
 
 
 class Autodiff(ExpansionPass):
@@ -62,6 +66,9 @@ def expand(block: Block, kind: type[ten.TransformOp]) -> bool:
             op = op.next_op
             continue
         expand(op.blocks[0], ten.TransformOp)
+        if isinstance(op, DerivativeOp):
+            # The analyses of singular points follow values anywhere. The rules get new calls after them.
+            inline_calls(calls_in(op))
         if isinstance(op, ten.VjpOp):
             lift_rearrangements(op.blocks[0])
         # Equal values that are merged now share one derivative, rather than adding up two.
@@ -70,7 +77,7 @@ def expand(block: Block, kind: type[ten.TransformOp]) -> bool:
             write_directly(op.blocks[0])
             read_directly(op.blocks[0])
         sweep(op.blocks[0])
-        if sum(1 for _ in op.walk()) > MOST_TRANSFORMED_OPS:
+        if _size(op) > MOST_TRANSFORMED_OPS:
             raise TooLongError(
                 f"A function under grad, vmap or the like has over {MOST_TRANSFORMED_OPS:,} operations."
             )
@@ -78,6 +85,11 @@ def expand(block: Block, kind: type[ten.TransformOp]) -> bool:
         _replace(block, op)
         op, found = block.first_op if previous is None else previous.next_op, True
     return found
+
+
+def _size(code: Operation | Block) -> int:
+    """The number of its ops, were every call inlined."""
+    return sum(_size(op.callee.body) if isinstance(op, ten.CallOp) else 1 for op in code.walk())
 
 
 def _replace(block: Block, op: ten.TransformOp) -> None:

@@ -19,7 +19,7 @@ class FoldConstants(RewritePass):
     name = "fold-constants"
 
     def rewrite(self, builder: IRBuilder, op: Primitive, operands: list[Value]) -> Replacement:
-        if not operands or op.has_effect or op.regions or isinstance(op, ten.BroadcastOp):
+        if not operands or isinstance(op, ten.BroadcastOp | ten.CallOp) or op.regions or op.has_effect:
             return None
         arrays = []
         for operand in operands:

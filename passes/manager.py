@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
+from itertools import islice
 from typing import TypeAlias
 
 from xdsl.context import Context
@@ -96,8 +97,12 @@ def run(module: ModuleOp, steps: Iterable[Step], target: Target | None = None) -
 
 def has_work(step: Step, module: ModuleOp) -> bool:
     """Imports are half of a small first call, so a pass without a subject is not even imported."""
-    names = ENTRIES[name_of(step)].subjects if isinstance(step, str) else ()
-    subjects = tuple(map(_op_class, names))
+    if not isinstance(step, str):
+        return True
+    entry = ENTRIES[name_of(step)]
+    if entry.fewest_ops and next(islice(module.walk(), entry.fewest_ops - 1, None), None) is None:
+        return False
+    subjects = tuple(map(_op_class, entry.subjects))
     return not subjects or any(isinstance(op, subjects) for op in module.walk())
 
 

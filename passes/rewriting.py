@@ -44,15 +44,15 @@ class RewritePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            self._rewrite_block(function.body)
+            self.apply_to(function.body)
 
-    def _rewrite_block(self, block: Block) -> None:
+    def apply_to(self, block: Block) -> None:
         builder, op = IRBuilder(block), block.first_op
         while op is not None:
             previous, replacement = op.prev_op, None
             if isinstance(op, Primitive):
                 for region in op.regions:
-                    self._rewrite_block(region.block)
+                    self.apply_to(region.block)
                 # The one place where new ops inherit their source line.
                 builder.before, builder.location = op, op.location
                 replacement = self.rewrite(builder, op, [builder.wrap(x) for x in op.operands])

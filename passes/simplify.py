@@ -38,7 +38,7 @@ class Simplify(RewritePass):
         if isinstance(op, ten.CondOp) and len(op.blocks) == 2 and all(map(_is_trivial, op.blocks)):
             first_arm, second_arm = (splice(builder, block, operands[1:]) for block in op.blocks)
             return list(map((operands[0] > 0).select, second_arm, first_arm))
-        if len(op.results) != 1 or not operands or op.regions:
+        if len(op.results) != 1 or not operands or op.regions or isinstance(op, ten.CallOp):
             return None
         result, first = type_of(op.result), operands[0]
         if not result.size:

@@ -9,6 +9,7 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
+from tenfold.dialects.ten.function import is_private
 from tenfold.dialects.text import parse
 from tenfold.tools import CommandError
 
@@ -50,10 +51,12 @@ def ir_file_in(target: str) -> tuple[str, str] | None:
 
 
 def read_program(path: str, name: str) -> ModuleOp:
-    """One function or program of a file, with the kernels that it may launch."""
+    """One function or program of a file, with the functions and kernels that it may call."""
     with reading_ir(path):
         module = parse(text, path) if (text := read_text(path)).strip() else ModuleOp([])
-    entries = {getattr(op, "symbol", ""): op for op in module.ops if op.name in _ENTRIES}
+    entries = {
+        getattr(op, "symbol", ""): op for op in module.ops if op.name in _ENTRIES and not is_private(op)
+    }
     if not entries:
         raise CommandError(f"{path} has no ten.func and no kernel.program")
     if name not in entries and (name or len(entries) > 1):

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, loop, ten
@@ -12,6 +13,7 @@ from tenfold.dialects.gpu import interpreter as gpu_interpreter  # noqa: F401
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel import interpreter as kernel_interpreter
 from tenfold.dialects.ten import interpreter as ten_interpreter
+from tenfold.dialects.ten.function import is_private
 from tenfold.dialects.ten.interpreter import Outcome
 from tenfold.dialects.ten.regions import types_of
 from tenfold.dialects.types import ArrayType, array_type
@@ -25,6 +27,12 @@ from tenfold.runtime.loader import load
 Arrays = list[NDArray[Any]]
 Entry = ten.FuncOp | loop.FuncOp | kernel.ProgramOp
 AnEntry = TypeVar("AnEntry", bound=Entry)
+
+
+def entry_of(module: ModuleOp) -> Entry:
+    """Its one function or program that is not private."""
+    (entry,) = (op for op in module.ops if isinstance(op, Entry) and not is_private(op))
+    return entry
 
 
 def parameter_types(entry: Entry) -> Sequence[ArrayType]:
@@ -58,7 +66,7 @@ def outcome_of(entry: Entry, arguments: Arrays) -> Outcome:
 
     At every stage the results are those that are returned, and not those that are stored into arguments.
     """
-    names = {op.name for op in entry.walk()}
+    names = {op.name for each in (*_companions(entry), entry) for op in each.walk()}
     if not names.isdisjoint([ten.CallbackOp.name, loop.CallbackOp.name, kernel.CallbackOp.name]):
         entry = without_callbacks(entry)
     if isinstance(entry, kernel.ProgramOp):
@@ -84,9 +92,9 @@ def listed(entry: Entry, outcome: Outcome, arguments: Arrays) -> Arrays:
 
 
 def without_callbacks(entry: AnEntry) -> AnEntry:
-    _, copy = _copy_of(entry)
+    module, copy = _copy_of(entry)
     for op in [
-        op for op in copy.walk() if isinstance(op, ten.CallbackOp | loop.CallbackOp | kernel.CallbackOp)
+        op for op in module.walk() if isinstance(op, ten.CallbackOp | loop.CallbackOp | kernel.CallbackOp)
     ]:
         op.detach()
         op.erase()
@@ -94,7 +102,14 @@ def without_callbacks(entry: AnEntry) -> AnEntry:
 
 
 def _copy_of(entry: AnEntry) -> tuple[ModuleOp, AnEntry]:
-    """A copy, in a module that holds nothing else but the kernels that it may launch."""
-    siblings = entry.parent.ops if entry.parent and isinstance(entry, kernel.ProgramOp) else ()
+    """A copy, in a module that holds nothing else but its companions."""
     copy = cast(AnEntry, entry.clone())
-    return ModuleOp([*(op.clone() for op in siblings if isinstance(op, kernel.KernelOp)), copy]), copy
+    return ModuleOp([*(op.clone() for op in _companions(entry)), copy]), copy
+
+
+def _companions(entry: Entry) -> list[Operation]:
+    """The kernels that it may launch, or the functions that it may call."""
+    siblings = entry.parent.ops if entry.parent else ()
+    if isinstance(entry, kernel.ProgramOp):
+        return [op for op in siblings if isinstance(op, kernel.KernelOp)]
+    return list(filter(is_private, siblings)) if isinstance(entry, ten.FuncOp) else []

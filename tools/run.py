@@ -88,7 +88,7 @@ def _is_same(this: Any, that: Any) -> bool:
 
 
 def _run_ir(path: str, name: str, values: list[Any], options: argparse.Namespace) -> list[str]:
-    (entry,) = (op for op in read_program(path, name).ops if isinstance(op, programs.Entry))
+    entry = programs.entry_of(read_program(path, name))
     if options.grad:
         raise CommandError("--grad takes a Python function. In IR, write ten.vjp")
 

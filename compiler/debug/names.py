@@ -134,7 +134,9 @@ def _named_by(op: ten.Primitive, block: Block) -> Iterator[_Named]:
     if not isinstance(op, ten.RegionOp) or not (labels := _labels(op.blocks[0], *_branches(op))):
         return
     if isinstance(op, ten.CondOp | ten.WhileOp | ten.CustomOp | ten.LinearOp):
-        place = "a custom function" if isinstance(op, ten.CallOp) else "a branch or loop that data steers"
+        place = (
+            "a custom function" if isinstance(op, ten.CompositeOp) else "a branch or loop that data steers"
+        )
         trace = active_trace()
         assert isinstance(trace, CapturingTrace)
         # Unrolling helps where only a Python number stands in the way, such as the `n` of `range(n)`.

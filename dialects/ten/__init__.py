@@ -4,6 +4,7 @@ from xdsl.ir import Dialect
 
 from tenfold.dialects.base import ParameterAttr
 from tenfold.dialects.ten.builder import Builder, EagerBuilder, IRBuilder, Value
+from tenfold.dialects.ten.calls import CallOp
 from tenfold.dialects.ten.control import CondOp, ScanOp, WhileOp
 from tenfold.dialects.ten.convolution import ConvolveOp
 from tenfold.dialects.ten.debugging import CallbackOp, LabelOp, WatchOp
@@ -24,8 +25,8 @@ from tenfold.dialects.ten.regions import RegionOp
 from tenfold.dialects.ten.sources import ConstantOp, IotaOp, Literal
 from tenfold.dialects.ten.transforms import (
     BarrierOp,
-    CallOp,
     CheckpointOp,
+    CompositeOp,
     CustomJvpOp,
     CustomOp,
     CustomVjpOp,
@@ -48,7 +49,7 @@ PRIMITIVES: tuple[type[Primitive], ...] = (
     *(ArgReduceOp, ContractOp, ConvolveOp, CumulativeOp, ReduceOp, WideningContractOp),
     *(CheckOp, FrameStateOp, LibraryOp),
     *(CallbackOp, LabelOp, WatchOp),
-    *(CondOp, ScanOp, WhileOp),
+    *(CallOp, CondOp, ScanOp, WhileOp),
     *(JvpOp, VjpOp, VmapOp),
     *(CheckpointOp, CustomJvpOp, CustomVjpOp, LinearOp, BarrierOp, StopGradientOp),
 )
@@ -68,6 +69,7 @@ __all__ = [
     "CastOp",
     "CheckOp",
     "CheckpointOp",
+    "CompositeOp",
     "ConcatenateOp",
     "CondOp",
     "ConstantOp",

@@ -61,6 +61,11 @@ class StatefulOp(Primitive):
     def frame(self) -> Sequence[SSAValue]:
         return self.operands[len(self.operands) - len(self.into) :]
 
+    @property
+    def sets_state(self) -> bool:
+        """Whether it has a state of its own, and does not take the one that is in force."""
+        return bool(self.into) or self.state is not None
+
     def set_frame(self, frame: Sequence[SSAValue], into: Sequence[int | None], state: int | None) -> None:
         self.operands = [*self.own_operands, *frame]
         self.into, self.state = tuple(into), state
@@ -75,6 +80,10 @@ class FrameStateOp(StatefulOp):
 
     name = "ten.frame_state"
     traits = OpTraits(lambda: (SetsFrameState(),))
+
+    @property
+    def sets_state(self) -> bool:
+        return True
 
     @classmethod
     def infer(cls, *frame: ArrayType, into: Into, state: int | None) -> tuple[()]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from xdsl.ir import Block, OpTraits, Region
+from xdsl.ir import Block, Operation, OpTraits, Region
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove
@@ -32,6 +32,8 @@ class FuncOp(Op):
     argument may have any strides; a result's are those of a dense array with its axes in some order.
     A result whose entry in `into` is an argument's position is not returned but stored over that
     argument. An argument that is written shares no memory with another, or with itself.
+
+    Only `ten.call` reaches a `private` function. That has no such boundary, and no frame state of its own.
     """
 
     name = "ten.func"
@@ -40,6 +42,7 @@ class FuncOp(Op):
     argument_strides = Parameter[tuple[Shape | None, ...]]()
     result_strides = Parameter[tuple[Shape | None, ...]]()
     into = Parameter[tuple[int | None, ...]]()
+    private = Parameter[bool](False)
 
     @classmethod
     def around(
@@ -85,8 +88,15 @@ class FuncOp(Op):
                 require(0 <= position < len(self.body.args), f"there is no argument {position}")
                 require(result.type == self.body.args[position].type, "a result must fit its argument")
             require(strides is None or _is_dense(type_of(result), strides), "a result must be dense")
+        if self.private:
+            boundary = *self.argument_strides, *self.result_strides, *self.into
+            require(all(x is None for x in boundary), "a private function has no strides and no `into`")
+            others = (op for op in (self.parent.ops if self.parent else ()) if op is not self)
+            is_taken = any(getattr(op, "symbol", None) == self.symbol for op in others)
+            require(not is_taken, f"@{self.symbol} is defined twice")
         for op in self.body.walk():
             if isinstance(op, StatefulOp):
+                require(not (self.private and op.sets_state), "a private function has no frame state")
                 stored = {n: x for n, x in zip(op.into, op.frame, strict=True) if n is not None}
                 require(len(stored) + op.into.count(None) == len(op.into), "a state names an argument twice")
                 fits = (n in written and x.type == self.body.args[n].type for n, x in stored.items())
@@ -98,7 +108,7 @@ class FuncOp(Op):
             layout = f" strides={format_parameter(strides)}" if unusual else ""
             return f"{array}{layout}" + ("" if into is None else f" into={into}")
 
-        printer.print_string(" ")
+        printer.print_string(" private " if self.private else " ")
         printer.print_symbol_name(self.symbol)
         with printer.in_parens():
             for argument, strides in zip(self.body.args, self.argument_strides, strict=True):
@@ -126,6 +136,7 @@ class FuncOp(Op):
         def result() -> tuple[ArrayType, Shape | None, int | None]:
             return parse_array_type(parser), option("strides"), option("into")
 
+        private = parser.parse_optional_keyword("private") is not None
         symbol = parser.parse_symbol_name().data
         arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, argument)
         parser.parse_punctuation("->")
@@ -144,7 +155,12 @@ class FuncOp(Op):
             argument_strides=tuple(strides for _, strides in arguments),
             result_strides=tuple(strides for _, strides, _ in results),
             into=tuple(into for _, _, into in results),
+            private=private,
         )
+
+
+def is_private(op: Operation) -> bool:
+    return isinstance(op, FuncOp) and op.private
 
 
 def _is_dense(array: ArrayType, strides: Shape) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from xdsl.ir import Block, SSAValue
 
+from tenfold.dialects.ten.calls import CallOp
 from tenfold.dialects.ten.external import FrameStateOp, StatefulOp
 from tenfold.dialects.ten.function import FuncOp
 from tenfold.dialects.ten.primitive import Primitive, as_tuple
@@ -46,12 +47,14 @@ def _run_block(frames: list[_Frame], block: Block, arguments: Arrays) -> Arrays:
         operands = [known[x] for x in op.operands]
         if isinstance(op, FrameStateOp):
             frames[outer:] = [_Frame(op, operands)]
-        elif isinstance(op, StatefulOp) and (op.into or op.state is not None):
+        elif isinstance(op, StatefulOp) and op.sets_state:
             frames.append(_Frame(op, [known[x] for x in op.frame]))
             evaluate(op, operands)
             frames.pop()
         elif isinstance(op, RegionOp):
             known.update(zip(op.results, op.run(operands, partial(_run_block, frames)), strict=True))
+        elif isinstance(op, CallOp):
+            known.update(zip(op.results, _run_block(frames, op.callee.body, operands), strict=True))
         else:
             known.update(zip(op.results, evaluate(op, operands), strict=True))
     del frames[outer:]

@@ -110,7 +110,7 @@ class VmapOp(TransformOp):
         return tuple(array_type((size, *x.shape), x.dtype) for x in types_of(returned(body)))
 
 
-class CallOp(RegionOp):
+class CompositeOp(RegionOp):
     """Computes what its first block computes. Only differentiation treats it otherwise."""
 
     @classmethod
@@ -123,13 +123,13 @@ class CallOp(RegionOp):
         return run_block(self.blocks[0], operands)
 
 
-class CheckpointOp(CallOp):
+class CheckpointOp(CompositeOp):
     """Reverse mode keeps only the operands, and runs the block again when it needs the values inside."""
 
     name = "ten.checkpoint"
 
 
-class LinearOp(CallOp):
+class LinearOp(CompositeOp):
     """A linear map of its first operand, to that type. The second block is the transposed map.
 
     Its derivatives are itself and its transpose, to any order. The other operands count as constants.
@@ -147,7 +147,7 @@ class LinearOp(CallOp):
         return mapped
 
 
-class CustomOp(CallOp):
+class CustomOp(CompositeOp):
     """Its further blocks are a rule for the derivative by the operands `wrt`.
 
     The derivative by any other operand, such as one that the function closed over, is the first block's.

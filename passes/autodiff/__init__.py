@@ -5,6 +5,7 @@ from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.passes.autodiff import (  # noqa: F401
     arrays,
     branches,
+    calls,
     custom,
     elementwise,
     loops,
@@ -26,7 +27,7 @@ __all__ = ["expand"]
 
 
 def expand(builder: IRBuilder, op: ten.JvpOp | ten.VjpOp, operands: list[Value]) -> list[Value]:
-    """Emit what replaces an op whose block holds no other transform."""
+    """Emit what replaces an op whose block holds no other transform, and no call."""
     (block,), writer = op.blocks, Tape(builder.block, builder.before)
     writer.location = op.location
     poles = Poles(block, op.wrt)
@@ -37,4 +38,5 @@ def expand(builder: IRBuilder, op: ten.JvpOp | ten.VjpOp, operands: list[Value])
     operands = [writer.wrap(x.handle) for x in operands]
     if factorisations(block):
         return differentiate_at_ties(writer, op, operands)
-    return differentiate(writer, block, operands, op.wrt, op.of, is_forward=isinstance(op, ten.JvpOp))
+    is_forward = isinstance(op, ten.JvpOp)
+    return differentiate(writer, block, operands, op.wrt, op.of, is_forward=is_forward, outlines=True)

@@ -54,6 +54,8 @@ def sources(op: Primitive) -> Sources:
             return [found.union(op.wrt) if _is_inexact(x) else found for x, found in plain]
         case ten.CheckpointOp():
             return _block_sources(op.blocks[0])
+        case ten.CallOp():
+            return _block_sources(op.callee.body)
         case ten.LinearOp():
             return [frozenset([0])]
         case SurrogateOp():
@@ -115,7 +117,9 @@ class Activity:
 
     def __init__(self, block: Block, wrt: Collection[int], of: Collection[int]) -> None:
         ops, results = primitives(block), returned(block)
-        self.sources = {op: sources(op) for op in ops}
+        samples = {op.symbol: op for op in ops if isinstance(op, ten.CallOp)}
+        shared = {symbol: sources(op) for symbol, op in samples.items()}
+        self.sources = {op: shared[op.symbol] if isinstance(op, ten.CallOp) else sources(op) for op in ops}
         self.varied: set[SSAValue] = {block.args[position] for position in wrt}
         for op in ops:
             self.varied.update(op.results[n] for n in self.reached(op, self.varied_operands(op)))

@@ -17,6 +17,14 @@ def push_forward(
     writer: Tape, block: Block, arguments: Sequence[Value], tangents: Sparse, of: Collection[int]
 ) -> tuple[list[Value], Sparse]:
     """Emit a block's ops. Gives its results, and the tangents of those at `of`, in that order."""
+    results, found = push_sparsely(writer, block, arguments, tangents, of)
+    return results, {n: writer.or_zeros(found.get(n), results[n]) for n in of}
+
+
+def push_sparsely(
+    writer: Tape, block: Block, arguments: Sequence[Value], tangents: Sparse, of: Collection[int]
+) -> tuple[list[Value], Sparse]:
+    """The same, without the tangents that are known to be zero."""
     activity = Activity(block, tangents, of)
     values: dict[SSAValue, Value] = dict(zip(block.args, arguments, strict=True))
     known: dict[SSAValue, Value] = {block.args[position]: t for position, t in tangents.items()}
@@ -28,8 +36,7 @@ def push_forward(
         values.update(zip(op.results, results, strict=True))
         known.update((op.results[position], t) for position, t in found.items())
     outputs = returned(block)
-    results = [values[x] for x in outputs]
-    return results, {n: writer.or_zeros(known.get(outputs[n]), results[n]) for n in of}
+    return [values[x] for x in outputs], {n: known[outputs[n]] for n in of if outputs[n] in known}
 
 
 def _differentiate(site: Site[Any], tangents: Sparse) -> tuple[list[Value], Sparse]:

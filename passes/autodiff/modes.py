@@ -10,6 +10,7 @@ from tenfold.passes.autodiff.loops import bound_short_loops
 from tenfold.passes.autodiff.reverse import linearize
 from tenfold.passes.autodiff.tape import Tape, Total
 from tenfold.passes.autodiff.writer import split
+from tenfold.passes.outline import outline
 
 
 def differentiate(
@@ -20,13 +21,17 @@ def differentiate(
     of: Sequence[int],
     *,
     is_forward: bool,
+    outlines: bool = False,
 ) -> list[Value]:
-    """Takes and gives what `ten.jvp` or `ten.vjp` does."""
+    """Takes and gives what `ten.jvp` or `ten.vjp` does. With `outlines`, repeats become calls first."""
+    if not is_forward:
+        bound_short_loops(block)
+    if outlines:
+        outline(block)
     arguments, seeds = split(operands, len(block.args))
     if is_forward:
         results, tangents = push_forward(writer, block, arguments, dict(zip(wrt, seeds, strict=True)), of)
         return [*results, *tangents.values()]
-    bound_short_loops(block)
     results, pullback = linearize(writer, block, arguments, wrt, of)
     totals = {position: Total(writer, arguments[position].type) for position in wrt}
     pullback(dict(zip(of, seeds, strict=True)), totals)

@@ -62,7 +62,7 @@ def linearize(
 
 def _differentiate(site: Site[Any], rewind: Rewind) -> tuple[list[Value], Pullback]:
     writer, op, operands = site.writer, site.op, site.operands
-    if isinstance(op, ten.RegionOp | ten.LibraryOp):
+    if isinstance(op, ten.RegionOp | ten.LibraryOp | ten.CallOp):
         return REVERSE.of(op)(site, rewind)
     if (block := as_scan(writer, op)) is not None:
         return linearize(writer, block, operands, site.wrt, site.of)

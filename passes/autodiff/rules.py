@@ -61,7 +61,7 @@ The rule applies only linear primitives to tangents, so reverse mode follows fro
 """
 
 FORWARD = Rules[Callable[[Site[Any], Sparse], tuple[list[Value], Sparse]]]()
-"""For library calls and ops with blocks: from the operands' tangents to the results and their tangents."""
+"""For calls and ops with blocks: from the operands' tangents to the results and their tangents."""
 
 REVERSE = Rules[Callable[[Site[Any], Rewind], tuple[list[Value], Pullback]]]()
 """For the same ops: emits the forward part, and gives the results and a way to emit the backward part."""

@@ -1,6 +1,6 @@
 """How linear computations on tangents are set aside, to be run backwards on cotangents."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from xdsl.dialects.builtin import LocationAttr
@@ -18,11 +18,11 @@ class Total:
     """The running sum of one value's cotangents."""
 
     def __init__(self, writer: Writer, array: ArrayType, start: Value | None = None) -> None:
-        self._writer, self._type, self._sum = writer, array, start
+        self._writer, self.type, self._sum = writer, array, start
         self._patches: list[tuple[LocationAttr, Change]] = []
 
     def add(self, cotangent: Value) -> None:
-        assert cotangent.type == self._type, f"{cotangent.type} is no cotangent of {self._type}"
+        assert cotangent.type == self.type, f"{cotangent.type} is no cotangent of {self.type}"
         self._sum = cotangent if self._sum is None else self._sum + cotangent
 
     def patch(self, add_part: Change) -> None:
@@ -34,13 +34,13 @@ class Total:
         total, patches, here = self._sum, self._patches, self._writer.location
         self._sum, self._patches = None, []
         for self._writer.location, add_part in patches:
-            total = add_part(self._writer.zeros(self._type) if total is None else total)
+            total = add_part(self._writer.zeros(self.type) if total is None else total)
         self._writer.location = here
         return total
 
     def take_array(self) -> Value:
         total = self.take()
-        return self._writer.zeros(self._type) if total is None else total
+        return self._writer.zeros(self.type) if total is None else total
 
 
 class Step(NamedTuple):
@@ -56,6 +56,8 @@ class Tape(Writer):
     def __init__(self, block: Block, before: Operation | None = None) -> None:
         super().__init__(block, before)
         self.steps: list[Step] = []
+        self.derivatives: dict[Hashable, Any] = {}
+        """Those of the callees, by mode and activity."""
 
     def emit(self, op: type[Primitive], operands: Sequence[Value], **parameters: Any) -> tuple[Value, ...]:
         if not any(map(is_placeholder, operands)):

@@ -2,7 +2,7 @@
 
 from tenfold.passes.entry import Entry
 
-_LEGAL = ("autodiff", "vmap", "inline", "expand-convolutions", "legalize")
+_LEGAL = ("autodiff", "vmap", "inline", "inline-calls", "expand-convolutions", "legalize")
 _BUFFERIZED = ("fuse-producers", "bufferize")
 _ORDERED = (*_BUFFERIZED, "order-loops")
 

@@ -65,7 +65,7 @@ class Parallelize(ModulePass):
 def _is_candidate(op: Operation) -> TypeGuard[ten.ScanOp]:
     if not isinstance(op, ten.ScanOp) or op.length < _FEWEST_STEPS:
         return False
-    return not any(isinstance(inner, ten.CallbackOp) for inner in op.walk())
+    return not any(isinstance(inner, ten.CallbackOp | ten.CallOp) for inner in op.walk())
 
 
 def _carries_of_arguments(function: ten.FuncOp) -> defaultdict[object, set[int]]:

@@ -7,6 +7,7 @@ and `calls`.
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import build_block, splice, types_of
+from tenfold.passes.outline import outline
 from tenfold.passes.vmap import arrays, calls, control, windows  # noqa: F401
 from tenfold.passes.vmap.batch import Batch, Batched, rule_for
 
@@ -18,6 +19,7 @@ def expand(builder: IRBuilder, op: ten.VmapOp, operands: list[Value]) -> list[Va
     if not op.size:
         # Nothing runs, not even a check that the elements would share.
         return [builder.full(x.shape, 0, x.dtype) for x in types_of(op.results)]
+    outline(op.blocks[0])
 
     def body(inner: IRBuilder, arguments: list[Value]) -> list[Value]:
         batch = Batch(inner, op.size)

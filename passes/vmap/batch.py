@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from xdsl.ir import Block, SSAValue
@@ -52,6 +52,7 @@ Rule: TypeAlias = Callable[["Batch", Any, list[Batched]], Value | list[Batched]]
 """Emits an op for the whole batch. A lone `Value` is a mapped result."""
 RuleT = TypeVar("RuleT", bound=Rule)
 
+_HEEDS_MASK = ten.ContractOp | ten.ConvolveOp | ten.RegionOp | ten.CallOp
 _RULES: dict[type[Primitive], Rule] = {}
 
 
@@ -77,6 +78,8 @@ class Batch:
     """Which elements really run this code, if not all. The others compute garbage, to no effect."""
     guarded: frozenset[Primitive] = frozenset()
     """The writes that must leave the other elements as they are."""
+    callees: dict[Hashable, tuple[ten.FuncOp, list[bool]]] = field(default_factory=dict)
+    """For a function and which of its arguments are mapped: its batched form, and which results are."""
 
     def run(self, block: Block, arguments: Sequence[Batched]) -> list[Batched]:
         known: dict[SSAValue, Batched] = dict(zip(block.args, arguments, strict=True))
@@ -88,8 +91,7 @@ class Batch:
         return [known[result] for result in returned(block)]
 
     def _emit(self, op: Primitive, operands: list[Batched]) -> list[Batched]:
-        multiplies = isinstance(op, ten.ContractOp | ten.ConvolveOp)
-        heeds_mask = multiplies or isinstance(op, ten.RegionOp) or op.has_effect or op in self.guarded
+        heeds_mask = isinstance(op, _HEEDS_MASK) or op.has_effect or op in self.guarded
         if not any(flags_of(operands)) and not (heeds_mask and self.active is not None):
             copy = op.clone({old: new.value.handle for old, new in zip(op.operands, operands, strict=True)})
             self.builder.insert(copy)

@@ -1,7 +1,8 @@
-"""Batching rules for the primitives that steer differentiation. Each stays itself, around batched blocks."""
+"""Batching rules for calls and for what steers differentiation. Each op stays itself, around batched code."""
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import Value
+from tenfold.dialects.ten.calls import define
 from tenfold.dialects.ten.transforms import pick
 from tenfold.passes.vmap.batch import Batch, Batched, Draft, batches, flags_of, mapped, tagged, values_of
 
@@ -9,6 +10,18 @@ from tenfold.passes.vmap.batch import Batch, Batched, Draft, batches, flags_of, 
 @batches(ten.IdentityOp, ten.WatchOp, ten.LabelOp)
 def _identity(batch: Batch, op: ten.Primitive, operands: list[Batched]) -> list[Batched]:
     return mapped(batch.builder.emit(type(op), values_of(operands), **op.parameters))
+
+
+@batches(ten.CallOp)
+def _call(batch: Batch, op: ten.CallOp, operands: list[Batched]) -> list[Batched]:
+    """The callee is batched once for each choice of mapped operands."""
+    callee, flags = op.callee, flags_of(operands)
+    if (key := (callee, *flags, batch.active is None)) not in batch.callees:
+        body = Draft(batch, callee.body, flags)
+        batched = define(f"{callee.symbol}_batched", body.returning(values_of(body.results)), callee.next_op)
+        batch.callees[key] = batched, flags_of(body.results)
+    batched, is_mapped = batch.callees[key]
+    return tagged(ten.CallOp.emit(batch.builder, batched, values_of(operands) + batch.mask), is_mapped)
 
 
 @batches(ten.CheckpointOp)

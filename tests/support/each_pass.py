@@ -10,7 +10,7 @@ from tenfold.pipeline import Compilation
 from tenfold.runtime.devices.executor import Executor
 from tenfold.runtime.devices.memory import Extent, host_bytes
 from tenfold.tools.comparison import differences
-from tenfold.tools.programs import Entry, outcome_of
+from tenfold.tools.programs import entry_of, outcome_of
 
 _ENOUGH_ELEMENTS = 5000
 """After calls on this many, no more are noted."""
@@ -21,13 +21,13 @@ def check_each_pass(compilation, pipeline, calls, tolerance=0):
 
     Gives the last module.
     """
-    (function,) = compilation.module("traced").ops
+    function = entry_of(compilation.module("traced"))
     expected, before = [outcome_of(function, arguments) for arguments in calls], None
     for name, module in compilation.after_each_pass([pipeline]):
         if before == (before := _fingerprint(module)):
             continue
         module.verify()
-        (entry,) = (op for op in module.ops if isinstance(op, Entry))
+        entry = entry_of(module)
         for arguments, wanted in zip(calls, expected, strict=True):
             try:
                 found = outcome_of(entry, arguments)

@@ -30,7 +30,7 @@ from support.gpu import make_the_gpu_tiny
 from support.guard_pages import guard_every_buffer
 from support.random_programs import RandomProgram, check_program
 from support.shrinking import shrink
-from support.smooth_programs import SmoothProgram
+from support.smooth_programs import RepeatingProgram, SmoothProgram
 from support.statement_programs import FailingProgram, ScalarProgram, check_statement_program
 from support.transform_checks import check_batching, check_derivatives, check_values
 from tenfold import pipeline
@@ -64,6 +64,9 @@ FAMILIES = (
     Family("control flow and masks", SmoothProgram, check_values, _INTERPRETER),
     Family("vmap", SmoothProgram, check_batching, _INTERPRETER),
     Family("derivatives", SmoothProgram, check_derivatives, _INTERPRETER),
+    *[Family("repeated calls", RepeatingProgram, check_values)] * 2,
+    *[Family("repeated calls under vmap", RepeatingProgram, check_batching)] * 2,
+    *[Family("derivatives of repeated calls", RepeatingProgram, check_derivatives)] * 2,
 )
 """Their number is prime, so that each family meets every other choice that the seed makes."""
 

@@ -20,10 +20,13 @@ class SmoothProgram(ProgramWriter):
         super().__init__(seed, LIMITS[seed % len(LIMITS)])
         self.depth, self.serials = 0, itertools.count()
         self.data(self.shape())
-        self.write(MOVES, self.random.randint(2, 9))
+        self.compose()
         self.variables = {
             name: x for name, x in self.calls[0].items() if isinstance(x, np.ndarray) and x.dtype == float
         }
+
+    def compose(self):
+        self.write(MOVES, self.random.randint(2, 9))
 
     def globals(self):
         return {**super().globals(), "tenfold": PLAIN}
@@ -92,6 +95,15 @@ class SmoothProgram(ProgramWriter):
             f"def {name}({', '.join(parameters)}):\n{self.body(parameters, start, like, f'return {result}')}"
         )
         return name
+
+
+class RepeatingProgram(SmoothProgram):
+    """It calls a helper so often that the helper is outlined."""
+
+    def compose(self):
+        self.write(MOVES, self.pick(1, 2))
+        self.write([repeated], 1)
+        self.write(MOVES, 1)
 
 
 def unary(p, x):
@@ -232,6 +244,24 @@ def python_flow(p, x):
             tick = f"    {clock} += 1 + np.sin({carry}.sum()) / 2\n"
             p.do(f"{clock} = 0.0\nwhile {clock} < 2.123:\n{tick}{leave}{body()}")
     require(all(p.always(f"abs({name}) < 30") for name in p.names))
+
+
+def repeated(p, x):
+    """A loop over a list is unrolled. The helper also reads and writes the arrays around it."""
+    serial, shape = next(p.serials), p[x].shape
+    carry, weight = f"carry{serial}", f"weight{serial}"
+    weights = [fitting(p, shape) for _ in range(p.pick(1, 3))]
+    weights = [f"np.broadcast_to({each}, {shape})" for each in weights]
+    helper = p.block({carry: x, weight: weights[0]}, f"np.array({carry} * np.cos({weight}))", x)
+    state, total = p.let(f"{x} / 4"), p.let(f"{x} / 8")
+    argument, kept = p.pick(state, state, x), p.pick(state, f"{state}.ravel()[:1].sum()", "0")
+    p.do(
+        f"for {weight} in [{', '.join(weights)}] * {p.pick(9, 12) // len(weights)}:\n"
+        f"    {state} = ({state} + {helper}({argument}, {weight})) / 2\n"
+        f"    {total} = {total} / 2 + {kept}"
+    )
+    require(all(p.always(f"abs({name}) < 30") for name in p.names))
+    p.let(f"np.array({state} + {total})")
 
 
 def masked(p, x):

@@ -58,3 +58,37 @@ ten.func @f(%a: f32[4]) -> () {
   %c = ten.negative %a : f32[4]
   ten.return
 }
+// -----
+// CHECK: ten.call: no private function @f stands before this one
+ten.func private @f() -> () {
+  ten.call @f()
+  ten.return
+}
+// -----
+// CHECK: ten.call: the operands of @g must be (f32), not (f64)
+ten.func private @g(%a: f32) -> () {
+  ten.return
+}
+ten.func @f(%a: f64) -> () {
+  ten.call @g(%a)
+  ten.return
+}
+// -----
+// CHECK: ten.func: @g is defined twice
+ten.func private @g() -> () {
+  ten.return
+}
+ten.func private @g() -> () {
+  ten.return
+}
+// -----
+// CHECK: ten.func: a private function has no strides and no `into`
+ten.func private @g(%a: f32) -> (f32 into=0) {
+  ten.return %a
+}
+// -----
+// CHECK: ten.func: a private function has no frame state
+ten.func private @g(%a: f32) -> () {
+  ten.frame_state %a into=[none] state=0
+  ten.return
+}

@@ -28,3 +28,19 @@ ten.func @a_pending_derivative_keeps_them(%x: f32) -> (f32) {
   }
   ten.return %dy
 }
+
+// CHECK-NOT: @stopped
+ten.func private @stopped(%a: f32) -> (f32) {
+  %stopped = ten.stop_gradient %a : f32
+  ten.return %stopped
+}
+
+// CHECK-LABEL: @also_through_a_call
+// CHECK: ten.stop_gradient
+ten.func @also_through_a_call(%x: f32) -> (f32) {
+  %y, %dy = ten.jvp %x, %x wrt=[0] of=[0] : f32, f32 (%a: f32) {
+    %b = ten.call @stopped(%a) : f32
+    ten.return %b
+  }
+  ten.return %dy
+}
