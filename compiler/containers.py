@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-import tenfold
+from tenfold.coordinates import product
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +30,10 @@ class COO:
         return COO(np.flip(self.indices, -1), self.values, self.shape[::-1])
 
     def __matmul__(self, dense: Any) -> Any:
-        return tenfold.sparse.matmul(self, dense)
+        return product(self, dense, is_on_left=True)
 
     def __rmatmul__(self, dense: Any) -> Any:
-        return tenfold.sparse.matmul(dense, self)
+        return product(self, dense, is_on_left=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,12 +13,10 @@ from importlib import import_module
 from types import FrameType, ModuleType
 
 from tenfold.runtime.collector import seldom_collecting
+from tenfold.runtime.plugins import PLUGINS
 from tenfold.runtime.stacks import on_deep_stack
 
 __all__ = ["PLUGINS", "load_module", "load_plugins", "sole_plugin"]
-
-PLUGINS: dict[str, dict[str, str]] = {}
-"""The modules of each extension point, each with the module without which it has nothing to do."""
 
 _loaded: set[str] = set()
 

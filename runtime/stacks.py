@@ -14,6 +14,7 @@ from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
+from tenfold.runtime.plugins import import_plugin
 from tenfold.runtime.tracebacks import hide_own_frame
 
 __all__ = ["LEAST_ROOM_BYTES", "SPARE_STACK_BYTES", "on_deep_stack"]
@@ -56,12 +57,7 @@ _FIRST_THREAD = threading.main_thread().ident
 
 @cache
 def _switcher() -> Callable[..., Any]:
-    def build() -> Callable[..., Any]:
-        from tenfold.runtime.entry import deep_caller
-
-        return deep_caller()
-
-    return _on_new_thread(build)
+    return _on_new_thread(lambda: import_plugin("stack switching").deep_caller())
 
 
 def _on_new_thread(function: Callable[[], R]) -> R:

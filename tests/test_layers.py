@@ -1,7 +1,10 @@
-"""Imports point one way: between the top-level folders, and between the floors of `compiler/`."""
+"""Imports point one way: between the top-level folders, between all packages, and by floors in `compiler/`."""
 
 import ast
 import re
+from collections import defaultdict
+from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -28,16 +31,40 @@ FLOORS = [
     *("frontend.flow", "frontend.capture", "frontend.operations"),
     # Compiled and transformed functions
     *("pickling", "overrides", "tree", "diagnostics", "api", "frontend.observation", "transforms"),
-    # The libraries. `containers` has the classes of `sparse`, whose operators call its functions.
-    *("numpy", "special", "prims", "random", "nn", "linalg", "scipy", "containers sparse", "ragged"),
+    # The libraries
+    *("numpy", "special", "prims", "random", "nn", "linalg", "scipy"),
+    *("coordinates", "containers", "sparse", "ragged"),
     # The eager Tensor, and what knows of it
     *("tensor", "saving", "debug", "extend"),
 ]
-FLOOR_OF = {package: level for level, floor in enumerate(FLOORS) for package in floor.split()}
+FLOOR_OF = {package: level for level, package in enumerate(FLOORS)}
 
 
+@cache
+def parsed(path):
+    return ast.parse(path.read_text())
+
+
+@cache
 def nodes(path):
-    return ast.walk(ast.parse(path.read_text()))
+    """Those that may name a module."""
+    return [
+        x
+        for x in ast.walk(parsed(path))
+        if isinstance(x, ast.Import | ast.ImportFrom | ast.Attribute | ast.Constant)
+    ]
+
+
+def module_name(path):
+    top, *rest = path.relative_to(ROOT).with_suffix("").parts
+    return ".".join(["tenfold", *[top] * (top != "compiler"), *rest]).removesuffix(".__init__")
+
+
+SOURCES = {
+    module_name(path): path
+    for top in ("compiler", *MAY_IMPORT, "tools")
+    for path in sorted((ROOT / top).rglob("*.py"))
+}
 
 
 def imported_modules(path):
@@ -88,6 +115,37 @@ def test_a_floor_of_the_compiler_imports_only_those_below_it():
             if lies_in(name, "tenfold.tools") or FLOOR_OF.get(package_of(name), -1) > FLOOR_OF[own]:
                 faults.append(f"{module} reaches up to {name}")
     assert faults == []
+
+
+def unit_of(path):
+    """Its package. A module that lies directly in a top-level folder is one by itself."""
+    return path if path.parent.parent == ROOT else path.parent
+
+
+def only_gathers(path):
+    definitions = (x for x in parsed(path).body if isinstance(x, ast.ClassDef | ast.FunctionDef))
+    return path.name == "__init__.py" and all(x.name.startswith("__") for x in definitions)
+
+
+def source_of(name):
+    """The file that has this module, or this name from a module. None for another project's."""
+    if home := tenfold._HOMES.get(name.removeprefix("tenfold.")):
+        name = f"tenfold.{home}" if lies_in(name, "tenfold") else name
+    while name and name not in SOURCES:
+        name = name.rpartition(".")[0]
+    return SOURCES.get(name)
+
+
+def test_no_two_packages_import_each_other():
+    """An `__init__.py` that only gathers names is no part of its package, and may stand above subpackages."""
+    needs = defaultdict(set)
+    for path in SOURCES.values():
+        for target in set(map(source_of, mentioned_modules(path))) - {None, SOURCES["tenfold"]}:
+            user, used = (x if only_gathers(x) else unit_of(x) for x in (path, target))
+            if user != used and (unit_of(path) != unit_of(target) or only_gathers(path)):
+                needs[user].add(used)
+    assert needs[ROOT / "compiler/numpy/linalg"] >= {ROOT / "compiler/numpy"}
+    TopologicalSorter(needs).prepare()  # It raises `CycleError`, with the cycle.
 
 
 def test_each_package_of_the_front_end_has_a_floor():

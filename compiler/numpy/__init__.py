@@ -20,7 +20,6 @@ from tenfold.numpy import (
     einstein,
     elementwise,
     fft,
-    fitting,
     histograms,
     inspection,
     joining,
@@ -47,10 +46,11 @@ from tenfold.numpy.creation import *
 from tenfold.numpy.diagonals import *
 from tenfold.numpy.einstein import *
 from tenfold.numpy.elementwise import *
-from tenfold.numpy.fitting import *
 from tenfold.numpy.histograms import *
 from tenfold.numpy.inspection import *
 from tenfold.numpy.joining import *
+from tenfold.numpy.linalg import fitting
+from tenfold.numpy.linalg.fitting import *
 from tenfold.numpy.masks import *
 from tenfold.numpy.moments import *
 from tenfold.numpy.nans import *

@@ -5,6 +5,7 @@ import re
 import threading
 
 from tenfold.runtime.devices.device import Device
+from tenfold.runtime.plugins import import_plugin
 
 CPU, INTERPRETER = "cpu", "triton-interpreter"
 
@@ -25,9 +26,8 @@ def canonical(name: object) -> str:
 
 def usable_devices() -> tuple[str, ...]:
     """The CPU and each GPU. The interpreter, which is for debugging, is left out."""
-    from tenfold.runtime.cuda.context import count_gpus
-
-    return CPU, *(f"cuda:{number}" for number in range(count_gpus()))
+    count = import_plugin("GPU driver").count_gpus()
+    return CPU, *(f"cuda:{number}" for number in range(count))
 
 
 def open_device(name: str) -> Device:
@@ -42,12 +42,8 @@ def _open(name: str) -> Device:
     if name == INTERPRETER:
         if problem := triton_problem():
             raise RuntimeError(f"The device {name!r} cannot be used. {problem}")
-        from tenfold.runtime.devices.interpreter import InterpreterDevice
-
-        return InterpreterDevice()
-    from tenfold.runtime.cuda.device import CudaDevice
-
-    return CudaDevice(int(name.removeprefix("cuda:")))
+        return import_plugin("interpreter device").InterpreterDevice()
+    return import_plugin("GPU device").CudaDevice(int(name.removeprefix("cuda:")))
 
 
 def triton_problem() -> str | None:

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.dialects.dtypes import INDEX, DType, kind
-from tenfold.dialects.ten import Value
+from tenfold.dialects.dtypes import DType, kind
 from tenfold.dialects.ten.reductions import identity
 from tenfold.frontend.bounded.array import Bounded, bounded, packed, parts
-from tenfold.frontend.bounded.extents import Mask, filled, prefix, whole
+from tenfold.frontend.bounded.extents import prefix, whole
 from tenfold.frontend.bounded.rules import UNHANDLED, rule
 from tenfold.frontend.layout import replaced
 from tenfold.frontend.promotion import result_type
@@ -87,38 +86,3 @@ def _order_statistic(name: Function, skipping_nan: Function) -> None:
 for _name in ("median", "quantile", "percentile"):
     _order_statistic(getattr(np, _name), getattr(np, f"nan{_name}"))
     _order_statistic(getattr(np, f"nan{_name}"), getattr(np, f"nan{_name}"))
-
-
-def unique(
-    a: Tracer, return_index: bool, return_inverse: bool, return_counts: bool, equal_nan: bool
-) -> Tracer | tuple[Tracer, ...]:
-    """The first of each run of equal elements, left at its place among the sorted ones."""
-    flat = a.flatten() if a.ndim else a[None]
-    padded, (extent,) = parts(np.sort(flat))
-    ordered, places = padded.read(), extent.places()
-    previous = ordered.gather(places - 1)
-    differs = ordered.not_equal(previous)
-    if equal_nan and kind(a.dtype) in "fc":
-        differs &= ~previous.apply("isnan")
-    firsts = Mask(filled(differs | places.equal(0), [extent], False))
-
-    results = [bounded(Tracer.fresh(ordered), [firsts])]
-    if return_index or return_inverse:
-        order = parts(np.argsort(flat))[0].read()
-        results += [bounded(Tracer.fresh(order), [firsts])] if return_index else []
-    zeros = places.builder.full((extent.size,), 0, INDEX)
-    if return_inverse:
-        results.append(_shaped_like(a, zeros.scatter(firsts.rank(), order)))
-    if return_counts:
-        counts = zeros.scatter(extent.inside().cast(INDEX), firsts.rank(), combine="add")
-        results.append(bounded(Tracer.fresh(counts.gather(firsts.rank())), [firsts]))
-    return tuple(results) if len(results) > 1 else results[0]
-
-
-def _shaped_like(a: Tracer, ranked: Value) -> Tracer:
-    """An array of the shape of `a`, from one value for each of its elements in C order."""
-    padded, extents = parts(a)
-    if not isinstance(a, Bounded):
-        return Tracer.fresh(ranked.reshape(padded.shape))
-    ranks = parts(a.flatten())[1][0].rank()
-    return bounded(Tracer.fresh(ranked.gather(ranks).reshape(padded.shape)), extents)

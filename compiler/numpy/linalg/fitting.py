@@ -1,4 +1,4 @@
-"""Fitting polynomials."""
+"""Fitting polynomials by least squares. The public name is `numpy.polyfit`."""
 
 from typing import Any
 
