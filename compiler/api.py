@@ -22,7 +22,6 @@ from tenfold.placement import choose_device
 from tenfold.runtime import plan
 from tenfold.runtime.collector import seldom_collecting
 from tenfold.runtime.devices import registry
-from tenfold.runtime.devices.calls import DeviceProgram
 from tenfold.runtime.entry import Dispatcher, method_binder
 from tenfold.runtime.loader import LoadedProgram, load
 from tenfold.runtime.plan import Plan
@@ -351,6 +350,8 @@ class Lowered:
         name = choose_device(self._compiled._device, self._specialisation.residences)
         if name == registry.CPU:
             return self._specialisation.plan(load(self._compilation.program), self._load)
+        from tenfold.runtime.devices.calls import DeviceProgram
+
         device, autotune = registry.open_device(name), self._compiled._autotune
         program = functools.partial(DeviceProgram, self._compilation.launch_plan, device, autotune=autotune)
         return self._specialisation.plan(program, self._load)

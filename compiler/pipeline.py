@@ -16,7 +16,6 @@ from tenfold.dialects import ten
 from tenfold.errors import SHORTER, CompileError, Line
 from tenfold.exclusion import exclusive_property, exclusively
 from tenfold.runtime import loader
-from tenfold.runtime.devices.launch_plan import LaunchPlan
 from tenfold.runtime.program import Program
 from tenfold.runtime.target import Target, host
 
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from tenfold.dialects import kernel
     from tenfold.passes.expansion_errors import TransformError
     from tenfold.passes.manager import Step
+    from tenfold.runtime.devices.launch_plan import LaunchPlan
 
 STAGES = ("traced", "optimized", "kernels", "scheduled", "llvm", "asm", "triton", "ptx")
 

@@ -1,11 +1,13 @@
 """What every op of every dialect shares: named parameters that hold plain Python values."""
 
 import json
-from collections.abc import Callable, Sequence
+from abc import ABCMeta
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, overload
 
 import numpy as np
-from xdsl.ir import Attribute, Block, Data, Operation, OpTraits, Region, SSAValue
+from xdsl.dialects.builtin import UNKNOWN_LOC
+from xdsl.ir import Attribute, Block, Data, Operation, OpResult, OpTraits, Region, SSAValue, SSAValues
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
@@ -100,6 +102,9 @@ class ParameterAttr(Data[Any]):
 
     name = "ten.parameter"
 
+    def __post_init__(self) -> None:
+        """It holds anything, so xDSL has nothing to verify."""
+
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Any:
         with parser.in_angle_brackets():
@@ -129,23 +134,40 @@ class Parameter(Generic[T]):
         op.properties[self.name] = ParameterAttr(value)
 
 
-class Op(Operation):
-    """An operation whose properties are its declared `Parameter`s, written `name=value`."""
+class _OpClass(ABCMeta):
+    """No op has virtual subclasses, so `isinstance` need not search for them."""
+
+    __instancecheck__ = type.__instancecheck__
+    __subclasscheck__ = type.__subclasscheck__
+
+
+class Op(Operation, metaclass=_OpClass):
+    """An operation whose properties are its declared `Parameter`s, written `name=value`.
+
+    It has no successors, and no operand refers forward. So it is made, cloned and walked in fewer steps than
+    xDSL's general operation, which every pass feels.
+    """
 
     traits = OpTraits(tuple)
     declared: ClassVar[dict[str, Parameter[Any]]] = {}
+    _defaults: ClassVar[dict[str, Any]] = {}
+
+    # By identity, as in xDSL, but without a call into Python.
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __init_subclass__(cls) -> None:
         own = {name: field for name, field in vars(cls).items() if isinstance(field, Parameter)}
         cls.declared = cls.declared | own
+        cls._defaults = {name: field.default for name, field in cls.declared.items()}
 
     @classmethod
     def with_defaults(cls, parameters: dict[str, Any]) -> dict[str, Any]:
-        complete = {name: parameters.get(name, field.default) for name, field in cls.declared.items()}
-        if unknown := parameters.keys() - complete.keys():
-            raise TypeError(f"{cls.name} has no parameter {min(unknown)!r}")
-        if missing := [name for name, value in complete.items() if value is REQUIRED]:
-            raise TypeError(f"{cls.name} needs the parameter {missing[0]!r}")
+        complete = cls._defaults | parameters
+        if len(complete) > len(cls.declared):
+            raise TypeError(f"{cls.name} has no parameter {min(complete.keys() - cls.declared.keys())!r}")
+        for name, value in complete.items():
+            if value is REQUIRED:
+                raise TypeError(f"{cls.name} needs the parameter {name!r}")
         return complete
 
     @classmethod
@@ -157,9 +179,49 @@ class Op(Operation):
         **parameters: Any,
     ) -> Self:
         properties = {name: ParameterAttr(value) for name, value in cls.with_defaults(parameters).items()}
-        return cls.create(
-            operands=operands, result_types=result_types, properties=properties, regions=regions
-        )
+        return cls._assemble(operands, result_types, properties, regions)
+
+    @classmethod
+    def _assemble(
+        cls,
+        operands: Sequence[SSAValue],
+        result_types: Sequence[Attribute],
+        properties: Mapping[str, Attribute],
+        regions: Sequence[Region],
+    ) -> Self:
+        op = cls.__new__(cls)
+        if operands:
+            op.operands = operands
+        op.results = SSAValues([OpResult(type, op, index) for index, type in enumerate(result_types)])
+        op.properties, op.attributes, op.location = dict(properties), {}, UNKNOWN_LOC
+        for region in regions:
+            op.add_region(region)
+        return op
+
+    def clone(
+        self,
+        value_mapper: dict[SSAValue, SSAValue] | None = None,
+        block_mapper: dict[Block, Block] | None = None,
+        *,
+        clone_name_hints: bool = True,
+        clone_operands: bool = True,
+    ) -> Self:
+        values = {} if value_mapper is None else value_mapper
+        if block_mapper is not None or not (clone_name_hints and clone_operands):
+            return super().clone(
+                values, block_mapper, clone_name_hints=clone_name_hints, clone_operands=clone_operands
+            )
+        operands = [values.get(operand, operand) for operand in self.operands]
+        regions = [Region([_clone_block(block, values) for block in each.blocks]) for each in self.regions]
+        copy = self._assemble(operands, [result.type for result in self.results], self.properties, regions)
+        copy.attributes, copy.location = dict(self.attributes), self.location
+        _pair(self.results, copy.results, values)
+        return copy
+
+    def walk(self, *, reverse: bool = False, region_first: bool = False) -> Iterator[Operation]:
+        if reverse or region_first:
+            return super().walk(reverse=reverse, region_first=region_first)
+        return walk(self)
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -211,6 +273,36 @@ class Op(Operation):
             if cls.declared[name].default is REQUIRED:
                 parser.raise_error(f"{cls.name} needs the parameter '{name}'")
         return found
+
+
+def walk(root: Operation) -> Iterator[Operation]:
+    """The op and all inside it, each before those that it holds. The caller may erase the latest."""
+    yield root
+    for region in root.regions:
+        for block in region.blocks:
+            following = block.first_op
+            while (op := following) is not None:
+                following = op.next_op
+                if op.regions:
+                    yield from walk(op)
+                else:
+                    yield op
+
+
+def _clone_block(block: Block, values: dict[SSAValue, SSAValue]) -> Block:
+    copy = Block(arg_types=block.arg_types)
+    _pair(block.args, copy.args, values)
+    copy.add_ops(op.clone(values) for op in block.ops)
+    return copy
+
+
+def _pair(
+    originals: Sequence[SSAValue], copies: Sequence[SSAValue], values: dict[SSAValue, SSAValue]
+) -> None:
+    for original, copy in zip(originals, copies, strict=True):
+        values[original] = copy
+        if original.name_hint is not None:
+            copy.name_hint = original.name_hint
 
 
 def require(condition: object, complaint: str) -> None:

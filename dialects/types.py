@@ -72,8 +72,9 @@ def _interned(shape: Shape, dtype: DType) -> ArrayType:
 
 
 def type_of(value: SSAValue) -> ArrayType:
-    assert isinstance(value.type, ArrayType)
-    return value.type
+    found = value.type
+    assert isinstance(found, ArrayType)
+    return found
 
 
 def dense_strides(shape: Sequence[int]) -> Shape:

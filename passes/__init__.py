@@ -53,10 +53,10 @@ PIPELINES = {
     "expand": ("autodiff", "vmap", "inline{calls=false}"),
     "canonicalize": (
         *("inline-calls{early=true}", "outline"),
-        *("attach-states", "expand-convolutions", "move-invariants", "fold-constants", "cse"),
+        *("attach-states", "expand-convolutions", "move-invariants", "fold-constants"),
         *("address-directly", "propagate-ranges", "simplify", "dce", "parallelize", "expand-routines"),
-        *("move-invariants", "carry-recurrences", "propagate-ranges", "simplify"),
-        *("canonicalize-broadcasts", "fold-constants", "cse", "dce", "inline-calls"),
+        *("move-invariants", "carry-recurrences", "propagate-ranges", "canonicalize-broadcasts", "dce"),
+        "inline-calls",
     ),
     "lower-for-cpu": (
         *("order-products", "legalize", "split-scatters", "pair-steps", "keep-in-place"),

@@ -7,30 +7,35 @@
 from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.types import Shape, type_of
-from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of
+from tenfold.passes.folding import FoldingBuilder, FoldingPass
+from tenfold.passes.rewriting import Replacement, made_by, operands_of
+from tenfold.passes.simplify import Simplify
 
 
-class CanonicalizeBroadcasts(RewritePass):
+def canonicalize_broadcasts(builder: FoldingBuilder, op: Primitive, operands: list[Value]) -> Replacement:
+    if isinstance(op, ten.ElementwiseOp):
+        return _elementwise(builder, op, operands)
+    if not isinstance(op, ten.ViewOp):
+        return None
+    shape = type_of(op.result).shape
+    source, axes = _peeled(operands[0], range(operands[0].ndim))
+    if isinstance(op, ten.BroadcastOp):
+        if source is not operands[0] or source.shape == shape:
+            return source.broadcast(shape, [op.axes[axis] for axis in axes])
+    elif not source.ndim and made_by(operands[0], ten.BroadcastOp):
+        return source.broadcast(shape)
+    return None
+
+
+class CanonicalizeBroadcasts(FoldingPass):
     """Afterwards, each operand of an elementwise op is a scalar or has the result's shape.
 
     The op is no larger than its operands make it: `exp(broadcast(x))` is `broadcast(exp(x))`.
+    Also does what `simplify` does.
     """
 
     name = "canonicalize-broadcasts"
-
-    def rewrite(self, builder: IRBuilder, op: Primitive, operands: list[Value]) -> Replacement:
-        if isinstance(op, ten.ElementwiseOp):
-            return _elementwise(builder, op, operands)
-        if not isinstance(op, ten.ViewOp):
-            return None
-        shape = type_of(op.result).shape
-        source, axes = _peeled(operands[0], range(operands[0].ndim))
-        if isinstance(op, ten.BroadcastOp):
-            if source is not operands[0] or source.shape == shape:
-                return source.broadcast(shape, [op.axes[axis] for axis in axes])
-        elif not source.ndim and made_by(operands[0], ten.BroadcastOp):
-            return source.broadcast(shape)
-        return None
+    rules = (*Simplify.rules, canonicalize_broadcasts)
 
 
 def _peeled(value: Value, axes: Shape | range) -> tuple[Value, Shape]:

@@ -5,28 +5,32 @@
 """
 
 from tenfold.dialects import ten
-from tenfold.dialects.ten import IRBuilder, Primitive, Value
+from tenfold.dialects.ten import Primitive, Value
 from tenfold.dialects.ten.interpreter import evaluate
 from tenfold.dialects.types import type_of
-from tenfold.passes.rewriting import Replacement, RewritePass, made_by
+from tenfold.passes.folding import FoldingBuilder, FoldingPass
+from tenfold.passes.rewriting import Replacement, made_by
 
 _ALWAYS_SMALL_ENOUGH = 64
 
 
-class FoldConstants(RewritePass):
+def fold_constants(builder: FoldingBuilder, op: Primitive, operands: list[Value]) -> Replacement:
     """Never folds a broadcast or `iota`, nor grows the data: fusion computes those for nothing."""
+    arrays = []
+    for operand in operands:
+        if (constant := made_by(operand, ten.ConstantOp)) is None:
+            return None
+        arrays.append(constant.value.array)
+    if isinstance(op, ten.BroadcastOp | ten.CallOp) or op.regions or op.has_effect:
+        return None
+    limit = max(_ALWAYS_SMALL_ENOUGH, sum(array.size for array in arrays))
+    if any(type_of(result).size > limit for result in op.results):
+        return None
+    return [builder.constant(result) for result in evaluate(op, arrays)]
+
+
+class FoldConstants(FoldingPass):
+    """Evaluates what is constant, unless that grows the data. Also does what `cse` does."""
 
     name = "fold-constants"
-
-    def rewrite(self, builder: IRBuilder, op: Primitive, operands: list[Value]) -> Replacement:
-        if not operands or isinstance(op, ten.BroadcastOp | ten.CallOp) or op.regions or op.has_effect:
-            return None
-        arrays = []
-        for operand in operands:
-            if (constant := made_by(operand, ten.ConstantOp)) is None:
-                return None
-            arrays.append(constant.value.array)
-        limit = max(_ALWAYS_SMALL_ENOUGH, sum(array.size for array in arrays))
-        if any(type_of(result).size > limit for result in op.results):
-            return None
-        return [builder.constant(result) for result in evaluate(op, arrays)]
+    rules = (fold_constants,)

@@ -18,7 +18,7 @@ All that is then left to do lies at the *seams*: the ops that use a value from a
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -26,17 +26,16 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
-from tenfold.dialects.ten import IRBuilder, Primitive, Value
+from tenfold.dialects.ten import Primitive, Value
 from tenfold.dialects.ten.calls import calls_in, drop_uncalled
 from tenfold.dialects.ten.regions import primitives, types_of
 from tenfold.passes.canonicalize_broadcasts import CanonicalizeBroadcasts
-from tenfold.passes.cse import CSE, merge
+from tenfold.passes.cse import CSE
 from tenfold.passes.dce import sweep
-from tenfold.passes.fold_constants import FoldConstants
+from tenfold.passes.folding import FoldingBuilder
 from tenfold.passes.inline import inline_calls
 from tenfold.passes.propagate_ranges import PropagateRanges
-from tenfold.passes.rewriting import Replacement, RewritePass, functions
-from tenfold.passes.simplify import Simplify
+from tenfold.passes.rewriting import Replacement, functions
 
 FEWEST_CALLS, FEWEST_OPS, FEWEST_SPARED = 3, 8, 100
 
@@ -123,25 +122,21 @@ def _inline_late(ctx: Context, module: ModuleOp) -> None:
         PropagateRanges().apply(ctx, module)
     for function in callers:
         sweep(function.body)
-        _Revisit(set() if passes_integers else set(function.walk()) - seams).apply_to(function.body)
-        merge(function.body)
+        settled = set() if passes_integers else set(function.walk()) - seams
+        FoldingBuilder(function.body, [partial(_revisit, settled)]).sweep()
         sweep(function.body)
 
 
-@dataclass(frozen=True)
-class _Revisit(RewritePass):
-    """Runs the local rewrites on all but the `settled` ops. A change unsettles the ops that use it."""
-
-    settled: set[Operation]
-    rewrites: ClassVar = FoldConstants(), Simplify(), CanonicalizeBroadcasts()
-
-    def rewrite(self, builder: IRBuilder, op: Primitive, operands: list[Value]) -> Replacement:
-        if op in self.settled:
-            return None
-        for each in self.rewrites:
-            if (replacement := each.rewrite(builder, op, operands)) is not None:
-                break
-        # The rewrites look through views.
-        if replacement is not None or isinstance(op, ten.ViewOp):
-            self.settled.difference_update(use.operation for x in op.results for use in x.uses)
-        return replacement
+def _revisit(
+    settled: set[Operation], builder: FoldingBuilder, op: Primitive, operands: list[Value]
+) -> Replacement:
+    """Applies the local rules to all but the `settled` ops. A change unsettles the ops that use it."""
+    if op in settled:
+        return None
+    for rule in CanonicalizeBroadcasts.rules:
+        if (replacement := rule(builder, op, operands)) is not None:
+            break
+    # The rules look through views.
+    if replacement is not None or isinstance(op, ten.ViewOp):
+        settled.difference_update(use.operation for x in op.results for use in x.uses)
+    return replacement

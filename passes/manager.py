@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib import import_module
 from itertools import islice
 from typing import TypeAlias
@@ -14,6 +15,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import PassFailedException, VerifyException
 
+from tenfold.dialects.base import walk
 from tenfold.passes import ENTRIES, PIPELINES
 from tenfold.runtime.target import Target, host
 
@@ -56,6 +58,7 @@ def name_of(step: Step) -> str:
     return step.partition("{")[0] if isinstance(step, str) else getattr(step, "name", type(step).__name__)
 
 
+@cache
 def class_of(name: str) -> type[ModulePass]:
     module, _, kind = ENTRIES[name].home.rpartition(".")
     return getattr(import_module(f"tenfold.passes.{module}"), kind)
@@ -100,12 +103,13 @@ def has_work(step: Step, module: ModuleOp) -> bool:
     if not isinstance(step, str):
         return True
     entry = ENTRIES[name_of(step)]
-    if entry.fewest_ops and next(islice(module.walk(), entry.fewest_ops - 1, None), None) is None:
+    if entry.fewest_ops and next(islice(walk(module), entry.fewest_ops - 1, None), None) is None:
         return False
     subjects = tuple(map(_op_class, entry.subjects))
-    return not subjects or any(isinstance(op, subjects) for op in module.walk())
+    return not subjects or any(isinstance(op, subjects) for op in walk(module))
 
 
+@cache
 def _op_class(name: str) -> type:
     dialect, _, kind = name.rpartition(".")
     return getattr(import_module(f"tenfold.dialects.{dialect or 'ten'}"), kind)
@@ -113,7 +117,7 @@ def _op_class(name: str) -> type:
 
 def require_lowered(module: ModuleOp, user: str, needs: Iterable[str]) -> None:
     """Refuse IR that one of the passes or pipelines in `needs` has yet to lower."""
-    present = {op.name for op in module.walk()}
+    present = {op.name for op in walk(module)}
     for need in needs:
         for step in flatten([need]):
             if left := present.intersection(ENTRIES[name_of(step)].lowers):

@@ -16,10 +16,12 @@ from tenfold.dialects.dtypes import DType, finfo, kind
 from tenfold.dialects.ten import ELEMENTWISE, IRBuilder, Primitive, Value
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.ten.reductions import identity
-from tenfold.dialects.ten.regions import primitives, returned, splice
+from tenfold.dialects.ten.regions import primitives, returned
 from tenfold.dialects.ten.views import WindowOp
 from tenfold.dialects.types import MAX_RANK, type_of
-from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of, scalar_constant
+from tenfold.passes.fold_constants import FoldConstants
+from tenfold.passes.folding import FoldingBuilder, FoldingPass
+from tenfold.passes.rewriting import Replacement, made_by, operands_of, scalar_constant
 
 _MOST_WASTED_WORK = 5
 _SELF_INVERSE = ("negative", "invert", "conjugate")
@@ -27,51 +29,53 @@ _IDEMPOTENT = ("maximum", "minimum", "bitwise_and", "bitwise_or")
 _COMMUTATIVE = ("add", "multiply", "scale", "bitwise_and", "bitwise_or", "bitwise_xor")
 
 
-class Simplify(RewritePass):
-    name = "simplify"
-
-    def rewrite(self, builder: IRBuilder, op: Primitive, operands: list[Value]) -> Replacement:
-        if isinstance(op, ten.CheckOp):
-            return [] if scalar_constant(operands[0]) else None
-        if isinstance(op, ten.CondOp) and (index := scalar_constant(operands[0])) is not None:
-            return splice(builder, op.blocks[min(max(int(index), 0), len(op.blocks) - 1)], operands[1:])
-        if isinstance(op, ten.CondOp) and len(op.blocks) == 2 and all(map(_is_trivial, op.blocks)):
-            first_arm, second_arm = (splice(builder, block, operands[1:]) for block in op.blocks)
-            return list(map((operands[0] > 0).select, second_arm, first_arm))
-        if len(op.results) != 1 or not operands or op.regions or isinstance(op, ten.CallOp):
-            return None
-        result, first = type_of(op.result), operands[0]
-        if not result.size:
-            return builder.constant(np.empty(result.shape, result.dtype))
-        match op:
-            case ten.ElementwiseOp():
-                simpler = _elementwise(op, operands)
-                return None if simpler is None else simpler.broadcast(result.shape)
-            case ten.ReshapeOp() if made_by(first, ten.ReshapeOp):
-                return operands_of(first)[0].reshape(op.shape)
-            case ten.ReshapeOp() if first.shape == op.shape:
-                return first
-            case ten.TransposeOp() if inner := made_by(first, ten.TransposeOp):
-                return operands_of(first)[0].transpose(inner.axes[axis] for axis in op.axes)
-            case ten.SliceOp():
-                return _slice(op, first)
-            case ten.UpdateOp():
-                return _update(builder, op, operands)
-            case ten.ConcatenateOp() if len(pieces := [x for x in operands if x.size]) < max(
-                2, len(operands)
-            ):
-                return builder.concatenate(pieces, op.axis) if len(pieces) > 1 else pieces[0]
-            case ten.ConcatenateOp() if len(operands) == 2 and first.ndim < MAX_RANK:
-                return _rotation(*operands, axis=op.axis)
-            case ten.ScatterOp() if not operands[1].size:
-                return first
-            case ten.ReduceOp() if not first.size:
-                return builder.constant(identity(op.combine, result.dtype)).broadcast(result.shape)
-            case ten.ReduceOp() if op.combine in _IDEMPOTENT and (each := scalar_constant(first)) is not None:
-                return builder.constant(each).broadcast(result.shape)
-            case ten.ContractOp() if not first.size:
-                return builder.full(result.shape, 0, result.dtype)
+def simplify(builder: FoldingBuilder, op: Primitive, operands: list[Value]) -> Replacement:
+    if isinstance(op, ten.CheckOp):
+        return [] if scalar_constant(operands[0]) else None
+    if isinstance(op, ten.CondOp) and (index := scalar_constant(operands[0])) is not None:
+        return builder.splice(op.blocks[min(max(int(index), 0), len(op.blocks) - 1)], operands[1:])
+    if isinstance(op, ten.CondOp) and len(op.blocks) == 2 and all(map(_is_trivial, op.blocks)):
+        first_arm, second_arm = (builder.splice(block, operands[1:]) for block in op.blocks)
+        return list(map((operands[0] > 0).select, second_arm, first_arm))
+    if len(op.results) != 1 or op.regions or isinstance(op, ten.CallOp):
         return None
+    result, first = type_of(op.result), operands[0]
+    if not result.size:
+        return builder.constant(np.empty(result.shape, result.dtype))
+    match op:
+        case ten.ElementwiseOp():
+            simpler = _elementwise(op, operands)
+            return None if simpler is None else simpler.broadcast(result.shape)
+        case ten.ReshapeOp() if made_by(first, ten.ReshapeOp):
+            return operands_of(first)[0].reshape(op.shape)
+        case ten.ReshapeOp() if first.shape == op.shape:
+            return first
+        case ten.TransposeOp() if inner := made_by(first, ten.TransposeOp):
+            return operands_of(first)[0].transpose(inner.axes[axis] for axis in op.axes)
+        case ten.SliceOp():
+            return _slice(op, first)
+        case ten.UpdateOp():
+            return _update(builder, op, operands)
+        case ten.ConcatenateOp() if len(pieces := [x for x in operands if x.size]) < max(2, len(operands)):
+            return builder.concatenate(pieces, op.axis) if len(pieces) > 1 else pieces[0]
+        case ten.ConcatenateOp() if len(operands) == 2 and first.ndim < MAX_RANK:
+            return _rotation(*operands, axis=op.axis)
+        case ten.ScatterOp() if not operands[1].size:
+            return first
+        case ten.ReduceOp() if not first.size:
+            return builder.constant(identity(op.combine, result.dtype)).broadcast(result.shape)
+        case ten.ReduceOp() if op.combine in _IDEMPOTENT and (each := scalar_constant(first)) is not None:
+            return builder.constant(each).broadcast(result.shape)
+        case ten.ContractOp() if not first.size:
+            return builder.full(result.shape, 0, result.dtype)
+    return None
+
+
+class Simplify(FoldingPass):
+    """Applies algebraic identities. Also does what `fold-constants` does."""
+
+    name = "simplify"
+    rules = (*FoldConstants.rules, simplify)
 
 
 def _is_trivial(branch: Block) -> bool:

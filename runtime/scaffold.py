@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, lru_cache
 
 from llvmlite import ir
 
@@ -12,12 +13,18 @@ I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 NULL = ir.Constant(PTR, None)
 
 
+@lru_cache(maxsize=4096, typed=True)
+def integer(bits: int, value: int) -> ir.Constant:
+    """Shared, since a constant remembers its text."""
+    return ir.Constant(ir.IntType(bits), value)
+
+
 def i32(value: int) -> ir.Constant:
-    return ir.Constant(I32, value)
+    return integer(32, value)
 
 
 def i64(value: int | ir.Value) -> ir.Value:
-    return ir.Constant(I64, value) if isinstance(value, int) else value
+    return integer(64, value) if isinstance(value, int) else value
 
 
 def mangled(kind: ir.Type) -> str:
@@ -94,7 +101,12 @@ def splat(builder: ir.IRBuilder, scalar: ir.Value, lanes: int) -> ir.Value:
         )
     if lanes == 1:
         return scalar
-    return builder.shuffle_vector(scalar, scalar, ir.Constant(ir.VectorType(I32, lanes), [0] * lanes))
+    return builder.shuffle_vector(scalar, scalar, _first_lane(lanes))
+
+
+@cache
+def _first_lane(times: int) -> ir.Constant:
+    return ir.Constant(ir.VectorType(I32, times), [0] * times)
 
 
 def minimum(builder: ir.IRBuilder, a: int | ir.Value, b: int | ir.Value) -> ir.Value:

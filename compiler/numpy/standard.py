@@ -77,7 +77,8 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
 
 
 def _unique(original: Any, **wanted: bool) -> Any:
-    named = type(original(np.zeros(0)))
+    # `np.unique_values` gives a plain array, and calling it would import `numpy.ma`.
+    named: Any = type(original(np.zeros(0))) if wanted else None
 
     def function(x: ArrayLike, /) -> Any:
         found = unique(x, equal_nan=False, **wanted)

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects.dtypes import DType
@@ -251,7 +251,7 @@ class IRBuilder(Builder):
     def __init__(self, block: Block, before: Operation | None = None) -> None:
         self.block = block
         self.before = before
-        self.location: LocationAttr = UnknownLoc()
+        self.location: LocationAttr = UNKNOWN_LOC
 
     def locate(self) -> LocationAttr:
         return self.location
@@ -266,12 +266,16 @@ class IRBuilder(Builder):
         else:
             self.block.insert_op_before(op, self.before)
 
-    def emit(self, op: type[Primitive], operands: Sequence[Value], **parameters: Any) -> tuple[Value, ...]:
+    def create(self, op: type[Primitive], operands: Sequence[Value], parameters: dict[str, Any]) -> Primitive:
+        """Insert a new op, with the result types that it infers."""
         parameters = op.with_defaults(parameters)
-        types = as_tuple(op.infer(*(operand.type for operand in operands), **parameters))
+        types = as_tuple(op.infer(*[operand.type for operand in operands], **parameters))
         made = op.make([operand.handle for operand in operands], types, **parameters)
         self.insert(made)
-        return tuple(map(self.wrap, made.results))
+        return made
+
+    def emit(self, op: type[Primitive], operands: Sequence[Value], **parameters: Any) -> tuple[Value, ...]:
+        return tuple(map(self.wrap, self.create(op, operands, parameters).results))
 
 
 class EagerBuilder(Builder):

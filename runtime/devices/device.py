@@ -1,16 +1,19 @@
 """What the executor needs of a device."""
 
+from __future__ import annotations
+
 import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from threading import RLock
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tenfold.runtime.devices.launch_plan import Kernel
+if TYPE_CHECKING:
+    from tenfold.runtime.devices.launch_plan import Kernel
 
 Bytes: TypeAlias = NDArray[np.uint8]
 """Contiguous."""
@@ -72,7 +75,7 @@ class Device(ABC):
     def tune(self, kernel: Kernel, addresses: Sequence[int]) -> None:  # noqa: B027
         """Choose the kernel's fastest configuration, unless that is done. Memory stays as it was."""
 
-    def batch(self, commands: Sequence[Command]) -> "Batch":
+    def batch(self, commands: Sequence[Command]) -> Batch:
         return Batch(self, commands)
 
     def hand_over(self, address: int, stream: int | None) -> None:  # noqa: B027

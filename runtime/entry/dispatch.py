@@ -87,7 +87,6 @@ def _definitions() -> dict[str, _MethodDefinition]:
 def _emit_entry() -> ir.Module:
     module = ir.Module("entry")
     search, call = (define(module, name, PTR, METHOD) for name in ("search_here", "call_here"))
-    search.function.attributes.add("alwaysinline")
     _Search(search, define_attempt(module))
     _define_call(ObjectEmitter(call))
     define_switching(module, {"search": search.function, "call": call.function})

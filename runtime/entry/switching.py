@@ -54,7 +54,7 @@ def define_switching(module: ir.Module, methods: dict[str, ir.Function]) -> None
     for name, method in methods.items():
         emit = _StackEmitter(builder := export(module, name, PTR, METHOD))
         with builder.if_then(emit.has_room(emit.recall("floor")), likely=True):
-            builder.ret(builder.call(method, builder.function.args))
+            builder.ret(builder.call(method, builder.function.args, tail=True))
         builder.ret(builder.call(switch, [builder.bitcast(method, PTR), *builder.function.args]))
 
 

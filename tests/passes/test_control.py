@@ -1,6 +1,5 @@
 """Loops and branches that move into kernels give Python's answer, on both back ends and after each pass."""
 
-
 import numpy as np
 import pytest
 

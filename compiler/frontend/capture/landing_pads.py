@@ -13,20 +13,20 @@ import pickle
 from itertools import count
 
 from tenfold.frontend.capture import liveness
-from tenfold.frontend.capture.liveness import PAD, own_nodes
+from tenfold.frontend.capture.liveness import PAD, all_nodes, own_nodes
 from tenfold.frontend.capture.rewrite import unwinder_call
 from tenfold.frontend.capture.short_circuits import placed, spell_out_super
 
+_WITH_BLOCKS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _SUSPENDING = (ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncWith)
 
 
 def add_landing_pads(tree: ast.AST) -> None:
     """To each function and class in `tree`, which has its hooks already."""
-    scopes = [
-        x for x in ast.walk(tree) if isinstance(x, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-    ]
-    for scope in reversed(scopes):
-        if any(isinstance(x, ast.Try | ast.TryStar) for x in own_nodes(*scope.body)):
+    nodes = all_nodes(tree)
+    tries = {x for x in nodes if isinstance(x, (ast.Try, ast.TryStar))}
+    for scope in reversed(nodes) if tries else ():
+        if isinstance(scope, _WITH_BLOCKS) and not tries.isdisjoint(own_nodes(*scope.body)):
             _Pads(scope).generic_visit(scope)
 
 

@@ -17,7 +17,7 @@ from typing import Any
 
 from tenfold.frontend.capture import liveness
 from tenfold.frontend.capture.landing_pads import add_landing_pads
-from tenfold.frontend.capture.liveness import Targets, own_nodes
+from tenfold.frontend.capture.liveness import Targets, all_nodes, own_nodes
 from tenfold.frontend.capture.short_circuits import (
     Expressions,
     bare_callee,
@@ -50,7 +50,7 @@ _CLOSURE_NAME = re.compile(r"__flow\d+__\.<locals>\.")
 def lift(tree: ast.AST) -> None:
     """Rewrite each function in `tree`, which has its hooks already."""
     add_landing_pads(tree)
-    nodes = list(ast.walk(tree))
+    nodes = all_nodes(tree)
     # An inner function comes after the one around it, which reads the variables that it mentions.
     for node in nodes:
         if isinstance(node, ast.FunctionDef) and _has_flow(node) and _can_lift(node):
@@ -76,7 +76,7 @@ def disguised(code: CodeType, owner: str = "<module>") -> CodeType:
 
 
 def _has_flow(function: ast.FunctionDef) -> bool:
-    return any(isinstance(node, _FLOW) for node in ast.walk(function))
+    return any(isinstance(node, _FLOW) for node in all_nodes(function))
 
 
 def _can_lift(function: ast.FunctionDef) -> bool:
@@ -96,7 +96,7 @@ def _can_lift(function: ast.FunctionDef) -> bool:
 def _reorders_lambdas(node: ast.If | ast.For | ast.While) -> bool:
     """Lambdas that share a line are told apart by their order."""
     header = node.iter if isinstance(node, ast.For) else node.test
-    lines = {x.lineno for x in ast.walk(header) if isinstance(x, ast.Lambda)}
+    lines = {x.lineno for x in all_nodes(header) if isinstance(x, ast.Lambda)}
     return node.body[0].lineno in lines
 
 

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tenfold.frontend.flow.paths import Names
 
@@ -27,20 +27,41 @@ class Targets(NamedTuple):
         return Targets(self.always, head, after)
 
 
+def _children(node: ast.AST) -> list[ast.AST]:
+    """As `ast.iter_child_nodes`, but several times as fast, and without the markers `Load` and `Store`."""
+    found = []
+    for field in node._fields:
+        if isinstance(value := getattr(node, field, None), list):
+            found += [item for item in value if isinstance(item, ast.AST)]
+        elif isinstance(value, ast.AST) and field != "ctx":
+            found.append(value)
+    return found
+
+
+def all_nodes(root: ast.AST) -> list[ast.AST]:
+    """Breadth first, so each comes after those around it."""
+    nodes = [root]
+    for node in nodes:
+        nodes += _children(node)
+    return nodes
+
+
 def own_nodes(*roots: ast.AST) -> Iterator[ast.AST]:
     """The nodes that run in the roots' own scope, and the definitions of the scopes inside it."""
     pending = list(roots)
     while pending:
         yield (node := pending.pop())
-        inner: Any = node.body if isinstance(node, SCOPES) else ()
-        inner = [inner] if type(node) is ast.Lambda else inner
-        pending += [child for child in ast.iter_child_nodes(node) if child not in inner]
+        if isinstance(node, SCOPES):
+            inner = [node.body] if isinstance(node, ast.Lambda) else node.body
+            pending += [child for child in _children(node) if child not in inner]
+        else:
+            pending += _children(node)
 
 
 def bound(*roots: ast.AST) -> Names:
     """The variables that this code assigns or deletes."""
     nodes = list(own_nodes(*roots))
-    private = {x for node in nodes if isinstance(node, ast.comprehension) for x in ast.walk(node.target)}
+    private = {x for node in nodes if isinstance(node, ast.comprehension) for x in all_nodes(node.target)}
     names: set[str | None] = set()
     for node in nodes:
         match node:
@@ -63,7 +84,7 @@ def used(*roots: ast.AST) -> Names:
 
 @lru_cache(maxsize=4096)
 def _used(root: ast.AST) -> Names:
-    return frozenset(x.id for x in ast.walk(root) if type(x) is ast.Name and type(x.ctx) is not ast.Store)
+    return frozenset(x.id for x in all_nodes(root) if type(x) is ast.Name and type(x.ctx) is not ast.Store)
 
 
 def captured(*roots: ast.AST) -> Names:
@@ -77,7 +98,7 @@ def captured(*roots: ast.AST) -> Names:
             continue  # It runs only inside its `try`, where its variables are `shielded`.
         if isinstance(node, SCOPES) or (isinstance(node, ast.GeneratorExp) and node not in consumed):
             names |= used(node)
-            names.update(*(x.names for x in ast.walk(node) if isinstance(x, ast.Nonlocal)))
+            names.update(*(x.names for x in all_nodes(node) if isinstance(x, ast.Nonlocal)))
     return frozenset(names)
 
 
@@ -135,4 +156,4 @@ def live_before(block: Sequence[ast.stmt], live: Names, targets: Targets) -> Nam
 
 
 def _killed(*targets: ast.expr) -> Names:
-    return bound(*(x for x in targets if not any(isinstance(y, ast.NamedExpr) for y in ast.walk(x))))
+    return bound(*(x for x in targets if not any(isinstance(y, ast.NamedExpr) for y in all_nodes(x))))

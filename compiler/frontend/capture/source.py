@@ -83,6 +83,8 @@ def compares_identities(code: CodeType) -> bool:
     for inner in nested_codes(code):
         if has_hooks(inner) and "identical" in inner.co_names:
             return True
+        if dis.opmap["IS_OP"] not in inner.co_code[::2] and "id" not in inner.co_names:
+            continue  # Disassembling is slow.
         for before, instruction in pairwise(dis.get_instructions(inner)):
             if instruction.opname == "IS_OP" and before.opname != "LOAD_CONST":
                 return True

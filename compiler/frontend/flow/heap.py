@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import copy
 import operator
+import sys
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator, MappingView
 from functools import partial
@@ -188,7 +189,7 @@ def _objects_in(array: Any) -> list[Any]:
 
 def _image(array: Any) -> tuple[Any, ...]:
     """All that a block could change of an array."""
-    if isinstance(array, np.ma.MaskedArray) and array is not np.ma.masked:
+    if "numpy.ma" in sys.modules and isinstance(array, np.ma.MaskedArray) and array is not np.ma.masked:
         _ = array.fill_value  # Asking for it the first time stores it.
     plain = np.asarray(array)
     # The bytes of variable-width strings only point to the text.

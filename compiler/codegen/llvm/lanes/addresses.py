@@ -8,7 +8,7 @@ from llvmlite import ir
 from tenfold.codegen.llvm.lanes.vectors import Splat, listed
 from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.affine.index import Atom, Quotient
-from tenfold.runtime.scaffold import I32, I64, splat
+from tenfold.runtime.scaffold import I32, I64, integer, splat
 
 
 class Lanes(NamedTuple):
@@ -60,7 +60,9 @@ class Addresses:
 
         def number(value: int) -> ir.Value:
             return (
-                ir.Constant(kind, value) if lanes is None else Splat(ir.VectorType(kind, lanes.width), value)
+                integer(kind.width, value)
+                if lanes is None
+                else Splat(ir.VectorType(kind, lanes.width), value)
             )
 
         def narrowed(value: ir.Value) -> ir.Value:
