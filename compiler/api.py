@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from tenfold import pickling
-from tenfold.diagnostics import History
+from tenfold.diagnostics import CompileHistory
 from tenfold.dialects.ten import FuncOp
 from tenfold.errors import CompileError, Line
 from tenfold.frontend.capture import CapturingTrace, Inlined, Spec, Specialisation, capture, reloading
@@ -141,7 +141,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
         self._fastmath, self._device, self._autotune, self._passes = fastmath, device, autotune, passes
         self._dispatcher, self._history = (
             Dispatcher(self._specialise, max_cache),
-            History(function, max_cache),
+            CompileHistory(function, max_cache),
         )
         disabled = os.environ.get("TENFOLD_DISABLE", "") not in ("", "0")
         self.__call__ = function if disabled else self._dispatcher.call

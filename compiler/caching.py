@@ -36,7 +36,7 @@ _STORED = {
     "tenfold.runtime.program": {"ArrayLayout", "Failure", "LibraryCall", "Program"},
     "tenfold.runtime.devices.launch_plan": {
         *("Check", "Configuration", "Kernel", "Launch", "LaunchPlan", "Library"),
-        *("Place", "Pointer", "Space", "Switch", "While"),
+        *("BufferAddress", "Pointer", "Space", "Switch", "While"),
     },
 }
 """Exact names, since a module also holds all that it has imported, and pickle follows dots into that."""

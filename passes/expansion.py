@@ -102,10 +102,10 @@ def _replace(block: Block, op: ten.TransformOp) -> None:
 
         values = vmap.expand(builder, op, operands)
     else:
-        from tenfold.passes import autodiff
+        from tenfold.passes import differentiation
 
         assert isinstance(op, ten.JvpOp | ten.VjpOp)
-        values = autodiff.expand(builder, op, operands)
+        values = differentiation.expand(builder, op, operands)
     for result, value in zip(op.results, values, strict=True):
         assert result.type == value.type, f"{op.name}: {result.type} became {value.type}"
         result.replace_all_uses_with(value.handle)

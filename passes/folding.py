@@ -60,7 +60,7 @@ class FoldingBuilder(IRBuilder):
         """The op's results, or the values that have replaced them, and then the op is gone."""
         if op.regions:
             self._fold_blocks(op)
-        values = self._rewritten(op)
+        values: Sequence[SSAValue] | None = self._rewritten(op)
         if values is None and (values := self._earlier(op)) is None:
             return op.results
         for result, value in zip(op.results, values, strict=True):

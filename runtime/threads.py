@@ -1,9 +1,10 @@
 """The thread pool behind `PARALLEL_SYMBOL`, generated as native code on pthreads.
 
-Each thread has a seat, and the caller sits in the first. A job's indices are dealt out to the seats as
-contiguous ranges, so a thread meets the same data from one kernel to the next. A thread takes tasks from
-the front of its own range and then from the back of the others'. The job is over when its tasks are,
-whoever ran them: nobody waits for a worker that is asleep, descheduled or was never started.
+It schedules by work stealing. Each thread has a queue, and the caller's is the first. A job's indices are
+dealt out to the queues as contiguous ranges, so a thread meets the same data from one kernel to the next. A
+thread takes tasks from the front of its own range, and then steals from the back of the others'. The job is
+over when its tasks are, whoever ran them: nobody waits for a worker that is asleep, descheduled or was never
+started.
 
 A range is one word, and a task is claimed by swapping it. The claim keeps the job from ending, so what is
 read after it belongs to that job, however late the thread came.
@@ -51,10 +52,10 @@ _CALLER_SPIN_NS = 100_000
 """How long the caller waits for the last tasks before it offers its core to whoever runs them."""
 _PAUSES_PER_ROUND = 64
 
-# Byte offsets in the pool's state and in a seat. Words that different threads write lie 128 bytes apart,
+# Byte offsets in the pool's state and in a queue. Words that different threads write lie 128 bytes apart,
 # and pthreads' opaque types get as much, which is enough on every system.
-_BUSY, _STARTED, _UNFINISHED, _SEATS = 0, 8, 128, 256
-_RANGE, _TASK, _ENVIRONMENT, _ASLEEP, _MUTEX, _CONDITION, _SEAT_BYTES = 0, 8, 16, 24, 128, 256, 384
+_BUSY, _STARTED, _UNFINISHED, _QUEUES = 0, 8, 128, 256
+_RANGE, _TASK, _ENVIRONMENT, _ASLEEP, _MUTEX, _CONDITION, _QUEUE_BYTES = 0, 8, 16, 24, 128, 256, 384
 _OPAQUE_BYTES = 128
 _STATE_SYMBOL = "tenfold_pool"
 
@@ -66,7 +67,7 @@ _HALF = 32
 def pool() -> native.NativeCode:
     """The process's pool. Its threads start with the first job."""
     threads = thread_count()
-    size = _SEATS + threads * _SEAT_BYTES
+    size = _QUEUES + threads * _QUEUE_BYTES
     memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(memory))  # Workers outlive the interpreter.
     state = ctypes.addressof(ctypes.c_char.from_buffer(memory))
@@ -102,8 +103,8 @@ def _bounds(builder: ir.IRBuilder, indices: ir.Value) -> tuple[ir.Value, ir.Valu
     return builder.and_(indices, i64(2**_HALF - 1)), builder.lshr(indices, i64(_HALF))
 
 
-def _has_work(builder: ir.IRBuilder, seat: ir.Value) -> ir.Value:
-    return builder.icmp_unsigned("<", *_bounds(builder, _read(builder, _field(builder, seat, _RANGE))))
+def _has_work(builder: ir.IRBuilder, queue: ir.Value) -> ir.Value:
+    return builder.icmp_unsigned("<", *_bounds(builder, _read(builder, _field(builder, queue, _RANGE))))
 
 
 def _pthread(builder: ir.IRBuilder, name: str, *arguments: ir.Value) -> None:
@@ -121,8 +122,8 @@ class _PoolEmitter:
         self.worker = self._define_worker()
         self._define_parallel()
 
-    def _seat(self, builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
-        return _field(builder, self.state, builder.add(i64(_SEATS), builder.mul(number, i64(_SEAT_BYTES))))
+    def _queue(self, builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
+        return _field(builder, self.state, builder.add(i64(_QUEUES), builder.mul(number, i64(_QUEUE_BYTES))))
 
     def _unfinished(self, builder: ir.IRBuilder) -> ir.Value:
         return _field(builder, self.state, _UNFINISHED)
@@ -134,25 +135,25 @@ class _PoolEmitter:
             call(builder, "llvm.aarch64.hint", VOID, [i32(1)])
 
     def _define_wake(self) -> ir.Function:
-        """`wake(seat)`: rouse its worker if it sleeps and has work."""
+        """`wake(queue)`: rouse its worker if it sleeps and has work."""
         builder = define(self.module, "wake", VOID, [PTR])
-        (seat,) = builder.function.args
-        asleep, mutex = _field(builder, seat, _ASLEEP), _field(builder, seat, _MUTEX)
+        (queue,) = builder.function.args
+        asleep, mutex = _field(builder, queue, _ASLEEP), _field(builder, queue, _MUTEX)
         sleeps = builder.not_(_is_zero(builder, _read(builder, asleep)))
-        with builder.if_then(builder.and_(sleeps, _has_work(builder, seat))):
+        with builder.if_then(builder.and_(sleeps, _has_work(builder, queue))):
             _exchange(builder, asleep, 0)
             # Once the mutex has been free, the worker either has seen the flag or waits for the signal.
             _pthread(builder, "mutex_lock", mutex)
             _pthread(builder, "mutex_unlock", mutex)
-            _pthread(builder, "cond_signal", _field(builder, seat, _CONDITION))
+            _pthread(builder, "cond_signal", _field(builder, queue, _CONDITION))
         builder.ret_void()
         return builder.function
 
     def _define_drain(self) -> ir.Function:
-        """`drain(seat, is_mine)`: run tasks from a seat until it has none."""
+        """`drain(queue, is_mine)`: run tasks from a queue until it has none."""
         builder = define(self.module, "drain", VOID, [PTR, ir.IntType(1)])
-        seat, is_mine = builder.function.args
-        word, done = _field(builder, seat, _RANGE), stack_array(builder, 8, align=8)
+        queue, is_mine = builder.function.args
+        word, done = _field(builder, queue, _RANGE), stack_array(builder, 8, align=8)
         builder.store(i64(0), done)
         with forever(builder) as leave_if:
             indices = _read(builder, word)
@@ -161,7 +162,7 @@ class _PoolEmitter:
             rest = builder.add(indices, builder.select(is_mine, i64(1), i64(-(2**_HALF))))
             with builder.if_then(builder.extract_value(builder.cmpxchg(word, indices, rest, "seq_cst"), 1)):
                 task, environment = (
-                    builder.load(_field(builder, seat, offset), typ=PTR) for offset in (_TASK, _ENVIRONMENT)
+                    builder.load(_field(builder, queue, offset), typ=PTR) for offset in (_TASK, _ENVIRONMENT)
                 )
                 index = builder.select(is_mine, first, builder.sub(end, i64(1)))
                 call_pointer(builder, task, VOID, [environment, index])
@@ -179,32 +180,32 @@ class _PoolEmitter:
         # Waking is a system call, so it spreads down a binary tree instead of holding up the caller.
         child = builder.add(builder.add(me, me), i64(1))
         with counted(builder, child, minimum(builder, builder.add(child, i64(2)), self.threads)) as children:
-            builder.call(self.wake, [self._seat(builder, children.index)])
+            builder.call(self.wake, [self._queue(builder, children.index)])
         with counted(builder, 0, self.threads) as distance:
-            seat = self._seat(builder, builder.urem(builder.add(me, distance.index), i64(self.threads)))
-            builder.call(self.drain, [seat, _is_zero(builder, distance.index)])
+            queue = self._queue(builder, builder.urem(builder.add(me, distance.index), i64(self.threads)))
+            builder.call(self.drain, [queue, _is_zero(builder, distance.index)])
             with builder.if_then(_is_zero(builder, _read(builder, self._unfinished(builder)))):
                 builder.ret_void()
         builder.ret_void()
         return builder.function
 
     def _define_worker(self) -> ir.Function:
-        """A worker thread's life. Its argument is its seat's number."""
+        """A worker thread's life. Its argument is its queue's number."""
         builder = define(self.module, "worker", PTR, [PTR])
         me = builder.ptrtoint(builder.function.args[0], I64)
-        seat = self._seat(builder, me)
+        queue = self._queue(builder, me)
         with forever(builder):
             builder.call(self.work, [me])
-            self._await_work(builder, seat)
+            self._await_work(builder, queue)
         builder.unreachable()
         return builder.function
 
-    def _await_work(self, builder: ir.IRBuilder, seat: ir.Value) -> None:
-        asleep, mutex = _field(builder, seat, _ASLEEP), _field(builder, seat, _MUTEX)
+    def _await_work(self, builder: ir.IRBuilder, queue: ir.Value) -> None:
+        asleep, mutex = _field(builder, queue, _ASLEEP), _field(builder, queue, _MUTEX)
         bedtime = builder.add(nanoseconds(builder), i64(_WORKER_SPIN_NS))
         with forever(builder) as leave_if:
             with counted(builder, 0, _PAUSES_PER_ROUND):
-                leave_if(_has_work(builder, seat))
+                leave_if(_has_work(builder, queue))
                 self._pause(builder)
             call(builder, "sched_yield", I32, [])
             is_late = builder.icmp_signed(">", nanoseconds(builder), bedtime)
@@ -212,8 +213,8 @@ class _PoolEmitter:
                 _pthread(builder, "mutex_lock", mutex)
                 _exchange(builder, asleep, 1)
                 with forever(builder) as rise_if:
-                    rise_if(builder.or_(_is_zero(builder, _read(builder, asleep)), _has_work(builder, seat)))
-                    _pthread(builder, "cond_wait", _field(builder, seat, _CONDITION), mutex)
+                    rise_if(builder.or_(_is_zero(builder, _read(builder, asleep)), _has_work(builder, queue)))
+                    _pthread(builder, "cond_wait", _field(builder, queue, _CONDITION), mutex)
                 _exchange(builder, asleep, 0)
                 _pthread(builder, "mutex_unlock", mutex)
             leave_if(is_late)
@@ -221,9 +222,9 @@ class _PoolEmitter:
     def _start_workers(self, builder: ir.IRBuilder) -> None:
         attributes, handle = stack_array(builder, _OPAQUE_BYTES), stack_array(builder, _OPAQUE_BYTES)
         with counted(builder, 1, self.threads) as numbers:
-            seat = self._seat(builder, numbers.index)
-            _pthread(builder, "mutex_init", _field(builder, seat, _MUTEX), NULL)
-            _pthread(builder, "cond_init", _field(builder, seat, _CONDITION), NULL)
+            queue = self._queue(builder, numbers.index)
+            _pthread(builder, "mutex_init", _field(builder, queue, _MUTEX), NULL)
+            _pthread(builder, "cond_init", _field(builder, queue, _CONDITION), NULL)
         _pthread(builder, "attr_init", attributes)
         _pthread(builder, "attr_setstacksize", attributes, i64(_STACK_BYTES))
         with counted(builder, 1, self.threads) as numbers:
@@ -235,14 +236,16 @@ class _PoolEmitter:
         _publish(builder, self._unfinished(builder), count)
         players = minimum(builder, count, self.threads)
         with counted(builder, 0, players) as dealt:
-            # From the last seat to the first, so that a thread finds its children's work when it has its own.
+            # Last queue first, so that a thread finds its children's work when it has its own.
             following = builder.sub(players, dealt.index)
             number = builder.sub(following, i64(1))
             first, end = (builder.udiv(builder.mul(count, n), players) for n in (number, following))
-            seat = self._seat(builder, number)
-            builder.store(task, _field(builder, seat, _TASK))
-            builder.store(environment, _field(builder, seat, _ENVIRONMENT))
-            _publish(builder, _field(builder, seat, _RANGE), builder.or_(first, builder.shl(end, i64(_HALF))))
+            queue = self._queue(builder, number)
+            builder.store(task, _field(builder, queue, _TASK))
+            builder.store(environment, _field(builder, queue, _ENVIRONMENT))
+            _publish(
+                builder, _field(builder, queue, _RANGE), builder.or_(first, builder.shl(end, i64(_HALF)))
+            )
         # Either a worker that is dozing off sees its range, or its waker sees it asleep.
         builder.fence("seq_cst")
 

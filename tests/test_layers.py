@@ -1,8 +1,8 @@
-"""Imports point one way: between the top-level folders, between all packages, and by floors in `compiler/`."""
+"""Imports point one way: between the top-level folders, between packages, and by floors in `compiler/`."""
 
 import ast
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -138,9 +138,9 @@ def source_of(name):
 
 def test_no_two_packages_import_each_other():
     """An `__init__.py` that only gathers names is no part of its package, and may stand above subpackages."""
-    needs = defaultdict(set)
+    needs, plugin_tables = defaultdict(set), {SOURCES["tenfold"], SOURCES["tenfold.runtime"]}
     for path in SOURCES.values():
-        for target in set(map(source_of, mentioned_modules(path))) - {None, SOURCES["tenfold"]}:
+        for target in set(map(source_of, mentioned_modules(path))) - {None, *plugin_tables}:
             user, used = (x if only_gathers(x) else unit_of(x) for x in (path, target))
             if user != used and (unit_of(path) != unit_of(target) or only_gathers(path)):
                 needs[user].add(used)
@@ -167,3 +167,11 @@ def test_the_integrations_import_only_public_names():
             for part in rest if first == "tenfold" else ():
                 assert part in (dir(tenfold) if found is tenfold else found.__all__), f"{path}: {name}"
                 found = getattr(found, part)
+
+
+def test_a_class_name_has_one_meaning():
+    """Each dialect has its own ops, and the two back ends and the two arrays mirror each other's classes."""
+    mirrored = {"CompensatedSum", "ControlEmitter", "Flat", "LoopEmitter", "Memory", "Reducer", "Search"}
+    classes = (x for path in SOURCES.values() for x in parsed(path).body if isinstance(x, ast.ClassDef))
+    names = Counter(x.name for x in classes if not (x.name.startswith("_") or x.name.endswith("Op")))
+    assert {name for name, count in names.items() if count > 1} == mirrored

@@ -47,7 +47,7 @@ class Subject(Protocol):
     def ir(self, stage: str) -> str: ...
 
 
-class History:
+class CompileHistory:
     """The compilations of one function."""
 
     def __init__(self, function: Any, capacity: int) -> None:

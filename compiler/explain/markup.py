@@ -5,7 +5,7 @@ from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
 from tenfold.errors import Line
-from tenfold.explain.study import Step
+from tenfold.explain.study import StudiedStep
 
 Child: TypeAlias = "Element | str | Iterable[Child] | None"
 
@@ -41,5 +41,5 @@ class Links:
         numbers = [str(self.lines.setdefault(line, len(self.lines))) for line in lines if line]
         return {"data_lines": " ".join(numbers)} if numbers else {}
 
-    def to_step(self, step: Step) -> dict[str, str]:
+    def to_step(self, step: StudiedStep) -> dict[str, str]:
         return {} if step.is_array else self.to_lines(step.lines) | {"data_step": step.name}

@@ -12,7 +12,7 @@ from tenfold.explain.listings import source_listing, stage_listing
 from tenfold.explain.markup import Child, Links, element
 from tenfold.explain.pictures import graph_picture
 from tenfold.explain.roofline import roofline
-from tenfold.explain.study import Refusal, Step, Study
+from tenfold.explain.study import FusionRefusal, StudiedStep, Study
 from tenfold.explain.tables import figures, places, summary
 from tenfold.explain.units import counted, duration, quantity
 from tenfold.runtime.cores import thread_count
@@ -114,7 +114,7 @@ def _kernels(study: Study, links: Links) -> Iterator[Element]:
     )
 
 
-def _row(step: Step, study: Study, links: Links) -> Element:
+def _row(step: StudiedStep, study: Study, links: Links) -> Element:
     where = " · ".join(filter(None, (step.detail if step.counts else "", step.context, places(step.lines))))
     title = (
         element("b", "", step.name),
@@ -156,7 +156,7 @@ def _fusion(study: Study, links: Links) -> Iterator[Element]:
     yield element("div", "refusals", reasons)
 
 
-def _refusal(refusal: Refusal, links: Links) -> Element:
+def _refusal(refusal: FusionRefusal, links: Links) -> Element:
     earlier, later, member, reason = refusal
     lines = [member.line] if member and member.line else later.lines
     what = f"{member.title if member else summary(later)} · {places(lines)}"

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from tenfold.explain.layout import Box, Layout, Point
 from tenfold.explain.markup import Links, element
-from tenfold.explain.study import Member, Step, Study
+from tenfold.explain.study import Member, StudiedStep, Study
 from tenfold.explain.tables import figures, places
 from tenfold.explain.units import counted
 
@@ -38,7 +38,7 @@ def graph_picture(study: Study, links: Links) -> list[Element]:
     return [picture, *[element("p", "note", f"{counted(left_out, 'later step')} left out.")] * bool(left_out)]
 
 
-def _inside(step: Step) -> Layout[Member]:
+def _inside(step: StudiedStep) -> Layout[Member]:
     members = {member.number: member for member in step.members[-_MOST_MEMBERS:]}
     sizes = {x: (_width(x.title, x.type), _OP_HEIGHT) for x in members.values()}
     return Layout(sizes, ((members[n], x) for x in sizes for n in x.operands if n in members), (10, 16))
@@ -52,20 +52,20 @@ def _width(*texts: str) -> float:
     return _LETTER * max(len(_short(text)) for text in texts) + 1.5 * _PADDING
 
 
-def _remarks(step: Step) -> str:
+def _remarks(step: StudiedStep) -> str:
     hidden = max(len(step.members) - _MOST_MEMBERS, 0)
     parts = (step.context, f"{hidden} more ops" * bool(hidden), figures(step)["time"])
     return " · ".join(filter(None, parts))
 
 
-def _size(step: Step, inside: Layout[Member]) -> Point:
+def _size(step: StudiedStep, inside: Layout[Member]) -> Point:
     if not step.members:
         return _width(step.name, step.detail), _OP_HEIGHT + 4
     heading = _width(f"{step.name}   {_remarks(step)}")
     return max(inside.width + 2 * _PADDING, heading), inside.height + _HEADING + _PADDING
 
 
-def _step(step: Step, box: Box, inside: Layout[Member], links: Links) -> Element:
+def _step(step: StudiedStep, box: Box, inside: Layout[Member], links: Links) -> Element:
     if not step.members:
         return _node("array" if step.is_array else "call", box, step.name, step.detail, **links.to_step(step))
     ops = (

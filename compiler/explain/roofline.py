@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from tenfold.explain.markup import Links, element
-from tenfold.explain.study import Step
+from tenfold.explain.study import StudiedStep
 from tenfold.explain.units import quantity
 from tenfold.performance.machine import Roof
 
@@ -33,10 +33,10 @@ class _Dot(NamedTuple):
     intensity: float
     rate: float
     roof: Roof
-    step: Step
+    step: StudiedStep
 
 
-def roofline(steps: Sequence[Step], links: Links) -> Element | None:
+def roofline(steps: Sequence[StudiedStep], links: Links) -> Element | None:
     """Kernels that only copy have no place on it."""
     dots = [
         _Dot(x.timing.seconds or 0, x.counts.intensity, x.counts.operations / x.seconds_each, x.roof, x)

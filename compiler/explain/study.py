@@ -38,7 +38,7 @@ class Member(NamedTuple):
 
 
 @dataclass(eq=False)
-class Step:
+class StudiedStep:
     """A launch or another step of the program, or one of the caller's arrays."""
 
     op: Operation
@@ -46,7 +46,7 @@ class Step:
     members: list[Member] = field(default_factory=list)
     stored: set[int] = field(default_factory=set)
     """The members that have a store of their own."""
-    sources: list[Step] = field(default_factory=list)
+    sources: list[StudiedStep] = field(default_factory=list)
     detail: str = ""
     line: Line | None = None
     """Of a step without members."""
@@ -80,9 +80,9 @@ class Step:
         )
 
 
-class Refusal(NamedTuple):
-    earlier: Step
-    later: Step
+class FusionRefusal(NamedTuple):
+    earlier: StudiedStep
+    later: StudiedStep
     member: Member | None
     """The op of the later step that could not move."""
     reason: str
@@ -110,7 +110,7 @@ class Study:
         self.refusals = list(self._refusals())
 
     @property
-    def calls(self) -> list[Step]:
+    def calls(self) -> list[StudiedStep]:
         """The steps that take time."""
         return [step for step in self.steps if isinstance(step.op, kernel.LaunchOp | kernel.LibraryOp)]
 
@@ -154,12 +154,12 @@ class Study:
         column = location.column.data if isinstance(location, FileLineColLoc) else 0
         return self._members[column - 1] if column else None
 
-    def _follow_data(self, names: Sequence[str]) -> list[Step]:
+    def _follow_data(self, names: Sequence[str]) -> list[StudiedStep]:
         (program,) = (op for op in self.module.ops if isinstance(op, kernel.ProgramOp))
-        steps: list[Step] = []
-        writers: dict[SSAValue, list[Step]] = {}
+        steps: list[StudiedStep] = []
+        writers: dict[SSAValue, list[StudiedStep]] = {}
         for op, name in zip(_of_kind(program, kernel.ArgumentOp), names, strict=True):
-            steps.append(step := Step(op, name, detail=_array_text(op)))
+            steps.append(step := StudiedStep(op, name, detail=_array_text(op)))
             writers[op.result] = [step]
         arguments = list(steps)
         for op in program.walk():
@@ -174,17 +174,19 @@ class Study:
             steps.append(step)
         for number, op in enumerate(results := _of_kind(program, kernel.ResultOp)):
             name = f"result {number}" if len(results) > 1 else "result"
-            steps.append(Step(op, name, sources=writers.get(op.result, []), detail=_array_text(op)))
+            steps.append(StudiedStep(op, name, sources=writers.get(op.result, []), detail=_array_text(op)))
         for step in arguments:
             if changes := [x for x in writers[step.op.results[0]] if x is not step]:
-                steps.append(Step(step.op, f"{step.name}, written", sources=changes, detail=step.detail))
+                steps.append(
+                    StudiedStep(step.op, f"{step.name}, written", sources=changes, detail=step.detail)
+                )
         return steps
 
-    def _step(self, op: Any, number: int) -> tuple[Step, list[SSAValue], dict[SSAValue, bool]]:
+    def _step(self, op: Any, number: int) -> tuple[StudiedStep, list[SSAValue], dict[SSAValue, bool]]:
         """Also gives the buffers that it reads, and those that it writes with whether it covers them."""
         if not isinstance(op, kernel.LaunchOp):
             cut, member = len(op.operands) - getattr(op, "outputs", 0), self._member(op.location)
-            step = Step(
+            step = StudiedStep(
                 op, f"step {number}", detail=member.title if member else op.name, line=self.line_of(op)
             )
             return step, list(op.operands[:cut]), dict.fromkeys(op.operands[cut:], True)
@@ -193,7 +195,7 @@ class Study:
         computed = {x for nest in nests for node in nest.nodes if (x := self._computed(node))}
         # An op itself takes the place of a copy that is made for it.
         members = {x.number: x for x in sorted(stored | computed, key=lambda x: (x.number, x.type))}.values()
-        step = Step(op, f"step {number}", list(members), {x.number for x in stored}, detail=op.kernel)
+        step = StudiedStep(op, f"step {number}", list(members), {x.number for x in stored}, detail=op.kernel)
         step.counts = count(function)
         reads, writes = [], {}
         for buffer, parameter in zip(op.operands, function.body.args, strict=True):
@@ -214,29 +216,29 @@ class Study:
     def _computed(self, node: Any) -> Member | None:
         return self._member(node.location) if issubclass(node.op, ten.ElementwiseOp) else None
 
-    def _refusals(self) -> Iterator[Refusal]:
+    def _refusals(self) -> Iterator[FusionRefusal]:
         """One for each two kernels that fusion considered, and for each that feeds another."""
         launches = {step.op: step for step in self.steps}
         # A nest keeps its nodes however its loops are reshaped.
         homes = {id(x.nodes): launches.get(op) for op, nests in self._log.launches.items() for x in nests}
 
-        def home(nest: Nest) -> Step | None:
+        def home(nest: Nest) -> StudiedStep | None:
             return homes.get(id(nest.nodes))
 
-        logged: dict[Step, dict[Step, Refusal]] = {}
+        logged: dict[StudiedStep, dict[StudiedStep, FusionRefusal]] = {}
         for members, nest, reason in self._log.refusals:
             if (earlier := home(members[0])) and (later := home(nest)) and earlier is not later:
-                refusal = Refusal(earlier, later, self._stored_by(nest), reason)
+                refusal = FusionRefusal(earlier, later, self._stored_by(nest), reason)
                 logged.setdefault(later, {}).setdefault(earlier, refusal)
         calls = set(self.calls)
         for step in self.calls:
             yield from (found := logged.get(step, {})).values()
             for source in step.sources:
                 if source in calls and source not in found and step not in logged.get(source, ()):
-                    yield Refusal(source, step, None, _plain_reason(source, step))
+                    yield FusionRefusal(source, step, None, _plain_reason(source, step))
 
 
-def _plain_reason(earlier: Step, later: Step) -> str:
+def _plain_reason(earlier: StudiedStep, later: StudiedStep) -> str:
     if not (earlier.counts and later.counts):
         return "a library routine works on whole arrays in memory"
     if earlier.op.parent is not later.op.parent:

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from tenfold.errors import Line
-from tenfold.explain.study import Step
+from tenfold.explain.study import StudiedStep
 from tenfold.explain.units import duration, quantity
 
 _MOST_TITLES = 5
 
 
-def summary(step: Step) -> str:
+def summary(step: StudiedStep) -> str:
     titles = list(dict.fromkeys(member.title for member in step.members)) or [step.detail]
     return ", ".join(titles[:_MOST_TITLES]) + "…" * (len(titles) > _MOST_TITLES)
 
@@ -30,7 +30,7 @@ def places(lines: Sequence[Line]) -> str:
     )
 
 
-def figures(step: Step) -> dict[str, str]:
+def figures(step: StudiedStep) -> dict[str, str]:
     """The time is of all its launches in a call. The bytes and the arithmetic are of one."""
     timing, counts = step.timing, step.counts
     return {

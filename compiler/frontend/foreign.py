@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tenfold.dialects.ten import FuncOp
-    from tenfold.runtime.devices.memory import Outline
+    from tenfold.runtime.devices.memory import DeviceView
     from tenfold.runtime.plan import View
 
 
@@ -26,7 +26,7 @@ class ForeignArray(Signatures):
 
     __slots__ = ()
 
-    _array: NDArray[Any] | Outline
+    _array: NDArray[Any] | DeviceView
 
 
 class Use(NamedTuple):

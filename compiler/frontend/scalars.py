@@ -13,7 +13,7 @@ from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, WideScalar
 def scalar_input(value: Value, example: Any, source: Hashable) -> Scalar:
     """A scalar that the program receives as `value`, and that is `example` on the call being traced.
 
-    If the trace comes to rely on the example, it names `source` to `Trace.specialise` or `Trace.pin`.
+    If the trace comes to rely on the example, it names `source` to `specialise` or `specialise_value`.
     """
     current_trace().evaluator.add_input(value.handle, np.asarray(example, value.dtype), source)
     return (Scalar if isinstance(example, np.generic) else PythonScalar).holding(value)

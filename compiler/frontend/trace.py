@@ -166,7 +166,7 @@ class Trace:
     def specialise(self, sources: ScalarSources) -> None:
         """Note that the trace holds only while these run-time scalars keep their values."""
 
-    def pin(self, value: Value, sources: ScalarSources) -> None:
+    def specialise_value(self, value: Value, sources: ScalarSources) -> None:
         """Note that the trace holds only while the scalar `value`, made from `sources`, stays the same."""
         self.specialise(sources)
 
@@ -217,7 +217,7 @@ class Trace:
         """Like `demand`, for a scalar that stays the same over many values of its sources: a condition."""
         array, sources = self._known(value)
         if sources:
-            self.pin(value, sources)
+            self.specialise_value(value, sources)
         return array.item()
 
     def _known(self, value: Value) -> PartialValue:

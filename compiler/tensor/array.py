@@ -21,7 +21,7 @@ from tenfold.frontend.trace import active_trace, current_trace
 from tenfold.frontend.tracer import asarray
 from tenfold.runtime.devices import dlpack
 from tenfold.runtime.devices.array import device_of, download, duplicate, upload
-from tenfold.runtime.devices.memory import Outline
+from tenfold.runtime.devices.memory import DeviceView
 from tenfold.runtime.devices.registry import CPU
 from tenfold.runtime.stacks import on_deep_stack
 from tenfold.tensor.escapes import refuse_implicit_conversion
@@ -74,7 +74,7 @@ class Tensor(ForeignArray):
     def value(self) -> NDArray[Any]:
         """The NumPy array itself; from a device, a read-only copy. Changing it records nothing."""
         array = np.asarray(self)
-        if isinstance(self._array, Outline):
+        if isinstance(self._array, DeviceView):
             array.flags.writeable = False
         return array
 
@@ -199,7 +199,7 @@ class Tensor(ForeignArray):
 
     def _on_host(self) -> NDArray[Any]:
         """Only to be read, and only now."""
-        return download(self._array) if isinstance(self._array, Outline) else self._array
+        return download(self._array) if isinstance(self._array, DeviceView) else self._array
 
     # Conversions
 
@@ -222,7 +222,7 @@ class Tensor(ForeignArray):
                 "Pass it as an argument, alone or in tuples, lists, dictionaries or dataclasses.",
             )
         self._check_escape()
-        if isinstance(self._array, Outline):
+        if isinstance(self._array, DeviceView):
             if copy is False:
                 raise ValueError(f"A Tensor on {self.device} cannot become a NumPy array without a copy.")
             return np.asarray(self._on_host(), dtype)
@@ -232,7 +232,7 @@ class Tensor(ForeignArray):
         return array_namespace(api_version)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._array.device.dlpack if isinstance(self._array, Outline) else dlpack.HOST
+        return self._array.device.dlpack if isinstance(self._array, DeviceView) else dlpack.HOST
 
     def __dlpack__(
         self,
@@ -296,7 +296,7 @@ def restore(cls: type[Tensor], array: NDArray[Any], device: str, requires_grad: 
 
 def checked(array: Any) -> Any:
     """`array`, a NumPy array or scalar, if a Tensor can hold it."""
-    if isinstance(array, np.ndarray) and type(array) not in (np.ndarray, np.memmap, Outline):
+    if isinstance(array, np.ndarray) and type(array) not in (np.ndarray, np.memmap, DeviceView):
         raise TypeError(
             f"A Tensor would mistake a {type(array).__name__} for a plain array. "
             "Pass np.asarray(x) if that is what you mean, and any mask as an array of its own."
@@ -311,12 +311,12 @@ def checked(array: Any) -> Any:
 
 def moved(array: Array, device: str) -> Array:
     """A copy on another device."""
-    array = download(array) if isinstance(array, Outline) else array
+    array = download(array) if isinstance(array, DeviceView) else array
     return array if device == CPU else upload(array, device)
 
 
 def fresh_copy(array: Array) -> Array:
-    return duplicate(array) if isinstance(array, Outline) else array.copy("K")
+    return duplicate(array) if isinstance(array, DeviceView) else array.copy("K")
 
 
 def _memory_of(value: Any) -> Array:
@@ -324,7 +324,7 @@ def _memory_of(value: Any) -> Array:
         value = value._share()
     elif not isinstance(value, np.ndarray) and dlpack.is_on_gpu(value):
         value = dlpack.borrow(value)
-    if isinstance(value, Outline):
+    if isinstance(value, DeviceView):
         return value
     array = np.asarray(checked(np.asanyarray(value)))
     _check_rows(value, array.ndim)

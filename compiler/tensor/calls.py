@@ -13,7 +13,7 @@ from tenfold.dialects.ten.transforms import is_inexact
 from tenfold.frontend import kinds
 from tenfold.frontend.registry import OVERRIDES, Function
 from tenfold.frontend.trees import map_leaves
-from tenfold.runtime.devices.memory import Outline
+from tenfold.runtime.devices.memory import DeviceView
 from tenfold.runtime.devices.registry import canonical
 from tenfold.tensor.aliases import make_view, must_record, record_write, root_of, views_history
 from tenfold.tensor.array import Tensor, checked, moved, wrap
@@ -41,7 +41,7 @@ class _Arguments:
         if isinstance(x, Tensor):
             self.operands.append(x)
             self.has_history |= x.requires_grad
-            self.must_compile |= type(x._array) is Outline
+            self.must_compile |= type(x._array) is DeviceView
             return x._array
         if type(x) is slice:
             return slice(*(n and operator.index(n) for n in (x.start, x.stop, x.step)))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tenfold.dialects.ten import FuncOp
 from tenfold.frontend.foreign import Use
-from tenfold.runtime.devices.memory import Outline
+from tenfold.runtime.devices.memory import DeviceView
 from tenfold.runtime.plan import WRITEABLE, View
 from tenfold.tensor.aliases import make_view, must_record, record_write, root_of, views_history
 from tenfold.tensor.array import Tensor, wrap
@@ -94,12 +94,12 @@ def _kept(argument: Any) -> Array:
     return snapshot(argument) if isinstance(argument, np.ndarray) else np.asarray(argument)
 
 
-def view(step: View, base: Tensor | Outline, offset: NDArray[np.int64]) -> Tensor:
+def view(step: View, base: Tensor | DeviceView, offset: NDArray[np.int64]) -> Tensor:
     """What `step` makes of a Tensor, or of another library's array on a device."""
     whole, dtype = base._array if isinstance(base, Tensor) else base, step.dtype.value
     address, writeable = whole.ctypes.data + offset.item(), bool(step.flags & WRITEABLE)
-    if isinstance(whole, Outline):
-        part: Array = Outline.at(whole.owner, address, step.shape, dtype, step.strides, writeable)
+    if isinstance(whole, DeviceView):
+        part: Array = DeviceView.at(whole.owner, address, step.shape, dtype, step.strides, writeable)
     else:
         part = np.asarray(_Window(whole, address, step, writeable)).view(dtype)
     tensor = wrap(part, is_shared=True)

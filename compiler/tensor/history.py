@@ -19,14 +19,14 @@ from tenfold.dialects.types import ArrayType
 from tenfold.errors import CompileError
 from tenfold.frontend.trace import active_trace
 from tenfold.runtime.devices.array import duplicate
-from tenfold.runtime.devices.memory import Outline
+from tenfold.runtime.devices.memory import DeviceView
 
 if TYPE_CHECKING:
     from tenfold.tensor.array import Tensor
     from tenfold.tensor.programs import NodeProgram
 
 Array: TypeAlias = NDArray[Any]
-"""On the host, or the `Outline` of one on a device."""
+"""On the host, or the `DeviceView` of one on a device."""
 
 
 _recording = ContextVar("recording", default=True)
@@ -107,7 +107,7 @@ _snapshots: weakref.WeakValueDictionary[tuple[Any, ...], Array] = weakref.WeakVa
 
 def snapshot(array: Array) -> Array:
     """A copy that nobody writes. A large array that has not changed, such as a weight, is kept only once."""
-    if isinstance(array, Outline):
+    if isinstance(array, DeviceView):
         return duplicate(array)
     if not array.dtype.isnative:
         return array.astype(array.dtype.newbyteorder())

@@ -33,7 +33,7 @@ from tenfold.passes.autodiff.ties import find_ties
 from tenfold.passes.autodiff.writer import copy_of, without_effects
 from tenfold.pipeline import compile_function
 from tenfold.runtime.devices.array import download
-from tenfold.runtime.devices.memory import Outline
+from tenfold.runtime.devices.memory import DeviceView
 from tenfold.tensor.array import Tensor, wrap
 from tenfold.tensor.history import Array, TapeNode
 from tenfold.tensor.recipes import EagerCall
@@ -83,7 +83,7 @@ class NodeProgram(Immutable):
         if self._ties is None:
             return False
         (found,) = self._ties.run(operands)
-        return bool(download(found) if isinstance(found, Outline) else found)
+        return bool(download(found) if isinstance(found, DeviceView) else found)
 
     @cached_property
     def _ties(self) -> NodeProgram | None:
@@ -92,8 +92,8 @@ class NodeProgram(Immutable):
 
     def run(self, operands: Sequence[Array]) -> list[Array]:
         """The results may share memory with the operands, and with each other."""
-        if self._is_compiled or Outline in map(type, operands):
-            results = self._compiled(*(wrap(x) if isinstance(x, Outline) else x for x in operands))
+        if self._is_compiled or DeviceView in map(type, operands):
+            results = self._compiled(*(wrap(x) if isinstance(x, DeviceView) else x for x in operands))
             return [x._array if isinstance(x, Tensor) else x for x in results]
         (steps, positions), values = self._steps, list(operands)
         for step, sources in steps:
@@ -153,7 +153,7 @@ def trace_call(
                 return x
             contents = saved[len(tracers)]
             value = trace.parameter(contents)
-            if len(tracers) not in active and not isinstance(contents, Outline):
+            if len(tracers) not in active and not isinstance(contents, DeviceView):
                 trace.evaluator.add_input(value.handle, contents, "array")
             is_awkward = any(step % x.itemsize for step in x.strides) or layout.may_repeat(x)
             tracers.append(

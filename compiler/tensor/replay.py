@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import UnknownLoc
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import build_block, splice, types_of
 from tenfold.runtime.devices.array import download
-from tenfold.runtime.devices.memory import Outline
+from tenfold.runtime.devices.memory import DeviceView
 from tenfold.tensor.history import Array, TapeNode, Version
 from tenfold.tensor.programs import NodeProgram
 
@@ -73,7 +73,7 @@ def _joined(calls: tuple[tuple[NodeProgram, tuple[Result | None, ...]], ...], wa
 
 def _require_same(*losses: Array) -> None:
     """A linear node keeps no copy of its operands, so the replay may have read one that has changed."""
-    again, before = (np.asarray(download(x) if isinstance(x, Outline) else x, complex) for x in losses)
+    again, before = (np.asarray(download(x) if isinstance(x, DeviceView) else x, complex) for x in losses)
     tolerance = float(np.finfo(losses[0].dtype).eps) ** 0.5
     if not np.allclose(
         again, before, tolerance, tolerance * np.nanmax(abs(before), initial=1), equal_nan=True

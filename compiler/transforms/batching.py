@@ -63,7 +63,7 @@ def _batched(
         unmapped, made = [part for axis, part, _ in given if axis is None], iter(copies)
         inner = _prefix(in_axes)[1].build(part if axis is None else next(made) for axis, part, _ in given)
         result = body.call(function, inner, next(made), copies=copies, shared=unmapped)
-        outline, tracers = TreeSignature.of(result)
+        signature, tracers = TreeSignature.of(result)
         parts = _spread(out_axes, result, "out_axes", "result")
         placed = [axis for axis, part, _ in parts for _ in flatten(part)[0]]
         results = [x.read() for x in tracers]
@@ -83,11 +83,13 @@ def _batched(
 
     stacked = [
         _stack(next(batches), form, axis, path, next(ends) in varying)
-        for form, axis, path in zip(outline.entries, placed, outline.structure.paths("result"), strict=True)
+        for form, axis, path in zip(
+            signature.entries, placed, signature.structure.paths("result"), strict=True
+        )
         if type(form) is Form
     ]
     commit(writes, batches)
-    return outline.fill(iter(stacked))
+    return signature.fill(iter(stacked))
 
 
 def _prefix(axes: Any) -> tuple[list[Any], Structure]:

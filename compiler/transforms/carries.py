@@ -167,7 +167,7 @@ class CarriedLoop:
         join, written = Join(paths), list(written)
         for position, leaf in enumerate(self._leaves):
             place, form = (position,), leaf.form
-            join.merges.outline["is weak", position], leaf.is_lent = form.is_weak, False
+            join.merges.signature["is weak", position], leaf.is_lent = form.is_weak, False
             if leaf.is_invariant:
                 written += [leaf.start.storage] if self._was_written_as_a_value(leaf) else []
             elif not leaf.has_its_type:

@@ -123,8 +123,8 @@ def _positions(name: str, argnums: Argnums, count: int) -> list[int]:
 
 
 def _require_differentiable(name: str, argument: Any, root: str, allow_int: bool) -> None:
-    outline, tracers = TreeSignature.of_numbers(argument, f"To differentiate by it, {root}")
-    paths, patterns = outline.structure.paths(root), outline.structure.patterns()
+    signature, tracers = TreeSignature.of_numbers(argument, f"To differentiate by it, {root}")
+    paths, patterns = signature.structure.paths(root), signature.structure.patterns()
     for path, is_pattern, tracer in zip(paths, patterns, tracers, strict=True):
         if not (allow_int or is_pattern or is_inexact(tracer)):
             raise TransformTypeError(
@@ -143,12 +143,12 @@ def _pair(name: str, result: Any) -> Sequence[Any]:
     return result
 
 
-def require_kind(name: str, outline: TreeSignature, side: str, holomorphic: bool) -> None:
+def require_kind(name: str, signature: TreeSignature, side: str, holomorphic: bool) -> None:
     """A function of complex numbers has one derivative, not one for each part, only if it is holomorphic."""
-    if any(kind(form.type.dtype) != ("c" if holomorphic else "f") for form in outline.forms):
+    if any(kind(form.type.dtype) != ("c" if holomorphic else "f") for form in signature.forms):
         wanted = "complex, since holomorphic is set" if holomorphic else "real floats"
         raise TransformTypeError(
-            f"The {side} of the function given to {name} must be {wanted}, not {outline}.",
+            f"The {side} of the function given to {name} must be {wanted}, not {signature}.",
             "Convert them. Set holomorphic=True only for a holomorphic function of complex numbers.",
         )
 
@@ -329,11 +329,11 @@ def trace_as_block(
     """Make a call, by tracing it into a block for which `emit` gives the results."""
     body = TracedBody(f"The function given to {name}", Runs.ONCE)
     with body.tracing():
-        outline, tracers = TreeSignature.of(body.call(function, args, keywords), body.owns)
+        signature, tracers = TreeSignature.of(body.call(function, args, keywords), body.owns)
         results = [x.read() for x in tracers]
     writes = body.writes()
     block = body.finish([*results, *(x.value for x in writes)])
     values = iter(emit(body.trace.builder, captures([body]), block))
-    result = outline.wrap(values)
+    result = signature.wrap(values)
     commit(writes, values)
     return result

@@ -150,8 +150,8 @@ class TiledMatmulOp(kernel.MatmulOp):
     tile = Parameter[tuple[MatmulTile, ...]](())
     group = Parameter[tuple[int, ...]](())
     """Programs walk down this many tiles before they move right, so that neighbours share both operands."""
-    stretch = Parameter[int | None](None)
-    """If given, each stretch of this depth is summed apart first, as BLAS does, which bounds the error."""
+    sum_depth = Parameter[int | None](None)
+    """If given, so much of the depth at a time is summed apart, as BLAS does, which bounds the error."""
     tf32 = Parameter[bool](False)
     """Lets tensor cores round float32 operands to 10 bits of mantissa."""
 
@@ -165,11 +165,11 @@ class TiledMatmulOp(kernel.MatmulOp):
         require(isinstance(self.parent_op(), kernel.KernelOp), "must be outside all loops")
         require(not self.tf32 or self.dtype == np.float32, "tf32 is for f32 operands")
         require(len(self.tile) == len(self.group), "needs a group for each tile")
-        require(self.stretch is None or self.stretch > 0, "a stretch is positive")
+        require(self.sum_depth is None or self.sum_depth > 0, "sum_depth is positive")
         for tile, group in zip(self.tile, self.group, strict=True):
             fits = len(tile) == 3 and all(is_power_of_two(n) and n >= SMALLEST_MATMUL_BLOCK for n in tile)
             require(fits, f"a tile has three sides, each a power of two from {SMALLEST_MATMUL_BLOCK} on")
-            require((self.stretch or 0) % tile[2] == 0, "a stretch is whole steps")
+            require((self.sum_depth or 0) % tile[2] == 0, "sum_depth is whole steps")
             require(
                 group > 0 and tile_counts(self, tile)[1] % group == 0, "the rows are whole groups of tiles"
             )

@@ -301,6 +301,7 @@ class MatmulOp(BodyOp):
     right = Parameter[Index]()
     guard = Parameter[int | None](None)
 
+    work = Parameter[int | None](None)
     lanes = Parameter[int](1)
     microkernel = Parameter[tuple[int, ...]](())
     """The rows and vectors of sums that live in registers, and the steps of the depth that they sum."""

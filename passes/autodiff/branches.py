@@ -9,7 +9,7 @@ from tenfold.dialects.ten import Value
 from tenfold.passes.autodiff.forward import push_forward
 from tenfold.passes.autodiff.reverse import linearize, pull_back
 from tenfold.passes.autodiff.rules import FORWARD, REVERSE, Pullback, Site, Sparse
-from tenfold.passes.autodiff.tape import Total
+from tenfold.passes.autodiff.tape import Accumulator
 from tenfold.passes.autodiff.undo import Rewind, by_branch
 from tenfold.passes.autodiff.writer import split, without_effects
 
@@ -34,7 +34,7 @@ def _forward(site: Site[ten.RegionOp], tangents: Sparse) -> tuple[list[Value], S
 def _reverse_cond(site: Site[ten.CondOp], rewind: Rewind) -> tuple[list[Value], Pullback]:
     writer, op = site.writer, site.op
 
-    def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
+    def pullback(cotangents: Sparse, totals: dict[int, Accumulator]) -> None:
         running = {n - 1: total.take() for n, total in totals.items()}
         logs = {x: by_branch(x, rewind.pending[x]) for x in op.results if x in rewind.pending}
         rewind.undo(op)
@@ -59,7 +59,7 @@ def _reverse_cond(site: Site[ten.CondOp], rewind: Rewind) -> tuple[list[Value], 
 def _reverse_checkpoint(site: Site[ten.CheckpointOp], rewind: Rewind) -> tuple[list[Value], Pullback]:
     writer = site.writer
 
-    def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
+    def pullback(cotangents: Sparse, totals: dict[int, Accumulator]) -> None:
         hidden = [writer.emit(ten.BarrierOp, [x])[0] for x in site.operands]
         _, again = linearize(writer, without_effects(site.op.blocks[0]), hidden, totals, cotangents)
         again(cotangents, totals)

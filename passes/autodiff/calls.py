@@ -27,7 +27,7 @@ from tenfold.dialects.types import ArrayType
 from tenfold.passes.autodiff.forward import push_sparsely
 from tenfold.passes.autodiff.reverse import linearize
 from tenfold.passes.autodiff.rules import FORWARD, REVERSE, Pullback, Site, Sparse
-from tenfold.passes.autodiff.tape import Change, Tape, Total
+from tenfold.passes.autodiff.tape import Accumulator, Change, Tape
 from tenfold.passes.autodiff.undo import Rewind
 from tenfold.passes.autodiff.writer import split, without_effects
 from tenfold.passes.dce import sweep
@@ -73,7 +73,7 @@ def _reverse(site: CallSite, rewind: Rewind) -> tuple[list[Value], Pullback]:
         return linearize(writer, callee.body, site.operands, site.wrt, site.of)
     outputs = ten.CallOp.emit(writer, pair.forward, site.operands)
 
-    def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
+    def pullback(cotangents: Sparse, totals: dict[int, Accumulator]) -> None:
         if cotangents.keys() == set(site.of):
             pair.pull_back([*site.operands, *outputs, *(cotangents[n] for n in site.of)], totals)
         else:
@@ -84,7 +84,7 @@ def _reverse(site: CallSite, rewind: Rewind) -> tuple[list[Value], Pullback]:
     return outputs[: len(op.results)], pullback
 
 
-class _Terms(Total):
+class _Terms(Accumulator):
     """Keeps what is added to it apart, unless a rule asks for the sum."""
 
     def __init__(self, writer: Tape, array: ArrayType) -> None:
@@ -172,7 +172,7 @@ class _Pair:
         across = [*pick(returned(op.callee.body), site.of), *pick(op.operands, site.wrt)]
         return not any(isinstance(x.owner, ten.TransposeOp) and x.has_one_use() for x in across)
 
-    def pull_back(self, given: list[Value], totals: dict[int, Total]) -> None:
+    def pull_back(self, given: list[Value], totals: dict[int, Accumulator]) -> None:
         """`given` are the forward call's operands and results, and then the cotangents."""
         writer, known = self._writer, dict(zip(self._given, given, strict=True))
         found = ten.CallOp.emit(writer, self._backward, [known[x] for x in self._inputs])

@@ -12,7 +12,7 @@ from tenfold.passes.autodiff.activity import Activity
 from tenfold.passes.autodiff.forward import push_forward
 from tenfold.passes.autodiff.reverse import linearize, pull_back
 from tenfold.passes.autodiff.rules import FORWARD, REVERSE, Pullback, Site, Sparse
-from tenfold.passes.autodiff.tape import Total
+from tenfold.passes.autodiff.tape import Accumulator
 from tenfold.passes.autodiff.transposition import is_linear
 from tenfold.passes.autodiff.undo import Rewind
 from tenfold.passes.autodiff.writer import copy_of, split, without_effects
@@ -46,7 +46,7 @@ def _reverse(site: CustomSite, rewind: Rewind) -> tuple[list[Value], Pullback]:
     else:
         results, by_rule = (_transpose_jvp if isinstance(op, ten.CustomJvpOp) else _apply_vjp)(site)
 
-    def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
+    def pullback(cotangents: Sparse, totals: dict[int, Accumulator]) -> None:
         if by_rule is not None:
             by_rule(cotangents, {k: totals[n] for k, n in enumerate(op.wrt) if n in totals})
         if others := {n: total for n, total in totals.items() if n not in op.wrt}:
@@ -64,7 +64,7 @@ def _linear_forward(site: Site[ten.LinearOp], tangents: Sparse) -> tuple[list[Va
 
 @REVERSE.define(ten.LinearOp)
 def _linear_reverse(site: Site[ten.LinearOp], rewind: Rewind) -> tuple[list[Value], Pullback]:
-    def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
+    def pullback(cotangents: Sparse, totals: dict[int, Accumulator]) -> None:
         swapped = [copy_of(block) for block in reversed(site.op.blocks)]
         totals[0].add(ten.LinearOp.emit(site.writer, [cotangents[0], *site.operands[1:]], swapped)[0])
 
@@ -93,7 +93,7 @@ def _apply_vjp(site: CustomSite) -> tuple[list[Value], Pullback]:
     writer, op, operands = site.writer, site.op, site.operands
     results, residuals = split(splice(writer, op.blocks[1], operands), len(op.results))
 
-    def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
+    def pullback(cotangents: Sparse, totals: dict[int, Accumulator]) -> None:
         given = [writer.or_zeros(cotangents.get(n), results[n]) for n in _outputs(op)]
         found = splice(writer, op.blocks[2], operands + residuals + given)
         for position, total in totals.items():
@@ -113,7 +113,7 @@ def _transpose_jvp(site: CustomSite) -> tuple[list[Value], Pullback]:
     zeros = [writer.zeros(operands[n].type) for n in op.wrt]
     results, transpose = linearize(writer, rule, operands + zeros, inputs, outputs.values())
 
-    def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
+    def pullback(cotangents: Sparse, totals: dict[int, Accumulator]) -> None:
         given = {outputs[n]: cotangent for n, cotangent in cotangents.items()}
         transpose(given, {len(operands) + k: total for k, total in totals.items()})
 

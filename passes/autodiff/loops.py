@@ -18,7 +18,7 @@ from tenfold.dialects.types import ArrayType
 from tenfold.passes.autodiff.forward import push_forward
 from tenfold.passes.autodiff.history import History
 from tenfold.passes.autodiff.rules import FORWARD, REVERSE, Pullback, Site, Sparse
-from tenfold.passes.autodiff.tape import Tape, Total
+from tenfold.passes.autodiff.tape import Accumulator, Tape
 from tenfold.passes.autodiff.undo import Rewind
 from tenfold.passes.autodiff.writer import split, without_effects
 from tenfold.passes.integer_analysis import IntegerAnalysis
@@ -84,7 +84,7 @@ def _reverse(site: Site[ten.WhileOp], rewind: Rewind) -> tuple[list[Value], Pull
 
     *results, steps = writer.loop(start, [*carries, writer.constant(0, INDEX)], counting)
 
-    def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
+    def pullback(cotangents: Sparse, totals: dict[int, Accumulator]) -> None:
         carried, shared = site.activity.carries(op), [n - 1 for n in totals if n > op.carries]
         sums = [writer.or_zeros(cotangents.get(n), results[n]) for n in carried]
         sums += [totals[1 + n].take_array() for n in shared]

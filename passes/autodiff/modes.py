@@ -8,7 +8,7 @@ from tenfold.dialects.ten import Value
 from tenfold.passes.autodiff.forward import push_forward
 from tenfold.passes.autodiff.loops import bound_short_loops
 from tenfold.passes.autodiff.reverse import linearize
-from tenfold.passes.autodiff.tape import Tape, Total
+from tenfold.passes.autodiff.tape import Accumulator, Tape
 from tenfold.passes.autodiff.writer import split
 from tenfold.passes.outline import outline
 
@@ -33,6 +33,6 @@ def differentiate(
         results, tangents = push_forward(writer, block, arguments, dict(zip(wrt, seeds, strict=True)), of)
         return [*results, *tangents.values()]
     results, pullback = linearize(writer, block, arguments, wrt, of)
-    totals = {position: Total(writer, arguments[position].type) for position in wrt}
+    totals = {position: Accumulator(writer, arguments[position].type) for position in wrt}
     pullback(dict(zip(of, seeds, strict=True)), totals)
     return [*results, *(total.take_array() for total in totals.values())]

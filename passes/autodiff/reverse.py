@@ -12,7 +12,7 @@ from tenfold.dialects.types import type_of
 from tenfold.passes.autodiff.activity import Activity
 from tenfold.passes.autodiff.folds import as_scan
 from tenfold.passes.autodiff.rules import REVERSE, TANGENT, Pullback, Site, Sparse
-from tenfold.passes.autodiff.tape import Tape, Total
+from tenfold.passes.autodiff.tape import Accumulator, Tape
 from tenfold.passes.autodiff.transposition import run_backwards
 from tenfold.passes.autodiff.undo import Log, Rewind, versions
 from tenfold.passes.autodiff.writer import without_effects
@@ -41,11 +41,11 @@ def linearize(
                 results = writer.copy(op, site.operands)
         values.update(zip(op.results, results, strict=True))
 
-    def pullback(cotangents: Sparse, argument_totals: dict[int, Total]) -> None:
-        totals: dict[SSAValue, Total] = {block.args[n]: total for n, total in argument_totals.items()}
+    def pullback(cotangents: Sparse, argument_totals: dict[int, Accumulator]) -> None:
+        totals: dict[SSAValue, Accumulator] = {block.args[n]: total for n, total in argument_totals.items()}
 
-        def total_of(x: SSAValue) -> Total:
-            return totals.setdefault(x, Total(writer, type_of(x)))
+        def total_of(x: SSAValue) -> Accumulator:
+            return totals.setdefault(x, Accumulator(writer, type_of(x)))
 
         for position, cotangent in cotangents.items():
             if outputs[position] in activity.varied:
@@ -68,7 +68,7 @@ def _differentiate(site: Site[Any], rewind: Rewind) -> tuple[list[Value], Pullba
         return linearize(writer, block, operands, site.wrt, site.of)
     rule, results = TANGENT.of(op), writer.copy(op, operands)
 
-    def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
+    def pullback(cotangents: Sparse, totals: dict[int, Accumulator]) -> None:
         placeholders = [
             Value(writer, totals[n], x.type) if n in totals else None for n, x in enumerate(operands)
         ]
@@ -94,7 +94,7 @@ def pull_back(
     block = without_effects(block)
     rewind = Rewind(writer, block, logs)
     _, pullback = linearize(writer, block, arguments, running, cotangents, rewind)
-    totals = {n: Total(writer, arguments[n].type, start) for n, start in running.items()}
+    totals = {n: Accumulator(writer, arguments[n].type, start) for n, start in running.items()}
     pullback(cotangents, totals)
     restored = [rewind.values[versions(returned(block)[position])[1]] for position in logs]
     return restored, [total.take_array() for total in totals.values()]

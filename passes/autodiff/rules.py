@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from tenfold.dialects.ten import Primitive, Value
 from tenfold.passes.autodiff.activity import Activity
-from tenfold.passes.autodiff.tape import Tape, Total
+from tenfold.passes.autodiff.tape import Accumulator, Tape
 from tenfold.passes.autodiff.undo import Rewind
 from tenfold.passes.expansion_errors import TransformError
 
@@ -18,7 +18,7 @@ RuleT = TypeVar("RuleT", bound=Callable[..., Any])
 
 Sparse: TypeAlias = dict[int, Value]
 Tangents: TypeAlias = Sequence[Value | None]
-Pullback: TypeAlias = Callable[[Sparse, dict[int, Total]], None]
+Pullback: TypeAlias = Callable[[Sparse, dict[int, Accumulator]], None]
 """Takes the cotangents of results, and adds what follows from them to the totals of the active operands."""
 
 

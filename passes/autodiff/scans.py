@@ -5,7 +5,7 @@ from tenfold.dialects.ten import Value
 from tenfold.passes.autodiff.forward import push_forward
 from tenfold.passes.autodiff.history import History
 from tenfold.passes.autodiff.rules import FORWARD, REVERSE, Pullback, Site, Sparse
-from tenfold.passes.autodiff.tape import Total
+from tenfold.passes.autodiff.tape import Accumulator
 from tenfold.passes.autodiff.undo import Rewind
 from tenfold.passes.autodiff.writer import split
 
@@ -43,7 +43,7 @@ def _reverse(site: Site[ten.ScanOp], rewind: Rewind) -> tuple[list[Value], Pullb
     )
     results, records = split(outputs, len(op.results))
 
-    def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
+    def pullback(cotangents: Sparse, totals: dict[int, Accumulator]) -> None:
         carried, stacked = site.activity.carries(op), [n for n in cotangents if n >= op.carries]
         scanned = [n for n in totals if op.carries <= n < op.carries + op.sequences]
         shared = [n for n in totals if n >= op.carries + op.sequences]

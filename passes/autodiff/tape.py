@@ -14,7 +14,7 @@ from tenfold.passes.autodiff.writer import Writer
 Change: TypeAlias = Callable[[Value], Value]
 
 
-class Total:
+class Accumulator:
     """The running sum of one value's cotangents."""
 
     def __init__(self, writer: Writer, array: ArrayType, start: Value | None = None) -> None:
@@ -47,7 +47,7 @@ class Step(NamedTuple):
     kind: type[Primitive]
     operands: Sequence[Value]
     parameters: dict[str, Any]
-    result: Total
+    result: Accumulator
 
 
 class Tape(Writer):
@@ -65,10 +65,10 @@ class Tape(Writer):
         parameters = op.with_defaults(parameters)
         # A routine's further results only say whether it succeeded.
         array, *_ = as_tuple(op.infer(*(x.type for x in operands), **parameters))
-        self.steps.append(Step(op, operands, parameters, total := Total(self, array)))
+        self.steps.append(Step(op, operands, parameters, total := Accumulator(self, array)))
         return (Value(self, total, array),)
 
 
 def is_placeholder(value: Value) -> bool:
     """A placeholder's handle is the total that its cotangents go to."""
-    return isinstance(value.handle, Total)
+    return isinstance(value.handle, Accumulator)

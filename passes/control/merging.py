@@ -54,7 +54,10 @@ class Kernels:
     def take_body(self, launch: kernel.LaunchOp) -> Block:
         function = self.of(launch)
         self._launches[launch.kernel] -= 1
-        return (function.clone() if self._launches[launch.kernel] else self._block.detach_op(function)).body
+        if self._launches[launch.kernel]:
+            return function.clone().body
+        function.detach()
+        return function.body
 
     def add(self, body: Block, like: Operation) -> str:
         """Gives its symbol, which is that of an equal one if there is any."""

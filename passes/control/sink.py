@@ -137,7 +137,7 @@ def _may_be_a_map(loop: Operation, kernels: Kernels) -> bool:
     steps = list(steps_under([loop]))
     if not isinstance(loop, kernel.WhileOp) or loop.most_steps is None:
         return False
-    read, written = set(), set()
+    read, written = set[SSAValue](), set[SSAValue]()
     for launch in (op for op in steps if isinstance(op, kernel.LaunchOp)):
         for buffer, parameter in zip(launch.operands, kernels.of(launch).body.args, strict=True):
             if buffer_of(buffer).size > 1 and not loop.is_ancestor(buffer.owner):

@@ -18,7 +18,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.dialects import kernel
 from tenfold.dialects.kernel import LoopOp
-from tenfold.passes.cpu.tiles import Strip, Tile, scheduled_tiles
+from tenfold.passes.cpu.tiles import StagingTile, Strip, scheduled_tiles
 
 _MOST_TASKS = 256
 _FEWEST_TASKS = 3
@@ -39,7 +39,7 @@ class CreateTasks(ModulePass):
                 if _is_independent(loop) and (loop.work or 0) >= _FEWEST_TASKS * self.grain:
                     self._cut(loop, loop.work or 0, scheduled_tiles(function))
 
-    def _cut(self, outer: kernel.ParallelOp, work: int, tiles: dict[LoopOp, list[Tile]]) -> None:
+    def _cut(self, outer: kernel.ParallelOp, work: int, tiles: dict[LoopOp, list[StagingTile]]) -> None:
         wanted = min(work // self.grain, _MOST_TASKS)
         loop: LoopOp = outer
         counts = []

@@ -54,7 +54,7 @@ class Transposition(NamedTuple):
 
 
 @dataclass(eq=False)
-class Tile:
+class StagingTile:
     """A copy of the memory around `origin`, in which consecutive steps of a vector loop lie side by side."""
 
     accesses: list[Access]
@@ -83,7 +83,7 @@ class Tile:
 
 
 @dataclass(eq=False)
-class Strip(Tile):
+class Strip(StagingTile):
     """For a transposed operand: all that the loop `across` reads during `length` steps of the loop `down`."""
 
     down: LoopOp
@@ -105,7 +105,7 @@ def _coefficient(op: Access, variable: SSAValue) -> int:
     )
 
 
-def row_tiles(loop: LoopOp) -> Iterator[Tile]:
+def row_tiles(loop: LoopOp) -> Iterator[StagingTile]:
     """Where each step of the loop works on a short row of its own, such as a point or a pixel."""
     var = var_of(loop.variable)
     inner_loops = [op for op in loop.body.walk() if isinstance(op, LoopOp)]
@@ -135,7 +135,7 @@ def row_tiles(loop: LoopOp) -> Iterator[Tile]:
                 low, high = min(within[op].low for op in group), max(within[op].high for op in group)
                 if high - low >= _LONGEST_ROW:
                     continue
-                tile = Tile(group, start - Index.of(var) * stride + low, stride, high - low + 1)
+                tile = StagingTile(group, start - Index.of(var) * stride + low, stride, high - low + 1)
                 stored = [within[op] for op in group if isinstance(op, kernel.StoreOp)]
                 is_guarded = any(isinstance(op, kernel.StoreOp) and op.guarded for op in group)
                 skips = is_guarded or any(each.operands for each in inner_loops)
@@ -199,9 +199,9 @@ def _strip_for(load: Access, across: LoopOp, height: int) -> Strip | None:
     return Strip([load], origin, stride, height, down, across)
 
 
-def scheduled_tiles(function: kernel.KernelOp) -> dict[LoopOp, list[Tile]]:
+def scheduled_tiles(function: kernel.KernelOp) -> dict[LoopOp, list[StagingTile]]:
     """For each loop, the tiles that its steps fill, as the parameters `row_tiles` and `strips` name them."""
-    found: dict[LoopOp, list[Tile]] = {}
+    found: dict[LoopOp, list[StagingTile]] = {}
     for loop in function.walk():
         if isinstance(loop, kernel.ParallelOp) and (loop.row_tiles or loop.strips):
             accesses = accesses_in(loop)

@@ -26,7 +26,7 @@ from tenfold.dialects.types import type_of
 from tenfold.passes.cpu.accesses import LONGEST_SHUFFLED_STRIDE, accesses_in, sliding, wrapping
 from tenfold.passes.cpu.costs import cost_of, product_cost
 from tenfold.passes.cpu.recurrences import Recurrence, is_innermost_sequence
-from tenfold.passes.cpu.tiles import Strip, Tile, Transposition, row_tiles, strips
+from tenfold.passes.cpu.tiles import StagingTile, Strip, Transposition, row_tiles, strips
 from tenfold.passes.manager import TargetPass
 from tenfold.runtime.target import Target
 
@@ -83,7 +83,8 @@ class _Vectorizer:
                 self._options[op] = self._choose(op)
                 total += self._options[op].cost
             elif isinstance(op, kernel.MatmulOp):
-                total += product_cost(*(var.extent for var in op.variables))
+                op.work = int(product_cost(*(var.extent for var in op.variables)))
+                total += op.work
             elif isinstance(op, kernel.ForOp):
                 total += op.extent * (self._scalar_cost(op.body) + _LOOP_STEP)
             elif isinstance(op, kernel.WhileOp):
@@ -120,7 +121,7 @@ class _Vectorizer:
             else:
                 self._annotate(loop.body, is_outermost=kernel.has_control_flow(loop))
 
-    def _grant(self, loop: kernel.ParallelOp, tiles: list[Tile]) -> None:
+    def _grant(self, loop: kernel.ParallelOp, tiles: list[StagingTile]) -> None:
         """Give a loop its tiles, as far as the stack has room."""
         for tile in tiles:
             pitch = tile.pitch if isinstance(tile, Strip) else loop.lanes
@@ -162,7 +163,7 @@ def _step_cost(loop: LoopOp, body: float) -> float:
 class _Option(NamedTuple):
     cost: float
     lanes: int
-    tiles: list[Tile]
+    tiles: list[StagingTile]
 
 
 class _VectorCost:
@@ -211,7 +212,7 @@ class _VectorCost:
 
     def _option(self, lanes: int, registers: int) -> _Option:
         self.staged, copying = {}, 0.0
-        tiles: list[Tile] = []
+        tiles: list[StagingTile] = []
         for tile in self.candidates:
             if isinstance(tile, Strip):
                 self.staged[tile.accesses[0]] = _STRIP_LOAD
@@ -225,14 +226,14 @@ class _VectorCost:
         steps = math.ceil(self.loop.length / lanes)
         return _Option(steps * _step_cost(self.loop, step) + across_lanes, lanes, tiles)
 
-    def _copying_cost(self, tile: Tile, lanes: int) -> float:
+    def _copying_cost(self, tile: StagingTile, lanes: int) -> float:
         itemsize = tile.dtype.itemsize
         if lanes * tile.length * itemsize > self.target.l1_bytes // 2 or tile.accesses[0] in self.staged:
             return math.inf
         one_way = Transposition(itemsize, lanes, tile.length, tile.stride, lanes).cost(self.target)
         return one_way * (tile.is_read + tile.is_written)
 
-    def _saved_by(self, tile: Tile, lanes: int, registers: int) -> float:
+    def _saved_by(self, tile: StagingTile, lanes: int, registers: int) -> float:
         saved = 0.0
         for op in tile.accesses:
             times, around = 1, op.parent_op()

@@ -1,4 +1,4 @@
-"""The cost model for matrix products: their tiles, the order of those, and the stretches of a long sum."""
+"""The cost model for matrix products: their tiles, the order of those, and the parts of a long sum."""
 
 from typing import NamedTuple
 
@@ -45,7 +45,7 @@ _FOR_TF32 = Candidate((128, 128, 32), 8, 3), Candidate((64, 64, 32), 4, 3), Cand
 _FOR_FLOAT32 = Candidate((128, 64, 16), 8, 3), Candidate((64, 64, 16), 4, 3), Candidate((32, 32, 16), 2, 3)
 _FOR_FLOAT64 = Candidate((64, 64, 16), 8, 3), Candidate((32, 32, 16), 4, 3)
 _TALLEST_GROUP = 8
-_LONGEST_PLAIN_SUM, _STRETCH = 2048, 256
+_LONGEST_PLAIN_SUM, _SUM_DEPTH = 2048, 256
 
 
 def candidates(shape: MatmulShape, programs: int, *, tf32: bool) -> list[Candidate]:
@@ -68,6 +68,6 @@ def group(product: kernel.MatmulOp, tile: MatmulTile) -> int:
     return next(height for height in range(_TALLEST_GROUP, 0, -1) if down % height == 0)
 
 
-def stretch(shape: MatmulShape) -> int | None:
+def sum_depth(shape: MatmulShape) -> int | None:
     """The float32 sum of 16-bit operands has bits to spare, and needs none."""
-    return _STRETCH if shape.depth > _LONGEST_PLAIN_SUM and shape.itemsize > 2 else None
+    return _SUM_DEPTH if shape.depth > _LONGEST_PLAIN_SUM and shape.itemsize > 2 else None

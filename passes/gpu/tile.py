@@ -49,8 +49,8 @@ class TileForGPU(BlockingPass, TargetPass):
         shape = matmul_tiles.MatmulShape.of(product)
         tiles, warps, stages = zip(*matmul_tiles.candidates(shape, self.programs, tf32=tf32), strict=True)
         groups = tuple(matmul_tiles.group(product, tile) for tile in tiles)
-        stretch = None if self.target.fastmath else matmul_tiles.stretch(shape)
-        convert(product, TiledMatmulOp, tile=tiles, group=groups, stretch=stretch, tf32=tf32)
+        sum_depth = None if self.target.fastmath else matmul_tiles.sum_depth(shape)
+        convert(product, TiledMatmulOp, tile=tiles, group=groups, sum_depth=sum_depth, tf32=tf32)
         convert(function, TiledKernelOp, warps=warps, stages=stages)
 
     def _tile_loops(self, function: kernel.KernelOp) -> None:

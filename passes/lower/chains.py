@@ -21,7 +21,7 @@ from tenfold.passes.lower.steps import (
     nests_in,
 )
 from tenfold.passes.lower.tile_sizes import FEWEST_TILES, LARGE_BYTES, TILE_BYTES
-from tenfold.passes.lower.tiles import TiledKernel, Tiling, tiled
+from tenfold.passes.lower.tiles import RowPartition, TiledKernel, tiled
 
 _LOOKAHEAD = 10
 _UNCACHED_BYTES, _UNCACHED_COST = 16 << 20, 4
@@ -77,16 +77,18 @@ def _bytes(buffer: Buffer) -> int:
     return buffer.size * buffer.type.dtype.itemsize
 
 
-def _tilings(window: list[_Link]) -> list[Tiling]:
+def _tilings(window: list[_Link]) -> list[RowPartition]:
     """By the rows of the first matmul that is in question, or by the batch of any."""
     near = [link.kernel[0] for link in window if link.shares_much(window[0])]
     matmuls = [tree.children[0].axes for tree in near if isinstance(tree, MatmulTree)]
-    by_rows = [Tiling(batch.var.extent, rows.var.extent) for batch, rows, _ in matmuls[:1]]
-    by_batch = [Tiling(batch.var.extent, 1) for batch, *_ in matmuls if batch.var.extent >= FEWEST_TILES]
+    by_rows = [RowPartition(batch.var.extent, rows.var.extent) for batch, rows, _ in matmuls[:1]]
+    by_batch = [
+        RowPartition(batch.var.extent, 1) for batch, *_ in matmuls if batch.var.extent >= FEWEST_TILES
+    ]
     return list(dict.fromkeys(by_rows + by_batch)) if len(near) > 1 else []
 
 
-def _grown(window: list[_Link], tiling: Tiling, users: Counter[Buffer]) -> Iterator["_Chain"]:
+def _grown(window: list[_Link], tiling: RowPartition, users: Counter[Buffer]) -> Iterator["_Chain"]:
     """The chains that start with the window. A kernel that cannot join runs before or after."""
     before: list[_Link] = []
     members: list[_Link] = []
@@ -190,7 +192,7 @@ def _walked(part: TiledKernel) -> set[Buffer]:
     }
 
 
-def _tile_rows(tiling: Tiling, row_bytes: int) -> int | None:
+def _tile_rows(tiling: RowPartition, row_bytes: int) -> int | None:
     """As many as the cache holds, while every thread has tiles. A divisor spares a second kernel."""
     fitting = TILE_BYTES // max(row_bytes, 1)
     if fitting < min(tiling.rows, _FEWEST_ROWS):

@@ -19,7 +19,7 @@ from tenfold.passes.lower.steps import (
 )
 
 
-class Tiling(NamedTuple):
+class RowPartition(NamedTuple):
     """Into `groups` equal parts, and each of those into `rows`, of which a tile takes as many as suits."""
 
     groups: int
@@ -34,7 +34,7 @@ class TiledKernel(NamedTuple):
     """A kernel's nests under the loops of a tiling. A matmul's depth is a reduced axis meanwhile."""
 
     nests: list[Nest]
-    tiling: Tiling
+    tiling: RowPartition
 
     @property
     def is_matmul(self) -> bool:
@@ -58,7 +58,7 @@ class TiledKernel(NamedTuple):
         return [MatmulTree([replace(nest, axes=nest.axes[: nest.store_depth]) for nest in nests])]
 
 
-def tiled(tree: Tree, tiling: Tiling) -> TiledKernel | None:
+def tiled(tree: Tree, tiling: RowPartition) -> TiledKernel | None:
     nests = list(nests_in([tree]))
     if isinstance(tree, MatmulTree):
         matmul = nests[0]
@@ -74,7 +74,7 @@ def tiled(tree: Tree, tiling: Tiling) -> TiledKernel | None:
     return TiledKernel(nests, tiling)
 
 
-def _suits_matmul(matmul: Nest, tiling: Tiling) -> bool:
+def _suits_matmul(matmul: Nest, tiling: RowPartition) -> bool:
     """Whether each tile is whole matrices, or else several rows of one that is strided."""
     batch, rows, _ = (axis.var for axis in matmul.axes)
     if tiling.rows == 1 and batch.extent % tiling.groups == 0:

@@ -19,7 +19,7 @@ class DependentError(Exception):
     """One step may touch what another writes."""
 
 
-class Side(NamedTuple):
+class AxisWindow(NamedTuple):
     """A window along one axis."""
 
     start: int
@@ -35,14 +35,14 @@ class Side(NamedTuple):
         return self.shift + self.start + min(reach, 0), self.shift + self.start + max(reach, 0)
 
 
-def sides(op: ten.SliceOp | ten.UpdateOp, analysis: IntegerAnalysis) -> list[Side]:
+def sides(op: ten.SliceOp | ten.UpdateOp, analysis: IntegerAnalysis) -> list[AxisWindow]:
     shape = type_of(op.result if isinstance(op, ten.SliceOp) else op.operands[1]).shape
     shifts = dict(zip(op.moving, op.operands[len(op.operands) - len(op.moving) :], strict=True))
     found = []
     for axis, window in enumerate(zip(op.starts, op.steps, shape, strict=True)):
         shift = analysis.known[shifts[axis]] if axis in shifts else Index()
         room = room_to_move(type_of(op.operands[0]).shape[axis], *window)
-        found.append(Side(*window, shift, shift.low < 0 or shift.high > room))
+        found.append(AxisWindow(*window, shift, shift.low < 0 or shift.high > room))
     return found
 
 
@@ -50,7 +50,7 @@ def sides(op: ten.SliceOp | ten.UpdateOp, analysis: IntegerAnalysis) -> list[Sid
 class Cell:
     """A window that moves along `axis` with the step's number, and along no other."""
 
-    sides: list[Side]
+    sides: list[AxisWindow]
     axis: int
     step: Var
     shifts: dict[int, tuple[SSAValue, int]]
@@ -75,7 +75,7 @@ class Cell:
                 shifts[axis] = given, side.shift.constant - analysis.known[given].constant
         return cls(window, moving[0], step, shifts)
 
-    def is_apart_from(self, read: list[Side]) -> bool:
+    def is_apart_from(self, read: list[AxisWindow]) -> bool:
         """Whether a window meets the cell of no step at all."""
         for axis, (mine, other) in enumerate(zip(self.sides, read, strict=True)):
             (low, high), (other_low, other_high) = mine.ends, other.ends

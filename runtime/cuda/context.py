@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tenfold.runtime.cuda import driver
-from tenfold.runtime.cuda.driver import OLDEST_VERSION, Constant, Driver, DriverError, Status
+from tenfold.runtime.cuda.driver import OLDEST_VERSION, Driver, DriverConstant, DriverError, Status
 from tenfold.runtime.devices.registry import triton_problem
 
 _AFTER_FORK = (
@@ -29,14 +29,16 @@ class Context:
         self._lock = threading.RLock()
         self._retired: deque[tuple[Callable[[int], Any], int]] = deque()
 
-        major = self._attribute(Constant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
-        self.architecture = 10 * major + self._attribute(Constant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
-        self.shared_bytes = self._attribute(Constant.DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+        major = self._attribute(DriverConstant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+        self.architecture = 10 * major + self._attribute(
+            DriverConstant.DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+        )
+        self.shared_bytes = self._attribute(DriverConstant.DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
         model = ctypes.create_string_buffer(256)
         self.driver.cuDeviceGetName(model, len(model), self._device)
         self.model = model.value.decode()
 
-    def _attribute(self, attribute: Constant) -> int:
+    def _attribute(self, attribute: DriverConstant) -> int:
         return self.driver.get("cuDeviceGetAttribute", attribute, self._device)
 
     def __enter__(self) -> None:
@@ -70,7 +72,7 @@ class Context:
             destroy(handle)
 
     @contextmanager
-    def event(self, flags: Constant) -> Iterator[int]:
+    def event(self, flags: DriverConstant) -> Iterator[int]:
         handle = self.driver.get("cuEventCreate", flags)
         try:
             yield handle

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from tenfold.runtime.cuda import tuning
 from tenfold.runtime.cuda.allocator import Allocator
 from tenfold.runtime.cuda.context import Context
-from tenfold.runtime.cuda.driver import STREAM, Constant
-from tenfold.runtime.cuda.graphs import GraphBatch, is_worth_a_graph
+from tenfold.runtime.cuda.driver import STREAM, DriverConstant
+from tenfold.runtime.cuda.graphs import GraphCommandList, is_worth_a_graph
 from tenfold.runtime.cuda.launcher import Launcher
-from tenfold.runtime.devices.device import Batch, Bytes, Command, Device
+from tenfold.runtime.devices.device import Bytes, Command, CommandList, Device
 from tenfold.runtime.devices.dlpack import CUDA, LEGACY_DEFAULT_STREAM
 from tenfold.runtime.devices.launch_plan import Kernel
 
@@ -59,13 +59,13 @@ class CudaDevice(Device):
         if len(kernel.configurations) > 1 and kernel not in self.launcher.choices:
             self.launcher.choose(kernel, tuning.fastest(self, kernel, addresses))
 
-    def batch(self, commands: Sequence[Command]) -> Batch:
-        return GraphBatch(self, commands) if is_worth_a_graph(commands) else Batch(self, commands)
+    def batch(self, commands: Sequence[Command]) -> CommandList:
+        return GraphCommandList(self, commands) if is_worth_a_graph(commands) else CommandList(self, commands)
 
     def hand_over(self, address: int, stream: int | None) -> None:
         self.allocator.share(address)
         # -1 asks for no ordering. Streams from 2 on are the driver's own handles.
         if stream is not None and stream > LEGACY_DEFAULT_STREAM:
-            with self.context.event(Constant.EVENT_DISABLE_TIMING) as ready:
+            with self.context.event(DriverConstant.EVENT_DISABLE_TIMING) as ready:
                 self._driver.cuEventRecord(ready, STREAM)
                 self._driver.cuStreamWaitEvent(stream, ready, 0)

@@ -22,7 +22,7 @@ class Status(IntEnum):
     NO_DEVICE = 100
 
 
-class Constant(IntEnum):
+class DriverConstant(IntEnum):
     """`CU_*`"""
 
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from ctypes import c_void_p
 from typing import TYPE_CHECKING
 
-from tenfold.runtime.cuda.driver import STREAM, Constant, CopyNode, DriverError
-from tenfold.runtime.devices.device import Batch, Command
+from tenfold.runtime.cuda.driver import STREAM, CopyNode, DriverConstant, DriverError
+from tenfold.runtime.devices.device import Command, CommandList
 
 if TYPE_CHECKING:
     from tenfold.runtime.cuda.device import CudaDevice
@@ -28,7 +28,7 @@ def is_worth_a_graph(commands: Sequence[Command]) -> bool:
     return len(commands) >= _FEWEST_COMMANDS and all(target[0] == source[0] for target, source in copies)
 
 
-class GraphBatch(Batch):
+class GraphCommandList(CommandList):
     """The first run launches one by one, so that a function that is called once pays for no graph."""
 
     device: CudaDevice
@@ -112,9 +112,9 @@ class _Graph:
 
 def _copy_node(size: int, target: int, source: int) -> CopyNode:
     return CopyNode(
-        srcMemoryType=Constant.MEMORYTYPE_DEVICE,
+        srcMemoryType=DriverConstant.MEMORYTYPE_DEVICE,
         srcDevice=source,
-        dstMemoryType=Constant.MEMORYTYPE_DEVICE,
+        dstMemoryType=DriverConstant.MEMORYTYPE_DEVICE,
         dstDevice=target,
         WidthInBytes=size,
         Height=1,

@@ -6,7 +6,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from tenfold.runtime.cuda.context import Context
-from tenfold.runtime.cuda.driver import STREAM, Constant, KernelNode
+from tenfold.runtime.cuda.driver import STREAM, DriverConstant, KernelNode
 from tenfold.runtime.devices.launch_plan import ALIGNMENT, Binary, Configuration, Kernel
 
 _WARP = 32
@@ -19,7 +19,7 @@ class Unfit(RuntimeError):
     """This GPU, or this launcher, cannot run a configuration."""
 
 
-class Function:
+class LoadedKernel:
     """A cubin on a GPU, with the shape of its launch."""
 
     def __init__(self, context: Context, binary: Binary, grid: tuple[int, int, int], pointers: int) -> None:
@@ -33,15 +33,19 @@ class Function:
         handle = driver.get("cuModuleGetFunction", module, binary.symbol.encode())
 
         threads = _WARP * binary.warps
-        if threads > driver.get("cuFuncGetAttribute", Constant.FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle):
+        if threads > driver.get(
+            "cuFuncGetAttribute", DriverConstant.FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle
+        ):
             raise Unfit(f"it needs too many registers for {threads} threads")
-        static = driver.get("cuFuncGetAttribute", Constant.FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, handle)
+        static = driver.get("cuFuncGetAttribute", DriverConstant.FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, handle)
         if static + binary.shared_bytes > _SHARED_BYTES_UNASKED:
             room = context.shared_bytes - static
             if binary.shared_bytes > room:
                 raise Unfit(f"it needs {binary.shared_bytes} bytes of shared memory, of {room}")
-            driver.cuFuncSetCacheConfig(handle, Constant.FUNC_CACHE_PREFER_SHARED)
-            driver.cuFuncSetAttribute(handle, Constant.FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, room)
+            driver.cuFuncSetCacheConfig(handle, DriverConstant.FUNC_CACHE_PREFER_SHARED)
+            driver.cuFuncSetAttribute(
+                handle, DriverConstant.FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, room
+            )
 
         # The driver takes a pointer to each parameter, and copies the values before it returns.
         self._pointers, count = pointers, pointers + _HIDDEN_POINTERS
@@ -72,7 +76,7 @@ class Launcher:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._functions: WeakKeyDictionary[Kernel, dict[tuple[bool, ...], Function]] = WeakKeyDictionary()
+        self._functions: WeakKeyDictionary[Kernel, dict[tuple[bool, ...], LoadedKernel]] = WeakKeyDictionary()
         self.choices: WeakKeyDictionary[Kernel, Configuration] = WeakKeyDictionary()
 
     def choose(self, kernel: Kernel, configuration: Configuration) -> None:
@@ -80,17 +84,17 @@ class Launcher:
         self.choices[kernel] = configuration
         self._functions.pop(kernel, None)
 
-    def function(self, kernel: Kernel, addresses: Sequence[int]) -> Function:
+    def function(self, kernel: Kernel, addresses: Sequence[int]) -> LoadedKernel:
         known, aligned = self._functions.setdefault(kernel, {}), promises(kernel, addresses)
         if aligned not in known:
             known[aligned] = self._first_that_fits(kernel, aligned)
         return known[aligned]
 
-    def load(self, kernel: Kernel, configuration: Configuration, aligned: tuple[bool, ...]) -> Function:
+    def load(self, kernel: Kernel, configuration: Configuration, aligned: tuple[bool, ...]) -> LoadedKernel:
         binary = kernel.build(configuration, self._context.architecture, aligned)
-        return Function(self._context, binary, configuration.grid, len(kernel.pointers))
+        return LoadedKernel(self._context, binary, configuration.grid, len(kernel.pointers))
 
-    def _first_that_fits(self, kernel: Kernel, aligned: tuple[bool, ...]) -> Function:
+    def _first_that_fits(self, kernel: Kernel, aligned: tuple[bool, ...]) -> LoadedKernel:
         reasons = []
         for configuration in sorted(kernel.configurations, key=lambda x: x is not self.choices.get(kernel)):
             try:

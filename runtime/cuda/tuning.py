@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from tenfold.runtime import cache
 from tenfold.runtime.cuda.context import Context
-from tenfold.runtime.cuda.driver import STREAM, Constant
-from tenfold.runtime.cuda.launcher import Function, Unfit, promises
+from tenfold.runtime.cuda.driver import STREAM, DriverConstant
+from tenfold.runtime.cuda.launcher import LoadedKernel, Unfit, promises
 from tenfold.runtime.devices.launch_plan import Configuration, Kernel
 from tenfold.runtime.devices.memory import Block
 
@@ -54,10 +54,13 @@ def _time_each(device: CudaDevice, kernel: Kernel, addresses: Sequence[int]) -> 
 
 
 def _time(
-    context: Context, function: Function, addresses: Sequence[int], restore: Callable[[], None]
+    context: Context, function: LoadedKernel, addresses: Sequence[int], restore: Callable[[], None]
 ) -> float:
     driver = context.driver
-    with context.event(Constant.EVENT_DEFAULT) as start, context.event(Constant.EVENT_DEFAULT) as end:
+    with (
+        context.event(DriverConstant.EVENT_DEFAULT) as start,
+        context.event(DriverConstant.EVENT_DEFAULT) as end,
+    ):
         driver.cuEventRecord(start, STREAM)
         function.launch(addresses)
         driver.cuEventRecord(end, STREAM)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from tenfold.runtime.devices.device import BLOCK_ALIGNMENT, Device
 from tenfold.runtime.devices.executor import Executor
-from tenfold.runtime.devices.launch_plan import Launch, LaunchPlan, Library, Place, Space, walk
-from tenfold.runtime.devices.memory import Block, Bytes, Extent, Outline, host_bytes
+from tenfold.runtime.devices.launch_plan import BufferAddress, Launch, LaunchPlan, Library, Space, walk
+from tenfold.runtime.devices.memory import Block, Bytes, DeviceView, Extent, host_bytes
 
 _MOST_PACKED_BYTES = 1 << 14
 """Arguments up to this size travel together, since a copy costs microseconds however small it is."""
@@ -29,7 +29,7 @@ class DeviceProgram:
 
     Args:
         offsets: For each argument, the bytes from the data of the array that is passed to its first element.
-        resident: For each result, whether it stays on the device, as an `Outline`. By default none does.
+        resident: For each result, whether it stays on the device, as a `DeviceView`. By default none does.
     """
 
     def __init__(
@@ -51,11 +51,11 @@ class DeviceProgram:
         self._written = {place.number for place in _written(plan) if place.space is Space.ARGUMENT}
 
     def __call__(self, *arguments: Any) -> tuple[NDArray[Any], ...]:
-        """Each argument has the plan's layout, and is a scalar, a NumPy array or an `Outline`."""
+        """Each argument has the plan's layout, and is a scalar, a NumPy array or a `DeviceView`."""
         device, addresses, visitors, is_shared = self._device, [], [], False
         arrays = []  # Holds the arrays that scalars become.
         for number, (argument, extent) in enumerate(zip(arguments, self._arguments, strict=True)):
-            if type(argument) is Outline:
+            if type(argument) is DeviceView:
                 addresses.append(argument.address + self._lowest[number])
                 is_shared |= argument.owner.is_shared
             else:
@@ -116,7 +116,7 @@ class DeviceProgram:
 
     def _result(self, block: Block, extent: Extent, is_resident: bool) -> NDArray[Any]:
         if is_resident:
-            return Outline.at(block, block.address, extent.shape, extent.dtype, extent.strides)
+            return DeviceView.at(block, block.address, extent.shape, extent.dtype, extent.strides)
         if not extent.size:
             return np.empty(extent.shape, extent.dtype)
         array = np.ndarray(extent.shape, extent.dtype, strides=extent.strides)
@@ -124,7 +124,7 @@ class DeviceProgram:
         return array
 
 
-def _written(plan: LaunchPlan) -> Iterator[Place]:
+def _written(plan: LaunchPlan) -> Iterator[BufferAddress]:
     for step in walk(plan.steps):
         if isinstance(step, Launch):
             yield from step.written

@@ -75,8 +75,8 @@ class Device(ABC):
     def tune(self, kernel: Kernel, addresses: Sequence[int]) -> None:  # noqa: B027
         """Choose the kernel's fastest configuration, unless that is done. Memory stays as it was."""
 
-    def batch(self, commands: Sequence[Command]) -> Batch:
-        return Batch(self, commands)
+    def batch(self, commands: Sequence[Command]) -> CommandList:
+        return CommandList(self, commands)
 
     def hand_over(self, address: int, stream: int | None) -> None:  # noqa: B027
         """Another library is about to use this block on `stream`, which is numbered as in DLPack."""
@@ -85,7 +85,7 @@ class Device(ABC):
         return f"<device {self.name}>"
 
 
-class Batch:
+class CommandList:
     """Commands with no step on the host between them. A device may know a faster way to repeat them."""
 
     def __init__(self, device: Device, commands: Sequence[Command]) -> None:

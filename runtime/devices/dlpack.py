@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tenfold.runtime.devices.memory import Block, Borrowed, Outline
+from tenfold.runtime.devices.memory import Block, Borrowed, DeviceView
 from tenfold.runtime.devices.registry import open_device
 
 LEGACY_DEFAULT_STREAM = 1
@@ -87,7 +87,7 @@ def is_on_gpu(value: Any) -> bool:
     return hasattr(type(value), "__dlpack_device__") and value.__dlpack_device__()[0] in _CUDA_TYPES
 
 
-def borrow(producer: Any) -> Outline | None:
+def borrow(producer: Any) -> DeviceView | None:
     """The producer's memory, once what it has queued is done. None unless that is on a GPU."""
     kind, number = producer.__dlpack_device__()
     if kind not in _CUDA_TYPES:
@@ -110,12 +110,12 @@ def borrow(producer: Any) -> Outline | None:
         shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
         if 0 in shape:
             block = Block(device, 0)
-            return Outline.at(block, block.address, shape, dtype, None, writeable)
+            return DeviceView.at(block, block.address, shape, dtype, None, writeable)
     axes = range(tensor.ndim)
     strides = tuple(tensor.strides[axis] * dtype.itemsize for axis in axes) if tensor.strides else None
     # Left unconsumed, the capsule releases the producer's memory when its last reference goes.
     owner = Borrowed(device, capsule)
-    return Outline.at(owner, tensor.data + tensor.byte_offset, shape, dtype, strides, writeable)
+    return DeviceView.at(owner, tensor.data + tensor.byte_offset, shape, dtype, strides, writeable)
 
 
 def lend(
@@ -128,8 +128,8 @@ def lend(
     """
     is_bfloat = array.dtype.name == "bfloat16"
     dtype = np.dtype(np.uint16) if is_bfloat else array.dtype
-    if isinstance(array, Outline):
-        plain = Outline.at(
+    if isinstance(array, DeviceView):
+        plain = DeviceView.at(
             array.owner, array.address, array.shape, dtype, array.strides, array.flags.writeable
         )
         capsule = plain.__dlpack__(max_version=max_version)
@@ -140,7 +140,7 @@ def lend(
     tensor, _ = _contents(capsule)
     if is_bfloat:
         tensor.code = _BFLOAT_CODE
-    if not isinstance(array, Outline):
+    if not isinstance(array, DeviceView):
         return capsule
     device, owner = array.device, array.owner
     tensor.device_type, tensor.device_id = device.dlpack

@@ -6,13 +6,13 @@ from typing import NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
-from tenfold.runtime.devices.device import Batch, Command, Device
+from tenfold.runtime.devices.device import Command, CommandList, Device
 from tenfold.runtime.devices.launch_plan import (
+    BufferAddress,
     Check,
     Launch,
     LaunchPlan,
     Library,
-    Place,
     Space,
     Step,
     Switch,
@@ -36,7 +36,7 @@ class _Pending(NamedTuple):
     handle: Action
 
 
-class _Stretch(NamedTuple):
+class _Segment(NamedTuple):
     """Steps that the device runs without the host, and what they leave for it in the ledger."""
 
     commands: list[Command]
@@ -85,69 +85,69 @@ class Executor:
 
     # Before the first call
 
-    def _operand(self, place: Place) -> tuple[int, int]:
+    def _operand(self, place: BufferAddress) -> tuple[int, int]:
         return self._firsts[place.space] + place.number, place.offset
 
-    def _prepare(self, steps: Sequence[Step], flag: Place | None = None) -> Action:
+    def _prepare(self, steps: Sequence[Step], flag: BufferAddress | None = None) -> Action:
         """With a `flag`, the action gives its value after the steps."""
         actions: list[Action] = []
-        stretch = _Stretch([], [])
+        segment = _Segment([], [])
         for step in steps:
             match step:
                 case Launch(kernel, places):
                     if 0 not in kernel.configurations[0].grid:
-                        if stretch.must_settle_before(step):
-                            actions.append(self._close(stretch))
-                            stretch = _Stretch([], [])
+                        if segment.must_settle_before(step):
+                            actions.append(self._close(segment))
+                            segment = _Segment([], [])
                         self._device.prepare(kernel)
-                        stretch.commands.append(Command(kernel, tuple(map(self._operand, places))))
+                        segment.commands.append(Command(kernel, tuple(map(self._operand, places))))
                     continue
                 case Check(holds, details, _, handler):
                     handle = self._handler(handler)
-                    stretch.checks.append(_Pending(step, self._note(stretch, holds, 1), handle))
+                    segment.checks.append(_Pending(step, self._note(segment, holds, 1), handle))
                     for detail in details:
-                        self._note(stretch, detail, _WORD)
+                        self._note(segment, detail, _WORD)
                     continue
                 case Library():
                     actions += [
-                        self._close(stretch),
+                        self._close(segment),
                         partial(self._call_library, step, self._handler(step.handler)),
                     ]
                 case While(condition, body):
-                    enter, repeat = self._close(stretch, condition, 1), self._prepare(body, condition)
+                    enter, repeat = self._close(segment, condition, 1), self._prepare(body, condition)
                     actions.append(partial(_loop, enter, repeat))
                 case Switch(index, branches):
-                    choose = self._close(stretch, index, _WORD)
+                    choose = self._close(segment, index, _WORD)
                     actions.append(partial(_switch, choose, [self._prepare(x) for x in branches]))
-            stretch = _Stretch([], [])
-        last = self._close(stretch, flag, 1)
+            segment = _Segment([], [])
+        last = self._close(segment, flag, 1)
         return partial(_in_order, actions, last) if actions else last
 
     def _handler(self, steps: Sequence[Step]) -> Action:
         return self._prepare(steps) if steps else lambda bases: None
 
-    def _note(self, stretch: _Stretch, place: Place, size: int) -> int:
+    def _note(self, segment: _Segment, place: BufferAddress, size: int) -> int:
         """Copy a value into the ledger's next word, which this gives."""
-        word = sum(isinstance(command.action, int) for command in stretch.commands)
-        target = Place(Space.SCRATCH, 0, self._ledger + word * _WORD)
-        stretch.commands.append(Command(size, (self._operand(target), self._operand(place))))
+        word = sum(isinstance(command.action, int) for command in segment.commands)
+        target = BufferAddress(Space.SCRATCH, 0, self._ledger + word * _WORD)
+        segment.commands.append(Command(size, (self._operand(target), self._operand(place))))
         self._scratch_bytes = max(self._scratch_bytes, target.offset + _WORD)
         return word
 
-    def _close(self, stretch: _Stretch, wanted: Place | None = None, size: int = 0) -> Action:
-        """An action that runs the stretch, raises its first failure, and gives the integer at `wanted`."""
+    def _close(self, segment: _Segment, wanted: BufferAddress | None = None, size: int = 0) -> Action:
+        """An action that runs the segment, raises its first failure, and gives the integer at `wanted`."""
         read: Action | None
-        if not stretch.checks:
+        if not segment.checks:
             read = wanted and partial(self._read, self._operand(wanted), size)
         else:
-            word = wanted and self._note(stretch, wanted, size)
-            words = sum(isinstance(command.action, int) for command in stretch.commands)
-            read = partial(self._settle, stretch.checks, words, None if word is None else (word, size))
-        return partial(self._run, self._device.batch(stretch.commands), read)
+            word = wanted and self._note(segment, wanted, size)
+            words = sum(isinstance(command.action, int) for command in segment.commands)
+            read = partial(self._settle, segment.checks, words, None if word is None else (word, size))
+        return partial(self._run, self._device.batch(segment.commands), read)
 
     # During a call
 
-    def _run(self, batch: Batch, read: Action | None, bases: Sequence[int]) -> object:
+    def _run(self, batch: CommandList, read: Action | None, bases: Sequence[int]) -> object:
         batch.run(bases, tune=self._autotune)
         return read and read(bases)
 

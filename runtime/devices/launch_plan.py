@@ -21,7 +21,7 @@ class Space(IntEnum):
     SCRATCH = 3
 
 
-class Place(NamedTuple):
+class BufferAddress(NamedTuple):
     """`offset` bytes above the lowest address of a buffer. The one scratch block has the number 0."""
 
     space: Space
@@ -78,10 +78,10 @@ class Kernel:
 
 class Launch(NamedTuple):
     kernel: Kernel
-    places: tuple[Place, ...]
+    places: tuple[BufferAddress, ...]
 
     @property
-    def written(self) -> list[Place]:
+    def written(self) -> list[BufferAddress]:
         return [place for place, x in zip(self.places, self.kernel.pointers, strict=True) if x.written]
 
 
@@ -91,8 +91,8 @@ class Check(NamedTuple):
     The failure may be noticed only at the next step on the host, so later kernels must stay within bounds.
     """
 
-    holds: Place
-    details: tuple[Place, ...]
+    holds: BufferAddress
+    details: tuple[BufferAddress, ...]
     failure: Failure
     handler: "tuple[Step, ...]" = ()
     """Runs on failure, and stores the frame state."""
@@ -102,7 +102,7 @@ class Library(NamedTuple):
     """Runs on the host. `places` are the lowest addresses of the operands, then of the results."""
 
     call: LibraryCall
-    places: tuple[Place, ...]
+    places: tuple[BufferAddress, ...]
     failure: Failure | None = None
     handler: "tuple[Step, ...]" = ()
     """These two are as in a check, for a callback that raises."""
@@ -111,14 +111,14 @@ class Library(NamedTuple):
 class While(NamedTuple):
     """Repeats `body` while the bool at `flag` is set."""
 
-    flag: Place
+    flag: BufferAddress
     body: "tuple[Step, ...]"
 
 
 class Switch(NamedTuple):
     """Runs the branch that the int64 at `index`, clamped into range, selects."""
 
-    index: Place  # type: ignore[assignment]
+    index: BufferAddress  # type: ignore[assignment]
     branches: "tuple[tuple[Step, ...], ...]"
 
 

@@ -78,7 +78,7 @@ class Borrowed:
         self.device, self.keeper = device, keeper
 
 
-class Outline(np.ndarray[Any, Any]):
+class DeviceView(np.ndarray[Any, Any]):
     """An ndarray in form only: its data pointer is a device's address, which the host must never follow.
 
     It lets the tracer, the native guards and NumPy's overlap test treat an array on a device as any other.
@@ -99,11 +99,11 @@ class Outline(np.ndarray[Any, Any]):
         strides: tuple[int, ...] | None,
         writeable: bool = True,
     ) -> Self:
-        outline = np.ndarray.__new__(cls, shape, dtype, _ADDRESS_SPACE, address - 1, strides)
-        outline.address, outline.device, outline.owner = address, owner.device, owner
+        view = np.ndarray.__new__(cls, shape, dtype, _ADDRESS_SPACE, address - 1, strides)
+        view.address, view.device, view.owner = address, owner.device, owner
         if not writeable:
-            outline.flags.writeable = False
-        return outline
+            view.flags.writeable = False
+        return view
 
     def __repr__(self) -> str:
         return f"<{self.dtype}{list(self.shape)} at {self.address:#x} on {self.device.name}>"

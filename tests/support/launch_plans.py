@@ -9,11 +9,11 @@ from tenfold.dialects.types import dense_strides
 from tenfold.runtime.devices.device import HostDevice
 from tenfold.runtime.devices.launch_plan import (
     Binary,
+    BufferAddress,
     Configuration,
     Kernel,
     Launch,
     LaunchPlan,
-    Place,
     Pointer,
     Space,
 )
@@ -64,15 +64,15 @@ def layout(shape=(SIZE,), dtype="f8", strides=None):
 
 
 def argument(number=0, offset=0):
-    return Place(Space.ARGUMENT, number, offset)
+    return BufferAddress(Space.ARGUMENT, number, offset)
 
 
 def result(number=0):
-    return Place(Space.RESULT, number)
+    return BufferAddress(Space.RESULT, number)
 
 
 def scratch(offset=0):
-    return Place(Space.SCRATCH, 0, offset)
+    return BufferAddress(Space.SCRATCH, 0, offset)
 
 
 def launch(kernel, *places):

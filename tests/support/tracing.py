@@ -40,7 +40,7 @@ class Recording(Trace):
     def specialise(self, sources):
         self.specialised |= sources
 
-    def pin(self, value, sources):
+    def specialise_value(self, value, sources):
         self.pins.append((self.formula(value), self.peek(value).array.item()))
 
     def pins_hold(self, *args):

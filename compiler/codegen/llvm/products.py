@@ -12,8 +12,7 @@ from tenfold.dialects import kernel
 from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.kernel import buffer_of, extent_of
 from tenfold.dialects.types import type_of
-from tenfold.passes.cpu.costs import product_cost
-from tenfold.passes.cpu.matmul.plan import Plan
+from tenfold.passes.cpu.matmul.plan import Blocking
 from tenfold.passes.cpu.matmul.triangles import needed_sums
 from tenfold.runtime.scaffold import I8, I64, PTR, advance, i64
 
@@ -39,12 +38,11 @@ def emit_matmul(outer: LoopEmitter, op: kernel.MatmulOp) -> None:
         )
         return Corner(left, right, needed and inner.addresses.scalar(needed.substitute(values)))
 
-    task, count = define_product(outer.code.module, Plan.of(op), corner, _epilogue(closure, op))
+    task, count = define_product(outer.code.module, Blocking.of(op), corner, _epilogue(closure, op))
     if count == 1:
         outer.code.call(task, [closure.pointer, i64(0)])
     else:
-        work = product_cost(*(var.extent for var in op.variables))
-        run_tasks(outer.code, task, closure.pointer, count, work)
+        run_tasks(outer.code, task, closure.pointer, count, op.work or 0)
 
 
 def _epilogue(closure: Closure, op: kernel.MatmulOp) -> ir.Function:

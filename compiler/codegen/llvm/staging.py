@@ -14,7 +14,7 @@ from tenfold.dialects.affine import Index
 from tenfold.dialects.kernel import LoopOp
 from tenfold.dialects.kernel.memory import offset_of, var_of
 from tenfold.passes.cpu.accesses import Access
-from tenfold.passes.cpu.tiles import Strip, Tile
+from tenfold.passes.cpu.tiles import StagingTile, Strip
 from tenfold.runtime.scaffold import I1, I8, VOID, advance, call, i64, minimum, stack_array
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Staging:
     def __init__(self, emitter: LoopEmitter) -> None:
         self.emitter, self.code = emitter, emitter.code
-        self._room: dict[Tile, ir.Value] = {}
+        self._room: dict[StagingTile, ir.Value] = {}
         self._moved: dict[Access, tuple[Memory, Index, Index]] = {}
         """The tile, an offset into it over the kernel's variables, and one more that is already bound."""
 
@@ -48,7 +48,7 @@ class Staging:
             if tile.is_written:
                 self._move_rows(tile, loop, inwards=False)
 
-    def _enter_rows(self, tile: Tile, loop: LoopOp) -> None:
+    def _enter_rows(self, tile: StagingTile, loop: LoopOp) -> None:
         width = self.emitter.lanes.width
         memory = Memory(self._reserved(tile, width), tile.dtype, width)
         if tile.is_read:
@@ -56,7 +56,7 @@ class Staging:
         row = tile.origin + Index.of(var_of(loop.variable)) * tile.stride
         self._moved.update((op, (memory, offset_of(op) - row, Index())) for op in tile.accesses)
 
-    def _move_rows(self, tile: Tile, loop: LoopOp, *, inwards: bool) -> None:
+    def _move_rows(self, tile: StagingTile, loop: LoopOp, *, inwards: bool) -> None:
         (width, rows), itemsize = self.emitter.lanes, tile.dtype.itemsize
         outside = original = self._first_row(tile, loop)
         nbytes = i64(rows * tile.length * itemsize)
@@ -95,16 +95,16 @@ class Staging:
         row = addresses.variable(code.sub(step, top), strip.length)
         self._moved[load] = memory, Index.of(var_of(strip.across.variable)), row * strip.pitch
 
-    def _reserved(self, tile: Tile, pitch: int) -> ir.Value:
+    def _reserved(self, tile: StagingTile, pitch: int) -> ir.Value:
         if tile not in self._room:
             self._room[tile] = stack_array(self.code, tile.length * pitch * tile.dtype.itemsize)
         return self._room[tile]
 
-    def _first_row(self, tile: Tile, loop: LoopOp) -> ir.Value:
+    def _first_row(self, tile: StagingTile, loop: LoopOp) -> ir.Value:
         step, _ = self.emitter.addresses.separate(self.emitter.indices[loop.variable])
         return self._at(tile, self._bound(tile.origin, tile.accesses[0]) + step * tile.stride)
 
-    def _at(self, tile: Tile, offset: Index) -> ir.Value:
+    def _at(self, tile: StagingTile, offset: Index) -> ir.Value:
         nbytes = self.emitter.addresses.scalar(offset * tile.dtype.itemsize)
         return advance(self.code, self.emitter.buffers[tile.buffer].pointer, nbytes, I8)
 

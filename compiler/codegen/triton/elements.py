@@ -12,7 +12,7 @@ from tenfold.codegen.elements import RECIPES, ElementBuilder, Values, is_narrow_
 from tenfold.codegen.elements.toolkit import bits_of, format_of, shared
 from tenfold.codegen.triton import instructions
 from tenfold.codegen.triton.instructions import Term, libdevice_function, type_name
-from tenfold.codegen.triton.source import Function, Module
+from tenfold.codegen.triton.source import Module, SourceFunction
 from tenfold.dialects.dtypes import BOOL, NAMES, DType, kind, real_dtype
 from tenfold.dialects.ten import ElementwiseOp, Primitive, Value
 from tenfold.dialects.ten.primitive import as_tuple
@@ -26,7 +26,7 @@ _NOUNS = {
 
 
 class Helper(NamedTuple):
-    function: Function
+    function: SourceFunction
     takes: list[bool]
     """Which parts of the operands are its arguments."""
     results: Values
@@ -34,7 +34,7 @@ class Helper(NamedTuple):
 
 
 @dataclass
-class Context:
+class ModuleContext:
     """What the functions of one module share."""
 
     fastmath: bool
@@ -63,7 +63,7 @@ class TritonBuilder(ElementBuilder):
 
     has_fma = True
 
-    def __init__(self, context: Context, code: Function, *, may_branch: bool = True) -> None:
+    def __init__(self, context: ModuleContext, code: SourceFunction, *, may_branch: bool = True) -> None:
         self.context, self.code, self.may_branch = context, code, may_branch
         self._widest: Term | None = None
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.codegen.elements import Values
-from tenfold.codegen.triton.elements import Context, TritonBuilder, texts_of
+from tenfold.codegen.triton.elements import ModuleContext, TritonBuilder, texts_of
 from tenfold.codegen.triton.instructions import Term, literal
 from tenfold.codegen.triton.memory import Address, Memory, source_line
 from tenfold.codegen.triton.reducers import Reducer, reducer
-from tenfold.codegen.triton.source import Function
+from tenfold.codegen.triton.source import SourceFunction
 from tenfold.codegen.triton.tiles import Tile, Variable
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.dtypes import BOOL, INDEX
@@ -39,7 +39,11 @@ class Emitter:
     programs: int
 
     def __init__(self, function: TiledKernelOp, rank: int, fastmath: bool) -> None:
-        self.function, self.context, self.code = function, Context(fastmath), Function(function.symbol)
+        self.function, self.context, self.code = (
+            function,
+            ModuleContext(fastmath),
+            SourceFunction(function.symbol),
+        )
         self.builder = TritonBuilder(self.context, self.code)
         self.tile = Tile(self.builder, rank)
         self.memory = Memory(self.tile, function)

@@ -62,14 +62,18 @@ class MatmulEmitter(Emitter):
         return total
 
     def _sum(self, place: list[Variable]) -> str:
-        depth, stretch, total = self.product.variables[3].extent, self.product.stretch, self._zeros("total")
-        limit = depth if depth % (stretch or self.blocks[2]) else None
-        if stretch is None:
+        depth, sum_depth, total = (
+            self.product.variables[3].extent,
+            self.product.sum_depth,
+            self._zeros("total"),
+        )
+        limit = depth if depth % (sum_depth or self.blocks[2]) else None
+        if sum_depth is None:
             self._add_products(total, place, [], depth, limit)
             return total
-        first = self.code.variable("stretch_start")
-        with self.code.nested(f"for {first} in range(0, {depth}, {stretch})"):
-            self._add_products(part := self._zeros("stretch"), place, [first], stretch, limit)
+        first = self.code.variable("part_start")
+        with self.code.nested(f"for {first} in range(0, {depth}, {sum_depth})"):
+            self._add_products(part := self._zeros("partial_sum"), place, [first], sum_depth, limit)
             self.code.assign([total], [f"{total} + {part}"])
         return total
 

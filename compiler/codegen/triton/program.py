@@ -14,12 +14,12 @@ from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp
 from tenfold.passes.manager import require_lowered
 from tenfold.runtime.devices.launch_plan import (
+    BufferAddress,
     Check,
     Kernel,
     Launch,
     LaunchPlan,
     Library,
-    Place,
     Space,
     Step,
     Switch,
@@ -61,10 +61,10 @@ class _Planner:
         self._arguments = [op for op in ops if isinstance(op, kernel.ArgumentOp)]
         self._results = [op for op in ops if isinstance(op, kernel.ResultOp)]
         self._constants = [op for op in ops if isinstance(op, kernel.DataOp)]
-        self._places: dict[SSAValue, Place] = {
-            **{op.result: Place(Space.ARGUMENT, n) for n, op in enumerate(self._arguments)},
-            **{op.result: Place(Space.RESULT, n) for n, op in enumerate(self._results)},
-            **{op.result: Place(Space.CONSTANT, n) for n, op in enumerate(self._constants)},
+        self._places: dict[SSAValue, BufferAddress] = {
+            **{op.result: BufferAddress(Space.ARGUMENT, n) for n, op in enumerate(self._arguments)},
+            **{op.result: BufferAddress(Space.RESULT, n) for n, op in enumerate(self._results)},
+            **{op.result: BufferAddress(Space.CONSTANT, n) for n, op in enumerate(self._constants)},
         }
         self._slots = {buffer: slot for slot, buffer in enumerate(self._places)}
         self._scratch_bytes = 0
@@ -72,7 +72,7 @@ class _Planner:
             if isinstance(op, kernel.AllocOp) and op.result.uses:
                 if op.offset is None:
                     raise PassFailedException("The Triton back end needs offsets: run plan-buffers first")
-                self._places[op.result] = Place(Space.SCRATCH, 0, op.offset)
+                self._places[op.result] = BufferAddress(Space.SCRATCH, 0, op.offset)
                 self._scratch_bytes = max(self._scratch_bytes, op.offset + buffer_of(op.result).nbytes)
 
     def plan(self) -> LaunchPlan:
@@ -84,7 +84,7 @@ class _Planner:
             self._steps(self._program.body),
         )
 
-    def _place(self, buffer: SSAValue, start: int = 0) -> Place:
+    def _place(self, buffer: SSAValue, start: int = 0) -> BufferAddress:
         place = self._places[buffer]
         return place._replace(offset=place.offset + start * buffer_of(buffer).dtype.itemsize)
 

@@ -22,7 +22,7 @@ class _Statement:
     stands_alone: bool = False
 
 
-class Function:
+class SourceFunction:
     """A variable is spelled `$n` until `text` knows which of them remain, and names those."""
 
     def __init__(self, name: str) -> None:
@@ -154,19 +154,19 @@ class Module:
     """A kernel, and the functions that it may call."""
 
     def __init__(self) -> None:
-        self._helpers: dict[str, Function] = {}
+        self._helpers: dict[str, SourceFunction] = {}
 
-    def helper(self, hint: str) -> Function:
+    def helper(self, hint: str) -> SourceFunction:
         name, number = hint, 1
         while name in self._helpers:
             name = f"{hint}_{(number := number + 1)}"
-        self._helpers[name] = Function(name)
+        self._helpers[name] = SourceFunction(name)
         return self._helpers[name]
 
-    def text(self, kernel: Function) -> str:
+    def text(self, kernel: SourceFunction) -> str:
         texts: dict[str, str] = {}
 
-        def include(function: Function) -> None:
+        def include(function: SourceFunction) -> None:
             text = function.text()
             for name in _CALLABLE.findall(text):
                 if name in self._helpers and name != function.name and name not in texts:

@@ -75,8 +75,8 @@ class Sharing:
     """By the identity of each member."""
     keeps_identities: bool = False
     """One array that is reached twice is one tracer, because the function could tell."""
-    outlines: dict[int, tuple[object, Any]] = field(default_factory=dict, compare=False)
-    """Other libraries' arrays with their outlines, which must keep their identities from trace to trace."""
+    device_views: dict[int, tuple[object, Any]] = field(default_factory=dict, compare=False)
+    """Other libraries' arrays, with device views that keep their identities from trace to trace."""
     has_tensors: bool = False
     """The function reaches a Tensor, so `backward` may come to differentiate it."""
 

@@ -23,7 +23,7 @@ from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.capture.results import Results
 from tenfold.frontend.foreign import adapter
 from tenfold.runtime import plan
-from tenfold.runtime.devices.memory import Outline
+from tenfold.runtime.devices.memory import DeviceView
 from tenfold.runtime.entry import Dispatcher
 from tenfold.runtime.plan import Accessor, Constant, Operand, Plan, Register
 from tenfold.runtime.program import Stopped
@@ -121,7 +121,7 @@ class RecipePlanner(Results):
             bases = {x.register: x.register for x in self.outputs}
             for origin, _ in inputs.arrays:
                 if origin.operand in self._fetches and (
-                    origin in inputs.tensors or isinstance(origin.value, Outline)
+                    origin in inputs.tensors or isinstance(origin.value, DeviceView)
                 ):
                     bases[self._outer(origin)] = self._outer(inputs.tensors.get(origin, origin))
         foreign_arrays.add_steps(recorder, steps, bases)

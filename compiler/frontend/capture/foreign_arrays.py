@@ -17,7 +17,7 @@ from tenfold.frontend.tracer import Tracer
 from tenfold.frontend.trees import map_nested
 from tenfold.runtime import plan
 from tenfold.runtime.devices import dlpack
-from tenfold.runtime.devices.memory import Outline
+from tenfold.runtime.devices.memory import DeviceView
 from tenfold.runtime.devices.registry import CPU
 from tenfold.runtime.plan import Accessor, Constant, Operand, Register
 
@@ -31,7 +31,7 @@ def is_foreign(value: object) -> bool:
 
 def trace_foreign(inputs: Inputs, origin: Origin) -> Tracer:
     """The object's type is guarded. From here on its array takes its place, in the trace and the guards."""
-    recorder, known = inputs.recorder, inputs.sharing.outlines
+    recorder, known = inputs.recorder, inputs.sharing.device_views
     if isinstance(origin.value, ForeignArray):
         found = recorder.fetch(Accessor.ATTRIBUTE, origin, "_array", origin.value._array, origin.name)
         inputs.tensors[found] = origin
@@ -39,7 +39,7 @@ def trace_foreign(inputs: Inputs, origin: Origin) -> Tracer:
         if id(origin.value) not in known:
             known[id(origin.value)] = origin.value, dlpack.borrow(origin.value)
         found = Origin(recorder.call(dlpack.borrow, origin.operand), known[id(origin.value)][1], origin.name)
-    if not isinstance(found.value, Outline):
+    if not isinstance(found.value, DeviceView):
         return inputs.array(found)
     if is_awkward(found.value):
         raise CompileError(
@@ -55,9 +55,9 @@ def residences(inputs: Inputs) -> dict[str, str]:
 
     NumPy arrays and scalars visit any device. Other Tensors on the host do only if no input is elsewhere.
     """
-    origins = [origin for origin, _ in reversed(inputs.arrays) if isinstance(origin.value, Outline)]
+    origins = [origin for origin, _ in reversed(inputs.arrays) if isinstance(origin.value, DeviceView)]
     found = {origin.value.device.name: origin.name for origin in origins}
-    on_host = [x for x in reversed(inputs.tensors) if x.value.ndim and not isinstance(x.value, Outline)]
+    on_host = [x for x in reversed(inputs.tensors) if x.value.ndim and not isinstance(x.value, DeviceView)]
     return {CPU: on_host[-1].name, **found} if found and on_host else found
 
 
@@ -95,7 +95,7 @@ class TensorSteps:
         recorder, inputs = self._recorder, self._inputs
         _unpack(recorder, recorder.call(self._boundary.after, started, *outputs), list(self._results))
         bases: dict[Operand, Operand] = {x: x for x in self._results}
-        bases |= {x.operand: x.operand for x, _ in inputs.arrays if isinstance(x.value, Outline)}
+        bases |= {x.operand: x.operand for x, _ in inputs.arrays if isinstance(x.value, DeviceView)}
         bases |= {array.operand: tensor.operand for array, tensor in inputs.tensors.items()}
         add_steps(recorder, ending, bases)
 

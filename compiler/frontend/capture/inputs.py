@@ -21,7 +21,7 @@ from tenfold.frontend.scalars import scalar_input
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.tracer import Tracer, native_dtype
 from tenfold.runtime import plan
-from tenfold.runtime.devices.memory import Outline
+from tenfold.runtime.devices.memory import DeviceView
 from tenfold.runtime.plan import Constant, Operand, Passing, Slot
 
 PYTHON_DTYPES: dict[type, DType] = {int: np.dtype("i8"), float: np.dtype("f8"), complex: np.dtype("c16")}
@@ -149,7 +149,7 @@ class Inputs:
 
     @property
     def gives_tensors(self) -> bool:
-        return bool(self.tensors) or any(isinstance(origin.value, Outline) for origin, _ in self.arrays)
+        return bool(self.tensors) or any(isinstance(origin.value, DeviceView) for origin, _ in self.arrays)
 
     def footprints(self) -> list[Footprint]:
         return [

@@ -235,10 +235,10 @@ def _agree(candidate: CodeType, code: CodeType, statement: ast.stmt) -> bool:
     asserts = [node for node in ast.walk(statement) if isinstance(node, ast.Assert)]
     skipped = {line for node in asserts for line in range(node.lineno, (node.end_lineno or 0) + 1)}
     same_closure = candidate.co_freevars == code.co_freevars
-    return same_closure and _outline(candidate, skipped) == _outline(code, skipped)
+    return same_closure and _fingerprint(candidate, skipped) == _fingerprint(code, skipped)
 
 
-def _outline(code: CodeType, skipped: set[int]) -> set[tuple[object, ...]]:
+def _fingerprint(code: CodeType, skipped: set[int]) -> set[tuple[object, ...]]:
     """The names, constants and operators of `code`, each with its place in the text."""
     named = {*dis.hasname, *dis.hasconst, *dis.hascompare, dis.opmap["BINARY_OP"]}
     return {

@@ -157,7 +157,7 @@ class CapturingTrace(FlowTrace):
         with self.outermost():
             return super().decide(scope.hoist(value, self.builder))
 
-    def pin(self, value: Value, sources: ScalarSources) -> None:
+    def specialise_value(self, value: Value, sources: ScalarSources) -> None:
         known = self.peek(value)
         assert known is not None
         self.outcomes[value.handle] = known.array
@@ -244,7 +244,7 @@ class CapturingTrace(FlowTrace):
         return Sharing(
             assumed.groups | find_groups(self.inputs.footprints()),
             assumed.keeps_identities or repeats,
-            assumed.outlines,
+            assumed.device_views,
             assumed.has_tensors or bool(self.inputs.tensors),
         )
 

@@ -59,7 +59,7 @@ class Aliases:
         if (key := tuple(map(id, arrays))) not in self._tracers:
             made = self._bounded(place, arrays) if is_bounded else self._view(place, arrays)
             self._tracers[key] = place, self._copy(place, arrays) if made is None else made
-        self._merges.outline["array", place], tracer = self._tracers[key]
+        self._merges.signature["array", place], tracer = self._tracers[key]
         return tracer
 
     def _is_local(self, value: Value | None) -> bool:
@@ -106,7 +106,7 @@ class Aliases:
         for joined in self._joined:
             pairs = zip(storages, joined.sources, strict=True)
             if not joined.is_copy and all(own is DEAD or own is other for own, other in pairs):
-                self._merges.outline["storage", place] = joined.place
+                self._merges.signature["storage", place] = joined.place
                 return joined.storage
         value = self._merges.add(place, first.value.type, storages, Storage.current)
         return self._add(_Joined(place, Storage(value, first.strides, first.writeable), storages))
@@ -118,7 +118,7 @@ class Aliases:
         self._add(_Joined(place, tracer.storage, [x if x is DEAD else x.storage for x in arrays], True))
         # The strides decide whether a reshape is a view, so where they differ no write can be followed.
         is_uniform = all(x.writeable and _steps(x) == _steps(tracer) for x in present)
-        self._merges.outline["copy", place] = is_uniform
+        self._merges.signature["copy", place] = is_uniform
         if not is_uniform:
             tracer.storage.links[tracer.storage] = self._loose()
         return tracer
@@ -160,7 +160,7 @@ class Aliases:
 
     def _add(self, joined: _Joined) -> Storage:
         joined.storage.exported = any(x.exported for x in living(joined.sources))
-        self._merges.outline["exported", joined.place] = joined.storage.exported
+        self._merges.signature["exported", joined.place] = joined.storage.exported
         self._joined.append(joined)
         return joined.storage
 
@@ -180,7 +180,7 @@ class Aliases:
             outer = (_Joined((x,), x, [x] * len(joined.sources)) for x in related if not x.stale)
             found += [(joined, other) for other in outer]
             if doubts := [x.links[x] for x in living(joined.sources) if x in x.links]:
-                self._merges.outline["doubt", joined.place] = True
+                self._merges.signature["doubt", joined.place] = True
                 joined.storage.links[joined.storage] = doubts[0]
         for one, other in (*found, *combinations(self._joined, 2)):
             relations = list(map(_relation, one.sources, other.sources))
@@ -194,7 +194,7 @@ class Aliases:
         link: Any = next((x for x in relations if isinstance(x, CompileError)), None)
         if link is None:
             link = self._merges.add(place, array_type((), BOOL), relations, _condition)
-        self._merges.outline[place] = isinstance(link, Value)
+        self._merges.signature[place] = isinstance(link, Value)
         one.links[other] = other.links[one] = link
         self._links.append((one, other, relations))
 

@@ -47,7 +47,7 @@ class _Guess:
 
 class Choices:
     def __init__(self, merges: Merges, aliases: Aliases, earlier: dict[KeyPath, Any] | None) -> None:
-        """In a loop, `earlier` is the outline of the state from which the body was traced."""
+        """In a loop, `earlier` is the signature of the state from which the body was traced."""
         self._merges, self._aliases, self._earlier = merges, aliases, earlier
         self.storages: list[Storage] = []
         self._made: list[tuple[KeyPath, Choice]] = []
@@ -73,7 +73,7 @@ class Choices:
             # A guess only ever widens. Two variables that trade places would otherwise trade guesses too.
             numbers += self._earlier["choice", place].numbers
         slots = slots_for(numbers)
-        self._merges.outline["choice", place] = _Guess(repr(slots), numbers)
+        self._merges.signature["choice", place] = _Guess(repr(slots), numbers)
         if any(_is_too_wide(x, slot) for x in numbers for slot in slots):
             raise Mismatch("is an int beyond 64 bits, or a number of another type", may_settle=True)
 
@@ -100,7 +100,7 @@ class Choices:
 
     def _plain(self, place: KeyPath, values: Sequence[Any]) -> Scalar:
         cls = python_type_of(living(values)[0])
-        self._merges.outline["number", place] = cls in PYTHON_NUMBERS
+        self._merges.signature["number", place] = cls in PYTHON_NUMBERS
         if cls is int:
             return self._own(join_integers(self._merges, place, values))
         dtype = dtype_of(cls)
@@ -127,7 +127,7 @@ class Choices:
                 array = self._aliases.join((*place, key), [x[key].item if key in x else DEAD for x in sides])
                 parts.append((key, array, [[x[key]] if key in x else [] for x in sides]))
             self._arrays[identities] = place, self._choice(place, parts)
-        self._merges.outline["arrays", place], choice = self._arrays[identities]
+        self._merges.signature["arrays", place], choice = self._arrays[identities]
         return choice
 
     def _choice(self, place: KeyPath, parts: Sequence[tuple[Any, Any, Sequence[Any]]]) -> Choice:

@@ -78,7 +78,7 @@ def join_integers(merges: Merges, place: KeyPath, values: Sequence[Any]) -> Inte
         # The first join of a loop is of its entry with itself.
         end = None if merges.paths[1] is entry else end
         width = entry.widths[place] = _carried(entry.widths.get(place), start, end)
-    interval = merges.outline["interval", place] = width.interval
+    interval = merges.signature["interval", place] = width.interval
 
     def limb(k: int, x: Expression) -> Value:
         if not x.interval.within(interval):

@@ -56,7 +56,7 @@ class HeapJoin(Join):
         super().__init__(paths, self._loose_link)
         self._flow, self._snapshot, self._own = flow, snapshot, own
         self._blame, self._carried, self._line = blame, carried, user_line()
-        self.choices = Choices(self.merges, self.aliases, earlier.merges.outline if earlier else None)
+        self.choices = Choices(self.merges, self.aliases, earlier.merges.signature if earlier else None)
         self._copies: dict[tuple[int, ...], tuple[KeyPath, Any, Sequence[Any]]] = {}
         self.lost: dict[str, Obstacle] = {}
 
@@ -152,7 +152,7 @@ class HeapJoin(Join):
         was_lost = was_bound and any(x is MISSING for x in values)
         self.lost[name] = self._flow.lost.get(name, obstacle) if was_lost else obstacle
         self._flow.lost_cells[key] = cell
-        self.merges.outline["lost", key] = True
+        self.merges.signature["lost", key] = True
         return MISSING
 
     # Objects
@@ -217,7 +217,7 @@ class HeapJoin(Join):
                 for path, x in zip(self.paths, values, strict=True)
             ]
             self._copies[key] = place, heap.remade(first, self._entries(place, states)), values
-        self.merges.outline["container", place], made, _ = self._copies[key]
+        self.merges.signature["container", place], made, _ = self._copies[key]
         return made
 
     def _contents(self, path: Path, holder: Any) -> Contents | None:

@@ -36,14 +36,14 @@ class Merges:
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths, self._builder = paths, paths[0].trace.builder
         self.by_place: dict[KeyPath, Merge] = {}
-        self.outline: dict[KeyPath, Any] = {}
-        """All that was decided. Two joins with equal outlines differ in their values alone."""
+        self.signature: dict[KeyPath, Any] = {}
+        """All that was decided. Two joins with equal signatures differ in their values alone."""
 
     def add(
         self, place: KeyPath, type: ArrayType, sources: Sequence[Any], read: Callable[[Any], Value]
     ) -> Value:
         self.by_place[place] = merge = Merge(Value(self._builder, None, type), sources, read)
-        self.outline["merge", place] = type
+        self.signature["merge", place] = type
         return merge.value
 
     def values(self, side: int, places: Iterable[KeyPath] | None = None) -> list[Value]:

@@ -5,7 +5,7 @@ that is joined: Python's statements in branches.py and loops.py, `cond` and `sca
 
 A loop's carry is a fixpoint, as in abstract interpretation (Cousot and Cousot, 1977). The *head* is a guess
 of the state in which every step starts. The body is traced from it, and its end is joined with the loop's
-entry. If that join has the head's outline, the guess holds. Otherwise it is the next guess.
+entry. If that join has the head's signature, the guess holds. Otherwise it is the next guess.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ class Join:
         for storage in dict.fromkeys([*written, *(x for x in carried if not x.stale)]):
             values = [path.written.get(storage, storage.value) if path.exit else DEAD for path in self.paths]
             if spoiled := [x for x in values if isinstance(x, Spoiled)]:
-                self.written[storage], self.merges.outline["spoiled", storage] = spoiled[0], True
+                self.written[storage], self.merges.signature["spoiled", storage] = spoiled[0], True
             else:
                 self.written[storage] = self.merges.add((storage,), storage.value.type, values, lambda x: x)
         self.aliases.link()
@@ -185,7 +185,7 @@ class LoopRegion:
     # The fixpoint
 
     def find_fixpoint(self, state: LoopState[J]) -> tuple[J, J]:
-        """The state in which each step begins, and the one that the loop leaves. They have one outline."""
+        """The state in which each step begins, and the one that the loop leaves. They have one signature."""
         head = state.join([self.entry, self.entry], None, ())
         for _ in range(_MOST_ROUNDS):
             self._trace_body(state, head)
@@ -193,7 +193,7 @@ class LoopRegion:
             joined = state.join([self.entry, self.body], head, written or ())
             self.following = dict(zip(joined.merges.by_place, joined.merges.values(1), strict=True))
             is_outdated = self._links.revise(self.body, self.written, joined) or written is not None
-            if not is_outdated and joined.merges.outline == head.merges.outline:
+            if not is_outdated and joined.merges.signature == head.merges.signature:
                 self._places, self._joined = list(head.merges.by_place), joined
                 return head, joined
             head = joined

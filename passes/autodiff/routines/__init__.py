@@ -13,9 +13,9 @@ from tenfold.dialects.ten.routines.routine import MatrixRoutine
 from tenfold.dialects.ten.transforms import is_inexact
 from tenfold.dialects.types import type_of
 from tenfold.passes.autodiff.routines import decompositions, linear, solvers  # noqa: F401
-from tenfold.passes.autodiff.routines.table import ROUTINE_TANGENTS, Call
+from tenfold.passes.autodiff.routines.table import ROUTINE_TANGENTS, RoutineCall
 from tenfold.passes.autodiff.rules import FORWARD, REVERSE, Pullback, Site, Sparse
-from tenfold.passes.autodiff.tape import Total
+from tenfold.passes.autodiff.tape import Accumulator
 from tenfold.passes.autodiff.transposition import run_backwards
 from tenfold.passes.autodiff.undo import Rewind
 from tenfold.passes.expansion_errors import TransformError
@@ -33,7 +33,7 @@ def _forward(site: Site[ten.LibraryOp], tangents: Sparse) -> tuple[list[Value], 
 def _reverse(site: Site[ten.LibraryOp], rewind: Rewind) -> tuple[list[Value], Pullback]:
     results = site.writer.copy(site.op, site.operands)
 
-    def pullback(cotangents: Sparse, totals: dict[int, Total]) -> None:
+    def pullback(cotangents: Sparse, totals: dict[int, Accumulator]) -> None:
         placeholders = {n: Value(site.writer, total, site.operands[n].type) for n, total in totals.items()}
         if isinstance(ROUTINES[site.op.routine], MatrixRoutine):
             placeholders = _without_masked_failures(site.operands + results, placeholders, cotangents)
@@ -67,7 +67,7 @@ def _tangents(
     if routine not in ROUTINE_TANGENTS:
         raise TransformError(f"{routine} has no derivative", site.op)
     given = (tangents.get(position) for position in range(len(site.operands)))
-    call = Call(
+    call = RoutineCall(
         routine, site.operands, results, cotangents, {n: _window(site.op.results[n]) for n in site.of}
     )
     found: Sparse = {}

@@ -24,7 +24,7 @@ from tenfold.dialects.ten.matrices import (
     transposed,
 )
 from tenfold.passes.autodiff.elementwise import inverse, scale
-from tenfold.passes.autodiff.routines.table import Call, Found, differentiates, run, total
+from tenfold.passes.autodiff.routines.table import Found, RoutineCall, differentiates, run, total
 from tenfold.passes.autodiff.ties.quotients import Terms, quotient
 
 
@@ -33,7 +33,7 @@ def _divided_on_right(b: Value, upper: Value) -> Value:
 
 
 @differentiates("cholesky")
-def _cholesky(call: Call, da: Value) -> Found:
+def _cholesky(call: RoutineCall, da: Value) -> Found:
     lower = call.results[0]
     whitened = run("solve_lower", lower, adjoint(run("solve_lower", lower, hermitian(da))))
     half = (depth(da) > 0).select(whitened, depth(da).equal(0).select(whitened * 0.5, 0))
@@ -41,7 +41,7 @@ def _cholesky(call: Call, da: Value) -> Found:
 
 
 @differentiates("qr")
-def _qr(call: Call, da: Value) -> Found:
+def _qr(call: RoutineCall, da: Value) -> Found:
     q, r, _ = call.results
     square = range(r.shape[-2])
     moved = _divided_on_right(block(da, columns=square), block(r, columns=square))
@@ -54,12 +54,12 @@ def _qr(call: Call, da: Value) -> Found:
 
 
 @differentiates("qr_r")
-def _qr_r(call: Call, da: Value) -> Found:
+def _qr_r(call: RoutineCall, da: Value) -> Found:
     return _qr(call.instead("qr"), da)[1:]
 
 
 @differentiates("qr_complete")
-def _qr_complete(call: Call, da: Value) -> Found:
+def _qr_complete(call: RoutineCall, da: Value) -> Found:
     """The front end uses this routine for tall matrices only."""
     (q, r, succeeded), leading = call.results, range(da.shape[-1])
     dq, dr = _qr(call._replace(results=[block(q, columns=leading), block(r, leading), succeeded]), da)
@@ -89,7 +89,7 @@ class _Use(NamedTuple):
         return _Use(read, None if self.bulk is None else block(self.bulk, columns=vectors))
 
 
-def _use_of(call: Call, position: int, *, in_rows: bool = False) -> _Use:
+def _use_of(call: RoutineCall, position: int, *, in_rows: bool = False) -> _Use:
     if position not in call.windows:
         return _Use(range(0), None)
     read, g = call.windows[position][-2 if in_rows else -1], call.cotangents.get(position)
@@ -157,7 +157,7 @@ def _phase_change(vectors: Value, change: Value, row: int) -> Value:
 
 
 @differentiates("eigh", "eigh_upper", "eigh_robust", "eigh_robust_upper")
-def _eigh(call: Call, da: Value) -> Found:
+def _eigh(call: RoutineCall, da: Value) -> Found:
     values, vectors, _ = call.results
     is_upper = call.routine.endswith("upper")
     moved = product(hermitian(adjoint(da) if is_upper else da), vectors)
@@ -169,7 +169,7 @@ def _eigh(call: Call, da: Value) -> Found:
 
 
 @differentiates("eigvalsh")
-def _eigvalsh(call: Call, da: Value) -> Found:
+def _eigvalsh(call: RoutineCall, da: Value) -> Found:
     return _eigh(call.instead("eigh"), da)[:1]
 
 
@@ -190,7 +190,7 @@ def _unless_lost(t: Value, growth: Value) -> Value:
 
 
 @differentiates("eig")
-def _eig(call: Call, da: Value) -> Found:
+def _eig(call: RoutineCall, da: Value) -> Found:
     values, vectors, _ = call.results
     if not da.size:
         return []
@@ -209,12 +209,12 @@ def _eig(call: Call, da: Value) -> Found:
 
 
 @differentiates("eigvals")
-def _eigvals(call: Call, da: Value) -> Found:
+def _eigvals(call: RoutineCall, da: Value) -> Found:
     return _eig(call.instead("eig"), da)[:1]
 
 
 @differentiates("svd", "svd_full")
-def _svd(call: Call, da: Value) -> Found:
+def _svd(call: RoutineCall, da: Value) -> Found:
     (left, s, right, _), (rows, columns), is_complex = call.results, da.shape[-2:], da.dtype.kind == "c"
     leading, uses = range(s.shape[-1]), (_use_of(call, 0), _use_of(call, 2, in_rows=True))
     u, v = block(left, columns=leading), adjoint(block(right, leading))
@@ -243,5 +243,5 @@ def _outside(basis: Value, x: Value) -> Value:
 
 
 @differentiates("svdvals")
-def singular_values(call: Call, da: Value) -> Found:
+def singular_values(call: RoutineCall, da: Value) -> Found:
     return _svd(call.instead("svd"), da)[1:2]

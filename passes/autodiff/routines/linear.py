@@ -6,23 +6,23 @@ from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.matrices import adjoint, conjugate
 from tenfold.dialects.ten.routines import fourier
 from tenfold.dialects.ten.routines.solvers import SOLVERS, twin
-from tenfold.passes.autodiff.routines.table import Call, Found, Tangent, differentiates, run, total
+from tenfold.passes.autodiff.routines.table import Found, RoutineCall, Tangent, differentiates, run, total
 from tenfold.passes.autodiff.transposition import ROUTINE_TRANSPOSES
 
 
 @differentiates("sort")
-def _sort(call: Call, t: Value) -> Found:
+def _sort(call: RoutineCall, t: Value) -> Found:
     rows = (t.builder.iota(size).broadcast(t.shape, [axis]) for axis, size in enumerate(t.shape[:-1]))
     return [t.gather(*rows, run("argsort", *call.operands))]
 
 
 @differentiates(*fourier.ROUTINES)
-def _fourier(call: Call, t: Value) -> Found:
+def _fourier(call: RoutineCall, t: Value) -> Found:
     return [run(call.routine, t)]
 
 
 @differentiates("cofactors", "expm")
-def _along_directions(call: Call, *tangents: Tangent) -> Found:
+def _along_directions(call: RoutineCall, *tangents: Tangent) -> Found:
     """The order of the directions does not matter, so the tangent always goes last."""
     terms = (
         run(call.routine, *(x for n, x in enumerate(call.operands) if n != position or not n), t)

@@ -13,11 +13,11 @@ from tenfold.dialects.ten.matrices import (
 )
 from tenfold.dialects.ten.routines.solvers import SOLVERS, TRANSPOSED
 from tenfold.passes.autodiff.routines.decompositions import singular_values
-from tenfold.passes.autodiff.routines.table import Call, Found, Tangent, differentiates, run, total
+from tenfold.passes.autodiff.routines.table import Found, RoutineCall, Tangent, differentiates, run, total
 
 
 @differentiates(*SOLVERS)
-def _solve(call: Call, da: Tangent, db: Tangent) -> Found:
+def _solve(call: RoutineCall, da: Tangent, db: Tangent) -> Found:
     change = None if da is None else -_times(call.routine, da, call.results[0])
     return [run(call.routine, call.operands[0], total(db, change))]
 
@@ -51,12 +51,12 @@ def _inner(a: Value, b: Value) -> Value:
 
 
 @differentiates("det", "det_by_pivots")
-def _det(call: Call, da: Value) -> Found:
+def _det(call: RoutineCall, da: Value) -> Found:
     return [_inner(da, run("cofactors", *call.operands))]
 
 
 @differentiates("slogdet")
-def _slogdet(call: Call, da: Value) -> Found:
+def _slogdet(call: RoutineCall, da: Value) -> Found:
     (a,), sign = call.operands, call.results[0]
     relative = _inner(
         da, run("solve_transposed", a, identity(a.builder, a.shape[-1], a.dtype).broadcast(a.shape))
@@ -66,12 +66,12 @@ def _slogdet(call: Call, da: Value) -> Found:
 
 
 @differentiates("sqrtmh")
-def _sqrtmh(call: Call, da: Tangent, floor: Tangent) -> Found:
+def _sqrtmh(call: RoutineCall, da: Tangent, floor: Tangent) -> Found:
     return [] if da is None else [run("lyapunov", call.results[0], hermitian(da))]
 
 
 @differentiates("lyapunov")
-def _lyapunov(call: Call, da: Tangent, db: Tangent) -> Found:
+def _lyapunov(call: RoutineCall, da: Tangent, db: Tangent) -> Found:
     x = call.results[0]
     change = None if da is None else -(product(da, x) + product(x, da))
     return [run("lyapunov", call.operands[0], total(db, change))]
@@ -85,7 +85,7 @@ def _least_squares_change(a: Value, inverse: Value, da: Value, x: Value, residua
 
 
 @differentiates("pinv")
-def _pinv(call: Call, da: Tangent, cutoff: Tangent) -> Found:
+def _pinv(call: RoutineCall, da: Tangent, cutoff: Tangent) -> Found:
     if da is None:
         return []
     a, inverse = call.operands[0], call.results[0]
@@ -99,11 +99,11 @@ def _pinv(call: Call, da: Tangent, cutoff: Tangent) -> Found:
 
 
 @differentiates("lstsq")
-def _lstsq(call: Call, da: Tangent, db: Tangent, dcutoff: Tangent) -> Found:
+def _lstsq(call: RoutineCall, da: Tangent, db: Tangent, dcutoff: Tangent) -> Found:
     (a, b, cutoff), x = call.operands, call.results[0]
     inverse = run("pinv", a, cutoff)
     by_sides = None if db is None else product(inverse, db)
     if da is None:
         return [by_sides]
     by_matrix = _least_squares_change(a, inverse, da, x, b - product(a, x))
-    return [total(by_sides, by_matrix), None, *singular_values(Call("svdvals", [a], []), da)]
+    return [total(by_sides, by_matrix), None, *singular_values(RoutineCall("svdvals", [a], []), da)]

@@ -12,7 +12,7 @@ Found: TypeAlias = Sequence[Tangent]
 RuleT = TypeVar("RuleT", bound=Callable[..., Found])
 
 
-class Call(NamedTuple):
+class RoutineCall(NamedTuple):
     routine: str
     operands: Sequence[Value]
     results: Sequence[Value]
@@ -21,9 +21,9 @@ class Call(NamedTuple):
     windows: Mapping[int, Sequence[range]] = {}
     """For each result whose derivative is needed, the part of each axis that the program reads."""
 
-    def instead(self, routine: str) -> "Call":
+    def instead(self, routine: str) -> "RoutineCall":
         """Another routine on the same operands."""
-        return Call(routine, self.operands, self.operands[0].builder.library(routine, *self.operands))
+        return RoutineCall(routine, self.operands, self.operands[0].builder.library(routine, *self.operands))
 
 
 ROUTINE_TANGENTS: dict[str, Callable[..., Found]] = {}

@@ -84,11 +84,11 @@ class Packing(StrEnum):
 
 
 @dataclass(frozen=True)
-class Plan:
+class Blocking:
     """A tile of the result lives in registers. A block of it is whole tiles, and is one thread's work.
 
     The right matrix is packed `block_depth` x `block_columns` at a time, as panels one tile wide. A strip
-    is one row of a block's tiles. A tile sums one `stretch` of the depth, and adds that to the earlier ones.
+    is one row of a block's tiles. A tile sums `sum_depth` steps at a time, and adds up those partial sums.
     """
 
     product: Product
@@ -98,21 +98,21 @@ class Plan:
     lanes: int
     tile_rows: int
     tile_vectors: int
-    stretch: int
+    sum_depth: int
     block_depth: int
     block_strips: int
     block_panels: int
     task_blocks: int = 1
 
     @classmethod
-    def of(cls, op: kernel.MatmulOp) -> "Plan":
+    def of(cls, op: kernel.MatmulOp) -> "Blocking":
         """The plan that the op's parameters state."""
-        (rows, vectors, stretch), (strips, panels, depth) = op.microkernel, op.block
+        (rows, vectors, sum_depth), (strips, panels, depth) = op.microkernel, op.block
         how = Packing(op.pack), Side(op.prefetch) if op.prefetch else None
-        return cls(Product.of(op), *how, op.lanes, rows, vectors, stretch, depth, strips, panels, op.chunk)
+        return cls(Product.of(op), *how, op.lanes, rows, vectors, sum_depth, depth, strips, panels, op.chunk)
 
     def annotate(self, op: kernel.MatmulOp) -> None:
-        op.lanes, op.microkernel = self.lanes, (self.tile_rows, self.tile_vectors, self.stretch)
+        op.lanes, op.microkernel = self.lanes, (self.tile_rows, self.tile_vectors, self.sum_depth)
         op.block, op.chunk = (self.block_strips, self.block_panels, self.block_depth), self.task_blocks
         op.pack, op.prefetch = self.packing.value, self.awaited.value if self.awaited else None
 
@@ -137,8 +137,8 @@ class Plan:
         return self.block_depth * self.tile_columns
 
     @property
-    def adds_stretches(self) -> bool:
-        return self.product.depth > self.stretch
+    def adds_partial_sums(self) -> bool:
+        return self.product.depth > self.sum_depth
 
     @property
     def is_deep(self) -> bool:
@@ -185,7 +185,7 @@ class Plan:
         match self.awaited:
             case Side.LEFT:
                 stride, runs, length = self.product.left_strides[0], self.tile_rows, self.block_depth
-                tiles = pieces(self.block_depth, self.stretch) * self.block_panels
+                tiles = pieces(self.block_depth, self.sum_depth) * self.block_panels
             case Side.RIGHT if column_stride == 1:
                 stride, runs, length = depth_stride, self.block_depth, self.block_columns
             case Side.RIGHT:

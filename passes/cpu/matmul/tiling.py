@@ -15,13 +15,13 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from tenfold.dialects import kernel
-from tenfold.passes.cpu.matmul.plan import Packing, Plan, Product, Side, pieces
+from tenfold.passes.cpu.matmul.plan import Blocking, Packing, Product, Side, pieces
 from tenfold.passes.manager import TargetPass
 from tenfold.runtime.target import Target
 
-_LONGEST_STRETCH = 384
+_LONGEST_SUM = 384
 """Terms summed in a row. It decides the rounding, so it must not depend on the thread count."""
-_STREAMED_STRETCH = 16
+_STREAMED_SUM = 16
 """Rows of the right matrix that are read side by side: a CPU prefetches only so many."""
 _MOST_STREAMING_ROWS = 12
 _MOST_UNALIGNED_ROWS = 256
@@ -60,7 +60,7 @@ def _is_in_chain(op: kernel.MatmulOp) -> bool:
     )
 
 
-def plan_product(product: Product, target: Target, *, is_nested: bool = False) -> Plan:
+def plan_product(product: Product, target: Target, *, is_nested: bool = False) -> Blocking:
     """The target's threads only guide the cutting: every plan gives the same bits on any number of them."""
     # In a chain the threads share the slabs, so each product stays on the thread of its own.
     threads = 1 if is_nested else target.threads
@@ -74,19 +74,28 @@ def plan_product(product: Product, target: Target, *, is_nested: bool = False) -
     packing = _packing(product, vectors * lanes, target)
     awaited = None if packing is Packing.EDGE else _awaited(product, strips, target)
     packed_bytes = cache // (4 if awaited is Side.RIGHT else 2)
-    depth = stretch = 16 * _evened(pieces(product.depth, 16), _LONGEST_STRETCH // 16)
+    depth = sum_depth = 16 * _evened(pieces(product.depth, 16), _LONGEST_SUM // 16)
     if packing is Packing.EDGE and panels > 1 and product.depth * product.columns * size > target.l1_bytes:
-        depth = stretch = _STREAMED_STRETCH
+        depth = sum_depth = _STREAMED_SUM
     elif packing is Packing.RIGHT and awaited is not Side.RIGHT and not product.left_offsets:
         most_depth = packed_bytes // min(panels * panel_bytes, _GOOD_BLOCK_BYTES)
         depth = 16 * pieces(product.depth, 16)
         if depth > most_depth:
-            depth = stretch * _evened(pieces(product.depth, stretch), most_depth // stretch)
+            depth = sum_depth * _evened(pieces(product.depth, sum_depth), most_depth // sum_depth)
 
     # A strip's sums should stay in the first cache until the epilogue has had them.
     most_panels = min(packed_bytes // depth, target.l1_bytes // 2 // rows) // panel_bytes
-    widest = Plan(
-        product, packing, awaited, lanes, rows, vectors, stretch, depth, strips, _evened(panels, most_panels)
+    widest = Blocking(
+        product,
+        packing,
+        awaited,
+        lanes,
+        rows,
+        vectors,
+        sum_depth,
+        depth,
+        strips,
+        _evened(panels, most_panels),
     )
     threads = max(1, min(threads, math.prod(widest.grid) * widest.block_fmas // _LEAST_TASK_FMAS))
     best = min(_cuts(widest, threads, cache // 4), key=lambda plan: _duration(plan, threads))
@@ -95,7 +104,7 @@ def plan_product(product: Product, target: Target, *, is_nested: bool = False) -
     )
 
 
-def _cuts(widest: Plan, threads: int, sums_bytes: int) -> Iterator[Plan]:
+def _cuts(widest: Blocking, threads: int, sums_bytes: int) -> Iterator[Blocking]:
     """Plans with blocks no larger than those of `widest`, and as many as might suit the threads."""
     product, strips = widest.product, widest.block_strips
     panels = pieces(product.columns, widest.tile_columns)
@@ -110,7 +119,7 @@ def _cuts(widest: Plan, threads: int, sums_bytes: int) -> Iterator[Plan]:
             yield replace(plan, block_strips=pieces(strips, max(cuts, fewest)))
 
 
-def _duration(plan: Plan, threads: int) -> float:
+def _duration(plan: Blocking, threads: int) -> float:
     """In multiply-adds of the slowest thread, for each step of the depth."""
     # The last block to finish leaves threads idle, above all where a triangle makes the blocks differ.
     idle = 0 if threads == 1 else 0.5 if plan.product.slopes else 0.1

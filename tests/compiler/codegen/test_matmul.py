@@ -15,7 +15,7 @@ from tenfold.passes.cpu.matmul.plan import Product
 from tenfold.passes.cpu.matmul.tiling import plan_product
 from tenfold.runtime import loader
 from tenfold.runtime.program import PARALLEL_SYMBOL
-from tenfold.runtime.scaffold import I8, I64, PTR, VOID, advance, call, counted, define, export, i64
+from tenfold.runtime.scaffold import I8, I64, NULL, PTR, VOID, advance, call, counted, define, export, i64
 from tenfold.runtime.target import Target, host
 
 TARGETS = {"host": host()}
@@ -68,7 +68,8 @@ def product_module(a, b, target, tally=True):
 
     builder = export(module, "product", VOID, [PTR])
     task, count = define_product(module, plan_product(product, target), operands, epilogue)
-    call(builder, PARALLEL_SYMBOL, VOID, [builder.bitcast(task, PTR), builder.function.args[0], i64(count)])
+    job = [builder.bitcast(task, PTR), builder.function.args[0], i64(count), NULL]
+    call(builder, PARALLEL_SYMBOL, VOID, job)
     builder.ret_void()
     return module
 

@@ -40,9 +40,10 @@ ten.func @views(%x: f32[4, 6]) -> (f32[24]) {
 // -----
 // Several outputs and sibling reductions share one pass, and one load.
 // CHECK-LABEL: kernel.func
-// CHECK-NEXT:   kernel.parallel %{{[0-9]+}} < 100000 reduce=["add", "maximum"]
+// CHECK:        kernel.chunk %{{[0-9]+}} < 100000 reduce=["add", "maximum"]
 // CHECK-NEXT:     kernel.load
 // CHECK-NOT:      kernel.load
+// CHECK:        kernel.parallel %{{[0-9]+}} < 22 reduce=["add", "maximum"]
 // CHECK:      kernel.program @siblings
 ten.func @siblings(%x: f32[100000]) -> (f32[100000], f32, f32) {
   %y = ten.exp %x : f32[100000]

@@ -37,7 +37,7 @@ kernel.func @transpose(%x: f32[1048576], %y: f32[1048576]) {
 // CHECK-LABEL: gpu.func @product
 // CHECK-SAME:    warps=[4, 8, 2] stages=[3, 3, 3] {
 // CHECK-NEXT:    gpu.matmul
-// CHECK-SAME:      tile={{\[}}[64, 64, 16], [128, 64, 16], [32, 32, 16]] group=[8, 8, 8] stretch=256 {
+// CHECK-SAME:      tile={{\[}}[64, 64, 16], [128, 64, 16], [32, 32, 16]] group=[8, 8, 8] sum_depth=256 {
 kernel.func @product(%a: f32[4194304], %w: f32[2097152], %y: f32[524288]) {
   kernel.matmul %b < 1, %i < 1024, %j < 512, %k < 4096, %sum = %a[4096 * %i + %k] * %w[512 * %k + %j] {
     kernel.store %sum, %y[512 * %i + %j]

@@ -33,7 +33,7 @@ def assert_in_c(compiler, claims):
 
 
 def test_constants(compiler):
-    groups = {"CUDA_ERROR": driver.Status, "CU": driver.Constant}
+    groups = {"CUDA_ERROR": driver.Status, "CU": driver.DriverConstant}
     members = [(prefix, *item) for prefix, group in groups.items() for item in group.__members__.items()]
     assert_in_c(compiler, [f"{prefix}_{name} == {int(value)}" for prefix, name, value in members])
 

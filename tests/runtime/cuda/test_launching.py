@@ -10,16 +10,16 @@ from tenfold.runtime.devices import registry
 from tenfold.runtime.devices.array import download, upload
 from tenfold.runtime.devices.calls import DeviceProgram
 from tenfold.runtime.devices.launch_plan import Check
-from tenfold.runtime.devices.memory import Outline
+from tenfold.runtime.devices.memory import DeviceView
 from tenfold.runtime.program import Failure
 
 X = np.arange(float(SIZE))
 
 
 def on_gpu(values, skip=0):
-    """An outline of `values` that begins `skip` elements into its block."""
+    """A device view of `values` that begins `skip` elements into its block."""
     whole = upload(np.concatenate([np.zeros(skip), values]), "cuda:0")
-    return Outline.at(whole.owner, whole.address + 8 * skip, values.shape, values.dtype, None)
+    return DeviceView.at(whole.owner, whole.address + 8 * skip, values.shape, values.dtype, None)
 
 
 def negation(*configurations):

@@ -17,7 +17,7 @@ from support.launch_plans import (
     unary,
 )
 from tenfold.runtime.devices.calls import DeviceProgram
-from tenfold.runtime.devices.launch_plan import Check, Library, Place, Space, Switch, While
+from tenfold.runtime.devices.launch_plan import BufferAddress, Check, Library, Space, Switch, While
 from tenfold.runtime.program import Failure, LibraryCall
 
 X = np.arange(float(SIZE))
@@ -44,7 +44,10 @@ def check_below(limit, source, error=IndexError):
 
 def test_kernels_see_arguments_constants_and_scratch(device):
     add = model(lambda a, b, out: np.add(a, b, out), *[("f8", SIZE)] * 3)
-    steps = launch(add, argument(), Place(Space.CONSTANT, 0, 16), WORK), launch(add, WORK, WORK, result())
+    steps = (
+        launch(add, argument(), BufferAddress(Space.CONSTANT, 0, 16), WORK),
+        launch(add, WORK, WORK, result()),
+    )
     program = DeviceProgram(plan(*steps, constants=(np.arange(10.0),)), device)
     for shift in range(3):
         np.testing.assert_array_equal(program(X + shift)[0], 2 * (X + shift + X + 2))

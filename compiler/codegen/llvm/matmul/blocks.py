@@ -10,7 +10,7 @@ from tenfold.codegen.llvm.matmul.packing import define_pack, pack_band
 from tenfold.codegen.llvm.matmul.tile import define_tile
 from tenfold.codegen.llvm.matmul.types import element_of
 from tenfold.codegen.llvm.matmul.windows import WindowTable
-from tenfold.passes.cpu.matmul.plan import Packing, Plan, Side, pieces
+from tenfold.passes.cpu.matmul.plan import Blocking, Packing, Side, pieces
 from tenfold.runtime.scaffold import (
     I1,
     I8,
@@ -41,7 +41,7 @@ CornerOf = Callable[[ir.IRBuilder, ir.Value, ir.Value], Corner]
 
 
 def define_product(
-    module: ir.Module, plan: Plan, corner: CornerOf, epilogue: ir.Function
+    module: ir.Module, plan: Blocking, corner: CornerOf, epilogue: ir.Function
 ) -> tuple[ir.Function, int]:
     """`task(environment, number)`, and how many tasks there are. Each sum goes through `epilogue` once.
 
@@ -77,7 +77,7 @@ class _Block:
     """Emits the work on one block of the result."""
 
     def __init__(
-        self, builder: ir.IRBuilder, plan: Plan, number: ir.Value, corner: CornerOf, epilogue: ir.Function
+        self, builder: ir.IRBuilder, plan: Blocking, number: ir.Value, corner: CornerOf, epilogue: ir.Function
     ) -> None:
         self.builder, self.plan, self.product, self.epilogue = builder, plan, plan.product, epilogue
         self.environment = builder.function.args[0]
@@ -198,21 +198,21 @@ class _Block:
         builder, plan, stride = self.builder, self.plan, i64(self.plan.sums_stride)
         top, left = self._top(strip), self._left_of(current, strip)
         sums = self._at(self.sums, (strip, plan.tile_rows * plan.sums_stride * plan.is_deep))
-        if plan.adds_stretches:
+        if plan.adds_partial_sums:
             with builder.if_then(builder.icmp_signed("==", current.start, i64(0))):
                 call(builder, "llvm.memset.p0.i64", VOID, [sums, I8(0), i64(plan.strip_bytes), I1(0)])
 
         with (
-            counted(builder, 0, current.depth, plan.stretch) as steps,
+            counted(builder, 0, current.depth, plan.sum_depth) as steps,
             counted(builder, 0, self.columns, plan.tile_columns) as tiles,
         ):
             ahead, before = current.ahead, strip
             if plan.awaited is Side.LEFT:
                 ahead = self._at(left, (i64(plan.tile_rows), plan.left_strides[0]))
-                before = builder.udiv(steps.index, i64(plan.stretch))
+                before = builder.udiv(steps.index, i64(plan.sum_depth))
             panel = builder.udiv(tiles.index, i64(plan.tile_columns))
             number = builder.add(builder.mul(before, i64(plan.block_panels)), panel)
-            depth = minimum(builder, builder.sub(current.depth, steps.index), plan.stretch)
+            depth = minimum(builder, builder.sub(current.depth, steps.index), plan.sum_depth)
             arguments = [
                 self._at(left, (steps.index, plan.left_strides[1])),
                 *self._panel(current, steps.index, tiles.index),

@@ -3,7 +3,7 @@
 from llvmlite import ir
 
 from tenfold.codegen.llvm.matmul.types import element_of, vector_of
-from tenfold.passes.cpu.matmul.plan import Packing, Plan
+from tenfold.passes.cpu.matmul.plan import Blocking, Packing
 from tenfold.runtime.scaffold import (
     I1,
     I32,
@@ -21,7 +21,7 @@ from tenfold.runtime.scaffold import (
 )
 
 
-def define_pack(module: ir.Module, plan: Plan) -> ir.Function:
+def define_pack(module: ir.Module, plan: Blocking) -> ir.Function:
     """`pack(right, depth, columns, panels)`. The last panel is filled up with zeros."""
     builder = define(module, "matmul.pack", VOID, [PTR, I64, I64, PTR])
     packer = _Packer(builder, plan)
@@ -34,7 +34,7 @@ def define_pack(module: ir.Module, plan: Plan) -> ir.Function:
 
 
 def pack_band(
-    builder: ir.IRBuilder, plan: Plan, strips: list[ir.Value], depth: ir.Value, band: ir.Value
+    builder: ir.IRBuilder, plan: Blocking, strips: list[ir.Value], depth: ir.Value, band: ir.Value
 ) -> None:
     """Copy strips of a left matrix whose rows are adjacent, so that each strip's steps are too."""
     element, (_, depth_stride) = element_of(plan.product), plan.product.left_strides
@@ -50,7 +50,7 @@ def pack_band(
 
 
 class _Packer:
-    def __init__(self, builder: ir.IRBuilder, plan: Plan) -> None:
+    def __init__(self, builder: ir.IRBuilder, plan: Blocking) -> None:
         self.builder, self.plan, self.element = builder, plan, element_of(plan.product)
         self.right, self.depth, self.columns, self.panels = builder.function.args
         self.zeros = ir.Constant(vector_of(plan), None)

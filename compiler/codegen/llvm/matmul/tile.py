@@ -9,7 +9,7 @@ from llvmlite import ir
 from tenfold.codegen.llvm.lanes.vectors import prefetch_line
 from tenfold.codegen.llvm.matmul.types import element_of, vector_of
 from tenfold.codegen.llvm.matmul.windows import left_columns, left_element
-from tenfold.passes.cpu.matmul.plan import CACHE_LINE, Packing, Plan, Prefetch
+from tenfold.passes.cpu.matmul.plan import CACHE_LINE, Blocking, Packing, Prefetch
 from tenfold.runtime.scaffold import (
     I8,
     I64,
@@ -26,16 +26,16 @@ from tenfold.runtime.scaffold import (
 )
 
 
-def define_tile(module: ir.Module, plan: Plan) -> ir.Function:
+def define_tile(module: ir.Module, plan: Blocking) -> ir.Function:
     """`tile(left, panel, panel_stride, depth, sums, sums_stride, ahead, number)`, which products share.
 
-    It adds to the sums if the plan has several stretches, and else sets them. The tile's `number` selects
+    It adds to the sums if the plan has several partial sums, and else sets them. The tile's `number` selects
     the part of the memory at `ahead` that it prefetches.
     """
     traits = [mangled(vector_of(plan)), plan.tile_rows, plan.tile_vectors]
     traits += ["windows"] if plan.product.left_offsets else plan.left_strides
-    traits += ["adding"] * plan.adds_stretches + ["unpacked"] * (plan.packing is Packing.EDGE)
-    traits += [plan.stretch, *astuple(plan.prefetch)] if plan.prefetch else []
+    traits += ["adding"] * plan.adds_partial_sums + ["unpacked"] * (plan.packing is Packing.EDGE)
+    traits += [plan.sum_depth, *astuple(plan.prefetch)] if plan.prefetch else []
     traits += [] if plan.product.guard is None else ["guard", plan.product.guard]
     name = ".".join(map(str, ["matmul.tile", *traits]))
     if name in module.globals:
@@ -47,7 +47,7 @@ def define_tile(module: ir.Module, plan: Plan) -> ir.Function:
     totals = [ir.Constant(vector_of(plan), None)] * (plan.tile_rows * plan.tile_vectors)
 
     if prefetch := plan.prefetch:
-        interval = max(1, plan.stretch // prefetch.tile_bursts)
+        interval = max(1, plan.sum_depth // prefetch.tile_bursts)
         first_burst = builder.mul(number, i64(prefetch.tile_bursts))
         with counted(builder, 0, depth, interval, carried=[first_burst, *totals]) as intervals:
             burst, *totals = intervals.carried
@@ -72,10 +72,10 @@ def define_tile(module: ir.Module, plan: Plan) -> ir.Function:
     return builder.function
 
 
-def _store(builder: ir.IRBuilder, plan: Plan, total: ir.Value, place: ir.Value) -> None:
+def _store(builder: ir.IRBuilder, plan: Blocking, total: ir.Value, place: ir.Value) -> None:
     add = builder.add if isinstance(element_of(plan.product), ir.IntType) else builder.fadd
     builder.store(
-        add(builder.load(place, typ=vector_of(plan)), total) if plan.adds_stretches else total, place
+        add(builder.load(place, typ=vector_of(plan)), total) if plan.adds_partial_sums else total, place
     )
 
 
@@ -87,7 +87,7 @@ def _holds_nan(builder: ir.IRBuilder, totals: list[ir.Value]) -> ir.Value:
     return builder.icmp_unsigned("!=", builder.bitcast(lanes, bits), bits(0))
 
 
-def _sum_guarded(builder: ir.IRBuilder, plan: Plan) -> None:
+def _sum_guarded(builder: ir.IRBuilder, plan: Blocking) -> None:
     """The tile again, without the terms whose guard is zero. That is seldom needed, so the code is short."""
     left, panel, panel_stride, depth, sums, sums_stride, *_ = builder.function.args
     panel_stride = panel_stride if plan.packing is Packing.EDGE else i64(plan.tile_columns)
@@ -111,7 +111,7 @@ def _sum_guarded(builder: ir.IRBuilder, plan: Plan) -> None:
 
 
 def _accumulate(
-    builder: ir.IRBuilder, plan: Plan, start: ir.Value, stop: ir.Value, totals: list[ir.Value]
+    builder: ir.IRBuilder, plan: Blocking, start: ir.Value, stop: ir.Value, totals: list[ir.Value]
 ) -> list[ir.Value]:
     """Add an outer product for each step. The left matrix is read where it lies, whatever its strides."""
     left, panel, panel_stride, *_ = builder.function.args

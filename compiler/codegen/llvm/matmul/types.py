@@ -2,7 +2,7 @@
 
 from llvmlite import ir
 
-from tenfold.passes.cpu.matmul.plan import Plan, Product
+from tenfold.passes.cpu.matmul.plan import Blocking, Product
 
 
 def element_of(product: Product) -> ir.Type:
@@ -11,5 +11,5 @@ def element_of(product: Product) -> ir.Type:
     return ir.IntType(8 * product.dtype.itemsize)
 
 
-def vector_of(plan: Plan) -> ir.VectorType:
+def vector_of(plan: Blocking) -> ir.VectorType:
     return ir.VectorType(element_of(plan.product), plan.lanes)

@@ -11,12 +11,12 @@ from llvmlite import ir
 from tenfold.codegen.llvm.lanes.addresses import Addresses
 from tenfold.codegen.llvm.matmul.types import element_of
 from tenfold.dialects.affine import Index
-from tenfold.passes.cpu.matmul.plan import Plan
+from tenfold.passes.cpu.matmul.plan import Blocking
 from tenfold.runtime.scaffold import I64, PTR, advance, counted, i64, stack_array
 
 
 class WindowTable:
-    def __init__(self, builder: ir.IRBuilder, plan: Plan, matrix: ir.Value) -> None:
+    def __init__(self, builder: ir.IRBuilder, plan: Blocking, matrix: ir.Value) -> None:
         assert plan.product.left_offsets is not None
         self.builder, self.plan, self.matrix = builder, plan, matrix
         self.of_row, self.of_step = plan.product.left_offsets
@@ -44,7 +44,9 @@ class WindowTable:
         return self.pointer
 
 
-def left_columns(builder: ir.IRBuilder, plan: Plan, left: ir.Value) -> Callable[[ir.Value], list[ir.Value]]:
+def left_columns(
+    builder: ir.IRBuilder, plan: Blocking, left: ir.Value
+) -> Callable[[ir.Value], list[ir.Value]]:
     """From a step to the address of each row's element. `left` is a tile's first element, or a table."""
     product, rows = plan.product, range(plan.tile_rows)
 
@@ -66,7 +68,7 @@ def left_columns(builder: ir.IRBuilder, plan: Plan, left: ir.Value) -> Callable[
 
 
 def left_element(
-    builder: ir.IRBuilder, plan: Plan, left: ir.Value, row: ir.Value, step: ir.Value
+    builder: ir.IRBuilder, plan: Blocking, left: ir.Value, row: ir.Value, step: ir.Value
 ) -> ir.Value:
     """One of the addresses that `left_columns` gives, for a row that is known only at run time."""
     if plan.product.left_offsets is None:

@@ -135,11 +135,11 @@ def test_compiles(sample):
         assert compile_kernels(plan_for(function, *arguments))
 
 
-def test_a_deep_product_sums_in_stretches(monkeypatch):
+def test_a_deep_product_adds_partial_sums(monkeypatch):
     set_pass_options(monkeypatch, {"gpu-split-reductions": None})
     operands = whole(5, 2100), whole(2100, 6)
     assert_agrees(np.matmul, *operands, device=DEVICE)
-    assert "stretch" in triton_text(plan_for(np.matmul, *operands))
+    assert "partial_sum" in triton_text(plan_for(np.matmul, *operands))
 
 
 def test_a_long_sum_in_few_lanes_is_compensated(monkeypatch):
