@@ -34,7 +34,9 @@ def exclusively() -> Iterator[None]:
         except RecursionError:
             raise NestingError from None
         finally:
-            sys.setrecursionlimit(usual)
+            # After Ctrl-C, an inner block may be closed later than the one around it.
+            if usual < _DEEPEST_RECURSION:
+                sys.setrecursionlimit(usual)
 
 
 if TYPE_CHECKING:

@@ -22,9 +22,12 @@ def seldom_collecting() -> Iterator[None]:
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         yield
     finally:
-        if len(sys.modules) > modules and not gc.get_freeze_count():
-            # What imports have made is here to stay. This moves it to the oldest generation, unexamined.
-            gc.freeze()
-            gc.unfreeze()
-        if gc.get_threshold()[0] == _ALLOCATIONS_BETWEEN_COLLECTIONS:
-            gc.set_threshold(usual)
+        try:
+            if len(sys.modules) > modules and not gc.get_freeze_count():
+                # What imports have made is here to stay. This moves it to the oldest generation, unexamined.
+                gc.freeze()
+                gc.unfreeze()
+        finally:
+            # Also if Ctrl-C strikes meanwhile.
+            if gc.get_threshold()[0] == _ALLOCATIONS_BETWEEN_COLLECTIONS:
+                gc.set_threshold(usual)

@@ -150,7 +150,7 @@ def most_work_per_step(compilation):
     def work(op):
         return getattr(op, "extent", 1) * max((work(x) for r in op.regions for x in r.block.ops), default=1)
 
-    *_, (_, module) = compilation.after_each_pass()
+    module = next(module for name, module in compilation.after_each_pass() if name == "convert-to-kernel")
     kernels = {op.symbol: op for op in module.ops if isinstance(op, kernel.KernelOp)}
     inside = (op for loop in module.walk() if isinstance(loop, kernel.WhileOp) for op in loop.walk())
     return max(work(kernels[op.kernel]) for op in inside if isinstance(op, kernel.LaunchOp))

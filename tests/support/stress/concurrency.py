@@ -191,7 +191,8 @@ def interrupt_compiling(times):
         compiled = tenfold.compile(gradient)
         stopped += interrupted(compiled, x, after=0.002 * (1 + number % 40)) is not None
     print(f"{stopped} compilations stopped, and Python dropped {len(dropped)} interrupts")
-    assert stopped > len(dropped) and settings() == before
+    assert stopped > len(dropped)
+    assert settings() == before, (settings(), before)
     np.testing.assert_allclose(compiled(x), 3 * (np.cos(x) + np.sin(x)))
     check_all(0)
 
