@@ -10,9 +10,12 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, 
 
 from tenfold import pickling
 from tenfold.diagnostics import CompileHistory
+from tenfold.dialects.binding import symbols_in
 from tenfold.dialects.ten import FuncOp
 from tenfold.errors import CompileError, Line
 from tenfold.frontend.capture import CapturingTrace, Inlined, Spec, Specialisation, capture, reloading
+from tenfold.frontend.capture.dynamic_sizes import CallSizes, SizeHistory
+from tenfold.frontend.capture.specialisation import cause_of
 from tenfold.frontend.kinds import is_user_class, is_user_function
 from tenfold.frontend.registry import load_providers
 from tenfold.frontend.trace import active_trace
@@ -51,6 +54,7 @@ def compile(
     max_cache: int = ...,
     autotune: bool = ...,
     passes: Iterable[ModulePass] = ...,
+    dynamic: bool | None = ...,
 ) -> CompiledFunction[P, R]: ...
 @overload
 def compile(
@@ -60,6 +64,7 @@ def compile(
     max_cache: int = ...,
     autotune: bool = ...,
     passes: Iterable[ModulePass] = ...,
+    dynamic: bool | None = ...,
 ) -> Callable[[Callable[P, R]], CompiledFunction[P, R]]: ...
 def compile(
     function: Callable[..., Any] | None = None,
@@ -69,6 +74,7 @@ def compile(
     max_cache: int = DEFAULT_MAX_CACHE,
     autotune: bool = False,
     passes: Iterable[ModulePass] = (),
+    dynamic: bool | None = None,
 ) -> Any:
     """Compile a NumPy function or method to machine code, once for each signature that it is called with.
 
@@ -84,6 +90,9 @@ def compile(
         max_cache: How many signatures to keep code for. The one that was used longest ago goes first.
         autotune: On a GPU, time each kernel's configurations on the first call, and remember the fastest.
         passes: Passes of your own, which run in order on the optimized `ten` IR. See `tenfold.extend`.
+        dynamic: By default a size is a constant until it changes, and is then symbolic, so that the code
+            serves all later sizes. With True, the arguments' long axes are symbolic from the first call.
+            With False, each shape gets code of its own.
     """
     device = None if device is None else registry.canonical(device)
     if operator.index(max_cache) < 1:
@@ -92,7 +101,13 @@ def compile(
         if isinstance(each, type) or not callable(getattr(each, "apply", None)):
             raise TypeError(f"passes takes instances of passes, as in passes=[MyPass()], not {each!r}.")
     decorate = functools.partial(
-        compile, device=device, fastmath=fastmath, max_cache=max_cache, autotune=autotune, passes=passes
+        compile,
+        device=device,
+        fastmath=fastmath,
+        max_cache=max_cache,
+        autotune=autotune,
+        passes=passes,
+        dynamic=dynamic,
     )
     if function is None:
         return decorate
@@ -100,7 +115,7 @@ def compile(
         return type(function)(decorate(function.__func__))
     if not callable(function):
         raise TypeError(f"compile takes a function, not {type(function).__name__!r}. Options go by keyword.")
-    return CompiledFunction(function, fastmath, max_cache, device, autotune, passes)
+    return CompiledFunction(function, fastmath, max_cache, device, autotune, passes, dynamic)
 
 
 class CacheInfo(NamedTuple):
@@ -124,6 +139,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
         "_fastmath",
         "_history",
         "_passes",
+        "_sizes",
     )
     __call__: Callable[P, R]
 
@@ -136,6 +152,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
         device: str | None = None,
         autotune: bool = False,
         passes: Sequence[ModulePass] = (),
+        dynamic: bool | None = None,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._fastmath, self._device, self._autotune, self._passes = fastmath, device, autotune, passes
@@ -143,6 +160,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
             Dispatcher(self._specialise, max_cache),
             CompileHistory(function, max_cache),
         )
+        self._sizes = SizeHistory(dynamic if device in (None, registry.CPU) else False)
         disabled = os.environ.get("TENFOLD_DISABLE", "") not in ("", "0")
         self.__call__ = function if disabled else self._dispatcher.call
         _start_up()
@@ -177,7 +195,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
     def _become(self, other: CompiledFunction[..., Any]) -> None:
         super()._become(other)
         self._fastmath, self._device, self._autotune = other._fastmath, other._device, other._autotune
-        self._passes = other._passes
+        self._passes, self._sizes = other._passes, other._sizes
         if other.__call__ is other.__wrapped__:
             self.__call__ = other.__call__
         self.cache_clear()
@@ -187,13 +205,14 @@ class CompiledFunction(Inlined, Generic[P, R]):
 
     def __reduce__(self) -> Any:
         options = self._fastmath, self._dispatcher.capacity, self._device, self._autotune, self._passes
-        return pickling.reduce(self, CompiledFunction, (self.__wrapped__, *options))
+        return pickling.reduce(self, CompiledFunction, (self.__wrapped__, *options, self._sizes.dynamic))
 
     @on_deep_stack
     def lower(self, /, *args: Any, **keywords: Any) -> Lowered:
         """Trace for these arguments without running anything. A `Spec` may stand for any array."""
         with _users_errors():
-            specialisation = capture(self.__wrapped__, args, keywords)
+            sizes = CallSizes(SizeHistory(self._sizes.dynamic))
+            specialisation = capture(self.__wrapped__, args, keywords, sizes)
             if specialisation.error is not None:
                 raise specialisation.error
         return Lowered(self, specialisation)
@@ -205,6 +224,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
     def cache_clear(self) -> None:
         self._dispatcher.clear()
         self._history.clear()
+        self._sizes = SizeHistory(self._sizes.dynamic)
 
     def _specialise(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Plan, bool]:
         if isinstance(trace := active_trace(), CapturingTrace):
@@ -213,16 +233,27 @@ class CompiledFunction(Inlined, Generic[P, R]):
             return Plan(len(args), len(keywords), 1 + len(args) + len(keywords), (result,)), False
         # Any other error from the passes or the back ends is a fault of Tenfold's, and keeps its frames.
         with _users_errors(CompileError), self._history.compiling(args) as entry:
-            with _users_errors():
-                specialisation = capture(self.__wrapped__, args, keywords)
-            if specialisation.has_specs:
-                raise CompileError(
-                    "A Spec has no data to compute with.", "Pass it to `lower`, or pass an array."
-                )
-            lowered = Lowered(self, specialisation)
-            if specialisation.error is None:
+            sizes = CallSizes(self._sizes)
+            while True:
+                with _users_errors():
+                    specialisation = capture(self.__wrapped__, args, keywords, sizes)
+                if specialisation.has_specs:
+                    raise CompileError(
+                        "A Spec has no data to compute with.", "Pass it to `lower`, or pass an array."
+                    )
+                lowered = Lowered(self, specialisation)
+                if specialisation.error is not None:
+                    return lowered._plan(), False
                 entry.traced(lowered)
-            return lowered._plan(), specialisation.error is None
+                try:
+                    steps = lowered._plan()
+                except Exception as error:
+                    # Symbolic sizes only save time, so no failure of theirs may cost the user a result.
+                    if not sizes.give_up(cause_of(error)):
+                        raise
+                else:
+                    self._sizes.record(sizes)
+                    return steps, True
 
 
 def _is_shared(name: str) -> bool:
@@ -295,6 +326,11 @@ class Lowered:
         self._compilation = self._compile(self.function)
 
     @property
+    def sizes(self) -> tuple[str, ...]:
+        """The names of the sizes that are symbolic."""
+        return tuple(symbol.name for symbol in symbols_in(self.function))
+
+    @property
     @on_deep_stack
     def kernels(self) -> Sequence[Any]:
         return self._compilation.kernels
@@ -329,8 +365,13 @@ class Lowered:
         from tenfold.explain.study import Study
 
         parameters = self._specialisation.parameters()
+        sizes = {symbol.name: value for symbol, value in self._specialisation.sizes.examples.items()}
         study = Study(
-            self._compilation, [name for name, _ in parameters], self._caller, for_gpu=not self._is_for_cpu
+            self._compilation,
+            [name for name, _ in parameters],
+            self._caller,
+            for_gpu=not self._is_for_cpu,
+            sizes=sizes,
         )
         if measure:
             study.measure([value for _, value in parameters])

@@ -18,8 +18,11 @@ import numpy as np
 from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Operation, SSAValue
 
+from tenfold.dialects.affine.sizes import Size, Symbol, text
 from tenfold.dialects.base import ParameterAttr
+from tenfold.dialects.binding import symbols_in
 from tenfold.dialects.dtypes import DTYPES, NAMES
+from tenfold.dialects.size_syntax import format_declaration
 from tenfold.dialects.ten import Literal
 from tenfold.dialects.ten.external import ERRORS, ROUTINES
 from tenfold.runtime import cache
@@ -34,6 +37,7 @@ _STORED = {
     "functools": {"partial"},
     "tenfold.codegen.triton.binaries": {"build"},
     "tenfold.runtime.program": {"ArrayLayout", "Failure", "LibraryCall", "Program"},
+    "tenfold.runtime.sizes": {"Arithmetic", "NamedSize"},
     "tenfold.runtime.devices.launch_plan": {
         *("Check", "Configuration", "Kernel", "Launch", "LaunchPlan", "Library"),
         *("BufferAddress", "Pointer", "Space", "Switch", "While"),
@@ -75,7 +79,7 @@ class Archive:
     def _digest(self) -> str | None:
         digest = hashlib.sha256()
         try:
-            for part in self._describe(self.function, {}):
+            for part in (_plain(tuple(symbols_in(self.function))), *self._describe(self.function, {})):
                 digest.update(repr(part).encode())
         except _UnstorableError:
             return None
@@ -109,6 +113,10 @@ def _plain(value: object) -> object:
             return _plain(value.data)
         case None | int() | float() | str() | np.integer() | np.bool_():
             return value
+        case Size():
+            return [text(value)]
+        case Symbol():
+            return [format_declaration(value)]
         case tuple():
             return tuple(map(_plain, value))
         case np.dtype():
@@ -144,10 +152,12 @@ class _Writer(pickle.Pickler):
             if (number := self._lines.get((value.file, value.line))) is None:
                 raise _UnstorableError
             return "failure", replace(value, file=None, line=None), number
-        # A routine's `run` is a new object each time that it is looked up.
+        # A routine's method is a new object each time that it is looked up.
         names = self._names.get(id(value.__self__ if isinstance(value, MethodType) else value), [])
         if len(names) > 1:
             raise _UnstorableError  # In another process these names may stand for different things.
+        if names and isinstance(value, MethodType):
+            return *names[0], value.__name__
         return names[0] if names else None
 
     def reducer_override(self, value: Any) -> Any:
@@ -174,8 +184,8 @@ class _Reader(pickle.Unpickler):
                 return replace(failure, file=file, line=line)
             case "error", name:
                 return ERRORS[name]
-            case "routine", name:
-                return ROUTINES[name].run
+            case "routine", name, "run" | "effort" as method:
+                return getattr(ROUTINES[name], method)
         raise _UnstorableError
 
     def find_class(self, module: str, name: str) -> Any:

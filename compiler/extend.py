@@ -2,7 +2,8 @@
 
 For a pass: subclass `RewritePass`, `ModulePass` or `TargetPass`. `ten` is the tensor dialect, an `IRBuilder`
 emits its ops, and a `Value` is an SSA value with NumPy's operators. `functions`, `made_by`, `operands_of`,
-`scalar_constant` and `structure` look at the IR.
+`scalar_constant` and `structure` look at the IR. A size may be symbolic: ask `provably` whether a rewrite is
+legal, and take its `hint` for costs.
 
 For a back end: a framework's code is mostly too intricate to be rewritten, so `Unguarded` traces it as it is,
 and `Observed` adds guards on what it read. Inside them, `fetch_attribute` and `rely_on` reach the framework's
@@ -17,6 +18,7 @@ from xdsl.passes import ModulePass
 
 from tenfold.api import DEFAULT_MAX_CACHE, always_compiled
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import UndecidedError, hint, provably
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.frontend.capture import CapturingTrace
 from tenfold.frontend.capture.unguarded import Unguarded, fetch_attribute, rely_on
@@ -37,6 +39,7 @@ __all__ = [
     "RewritePass",
     "TargetPass",
     "Tracer",
+    "UndecidedError",
     "Unguarded",
     "Value",
     "active_capture",
@@ -45,9 +48,11 @@ __all__ = [
     "fetch_attribute",
     "for_each_example",
     "functions",
+    "hint",
     "is_tracing",
     "made_by",
     "operands_of",
+    "provably",
     "rely_on",
     "scalar_constant",
     "structure",

@@ -13,6 +13,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from tenfold.caching import Archive
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import UndecidedError
+from tenfold.dialects.binding import module_of, symbols_in
 from tenfold.errors import SHORTER, CompileError, Line
 from tenfold.exclusion import exclusive_property, exclusively
 from tenfold.runtime import loader
@@ -76,6 +78,8 @@ class Compilation:
             raise CompileError(str(error), SHORTER) from None
         except TransformError as error:
             raise _refusal(error) from None
+        except UndecidedError as error:
+            raise _needs_constants(error) from error
 
     def _lowered(self, *steps: Step) -> ModuleOp:
         """After `optimize` and then these steps."""
@@ -94,6 +98,8 @@ class Compilation:
 
     @exclusive_property
     def _mapped(self) -> ModuleOp:
+        if symbols_in(self._source):
+            raise _needs_constants(UndecidedError("a GPU's kernels are made for constant sizes"))
         return self._lowered("lower-for-gpu", "schedule-for-gpu")
 
     @property
@@ -108,8 +114,11 @@ class Compilation:
     @exclusive_property
     def program(self) -> Program:
         def build() -> Program:
-            emitter = self._emitter()
-            return emitter.program(loader.object_code(emitter.module, self.target))
+            try:
+                emitter = self._emitter()
+                return emitter.program(loader.object_code(emitter.module, self.target))
+            except UndecidedError as error:
+                raise _needs_constants(error) from error
 
         return self._archive.remember(("program", self.target.identity), build)
 
@@ -157,12 +166,18 @@ class Compilation:
 
 
 def _copy(source: ten.FuncOp | ModuleOp) -> ModuleOp:
-    return source.clone() if isinstance(source, ModuleOp) else ModuleOp([source.clone()])
+    return source.clone() if isinstance(source, ModuleOp) else module_of(source.clone())
 
 
 def _refusal(error: TransformError) -> CompileError:
     way_out = "Write it another way, or give the function a rule for this mode with custom_jvp or custom_vjp."
     return CompileError(f"Cannot transform this code: {error}.", way_out, Line.of(error.location))
+
+
+def _needs_constants(error: UndecidedError) -> CompileError:
+    return CompileError(
+        f"Tenfold cannot compile this for symbolic sizes: {error}.", "Give the sizes as numbers."
+    )
 
 
 def compile_function(

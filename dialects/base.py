@@ -14,7 +14,9 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
+from tenfold.dialects.affine.sizes import Size, Symbol, text
 from tenfold.dialects.dtypes import DTYPES, NAMES
+from tenfold.dialects.size_syntax import format_declaration, parse_declaration, parse_size
 
 T = TypeVar("T")
 REQUIRED: Any = object()
@@ -32,6 +34,8 @@ def format_parameter(value: object) -> str:
             return f"[{', '.join(map(format_parameter, value))}]"
         case np.dtype():
             return NAMES[value]
+        case Size():
+            return text(value)
     return str(value)
 
 
@@ -46,7 +50,7 @@ def parse_parameter(parser: AttrParser) -> Any:
             return value
     if name := parser.parse_optional_keyword_in((*DTYPES, "none")):
         return DTYPES.get(name)
-    return parser.parse_integer(context_msg=" as a parameter's value")
+    return parse_size(parser)
 
 
 def parse_operand(parser: Parser) -> SSAValue:
@@ -78,6 +82,9 @@ def define_syntax(keyword: str, kind: type[T], format: Callable[[T], str], parse
     _SYNTAXES[keyword] = _Syntax(kind, format, parse)
 
 
+define_syntax("size", Symbol, format_declaration, parse_declaration)
+
+
 def _format_generic(value: object) -> str:
     for keyword, syntax in _SYNTAXES.items():
         if isinstance(value, syntax.kind):
@@ -98,7 +105,7 @@ def _parse_generic(parser: AttrParser) -> Any:
 
 @irdl_attr_definition
 class ParameterAttr(Data[Any]):
-    """Holds one parameter: an int, bool, string, dtype or None, what `define_syntax` adds, or a tuple."""
+    """Holds one parameter: a size, bool, string, dtype or None, what `define_syntax` adds, or a tuple."""
 
     name = "ten.parameter"
 

@@ -12,16 +12,19 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from tenfold.dialects.affine.sizes import Size, hint, is_empty, lowest, plausibly, text
 from tenfold.dialects.dtypes import DTYPES, NAMES, DType
+from tenfold.dialects.size_syntax import parse_size
 
 Shape: TypeAlias = tuple[int, ...]
+"""Each entry may also be a symbolic `Size`."""
 
 MAX_RANK = 64
 
 
 @irdl_attr_definition
 class ArrayType(Data[tuple[Shape, DType]], TypeAttribute):
-    """A static shape and a dtype. Scalars have rank 0."""
+    """A shape and a dtype. Scalars have rank 0."""
 
     name = "ten.array"
 
@@ -41,8 +44,17 @@ class ArrayType(Data[tuple[Shape, DType]], TypeAttribute):
     def size(self) -> int:
         return math.prod(self.data[0])
 
+    @property
+    def is_empty(self) -> bool:
+        """Whatever its symbolic sizes are."""
+        return is_empty(self.data[0])
+
+    @property
+    def size_hint(self) -> int:
+        return hint(math.prod(self.data[0]))
+
     def __str__(self) -> str:
-        return f"{NAMES[self.dtype]}[{', '.join(map(str, self.shape))}]" if self.shape else NAMES[self.dtype]
+        return f"{NAMES[self.dtype]}[{', '.join(map(text, self.shape))}]" if self.shape else NAMES[self.dtype]
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> tuple[Shape, DType]:
@@ -54,7 +66,9 @@ class ArrayType(Data[tuple[Shape, DType]], TypeAttribute):
 
 
 def array_type(shape: Iterable[int], dtype: DTypeLike) -> ArrayType:
-    return _interned(tuple(shape), np.dtype(dtype))
+    shape = tuple(shape)
+    # A later trace may know less of the same symbols.
+    return (_interned.__wrapped__ if Size in map(type, shape) else _interned)(shape, np.dtype(dtype))
 
 
 @lru_cache(maxsize=4096)
@@ -63,12 +77,14 @@ def _interned(shape: Shape, dtype: DType) -> ArrayType:
         raise TypeError(f"dtype {dtype} is not supported")
     if len(shape) > MAX_RANK:
         raise ValueError(f"an array has at most {MAX_RANK} axes, but this would have {len(shape)}")
-    if any(size < 0 for size in shape):
+    if not all(plausibly(size, ">=", 0) for size in shape):
         raise ValueError(f"{shape} is not a valid shape")
-    if math.prod(max(int(size), 1) for size in shape) * dtype.itemsize >= 2**63:
+    if math.prod(max(int(lowest(size)), 1) for size in shape) * dtype.itemsize >= 2**63:
         raise ValueError(f"array is too big: {dtype} of shape {shape} would take over 2**63 bytes")
     # Looking the name up again folds aliases, such as longlong and int64, into one dtype object.
-    return ArrayType((tuple(map(int, shape)), DTYPES[NAMES[dtype]]))
+    return ArrayType(
+        (tuple(size if type(size) is Size else int(size) for size in shape), DTYPES[NAMES[dtype]])
+    )
 
 
 def type_of(value: SSAValue) -> ArrayType:
@@ -82,7 +98,7 @@ def dense_strides(shape: Sequence[int]) -> Shape:
     strides, step = [], 1
     for size in reversed(shape):
         strides.append(step)
-        step *= max(size, 1)
+        step *= size if type(size) is Size else max(size, 1)
     return tuple(reversed(strides))
 
 
@@ -95,9 +111,7 @@ def parse_dtype(parser: AttrParser) -> DType:
 
 def parse_array_type(parser: AttrParser) -> ArrayType:
     dtype = parse_dtype(parser)
-    shape = parser.parse_optional_comma_separated_list(
-        parser.Delimiter.SQUARE, lambda: parser.parse_integer(allow_boolean=False, allow_negative=False)
-    )
+    shape = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_size(parser))
     try:
         return array_type(shape or (), dtype)
     except ValueError as error:

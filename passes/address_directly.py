@@ -110,7 +110,7 @@ def _part(op: Access) -> SSAValue:
 
 
 def _is_small(op: Access) -> bool:
-    return 0 < _SMALLEST_SAVING * type_of(_part(op)).size <= type_of(op.operands[0]).size
+    return 0 < _SMALLEST_SAVING * type_of(_part(op)).size_hint <= type_of(op.operands[0]).size_hint
 
 
 def _write_that_gives(value: SSAValue) -> _Write | None:

@@ -16,6 +16,7 @@ from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import hint
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import returned, types_of
 from tenfold.dialects.types import type_of
@@ -34,7 +35,7 @@ class CarryRecurrences(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             loops = [each for each in function.walk() if isinstance(each, ten.ScanOp)]
-            loops = [loop for loop in loops if loop.length > _LONGEST_LAG and _lone_writes(loop)]
+            loops = [loop for loop in loops if hint(loop.length) > _LONGEST_LAG and _lone_writes(loop)]
             if loops:
                 analysis = IntegerAnalysis(function.body)
                 for loop in loops:
@@ -109,7 +110,7 @@ def _is_known_at_first(value: SSAValue, loop: ten.ScanOp) -> bool:
     if isinstance(value, BlockArgument):
         return not loop.carries <= value.index < loop.carries + loop.sequences
     op = value.owner
-    return isinstance(op, ten.ConstantOp | ten.ElementwiseOp) and all(
+    return isinstance(op, ten.ConstantOp | ten.SizeOp | ten.ElementwiseOp) and all(
         _is_known_at_first(operand, loop) for operand in op.operands
     )
 

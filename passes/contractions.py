@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import hint
 from tenfold.dialects.dtypes import kind
 from tenfold.dialects.types import Shape, type_of
 
@@ -36,7 +37,7 @@ def geometry(op: ten.ContractOp) -> Geometry:
 
 def fills_tiles(op: ten.ContractOp) -> bool:
     """Whether a register-tiled product pays. Thinner ones are ordinary reductions, which fuse more freely."""
-    _, *sides = map(math.prod, geometry(op))
+    _, *sides = map(hint, map(math.prod, geometry(op)))
     letter, (shortest, middle, _) = kind(type_of(op.result).dtype), sorted(sides)
     is_dear = letter == "c" or (middle < _SHORTEST_DEAR_SIDE and max(map(len, geometry(op))) >= MANY_AXES)
     enough = _SHORTEST_DEAR_SIDE if is_dear else SHORTEST_SIDE

@@ -14,3 +14,5 @@ class Entry(NamedTuple):
     """The passes whose lowered ops it cannot take."""
     fewest_ops: int = 0
     """In a module of fewer ops, the pass is skipped."""
+    needs_sizes: bool = False
+    """Whether it has work only in a program with symbolic sizes."""

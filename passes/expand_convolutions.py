@@ -11,6 +11,7 @@ import math
 from typing import NamedTuple
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import hint
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.convolution import Shapes
 from tenfold.dialects.ten.reductions import accumulator_dtype
@@ -62,10 +63,10 @@ def _kernel(windows: Value, output: Value, guard: int | None) -> Value:
     taps_first = windows.transpose((*range(rank + 2), *range(rank + 3, windows.ndim), rank + 2))
     *over, groups = ((axis, axis) for axis in range(rank + 2))
     in_order = (*range(1, rank + 2), 0, rank + 2)
-    if output.shape[-1] >= SHORTEST_SIDE:
+    if hint(output.shape[-1]) >= SHORTEST_SIDE:
         return taps_first.contract(output, tuple(over), (groups,), guard).transpose(in_order)
     # Without a tile, each tap is a sum of its own. Row by row, they all find their terms in the cache.
-    kept = sum(math.prod(output.shape[axis:-2]) >= _SHORTEST_ROW for axis in range(1, rank + 1))
+    kept = sum(hint(math.prod(output.shape[axis:-2])) >= _SHORTEST_ROW for axis in range(1, rank + 1))
     a, b = (x.cast(accumulator_dtype(output.dtype)) for x in (taps_first, output))
     rows = a.contract(b, tuple(over[kept:]), (*over[:kept], groups), guard)
     return (rows.reduce("add", range(kept)) if kept else rows).cast(output.dtype).transpose(in_order)

@@ -5,6 +5,7 @@
 """
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import symbols_of
 from tenfold.dialects.ten import Primitive, Value
 from tenfold.dialects.ten.interpreter import evaluate
 from tenfold.dialects.types import type_of
@@ -24,7 +25,7 @@ def fold_constants(builder: FoldingBuilder, op: Primitive, operands: list[Value]
     if isinstance(op, ten.BroadcastOp | ten.CallOp) or op.regions or op.has_effect:
         return None
     limit = max(_ALWAYS_SMALL_ENOUGH, sum(array.size for array in arrays))
-    if any(type_of(result).size > limit for result in op.results):
+    if symbols_of(op.parameters.values()) or any(type_of(result).size > limit for result in op.results):
         return None
     return [builder.constant(result) for result in evaluate(op, arrays)]
 

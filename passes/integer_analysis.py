@@ -16,6 +16,7 @@ from xdsl.ir import Block, SSAValue
 
 from tenfold.dialects import ten
 from tenfold.dialects.affine import I64, Index, Interval, Var, form_of, interval_of
+from tenfold.dialects.affine.sizes import greatest, highest, is_symbolic, least, lowest, provably
 from tenfold.dialects.ten.regions import primitives, returned
 from tenfold.dialects.types import type_of
 from tenfold.passes.conditions import implied_by
@@ -51,14 +52,16 @@ class IntegerAnalysis:
 
     def lies_below(self, value: SSAValue, extent: int) -> bool:
         """Whether every element is a valid index for an axis of this extent."""
-        return self.known[value].low >= 0 and self.known[value].high < extent
+        return provably(self.known[value].low, ">=", 0) and provably(self.known[value].high, "<", extent)
 
     def most_steps(self, loop: ten.WhileOp) -> int | None:
         """How often the body runs at most, if a counter bounds that."""
         counters = (
             (self.known.get(x), counter_step(loop, x.index)) for x in loop.blocks[0].args[: loop.carries]
         )
-        steps = [(known.high - known.low) // abs(step) + 1 for known, step in counters if known and step]
+        steps = [
+            highest(known.high - known.low) // abs(step) + 1 for known, step in counters if known and step
+        ]
         return min((each for each in steps if each < 2**32), default=None)
 
     def _record(self, value: SSAValue, known: Index | Interval | None) -> None:
@@ -68,7 +71,7 @@ class IntegerAnalysis:
         if not is_integer and dtype != np.float64:
             return
         room = Interval.of_dtype(dtype) if is_integer else _EXACT_IN_FLOAT64
-        if known is not None and room.low <= known.low and known.high <= room.high:
+        if known is not None and room.low <= lowest(known.low) and highest(known.high) <= room.high:
             self.known[value] = known if isinstance(known, Index) else self._variable(known)
         elif is_integer:
             self.known[value] = self._variable(room)
@@ -94,7 +97,7 @@ class IntegerAnalysis:
             carries = getattr(op, "carries", 0)
             varying = carries + getattr(op, "sequences", 0)
             if isinstance(op, ten.ScanOp):
-                self.steps[op] = Var(next(self._ids), max(op.length, 1))
+                self.steps[op] = Var(next(self._ids), op.length or 1)
             for block in op.blocks:
                 for argument, operand in zip(block.args[varying:], operands[varying:], strict=True):
                     self._record(argument, self.known.get(operand))
@@ -117,22 +120,28 @@ class IntegerAnalysis:
             counter, bound = (smaller, larger) if step > 0 else (larger, smaller)
             if counter is not following[carry]:
                 continue
-            end = _constant(bound.owner) if isinstance(bound.owner, ten.ConstantOp) else self.known.get(bound)
+            end = (
+                self._result(bound.owner)
+                if isinstance(bound.owner, ten.ConstantOp | ten.SizeOp)
+                else self.known.get(bound)
+            )
             if end is None:
                 continue
             low, high = (
-                (start.low, max(start.high, end.high - margin))
+                (start.low, greatest(start.high, end.high - margin))
                 if step > 0
-                else (min(start.low, end.low + margin), start.high)
+                else (least(start.low, end.low + margin), start.high)
             )
             # If the last step could wrap, the test might let any value through.
-            if Interval(low + step, high + step).within(I64):
+            if Interval(lowest(low) + step, highest(high) + step).within(I64):
                 return Interval(low, high)
         return None
 
     def _result(self, op: ten.Primitive) -> Index | Interval | None:
         if isinstance(op, ten.IotaOp):
             return Interval(0, op.shape[0] - 1)
+        if isinstance(op, ten.SizeOp):
+            return Index.of(op.value)
         if isinstance(op, ten.ConstantOp):
             return _constant(op)
         if any(operand not in self.known for operand in op.operands):
@@ -143,7 +152,7 @@ class IntegerAnalysis:
         picks = (
             isinstance(op, ten.ReduceOp)
             and op.combine in ("maximum", "minimum")
-            and type_of(op.operands[0]).size
+            and provably(type_of(op.operands[0]).size, ">", 0)
         )
         return operands[0].interval if picks or isinstance(op, ten.ViewOp | ten.GatherOp) else None
 
@@ -161,4 +170,12 @@ def _elementwise(op: ten.ElementwiseOp, operands: list[Index]) -> Index | Interv
     if op.function == "invert":
         # It mirrors the dtype's interval: `1 - x` of a bool, `255 - x` of a u8, `-1 - x` of a signed one.
         return operands[0] * -1 + sum(Interval.of_dtype(dtype))
-    return form_of(op.function, *operands) or interval_of(op.function, *(x.interval for x in operands))
+    if (form := form_of(op.function, *operands)) is not None:
+        return form
+    if (
+        op.function == "remainder"
+        and is_symbolic(most := operands[1].high - 1)
+        and operands[1].bounds.low > 0
+    ):
+        return Interval(0, most)
+    return interval_of(op.function, *(x.bounds for x in operands))

@@ -19,6 +19,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import greatest, least
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.types import Shape, type_of
 from tenfold.passes.lineage import ancestry, descendants, overwritten, written_arguments
@@ -26,7 +27,8 @@ from tenfold.passes.pair_steps import is_stencil
 from tenfold.passes.rewriting import functions
 
 Write: TypeAlias = ten.UpdateOp | ten.ScatterOp
-Box: TypeAlias = tuple[range, ...]
+Box: TypeAlias = tuple[tuple[int, int], ...]
+"""The start and the stop along each axis."""
 
 
 class KeepInPlace(ModulePass):
@@ -159,8 +161,8 @@ def _rebase_last_stencil(chain: list[Write]) -> None:
             parameters = write.parameters if isinstance(write, ten.UpdateOp) else {}
             (array,) = builder.emit(type(write), operands, **parameters)
     for box in boxes:
-        starts = [side.start for side in box]
-        array = array.update(latest.slice(starts, map(len, box)), starts)
+        starts = [start for start, _ in box]
+        array = array.update(latest.slice(starts, (stop - start for start, stop in box)), starts)
     last.operands[0] = array.handle
 
 
@@ -192,7 +194,7 @@ def _box(write: Write) -> Box | None:
     if not isinstance(write, ten.UpdateOp) or write.moving or any(step != 1 for step in write.steps):
         return None
     shape: Shape = type_of(write.operands[1]).shape
-    return tuple(range(start, start + size) for start, size in zip(write.starts, shape, strict=True))
+    return tuple((start, start + size) for start, size in zip(write.starts, shape, strict=True))
 
 
 def _outside(box: Box, hole: Box | None) -> Iterator[Box]:
@@ -200,11 +202,12 @@ def _outside(box: Box, hole: Box | None) -> Iterator[Box]:
     if hole is None:
         yield box
         return
-    for axis, (side, gap) in enumerate(zip(box, hole, strict=True)):
-        low, high = max(side.start, gap.start), min(side.stop, gap.stop)
-        for rest in (range(side.start, min(low, side.stop)), range(max(high, low), side.stop)):
-            if rest:
+    for axis, ((start, stop), gap) in enumerate(zip(box, hole, strict=True)):
+        low = least(greatest(start, gap[0]), stop)
+        high = greatest(least(stop, gap[1]), low)
+        for rest in ((start, low), (high, stop)):
+            if rest[0] != rest[1]:
                 yield (*box[:axis], rest, *box[axis + 1 :])
-        if low >= high:
+        if low == high:
             return
-        box = (*box[:axis], range(low, high), *box[axis + 1 :])
+        box = (*box[:axis], (low, high), *box[axis + 1 :])

@@ -1,6 +1,7 @@
 """Rewrites what kernels cannot express into what they can."""
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import is_exactly
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.reductions import accumulator_dtype
@@ -57,7 +58,7 @@ def _could_be_overwritten(select: Primitive, old: Value) -> bool:
 def _scan_as_while(builder: IRBuilder, op: ten.ScanOp, operands: list[Value]) -> list[Value]:
     """The loop carries the step's number and the outputs too, and writes those in place."""
     outputs = [builder.full(x.shape, 0, x.dtype) for x in types_of(op.results[op.carries :])]
-    if not op.length:
+    if is_exactly(op.length, 0):
         return operands[: op.carries] + outputs
 
     def body(inner: IRBuilder, arguments: list[Value]) -> list[Value]:

@@ -16,6 +16,7 @@ from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import PassFailedException, VerifyException
 
 from tenfold.dialects.base import walk
+from tenfold.dialects.binding import symbols_in
 from tenfold.passes import ENTRIES, PIPELINES
 from tenfold.runtime.target import Target, host
 
@@ -104,6 +105,8 @@ def has_work(step: Step, module: ModuleOp) -> bool:
         return True
     entry = ENTRIES[name_of(step)]
     if entry.fewest_ops and next(islice(walk(module), entry.fewest_ops - 1, None), None) is None:
+        return False
+    if entry.needs_sizes and not any(map(symbols_in, module.ops)):
         return False
     subjects = tuple(map(_op_class, entry.subjects))
     return not subjects or any(isinstance(op, subjects) for op in walk(module))

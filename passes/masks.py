@@ -20,7 +20,7 @@ def is_range(mask: SSAValue) -> bool:
     """Whether it holds only on one side of a bound that is known at run time."""
     for smaller, larger, _ in implied_by(mask, source=_beneath_views):
         bounds = [x.owner for x in (smaller, larger) if not isinstance(x.owner, ten.IotaOp)]
-        if len(bounds) == 1 and not isinstance(bounds[0], ten.ConstantOp):
+        if len(bounds) == 1 and not isinstance(bounds[0], ten.ConstantOp | ten.SizeOp):
             return True
     return False
 

@@ -77,7 +77,7 @@ def _pass_in(op: Control, value: SSAValue) -> list[SSAValue]:
 
 def _is_free(op: object) -> bool:
     is_scalar = isinstance(op, ten.ConstantOp) and op.value.array.size == 1
-    return is_scalar or isinstance(op, ten.ViewOp | ten.IotaOp)
+    return is_scalar or isinstance(op, ten.ViewOp | ten.IotaOp | ten.SizeOp)
 
 
 def _hoist(loop: ten.WhileOp | ten.ScanOp) -> None:

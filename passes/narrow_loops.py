@@ -16,6 +16,7 @@ from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import hint
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.reductions import identity
@@ -36,7 +37,11 @@ class NarrowLoops(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for loop in op.walk():
-            if isinstance(loop, kernel.ParallelOp) and loop.extent >= _SHORTEST_LOOP and not loop.operands:
+            if (
+                isinstance(loop, kernel.ParallelOp)
+                and hint(loop.extent) >= _SHORTEST_LOOP
+                and not loop.operands
+            ):
                 _narrow(loop)
 
 

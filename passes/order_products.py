@@ -25,6 +25,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.dtypes import INDEX, DType, finfo, kind, real_dtype
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.reductions import accumulator_dtype
@@ -34,7 +35,7 @@ from tenfold.dialects.types import type_of
 _MOST_UNROLLED = 8
 _MARGIN = 16
 """Room for the rounding of the bounds themselves."""
-_RECOMPUTED = (ten.ElementwiseOp, ten.ViewOp, ten.IotaOp, ten.ConstantOp)
+_RECOMPUTED = (ten.ElementwiseOp, ten.ViewOp, ten.IotaOp, ten.ConstantOp, ten.SizeOp)
 _MOST_RECOMPUTED = 32
 
 
@@ -69,7 +70,7 @@ def _product(x: Value, axes: tuple[int, ...]) -> Value:
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     shape, count = [x.shape[axis] for axis in kept], math.prod(x.shape[axis] for axis in axes)
     rows = wide.transpose([*kept, *axes]).reshape((*shape, count))
-    if count <= _MOST_UNROLLED:
+    if not is_symbolic(count) and count <= _MOST_UNROLLED:
         factors = [rows.slice([0] * len(shape) + [i], (*shape, 1)).reshape(shape) for i in range(count)]
         # NumPy starts from 1, which a complex infinity can tell.
         return reduce(Value.__mul__, [wide.like(1)] * (x.dtype.kind == "c") + factors).cast(x.dtype)

@@ -80,7 +80,9 @@ def _is_free(op: object) -> bool:
     """Each function has its own copy of these, so that its rules and rewrites see the numbers."""
     if isinstance(op, ten.BroadcastOp):
         return _is_free(op.operands[0].owner)
-    return isinstance(op, ten.IotaOp) or (isinstance(op, ten.ConstantOp) and not op.value.type.ndim)
+    return isinstance(op, ten.IotaOp | ten.SizeOp) or (
+        isinstance(op, ten.ConstantOp) and not op.value.type.ndim
+    )
 
 
 class _Search:

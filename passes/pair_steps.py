@@ -37,7 +37,7 @@ class PairSteps(ModulePass):
 
 
 def _is_copied(carry: SSAValue, following: SSAValue) -> bool:
-    if type_of(carry).size < _LARGE_CARRY or following is carry:
+    if type_of(carry).size_hint < _LARGE_CARRY or following is carry:
         return False
     if isinstance(following, BlockArgument):
         return True
@@ -53,7 +53,7 @@ def is_stencil(write: ten.UpdateOp | ten.ScatterOp) -> bool:
     whole, new = write.operands[:2]
     if not isinstance(write, ten.UpdateOp) or write.moving:
         return False
-    return 2 * type_of(new).size > type_of(whole).size and _reads_shifted(new, whole, write)
+    return 2 * type_of(new).size_hint > type_of(whole).size_hint and _reads_shifted(new, whole, write)
 
 
 def _reads_shifted(value: SSAValue, source: SSAValue, update: ten.UpdateOp | None = None) -> bool:

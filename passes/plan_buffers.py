@@ -13,6 +13,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tenfold.dialects.affine.sizes import hint, is_symbolic, pieces, provably
 from tenfold.dialects.kernel import AllocOp, ProgramOp, WhileOp, buffer_of
 
 ALIGNMENT = 64
@@ -39,13 +40,41 @@ def _plan(program: ProgramOp) -> None:
                 so_far = lives.get(alloc, range(time, time))
                 lives[alloc] = range(so_far.start, max(so_far.stop, time + len(steps)))
 
+    symbolic = {alloc: life for alloc, life in lives.items() if is_symbolic(buffer_of(alloc.result).size)}
+    constant = {alloc: life for alloc, life in lives.items() if alloc not in symbolic}
+    _share_slots(symbolic, _first_fit(constant))
+
+
+def _aligned_bytes(alloc: AllocOp) -> int:
+    return pieces(buffer_of(alloc.result).nbytes, ALIGNMENT) * ALIGNMENT
+
+
+def _share_slots(lives: dict[AllocOp, range], end: int) -> None:
+    """Sizes have no order, so each buffer takes a free slot that provably holds it, or a new one."""
+    slots: list[tuple[int, int, int]] = []
+    for alloc, life in lives.items():
+        size = buffer_of(alloc.result).nbytes
+        free = (x for x in slots if x[2] <= life.start and provably(size, "<=", x[1]))
+        if (slot := min(free, key=lambda x: hint(x[1]), default=None)) is None:
+            slot, end = (end, size, 0), end + _aligned_bytes(alloc)
+        else:
+            slots.remove(slot)
+        alloc.offset = slot[0]
+        slots.append((*slot[:2], life.stop))
+
+
+def _first_fit(lives: dict[AllocOp, range]) -> int:
+    """Gives the bytes that they take together."""
     taken: list[tuple[int, int, int]] = []
+    total = 0
     for alloc, life in lives.items():
         taken = [(start, stop, end) for start, stop, end in taken if end > life.start]
-        size, offset = -(-buffer_of(alloc.result).nbytes // ALIGNMENT) * ALIGNMENT, 0
+        size, offset = _aligned_bytes(alloc), 0
         for start, stop, _ in taken:
             if offset + size <= start:
                 break
             offset = max(offset, stop)
         alloc.offset = offset
         insort(taken, (offset, offset + size, life.stop))
+        total = max(total, offset + size)
+    return total

@@ -12,6 +12,7 @@ import numpy as np
 from xdsl.ir import Block
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import is_symbolic, provably
 from tenfold.dialects.dtypes import DType, finfo, kind
 from tenfold.dialects.ten import ELEMENTWISE, IRBuilder, Primitive, Value
 from tenfold.dialects.ten.costs import cost
@@ -41,7 +42,8 @@ def simplify(builder: FoldingBuilder, op: Primitive, operands: list[Value]) -> R
         return None
     result, first = type_of(op.result), operands[0]
     if not result.size:
-        return builder.constant(np.empty(result.shape, result.dtype))
+        is_constant = not is_symbolic(*result.shape)
+        return builder.constant(np.empty(result.shape, result.dtype)) if is_constant else None
     match op:
         case ten.ElementwiseOp():
             simpler = _elementwise(op, operands)
@@ -64,7 +66,11 @@ def simplify(builder: FoldingBuilder, op: Primitive, operands: list[Value]) -> R
             return first
         case ten.ReduceOp() if not first.size:
             return builder.constant(identity(op.combine, result.dtype)).broadcast(result.shape)
-        case ten.ReduceOp() if op.combine in _IDEMPOTENT and (each := scalar_constant(first)) is not None:
+        case ten.ReduceOp() if (
+            op.combine in _IDEMPOTENT
+            and provably(first.size, ">", 0)
+            and (each := scalar_constant(first)) is not None
+        ):
             return builder.constant(each).broadcast(result.shape)
         case ten.ContractOp() if not first.size:
             return builder.full(result.shape, 0, result.dtype)

@@ -5,6 +5,7 @@
 """
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import hint
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.reductions import REORDERABLE, identity
 from tenfold.passes.rewriting import Replacement, RewritePass
@@ -26,7 +27,11 @@ class SplitScatters(RewritePass):
         steps = new.shape[: new.ndim - (table.ndim - len(indices))]
         if table.dtype.kind not in "iu" or not steps or any(map(_is_batch, indices)):
             return None
-        bands = min(_MOST_BANDS, steps[0], new.size // max(_SHORTEST_BAND, _UPDATES_PER_ENTRY * table.size))
+        bands = min(
+            _MOST_BANDS,
+            hint(steps[0]),
+            hint(new.size) // max(_SHORTEST_BAND, _UPDATES_PER_ENTRY * hint(table.size)),
+        )
         if bands < 2:
             return None
         bands = 1 << bands.bit_length() - 1

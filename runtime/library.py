@@ -42,8 +42,8 @@ _CALLS_SYMBOL, _PENDING_SYMBOL = "tenfold_calls", "tenfold_pending"
 class LibraryCalls:
     """One program's library calls. Link `bridge()` with the program and `imports`, and keep this alive."""
 
-    def __init__(self, calls: Sequence[LibraryCall]) -> None:
-        self._calls = list(map(_prepared, calls))
+    def __init__(self, calls: Sequence[LibraryCall], sizes: Sequence[str] = ()) -> None:
+        self._calls = [_for_any_sizes(x, sizes) if sizes and x.operands else _prepared(x) for x in calls]
         self._pending = threading.local()
         self.imports = {_CALLS_SYMBOL: id(self), _PENDING_SYMBOL: id(self._pending)}
 
@@ -91,6 +91,16 @@ def _prepared(routine: LibraryCall) -> Callable[[int], None]:
 
     deserves_threads = routine.work >= _WORK_FOR_BLAS_THREADS and not parts and thread_count() > 1
     return call_with if routine.blas is None or deserves_threads else SerialBlas(routine.blas)(call_with)
+
+
+def _for_any_sizes(routine: LibraryCall, names: Sequence[str]) -> Callable[[int], None]:
+    read_sizes = struct.Struct(f"{8 * len(routine.operands + routine.results)}x{len(names)}q").unpack_from
+
+    @lru_cache(maxsize=16)
+    def prepared(values: tuple[int, ...]) -> Callable[[int], None]:
+        return _prepared(routine.at(dict(zip(names, values, strict=True))))
+
+    return lambda address: prepared(read_sizes(_MEMORY, address - 1))(address)
 
 
 def _parts(routine: LibraryCall) -> list[tuple[slice, ...]]:

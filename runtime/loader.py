@@ -12,6 +12,7 @@ from tenfold.runtime import library, memory, native, threads
 from tenfold.runtime.cores import thread_count
 from tenfold.runtime.native import NativeCode, assembly, object_code, optimized_ir
 from tenfold.runtime.program import ENTRY_SYMBOL, PARALLEL_SYMBOL, ArrayLayout, Program
+from tenfold.runtime.sizes import evaluate
 from tenfold.runtime.target import host
 from tenfold.runtime.tracebacks import hide_frames
 
@@ -49,31 +50,38 @@ class LoadedProgram:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self._calls = library.LibraryCalls(program.library_calls)
+        self._calls = library.LibraryCalls(program.library_calls, program.sizes)
         objects = [program.object_code, *([library.bridge()] if program.library_calls else [])]
         self._code = _link(objects, [ENTRY_SYMBOL], self._calls.imports)
         self.address = self._code[ENTRY_SYMBOL]
 
-    def run(self, arguments: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+    def run(self, arguments: Sequence[NDArray[Any]], sizes: Mapping[str, int] = {}) -> list[NDArray[Any]]:
         """Call the program through ctypes, which is plain and slow, and give its results."""
-        call, results = self.bind(arguments)
+        call, results = self.bind(arguments, sizes)
         call()
         return results
 
-    def bind(self, arguments: Sequence[NDArray[Any]]) -> tuple[Callable[[], None], list[NDArray[Any]]]:
+    def bind(
+        self, arguments: Sequence[NDArray[Any]], sizes: Mapping[str, int] = {}
+    ) -> tuple[Callable[[], None], list[NDArray[Any]]]:
         """A function that runs the program on these arguments, and the arrays that it fills each time."""
         program = self.program
         if len(arguments) != len(program.arguments):
             raise TypeError(f"The program takes {len(program.arguments)} arguments, not {len(arguments)}.")
         for number, (array, layout) in enumerate(zip(arguments, program.arguments, strict=True)):
-            if not _has_layout(array, layout):
+            if not _has_layout(array, layout := layout.at(sizes)):
                 raise TypeError(
                     f"Argument {number} must have {layout}, but has shape {array.shape}, "
                     f"dtype {array.dtype} and byte strides {array.strides}."
                 )
-        results = [_allocate(layout) for layout in program.results]
-        arrays = (*arguments, *results, *program.constants)
-        scratch, details = _aligned_bytes(program.scratch_bytes), np.zeros(4, np.int64)
+        results = [_allocate(layout.at(sizes)) for layout in program.results]
+        arrays = (
+            *arguments,
+            *results,
+            *program.constants,
+            *(np.array(sizes[x], np.int64) for x in program.sizes),
+        )
+        scratch, details = _aligned_bytes(evaluate(program.scratch_bytes, sizes)), np.zeros(4, np.int64)
 
         def call() -> None:
             slots = np.array([x.ctypes.data for x in arrays], np.uintp)
@@ -99,7 +107,7 @@ class LoadedProgram:
             failure = self.program.failures[status - 1] if status > 0 else None
             error = failure.exception(details) if failure and failure.error else self._calls.take_error()
             if handler is not None:
-                saved = failure.read_saved(scratch, slots) if failure else []
+                saved = failure.read_saved(scratch, slots, self.program.read_sizes(slots)) if failure else []
                 handler(context, error, failure.state if failure else None, saved)
             raise error
         except BaseException as error:
@@ -109,7 +117,7 @@ class LoadedProgram:
 
 def load(program: Program) -> LoadedProgram:
     thread_count()  # Reports a bad setting now, and not only when the first large program comes.
-    if program.scratch_bytes >= 2**63:
+    if not program.sizes and program.scratch_bytes >= 2**63:
         raise MemoryError(f"Unable to allocate {program.scratch_bytes} bytes for intermediate arrays")
     return LoadedProgram(program)
 

@@ -4,6 +4,8 @@ A plan is a straight line of steps over registers, each of which holds a Python 
 It fetches what the trace read and guards what the trace relied on; then it runs the program, replays the
 function's stores and builds its result. A guard that fails ends the plan as a miss, so no step with an
 effect may come before a guard. A step trusts the types that earlier guards have established.
+
+In a tuple of numbers, each may be a `SizeExpression` over the sizes that earlier steps have measured.
 """
 
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from enum import Enum, IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
 from tenfold.runtime.loader import LoadedProgram
+from tenfold.runtime.sizes import NamedSize, SizeExpression
 
 MISSING = object()
 """What a fetch gives when there is no such attribute, entry or cell contents."""
@@ -110,8 +113,35 @@ class FitsInt64(NamedTuple):
     subject: Operand
 
 
+class MeasureAxis(NamedTuple):
+    """An array has this rank. The size `into` becomes about `(array.shape[axis] - constant) / factor`."""
+
+    into: NamedSize
+    subject: Operand
+    rank: int
+    axis: int
+    constant: int
+    factor: int
+
+
+class MeasureInteger(NamedTuple):
+    """The same, for an int that fits an i64."""
+
+    into: NamedSize
+    subject: Operand
+    constant: int
+    factor: int
+
+
+class IsNonnegative(NamedTuple):
+    size: SizeExpression
+
+
 class IsArray(NamedTuple):
-    """Strides count bytes, and are ignored along axes of one element. `flags` is within `ARRAY_FLAGS`."""
+    """Strides count bytes, and are ignored along axes of one element, and if the array is empty.
+
+    `flags` is within `ARRAY_FLAGS`.
+    """
 
     subject: Operand
     type: Constant
@@ -140,7 +170,7 @@ class Overlaps(NamedTuple):
     since comparing all pairs again would be most of a training step's overhead.
     """
 
-    spans: tuple[tuple[Operand, int, int], ...]
+    spans: tuple[tuple[Operand, SizeExpression, SizeExpression], ...]
     counts: tuple[tuple[int, int], ...]
     remembered: Constant
 
@@ -174,12 +204,14 @@ class Passing(IntEnum):
     """Inside the object: a float, a complex or a NumPy scalar."""
     INTEGER = 2
     """On the stack, converted from a Python int."""
+    SIZE = 3
+    """It is the number `offset` itself. `subject` is any object."""
 
 
 class Slot(NamedTuple):
     passing: Passing
     subject: Operand
-    offset: int = 0
+    offset: SizeExpression = 0
 
 
 class Allocate(NamedTuple):
@@ -240,6 +272,9 @@ Guard: TypeAlias = (
     | HasBits
     | HasLength
     | FitsInt64
+    | MeasureAxis
+    | MeasureInteger
+    | IsNonnegative
     | IsArray
     | Occurs
     | Overlaps

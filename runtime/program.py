@@ -3,17 +3,20 @@
 import ctypes
 import linecache
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tenfold.runtime.sizes import evaluate
+
 ENTRY_SYMBOL = "tenfold_program"
 """`i32 (ptr slots, ptr scratch, ptr details)`: the whole program. It runs without the GIL.
 
-`slots` holds the data pointers of the arguments, then the results, then the constants. `scratch` has
+`slots` holds the data pointers of the arguments, then the results, then the constants. A pointer to an i64
+for each of the program's `sizes` follows. `scratch` has
 `scratch_bytes` bytes, aligned to 64. The status is 0, or `n + 1` where `failures[n]` happened, with its
 details in `details` (four i64), or -1 where a library call left a Python exception behind.
 """
@@ -27,7 +30,7 @@ While the caller has to wait for other threads' tasks, it keeps calling `i32 idl
 
 LIBRARY_SYMBOL = "tenfold_library"
 """`i32 (i64 n, ptr pointers)`: runs `library_calls[n]` on its operands' and results' data pointers.
-Gives 0, or -1 after an exception."""
+In a program with `sizes`, their values follow. Gives 0, or -1 after an exception."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,11 @@ class ArrayLayout:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     strides: tuple[int, ...]
-    """In elements."""
+    """In elements. As the shape, they may be expressions in the program's sizes."""
+
+    def at(self, sizes: Mapping[str, int]) -> "ArrayLayout":
+        shape, strides = (tuple(evaluate(x, sizes) for x in xs) for xs in (self.shape, self.strides))
+        return ArrayLayout(shape, self.dtype, strides)
 
 
 @dataclass(frozen=True)
@@ -53,13 +60,16 @@ class Failure:
     """The arrays of that state that belong to no argument. Each is all that a slot points at, or has no slot
     and lies so many bytes into the scratch memory."""
 
-    def read_saved(self, scratch: int, slots: int) -> list[NDArray[Any]]:
+    def read_saved(self, scratch: int, slots: int, sizes: Mapping[str, int]) -> list[NDArray[Any]]:
         """Copies of the saved arrays, from the memory of a call that has just failed, by its addresses."""
 
         def base(slot: int | None) -> int:
             return scratch if slot is None else ctypes.c_size_t.from_address(slots + 8 * slot).value
 
-        return [_copy(base(slot) + offset, layout) for slot, offset, layout in self.saved]
+        return [
+            _copy(base(slot) + evaluate(offset, sizes), layout.at(sizes))
+            for slot, offset, layout in self.saved
+        ]
 
     def exception(self, details: Sequence[int]) -> Exception:
         assert self.error is not None
@@ -101,6 +111,15 @@ class LibraryCall:
     """Along these, all the arrays may be cut into parts that run at the same time."""
     blas: str | None = None
     """The module whose BLAS might start threads of its own."""
+    effort: Callable[..., tuple[int, tuple[int, ...], str | None]] | None = None
+    """Where the operands' shapes are symbolic, this gives the last three for those of a call."""
+
+    def at(self, sizes: Mapping[str, int]) -> "LibraryCall":
+        operands, results = (tuple(x.at(sizes) for x in xs) for xs in (self.operands, self.results))
+        rest = self.work, self.independent_axes, self.blas
+        return LibraryCall(
+            self.run, operands, results, *(self.effort(*(x.shape for x in operands)) if self.effort else rest)
+        )
 
 
 @dataclass(frozen=True)
@@ -115,3 +134,13 @@ class Program:
     library_calls: tuple[LibraryCall, ...]
     work: int
     """Roughly how many element operations a call does. A brief one need not release the GIL."""
+    sizes: tuple[str, ...] = ()
+    """The names of its symbolic sizes. The layouts and `scratch_bytes` are expressions in them."""
+
+    def read_sizes(self, slots: int) -> dict[str, int]:
+        """Their values in the call whose slots are at this address."""
+        first = slots + 8 * (len(self.arguments) + len(self.results) + len(self.constants))
+        pointers = (ctypes.c_size_t * len(self.sizes)).from_address(first)
+        return {
+            name: ctypes.c_int64.from_address(x).value for name, x in zip(self.sizes, pointers, strict=True)
+        }

@@ -22,7 +22,7 @@ MAY_IMPORT = {
 # inside a function, for a type checker, or by a string. A subpackage without a floor is part of its parent.
 # `compiler/__init__.py` stands above them all, and names the plugins that the lower floors load.
 FLOORS = [
-    *("errors", "masked_errors", "exclusion", "loading", "placement"),
+    *("errors", "masked_errors", "exclusion", "loading", "placement", "size_expressions"),
     # From IR to machine code
     *("codegen.elements", "codegen.llvm.lanes", "codegen.llvm.matmul"),
     *("codegen", "caching", "pipeline", "performance", "explain"),

@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, loop, ten
+from tenfold.dialects.binding import bind, specialized
 from tenfold.dialects.gpu import interpreter as gpu_interpreter  # noqa: F401
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel import interpreter as kernel_interpreter
@@ -51,11 +52,12 @@ def execute(
     compilation = compile_function(_copy_of(entry)[0], fastmath=fastmath, passes=passes)
     is_for_cpu = (name := registry.canonical(device or registry.CPU)) == registry.CPU
     program = compilation.program if is_for_cpu else compilation.launch_plan
-    copies = list(map(laid_out, program.arguments))
+    sizes = bind(entry, [x.shape for x in arguments])
+    copies = [laid_out(layout.at(sizes)) for layout in program.arguments]
     for copy, argument in zip(copies, arguments, strict=True):
         copy[...] = argument
     if is_for_cpu:
-        results = load(compilation.program).run(copies)
+        results = load(compilation.program).run(copies, sizes)
     else:
         results = list(DeviceProgram(compilation.launch_plan, registry.open_device(name))(*copies))
     return Outcome(results, {n: x for n, x in enumerate(copies) if x.tobytes() != arguments[n].tobytes()})
@@ -66,6 +68,8 @@ def outcome_of(entry: Entry, arguments: Arrays) -> Outcome:
 
     At every stage the results are those that are returned, and not those that are stored into arguments.
     """
+    if sizes := bind(entry, [x.shape for x in arguments]):
+        entry = entry_of(specialized(_copy_of(entry)[0], sizes))
     names = {op.name for each in (*_companions(entry), entry) for op in each.walk()}
     if not names.isdisjoint([ten.CallbackOp.name, loop.CallbackOp.name, kernel.CallbackOp.name]):
         entry = without_callbacks(entry)

@@ -13,6 +13,7 @@ from xdsl.utils.exceptions import InterpretationError
 import tenfold
 from tenfold.api import Lowered
 from tenfold.dialects import ten
+from tenfold.dialects.binding import bind, with_values
 from tenfold.dialects.dtypes import kind
 from tenfold.dialects.ten.interpreter import Outcome
 from tenfold.dialects.ten.regions import types_of
@@ -69,7 +70,8 @@ def _run_function(values: list[Any], options: argparse.Namespace) -> list[str]:
 
 def _traced(lowered: Lowered) -> tuple[ten.FuncOp, programs.Arrays]:
     """The IR, without the callbacks that the call itself makes, and copies of its arguments."""
-    types = types_of(lowered.function.body.args)
+    examples = lowered._specialisation.sizes.examples
+    types = with_values(types_of(lowered.function.body.args), examples.__getitem__)
     sampler, pairs = (
         Sampler(x.shape for x in types),
         zip(lowered._specialisation.parameters(), types, strict=True),
@@ -98,6 +100,11 @@ def _run_ir(path: str, name: str, values: list[Any], options: argparse.Namespace
         raise CommandError(
             f"@{entry.symbol} takes ({listed}), which is {len(types)} arguments, not {len(given)}"
         )
+    try:
+        sizes = bind(entry, [np.shape(x) for x in given])
+    except TypeError as error:
+        raise CommandError(str(error)) from None
+    types = [with_values(x, lambda symbol: sizes[symbol.name]) for x in types]
     arrays = [_as_type(*each) for each in zip(given, types, range(len(types)), strict=True)]
     with users_errors():
         # Generated code does not check what the IR promises, so the interpreter goes first.

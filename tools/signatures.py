@@ -21,7 +21,10 @@ from tenfold.dialects.dtypes import DTYPES
 from tenfold.performance.samples import Sampler
 from tenfold.tools import CommandError
 
-_FORMS = "an array as f32[128,64] (f32[] has no axes), a Python literal, or a tuple, list or dict of these"
+_FORMS = (
+    "an array as f32[128,64] or f32[n,64] (f32[] has no axes), a Python literal, "
+    "or a tuple, list or dict of these"
+)
 HELP = f"{_FORMS}; or a .npy file, or a .npz file for a dict of arrays"
 
 
@@ -75,9 +78,15 @@ def _load(path: str) -> Any:
 
 def with_data(arguments: list[Any]) -> list[Any]:
     """With made-up data in the place of each array that has only a type."""
+    if any(isinstance(size, str) for x in tree.leaves(arguments) if isinstance(x, Spec) for size in x.shape):
+        raise CommandError("there is no data of a named size to run on: give each size as a number")
     sampler = Sampler(x.shape for x in tree.leaves(arguments) if hasattr(x, "shape"))
+
+    def sample(x: Any) -> Any:
+        return sampler.array(tuple(map(int, x.shape)), x.dtype) if isinstance(x, Spec) else x
+
     try:
-        return tree.map(lambda x: sampler.array(x.shape, x.dtype) if isinstance(x, Spec) else x, arguments)
+        return tree.map(sample, arguments)
     except (MemoryError, ValueError):
         raise CommandError("the arguments do not fit into memory") from None
 
@@ -100,12 +109,13 @@ def parse_arguments(text: str) -> list[Any]:
 def _argument(node: ast.expr) -> Any:
     match node:
         case ast.Subscript(ast.Name(name), sizes):
-            shape = _literal(sizes)
-            shape = shape if isinstance(shape, tuple) else (shape,)
+            axes = sizes.elts if isinstance(sizes, ast.Tuple) else [sizes]
+            shape = tuple(x.id if isinstance(x, ast.Name) else _literal(x) for x in axes)
             if name not in DTYPES:
                 raise ValueError(f"{name} is not one of the dtypes {', '.join(DTYPES)}")
-            if not all(type(size) is int and size >= 0 for size in shape):
-                raise ValueError("sizes are whole numbers from 0 up")
+            numbers = (size for size, x in zip(shape, axes, strict=True) if not isinstance(x, ast.Name))
+            if not all(type(size) is int and size >= 0 for size in numbers):
+                raise ValueError("sizes are names, or whole numbers from 0 up")
             return Spec(shape, DTYPES[name])
         case ast.Name(name) if name in DTYPES:
             return Spec((), DTYPES[name])

@@ -7,7 +7,13 @@ from xdsl.ir import SSAValue
 
 from tenfold.dialects import kernel
 from tenfold.dialects.ten.external import ERRORS
+from tenfold.dialects.types import Shape
 from tenfold.runtime.program import ArrayLayout, Failure
+from tenfold.size_expressions import expression, expressions
+
+
+def layout_of(buffer: SSAValue, shape: Shape, strides: Shape) -> ArrayLayout:
+    return ArrayLayout(expressions(shape), kernel.buffer_of(buffer).dtype, expressions(strides))
 
 
 def failure_of(op: kernel.FallibleOp, slots: Mapping[SSAValue, int]) -> Failure:
@@ -18,6 +24,6 @@ def failure_of(op: kernel.FallibleOp, slots: Mapping[SSAValue, int]) -> Failure:
     for buffer, shape, strides in op.saved:
         offset = buffer.owner.offset if isinstance(buffer.owner, kernel.AllocOp) else 0
         assert offset is not None, "plan-buffers has not run"
-        saved.append((slots.get(buffer), offset, ArrayLayout(shape, kernel.buffer_of(buffer).dtype, strides)))
+        saved.append((slots.get(buffer), expression(offset), layout_of(buffer, shape, strides)))
     error, message = (ERRORS[op.error], op.message) if isinstance(op, kernel.CheckOp) else (None, "")
     return Failure(error, message, file, line, op.state, tuple(saved))

@@ -16,6 +16,8 @@ def report(entry: CompilationRecord, lowered: Subject, why: str) -> None:
     call = f"{terminal.styled(entry.name, 'bold', stream)}({arguments(lowered._specialisation.signature)})"
     times = f"in {duration(now - entry.began)}, {duration(entry.traced_at - entry.began)} of it tracing"
     print(f"tenfold: {verb} {call} {source}{times}: {terminal.styled(why, 'yellow', stream)}", file=stream)
+    for reason in lowered._specialisation.sizes.reasons:
+        print(f"tenfold: in {entry.name}, {reason}", file=stream)
     if entry.level >= 2:
         print(terminal.kernel_table(lowered._study(measure=True), stream), file=stream)
     stages = ["traced", "optimized", "kernels", "llvm" if lowered._is_for_cpu else "triton"]

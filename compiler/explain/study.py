@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, ModuleO
 from xdsl.ir import Operation, SSAValue
 
 from tenfold.dialects import kernel, ten
+from tenfold.dialects.binding import specialized
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.loop.nests import Nest
 from tenfold.dialects.types import array_type
@@ -90,10 +91,18 @@ class FusionRefusal(NamedTuple):
 
 class Study:
     def __init__(
-        self, compilation: Compilation, names: Sequence[str], caller: Line | None, *, for_gpu: bool
+        self,
+        compilation: Compilation,
+        names: Sequence[str],
+        caller: Line | None,
+        *,
+        for_gpu: bool,
+        sizes: Mapping[str, int] = {},
     ) -> None:
         """`names` are those of the function's arguments. Tenfold's own ops have the line `caller`."""
         self.compilation, self.for_gpu, self._caller = compilation, for_gpu, caller
+        self._sizes = sizes
+        """The values of any symbolic sizes, for the counts and the times."""
         self.seconds: float | None = None
         self.remark = (
             "Kernels are timed on the CPU only." if for_gpu else "Nothing was run, so there are no times."
@@ -118,7 +127,7 @@ class Study:
         if self.for_gpu:
             return
         try:
-            found = profile(self.module, self.compilation.target, arguments)
+            found = profile(self.module, self.compilation.target, arguments, self._sizes)
         except Exception as error:
             self.remark = f"There are no times, because the program raised {type(error).__name__}: {error}"
             return
@@ -196,7 +205,7 @@ class Study:
         # An op itself takes the place of a copy that is made for it.
         members = {x.number: x for x in sorted(stored | computed, key=lambda x: (x.number, x.type))}.values()
         step = StudiedStep(op, f"step {number}", list(members), {x.number for x in stored}, detail=op.kernel)
-        step.counts = count(function)
+        step.counts = count(specialized(function, self._sizes))
         reads, writes = [], {}
         for buffer, parameter in zip(op.operands, function.body.args, strict=True):
             is_store = {isinstance(use.operation, kernel.StoreOp) for use in parameter.uses}

@@ -22,8 +22,9 @@ from tenfold.dialects.affine import (
     inequality,
     interval_of,
 )
+from tenfold.dialects.affine.sizes import Size, highest, is_exactly, lowest, provably
 from tenfold.dialects.dtypes import INDEX
-from tenfold.dialects.ten import ArgReduceOp, ConstantOp, ElementwiseOp, Primitive, Value
+from tenfold.dialects.ten import ArgReduceOp, ConstantOp, ElementwiseOp, Primitive, SizeOp, Value
 from tenfold.dialects.types import array_type, type_of
 from tenfold.frontend.partial_evaluation import cone
 from tenfold.frontend.trace import Trace, current_trace
@@ -67,7 +68,13 @@ class Linear(AffineForm[_Unknown]):
 
     @property
     def _unwrapped(self) -> Interval:
-        return super().interval
+        low, high = super().interval
+        return Interval(lowest(low), highest(high))
+
+    @property
+    def limits(self) -> Interval:
+        """As `interval`, but in symbolic sizes where those are the tighter."""
+        return super().interval if self._unwrapped.within(I64) else I64
 
     @property
     def interval(self) -> Interval:
@@ -96,7 +103,7 @@ class Linear(AffineForm[_Unknown]):
             parts = [(trace.builder.wrap(x.handle), _wrapped(factor)) for x, factor in terms]  # type: ignore[attr-defined]
             parts.sort(key=lambda part: part[1] == -1)
             total = None
-            if self.constant or not parts or parts[0][1] == -1:
+            if not is_exactly(self.constant, 0) or not parts or parts[0][1] == -1:
                 total = trace.builder.constant(_wrapped(self.constant), INDEX)
             for part, factor in parts:
                 scaled = part if abs(factor) == 1 else part * factor
@@ -114,14 +121,14 @@ ZERO, ONE = Linear.of(0), Linear.of(1)
 
 
 def _wrapped(number: int) -> int:
-    return (number - I64.low) % 2**64 + I64.low
+    return number if type(number) is Size else (number - I64.low) % 2**64 + I64.low
 
 
 def linear(x: Linear | Value | int) -> Linear:
     """The form of an integer, or of an i64 scalar."""
     if isinstance(x, Linear):
         return x
-    if isinstance(x, int):
+    if isinstance(x, int | Size):
         return Linear.of(x)
     trace = current_trace()
     if (sources := trace.sources(x)) is not None and sources <= trace.specialised:
@@ -181,13 +188,15 @@ class _Analysis:
         return self.forms.get(value) or self.unknown(value, I64)
 
     def unknown(self, value: SSAValue, interval: Interval) -> Linear:
-        if interval.low == interval.high:
+        if provably(interval.low, "==", interval.high):
             return Linear.of(interval.low)
         return Linear([(_Unknown(self.number(value), value, *interval), 1)])
 
     def _derive(self, op: Primitive, result: SSAValue) -> Linear:
         if isinstance(op, ConstantOp):
             return Linear.of(op.value.array.item())
+        if isinstance(op, SizeOp):
+            return Linear.of(op.value)
         if isinstance(op, ArgReduceOp):
             return self.unknown(result, Interval(0, type_of(op.operands[0]).size - 1))
         if not isinstance(op, ElementwiseOp) or any(type_of(x).dtype.kind not in "biu" for x in op.operands):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tenfold.dialects.ten import BroadcastOp, ConstantOp, IotaOp, IRBuilder
+from tenfold.dialects.ten import BroadcastOp, ConstantOp, IotaOp, IRBuilder, SizeOp
 from tenfold.dialects.ten.regions import build_block, splice, types_of
 from tenfold.dialects.types import type_of
 from tenfold.frontend.scope import home_of
@@ -36,7 +36,9 @@ def _is_cloned(value: SSAValue) -> bool:
     op = value.owner
     if isinstance(op, BroadcastOp):
         return _is_cloned(op.operands[0])
-    return isinstance(op, IotaOp) or (isinstance(op, ConstantOp) and type_of(value).size <= _LARGEST_CLONED)
+    return isinstance(op, IotaOp | SizeOp) or (
+        isinstance(op, ConstantOp) and type_of(value).size <= _LARGEST_CLONED
+    )
 
 
 def _clone(value: SSAValue, inner: dict[SSAValue, SSAValue], before: Operation) -> None:

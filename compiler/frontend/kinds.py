@@ -11,7 +11,7 @@ import pathlib
 import re
 import sys
 import types
-from collections.abc import Iterator, MappingView
+from collections.abc import Iterator, MappingView, Sequence
 from dataclasses import dataclass, fields
 from functools import cache, partial
 from types import (
@@ -32,6 +32,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tenfold.dialects.size_syntax import is_valid_name
 from tenfold.dialects.types import array_type
 from tenfold.loading import PLUGINS
 
@@ -67,18 +68,24 @@ _STANDARD_FOLDERS = (os.path.dirname(os.__file__), os.path.join(sys.base_exec_pr
 
 @dataclass(frozen=True, init=False)
 class Spec:
-    """Stands for a writeable C-ordered array, to compile for one without having it."""
+    """Stands for a writeable C-ordered array, to compile for one without having it.
+
+    A name in its shape, as in `Spec(("n", 64), np.float32)`, stands for any size: the same one throughout.
+    """
 
     __module__ = "tenfold"
 
-    shape: tuple[int, ...]
+    shape: tuple[int | str, ...]
     dtype: np.dtype[Any]
 
-    def __init__(self, shape: int | tuple[int, ...] | list[int], dtype: DTypeLike) -> None:
-        checked = array_type(
-            map(operator.index, shape if isinstance(shape, tuple | list) else [shape]), dtype
-        )
-        object.__setattr__(self, "shape", checked.shape)
+    def __init__(self, shape: int | str | Sequence[int | str], dtype: DTypeLike) -> None:
+        given = shape if isinstance(shape, tuple | list) else [shape]
+        sizes = tuple(x if isinstance(x, str) else operator.index(x) for x in given)  # type: ignore[arg-type]
+        for name in sizes:
+            if isinstance(name, str) and not is_valid_name(name):
+                raise ValueError(f"{name!r} cannot name a size: use an identifier, such as 'n' or 'batch'.")
+        checked = array_type((1 if isinstance(x, str) else x for x in sizes), dtype)
+        object.__setattr__(self, "shape", sizes)
         object.__setattr__(self, "dtype", checked.dtype)
 
 

@@ -4,6 +4,15 @@ import math
 from collections.abc import Sequence
 from typing import Protocol, TypeAlias, TypeVar
 
+from tenfold.dialects.affine.sizes import (
+    Size,
+    is_empty,
+    is_exactly,
+    is_symbolic,
+    oracle,
+    provably,
+    same_shape,
+)
 from tenfold.dialects.types import Shape
 
 MemoryOrder: TypeAlias = str | Shape | None
@@ -25,7 +34,7 @@ class Strided(Protocol):
 def dense(shape: Shape, itemsize: int, axes: Sequence[int]) -> Shape:
     """The strides of an array without gaps whose `axes` go from outermost to innermost."""
     strides = [0] * len(shape)
-    if 0 not in shape:
+    if not is_empty(shape):
         for axis in reversed(axes):
             strides[axis] = itemsize
             itemsize *= shape[axis]
@@ -34,7 +43,8 @@ def dense(shape: Shape, itemsize: int, axes: Sequence[int]) -> Shape:
 
 def is_dense(x: Strided, axes: Sequence[int]) -> bool:
     expected = dense(x.shape, x.itemsize, axes)
-    return 0 in x.shape or all(x.shape[axis] == 1 or x.strides[axis] == expected[axis] for axis in axes)
+    unlike = [axis for axis in axes if not provably(x.strides[axis], "==", expected[axis])]
+    return all(x.shape[axis] == 1 or x.strides[axis] == expected[axis] for axis in unlike) or 0 in x.shape
 
 
 def is_c_contiguous(x: Strided) -> bool:
@@ -47,13 +57,22 @@ def is_f_contiguous(x: Strided) -> bool:
 
 def by_stride(strides: Shape) -> Shape:
     """The axes from the longest stride to the shortest."""
-    return tuple(sorted(range(len(strides)), key=lambda axis: -abs(strides[axis])))
+    return tuple(sorted(range(len(strides)), key=lambda axis: -_magnitude(strides[axis])))
+
+
+def _magnitude(stride: int) -> int:
+    """To put axes in order. Those that span several elements have one order, whatever the sizes are."""
+    asked = oracle.get() if type(stride) is Size else None
+    return abs(stride if asked is None else asked.example(stride))
 
 
 def may_repeat(x: Strided) -> bool:
     """Whether two indices may lead to the same memory. Errs towards True."""
     span = x.itemsize
-    for stride, size in sorted((abs(s), n) for s, n in zip(x.strides, x.shape, strict=True) if n > 1):
+    for axis in reversed(by_stride(x.strides)):
+        stride, size = abs(x.strides[axis]), x.shape[axis]
+        if provably(size, "<=", 1):
+            continue
         if stride < span:
             return 0 not in x.shape
         span += stride * (size - 1)
@@ -89,7 +108,8 @@ def axis_order(ndim: int, order: MemoryOrder, like: Sequence[Strided] = ()) -> S
 def _agreed_order(ndim: int, operands: Sequence[Strided]) -> Shape:
     """C order, with an axis moved inwards past another only if all operands that span both want that."""
     spans = [
-        [0] * (ndim - len(x.shape)) + [abs(s) * (n != 1) for n, s in zip(x.shape, x.strides, strict=True)]
+        [0] * (ndim - len(x.shape))
+        + [_magnitude(s) * (not is_exactly(n, 1)) for n, s in zip(x.shape, x.strides, strict=True)]
         for x in operands
         if 1 < len(x.shape) <= ndim
     ]
@@ -108,6 +128,8 @@ def _agreed_order(ndim: int, operands: Sequence[Strided]) -> Shape:
 
 def reshaped_strides(x: Strided, shape: Shape) -> Shape | None:
     """The strides with which `x`'s memory reads as `shape` in C order, if there are any."""
+    if is_symbolic(*shape) and same_shape(x.strides, dense(x.shape, x.itemsize, range(len(x.shape)))):
+        return dense(shape, x.itemsize, range(len(shape)))
     if 0 in shape:
         return dense(tuple(max(size, 1) for size in shape), x.itemsize, range(len(shape)))
     # A run is a group of neighbouring axes that steps through memory evenly: (size, innermost stride).

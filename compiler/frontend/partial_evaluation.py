@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import SSAValue
 
+from tenfold.dialects.affine.sizes import Symbol, symbols_of
+from tenfold.dialects.binding import with_values
 from tenfold.dialects.ten import Primitive, RegionOp
 from tenfold.dialects.ten.interpreter import evaluate
 from tenfold.dialects.ten.primitive import as_tuple
@@ -29,6 +31,8 @@ class PartialEvaluator:
     def __init__(self) -> None:
         self.just_asked: list[SSAValue] = []
         """Each value that turns out to depend on array data is added."""
+        self.sizes: Mapping[Symbol, int] = {}
+        """The value of each symbolic size. Those are sources too."""
         self._inputs: dict[SSAValue, Hashable] = {}
         self._arrays: dict[SSAValue, NDArray[Any]] = {}
         # None marks a value that depends on array data.
@@ -49,6 +53,8 @@ class PartialEvaluator:
             # A loop may take long to interpret, and a derivative has no evaluation at all.
             is_data = None in found or isinstance(op, RegionOp)
             merged = None if is_data else frozenset().union(*filter(None, found))
+            if self.sizes and merged is not None:
+                merged = merged.union(symbols_of(op.parameters.values()))
             self._sources.update(dict.fromkeys(op.results, merged))
         if (sources := self._sources.get(value)) is None:
             self.just_asked.append(value)
@@ -59,17 +65,26 @@ class PartialEvaluator:
             return None
         arrays, large = self._arrays, []
         for op in cone(value, arrays):
-            arrays.update(zip(op.results, evaluate(op, [arrays[x] for x in op.operands]), strict=True))
+            arrays.update(
+                zip(op.results, evaluate(self._concrete(op), [arrays[x] for x in op.operands]), strict=True)
+            )
             large += [result for result in op.results if arrays[result].size > _LARGEST_REMEMBERED]
         known = PartialValue(arrays[value], sources)
         for result in large:
             del arrays[result]
         return known
 
+    def _concrete(self, op: Primitive) -> Primitive:
+        """What to evaluate in its place."""
+        if not (self.sizes and symbols_of(op.parameters.values())):
+            return op
+        return op.make(**{name: with_values(x, self.sizes.__getitem__) for name, x in op.parameters.items()})
+
     def formula(self, value: SSAValue) -> Formula:
         # The steps are copied out of the IR, which passes may later change.
         steps = [
-            (op.evaluate, op.parameters, tuple(op.operands), op.results) for op in cone(value, self._inputs)
+            (op.evaluate, self._concrete(op).parameters, tuple(op.operands), op.results)
+            for op in cone(value, self._inputs)
         ]
         needed = self.sources(value) or ()
         inputs = [(x, source, type_of(x).dtype) for x, source in self._inputs.items() if source in needed]

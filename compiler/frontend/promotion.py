@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tenfold.dialects.affine.sizes import Size
 from tenfold.dialects.dtypes import INDEX, DType, kind
 from tenfold.dialects.ten import Value
 from tenfold.frontend.scalars import concrete, is_known
+from tenfold.frontend.sizes import shown
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, WideScalar, asarray, supported_dtype
 
@@ -18,7 +20,7 @@ _SEQUENCES = (list, tuple)
 
 def python_type_of(x: Any) -> type:
     """The type that `x` has when the function is not traced."""
-    return x.python_type if isinstance(x, Tracer) else type(x)
+    return x.python_type if isinstance(x, Tracer) else int if type(x) is Size else type(x)
 
 
 def is_python_number(x: Any) -> bool:
@@ -32,15 +34,15 @@ def is_weak(x: Any) -> bool:
 
 def as_operand(x: Any) -> Any:
     """A weak number as it is; anything else as a tracer."""
-    return x if isinstance(x, Tracer) or is_weak(x) else asarray(x)
+    return shown(x) if isinstance(x, Tracer) or is_weak(x) else asarray(x)
 
 
 def result_type(*operands: Any) -> DType:
     """`np.result_type`, for tracers too."""
 
     def stand_in(x: Any) -> Any:
-        if isinstance(x, PythonScalar):
-            return x.python_type()
+        if isinstance(x, PythonScalar | Size):
+            return python_type_of(x)()
         if isinstance(x, _SEQUENCES):
             return asarray(x).dtype
         return x.dtype if isinstance(x, Tracer | Value) else x
@@ -50,7 +52,7 @@ def result_type(*operands: Any) -> DType:
 
 def convert(x: Any, dtype: DTypeLike) -> Value:
     """The contents of `np.asarray(x, dtype)`. Unlike an array, a Python number must fit."""
-    dtype = supported_dtype(dtype)
+    dtype, x = supported_dtype(dtype), shown(x)
     if isinstance(x, Value):
         return x.cast(dtype)
     if isinstance(x, WideScalar):
@@ -107,7 +109,7 @@ def truncate(number: Value, dtype: DType) -> Value:
 
 def assemble(x: Any, dtype: DType | None) -> Value:
     """The contents of `np.array(x, dtype)`, for a scalar or for nested sequences that may hold tracers."""
-    leaves = list(_leaves(x))
+    leaves = list(map(shown, _leaves(x)))
     if dtype is None and any(map(_passes_int64, leaves)):
         # NumPy chooses the dtype by the value.
         return assemble(concrete(x), None)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import Size
 from tenfold.dialects.ten import Value
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, WideScalar
@@ -29,6 +30,8 @@ def concrete(x: Any) -> Any:
     """`x` with each tracer in it replaced by its value: for a shape, an axis or any other setting."""
     if isinstance(x, Tracer):
         return x.concrete()
+    if type(x) is Size:
+        return int(x)
     if type(x) in (tuple, list):
         return type(x)(map(concrete, x))
     if type(x) is dict:

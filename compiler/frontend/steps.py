@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import possibly, same_shape
 from tenfold.dialects.dtypes import INDEX, DType, real_dtype
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.views import room_to_move
@@ -49,7 +50,7 @@ class Range(NamedTuple):
             shift *= abs(outer.step)
         if outer.shift is not None:
             shift = outer.shift if shift is None else outer.shift + shift
-        return Range(start, self.size, outer.step * self.step if self.size > 1 else 1, shift)
+        return Range(start, self.size, outer.step * self.step if possibly(self.size, ">", 1) else 1, shift)
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Selection(ViewStep):
         return part if self._covers(whole) else whole.update(part, *self._window())
 
     def _covers(self, whole: Value) -> bool:
-        return all(cut[:2] == (0, size) for cut, size in zip(self.ranges, whole.shape, strict=True))
+        return all(same_shape(cut[:2], (0, size)) for cut, size in zip(self.ranges, whole.shape, strict=True))
 
     def _window(self) -> tuple[list[int], list[int], dict[int, Value]]:
         shifts = {axis: cut.shift for axis, cut in enumerate(self.ranges) if cut.shift is not None}
@@ -155,7 +156,7 @@ class Lattice(ViewStep):
         for axis, start in enumerate(self.starts):
             terms = [builder.constant(start, INDEX)] if start else []
             for k, (size, direction) in enumerate(zip(self.shape, self.directions, strict=True)):
-                if direction[axis] and size > 1:
+                if direction[axis] and possibly(size, ">", 1):
                     counter = builder.iota(size).broadcast(self.shape, (k,))
                     terms.append(counter if direction[axis] == 1 else counter * direction[axis])
             index = sum(terms[1:], terms[0]) if terms else builder.constant(0, INDEX)

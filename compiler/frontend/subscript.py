@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import Size, is_empty, is_exactly, is_symbolic, pieces
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Value
 from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.promotion import python_type_of
 from tenfold.frontend.scalars import concrete
+from tenfold.frontend.sizes import as_size, size_of
 from tenfold.frontend.steps import Range, Selection
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray
@@ -102,6 +104,8 @@ def classified(item: Any) -> Any:
     """None, an ellipsis, a slice, an int, or a tracer of integers or booleans."""
     if item is None or item is ... or isinstance(item, slice):
         return item
+    if (size := size_of(item)) is not None:
+        return size
     if isinstance(item, ForeignArray):
         item = asarray(item)
     if not isinstance(item, Tracer | np.ndarray | bool | np.bool_ | list | tuple | range):
@@ -120,7 +124,7 @@ def classified(item: Any) -> Any:
 
 
 def is_integer(item: Any) -> bool:
-    return isinstance(item, int) or (isinstance(item, Tracer) and not item.ndim and item.dtype != BOOL)
+    return isinstance(item, int | Size) or (isinstance(item, Tracer) and not item.ndim and item.dtype != BOOL)
 
 
 def width(item: Any) -> int:
@@ -131,7 +135,7 @@ def width(item: Any) -> int:
 
 def _require_mask_fits(index: Tracer, x: Tracer, first: int) -> None:
     for axis, size in enumerate(index.shape if index.dtype == BOOL else (), first):
-        if size not in (0, x.shape[axis]):
+        if size not in (x.shape[axis], 0):
             raise IndexError(
                 f"boolean index did not match indexed array along axis {axis}; size of axis is "
                 f"{x.shape[axis]} but size of corresponding boolean axis is {size}"
@@ -147,7 +151,8 @@ def _static(bound: Any) -> Any:
 
 
 def _out_of_bounds(axis: int, extent: int) -> str:
-    return f"index {{}} is out of bounds for axis {axis} with size {extent}"
+    """For a symbolic extent, it takes that as a second detail."""
+    return f"index {{}} is out of bounds for axis {axis} with size {'{}' if is_symbolic(extent) else extent}"
 
 
 def _integer_range(index: int | Tracer, extent: int, axis: int) -> Range:
@@ -155,8 +160,8 @@ def _integer_range(index: int | Tracer, extent: int, axis: int) -> Range:
     if isinstance(index, Tracer):
         return Range(0, 1, 1, checked_index(index, extent, axis))
     if not -extent <= index < extent:
-        raise IndexError(_out_of_bounds(axis, extent).format(index))
-    return Range(index % extent, 1)
+        raise IndexError(_out_of_bounds(axis, extent).format(index, extent))
+    return Range(index + extent if index < 0 else index, 1)
 
 
 def checked_index(index: Tracer, extent: int, axis: int) -> Value:
@@ -167,22 +172,49 @@ def checked_index(index: Tracer, extent: int, axis: int) -> Value:
     positions, message = given.cast(INDEX), _out_of_bounds(axis, extent)
     may_be_negative = index.dtype.kind == "i" or index.itemsize == INDEX.itemsize
     if (constant := trace.constant(positions)) is not None:
-        outside = constant[(constant < -extent) | (constant >= extent)]
-        if outside.size:
-            raise IndexError(message.format(outside[0]))
+        if constant.size and not -extent <= int(constant.min()) <= int(constant.max()) < extent:
+            extent = int(extent)
+            raise IndexError(message.format(constant[(constant < -extent) | (constant >= extent)][0], extent))
         may_be_negative = bool((constant < 0).any())
-    elif index.size and not extent:
+    elif not extent and index.size:
         raise IndexError(f"every index is out of bounds for axis {axis} with size 0")
-    elif index.size:
+    elif not is_empty(index.shape):
         lowest, highest = (
             positions.reduce(end) if index.ndim else positions for end in ("minimum", "maximum")
         )
         culprit = (highest >= extent).select(highest, lowest) if index.ndim else positions
-        trace.require((lowest >= -extent) & (highest < extent), IndexError, message, culprit)
+        details = [culprit, culprit.like(extent)] if is_symbolic(extent) else [culprit]
+        trace.require((lowest >= -extent) & (highest < extent), IndexError, message, *details)
     trace.memo[key] = (positions < 0).select(positions + extent, positions) if may_be_negative else positions
     return trace.memo[key]
 
 
 def _slice_range(cut: slice, extent: int) -> Range:
+    if is_symbolic(extent, cut.start, cut.stop):
+        return _symbolic_range(cut, extent)
     positions = range(extent)[concrete(cut)]
     return Range(positions.start if positions else 0, len(positions), positions.step)
+
+
+def _symbolic_range(cut: slice, extent: int) -> Range:
+    """`slice.indices`, where each comparison is a guard."""
+    if not (step := 1 if cut.step is None else operator.index(cut.step)):
+        raise ValueError("slice step cannot be zero")
+    first, last = (0, extent) if step > 0 else (-1, extent - 1)
+
+    def place(given: Any, default: int) -> int:
+        if given is None:
+            return default
+        bound = as_size(given)
+        return max(bound + extent, first) if bound < 0 else min(bound, last)
+
+    start, stop = (
+        place(*pair)
+        for pair in zip((cut.start, cut.stop), (first, last)[:: 1 if step > 0 else -1], strict=True)
+    )
+    distance = stop - start if step > 0 else start - stop
+    return (
+        Range(start, pieces(distance, abs(step)), step)
+        if distance >= 0 and not is_exactly(distance, 0)
+        else Range(0, 0, step)
+    )

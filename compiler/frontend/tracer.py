@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tenfold.dialects.affine.sizes import Size, is_empty, is_symbolic
 from tenfold.dialects.dtypes import NAMES, DType
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.primitive import broadcast_shapes
@@ -39,6 +40,21 @@ _ABSTRACT_CHECK = ABCMeta.__instancecheck__.__code__
 def is_users_frame(frame: FrameType) -> bool:
     """The user's code is traced with a stand-in for its globals."""
     return type(frame.f_globals) is not dict
+
+
+def _for_caller(sizes: Any) -> Any:
+    """A size or a tuple of them, as it should look to the code that is reading a tracer's attribute."""
+    if not is_symbolic(*sizes) if type(sizes) is tuple else type(sizes) is not Size:
+        return sizes
+    frame = sys._getframe(2)
+    if is_users_frame(frame):
+        from tenfold.frontend.sizes import shown
+
+        return shown(sizes)
+    if frame.f_globals.get("__name__", "").startswith("tenfold."):
+        return sizes
+    # Another library would not take a tracer for an int.
+    return tuple(map(int, sizes)) if type(sizes) is tuple else int(sizes)
 
 
 class Tracer(Protocols):
@@ -96,7 +112,7 @@ class Tracer(Protocols):
     def write(self, value: Value) -> None:
         """Replace the contents by `value`, which has this dtype and broadcasts to this shape."""
         self.require_writeable("assignment destination")
-        if self.size:
+        if not is_empty(self.shape):
             self.storage.write(self.window.write(self.storage.current(), value.broadcast(self.shape)))
 
     def require_writeable(self, role: str) -> None:
@@ -111,7 +127,7 @@ class Tracer(Protocols):
 
     @property
     def shape(self) -> Shape:
-        return self.window.shape
+        return _for_caller(self.window.shape)
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -123,7 +139,7 @@ class Tracer(Protocols):
 
     @property
     def strides(self) -> Shape:
-        return self.window.strides
+        return _for_caller(self.window.strides)
 
     @property
     def writeable(self) -> bool:
@@ -135,7 +151,7 @@ class Tracer(Protocols):
 
     @property
     def size(self) -> int:
-        return math.prod(self.window.shape)
+        return _for_caller(math.prod(self.window.shape))
 
     @property
     def itemsize(self) -> int:
@@ -143,7 +159,7 @@ class Tracer(Protocols):
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.itemsize
+        return _for_caller(self.size * self.itemsize)
 
     @property
     def offset(self) -> int | Value:
@@ -194,7 +210,7 @@ class Tracer(Protocols):
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("len() of unsized object")
-        return self.shape[0]
+        return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
         if not self.ndim:
@@ -435,7 +451,7 @@ def array_problem(array: NDArray[Any]) -> tuple[str, str] | None:
 
 def asarray(x: Any, dtype: DTypeLike | None = None) -> Tracer:
     """`np.asarray`: an array is itself unless its dtype must change; anything else makes a new one."""
-    if not isinstance(x, (*_ARRAYS, np.generic)) and hasattr(type(x), "__array__"):
+    if not isinstance(x, (*_ARRAYS, np.generic, Size)) and hasattr(type(x), "__array__"):
         x = current_trace().call_method(x, "__array__")
     if isinstance(x, np.ndarray):
         x = current_trace().adopt(x)

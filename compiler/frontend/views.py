@@ -1,6 +1,5 @@
 """The primitive views and copies, from which the library composes NumPy's shape functions."""
 
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,11 +7,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
+from tenfold.dialects.affine.sizes import is_exactly, same_shape
 from tenfold.dialects.dtypes import real_dtype
+from tenfold.dialects.ten.primitive import stretches_to
 from tenfold.dialects.types import Shape
 from tenfold.frontend import layout
 from tenfold.frontend.registry import interceptable
 from tenfold.frontend.scalars import concrete
+from tenfold.frontend.sizes import as_size, size_of
 from tenfold.frontend.steps import Broadcast, ComplexPart, Range, Reinterpret, Reshape, Selection
 from tenfold.frontend.storage import ViewOrCopy
 from tenfold.frontend.strided import as_strided, lattice
@@ -26,8 +28,9 @@ __all__ = [
 
 def as_shape(sizes: Any) -> Shape:
     """An integer or a sequence of them, as a tuple."""
-    sizes = concrete(sizes)
-    return tuple(map(operator.index, sizes if np.iterable(sizes) else (sizes,)))
+    if type(sizes) not in (tuple, list):
+        sizes = concrete(sizes) if size_of(sizes) is None else [sizes]
+    return tuple(map(as_size, sizes if np.iterable(sizes) else (sizes,)))
 
 
 @interceptable
@@ -42,7 +45,7 @@ def transpose(x: Tracer, axes: Any = None) -> Tracer:
 def flip(x: Tracer, axes: Iterable[int]) -> Tracer:
     ranges = [Range(0, size) for size in x.shape]
     for axis in axes:
-        ranges[axis] = Range(max(x.shape[axis] - 1, 0), x.shape[axis], -1)
+        ranges[axis] = Range(x.shape[axis] - (not is_exactly(x.shape[axis], 0)), x.shape[axis], -1)
     return x.through(x.window.select(Selection(tuple(ranges), tuple(range(x.ndim)))))
 
 
@@ -55,15 +58,17 @@ def reshape(x: Tracer, shape: Any, order: str | None = "C", copy: bool | None = 
         raise ValueError("order 'K' is not permitted for reshaping")
     if order == "F" or (order == "A" and layout.is_f_contiguous(x) and not layout.is_c_contiguous(x)):
         return transpose(reshape(transpose(x), shape[::-1], "C", copy))
-    strides = x.strides if shape == x.shape else layout.reshaped_strides(x, shape)
+    strides = x.strides if same_shape(shape, x.shape) else layout.reshaped_strides(x, shape)
     if copy or strides is None:
         if copy is not None and not copy:
             raise ValueError("Unable to avoid creating a copy while reshaping.")
         return Tracer.fresh(x.read().reshape(shape)) if copy else _copy_for_want_of_strides(x, shape)
-    long_axes = [axis for axis, size in enumerate(x.shape) if size != 1]
-    if [x.shape[axis] for axis in long_axes] == [size for size in shape if size != 1]:
+    long_axes = [axis for axis, size in enumerate(x.shape) if not is_exactly(size, 1)]
+    if same_shape(
+        tuple(x.shape[axis] for axis in long_axes), tuple(n for n in shape if not is_exactly(n, 1))
+    ):
         # As a selection, this merges with the indexing around it.
-        axes = [None if size == 1 else long_axes.pop(0) for size in shape]
+        axes = [None if is_exactly(size, 1) else long_axes.pop(0) for size in shape]
         return x.through(x.window.arrange(axes)._replace(strides=strides))
     return x.through(x.window.then(Reshape(shape), shape=shape, strides=strides))
 
@@ -89,9 +94,13 @@ def broadcast_to(x: Tracer, shape: Any) -> Tracer:
     if any(size < 0 for size in shape):
         raise ValueError("all elements of broadcast shape must be non-negative")
     added = len(shape) - x.ndim
-    if added < 0 or any(own not in (1, size) for own, size in zip(x.shape, shape[added:], strict=True)):
+    if added < 0 or not all(
+        stretches_to(own, size) for own, size in zip(x.shape, shape[added:], strict=True)
+    ):
         raise ValueError(f"cannot broadcast an array of shape {x.shape} to shape {shape}")
-    strides = (0,) * added + tuple(s * (n != 1) for n, s in zip(x.shape, x.strides, strict=True))
+    strides = (0,) * added + tuple(
+        s * (not is_exactly(n, 1)) for n, s in zip(x.shape, x.strides, strict=True)
+    )
     return x.through(x.window.then(Broadcast(shape), shape=shape, strides=strides, writeable=False))
 
 

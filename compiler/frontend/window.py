@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from tenfold.dialects.affine.sizes import is_empty
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
@@ -24,7 +25,7 @@ class Window(NamedTuple):
     steps: tuple[ViewStep, ...] = ()
 
     def then(self, step: ViewStep, **changes: Any) -> Window:
-        merged = self.steps[-1].merged(step) if self.steps and 0 not in self.shape else None
+        merged = self.steps[-1].merged(step) if self.steps and not is_empty(self.shape) else None
         return self._replace(steps=(*self.steps[:-1], merged) if merged else (*self.steps, step), **changes)
 
     def select(self, selection: Selection) -> Window:
@@ -46,7 +47,7 @@ class Window(NamedTuple):
         return self._replace(steps=(), writeable=True) == other._replace(steps=(), writeable=True)
 
     def read(self, root: Value) -> Value:
-        if 0 in self.shape:
+        if is_empty(self.shape):
             return root.builder.full(self.shape, 0, self.dtype) if self.steps else root
         for step in self.steps:
             root = step.read(root)

@@ -274,7 +274,7 @@ def _slide(signal: Tracer, kernel: Tracer, mode: str) -> Tracer:
 
 @provides(np.convolve)
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tracer:
-    longer, shorter = sorted(atleast_1d(a, v), key=len, reverse=True)
+    longer, shorter = sorted(atleast_1d(a, v), key=lambda x: x.shape[0], reverse=True)
     return _slide(longer, shorter[::-1], mode)
 
 

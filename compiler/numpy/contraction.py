@@ -4,7 +4,9 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from tenfold.dialects.affine.sizes import hint, is_empty, is_exactly, provably
 from tenfold.dialects.ten import Value
+from tenfold.dialects.ten.primitive import stretches_to
 from tenfold.dialects.types import Shape
 from tenfold.frontend import layout
 from tenfold.frontend.tracer import Tracer
@@ -33,7 +35,11 @@ class Labelled(NamedTuple):
 
     def without_stretched(self, sizes: dict[int, int]) -> "Labelled":
         """Drop the axes that broadcast, so that a shared operand is not repeated over a batch."""
-        own = {label: n for label, n in zip(self.labels, self.value.shape, strict=True) if n == sizes[label]}
+        own = {
+            label: n
+            for label, n in zip(self.labels, self.value.shape, strict=True)
+            if provably(n, "==", sizes[label]) or n != 1
+        }
         return Labelled(self.value.reshape(own.values()), tuple(own))
 
 
@@ -41,10 +47,13 @@ def label_sizes(operands: Sequence[Labelled]) -> dict[int, int]:
     sizes: dict[int, int] = {}
     for value, labels in operands:
         for label, size in zip(labels, value.shape, strict=True):
-            if size != 1 and sizes.get(label, 1) not in (1, size):
+            if is_exactly(size, 1):
+                sizes.setdefault(label, 1)
+            elif stretches_to(sizes.get(label, 1), size):
+                sizes[label] = size
+            elif size != 1:
                 shapes = " ".join(layout.shape_text(operand.value.shape) for operand in operands)
                 raise ValueError(f"operands could not be broadcast together with shapes {shapes}")
-            sizes[label] = sizes.get(label, 1) if size == 1 else size
     return sizes
 
 
@@ -67,7 +76,10 @@ def _path(operands: Sequence[Labelled], output: Labels, sizes: dict[int, int]) -
         return [range(len(operands))]
     from opt_einsum import paths
 
-    labels = [frozenset(operand.labels) for operand in operands]
+    labels, sizes = (
+        [frozenset(operand.labels) for operand in operands],
+        {x: hint(n) for x, n in sizes.items()},
+    )
     # NumPy multiplies from left to right, which decides what overflows. Only a saving overrules that.
     candidates = [range(len(operands))], paths.auto(labels, frozenset(output), sizes)
     return min(candidates, key=lambda path: _cost(path, labels, output, sizes))
@@ -90,7 +102,14 @@ def _cost(path: Path, pending: list[frozenset[int]], output: Labels, sizes: dict
 def sum_of_products(operands: Sequence[Labelled], output: Labels, path: Path | None = None) -> Value:
     """Multiply the operands, which broadcast, and sum over every label that is not in `output`."""
     sizes = label_sizes(operands)
-    if 0 in sizes.values():
+
+    def sums_early(operand: Labelled) -> bool:
+        others = (x.labels for x in operands if x is not operand)
+        return len(operands) > 2 or (
+            len(operands) == 2 and not set(operand.labels) <= set(output).union(*others)
+        )
+
+    if is_empty(sizes.values()) or (any(map(sums_early, operands)) and 0 in sizes.values()):
         # There are no products. Pair by pair, an empty sum could still be multiplied by a NaN.
         first = operands[0].value
         return first.builder.full(tuple(sizes[label] for label in output), 0, first.dtype)

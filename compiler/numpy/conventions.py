@@ -8,6 +8,7 @@ from typing import Any, ParamSpec
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from tenfold.dialects.affine.sizes import is_exactly, provably
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Builder, StopGradientOp, Value
 from tenfold.dialects.types import Shape
@@ -149,7 +150,7 @@ def along(x: Tracer, axis: int, key: Any) -> Tracer:
 
 
 def span(x: Value, axis: int, start: int, size: int) -> Value:
-    if size == x.shape[axis]:
+    if provably(size, "==", x.shape[axis]):
         return x
     return x.slice(replaced((0,) * x.ndim, axis, start), replaced(x.shape, axis, size))
 
@@ -173,5 +174,5 @@ def coordinates(shape: Shape, index: Value, axis: int) -> list[Value]:
 
 def join(pieces: list[Value], axis: int) -> Value:
     """Concatenate, leaving out the empty pieces."""
-    pieces = [piece for piece in pieces if piece.shape[axis]] or pieces[:1]
+    pieces = [piece for piece in pieces if not is_exactly(piece.shape[axis], 0)] or pieces[:1]
     return pieces[0] if len(pieces) == 1 else builder().concatenate(pieces, axis)

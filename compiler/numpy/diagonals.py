@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import pieces
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.frontend import layout, views
@@ -190,7 +191,7 @@ def fill_diagonal(a: Writable, val: ArrayLike, wrap: bool = False) -> None:
     a.require_writeable("array")
     if wrap and a.ndim == 2:
         step = a.shape[1] + 1
-        put(a, Tracer.fresh(builder().iota(len(range(0, a.size, step))) * step), val)
+        put(a, Tracer.fresh(builder().iota(pieces(a.size, step)) * step), val)
     elif (values := convert(val, a.dtype)).size:
         entries = views.lattice(a, (0,) * a.ndim, (min(a.shape),), [(1,) * a.ndim], True)
         entries.write(cycled(values, entries.size))

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.dtypes import real_dtype
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.matrices import conjugate
 from tenfold.dialects.ten.routines.fourier import inverse_real
 from tenfold.frontend.layout import replaced
 from tenfold.frontend.scalars import concrete
+from tenfold.frontend.sizes import as_size
 from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.numpy.conventions import (
     axis_index,
@@ -50,7 +52,8 @@ def _transformed(kind: str, x: Value, points: int, axis: int) -> Value:
     return y.move_axis(last, axis)
 
 
-def _scaled(x: Value, factor: float) -> Value:
+def _scaled(x: Value, factor: float | Value) -> Value:
+    factor = factor.cast(real_dtype(x.dtype)) if isinstance(factor, Value) else factor
     if x.dtype.kind != "c":
         return x * factor
     return (x.apply("real") * factor).apply("complex", x.apply("imag") * factor)
@@ -58,7 +61,7 @@ def _scaled(x: Value, factor: float) -> Value:
 
 def _along(kind: str, x: Value, n: Int | None, axis: Axis, power: float) -> Value:
     length = x.shape[operator.index(axis)]
-    points = operator.index(n) if n is not None else 2 * (length - 1) if kind == "irfft" else length
+    points = as_size(n) if n is not None else 2 * (length - 1) if kind == "irfft" else length
     if points < 1:
         raise ValueError(f"Invalid number of FFT data points ({points}) specified.")
     if kind == "rfft" and x.dtype.kind == "c":
@@ -68,7 +71,13 @@ def _along(kind: str, x: Value, n: Int | None, axis: Axis, power: float) -> Valu
         kind, x.cast(real_dtype(dtype) if x.dtype.kind != "c" and kind != "irfft" else dtype), points, axis
     )
     if power:
-        y = _scaled(y, math.pow(points, power if kind.startswith("i") else -power))
+        exponent = power if kind.startswith("i") else -power
+        factor = (
+            y.builder.constant(points, float).apply("power", exponent)
+            if is_symbolic(points)
+            else math.pow(points, exponent)
+        )
+        y = _scaled(y, factor)
     return y.cast(x.dtype) if kind == "irfft" and x.dtype == np.float16 else y
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import Size, greatest
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
@@ -35,6 +36,11 @@ def overwritten(result: Tracer, value: Value) -> Tracer:
 
 def quotient(total: Value, count: Value | float) -> Value:
     """`total / count`, in double precision as NumPy computes it."""
+    if type(count) is Size:
+        # A single holds every count up to 2**24. Beyond, its rounding is less than that of the sum.
+        count = total.builder.constant(count)
+        if total.dtype == np.float32:
+            return total / count.cast(total.dtype)
     # Rounding a quotient of singles twice is harmless, so this gives the same bits at twice the speed.
     if not isinstance(count, Value) and total.dtype == np.float32 and float(np.float32(count)) == count:
         return total / count
@@ -45,7 +51,8 @@ def quotient(total: Value, count: Value | float) -> Value:
 def _count(a: Tracer, axis: Axes | None, keepdims: bool, where: ArrayLike, ddof: float = 0) -> Value | float:
     """How many elements each result covers, less `ddof`."""
     if where is True:
-        return max(math.prod(a.shape[axis] for axis in axis_tuple(axis, a.ndim)) - ddof, 0)
+        count = math.prod(a.shape[axis] for axis in axis_tuple(axis, a.ndim)) - ddof
+        return greatest(count, 0) if type(count) is Size else max(count, 0)
     mask = views.broadcast_to(asarray(where), a.shape)
     return np.maximum(reductions.sum(mask, axis, INDEX, keepdims=keepdims) - ddof, 0).read()
 
@@ -164,7 +171,10 @@ def average(
     axes = None if axis is None else axis_tuple(axis, a.ndim)
     if weights is None:
         result = mean(a, axes, keepdims=keepdims)
-        scale = finish(builder().constant(a.size / result.size).cast(result.dtype))
+        if not result.size:
+            raise ZeroDivisionError("division by zero")
+        count = math.prod(a.shape[axis] for axis in axis_tuple(axes, a.ndim))
+        scale = finish(builder().constant(count).cast(float).cast(result.dtype))
     else:
         weights = _aligned_weights(asarray(weights), a.shape, axes)
         dtype = result_type(a, weights, *([np.float64] if a.dtype.kind in "biu" else []))
@@ -206,9 +216,9 @@ def cov(
     dtype = result_type(*given, np.float64) if dtype is None else dtype
     first, *second = (atleast_2d(asarray(x, dtype)) for x in given)
     first = first if rowvar or given[0].ndim == 1 else first.T
-    if not len(first):
+    if not first.shape[0]:
         return Tracer.constant(np.empty((0, 0)))
-    rows = concatenate([first, *(x if rowvar or len(x) == 1 else x.T for x in second)])
+    rows = concatenate([first, *(x if rowvar or x.shape[0] == 1 else x.T for x in second)])
 
     samples = rows.shape[1]
     frequency = None if fweights is None else _sample_weights("fweights", fweights, samples)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import Size, is_exactly, is_symbolic, possibly
 from tenfold.dialects.dtypes import INDEX, kind
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import accumulator_dtype
@@ -15,6 +16,7 @@ from tenfold.frontend.bounded.creation import counting
 from tenfold.frontend.layout import replaced
 from tenfold.frontend.promotion import as_operand, convert, convert_element, python_type_of, result_type
 from tenfold.frontend.registry import resolve, unsupported
+from tenfold.frontend.sizes import as_size, with_sizes
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray, finish, supported_dtype
 from tenfold.numpy.conventions import (
@@ -41,6 +43,9 @@ __all__ = [
 
 def _length(start: Any, stop: Any, step: Any) -> int:
     """The size of a range. The trace depends on this alone, so `arange(i, i + 32)` compiles once."""
+    first, last = with_sizes((start, stop))
+    if is_symbolic(first, last) and type(step) is int and step and {type(first), type(last)} <= {int, Size}:
+        return max(-((first - last) // step), 0)
     steps, distance = convert((stop - start) / step, np.float64), convert(stop - start, np.float64)
     underflowed = steps.equal(0) & distance.not_equal(0) & ~steps.apply("signbit")
     length = current_trace().decide(underflowed.select(1, steps.apply("ceil")))
@@ -79,8 +84,8 @@ def arange(
 
     # NumPy stores the first two values, and continues by their difference in the result's dtype.
     length = _length(start, stop, step)
-    first = convert_element(start if length else 0, dtype)
-    second = convert_element(start + step, dtype) if length > 1 else first
+    first = convert_element(0 if is_exactly(length, 0) else start, dtype)
+    second = convert_element(start + step, dtype) if possibly(length, ">", 1) else first
     wide, index = accumulator_dtype(dtype), builder().iota(length)
     values = (first.cast(wide) + index.cast(wide) * (second.cast(wide) - first.cast(wide))).cast(dtype)
     if kind(dtype) in "fc" and not (type(start) is int and start == 0):
@@ -109,7 +114,7 @@ def linspace(
     device: str | None = None,
 ) -> Any:
     require_plain_array(device)
-    if (num := operator.index(num)) < 0:
+    if (num := as_size(num)) < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
     start, stop = as_operand(start), as_operand(stop)
     precision = result_type(start, stop, 1.0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.dtypes import INDEX, kind
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import REORDERABLE, accumulator_dtype
@@ -46,7 +47,9 @@ def reduceat(
         raise ValueError(f"the indices of reduceat must have 1 dimension, not {starts.ndim}")
     axis = axis_index(axis, a.ndim)
     size, first = a.shape[axis], starts.read().cast(INDEX)
-    message = f"an index is out-of-bounds in {ufunc.__name__}.reduceat [0, {size})"
+    message = f"an index is out-of-bounds in {ufunc.__name__}.reduceat" + (
+        "" if is_symbolic(size) else f" [0, {size})"
+    )
     require_all((first >= 0) & (first < size), IndexError, message)
     blocks = items = a.read().cast(dtype).move_axis(axis, 0).cast(accumulator_dtype(dtype))
     if not (first.size and blocks.size):

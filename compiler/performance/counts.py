@@ -78,7 +78,7 @@ def _executions(block: Block, times: int) -> Iterator[tuple[Operation, int]]:
 
 def _times_inside(op: Operation, times: int) -> int:
     if isinstance(op, kernel.ChunkOp):
-        return times // op.counter.extent * op.extent
+        return times // max(op.counter.extent, 1) * op.extent
     # A product's body runs on finished sums, so its last variable does not count.
     variables = op.regions[0].block.args[: 3 if isinstance(op, kernel.MatmulOp) else None]
     return times * math.prod(x.type.data for x in variables if isinstance(x.type, IndexType))

@@ -1,7 +1,7 @@
 """Times each step of a program where it runs: a copy of the program reads the clock around each."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +32,9 @@ class Profile(NamedTuple):
     seconds: float
 
 
-def profile(module: ModuleOp, target: Target, arguments: Sequence[NDArray[Any] | None]) -> Profile:
+def profile(
+    module: ModuleOp, target: Target, arguments: Sequence[NDArray[Any] | None], sizes: Mapping[str, int] = {}
+) -> Profile:
     """The best times of several runs of a fused module, on copies. Data is made up for a None argument.
 
     Callbacks are left out. A check that fails raises.
@@ -40,11 +42,14 @@ def profile(module: ModuleOp, target: Target, arguments: Sequence[NDArray[Any] |
     manager.run(module, ["schedule-for-cpu"], target)
     emitter = _TimedEmitter(module, target)
     program = emitter.program(loader.object_code(emitter.module, target))
-    sampler = Sampler(layout.shape for layout in program.arguments)
-    layouts = zip(arguments, program.arguments, strict=True)
-    given = [sampler.array(layout.shape, layout.dtype) if x is None else x for x, layout in layouts]
-    copies = list(map(laid_out, program.arguments))
-    run, _ = loader.load(program).bind(copies)
+    layouts = [layout.at(sizes) for layout in program.arguments]
+    sampler = Sampler(layout.shape for layout in layouts)
+    given = [
+        sampler.array(layout.shape, layout.dtype) if x is None else x
+        for x, layout in zip(arguments, layouts, strict=True)
+    ]
+    copies = list(map(laid_out, layouts))
+    run, _ = loader.load(program).bind(copies, sizes)
 
     runs: list[NDArray[np.int64]] = []
     deadline = time.perf_counter() + _BUDGET_SECONDS

@@ -8,6 +8,7 @@ from tenfold.dialects.ten import Value
 from tenfold.frontend.capture import call
 from tenfold.frontend.flow.regions import LoopRegion
 from tenfold.frontend.flow.sequences import IntOrValue, Progression, Steps
+from tenfold.frontend.sizes import as_size, size_of
 from tenfold.frontend.tracer import Tracer
 from tenfold.transforms.branches import integer, truth
 from tenfold.transforms.carries import CarriedLoop
@@ -53,7 +54,7 @@ def fori_loop(
     """
     first, end = _bound(lower, "lower"), _bound(upper, "upper")
     steps = _range(first, end)
-    is_counted = isinstance(steps.length, int)
+    is_counted = not isinstance(steps.length, Value)
     region = LoopRegion(capturing_trace(), max(steps.length, 0) if is_counted else None)
 
     def step(carry: Any) -> tuple[Any, bool | Value]:
@@ -64,6 +65,8 @@ def fori_loop(
 
 
 def _bound(x: Any, which: str) -> IntOrValue:
+    if (size := size_of(x)) is not None:
+        return size
     value = integer(x, f"The {which} bound of fori_loop")
     return value if (known := capturing_trace().constant(value)) is None else int(known)
 
@@ -111,10 +114,10 @@ def scan(
 def _length(inputs: TreeSignature, length: Any) -> int:
     forms: list[Form] = inputs.forms
     lengths = {form.type.shape[0] if form.type.ndim else -1 for form in forms}
-    given = "" if length is None else f" and length is {operator.index(length)}"
     if length is not None:
-        lengths.add(operator.index(length))
+        lengths.add(as_size(length))
     if len(lengths) != 1 or min(lengths) < 0:
+        given = "" if length is None else f" and length is {operator.index(length)}"
         raise TransformValueError(
             f"scan cannot tell one number of steps: xs is {inputs}{given}.",
             "Give arrays whose first axes have the same size, or None and a length.",

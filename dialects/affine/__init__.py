@@ -9,6 +9,7 @@ There are two domains of descriptions, and one way to state a fact:
     forms.py          `AffineForm`   2 * i + j - 1      relates values, so `i - i` is 0
     index.py          `Index`        (4 * i + j) mod 6  the form over loop variables, as MLIR's `AffineExpr`
     inequalities.py   `Inequality`   i + 1 <= n         the normal form of `<`, `<=`, `>` and `>=`
+    sizes.py          `Size`         n * m - 2          stands for a number in any of those
     transfer.py                      what each primitive does to forms and to intervals
 
 All of it is exact arithmetic on Python's ints. A machine's integers wrap, so a client checks that a result

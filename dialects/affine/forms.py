@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import Generic, Protocol, Self, TypeVar
 
 from tenfold.dialects.affine.intervals import Interval
+from tenfold.dialects.affine.sizes import Size, greatest, highest, lowest
 
 
 class HasBounds(Protocol):
@@ -25,6 +26,8 @@ AtomT = TypeVar("AtomT", bound=HasBounds)
 
 class AffineForm(Generic[AtomT]):
     """`constant + sum(coefficient * atom)`. No coefficient is zero, so equal sums compare equal.
+
+    The numbers may be symbolic sizes, and so then may the bounds.
 
     It is immutable. A compilation makes a great many, so the operators build their terms directly.
     """
@@ -54,7 +57,7 @@ class AffineForm(Generic[AtomT]):
         return cls._from_sums({}, number)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, type(self)) and self.constant == other.constant and self.terms == other.terms
+        return isinstance(other, type(self)) and self.terms == other.terms and self.constant == other.constant
 
     def __hash__(self) -> int:
         if self._hash is None:
@@ -74,7 +77,11 @@ class AffineForm(Generic[AtomT]):
 
     def _plus(self, other: Self | int, sign: int) -> Self:
         if not isinstance(other, AffineForm):
-            return self._from_sums(self.terms, self.constant + sign * other) if other else self
+            return (
+                self._from_sums(self.terms, self.constant + sign * other)
+                if type(other) is Size or other
+                else self
+            )
         total = self.terms.copy()
         for atom, coefficient in other.terms.items():
             total[atom] = total.get(atom, 0) + sign * coefficient
@@ -89,8 +96,13 @@ class AffineForm(Generic[AtomT]):
         if self._interval is None:
             low = high = self.constant
             for atom, c in self.terms.items():
-                low += c * (atom.low if c > 0 else atom.high)
-                high += c * (atom.high if c > 0 else atom.low)
+                if type(c) is Size:
+                    up = greatest(0, c)
+                    low += up * atom.low + (c - up) * atom.high
+                    high += up * atom.high + (c - up) * atom.low
+                else:
+                    low += c * (atom.low if c > 0 else atom.high)
+                    high += c * (atom.high if c > 0 else atom.low)
             self._interval = Interval(low, high)
         return self._interval
 
@@ -102,6 +114,12 @@ class AffineForm(Generic[AtomT]):
     def high(self) -> int:
         return self.interval.high
 
+    @property
+    def bounds(self) -> Interval:
+        """The interval in plain numbers, whatever the sizes are."""
+        low, high = interval = self.interval
+        return Interval(lowest(low), highest(high)) if type(low) is Size or type(high) is Size else interval
+
     def excess(self, other: Self) -> Interval:
         """Where `self - other` lies. Shared atoms cancel, which is what a form knows beyond its interval."""
-        return (self - other).interval
+        return (self - other).bounds

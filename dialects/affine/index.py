@@ -1,7 +1,7 @@
 """Quasi-affine expressions over loop variables with known ranges. Every view becomes one of these.
 
 They are MLIR's affine expressions: sums of multiples of variables, and of quotients and remainders by
-constants. Since each variable has a range, most divisions go away. With `j` below 4:
+sizes. Since each variable has a range, most divisions go away. With `j` below 4:
 
     (4 * i + j) floordiv 4   ->   i          (4 * i + j) mod 4   ->   j
 """
@@ -10,9 +10,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 from tenfold.dialects.affine.forms import AffineForm
+from tenfold.dialects.affine.sizes import (
+    Size,
+    common_factor,
+    divides,
+    greatest,
+    has_division,
+    hint,
+    is_exactly,
+    is_symbolic,
+    least,
+    possibly,
+    provably,
+    text,
+)
 
 
 class Var(NamedTuple):
@@ -42,7 +57,7 @@ class Quotient(NamedTuple):
 
     @property
     def high(self) -> int:
-        return self.numerator.high // self.divisor
+        return greatest(self.numerator.high, 0) // self.divisor
 
 
 class Remainder(NamedTuple):
@@ -73,7 +88,7 @@ class Index(AffineForm[Atom]):
     @classmethod
     def of(cls, value: Index | Var | int) -> Index:
         if isinstance(value, Var):
-            return cls._from_sums({value: 1} if value.extent > 1 else {}, 0)
+            return cls._from_sums({value: 1} if type(value.extent) is Size or value.extent > 1 else {}, 0)
         return value if isinstance(value, Index) else cls._from_sums({}, value)
 
     @classmethod
@@ -92,7 +107,7 @@ class Index(AffineForm[Atom]):
         if divisor == 1:
             return self
         whole, rest = self._divided(divisor)
-        if rest.high < divisor:
+        if provably(rest.high, "<", divisor):
             return whole
         if factored := rest._factored(divisor):
             factor, coarse, _ = factored
@@ -100,34 +115,40 @@ class Index(AffineForm[Atom]):
         match rest._lone_atom():
             case Quotient(numerator, inner):
                 return whole + numerator // (inner * divisor)
-            case Remainder(numerator, inner) if inner % divisor == 0:
+            case Remainder(numerator, inner) if divides(divisor, inner):
                 return whole + numerator // divisor % (inner // divisor)
         return whole + Index([(Quotient(rest, divisor), 1)])
 
     def __mod__(self, divisor: int) -> Index:
         _, rest = self._divided(divisor)
-        if rest.high < divisor:
+        if provably(rest.high, "<", divisor):
             return rest
         if factored := rest._factored(divisor):
             factor, coarse, fine = factored
             return coarse % (divisor // factor) * factor + fine
         match rest._lone_atom():
-            case Remainder(numerator, inner) if inner % divisor == 0:
+            case Remainder(numerator, inner) if divides(divisor, inner):
                 return numerator % divisor
         return Index([(Remainder(rest, divisor), 1)])
 
     def _divided(self, divisor: int) -> tuple[Index, Index]:
-        """`whole` and `rest` with `self == divisor * whole + rest` and `0 <= rest.low < divisor`."""
-        rest = self._from_sums({atom: c for atom, c in self.terms.items() if c % divisor}, self.constant)
+        """With `self == divisor * whole + rest`, where `rest.low` is small and not negative."""
+        whole = {atom: c // divisor for atom, c in self.terms.items() if divides(divisor, c)}
+        rest = self._from_sums(
+            {atom: c for atom, c in self.terms.items() if atom not in whole}, self.constant
+        )
         carry = rest.low // divisor
-        whole = {atom: c // divisor for atom, c in self.terms.items() if not c % divisor}
+        if is_symbolic(divisor) and provably(rest.low, ">=", 0) and has_division(carry):
+            carry = 0
         return self._from_sums(whole, carry), rest - carry * divisor
 
     def _factored(self, divisor: int) -> tuple[int, Index, Index] | None:
         """A proper factor of `divisor`, with `self == factor * coarse + fine` and `0 <= fine < factor`."""
-        for factor in sorted({math.gcd(c, divisor) for c in self.terms.values()} - {1}, reverse=True):
+        for factor in sorted(
+            {common_factor(c, divisor) for c in self.terms.values()} - {1}, key=hint, reverse=True
+        ):
             coarse, fine = self._divided(factor)
-            if fine.high < factor:
+            if provably(fine.high, "<", factor):
                 return factor, coarse, fine
         return None
 
@@ -157,6 +178,14 @@ class Index(AffineForm[Atom]):
         return all(isinstance(atom, Var) for atom in self.terms)
 
     @property
+    def has_sizes(self) -> bool:
+        """Whether any of its numbers is symbolic. The variables' extents do not count."""
+        inner = (
+            x.numerator.has_sizes or is_symbolic(x.divisor) for x in self.terms if not isinstance(x, Var)
+        )
+        return is_symbolic(self.constant, *self.terms.values()) or any(inner)
+
+    @property
     def is_separable(self) -> bool:
         """Whether it is a sum of functions of one variable each."""
         return all(len(variables_of(atom)) == 1 for atom in self.terms)
@@ -164,24 +193,29 @@ class Index(AffineForm[Atom]):
     def is_one_to_one(self, extents: Mapping[Var, int] = {}) -> bool:
         """Whether it tells the value of each of its variables. `extents` overrides some of theirs."""
         reach = 0
-        for var in sorted(self.variables, key=lambda var: abs(self.coefficient(var))):
-            if not self.is_linear or abs(self.coefficient(var)) <= reach:
+        for var in sorted(self.variables, key=lambda var: abs(hint(self.coefficient(var)))):
+            if not self.is_linear or possibly(abs(self.coefficient(var)), "<=", reach):
                 return False
             reach += abs(self.coefficient(var)) * (extents.get(var, var.extent) - 1)
         return True
 
     def stride(self, var: Var) -> int:
-        """The change when `var` steps from 0 to 1 and all others are 0, wherever the divisions wrap."""
+        """The change when `var` steps from 0 to 1 and all others are 0, wherever the divisions wrap.
+
+        It is for costs, and so takes sizes at their hints.
+        """
 
         def change(atom: Atom) -> int:
             if isinstance(atom, Var):
                 return atom == var
             step = atom.numerator.stride(var)
-            return divmod(abs(step), atom.divisor)[isinstance(atom, Remainder)] * (-1 if step < 0 else 1)
+            return divmod(abs(step), hint(atom.divisor) or 1)[isinstance(atom, Remainder)] * (
+                -1 if step < 0 else 1
+            )
 
         if var not in self.variables or self.is_linear:
-            return self.coefficient(var)
-        return sum(coefficient * change(atom) for atom, coefficient in self.terms.items())
+            return hint(self.coefficient(var))
+        return sum(hint(coefficient) * change(atom) for atom, coefficient in self.terms.items())
 
     def divisions(self) -> Iterator[Quotient | Remainder]:
         for atom in self.terms:
@@ -220,28 +254,46 @@ class Index(AffineForm[Atom]):
 
     def digits(self, shape: Sequence[int]) -> tuple[Index, ...]:
         """The position in `shape` whose C-order offset this is."""
-        digits, stride = [], math.prod(shape)
+        if is_exactly(stride := math.prod(shape), 0):
+            return (Index(),) * len(shape)
+        digits = []
         for size in shape:
             stride //= size
             digits.append(self // stride % size)
         return tuple(digits)
 
     def format(self, name: Callable[[Var], str]) -> str:
+        def number(size: int) -> str:
+            return f"{{{text(size)}}}" if type(size) is Size else str(size)
+
+        def signed(size: int) -> tuple[int, int]:
+            return (-1, -size) if hint(size) < 0 else (1, size)
+
         def spelled(atom: Atom) -> str:
             if isinstance(atom, Var):
                 return name(atom)
             numerator = atom.numerator.format(name)
             numerator = numerator if atom.numerator._lone_atom() else f"({numerator})"
-            return f"({numerator} {'floordiv' if isinstance(atom, Quotient) else 'mod'} {atom.divisor})"
+            return (
+                f"({numerator} {'floordiv' if isinstance(atom, Quotient) else 'mod'} {number(atom.divisor)})"
+            )
 
         terms = sorted(
-            ((c, spelled(atom)) for atom, c in self.terms.items()), key=lambda t: (-abs(t[0]), t[1])
+            ((c, spelled(atom)) for atom, c in self.terms.items()), key=lambda t: (-abs(hint(t[0])), t[1])
         )
-        parts = [(c, text if abs(c) == 1 else f"{abs(c)} * {text}") for c, text in terms]
+        factors = ((*signed(c), atom) for c, atom in terms)
+        parts = [(sign, atom if c == 1 else f"{number(c)} * {atom}") for sign, c, atom in factors]
         if self.constant or not parts:
-            parts.append((self.constant, str(abs(self.constant))))
-        text = " ".join(f"{'-' if sign < 0 else '+'} {part}" for sign, part in parts)
-        return text[2:] if text[0] == "+" else f"-{text[2:]}"
+            sign, constant = signed(self.constant)
+            parts.append((sign, number(constant)))
+        joined = " ".join(f"{'-' if sign < 0 else '+'} {part}" for sign, part in parts)
+        return joined[2:] if joined[0] == "+" else f"-{joined[2:]}"
+
+
+def fit_within(indices: Sequence[Index], stride: int) -> bool:
+    """Whether all their values lie closer together than `stride`, of either sign."""
+    width = reduce(greatest, (x.high for x in indices)) - reduce(least, (x.low for x in indices))
+    return provably(width, "<", stride) or provably(width, "<", -stride)
 
 
 def variables_of(atom: Atom) -> frozenset[Var]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
+from tenfold.dialects.affine.sizes import possibly
 from tenfold.dialects.dtypes import INDEX, DType
 
 Endpoint: TypeAlias = Any
@@ -52,7 +53,7 @@ class Interval(NamedTuple):
         return other.low <= self.low and self.high <= other.high
 
     def overlaps(self, other: Interval) -> bool:
-        return self.low <= other.high and other.low <= self.high
+        return possibly(self.low, "<=", other.high) and possibly(other.low, "<=", self.high)
 
     def clipped(self, other: Interval) -> Interval:
         """The meet of the lattice, if the two overlap. Otherwise the nearer end of `other`."""

@@ -41,9 +41,9 @@ def form_of(function: str, *operands: FormT) -> FormT | None:
             return a * -1
         case "multiply", [a, b] if not (a.terms and b.terms):
             return a * b.constant if a.terms else b * a.constant
-        case "absolute", [a] if a.low >= 0:
+        case "absolute", [a] if a.bounds.low >= 0:
             return a
-        case "remainder", [a, b] if a.low >= 0 and a.excess(b).high < 0:
+        case "remainder", [a, b] if a.bounds.low >= 0 and a.excess(b).high < 0:
             return a
         case "minimum" | "maximum", [a, b] if (gap := a.excess(b)).low >= 0 or gap.high <= 0:
             return a if (gap.low >= 0) == (function == "maximum") else b

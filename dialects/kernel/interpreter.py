@@ -183,13 +183,15 @@ def _loop(op: kernel.LoopOp, frame: Frame) -> None:
 @evaluate.register
 def _matmul(op: kernel.MatmulOp, frame: Frame) -> None:
     batches, rows, columns, steps = (range(var.extent) for var in op.variables)
-    for outer, batch in frame.iterations(batches, at_once=True):
+    for outer, batch in frame.iterations(batches if rows and columns else range(0), at_once=True):
         by_rows, row = outer.spread(rows)
         inner, column = by_rows.spread(columns)
         deep, depth = inner.spread(steps)
         variables = [batch, row, column, depth, *(frame[x] for x in op.outer)]
         left, right = (
             frame[buffer].load(frame.offsets(index, variables), frame.active)
+            if steps
+            else np.zeros((), buffer_of(buffer).dtype)
             for buffer, index in zip(op.operands[:2], (op.left, op.right), strict=True)
         )
         # The lanes are those of the depth, the columns, the rows and then the batch.

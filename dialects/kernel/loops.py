@@ -8,6 +8,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator, RecursiveMemoryEffect
 
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import highest, pieces, possibly
 from tenfold.dialects.base import Op, Parameter, Terminator, parse_operand, require, require_definitions_first
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.kernel.memory import require_inside
@@ -142,7 +143,7 @@ class LoopOp(BodyOp):
 
     @property
     def steps(self) -> int:
-        return -(-self.extent // self.lanes)
+        return pieces(self.extent, self.lanes)
 
     @property
     def variable(self) -> SSAValue:
@@ -161,7 +162,7 @@ class LoopOp(BodyOp):
     def most_lanes(self) -> int:
         """The widest power of two in which its iterations can lie side by side."""
         has_chunks = any(op.regions and isinstance(op, ChunkOp) for op in self.body.ops)
-        return 1 if has_chunks else power_of_two_above(self.extent)
+        return 1 if has_chunks else power_of_two_above(highest(self.extent))
 
     @property
     def terms(self) -> list[SSAValue]:
@@ -216,6 +217,8 @@ class ParallelOp(LoopOp):
     """Groups of loads and stores, numbered within the loop, that go through a transposed copy of each row."""
     strips = Parameter[tuple[tuple[int, int], ...]](())
     """Loads that go through a transposed copy, each with the steps of an outer loop that the copy serves."""
+    on_stack = Parameter[tuple[int, ...]](())
+    """The kernel's arguments of which each iteration keeps its own part on the stack, if that fits."""
     tasks = Parameter[tuple[int, ...]](())
     """Into how many tasks for threads this loop is cut, and then each loop of the perfect nest in it."""
     chunk = Parameter[int](1)
@@ -235,7 +238,7 @@ class ParallelOp(LoopOp):
         super().validate()
         if self.tasks:
             *outer, last = self.task_loops
-            covering = (*(loop.steps for loop in outer), -(-last.steps // max(self.chunk, 1)))
+            covering = (*(loop.steps for loop in outer), pieces(last.steps, self.chunk or 1))
             require(self.tasks == covering, f"its steps make the tasks {list(covering)}")
             require(self.work, "a loop with tasks needs its work")
             is_independent = not any(x.reduce or isinstance(x, ChunkOp) for x in self.task_loops)
@@ -270,7 +273,7 @@ class ChunkOp(ParallelOp):
     def validate(self) -> None:
         super().validate()
         require(self.size > 0 and self.size % self.lanes == 0, "a chunk is whole steps")
-        chunks = -(-self.extent // self.size)
+        chunks = pieces(self.extent, self.size)
         require(self.counter.extent == chunks, f"the loop around it must count {chunks} chunks")
         require(self.counter.lanes == 1, "the loop around it cannot have lanes")
 
@@ -329,7 +332,7 @@ class MatmulOp(BodyOp):
         require(
             len(self.microkernel) == len(self.block) in (0, 3), "a microkernel and a block have three sizes"
         )
-        require(min(sizes) > 0, "the sizes of its schedule must be positive")
+        require(all(possibly(size, ">", 0) for size in sizes), "the sizes of its schedule must be positive")
         require(self.pack in ("edge", "right", "both"), "it packs the edge, the right matrix or both")
         require(self.prefetch in (None, "left", "right"), "it prefetches the left matrix or the right one")
         require(not self.body.args[3].uses, "the body cannot use the depth")

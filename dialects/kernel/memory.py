@@ -9,6 +9,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, NoMemoryEffect, Pure
 
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import possibly
 from tenfold.dialects.base import Op, Parameter, parse_operand, require
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.kernel.types import (
@@ -26,7 +27,7 @@ from tenfold.dialects.types import array_type, parse_array_type
 
 def require_inside(index: Index, buffer: BufferType) -> None:
     # The bounds of an expression that divides are not tight, so they prove nothing.
-    inside = not index.is_linear or (index.low >= 0 and index.high < buffer.size)
+    inside = not index.is_linear or (possibly(index.low, ">=", 0) and possibly(index.high, "<", buffer.size))
     require(inside, f"offsets {index.low} to {index.high} leave the buffer {buffer}")
 
 

@@ -16,6 +16,7 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
+from tenfold.dialects.affine.sizes import possibly
 from tenfold.dialects.base import Op, Parameter, require, require_definitions_first
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.kernel.loops import KernelOp
@@ -31,8 +32,9 @@ def span(shape: Shape, strides: Shape) -> tuple[int, int]:
     """Where an array's first element lies in the smallest buffer that holds it, and that buffer's size."""
     if 0 in shape:
         return 0, 0
-    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
-    return -sum(reach for reach in reaches if reach < 0), 1 + sum(map(abs, reaches))
+    axes = list(zip(shape, strides, strict=True))
+    below = sum((size - 1) * -stride for size, stride in axes if stride < 0)
+    return below, 1 + sum((size - 1) * abs(stride) for size, stride in axes)
 
 
 class ProgramOp(Op):
@@ -58,7 +60,11 @@ class ProgramOp(Op):
                 for given, start, need in zip(
                     map(buffer_of, launch.operands), launch.starts, wanted, strict=True
                 ):
-                    fits = given.dtype == need.dtype and 0 <= start <= given.size - need.size
+                    fits = (
+                        given.dtype == need.dtype
+                        and start >= 0
+                        and possibly(start, "<=", given.size - need.size)
+                    )
                     require(fits, f"{launch.kernel} takes {need}, which {given} from {start} on is not")
 
     def print(self, printer: Printer) -> None:
@@ -265,7 +271,7 @@ class CallbackOp(FallibleOp):
 def _array_types(op: LibraryOp | CallbackOp | SaveOp) -> list[ArrayType]:
     arrays = []
     for buffer, shape, strides in zip(map(buffer_of, op.operands), op.shapes, op.strides, strict=True):
-        require(span(shape, strides)[1] <= buffer.size, "an array leaves its buffer")
+        require(possibly(span(shape, strides)[1], "<=", buffer.size), "an array leaves its buffer")
         arrays.append(array_type(shape, buffer.dtype))
     return arrays
 

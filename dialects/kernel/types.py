@@ -9,8 +9,10 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import hint, provably
 from tenfold.dialects.base import define_syntax
 from tenfold.dialects.dtypes import NAMES, DType
+from tenfold.dialects.size_syntax import parse_size
 from tenfold.dialects.types import parse_array_type
 
 
@@ -31,6 +33,10 @@ class BufferType(Data[tuple[DType, int]], TypeAttribute):
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    @property
+    def bytes_hint(self) -> int:
+        return hint(self.nbytes)
 
     def __str__(self) -> str:
         return f"{NAMES[self.dtype]}[{self.size}]"
@@ -84,27 +90,34 @@ def parse_buffer_type(parser: AttrParser) -> BufferType:
 
 
 def parse_extent(parser: AttrParser) -> int:
-    extent = parser.parse_integer(allow_boolean=False)
-    if extent < 1:
+    extent = parse_size(parser)
+    if provably(extent, "<", 1):
         parser.raise_error("expected a positive number")
     return extent
 
 
 def parse_index(parser: AttrParser, parse_variable: Callable[[], Var]) -> Index:
-    """Parse what `Index.format` prints, in square brackets."""
+    """Parse what `Index.format` prints, in square brackets. Symbolic sizes stand in braces."""
+
+    def optional_number() -> int | None:
+        if not parser.parse_optional_punctuation("{"):
+            return parser.parse_optional_integer(allow_boolean=False, allow_negative=False)
+        size = parse_size(parser)
+        parser.parse_punctuation("}")
+        return size
 
     def atom() -> Index:
         if not parser.parse_optional_punctuation("("):
             return Index.of(parse_variable())
         inner = expression()
         if operator := parser.parse_optional_keyword_in(("floordiv", "mod")):
-            inner = inner // parse_extent(parser) if operator == "floordiv" else inner % parse_extent(parser)
+            divisor = optional_number() or parser.raise_error("expected a positive number")
+            inner = inner // divisor if operator == "floordiv" else inner % divisor
         parser.parse_punctuation(")")
         return inner
 
     def term() -> Index:
-        number = parser.parse_optional_integer(allow_boolean=False, allow_negative=False)
-        if number is None:
+        if (number := optional_number()) is None:
             return atom()
         return atom() * number if parser.parse_optional_punctuation("*") else Index.of(number)
 

@@ -11,6 +11,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, Pure
 
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import hint
 from tenfold.dialects.base import Op, Parameter, require
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.kernel.program import span
@@ -63,6 +64,10 @@ class Buffer(Op):
     def size(self) -> int:
         """In elements, from the lowest address to the highest."""
         return _span(self.type.shape, self.layout)[1]
+
+    @property
+    def bytes_hint(self) -> int:
+        return hint(self.size) * self.type.dtype.itemsize
 
     @property
     def is_written_argument(self) -> bool:

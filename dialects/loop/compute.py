@@ -11,6 +11,7 @@ from xdsl.traits import EffectInstance, MemoryEffect, NoTerminator, RecursiveMem
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import possibly
 from tenfold.dialects.base import Op, Parameter, parse_operand, require
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
@@ -101,7 +102,7 @@ class BaseNestOp(Generic[NestT], Op):
 
 def _require_below(index: Index, size: int) -> None:
     # The bounds of an expression that divides are not tight, so they prove nothing.
-    inside = not index.is_linear or (index.low >= 0 and index.high < size)
+    inside = not index.is_linear or (possibly(index.low, ">=", 0) and possibly(index.high, "<", size))
     require(inside, f"indices {index.low} to {index.high} are not all in 0 to {size - 1}")
 
 

@@ -16,6 +16,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 from xdsl.dialects.builtin import LocationAttr
 
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import hint, is_symbolic, pieces
 from tenfold.dialects.base import Op
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.kernel.loops import ARG_COMBINES
@@ -48,7 +49,7 @@ class Chunk(NamedTuple):
 
     @property
     def counter(self) -> Var:
-        return Var(self.var.id - 1, -(-self.var.extent // self.size))
+        return Var(self.var.id - 1, pieces(self.var.extent, self.size))
 
 
 def axes_over(shape: Shape, iterator: IteratorType = IteratorType.PARALLEL, first_id: int = 0) -> list[Axis]:
@@ -119,9 +120,12 @@ class BaseNest(Generic[IndexT]):
 
     @property
     def size(self) -> int:
-        return math.prod(axis.var.extent for axis in self.axes) // (
-            self.chunk.counter.extent if self.chunk else 1
-        )
+        counter = self.chunk and self.chunk.counter
+        return math.prod(axis.var.extent for axis in self.axes if axis.var != counter)
+
+    @property
+    def size_hint(self) -> int:
+        return hint(self.size)
 
     @property
     def store_depth(self) -> int:
@@ -166,7 +170,7 @@ class Nest(BaseNest[Index]):
     def over(self, axes: Iterable[Axis], replacements: Mapping[Var, Index] = {}) -> Nest:
         """The same nest under other loops, given each old variable that changes in terms of the new."""
         assert self.chunk is None, "a chunk is tied to the loop around it"
-        axes = [axis for axis in axes if axis.var.extent > 1]
+        axes = [axis for axis in axes if is_symbolic(axis.var.extent) or axis.var.extent > 1]
         renamed = tuple(Axis(Var(depth, axis.var.extent), axis.iterator) for depth, axis in enumerate(axes))
         names = {old.var: Index.of(new.var) for old, new in zip(axes, renamed, strict=True) if old != new}
         changes = names | {var: index.substitute(names) for var, index in replacements.items()}
@@ -183,8 +187,8 @@ class Nest(BaseNest[Index]):
         axes = (*self.axes[:depth], Axis(high, iterator), Axis(low, iterator), *self.axes[depth + 1 :])
         return self.over(axes, {var: Index.of(high) * low.extent + Index.of(low)})
 
-    def restricted(self, box: Mapping[Var, range]) -> Nest:
-        """The part of the nest where the given variables stay within their ranges."""
-        narrow = {var: Var(-1 - var.id, len(values)) for var, values in box.items()}
+    def restricted(self, box: Mapping[Var, tuple[int, int]]) -> Nest:
+        """The part of the nest where the given variables go from a start up to a stop."""
+        narrow = {var: Var(-1 - var.id, stop - start) for var, (start, stop) in box.items()}
         axes = (Axis(narrow.get(axis.var, axis.var), axis.iterator) for axis in self.axes)
-        return self.over(axes, {var: Index.of(narrow[var]) + values.start for var, values in box.items()})
+        return self.over(axes, {var: Index.of(narrow[var]) + start for var, (start, _) in box.items()})

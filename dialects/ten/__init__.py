@@ -22,7 +22,7 @@ from tenfold.dialects.ten.reductions import (
     WideningContractOp,
 )
 from tenfold.dialects.ten.regions import RegionOp
-from tenfold.dialects.ten.sources import ConstantOp, IotaOp, Literal
+from tenfold.dialects.ten.sources import ConstantOp, IotaOp, Literal, SizeOp
 from tenfold.dialects.ten.transforms import (
     BarrierOp,
     CheckpointOp,
@@ -43,7 +43,7 @@ from tenfold.dialects.types import ArrayType
 
 PRIMITIVES: tuple[type[Primitive], ...] = (
     *ELEMENTWISE.values(),
-    *(ConstantOp, IotaOp),
+    *(ConstantOp, IotaOp, SizeOp),
     *(BroadcastOp, ReshapeOp, SliceOp, TransposeOp, WindowsOp),
     *(ConcatenateOp, GatherOp, ScatterOp, UpdateOp),
     *(ArgReduceOp, ContractOp, ConvolveOp, CumulativeOp, ReduceOp, WideningContractOp),
@@ -100,6 +100,7 @@ __all__ = [
     "ScanOp",
     "ScatterOp",
     "SelectOp",
+    "SizeOp",
     "SliceOp",
     "StatefulOp",
     "StopGradientOp",

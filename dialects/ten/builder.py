@@ -15,14 +15,15 @@ from numpy.typing import ArrayLike, DTypeLike
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from tenfold.dialects.dtypes import DType
+from tenfold.dialects.affine.sizes import Size, same_shape
+from tenfold.dialects.dtypes import INDEX, DType
 from tenfold.dialects.ten.convolution import ConvolveOp, overlap
 from tenfold.dialects.ten.elementwise import ELEMENTWISE, BitcastOp, CastOp, SelectOp
 from tenfold.dialects.ten.external import CheckOp, LibraryOp
 from tenfold.dialects.ten.indexing import ConcatenateOp, GatherOp, ScatterOp, UpdateOp
 from tenfold.dialects.ten.primitive import Primitive, as_tuple
 from tenfold.dialects.ten.reductions import ArgReduceOp, AxisPairs, ContractOp, CumulativeOp, ReduceOp
-from tenfold.dialects.ten.sources import ConstantOp, IotaOp, Literal
+from tenfold.dialects.ten.sources import ConstantOp, IotaOp, Literal, SizeOp
 from tenfold.dialects.ten.views import BroadcastOp, ReshapeOp, SliceOp, TransposeOp, WindowsOp
 from tenfold.dialects.types import ArrayType, Shape, array_type, type_of
 
@@ -123,11 +124,11 @@ class Value:
         """Stretch to `shape`. This value's axes become `axes`: by default the trailing ones."""
         shape = tuple(shape)
         axes = tuple(range(len(shape) - self.ndim, len(shape)) if axes is None else axes)
-        return self if shape == self.shape else self._then(BroadcastOp, shape=shape, axes=axes)
+        return self if same_shape(shape, self.shape) else self._then(BroadcastOp, shape=shape, axes=axes)
 
     def reshape(self, shape: Iterable[int]) -> Value:
         shape = tuple(shape)
-        return self if shape == self.shape else self._then(ReshapeOp, shape=shape)
+        return self if same_shape(shape, self.shape) else self._then(ReshapeOp, shape=shape)
 
     def transpose(self, axes: Iterable[int]) -> Value:
         axes = tuple(axes)
@@ -224,6 +225,8 @@ class Builder(ABC):
         """Apply a primitive and give its results."""
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> Value:
+        if type(value) is Size:
+            return self.emit(SizeOp, (), value=value)[0].cast(INDEX if dtype is None else dtype)
         with np.errstate(over="ignore"):
             literal = Literal(np.asarray(value, dtype))
         return self.emit(ConstantOp, (), value=literal)[0]

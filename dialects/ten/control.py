@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import Block
 
+from tenfold.dialects.affine.sizes import is_symbolic, text
 from tenfold.dialects.base import Parameter, require
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten.regions import Arrays, RegionOp, RunBlock, require_types, returned, types_of
@@ -81,9 +82,11 @@ class ScanOp(RegionOp):
         reverse: bool,
     ) -> tuple[ArrayType, ...]:
         (body,), rest = blocks, carries + sequences
-        require(min(length, carries, sequences) >= 0 and rest <= len(operands), "has too few operands")
+        require(length >= is_symbolic(length), "its length is not negative, and if symbolic is not zero")
+        require(min(carries, sequences) >= 0 and rest <= len(operands), "has too few operands")
         require(
-            all(x.shape[:1] == (length,) for x in operands[carries:rest]), f"sequences need {length} rows"
+            all(x.shape[:1] == (length,) for x in operands[carries:rest]),
+            f"sequences need {text(length)} rows",
         )
         rows = (array_type(x.shape[1:], x.dtype) for x in operands[carries:rest])
         require_types(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tenfold.dialects.affine.sizes import greatest, least
 from tenfold.dialects.base import Parameter, require
 from tenfold.dialects.ten.guards import guarded, require_guard
 from tenfold.dialects.ten.primitive import Primitive
@@ -55,8 +56,8 @@ class Shapes(NamedTuple):
 
 def overlap(extent: int, before: int, padded: int) -> tuple[int, int, int]:
     """What is left of an axis that is padded or cropped: where it starts, where it lands, and its size."""
-    start, landing = max(-before, 0), max(before, 0)
-    return start, landing, max(min(extent - start, padded - landing), 0)
+    start, landing = greatest(0, -before), greatest(0, before)
+    return start, landing, greatest(0, least(extent - start, padded - landing))
 
 
 class ConvolveOp(Primitive):
@@ -89,7 +90,8 @@ class ConvolveOp(Primitive):
         require(len(ranks) == 1 and min(ranks) > 0, "needs a stride, dilation and pad for each spatial axis")
         require(min(window["strides"] + window["dilations"]) > 0, "strides and dilations must be positive")
         agree = (x[0], x[-1], x[-2], w[-2], w[-1]) == (y[0], w[-3], y[-2], y[-2], y[-1])
-        require(agree, f"an input {x}, a kernel {w} and an output {y} do not fit together")
+        if not agree:
+            raise ValueError(f"an input {x}, a kernel {w} and an output {y} do not fit together")
         return array_type(shape, a.dtype)
 
     @classmethod

@@ -8,6 +8,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove
 
+from tenfold.dialects.affine.sizes import hint
 from tenfold.dialects.base import (
     Op,
     Parameter,
@@ -164,5 +165,9 @@ def is_private(op: Operation) -> bool:
 
 
 def _is_dense(array: ArrayType, strides: Shape) -> bool:
-    axes = sorted(((s, n) for s, n in zip(strides, array.shape, strict=True) if n != 1), reverse=True)
+    axes = sorted(
+        ((s, n) for s, n in zip(strides, array.shape, strict=True) if n != 1),
+        key=lambda x: tuple(map(hint, x)),
+        reverse=True,
+    )
     return not array.size or tuple(s for s, _ in axes) == dense_strides([n for _, n in axes])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tenfold.dialects.affine.sizes import is_empty, plausibly, provably
 from tenfold.dialects.base import Parameter, require
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten.elementwise import ELEMENTWISE
@@ -61,7 +62,12 @@ def _addressed_shape(x: ArrayType, indices: Sequence[ArrayType]) -> Shape:
     require(0 < len(indices) <= x.ndim, f"an array of rank {x.ndim} cannot take {len(indices)} indices")
     require(all(index.dtype == INDEX for index in indices), "indices must be i64")
     shape = broadcast_shapes(*(index.shape for index in indices)) + x.shape[len(indices) :]
-    require(x.size or 0 in shape, "an empty array has no element to address")
+    # An axis that is addressed may be empty only together with the result.
+    sizes = (size for size in x.shape[: len(indices)] if not any(provably(size, "==", n) for n in shape))
+    require(
+        all(plausibly(size, ">", 0) for size in sizes) or is_empty(shape),
+        "an empty array has no element to address",
+    )
     return shape
 
 

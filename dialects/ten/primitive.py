@@ -7,6 +7,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure, is_side_effect_free
 
+from tenfold.dialects.affine.sizes import is_exactly
 from tenfold.dialects.base import Op, require
 from tenfold.dialects.types import ArrayType, Shape, parse_array_type
 
@@ -79,12 +80,19 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
-            if result[axis] == 1:
+            if is_exactly(size, 1):
+                continue
+            if stretches_to(result[axis], size):
                 result[axis] = size
-            elif size not in (1, result[axis]):
+            elif size != 1:
                 listed = " ".join(str(shape).replace(" ", "") for shape in shapes)
                 raise ValueError(f"operands could not be broadcast together with shapes {listed} ")
     return tuple(result)
+
+
+def stretches_to(size: int, wanted: int) -> bool:
+    """Whether an axis broadcasts to this size. The order of the questions spares a guard."""
+    return is_exactly(size, 1) or size == wanted or size == 1
 
 
 def _listed(types: Any) -> str:

@@ -1,4 +1,4 @@
-"""Primitives without operands: constants and `iota`."""
+"""Primitives without operands: constants, sizes and `iota`."""
 
 from typing import Any, Self
 
@@ -114,6 +114,21 @@ def parse_literal(parser: Parser) -> Literal:
 
 
 define_syntax("dense", Literal, lambda value: f"{value} : {value.type}", parse_literal)
+
+
+class SizeOp(Primitive):
+    """The value of a symbolic size, as an i64."""
+
+    name = "ten.size"
+    value = Parameter[int]()
+
+    @classmethod
+    def infer(cls, *, value: int) -> ArrayType:
+        return array_type((), INDEX)
+
+    @classmethod
+    def evaluate(cls, *, value: int) -> Any:
+        return np.array(value, INDEX)
 
 
 class IotaOp(Primitive):

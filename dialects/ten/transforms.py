@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import Block, OpTraits
 
+from tenfold.dialects.affine.sizes import is_symbolic, text
 from tenfold.dialects.base import Parameter, require
 from tenfold.dialects.dtypes import DType, kind
 from tenfold.dialects.ten.elementwise import UniformOp
@@ -101,10 +102,13 @@ class VmapOp(TransformOp):
         def example(x: ArrayType, axis: int | None) -> ArrayType:
             if axis is None:
                 return x
-            require(0 <= axis < x.ndim and x.shape[axis] == size, f"{x} has no axis {axis} of size {size}")
+            require(
+                0 <= axis < x.ndim and x.shape[axis] == size, f"{x} has no axis {axis} of size {text(size)}"
+            )
             return array_type(x.shape[:axis] + x.shape[axis + 1 :], x.dtype)
 
         (body,) = blocks
+        require(size >= is_symbolic(size), "a symbolic size is positive")
         require(len(axes) == len(operands), "needs an axis, or none, for each operand")
         require_types(types_of(body.args), map(example, operands, axes), "the block's arguments")
         return tuple(array_type((size, *x.shape), x.dtype) for x in types_of(returned(body)))

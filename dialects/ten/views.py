@@ -8,9 +8,10 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from tenfold.dialects.affine.sizes import is_exactly, is_symbolic, plausibly
 from tenfold.dialects.base import Parameter, require
 from tenfold.dialects.dtypes import INDEX
-from tenfold.dialects.ten.primitive import Primitive, require_axes
+from tenfold.dialects.ten.primitive import Primitive, require_axes, stretches_to
 from tenfold.dialects.types import ArrayType, Shape, array_type
 
 
@@ -29,7 +30,7 @@ class BroadcastOp(ViewOp):
     def infer(cls, x: ArrayType, *, shape: Shape, axes: Shape) -> ArrayType:
         require_axes(axes, len(shape))
         require(len(axes) == x.ndim, "needs one result axis for each axis of the operand")
-        if any(size not in (1, shape[axis]) for size, axis in zip(x.shape, axes, strict=True)):
+        if not all(stretches_to(size, shape[axis]) for size, axis in zip(x.shape, axes, strict=True)):
             raise ValueError(f"cannot broadcast {x.shape} to {shape}")
         return array_type(shape, x.dtype)
 
@@ -78,7 +79,8 @@ def window_span(size: int, dilation: int) -> int:
 
 
 def window_count(extent: int, size: int, stride: int, dilation: int) -> int:
-    return max(0, (extent - window_span(size, dilation)) // stride + 1)
+    count = (extent - window_span(size, dilation)) // stride + 1
+    return count if plausibly(count, ">=", 0) else 0
 
 
 class WindowsOp(ViewOp):
@@ -94,7 +96,7 @@ class WindowsOp(ViewOp):
     def infer(cls, x: ArrayType, *, axes: Shape, sizes: Shape, strides: Shape, dilations: Shape) -> ArrayType:
         require_axes(axes, x.ndim)
         fits = len(axes) == len(sizes) == len(strides) == len(dilations)
-        positive = all(n > 0 for n in sizes + strides + dilations)
+        positive = all(plausibly(n, ">", 0) for n in sizes + strides + dilations)
         require(fits and positive, "needs a positive size, stride and dilation for each axis")
         shape = list(x.shape)
         for axis, *window in zip(axes, sizes, strides, dilations, strict=True):
@@ -126,6 +128,8 @@ class WindowOp(Primitive):
 
 def room_to_move(extent: int, start: int, step: int, size: int) -> int:
     """The largest shift of a window along one axis."""
+    if is_symbolic(extent, start, size):
+        return extent - 1 - (start + step * (size - 1) if step > 0 else start)
     return max(0, extent - 1 - max(start, start + step * (size - 1))) if size else 0
 
 
@@ -136,7 +140,9 @@ def require_window(
     require_axes(moving, x.ndim)
     require(list(shifts) == [array_type((), INDEX)] * len(moving), "needs an i64 for each moving axis")
     for extent, start, step, size in zip(x.shape, starts, steps, shape, strict=True):
-        inside = size == 0 or (0 <= start < extent and 0 <= start + step * (size - 1) < extent)
+        # These also hold for the whole of an axis that turns out to be empty.
+        first, last = (start, start + step * (size - 1))[:: 1 if step > 0 else -1]
+        inside = is_exactly(size, 0) or (plausibly(first, ">=", 0) and plausibly(last, "<", extent))
         require(step and inside, "the window leaves the array")
 
 

@@ -17,7 +17,7 @@ Sources: TypeAlias = list[frozenset[int]]
 
 NO_DERIVATIVE: frozenset[type[Primitive]] = frozenset(
     {
-        *(ten.ConstantOp, ten.IotaOp, ten.ArgReduceOp, ten.CheckOp, ten.StopGradientOp),
+        *(ten.ConstantOp, ten.IotaOp, ten.SizeOp, ten.ArgReduceOp, ten.CheckOp, ten.StopGradientOp),
         *(ten.CallbackOp, ten.FrameStateOp, ten.LabelOp),
         *(
             ten.ELEMENTWISE[name]

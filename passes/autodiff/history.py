@@ -60,4 +60,7 @@ class History:
 
 
 def is_worth_logging(before: SSAValue, after: SSAValue) -> bool:
-    return versions(after)[1] is before and sum(x.size for x in log_types(after)) < type_of(before).size
+    return (
+        versions(after)[1] is before
+        and sum(x.size_hint for x in log_types(after)) < type_of(before).size_hint
+    )

@@ -176,7 +176,7 @@ def _plan(op: ten.WhileOp, history: History) -> tuple[int, int]:
 
 def _bytes(types: Iterable[ArrayType]) -> int:
     """With room for a counter, and so never zero."""
-    return INDEX.itemsize + sum(x.size * x.dtype.itemsize for x in types)
+    return INDEX.itemsize + sum(x.size_hint * x.dtype.itemsize for x in types)
 
 
 def _repeat(

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import highest, hint
 from tenfold.dialects.dtypes import INDEX, finfo
 from tenfold.dialects.ten import ELEMENTWISE, Primitive, Value
 from tenfold.dialects.ten.matrices import conjugate
@@ -210,7 +211,8 @@ def _scatter(g: Value, x: Value, new: Value, *indices: Value, combine: str | Non
     if is_placeholder(new):
         shape, extents = broadcast_shapes(*(index.shape for index in indices)), x.shape[: len(indices)]
         count, axes = math.prod(shape), range(len(shape))
-        if is_placeholder(x) and _MOST_COMPARED < count <= min(math.prod(extents) // 4, _whole_numbers(g)):
+        is_few = _MOST_COMPARED < hint(count) <= hint(math.prod(extents)) // 4
+        if is_placeholder(x) and is_few and highest(count) <= _whole_numbers(g):
             # These places are about to be cleared, so until then they can hold who wrote them last.
             turns = g.builder.iota(count).cast(g.dtype).reshape(shape).broadcast(new.shape, axes)
             g = g.scatter(turns, *indices)

@@ -19,6 +19,7 @@ from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import highest, lowest, pieces, possibly, provably
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.kernel import IndexType, extent_of
 from tenfold.dialects.kernel.loops import yielded
@@ -44,6 +45,8 @@ class SimplifyInduction(ModulePass):
 
 
 def _number(value: SSAValue) -> int | None:
+    if isinstance(value.owner, kernel.PositionOp) and not value.owner.variables:
+        return value.owner.index.constant
     return int(value.owner.value.array) if isinstance(value.owner, ten.ConstantOp) else None
 
 
@@ -67,8 +70,10 @@ def _trip_count(loop: kernel.WhileOp) -> int | None:
     if _number(loop.operands[0]) and isinstance(test, ten.ELEMENTWISE["less"]):
         for n, (start, step) in _counters(loop).items():
             limit = _number(test.operands[1]) if test.operands[0] is loop.following[n] else None
-            if limit is not None and step > 0 and max(-start, step, limit) < _LARGEST // 2 and start < limit:
-                return -(-(limit - start) // step)
+            if limit is None or type(step) is not int or possibly(start, ">=", limit):
+                continue
+            if step > 0 and max(-lowest(start), step, highest(limit)) < _LARGEST // 2:
+                return pieces(limit - start, step)
     return None
 
 
@@ -83,7 +88,7 @@ def _count(loop: kernel.WhileOp, steps: int) -> None:
     replace(loop, counted.results)
 
     for n, (start, step) in counters.items():
-        if max(abs(start), abs(start + steps * step)) < _LARGEST:
+        if max(Index.of(x).bounds.magnitude for x in (start, start + steps * step)) < _LARGEST:
             assert body.first_op is not None
             now = Index.of(var_of(counted.variable)) * step + start
             counted.iter_args[n].replace_all_uses_with(_position(now, [counted.variable], body.first_op))
@@ -105,10 +110,10 @@ def _make_affine(function: kernel.KernelOp) -> None:
     for op in ops:
         match op:
             case ten.ElementwiseOp() if (index := _derived(op)) and index.variables:
-                if max(-index.low, index.high) < _LARGEST:
+                if index.bounds.magnitude < _LARGEST:
                     replace(op, [_position(index, variables, op)])
             case kernel.ClampOp() if index := _affine(op.operands[0]):
-                if index.low >= 0 and index.high < extent_of(op.result):
+                if index.bounds.low >= 0 and provably(index.high, "<", extent_of(op.result)):
                     _substitute(op.result, index, variables)
 
 

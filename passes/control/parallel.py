@@ -18,6 +18,7 @@ from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.index import fit_within
 from tenfold.dialects.kernel.memory import offset_of, var_of
 from tenfold.passes.control.carries import replace, unscheduled_control_flow
 
@@ -56,5 +57,4 @@ def _tell_the_step(offsets: set[Index], step: Var) -> bool:
     within = [offset - Index.of(step) * stride for offset in offsets]
     if any(step in each.variables for each in within):
         return False
-    width = max(each.high for each in within) - min(each.low for each in within)
-    return width < abs(stride) or (not others and first.is_one_to_one())
+    return fit_within(within, stride) or (not others and first.is_one_to_one())

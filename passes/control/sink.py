@@ -21,6 +21,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, ten
+from tenfold.dialects.affine.sizes import highest, possibly
 from tenfold.dialects.kernel import buffer_of
 from tenfold.passes.control.carries import replace
 from tenfold.passes.control.merging import Kernels, Merger, steps_under
@@ -122,14 +123,16 @@ def _work(step: Operation, kernels: Kernels) -> float:
 def _ops_run(op: Operation) -> float:
     if type(op) is kernel.ParallelOp or type(op) is kernel.SequentialOp:
         penalty = _SEQUENTIAL_PENALTY if isinstance(op, kernel.SequentialOp) else 1
-        return penalty * op.extent * sum(map(_ops_run, op.body.ops))
+        return penalty * highest(op.extent) * sum(map(_ops_run, op.body.ops))
     return math.inf if op.regions else 1
 
 
 def _local_bytes(step: Operation, kernels: Kernels) -> int:
     ops = list(steps_under([step]))
     ops += [inner for op in ops if isinstance(op, kernel.LaunchOp) for inner in kernels.of(op).body.ops]
-    return sum(buffer_of(op.result).nbytes for op in ops if isinstance(op, kernel.AllocOp | kernel.LocalOp))
+    return sum(
+        highest(buffer_of(op.result).nbytes) for op in ops if isinstance(op, kernel.AllocOp | kernel.LocalOp)
+    )
 
 
 def _may_be_a_map(loop: Operation, kernels: Kernels) -> bool:
@@ -140,7 +143,7 @@ def _may_be_a_map(loop: Operation, kernels: Kernels) -> bool:
     read, written = set[SSAValue](), set[SSAValue]()
     for launch in (op for op in steps if isinstance(op, kernel.LaunchOp)):
         for buffer, parameter in zip(launch.operands, kernels.of(launch).body.args, strict=True):
-            if buffer_of(buffer).size > 1 and not loop.is_ancestor(buffer.owner):
+            if possibly(buffer_of(buffer).size, ">", 1) and not loop.is_ancestor(buffer.owner):
                 for use in parameter.uses:
                     (written if isinstance(use.operation, kernel.StoreOp) else read).add(buffer)
     return bool(written) and written.isdisjoint(read) and not any(type(op) is kernel.CheckOp for op in steps)

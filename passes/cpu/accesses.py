@@ -1,12 +1,15 @@
 """Analysis of a kernel's loads and stores: where they go, and the patterns that vectors serve well."""
 
+from collections import defaultdict
 from typing import TypeAlias
 
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument, SSAValue
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.affine.index import Remainder, variables_of
+from tenfold.dialects.affine.sizes import is_symbolic, provably
 from tenfold.dialects.kernel import LoopOp
 
 Access: TypeAlias = kernel.LoadOp | kernel.StoreOp
@@ -33,6 +36,28 @@ def sliding(index: SSAValue) -> tuple[kernel.PositionOp, SSAValue] | None:
 def wrapping(index: Index, lane: Var) -> Remainder | None:
     """The term `(lane + shift) % n`, if the index depends on the lane in no other way."""
     match [atom for atom in index.terms if lane in variables_of(atom)]:
-        case [Remainder(numerator, divisor) as cycle] if divisor >= lane.extent:
+        case [Remainder(numerator, divisor) as cycle] if provably(divisor, ">=", lane.extent) or is_symbolic(
+            divisor
+        ):
             return None if lane in (numerator - Index.of(lane)).variables else cycle
     return None
+
+
+def private_parameters(module: ModuleOp) -> list[BlockArgument]:
+    """The kernels' buffers that nothing else uses, and that keep nothing from one launch to the next."""
+    launches = defaultdict[str, list[kernel.LaunchOp]](list)
+    for program in (op for op in module.ops if isinstance(op, kernel.ProgramOp)):
+        for launch in (op for op in program.walk() if isinstance(op, kernel.LaunchOp)):
+            launches[launch.kernel].append(launch)
+
+    def is_private(buffer: SSAValue, launch: kernel.LaunchOp) -> bool:
+        owner = buffer.owner
+        return isinstance(owner, kernel.AllocOp) and buffer.has_one_use() and owner.parent is launch.parent
+
+    return [
+        parameter
+        for function in module.ops
+        if isinstance(function, kernel.KernelOp) and launches[function.symbol]
+        for parameter in function.body.args
+        if all(is_private(launch.operands[parameter.index], launch) for launch in launches[function.symbol])
+    ]

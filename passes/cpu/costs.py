@@ -5,6 +5,7 @@ import math
 from xdsl.ir import Operation
 
 from tenfold.dialects import kernel, ten
+from tenfold.dialects.affine.sizes import hint
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.types import type_of
 
@@ -16,4 +17,4 @@ def cost_of(op: Operation) -> int:
 
 
 def product_cost(*extents: int) -> float:
-    return math.prod(extents) / 8
+    return hint(math.prod(extents)) / 8

@@ -11,6 +11,7 @@ A skipped chunk would have stored its reduction's identity, so the loads now sup
 vectors: a range is often short, and a vector load would wait for the scalar store just before it.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -27,6 +28,7 @@ from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.kernel.memory import offset_of, var_of
 from tenfold.dialects.ten.reductions import identity
 from tenfold.dialects.types import array_type, type_of
+from tenfold.passes.cpu.accesses import private_parameters
 
 _ELEMENTWISE = {ADD_PRODUCTS: "add"}
 
@@ -36,8 +38,9 @@ class NarrowChunks(ModulePass):
     name = "narrow-chunks"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        private = set(private_parameters(op))
         for chunk in [each for each in op.walk() if type(each) is kernel.ChunkOp]:
-            if chunk.operands and not chunk.counter.operands and (loads := _loads_of_results(chunk)):
+            if chunk.operands and not chunk.counter.operands and (loads := _loads_of_results(chunk, private)):
                 _narrow(chunk, loads)
 
 
@@ -45,7 +48,7 @@ def _leading(chunk: kernel.ChunkOp) -> list[Operation]:
     return list(takewhile(lambda op: op is not chunk, chunk.counter.body.ops))
 
 
-def _loads_of_results(chunk: kernel.ChunkOp) -> dict[kernel.LoadOp, str]:
+def _loads_of_results(chunk: kernel.ChunkOp, private: Container[SSAValue]) -> dict[kernel.LoadOp, str]:
     """With the reduction that each reads. None at all, unless the loop around does nothing else."""
     counter, leading = chunk.counter, _leading(chunk)
     if counter.parent is None or not all(isinstance(op, ten.Primitive) for op in leading):
@@ -54,7 +57,7 @@ def _loads_of_results(chunk: kernel.ChunkOp) -> dict[kernel.LoadOp, str]:
     for store in list(counter.body.ops)[len(leading) + 1 :]:
         if not isinstance(store, kernel.StoreOp) or store.guarded or store.value.owner is not chunk:
             return {}
-        is_private = isinstance(store.buffer.owner, kernel.LocalOp)
+        is_private = isinstance(store.buffer.owner, kernel.LocalOp) or store.buffer in private
         if not is_private or offset_of(store) != Index.of(var_of(counter.variable)):
             return {}
         for user in (use.operation for use in store.buffer.uses if use.operation is not store):

@@ -15,6 +15,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.dialects import kernel
+from tenfold.dialects.affine.sizes import highest
 from tenfold.dialects.kernel.control import WORK_BETWEEN_POLLS
 from tenfold.passes.cpu.costs import cost_of
 
@@ -47,7 +48,7 @@ def _work(op: Operation, kernels: dict[str, int]) -> int:
         case kernel.LoopOp() if not kernel.has_control_flow(op):
             return op.work or 0
         case kernel.LoopOp() | kernel.ForOp() | kernel.WhileOp():
-            steps = op.most_steps if isinstance(op, kernel.WhileOp) else op.extent
+            steps = op.most_steps if isinstance(op, kernel.WhileOp) else highest(op.extent)
             step = 1 + min(_place(op.body, kernels), WORK_BETWEEN_POLLS)
             op.poll = step if steps is None or steps * step >= WORK_BETWEEN_POLLS else None
             return step if op.poll else (steps or 0) * step

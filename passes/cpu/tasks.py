@@ -17,11 +17,13 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.dialects import kernel
+from tenfold.dialects.affine.sizes import hint, is_symbolic, lowest, pieces, provably
 from tenfold.dialects.kernel import LoopOp
 from tenfold.passes.cpu.tiles import StagingTile, Strip, scheduled_tiles
 
 _MOST_TASKS = 256
 _FEWEST_TASKS = 3
+_FEW_STEPS = 16
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class CreateTasks(ModulePass):
             if function.work is None:
                 raise PassFailedException(f"{self.name} needs the work of each loop: run vectorize first")
             for loop in function.body.ops:
-                if _is_independent(loop) and (loop.work or 0) >= _FEWEST_TASKS * self.grain:
+                if _is_independent(loop) and is_symbolic(_iterations(loop)):
+                    self._cut_at_run_time(loop, scheduled_tiles(function))
+                elif _is_independent(loop) and (loop.work or 0) >= _FEWEST_TASKS * self.grain:
                     self._cut(loop, loop.work or 0, scheduled_tiles(function))
 
     def _cut(self, outer: kernel.ParallelOp, work: int, tiles: dict[LoopOp, list[StagingTile]]) -> None:
@@ -58,8 +62,45 @@ class CreateTasks(ModulePass):
         counts.append(math.ceil(loop.steps / chunk))
         if math.prod(counts) > 1:
             outer.tasks, outer.chunk = tuple(counts), chunk
-            if outer.operands:
-                outer.threshold = math.ceil(_FEWEST_TASKS * self.grain * outer.extent / work)
+            self._set_threshold(outer, work)
+
+    def _cut_at_run_time(self, outer: kernel.ParallelOp, tiles: dict[LoopOp, list[StagingTile]]) -> None:
+        """The chunk is a size too. The work is taken to grow with the iterations of the largest nest."""
+        loop: LoopOp = outer
+        counts = []
+        while (
+            provably(loop.steps, "<", _FEW_STEPS)
+            and loop.lanes == 1
+            and loop not in tiles
+            and (inner := _only_loop(loop))
+        ):
+            counts.append(loop.extent)
+            loop = inner
+        outer.work = max(outer.work or 0, 1)
+        per_task = pieces(2 * self.grain * hint(_iterations(outer)), outer.work)
+        chunk = 1 + per_task // (loop.lanes * _iterations_inside(loop)) + loop.steps // _MOST_TASKS
+        height = max((x.length for x in tiles.get(loop, ()) if isinstance(x, Strip)), default=1)
+        outer.chunk = pieces(chunk, height) * height
+        outer.tasks = (*counts, pieces(loop.steps, outer.chunk))
+        self._set_threshold(outer, outer.work)
+
+    def _set_threshold(self, loop: kernel.ParallelOp, work: int) -> None:
+        if loop.operands:
+            loop.threshold = math.ceil(_FEWEST_TASKS * self.grain * hint(loop.extent) / work)
+
+
+def _iterations(op: Operation) -> int:
+    if isinstance(op, kernel.MatmulOp):
+        return math.prod(var.extent for var in op.variables)
+    own = op.length if isinstance(op, LoopOp) else op.extent if isinstance(op, kernel.ForOp) else 1
+    return own * _iterations_inside(op)
+
+
+def _iterations_inside(op: Operation) -> int:
+    """One more than a symbolic count, which may be zero."""
+    inner = (_iterations(x) for region in op.regions for x in region.block.ops if x.regions)
+    most = max(inner, key=lambda count: (is_symbolic(count), hint(count)), default=1)
+    return most + (lowest(most) < 1)
 
 
 def _is_independent(op: Operation) -> TypeGuard[kernel.ParallelOp]:

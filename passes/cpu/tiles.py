@@ -11,6 +11,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.dialects import kernel
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import hint, is_symbolic, lowest
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
 from tenfold.dialects.kernel.memory import offset_of, var_of
@@ -37,11 +38,13 @@ class Transposition(NamedTuple):
             registers = math.ceil(self.rows * self.columns * self.itemsize / target.vector_bytes)
             return registers * (1 + min(self.rows, self.columns) / 2)
         side = self.side(target)
-        blocks = math.ceil(self.rows / side) * math.ceil(self.columns / side)
+        blocks = math.ceil(self.rows / side) * math.ceil(hint(self.columns) / side)
         return blocks * (side * (2 + math.log2(side) * 3 / 4) + 4)
 
     @property
     def is_one_shuffle(self) -> bool:
+        if is_symbolic(self.columns):
+            return False
         is_dense = (self.source_pitch, self.destination_pitch) == (self.columns, self.rows)
         short, long = sorted((self.rows, self.columns))
         return (
@@ -49,7 +52,9 @@ class Transposition(NamedTuple):
         )
 
     def side(self, target: Target) -> int:
-        most = min(self.rows, self.columns, target.vector_bytes // self.itemsize, _LARGEST_BLOCK)
+        # A symbolic length may be little more than half its hint.
+        columns = max(hint(self.columns) // 2, 1) if is_symbolic(self.columns) else self.columns
+        most = min(self.rows, columns, target.vector_bytes // self.itemsize, _LARGEST_BLOCK)
         return 1 << most.bit_length() - 1
 
 
@@ -64,6 +69,11 @@ class StagingTile:
     """How far each step moves on in the original."""
     length: int
     """How many consecutive elements of the original are copied for each step."""
+
+    @property
+    def room(self) -> int:
+        """The greatest length that the tile holds. A longer symbolic one goes without the tile."""
+        return min(4 * hint(self.length), _LONGEST_ROW) if is_symbolic(self.length) else self.length
 
     @property
     def buffer(self) -> SSAValue:
@@ -112,14 +122,14 @@ def row_tiles(loop: LoopOp) -> Iterator[StagingTile]:
     inner = {var_of(each.variable) for each in inner_loops}
     rows: dict[SSAValue, dict[Index | None, list[Access]]] = defaultdict(lambda: defaultdict(list))
     accesses = accesses_in(loop)
-    strided = {op.buffer for op in accesses if abs(_coefficient(op, loop.variable)) > 1}
+    strided = {op.buffer for op in accesses if abs(hint(_coefficient(op, loop.variable))) > 1}
     offsets = {op: offset_of(op) for op in accesses if op.buffer in strided}
     within: dict[Access, Index] = {}
     for op, offset in offsets.items():
         inside, start = offset.partition(inner.__contains__)
         within[op] = inside + start.constant
         is_row = (
-            abs(offset.coefficient(var)) > 1
+            abs(hint(offset.coefficient(var))) > 1
             and all(d.numerator.variables.isdisjoint({var, *inner}) for d in offset.divisions())
             and not any(loop.is_ancestor(x.owner) for x in op.variables if not isinstance(x.owner, Block))
         )
@@ -131,6 +141,16 @@ def row_tiles(loop: LoopOp) -> Iterator[StagingTile]:
             continue
         for start, accesses in ((key, each) for key, each in by_start.items() if key is not None):
             stride = start.coefficient(var)
+            if is_symbolic(stride, *(end for op in accesses for end in within[op].interval)):
+                spans = {within[op].interval for op in accesses}
+                (low, high), *others = spans
+                if (
+                    not (is_written or others)
+                    and is_symbolic(loop.extent)
+                    and hint(high - low) < _LONGEST_ROW
+                ):
+                    yield StagingTile(accesses, start - Index.of(var) * stride + low, stride, high - low + 1)
+                continue
             for group in [accesses] if is_written else _clusters(accesses, within, abs(stride)):
                 low, high = min(within[op].low for op in group), max(within[op].high for op in group)
                 if high - low >= _LONGEST_ROW:
@@ -139,7 +159,11 @@ def row_tiles(loop: LoopOp) -> Iterator[StagingTile]:
                 stored = [within[op] for op in group if isinstance(op, kernel.StoreOp)]
                 is_guarded = any(isinstance(op, kernel.StoreOp) and op.guarded for op in group)
                 skips = is_guarded or any(each.operands for each in inner_loops)
-                if not is_written or (not skips and _cover(stored, tile.length)):
+                if not is_written or (
+                    not skips
+                    and not any(is_symbolic(x.extent) for each in stored for x in each.variables)
+                    and _cover(stored, tile.length)
+                ):
                     yield tile
 
 
@@ -170,20 +194,24 @@ def _cover(offsets: list[Index], length: int) -> bool:
 
 def strips(across: LoopOp, target: Target) -> Iterator[Strip]:
     """Those that are worth trying, as tall as the cache allows."""
-    if across.extent < _SHORTEST_STRIP_SIDE:
+    if is_symbolic(across.extent) or across.extent < _SHORTEST_STRIP_SIDE:
         return
     for load in across.body.ops:
         if isinstance(load, kernel.LoadOp) and (strip := _strip_for(load, across, 1)):
             itemsize = strip.dtype.itemsize
             fitting = target.l2_bytes // 4 // (strip.pitch * itemsize)
-            height = min(fitting, _TALLEST_STRIP_BYTES // itemsize, strip.down.extent)
+            height = min(fitting, _TALLEST_STRIP_BYTES // itemsize, lowest(strip.down.extent))
             if height >= _SHORTEST_STRIP_SIDE:
                 yield replace(strip, length=1 << height.bit_length() - 1)
 
 
 def _strip_for(load: Access, across: LoopOp, height: int) -> Strip | None:
     """Where the loop takes long strides, and a loop around it reads the elements in between."""
-    if across.operands or abs(stride := _coefficient(load, across.variable)) < _SHORTEST_STRIP_SIDE:
+    if (
+        across.operands
+        or is_symbolic(stride := _coefficient(load, across.variable))
+        or abs(stride) < _SHORTEST_STRIP_SIDE
+    ):
         return None
     offset = offset_of(load)
     counters = (x for x in load.variables if isinstance(x.owner, Block))

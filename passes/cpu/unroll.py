@@ -26,6 +26,11 @@ class UnrollLoops(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for loop in op.walk():
-            if isinstance(loop, LoopOp) and loop.steps <= self.most_steps and not is_innermost_sequence(loop):
+            if (
+                isinstance(loop, LoopOp)
+                and type(loop.steps) is int
+                and loop.steps <= self.most_steps
+                and not is_innermost_sequence(loop)
+            ):
                 is_innermost = not any(inner.regions for inner in loop.body.ops)
                 loop.unroll = is_innermost and loop.steps * sum(map(cost_of, loop.body.ops)) <= self.most_cost

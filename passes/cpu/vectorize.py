@@ -19,6 +19,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import highest, hint, is_symbolic, pieces
 from tenfold.dialects.dtypes import kind, real_dtype
 from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
 from tenfold.dialects.kernel.loops import MOST_LANES
@@ -73,7 +74,7 @@ class _Vectorizer:
         self._annotate(self.function.body, is_outermost=True)
         for loop in self._options:
             on_floats = any(kind(type_of(term).dtype) in "fc" for term in loop.terms)
-            if on_floats and math.ceil(loop.length / loop.lanes) >= _PLAIN_STEPS:
+            if on_floats and math.ceil(highest(loop.length) / loop.lanes) >= _PLAIN_STEPS:
                 loop.plain_steps = _PLAIN_STEPS
 
     def _scalar_cost(self, block: Block) -> float:
@@ -86,7 +87,7 @@ class _Vectorizer:
                 op.work = int(product_cost(*(var.extent for var in op.variables)))
                 total += op.work
             elif isinstance(op, kernel.ForOp):
-                total += op.extent * (self._scalar_cost(op.body) + _LOOP_STEP)
+                total += hint(op.extent) * (self._scalar_cost(op.body) + _LOOP_STEP)
             elif isinstance(op, kernel.WhileOp):
                 steps = min(op.most_steps or _USUAL_STEPS, _USUAL_STEPS)
                 total += steps * (self._scalar_cost(op.body) + _LOOP_STEP)
@@ -98,9 +99,9 @@ class _Vectorizer:
 
     def _choose(self, loop: LoopOp) -> "_Option":
         step = self._scalar_cost(loop.body)
-        if is_innermost_sequence(loop) and loop.extent >= _LANES_AHEAD:
+        if is_innermost_sequence(loop) and hint(loop.extent) >= _LANES_AHEAD:
             step -= sum(map(cost_of, Recurrence(loop).ahead)) * (1 - 8 / self.target.vector_bytes)
-        options = [_Option(loop.length * _step_cost(loop, step), 1, [])]
+        options = [_Option(hint(loop.length) * _step_cost(loop, step), 1, [])]
         if isinstance(loop, kernel.ParallelOp) and loop.most_lanes > 1 and _is_straight(loop):
             options.append(_VectorCost(loop, self.target).best())
         return min(options, key=lambda option: option.cost)
@@ -125,7 +126,7 @@ class _Vectorizer:
         """Give a loop its tiles, as far as the stack has room."""
         for tile in tiles:
             pitch = tile.pitch if isinstance(tile, Strip) else loop.lanes
-            if (nbytes := tile.length * pitch * tile.dtype.itemsize) <= self._room:
+            if (nbytes := tile.room * pitch * tile.dtype.itemsize) <= self._room:
                 self._room -= nbytes
                 numbers = tuple(map(accesses_in(loop).index, tile.accesses))
                 if isinstance(tile, Strip):
@@ -134,7 +135,7 @@ class _Vectorizer:
                     loop.row_tiles += (numbers,)
 
     def _run_ahead(self, loop: kernel.SequentialOp) -> None:
-        if loop.extent < _LANES_AHEAD:
+        if hint(loop.extent) < _LANES_AHEAD:
             return
         recurrence = Recurrence(loop)
         arithmetic = sum(cost_of(op) for op in recurrence.ahead if not isinstance(op, kernel.IndexedOp))
@@ -144,7 +145,7 @@ class _Vectorizer:
         elif arithmetic >= _WORTH_COMPUTING_AHEAD:
             # The ordered steps fill the processor's window, so it cannot start the next loads by itself.
             loaded = {op.buffer for op in recurrence.ahead if isinstance(op, kernel.LoadOp)}
-            large = (x for x in self.function.body.args if buffer_of(x).nbytes > self.target.l2_bytes)
+            large = (x for x in self.function.body.args if buffer_of(x).bytes_hint > self.target.l2_bytes)
             loop.lanes, loop.prefetch = _LANES_AHEAD, tuple(x.index for x in large if x in loaded)
 
 
@@ -176,7 +177,7 @@ class _VectorCost:
         for op in self.ops:
             if isinstance(op, LoopOp | kernel.LocalOp) or not self.varying.isdisjoint(op.operands):
                 self.varying.update(op.results)
-        self.candidates = [*strips(loop, target), *row_tiles(loop)] if loop.extent > 4 else []
+        self.candidates = [*strips(loop, target), *row_tiles(loop)] if hint(loop.extent) > 4 else []
         self.staged: dict[Operation, float] = {}
         """What an access costs for each register, where it goes through a tile."""
 
@@ -185,7 +186,7 @@ class _VectorCost:
         local_bytes = code_size = 0
         for op in self.ops:
             if isinstance(op, kernel.LocalOp):
-                local_bytes += buffer_of(op.result).nbytes
+                local_bytes += highest(buffer_of(op.result).nbytes)
             elif not self.varying.isdisjoint(op.operands):
                 code_size += cost_of(op)
                 if isinstance(op, kernel.LoadOp | kernel.StoreOp):
@@ -197,13 +198,16 @@ class _VectorCost:
         # Several registers a step hide latency, above all an accumulator's, but multiply the code.
         reduces = any(isinstance(op, LoopOp) and op.reduce for op in self.loop.walk())
         registers = 4 if reduces and code_size <= 16 else 2 if code_size <= 120 else 1
-        if self.loop.extent >= 32 * native and 30 <= code_size <= 800 and not self.candidates:
+        if hint(self.loop.extent) >= 32 * native and 30 <= code_size <= 800 and not self.candidates:
             # A long chain of dependent operations outgrows the processor's own window.
             registers = 4 if code_size <= 400 else 2
         # A range of unknown length is often short.
         registers = 1 if self.loop.operands else registers
         widest = min(native * registers, MOST_LANES, self.loop.most_lanes)
-        choices = {widest, *(n for n in (native, 2 * native) if n < widest and self.loop.extent < 4 * widest)}
+        choices = {
+            widest,
+            *(n for n in (native, 2 * native) if n < widest and hint(self.loop.extent) < 4 * widest),
+        }
         allowed = [
             lanes for lanes in sorted(choices, reverse=True) if lanes * local_bytes <= _MOST_LOCAL_BYTES
         ]
@@ -223,12 +227,15 @@ class _VectorCost:
                 copying += cost
         step = copying + self._block_cost(self.loop.body, lanes, registers)
         across_lanes = len(self.loop.reduce) * (registers + 3 * math.log2(lanes / registers))
-        steps = math.ceil(self.loop.length / lanes)
+        steps = math.ceil(hint(self.loop.length) / lanes)
         return _Option(steps * _step_cost(self.loop, step) + across_lanes, lanes, tiles)
 
     def _copying_cost(self, tile: StagingTile, lanes: int) -> float:
         itemsize = tile.dtype.itemsize
-        if lanes * tile.length * itemsize > self.target.l1_bytes // 2 or tile.accesses[0] in self.staged:
+        if (
+            lanes * hint(tile.length) * itemsize > self.target.l1_bytes // 2
+            or tile.accesses[0] in self.staged
+        ):
             return math.inf
         one_way = Transposition(itemsize, lanes, tile.length, tile.stride, lanes).cost(self.target)
         return one_way * (tile.is_read + tile.is_written)
@@ -238,7 +245,7 @@ class _VectorCost:
         for op in tile.accesses:
             times, around = 1, op.parent_op()
             while isinstance(around, LoopOp) and around is not self.loop:
-                times, around = times * around.length, around.parent_op()
+                times, around = times * hint(around.length), around.parent_op()
             saved += times * (self._access_cost(op, lanes, registers) - registers)
         return saved
 
@@ -246,7 +253,7 @@ class _VectorCost:
         total = 0.0
         for op in block.ops:
             if isinstance(op, LoopOp):
-                total += op.length * _step_cost(op, self._block_cost(op.body, lanes, registers))
+                total += hint(op.length) * _step_cost(op, self._block_cost(op.body, lanes, registers))
             elif self.varying.isdisjoint(op.operands):
                 total += cost_of(op)
             elif isinstance(op, kernel.LoadOp | kernel.StoreOp):
@@ -260,7 +267,7 @@ class _VectorCost:
             return registers * self.staged[op]
         stride = 1 if op.buffer in self.varying else self._lane_stride(op, lanes)
         parts = 2 if buffer_of(op.buffer).dtype.kind == "c" else 1
-        if stride is not None and abs(stride) * parts <= LONGEST_SHUFFLED_STRIDE:
+        if stride is not None and not is_symbolic(stride) and abs(stride) * parts <= LONGEST_SHUFFLED_STRIDE:
             has_gaps = isinstance(op, kernel.StoreOp) and abs(stride) > 1
             return registers * ((_MASKED_STORE if has_gaps else 2) * abs(stride) * parts - 1)
         return lanes * parts * (_GATHER_PER_LANE if isinstance(op, kernel.LoadOp) else _SCATTER_PER_LANE)
@@ -276,7 +283,7 @@ class _VectorCost:
         var = Var(list(op.variables).index(self.loop.variable), self.loop.extent)
         if op.index.is_linear:
             return op.index.coefficient(var)
-        step, lane = Var(-2, math.ceil(var.extent / lanes)), Var(-1, lanes)
+        step, lane = Var(-2, pieces(var.extent, lanes)), Var(-1, lanes)
         index = op.index.substitute({var: Index.of(step) * lanes + Index.of(lane)})
         if isinstance(op, kernel.LoadOp) and (cycle := wrapping(index, lane)):
             return index.terms[cycle]

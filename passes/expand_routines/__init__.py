@@ -14,6 +14,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import hint, is_symbolic
 from tenfold.dialects.ten import IRBuilder, Value
 
 _LEAST_GENERATED_BATCH = 16
@@ -41,9 +42,9 @@ def _expansion(call: ten.LibraryOp, operands: list[Value]) -> list[Value] | None
     from tenfold.passes.expand_routines import factorised, generated
 
     a = operands[0]
-    if a.ndim < 2 or not all(x.size for x in operands):
+    if a.ndim < 2 or any(not x.size or is_symbolic(*x.shape[-2:]) for x in operands):
         return None
-    is_repeated = math.prod(a.shape[:-2]) >= _LEAST_GENERATED_BATCH or _is_in_loop(call)
+    is_repeated = hint(math.prod(a.shape[:-2])) >= _LEAST_GENERATED_BATCH or _is_in_loop(call)
     if is_repeated and generated.suits(call.routine, operands):
         return generated.expand(call.routine, operands)
     if factorised.suits(call.routine, a):

@@ -14,6 +14,7 @@ from xdsl.ir import Block
 
 from tenfold.dialects import loop
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import hint, possibly
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS
 from tenfold.dialects.loop.nests import (
     GenericNest,
@@ -46,7 +47,7 @@ def _layout(nest: GenericNest) -> Shape:
     offsets = _transformed_in_place(nest, offsets) or offsets
     depths = {axis.var: depth for depth, axis in enumerate(ordered(nest.axes, offsets))}
     walked = [[depths.get(var, -1) for var in index.variables] for index in nest.indices[0]]
-    if any(len(each) != 1 for each, size in zip(walked, shape, strict=True) if size > 1):
+    if any(len(each) != 1 for each, size in zip(walked, shape, strict=True) if possibly(size, ">", 1)):
         return dense_strides(shape)
     order = sorted(range(len(shape)), key=walked.__getitem__)
     strides = dict(zip(order, dense_strides([shape[axis] for axis in order]), strict=True))
@@ -60,8 +61,8 @@ def _transformed_in_place(nest: GenericNest, offsets: list[Index]) -> list[Index
     """
     if nest.combine != ADD_PRODUCTS or nest.target.type.ndim < MANY_AXES or not offsets:
         return []
-    tensor = max(offsets, key=lambda offset: math.prod(var.extent for var in offset.variables))
-    axes = [axis for axis in nest.axes if axis.var.extent > 1]
+    tensor = max(offsets, key=lambda offset: math.prod(hint(var.extent) for var in offset.variables))
+    axes = [axis for axis in nest.axes if possibly(axis.var.extent, ">", 1)]
     summed = [var for var, order in axes if order is IteratorType.REDUCTION]
     new = [var for var, order in axes if order is not IteratorType.REDUCTION and var not in tensor.variables]
     if [var.extent for var in summed] != [var.extent for var in new]:

@@ -261,7 +261,7 @@ class _BlockBufferizer:
         hazards = {read for read in old.reads if read.by is part and not _survives(read.indices, part.nest)}
         address = (part.nest.nodes[n].slot for n in _cone(part.nest, []))
         moves_its_target = bool(hazards) and any(_Read(part, slot) in hazards for slot in address)
-        if not must_stay and hazards and (2 * part.nest.size > copy.nest.size or moves_its_target):
+        if not must_stay and hazards and (2 * part.nest.size_hint > copy.nest.size_hint or moves_its_target):
             return [copy, part]
         copy.target.buffer = old.buffer
         if old.last_use > copy.time or moves_its_target:
@@ -404,7 +404,7 @@ def _survives(read: Indices, write: GenericNest) -> bool:
     """Whether an element is read before `write` overwrites it, in whatever order the loops run."""
     if read == write.indices[0] and write.is_elementwise:
         return True
-    return any(a.high < b.low or b.high < a.low for a, b in zip(read, write.indices[0], strict=True))
+    return any(not a.interval.overlaps(b.interval) for a, b in zip(read, write.indices[0], strict=True))
 
 
 def _cone(nest: GenericNest, roots: list[int]) -> list[int]:

@@ -8,6 +8,7 @@ from itertools import combinations, takewhile
 from typing import Any, NamedTuple
 
 from tenfold.dialects.affine import Var
+from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (
     Axis,
@@ -31,7 +32,15 @@ _GOOD_TILES = 16
 
 def chained(steps: Sequence[Any], users: Counter[Buffer]) -> list[Any]:
     """Each step is a `Kernel` or an op. `users` counts the steps that touch each temporary."""
-    links = [_Link.of(step) if isinstance(step, list) else None for step in steps]
+    links = [
+        _Link.of(step)
+        if isinstance(step, list)
+        and not any(
+            is_symbolic(x.size, x.depth, *(a.buffer.size for a in x.accesses)) for x in nests_in(step)
+        )
+        else None
+        for step in steps
+    ]
 
     @cache
     def best_from(position: int) -> _Chain | None:

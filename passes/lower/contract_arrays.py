@@ -12,12 +12,14 @@ Where that is one element, which is read as soon as it is written, it becomes a 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 from xdsl.ir import Block
 
 from tenfold.dialects import loop
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import greatest, highest, hint, least
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (
     IteratorType,
@@ -105,7 +107,8 @@ def _find_locals(kernel: Kernel, private: set[Buffer]) -> dict[Buffer, _Local]:
     found, room = {}, _MOST_CHAIN_BYTES if any(nest.depth for nest in nests_in(kernel)) else _MOST_BYTES
     for buffer, each in uses.items():
         local = _shrunk(each)
-        if (needed := local.size * buffer.type.dtype.itemsize) <= room and local.size <= buffer.size:
+        needed = highest(local.size) * buffer.type.dtype.itemsize
+        if needed <= room and hint(local.size) <= hint(buffer.size):
             found[buffer], room = local, room - needed
     return found
 
@@ -141,5 +144,5 @@ def _within(uses: list[_Use], loops: list[LoopTree | MatmulTree]) -> _Local | No
     outers, rests = zip(*(use.offset.partition(lambda var: var.id < len(loops)) for use in uses), strict=True)
     if len(set(outers)) > 1:
         return None
-    low, high = min(rest.low for rest in rests), max(rest.high for rest in rests)
+    low, high = reduce(least, (rest.low for rest in rests)), reduce(greatest, (rest.high for rest in rests))
     return _Local(len(loops), outers[0] + low, high - low + 1)

@@ -97,7 +97,7 @@ class _ProgramWriter:
         ops = list(step.body.ops) if isinstance(step, loop.KernelOp) else [step]
         trees, locals = trees_of(ops), [op for op in ops if isinstance(op, loop.LocalOp)]
         writer = KernelWriter(trees, locals, guards_stores=self.guard_stores)
-        offsets = tuple(each.start for each in writer.ranges.values())
+        offsets = tuple(start for start, _ in writer.ranges.values())
         launch = kernel.LaunchOp.make(
             self._memory(list(writer.ranges)),
             kernel=self.kernels.symbol_for(writer.body, writer.location),

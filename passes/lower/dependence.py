@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.index import fit_within
 from tenfold.dialects.loop.nests import (
     Nest,
 )
@@ -47,8 +48,7 @@ def in_step(first: Index, second: Index, var: Var) -> bool:
     if not step or step != second.coefficient(var):
         return False
     (outer, rest), (other_outer, other_rest) = _around(first, var), _around(second, var)
-    width = max(rest.high, other_rest.high) - min(rest.low, other_rest.low)
-    return outer == other_outer and width < abs(step)
+    return outer == other_outer and fit_within((rest, other_rest), step)
 
 
 @lru_cache(maxsize=1024)

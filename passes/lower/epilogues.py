@@ -23,7 +23,7 @@ def as_epilogue(nest: Nest, members: list[Nest]) -> Nest | None:
         return None
 
     # If the nest reads each element once, the offset that is written tells the nest's variables.
-    variables = sorted((axis.var for axis in nest.axes), key=read.offset.coefficient, reverse=True)
+    variables = sorted((axis.var for axis in nest.axes), key=read.offset.stride, reverse=True)
     shape = [var.extent for var in variables]
     position = written[read.buffer] - read.offset.constant
     if read.offset - read.offset.constant != Index.dot(map(Index.of, variables), dense_strides(shape)):

@@ -19,6 +19,7 @@ from collections.abc import Sequence
 from xdsl.ir import Block, Operation
 
 from tenfold.dialects import loop
+from tenfold.dialects.affine.sizes import divides, hint, provably
 from tenfold.dialects.loop.nests import (
     IteratorType,
     Nest,
@@ -76,7 +77,9 @@ def _grouped(steps: Sequence[Nest | loop.StepOp]) -> list[Kernel | loop.StepOp]:
 
 def _is_brief(kernel: Kernel) -> bool:
     nests = list(nests_in(kernel))
-    return len(nests) <= _MOST_BRIEF_NESTS and all(s.size <= _BRIEF_SIZE and not s.depth for s in nests)
+    return len(nests) <= _MOST_BRIEF_NESTS and all(
+        provably(s.size, "<=", _BRIEF_SIZE) and not s.depth for s in nests
+    )
 
 
 def _tree(nests: list[Nest], depth: int) -> Tree:
@@ -162,12 +165,13 @@ def _joined(members: list[Nest], nest: Nest, depth: int) -> list[Nest] | str:
     if any(each.axes[depth].iterator is IteratorType.SEQUENTIAL for each in nests):
         return "one of the two must take its steps in order, as a scatter or a running sum does"
 
-    extent = min(each.axes[depth].var.extent for each in nests)
-    if not depth and extent < _FEWEST_TASKS and max(each.size for each in nests) > extent * _LARGE_ITERATION:
+    extent = min((each.axes[depth].var.extent for each in nests), key=hint)
+    is_short = not depth and hint(extent) < _FEWEST_TASKS
+    if is_short and max(each.size_hint for each in nests) > hint(extent) * _LARGE_ITERATION:
         return f"a shared loop would have only {extent} iterations, too few to spread over threads"
     for position, each in enumerate(nests):
         if each.axes[depth].var.extent != extent:
-            if each.axes[depth].var.extent % extent or not each.can_split(depth):
+            if not divides(extent, each.axes[depth].var.extent) or not each.can_split(depth):
                 return f"a loop of {each.axes[depth].var.extent} iterations cannot be cut to match {extent}"
             nests[position] = each.split(depth, extent)
     *members, nest = nests

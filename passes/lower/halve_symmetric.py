@@ -13,6 +13,7 @@ from xdsl.ir import Block
 
 from tenfold.dialects import loop, ten
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import hint
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.kernel import LoadOp, MatmulOp, PositionOp
 from tenfold.dialects.loop.nests import (
@@ -48,7 +49,7 @@ class HalveSymmetric(BlockPass):
 def _halved(matmul: Nest) -> list[Nest]:
     # One whose root is not the sum has its mask already.
     if (
-        matmul.depth < _LEAST_DEPTH
+        hint(matmul.depth) < _LEAST_DEPTH
         or matmul.nodes[matmul.root].op is not MatmulOp
         or not _is_symmetric(matmul)
     ):
@@ -86,4 +87,4 @@ def _is_symmetric(matmul: Nest) -> bool:
     _, rows, columns = (axis.var for axis in matmul.axes)
     left, right = matmul.loads[:2]
     mirrored = left._replace(offset=left.offset.substitute({rows: Index.of(columns)}))
-    return rows.extent == columns.extent >= _LEAST_ROWS and mirrored == right
+    return rows.extent == columns.extent and hint(rows.extent) >= _LEAST_ROWS and mirrored == right

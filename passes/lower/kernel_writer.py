@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from tenfold.dialects import kernel, loop, ten
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.base import Op
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.kernel import BufferType, IndexType
@@ -52,13 +53,18 @@ class KernelWriter:
         nests = list(nests_in(trees))
 
         # A kernel sees only the range that it touches, so equal work on other rows is equal IR.
-        self.ranges: dict[Buffer, range] = {}
+        self.ranges: dict[Buffer, tuple[int, int]] = {}
         for buffer, offset in (access for nest in nests for access in nest.accesses):
             if type(buffer) not in (loop.LocalOp, loop.RegisterOp):
-                low, stop = max(offset.low, 0), min(offset.high + 1, buffer.size)
-                known = self.ranges.get(buffer, range(low, stop))
-                self.ranges[buffer] = range(min(low, known.start), max(stop, known.stop))
-        self.body = Block(arg_types=[BufferType((b.type.dtype, len(r))) for b, r in self.ranges.items()])
+                if is_symbolic(buffer.size):
+                    self.ranges[buffer] = 0, buffer.size
+                    continue
+                low, stop = max(offset.bounds.low, 0), min(offset.bounds.high + 1, buffer.size)
+                known = self.ranges.get(buffer, (low, stop))
+                self.ranges[buffer] = min(low, known[0]), max(stop, known[1])
+        self.body = Block(
+            arg_types=[BufferType((b.type.dtype, stop - low)) for b, (low, stop) in self.ranges.items()]
+        )
         self.memory: dict[Buffer, SSAValue] = dict(zip(self.ranges, self.body.args, strict=True))
 
         self.scopes = [_Scope(self.body, _writes(trees))]
@@ -194,7 +200,7 @@ class KernelWriter:
         return index.substitute({old: Index.of(new) for old, new in positions.items() if old != new}), values
 
     def _base(self, buffer: Buffer) -> int:
-        return self.ranges[buffer].start if buffer in self.ranges else 0
+        return self.ranges[buffer][0] if buffer in self.ranges else 0
 
     def _address(self, buffer: Buffer, offset: Index) -> tuple[Index, list[SSAValue]]:
         return self._bound(offset - base if (base := self._base(buffer)) else offset)

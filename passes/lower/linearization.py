@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tenfold.dialects import ten
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import hint, symbols_of
 from tenfold.dialects.dtypes import INDEX, DType
 from tenfold.dialects.kernel import LoadOp, PositionOp
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
@@ -97,15 +98,15 @@ def without_window(copy: Nest, window: GenericNest) -> Iterator[Nest]:
     """Copy only the border, where most of a large array is about to be overwritten."""
     if window.size == copy.size and _is_box(window):
         return
-    if 2 * window.size < copy.size or copy.size < _WORTH_A_BORDER or not _is_box(window):
+    if 2 * window.size_hint < copy.size_hint or copy.size_hint < _WORTH_A_BORDER or not _is_box(window):
         yield copy
         return
-    box: dict[Var, range] = {}
+    box: dict[Var, tuple[int, int]] = {}
     for (var, _), index in zip(copy.axes, window.indices[0], strict=True):
-        for side in (range(index.low), range(index.high + 1, var.extent)):
-            if side:
-                yield copy.restricted(box | {var: side})
-        box[var] = range(index.low, index.high + 1)
+        for start, stop in ((0, index.low), (index.high + 1, var.extent)):
+            if start != stop:
+                yield copy.restricted(box | {var: (start, stop)})
+        box[var] = index.low, index.high + 1
 
 
 def _is_box(window: GenericNest) -> bool:
@@ -127,7 +128,9 @@ def _can_read_in_place(copy: Nest, *, is_left: bool) -> bool:
     _, matrix = offset.partition(lambda var: var.id == 0 or var.id >= FIRST_SYMBOL)
     if any(var.id >= FIRST_SYMBOL for var in matrix.variables):
         return False
-    return matrix.is_linear or (is_left and offset.is_separable and copy.size > copy.loads[-1].buffer.size)
+    return matrix.is_linear or (
+        is_left and offset.is_separable and copy.size_hint > hint(copy.loads[-1].buffer.size)
+    )
 
 
 def linearized_matmul(matmul: GenericNest, packs: Mapping[Buffer, GenericNest]) -> tuple[list[Nest], Nest]:
@@ -160,7 +163,9 @@ def _in_memory_order(left: Nest, right: Nest, depth: Var, shape: Shape) -> list[
     def offset_at(step: int) -> int:
         return right.indices[-1].evaluate(lambda var: step * (var == depth))
 
-    strides = [abs(offset_at(unit) - offset_at(0)) for unit in dense_strides(shape)]
+    if symbols_of([shape, *(each.divisor for each in right.indices[-1].divisions())]):
+        return [left, right]
+    strides = [abs(hint(offset_at(unit) - offset_at(0))) for unit in dense_strides(shape)]
     order = sorted(range(len(shape)), key=lambda axis: -strides[axis])
     digits = dict(zip(order, Index.of(depth).digits([shape[axis] for axis in order]), strict=True))
     former = {depth: Index.dot(map(digits.__getitem__, range(len(shape))), dense_strides(shape))}

@@ -19,6 +19,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.dialects import loop
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import divides, hint, lowest
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (
     FIRST_SYMBOL,
@@ -94,18 +95,20 @@ def _tiled(nest: Nest) -> list[Nest]:
     if not nest.is_elementwise or len(nest.axes) < 2:
         return [nest]
     *outer, inner = nest.axes
-    transposed = [x.offset for x in nest.loads if abs(x.offset.coefficient(inner.var)) >= _FEW_STEPS]
-    own = (a for a in outer for x in transposed if x.coefficient(a.var) == 1 and a.var.extent >= _FEW_STEPS)
+    transposed = [x.offset for x in nest.loads if abs(hint(x.offset.coefficient(inner.var))) >= _FEW_STEPS]
+    own = (
+        a for a in outer for x in transposed if x.coefficient(a.var) == 1 and hint(a.var.extent) >= _FEW_STEPS
+    )
     if (along := next(own, None)) is None:
         return [nest]
     nest = nest.over([*(axis for axis in outer if axis != along), along, inner])
     var = nest.axes[-1].var
-    if var.extent <= 2 * _TILE_WIDTH:
+    if hint(var.extent) <= 2 * _TILE_WIDTH:
         return [nest]
     tiles, leftover = divmod(var.extent, _TILE_WIDTH)
-    whole = nest.restricted({var: range(tiles * _TILE_WIDTH)}).split(var.id, tiles)
+    whole = nest.restricted({var: (0, tiles * _TILE_WIDTH)}).split(var.id, tiles)
     *others, along, tile, inner = whole.axes
-    rest = [nest.restricted({var: range(var.extent - leftover, var.extent)})] if leftover else []
+    rest = [nest.restricted({var: (var.extent - leftover, var.extent)})] if leftover else []
     return [whole.over([*others, tile, along, inner]), *rest]
 
 
@@ -113,11 +116,12 @@ def _split_at_a_division(nest: Nest) -> Nest | None:
     for index in nest.indices:
         for division in index.divisions():
             for depth, (var, _) in enumerate(nest.axes):
-                coefficient = abs(division.numerator.coefficient(var))
-                if not coefficient or division.divisor % coefficient or not nest.can_split(depth):
+                coefficient = division.numerator.coefficient(var)
+                coefficient = -coefficient if hint(coefficient) < 0 else coefficient
+                if not coefficient or not divides(coefficient, division.divisor) or not nest.can_split(depth):
                     continue
                 inner = division.divisor // coefficient
-                if 1 < inner < var.extent and var.extent % inner == 0:
+                if inner not in (1, var.extent) and lowest(inner) >= 0 and divides(inner, var.extent):
                     return nest.split(depth, var.extent // inner)
     return None
 
@@ -127,7 +131,7 @@ def ordered(axes: Sequence[Axis], offsets: Sequence[Index]) -> list[Axis]:
     votes = [
         (
             {axis.var: abs(offset.stride(axis.var)) for axis in axes},
-            math.prod(v.extent for v in offset.variables),
+            math.prod(hint(v.extent) for v in offset.variables),
         )
         for offset in offsets
     ]
@@ -142,7 +146,7 @@ def ordered(axes: Sequence[Axis], offsets: Sequence[Index]) -> list[Axis]:
         if a.iterator is not b.iterator and not is_gathered:
             # A few running sums side by side stay in registers, if their own loop is the outer one.
             beside = a if a.iterator is IteratorType.PARALLEL else b
-            if beside.var.extent <= _FEW_STEPS:
+            if hint(beside.var.extent) <= _FEW_STEPS:
                 return beside is a
         both = [
             (strides[a.var] - strides[b.var], weight)

@@ -24,6 +24,7 @@ from typing import NamedTuple
 
 from tenfold.dialects import loop
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import is_symbolic, pieces
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.kernel import ClampOp, LoadOp
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
@@ -46,7 +47,8 @@ def rfactor(nest: Nest, size: int, *, peel: bool = False) -> Factored:
     outputs = nest.axes[: nest.store_depth]
     reduced = nest.depth_variable if nest.depth else nest.axes[len(outputs)].var
     place = 0 if nest.depth else len(outputs) - peel
-    chunk = Var(-1, -(-reduced.extent // size))
+    # A peeled remainder of symbolic size is always there, and gives the identity if it is empty.
+    chunk = Var(-1, pieces(reduced.extent + (peel and is_symbolic(reduced.extent)), size))
     loops = (*outputs[:place], Axis(chunk, IteratorType.PARALLEL), *outputs[place:])
     partials: list[Nest] = []
 
@@ -98,7 +100,7 @@ def rfactor(nest: Nest, size: int, *, peel: bool = False) -> Factored:
 def rfactor_shared(tree: LoopTree, size: int) -> list[Tree]:
     """Split all reductions over a loop that fused nests share. The other nests go along, chunk by chunk."""
     reduced, factored = tree.axis.var, list[Factored]()
-    chunk = Var(reduced.id, -(-reduced.extent // size))
+    chunk = Var(reduced.id, pieces(reduced.extent, size))
 
     def chunked(trees: Sequence[Tree]) -> Iterator[Tree]:
         for each in trees:

@@ -25,6 +25,7 @@ from xdsl.ir import Block, Operation
 
 from tenfold.dialects import loop, ten
 from tenfold.dialects.affine import Var
+from tenfold.dialects.affine.sizes import highest, hint, is_symbolic, pieces
 from tenfold.dialects.kernel.loops import MOST_LANES, power_of_two_above
 from tenfold.dialects.loop.nests import IteratorType, Nest, symbols_in
 from tenfold.dialects.ten.costs import cost
@@ -114,7 +115,7 @@ class RfactorPass(BlockPass):
                 # The merge may be long too. So may the loops inside chunks of one iteration.
                 chunks, *rest = rfactor_shared(tree, size)
                 result += self._split_loops([chunks], around) if size == 1 else [chunks]
-                result += self._split_loops(rest, around)
+                result += rest if is_symbolic(tree.axis.var.extent) else self._split_loops(rest, around)
             else:
                 result.append(tree)
         return result
@@ -157,16 +158,18 @@ def _split_rows(nest: Nest) -> list[Nest]:
     if not 0 < depth < len(nest.axes) or not nest.can_split(depth) or not nest.loads:
         return [nest]
     outputs, column, row = nest.axes[:depth], nest.axes[depth - 1].var, nest.axes[depth].var
-    largest = max(nest.loads, key=lambda load: math.prod(var.extent for var in load.offset.variables))
+    largest = max(nest.loads, key=lambda load: math.prod(hint(var.extent) for var in load.offset.variables))
     row_bytes = abs(largest.offset.stride(row)) * largest.buffer.type.dtype.itemsize
     by_columns = 0 < abs(largest.offset.stride(column)) < abs(largest.offset.stride(row))
-    starved = math.prod(axis.var.extent for axis in outputs) < _ENOUGH_OUTPUTS
+    starved = math.prod(hint(axis.var.extent) for axis in outputs) < _ENOUGH_OUTPUTS
     if not row_bytes or not (by_columns or starved) or _takes_position(nest, row):
         return [nest]
-    is_streaming = by_columns and column.extent * largest.buffer.type.dtype.itemsize >= _LONG_ROW_BYTES
+    is_streaming = by_columns and hint(column.extent) * largest.buffer.type.dtype.itemsize >= _LONG_ROW_BYTES
     rows = _LONG_ROWS if is_streaming else max(_FEWEST_ROWS, _CHUNK_BYTES // row_bytes)
-    if row.extent < 4 * max(rows, _FEWEST_ROWS):
+    if highest(row.extent) < 4 * max(rows, _FEWEST_ROWS):
         return [nest]
+    if is_symbolic(row.extent):
+        return _peeled(nest, rows)
     *partials, merge = _peeled(
         nest, next((n for n in range(rows, rows // 2, -1) if row.extent % n == 0), rows)
     )
@@ -196,29 +199,35 @@ class SplitReductions(RfactorPass, TargetPass):
 
     def depth_chunks(self, matmul: Nest) -> Iterator[int]:
         """Where the depth is great and the result small. Equal chunks spare a second matmul."""
-        most = min(matmul.depth // _LEAST_DEPTH, _MOST_PARTIAL_SUMS // matmul.size, _MOST_DEPTHS)
-        if most >= _FEWEST_DEPTHS and matmul.axes[0].var.extent == 1:
-            yield from (matmul.depth // n for n in range(most, most // 4, -1) if matmul.depth % n == 0)
-            yield matmul.depth // most
+        depth = hint(matmul.depth)
+        most = min(depth // _LEAST_DEPTH, _MOST_PARTIAL_SUMS // matmul.size_hint, _MOST_DEPTHS)
+        if most >= _FEWEST_DEPTHS and matmul.axes[0].var.extent == 1 and not is_symbolic(matmul.size):
+            yield from (depth // n for n in range(most, most // 4, -1) if depth % n == 0)
+            yield depth // most
 
     def loop_chunk(self, tree: LoopTree, block: Sequence[Tree], around: Sequence[Var]) -> int | None:
         var, nests = tree.axis.var, list(nests_in([tree]))
-        chunks = min(int(sum(map(self._work, nests))) // max(self.grain, 1), _MOST_CHUNKS)
-        if chunks < _FEWEST_CHUNKS:
+        work, extent = int(sum(map(self._work, nests))), hint(var.extent)
+        if is_symbolic(var.extent):
+            # The chunks have one size, and the call decides how many there are.
+            size = pieces(extent * max(_FEWEST_CHUNKS * self.grain, work // _MOST_CHUNKS), max(work, 1))
+        elif (chunks := min(work // max(self.grain, 1), _MOST_CHUNKS)) >= _FEWEST_CHUNKS:
+            size = pieces(extent, chunks)
+        else:
             return None
-        size = max(-(-var.extent // chunks), 1 + any(_takes_position(nest, var) for nest in nests))
+        size = max(size, 1 + any(_takes_position(nest, var) for nest in nests))
         if itemsize := band_itemsize(tree, var):
             # Vectors, or a transposed strip, will run along this loop.
-            size = max(size, min(_NARROWEST_BAND_BYTES // itemsize, power_of_two_above(var.extent) // 2))
+            size = max(size, min(_NARROWEST_BAND_BYTES // itemsize, power_of_two_above(extent) // 2))
         # Whole vectors, of any width that `vectorize` may choose.
         size = -(-size // MOST_LANES) * MOST_LANES if size > MOST_LANES else power_of_two_above(size)
-        return size if size < var.extent else None
+        return size if size < highest(var.extent) else None
 
     def _work(self, nest: Nest) -> float:
         """With vectors along its innermost loop. Rather too much: `create-tasks` can join chunks."""
         var = nest.axes[-1].var
         widest = max(node.dtype.itemsize for node in nest.nodes)
-        lanes = max(1, min(var.extent, self.target.vector_bytes // widest))
+        lanes = max(1, min(hint(var.extent), self.target.vector_bytes // widest))
         arithmetic = sum(
             cost(node.op.function, node.dtype) if issubclass(node.op, ten.ElementwiseOp) else 1
             for node in nest.nodes
@@ -227,4 +236,4 @@ class SplitReductions(RfactorPass, TargetPass):
         for _, offset in nest.accesses:
             stride = abs(offset.stride(var))
             gathers += stride > _LONGEST_DENSE_STRIDE or (not stride and bool(symbols_in([offset])))
-        return nest.size * ((arithmetic + 1) / lanes + gathers * _GATHER_COST)
+        return nest.size_hint * ((arithmetic + 1) / lanes + gathers * _GATHER_COST)

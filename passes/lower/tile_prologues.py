@@ -13,6 +13,7 @@ from xdsl.ir import Block
 
 from tenfold.dialects import loop
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import hint, is_symbolic
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (
     Axis,
@@ -56,10 +57,12 @@ def _with_prologues_tiled(
     for matmul in (nest for nest in nests if nest.depth):
         matrix = matmul.loads[1].buffer
         prologue = writers.get(matrix)
-        if prologue is None or uses[matrix] != 2 or matrix not in temporaries:
+        if prologue is None or uses[matrix] != 2 or matrix not in temporaries or is_symbolic(matrix.size):
             continue
         # A nest that follows another of its size is better off in that one's kernel.
-        is_first = not any(x.buffer in writers and 2 * x.buffer.size > matrix.size for x in prologue.loads)
+        is_first = not any(
+            x.buffer in writers and 2 * hint(x.buffer.size) > matrix.size for x in prologue.loads
+        )
         if is_first and _fills_right_matrix(prologue, matmul) and (width := _width(matmul)):
             tiles, leftover = divmod(matmul.axes[2].var.extent, width)
             parts = [(0, tiles, width), *[(tiles * width, 1, leftover)] * bool(leftover)]
@@ -83,7 +86,7 @@ def _fills_right_matrix(prologue: Nest, matmul: Nest) -> bool:
 
 
 def _width(matmul: Nest) -> int | None:
-    _, rows, columns = (axis.var.extent for axis in matmul.axes)
+    _, rows, columns = (hint(axis.var.extent) for axis in matmul.axes)
     column_bytes = matmul.depth * matmul.loads[1].buffer.type.dtype.itemsize
     most = min(TILE_BYTES // column_bytes, columns // FEWEST_TILES)
     # Narrow tiles are slow, which matters only once there are rows enough to outlast the reading.

@@ -18,6 +18,7 @@ from xdsl.ir import Block, Operation, OpResult, Region
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import hint, is_symbolic, pieces, provably
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import build_block, returned, splice, types_of
 from tenfold.dialects.types import ArrayType, array_type
@@ -63,7 +64,7 @@ class Parallelize(ModulePass):
 
 
 def _is_candidate(op: Operation) -> TypeGuard[ten.ScanOp]:
-    if not isinstance(op, ten.ScanOp) or op.length < _FEWEST_STEPS:
+    if not isinstance(op, ten.ScanOp) or hint(op.length) < _FEWEST_STEPS:
         return False
     return not any(isinstance(inner, ten.CallbackOp | ten.CallOp) for inner in op.walk())
 
@@ -171,13 +172,19 @@ def _pays(loop: ten.ScanOp, step: Block) -> bool:
     """Every value of a step might take memory once per step, and inner carries are copied under masks."""
 
     def largest(types: tuple[ArrayType, ...]) -> int:
-        return max((each.size for each in types), default=0)
+        return max((each.size_hint for each in types), default=0)
 
     ops = list(step.walk())
     allowed = max(_MOST_EXTRA_ELEMENTS, 2 * largest(types_of([*loop.operands, *loop.results])))
     carried = largest(types_of(result for op in ops if op.regions for result in op.results))
     made = largest(types_of(result for op in ops for result in op.results))
-    return carried <= _LARGEST_MASKED_CARRY and made * loop.length <= allowed
+    if is_symbolic(loop.length, *(result.size for op in ops for result in types_of(op.results))):
+        # At any size, the memory must stay in proportion to that of the loop's own arrays.
+        sizes = [x.size for x in types_of([*loop.operands, *loop.results])]
+        grown = (x.size * loop.length for op in ops for x in types_of(op.results) if is_symbolic(x.size))
+        if not all(any(provably(size, "<=", 2 * own) for own in sizes) for size in grown):
+            return False
+    return carried <= _LARGEST_MASKED_CARRY and made * hint(loop.length) <= allowed
 
 
 def _all_steps(
@@ -190,10 +197,12 @@ def _all_steps(
             inner, arguments, [step], axes=(0,) * len(mapped) + (None,) * len(shared), size=size
         )
 
-    if length <= _STEPS_SIDE_BY_SIDE or not any(isinstance(op, ten.WhileOp) for op in step.walk()):
+    if provably(length, "<=", _STEPS_SIDE_BY_SIDE) or not any(
+        isinstance(op, ten.WhileOp) for op in step.walk()
+    ):
         return side_by_side(builder, mapped + shared, length)
     # The last group repeats the last step, which changes nothing.
-    groups = -(-length // _STEPS_SIDE_BY_SIDE)
+    groups = pieces(length, _STEPS_SIDE_BY_SIDE)
     numbers = builder.iota(groups * _STEPS_SIDE_BY_SIDE).reshape((groups, _STEPS_SIDE_BY_SIDE))
     grouped = [x.gather(numbers) for x in mapped]
     types = [array_type(x.shape[1:], x.dtype) for x in grouped] + [x.type for x in shared]

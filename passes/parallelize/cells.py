@@ -8,6 +8,7 @@ from xdsl.ir import Block, OpResult, SSAValue
 
 from tenfold.dialects import ten
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import possibly
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import build_block, primitives, returned
 from tenfold.dialects.ten.views import room_to_move
@@ -32,7 +33,8 @@ class AxisWindow(NamedTuple):
     @property
     def ends(self) -> tuple[Index, Index]:
         reach = self.step * (self.size - 1)
-        return self.shift + self.start + min(reach, 0), self.shift + self.start + max(reach, 0)
+        first, last = self.shift + self.start, self.shift + self.start + reach
+        return (first, last) if self.step > 0 or not self.size else (last, first)
 
 
 def sides(op: ten.SliceOp | ten.UpdateOp, analysis: IntegerAnalysis) -> list[AxisWindow]:
@@ -42,7 +44,9 @@ def sides(op: ten.SliceOp | ten.UpdateOp, analysis: IntegerAnalysis) -> list[Axi
     for axis, window in enumerate(zip(op.starts, op.steps, shape, strict=True)):
         shift = analysis.known[shifts[axis]] if axis in shifts else Index()
         room = room_to_move(type_of(op.operands[0]).shape[axis], *window)
-        found.append(AxisWindow(*window, shift, shift.low < 0 or shift.high > room))
+        found.append(
+            AxisWindow(*window, shift, possibly(shift.low, "<", 0) or possibly(shift.high, ">", room))
+        )
     return found
 
 
@@ -81,7 +85,7 @@ class Cell:
             (low, high), (other_low, other_high) = mine.ends, other.ends
             if axis == self.axis:
                 low, high = Index.of(low.low), Index.of(high.high)
-            apart = (other_low - high).low > 0 or (low - other_high).low > 0
+            apart = (other_low - high).bounds.low > 0 or (low - other_high).bounds.low > 0
             if apart and not mine.is_clamped and not other.is_clamped:
                 return True
         return False

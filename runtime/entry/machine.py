@@ -15,6 +15,7 @@ from tenfold.runtime.locks import FREE_THREADED, holding
 from tenfold.runtime.memory import NEW_ARRAY_SYMBOL, SCRATCH_ACQUIRE_SYMBOL, SCRATCH_RELEASE_SYMBOL
 from tenfold.runtime.plan import ARRAY_FLAGS, MISSING, Passing
 from tenfold.runtime.scaffold import (
+    I1,
     I8,
     I32,
     I64,
@@ -30,6 +31,7 @@ from tenfold.runtime.scaffold import (
     i64,
     stack_array,
 )
+from tenfold.runtime.sizes import Operator
 
 MISS = 1
 """What `attempt` gives, as a pointer, when a guard fails."""
@@ -65,6 +67,10 @@ class _Machine(ObjectEmitter):
         with builder.if_then(builder.or_(*unlike), likely=False):
             builder.ret(self.address(MISS))
 
+        template = self.address(header.frame)
+        self.frame = self.words(frame_words := self.word(template, -1))
+        with counted(builder, 0, frame_words) as loop:
+            self.set_word(self.frame, loop.index, self.word(template, loop.index))
         # The registers of the arguments borrow. The others own, since the GIL may be released.
         self.count, self.registers = header.registers, self.words(header.registers)
         borrowed = builder.add(builder.add(positional, keywords), i64(1))
@@ -116,11 +122,21 @@ class _Machine(ObjectEmitter):
         self.fail_if(self.is_null(owned))
         self.builder.store(owned, self._register(into))
 
+    def _in_frame(self, word: ir.Value) -> ir.Value:
+        return advance(self.builder, self.frame, self.builder.lshr(word, i64(1)), I64)
+
+    def size(self, word: ir.Value) -> ir.Value:
+        return self.word(self._in_frame(word), 0)
+
+    def side_table(self, side: ir.Value) -> ir.Value:
+        is_in_frame = self.builder.trunc(side, ir.IntType(1))
+        return self.builder.select(is_in_frame, self._in_frame(side), self.address(side))
+
     def length(self, side: ir.Value) -> ir.Value:
-        return self.word(self.address(side), -1)
+        return self.word(self.side_table(side), -1)
 
     def row(self, side: ir.Value, index: int | ir.Value, width: int) -> list[ir.Value]:
-        first = advance(self.builder, self.address(side), self.builder.mul(i64(index), i64(width)), I64)
+        first = advance(self.builder, self.side_table(side), self.builder.mul(i64(index), i64(width)), I64)
         return [self.word(first, column) for column in range(width)]
 
     def data(self, array: ir.Value) -> ir.Value:
@@ -187,17 +203,55 @@ class _Machine(ObjectEmitter):
         self._int64(self.value(subject))
         self.require(self.same(self.word(self.scratch_words, 0, I32), i32(0)))
 
+    def step_measure_axis(self, into: ir.Value, subject: ir.Value, rank: ir.Value, *place: ir.Value) -> None:
+        array, (axis, *scale) = self.value(subject), place
+        self.require(self.same(self.array_field(array, "ndim"), rank))
+        self._measure(into, self.word(self.array_field(array, "shape"), axis), *scale)
+
+    def step_measure_integer(self, into: ir.Value, subject: ir.Value, *scale: ir.Value) -> None:
+        self._measure(into, self._int64(self.value(subject)), *scale)
+
+    def _measure(self, into: ir.Value, number: ir.Value, constant: ir.Value, factor: ir.Value) -> None:
+        builder = self.builder
+        self.require(builder.icmp_signed(">=", number, i64(0)))
+        builder.store(builder.sdiv(builder.sub(number, constant), factor), self._in_frame(into))
+
+    def step_compute(self, into: ir.Value, operator: ir.Value, left: ir.Value, right: ir.Value) -> None:
+        builder, a, b = self.builder, self.size(left), self.size(right)
+
+        def larger(x: ir.Value, y: ir.Value) -> ir.Value:
+            return builder.select(builder.icmp_signed(">", x, y), x, y)
+
+        for each in Operator:
+            with builder.if_then(self.same(operator, i64(each.value))):
+                if each is Operator.MAXIMUM:
+                    result = larger(a, b)
+                elif each is Operator.DIVIDE:
+                    result = builder.sdiv(a, larger(b, i64(1)))
+                else:
+                    checked = (
+                        builder.sadd_with_overflow if each is Operator.ADD else builder.smul_with_overflow
+                    )
+                    self.require(builder.not_(builder.extract_value(pair := checked(a, b), 1)))
+                    result = builder.extract_value(pair, 0)
+                builder.store(result, self._in_frame(into))
+
+    def step_is_nonnegative(self, size: ir.Value) -> None:
+        self.require(self.builder.icmp_signed(">=", self.size(size), i64(0)))
+
     def step_is_array(self, subject: ir.Value, kind: ir.Value, dtype: ir.Value, *layout: ir.Value) -> None:
         builder, array = self.builder, self.value(subject)
         flags, shape, strides = layout
         self.require(self.same(self.type_of(array), self.address(kind)))
         self.require(self.same(self.array_field(array, "ndim"), self.length(shape)))
         self.require(self.same(builder.and_(self.array_field(array, "flags"), i64(ARRAY_FLAGS)), flags))
-        with counted(builder, 0, self.length(shape)) as axes:
+        with counted(builder, 0, self.length(shape), carried=[I1(1), I1(0)]) as axes:
             (extent,), (stride,) = self.row(shape, axes.index, 1), self.row(strides, axes.index, 1)
             self.require(self.same(self.word(self.array_field(array, "shape"), axes.index), extent))
             alike = self.same(self.word(self.array_field(array, "strides"), axes.index), stride)
-            self.require(builder.or_(alike, self.same(extent, i64(1))))
+            fits, is_empty = builder.or_(alike, self.same(extent, i64(1))), self.same(extent, i64(0))
+            axes.carried = [builder.and_(axes.carried[0], fits), builder.or_(axes.carried[1], is_empty)]
+        self.require(builder.or_(*axes.carried))
         # An unpickled array has a dtype object of its own.
         with builder.if_then(
             self.differ(self.array_field(array, "dtype"), self.address(dtype)), likely=False
@@ -223,7 +277,8 @@ class _Machine(ObjectEmitter):
             self.set_word(lows, loop.index, builder.add(start, low))
             self.set_word(highs, loop.index, builder.add(start, high))
             loop.carried = [builder.or_(loop.carried[0], builder.xor(start, self.word(previous, loop.index)))]
-        with builder.if_then(self.differ(loop.carried[0], i64(0))):
+        # Spans that depend on sizes may have grown, although their pointers are the same.
+        with builder.if_then(self.differ(builder.or_(loop.carried[0], builder.and_(spans, i64(1))), i64(0))):
             self._count_overlaps(lows, highs, total, counts)
             with holding(builder, lock):
                 self.api("memcpy", PTR, previous, starts, builder.mul(total, i64(8)))
@@ -262,7 +317,7 @@ class _Machine(ObjectEmitter):
     # Running the program and building results
 
     def _geometry(self, shape: ir.Value, strides: ir.Value) -> list[ir.Value]:
-        return [self.builder.trunc(self.length(shape), I32), self.address(shape), self.address(strides)]
+        return [self.builder.trunc(self.length(shape), I32), self.side_table(shape), self.side_table(strides)]
 
     def step_allocate(self, into: ir.Value, dtype: ir.Value, shape: ir.Value, strides: ir.Value) -> None:
         self.assign(
@@ -277,8 +332,10 @@ class _Machine(ObjectEmitter):
             self.set_word(pointers, loop.index, self.payload(self.value(subject)))
             with builder.if_then(self.same(passing, i64(Passing.DATA.value))):
                 self.set_word(pointers, loop.index, advance(builder, self.data(subject), offset, I8))
-            with builder.if_then(self.same(passing, i64(Passing.INTEGER.value))):
-                self.set_word(integers, loop.index, self._int64(self.value(subject)))
+            with builder.if_then(builder.icmp_signed(">=", passing, i64(Passing.INTEGER.value))):
+                self.set_word(integers, loop.index, offset)
+                with builder.if_then(self.same(passing, i64(Passing.INTEGER.value))):
+                    self.set_word(integers, loop.index, self._int64(self.value(subject)))
                 self.set_word(pointers, loop.index, advance(builder, integers, loop.index, I64))
         return pointers
 

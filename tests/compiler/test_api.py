@@ -78,7 +78,7 @@ def test_the_cache_counts_and_clears():
 
 
 def test_the_signature_used_longest_ago_is_dropped():
-    compiled = tenfold.compile(blend, max_cache=2)
+    compiled = tenfold.compile(blend, max_cache=2, dynamic=False)
     for size in (1, 2, 1, 3, 1):
         compiled(X[:size], 1.0)
     assert compiled.cache_info() == (2, 3, 2, 2)
@@ -118,7 +118,7 @@ def test_the_public_attributes_are_the_documented_ones():
         return {name for name in dir(x) if not name.startswith("_")}
 
     assert public(doubled) == {"cache_clear", "cache_info", "lower"}
-    assert public(doubled.lower(X)) == {"compile", "explain", "function", "ir", "kernels"}
+    assert public(doubled.lower(X)) == {"compile", "explain", "function", "ir", "kernels", "sizes"}
     assert public(tenfold.grad(doubled)) == set()
     # The modules are pinned by the API reference.
     assert {name for name in public(tenfold) if not inspect.ismodule(getattr(tenfold, name))} == {

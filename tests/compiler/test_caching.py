@@ -199,3 +199,13 @@ def test_cubins_are_stored(monkeypatch):
     first = tenfold.compile(np.square).lower(X).ir("ptx")
     monkeypatch.setattr(triton, "compile", None)
     assert tenfold.compile(np.square).lower(X).ir("ptx") == first
+
+
+def test_a_program_with_symbolic_sizes_is_stored_once(compilations):
+    counts = []
+    for n in 20, 31, 25:
+        x = np.linspace(-2, 2, 4 * n).reshape(n, 4)
+        compiled = tenfold.compile(lambda x: np.sort(x, 0)[1:] / len(x), dynamic=True, device="cpu")
+        np.testing.assert_array_equal(compiled(x), np.sort(x, 0)[1:] / n)
+        counts.append(len(compilations))
+    assert counts[0] == counts[-1] > 0

@@ -39,7 +39,7 @@ def general(x, extra=None, *, size=1, rate=1.0):
 @pytest.mark.parametrize(
     ("first", "second", "expected"),
     [
-        ("X", "np.ones(9, 'f')", "argument x: f32[8] became f32[9]"),
+        ("X", "np.ones(9, 'f')", "argument x: f32[8] became f32[n]"),
         ("X", "np.ones(8)", "argument x: f32[8] became f64[8]"),
         ("X[:4]", "X[::2]", "argument x: f32[4] became f32[4] with strides (8,)"),
         ("X", "np.broadcast_to(X, 8)", "argument x: f32[8] became read-only f32[8]"),
@@ -47,7 +47,7 @@ def general(x, extra=None, *, size=1, rate=1.0):
         ("X, [X]", "X, [X, X]", "argument extra: list of 1 item became list of 2 items"),
         ("X, 'a'", "X, 'b'", "argument extra: 'a' became 'b'"),
         ("X, np.sin", "X, np.cos", "argument extra: sin became cos"),
-        ("X, size=2", "X, size=3", "argument size: 2 became 3"),
+        ("X, size=2", "X, size=3", "argument size: 2 became n"),
         ("X, rate=1.0", "X, rate=-1.0", "a condition on rate came out differently"),
         ("X, X.copy()", "X, X", "its arrays or objects share memory in another way"),
         (
@@ -111,12 +111,12 @@ def test_repeated_recompilation_warns_once(wrap):
 
     with warnings.catch_warnings(record=True, action="always") as caught:
         f = wrap(total)
-        for size in range(1, WARN_AT + 3):
-            f(np.ones(size))
+        for rank in range(1, WARN_AT + 3):
+            f(np.ones((1,) * rank))
     (warning,) = caught
     assert (warning.category, warning.filename) == (tenfold.RecompilationWarning, __file__)
     assert str(warning.message).startswith(f"total has been compiled {WARN_AT} times")
-    assert f"f64[{WARN_AT - 1}] became f64[{WARN_AT}]" in str(warning.message)
+    assert f"became f64{[1] * WARN_AT}" in str(warning.message)
 
 
 class Terminal(io.StringIO):

@@ -188,3 +188,8 @@ def test_boxes_never_overlap_and_edges_lead_down(seed):
         heights = [y for _, y in points]
         assert heights == sorted(heights)
         assert (heights[0], heights[-1]) == (sum(layout.boxes[start][1::2]), layout.boxes[end].y)
+
+
+def test_symbolic_sizes_are_measured_as_they_were_traced():
+    compiled = tenfold.compile(lambda x, w: np.tanh(x @ w).sum(0), dynamic=True, device="cpu")
+    assert "f64[n, m]" in compiled.lower(np.ones((20, 8)), np.ones((8, 4))).explain().html

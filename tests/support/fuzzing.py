@@ -30,6 +30,7 @@ from support.gpu import make_the_gpu_tiny
 from support.guard_pages import guard_every_buffer
 from support.random_programs import RandomProgram, check_program
 from support.shrinking import shrink
+from support.sized_programs import SizedProgram, check_sized_gradient, check_sized_program
 from support.smooth_programs import RepeatingProgram, SmoothProgram
 from support.statement_programs import FailingProgram, ScalarProgram, check_statement_program
 from support.transform_checks import check_batching, check_derivatives, check_values
@@ -67,6 +68,8 @@ FAMILIES = (
     *[Family("repeated calls", RepeatingProgram, check_values)] * 2,
     *[Family("repeated calls under vmap", RepeatingProgram, check_batching)] * 2,
     *[Family("derivatives of repeated calls", RepeatingProgram, check_derivatives)] * 2,
+    *[Family("changing sizes", SizedProgram, check_sized_program)] * 5,
+    Family("derivatives at changing sizes", SizedProgram, check_sized_gradient),
 )
 """Their number is prime, so that each family meets every other choice that the seed makes."""
 
@@ -86,7 +89,9 @@ def check(family, program, interpreted=1):
                 family.check(program, device=family.device)
         finally:
             # Also after a wrong result, since this names the pass that is to blame.
-            recorder.check_each_pass(_SMOOTH_TOLERANCE if isinstance(program, SmoothProgram) else 0)
+            recorder.check_each_pass(
+                _SMOOTH_TOLERANCE if isinstance(program, SmoothProgram | SizedProgram) else 0
+            )
 
 
 def failure_of(run):

@@ -5,10 +5,13 @@ import mmap
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import pieces
 from tenfold.dialects.kernel import AllocOp, buffer_of
 from tenfold.dialects.kernel.program import span
 from tenfold.passes import plan_buffers
 from tenfold.runtime import loader
+from tenfold.runtime.sizes import evaluate
+from tenfold.size_expressions import expressions
 
 PAGE = mmap.PAGESIZE
 _LIBC = ctypes.CDLL(None)
@@ -18,7 +21,7 @@ _POISON = 0xFF
 
 
 def _whole_pages(length):
-    return -(-length // PAGE) * PAGE
+    return pieces(length, PAGE) * PAGE
 
 
 def _mapping(length, fences):
@@ -72,7 +75,9 @@ def guard_every_buffer(patch, at_end, observe=None):
 
     def load_guarded(self, program):
         load(self, program)
-        self.guarded_entry = _guarded_entry(_ENTRY(self.address), program, tuple(fences), at_end, observe)
+        self.guarded_entry = _guarded_entry(
+            _ENTRY(self.address), program, expressions(fences), at_end, observe
+        )
         self.address = ctypes.cast(self.guarded_entry, ctypes.c_void_p).value
 
     patch.setattr(plan_buffers, "_plan", spread_temporaries)
@@ -80,11 +85,13 @@ def guard_every_buffer(patch, at_end, observe=None):
 
 
 def _guarded_entry(entry, program, fences, at_end, observe):
-    layouts = (*program.arguments, *program.results)
     constants = [fenced(x.reshape(-1), (1,), at_end) for x in program.constants]
 
     @_ENTRY
     def run(slots, their_scratch, details):
+        sizes = program.read_sizes(slots)
+        layouts = [x.at(sizes) for x in (*program.arguments, *program.results)]
+        values = [np.array(size) for size in sizes.values()]
         addresses = (ctypes.c_size_t * len(layouts)).from_address(slots)
         theirs = [_array_at(address, layout) for address, layout in zip(addresses, layouts, strict=True)]
         ours = [fenced_empty(x.shape, x.dtype, x.strides, at_end) for x in layouts]
@@ -94,8 +101,9 @@ def _guarded_entry(entry, program, fences, at_end, observe):
         if observe:
             observe(program, theirs[: len(program.arguments)])
 
-        pointers = np.array([x.ctypes.data for x in (*ours, *constants)], np.uintp)
-        scratch = _mapping(fences[-1] + PAGE, fences)
+        pointers = np.array([x.ctypes.data for x in (*ours, *constants, *values)], np.uintp)
+        places = [evaluate(fence, sizes) for fence in fences]
+        scratch = _mapping(places[-1] + PAGE, places)
         status = entry(pointers.ctypes.data, scratch.ctypes.data, details)
         for mine, original, unchanged in zip(ours, theirs, before, strict=True):
             if mine.tobytes() != unchanged:
@@ -103,6 +111,7 @@ def _guarded_entry(entry, program, fences, at_end, observe):
         # After a failure, the caller reads the saved values where they lie.
         for slot, offset, layout in program.failures[status - 1].saved if status > 0 else ():
             if slot is None:
+                offset, layout = evaluate(offset, sizes), layout.at(sizes)
                 length = span(layout.shape, layout.strides)[1] * layout.dtype.itemsize
                 ctypes.memmove(their_scratch + offset, scratch.ctypes.data + offset, length)
         return status

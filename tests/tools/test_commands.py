@@ -220,3 +220,14 @@ def test_only_a_terminal_gets_colour(tenfold, line, monkeypatch):
     assert coloured != plain == re.sub(r"\x1b\[[\d;]*m", "", coloured)
     monkeypatch.setenv("NO_COLOR", "1")
     assert tenfold(line) == plain
+
+
+@pytest.mark.parametrize("stage", ["traced", "optimized", "kernels", "scheduled"])
+def test_a_dump_with_named_sizes_runs_at_any_size(tenfold, stage):
+    Path("rows.py").write_text("def f(x, w):\n    y = x[1::2] @ w\n    return y - y.sum(0) / 2, x.sum(1)\n")
+    Path("rows.mlir").write_text(text := tenfold(f"dump rows.py:f f32[n,m] f32[m,4] --stage {stage}"))
+    assert to_text(parse(text)).strip() == text.strip()
+    for n, m in (1, 3), (2, 1), (9, 0), (37, 21):
+        tenfold(f"run rows.mlir f32[{n},{m}] f32[{m},4] --check --device cpu")
+    assert "needs n - 1 >= 0" in tenfold("run rows.mlir f32[0,5] f32[5,4] --device cpu", status=1)
+    assert "must be f32[5, 4]" in tenfold("run rows.mlir f32[4,5] f32[6,4] --device cpu", status=1)

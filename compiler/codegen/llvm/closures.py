@@ -3,10 +3,12 @@
 from llvmlite import ir
 from xdsl.ir import Operation
 
+from tenfold.codegen.llvm.lanes.sizes import Sizes
 from tenfold.codegen.llvm.loops import LoopEmitter
 from tenfold.codegen.llvm.memory import Memory
 from tenfold.dialects import ten
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import pieces
 from tenfold.dialects.kernel import BufferType, IndexType, extent_of
 from tenfold.dialects.types import type_of
 from tenfold.runtime.scaffold import I8, I64, PTR, VOID, advance, define, stack_array
@@ -21,10 +23,15 @@ class Closure:
         self.captured = [
             x for x in used if not op.is_ancestor(x.owner) and not isinstance(x.owner, ten.ConstantOp)
         ]
-        self.outer, self.spare = outer, len(self.captured) * SLOT_BYTES
+        # The named sizes come first, so a closure serves wherever those are wanted.
+        self._first_slot = pieces(8 * len(outer.sizes.names), SLOT_BYTES)
+        self.outer, self.spare = outer, (self._first_slot + len(self.captured)) * SLOT_BYTES
         code = outer.code
         self.pointer = stack_array(code, self.spare + spare_bytes)
-        for number, value in enumerate(self.captured):
+        for number in outer.sizes.names.values():
+            size = code.load(advance(code, outer.sizes.pointer, number, I64), typ=I64)
+            code.store(size, advance(code, self.pointer, number, I64))
+        for number, value in enumerate(self.captured, self._first_slot):
             slot = advance(code, self.pointer, number * SLOT_BYTES, I8)
             if isinstance(value.type, BufferType):
                 code.store(outer.buffers[value].pointer, slot)
@@ -34,8 +41,9 @@ class Closure:
                 outer.store(Memory(slot, type_of(value).dtype), Index(), outer.values[value])
 
     def open(self, code: ir.IRBuilder, pointer: ir.Value) -> LoopEmitter:
-        inner = type(self.outer)(code, self.outer.schedule)
-        for number, value in enumerate(self.captured):
+        """`pointer` is an argument of the function."""
+        inner = type(self.outer)(Sizes(code, self.outer.sizes.names, pointer), self.outer.schedule)
+        for number, value in enumerate(self.captured, self._first_slot):
             slot = advance(code, pointer, number * SLOT_BYTES, I8)
             if isinstance(value.type, BufferType):
                 inner.buffers[value] = Memory(code.load(slot, typ=PTR), value.type.dtype)

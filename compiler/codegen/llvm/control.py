@@ -64,7 +64,7 @@ class ControlEmitter(LoopEmitter):
             self.emit(op)
 
     def _for(self, op: kernel.ForOp) -> None:
-        with counted(self.code, 0, op.extent, carried=self._scalars(op.inits)) as loop:
+        with counted(self.code, 0, self.bound(op.extent), carried=self._scalars(op.inits)) as loop:
             self.indices[op.variable] = self.addresses.variable(loop.index, op.extent)
             self._define(op.iter_args, loop.carried)
             self._block(op.body)

@@ -1,12 +1,14 @@
 """Emits one kernel as an LLVM function, with its outermost loops and products shared among the threads."""
 
 import math
+from collections.abc import Mapping
 
 from llvmlite import ir
 from xdsl.ir import Operation
 
 from tenfold.codegen.llvm.closures import Closure
 from tenfold.codegen.llvm.control import ControlEmitter
+from tenfold.codegen.llvm.lanes.sizes import Sizes
 from tenfold.codegen.llvm.loops import LoopEmitter
 from tenfold.codegen.llvm.memory import Memory
 from tenfold.codegen.llvm.polling import Fuel, has_polls, run_tasks
@@ -17,11 +19,18 @@ from tenfold.runtime.native import WORTH_OPTIMIZING
 from tenfold.runtime.scaffold import I32, I64, PTR, define, i32, i64, minimum
 
 
-def emit_kernel(module: ir.Module, function: kernel.KernelOp, schedule: Schedule) -> ir.Function:
-    """The function returns the status of a poll. If it has loops that poll, it shares the caller's fuel."""
+def emit_kernel(
+    module: ir.Module, function: kernel.KernelOp, schedule: Schedule, names: Mapping[str, int]
+) -> ir.Function:
+    """The function returns the status of a poll. If it has loops that poll, it shares the caller's fuel.
+
+    In a program with named sizes, a pointer to those follows the buffers. `names` numbers them.
+    """
     buffers, polls = function.body.args, has_polls(function)
-    code = define(module, function.symbol, I32, [PTR] * (len(buffers) + polls))
-    emitter = _KernelEmitter(code, schedule)
+    code = define(module, function.symbol, I32, [PTR] * (len(buffers) + bool(names) + polls))
+    emitter = _KernelEmitter(
+        Sizes(code, names, code.function.args[len(buffers)] if names else None), schedule
+    )
     emitter.is_scalar_code = kernel.has_control_flow(function)
     emitter.fuel = Fuel(code, code.load(code.function.args[-1], typ=I64)) if polls else None
     for argument, pointer in zip(buffers, code.function.args, strict=False):
@@ -74,7 +83,7 @@ def _emit_tasks(outer: LoopEmitter, loop: kernel.ParallelOp) -> None:
     for each, digit in zip(loop.task_loops, task.digits(loop.tasks), strict=True):
         size = loop.chunk if each is loop.task_loops[-1] else 1
         begin = inner.addresses.scalar(digit * size)
-        inner.ranges[each] = begin, minimum(code, code.add(begin, i64(size)), each.steps)
+        inner.ranges[each] = begin, minimum(code, code.add(begin, inner.sizes(size)), inner.bound(each.steps))
     inner.run(loop)
     code.ret_void()
-    run_tasks(outer.code, code.function, closure.pointer, count, loop.work or 0)
+    run_tasks(outer.sizes, code.function, closure.pointer, count, loop.work or 0)

@@ -13,13 +13,15 @@ from xdsl.ir import Operation, SSAValue
 from tenfold.codegen.llvm import shifted
 from tenfold.codegen.llvm.lanes import LaneBuilder
 from tenfold.codegen.llvm.lanes.addresses import SCALAR, Addresses, Lanes
-from tenfold.codegen.llvm.memory import Memory, Place, mask
+from tenfold.codegen.llvm.lanes.sizes import Sizes
+from tenfold.codegen.llvm.memory import Memory, Place, live
 from tenfold.codegen.llvm.reducers import Reducer, State, reducers_of, results_of
 from tenfold.codegen.llvm.schedule import Schedule
 from tenfold.codegen.llvm.sequences import SequenceEmitter
 from tenfold.codegen.llvm.staging import Staging
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import Size, highest, pieces
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS
@@ -32,9 +34,9 @@ Step: TypeAlias = Callable[[list[State]], list[State]]
 
 
 class LoopEmitter:
-    def __init__(self, code: ir.IRBuilder, schedule: Schedule) -> None:
-        self.code, self.schedule = code, schedule
-        self.addresses = Addresses(code)
+    def __init__(self, sizes: Sizes, schedule: Schedule) -> None:
+        self.code, self.sizes, self.schedule = sizes.code, sizes, schedule
+        self.addresses = Addresses(sizes)
         self.lanes = SCALAR
         self.values: dict[SSAValue, Value] = {}
         self.indices: dict[SSAValue, Index] = {}
@@ -92,18 +94,22 @@ class LoopEmitter:
                 index = self.index(op)
                 differs = self.addresses.separate(index)[1].terms
                 self.values[op.result] = self.position(index, self.lanes if differs else SCALAR)
+            case ten.SizeOp():
+                self.values[op.result] = self.position(Index.of(op.value), SCALAR)
             case kernel.ClampOp():
                 extent, position = extent_of(op.result), self.value(op.operands[0], self.widest(op.operands))
                 # Idle lanes are masked wherever an index is used, so they need no clamp either.
-                (clamped,) = (
-                    position if op.proved else position.apply("maximum", 0).apply("minimum", extent - 1)
-                ).handle
+                if not op.proved:
+                    position = position.apply("maximum", 0).apply(
+                        "minimum", self._size(extent - 1, _width(position))
+                    )
+                (clamped,) = position.handle
                 clamped = clamped if _width(position) > 1 else self.code.extract_element(clamped, i32(0))
                 self.indices[op.result] = self.addresses.variable(clamped, extent)
             case kernel.LocalOp():
                 declared, copies = buffer_of(op.result), self.lanes.width
                 self.buffers[op.result] = Memory(
-                    self._stack(op, declared.nbytes * copies), declared.dtype, copies
+                    self._stack(op, highest(declared.nbytes) * copies), declared.dtype, copies
                 )
             case kernel.SequentialOp() if is_innermost_sequence(op):
                 SequenceEmitter(self, op).emit()
@@ -113,6 +119,11 @@ class LoopEmitter:
                 pass
             case _:
                 raise NotImplementedError(f"{op.name} cannot stand inside a loop")
+
+    def _size(self, size: int, width: int) -> Value | int:
+        if type(size) is not Size:
+            return size
+        return self.builder(width).wrap([splat(self.code, self.sizes(size), width)], INDEX)
 
     def _stack(self, op: kernel.LocalOp, size: int) -> ir.Value:
         # A loop's tail and its unrolled steps emit the same op again, and can reuse its memory.
@@ -155,7 +166,7 @@ class LoopEmitter:
     def run(self, loop: LoopOp) -> list[Value]:
         """Emit a loop, and give the result of each of its reductions."""
         width = loop.lanes if self.lanes is SCALAR and isinstance(loop, kernel.ParallelOp) else 1
-        steps = -(-loop.extent // width)
+        steps = self.bound(pieces(loop.extent, width))
         reducers = reducers_of(loop, width)
 
         def step(states: list[State]) -> list[State]:
@@ -179,7 +190,15 @@ class LoopEmitter:
             begin = call(self.code, "llvm.smax.i64", I64, [i64(begin), self.code.udiv(first, i64(width))])
             end = minimum(self.code, end, self.code.udiv(self.code.add(last, i64(width - 1)), i64(width)))
         states = self.sweep(
-            loop.variable, width, begin, end, step, states, reducers.values(), unroll=loop.unroll
+            loop.variable,
+            width,
+            begin,
+            end,
+            step,
+            states,
+            reducers.values(),
+            unroll=loop.unroll,
+            has_tiles=self.staging.fits(loop),
         )
         if self.schedule.nontemporal and isinstance(loop.parent_op(), kernel.KernelOp):
             # Other threads see non-temporal stores only after a fence.
@@ -187,6 +206,9 @@ class LoopEmitter:
         settled = {n: reducers[n].settle(state) for n, state in zip(reducers, states, strict=True)}
         merged = {n: reducers[n].across_lanes(state) if width > 1 else state for n, state in settled.items()}
         return results_of(loop, reducers, merged)
+
+    def bound(self, size: int) -> Bound:
+        return self.sizes(size) if type(size) is Size else size
 
     def end_step(self, loop: LoopOp) -> None:
         """Only a loop around control flow has anything to do here."""
@@ -200,10 +222,10 @@ class LoopEmitter:
         return self.where_active(following, state) if owns_lanes else following
 
     def where_active(self, state: State, otherwise: State) -> State:
-        width, active = self.lanes
-        if width == active:
+        width, active, count = self.lanes
+        if width == active and count is None:
             return state
-        is_active = self.builder(width).wrap([mask([lane < active for lane in range(width)])], BOOL)
+        is_active = self.builder(width).wrap([live(self.code, self.lanes, range(width))], BOOL)
         return tuple(map(is_active.select, state, otherwise))
 
     @contextmanager
@@ -223,13 +245,24 @@ class LoopEmitter:
         reducers: Iterable[Reducer] = (),
         *,
         unroll: bool = False,
+        has_tiles: ir.Value | None = None,
     ) -> list[State]:
-        """Run steps `begin` to `end` of a variable, `width` values at a time. The last may be partial."""
+        """Run steps `begin` to `end` of a variable, `width` values at a time. The last may be partial.
+
+        Unless `has_tiles` holds, all of them run the code of a partial step, which needs no tiles.
+        """
         whole, leftover = divmod(extent_of(variable), width)
 
-        def at(number: Bound, active: int, states: list[State]) -> list[State]:
-            lanes = Lanes(width, active) if width > 1 else self.lanes
-            first = self.addresses.variable(number, whole) * width
+        def at(number: Bound, active: Bound, states: list[State]) -> list[State]:
+            is_known = isinstance(active, int)
+            lanes = (
+                self.lanes
+                if width == 1
+                else Lanes(width, active)
+                if is_known
+                else Lanes(width, width, active)
+            )
+            first = self.addresses.variable(number, whole + (not is_known)) * width
             self.indices[variable] = first + Index.of(lanes.var) if width > 1 else first
             with self.on(lanes):
                 return step(states)
@@ -239,17 +272,30 @@ class LoopEmitter:
                 begin, end, 1, lambda number, states: at(number, width, states), states, unroll
             )
 
+        def masked_step(number: Bound, states: list[State]) -> list[State]:
+            left = self.code.sub(self.sizes(extent_of(variable)), self.code.mul(i64(number), i64(width)))
+            return at(number, minimum(self.code, left, width), states)
+
         def block(first: Bound, states: list[State]) -> list[State]:
             last = minimum(self.code, self.code.add(i64(first), i64(block_steps)), stop)
             return [r.end_block(s) for r, s in zip(reducers, whole_steps(first, last, states), strict=True)]
 
-        stop = min(end, whole) if isinstance(end, int) else minimum(self.code, end, whole)
+        is_known = isinstance(end, int) and isinstance(whole, int)
+        stop = min(end, whole) if is_known else minimum(self.code, end, self.bound(whole))
+        if has_tiles is not None:
+            stop = self.code.select(has_tiles, stop, i64(0))
         if block_steps := max((each.block_steps for each in reducers), default=0):
             states = self.repeat(begin, stop, block_steps, block, states)
         elif whole:
             states = whole_steps(begin, stop, states)
-        if leftover:
-            states = self.repeat(whole, end, 1, lambda _, states: at(whole, leftover, states), states)
+        if type(leftover) is Size or has_tiles is not None:
+            first = call(self.code, "llvm.smax.i64", I64, [i64(begin), stop])
+            last = minimum(self.code, end, self.sizes(pieces(extent_of(variable), width)))
+            states = self.repeat(first, last, 1, masked_step, states)
+        elif leftover:
+            states = self.repeat(
+                self.bound(whole), end, 1, lambda _, states: at(whole, leftover, states), states
+            )
         return states
 
     def repeat(

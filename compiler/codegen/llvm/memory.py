@@ -10,9 +10,24 @@ from tenfold.codegen.llvm.lanes import memory_type
 from tenfold.codegen.llvm.lanes.addresses import Addresses, Lanes
 from tenfold.codegen.llvm.lanes.vectors import Verbatim, lane_numbers, listed, prefetch_line
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.dtypes import DType, real_dtype
 from tenfold.passes.cpu.accesses import LINE_BYTES, LONGEST_SHUFFLED_STRIDE
-from tenfold.runtime.scaffold import I1, I8, I64, PTR, VOID, advance, call, i32, i64, mangled, stack_array
+from tenfold.runtime.scaffold import (
+    I1,
+    I8,
+    I32,
+    I64,
+    PTR,
+    VOID,
+    advance,
+    call,
+    i32,
+    i64,
+    mangled,
+    splat,
+    stack_array,
+)
 from tenfold.runtime.target import Target
 
 
@@ -25,6 +40,14 @@ class Memory(NamedTuple):
 
 def mask(bits: Sequence[bool]) -> ir.Constant:
     return listed(I1, bits)
+
+
+def live(code: ir.IRBuilder, lanes: Lanes, owners: Sequence[int | None]) -> ir.Value:
+    """A mask that holds for each slot whose lane is real. `owners` has the lane of each slot, or None."""
+    if lanes.live is None:
+        return mask([lane is not None and lane < lanes.active for lane in owners])
+    numbers = listed(I32, [lanes.width if lane is None else lane for lane in owners])
+    return code.icmp_signed("<", numbers, splat(code, code.trunc(lanes.live, I32), len(owners)))
 
 
 def _zeros(kind: ir.Type) -> ir.Constant:
@@ -53,7 +76,11 @@ class Place:
         stride = differing.coefficient(lanes.var) if differing.terms else self.parts
         self.stride = stride
         self.offsets: ir.Value | None = None
-        if differing.terms.keys() - {lanes.var} or abs(stride) > LONGEST_SHUFFLED_STRIDE:
+        if (
+            differing.terms.keys() - {lanes.var}
+            or is_symbolic(stride)
+            or abs(stride) > LONGEST_SHUFFLED_STRIDE
+        ):
             self.offsets = addresses.vector(differing, lanes, narrow=True)
         else:
             # One run of memory covers all the lanes. `slots` says where in it each lane's first part is.
@@ -74,6 +101,8 @@ class Place:
             # Lone elements go as scalars: LLVM's loop passes would not keep a vector of one in a register.
             element = code.load(self.pointer, typ=self.part, align=self.align)
             run = code.insert_element(Verbatim(self.run, "poison"), element, i32(0))
+        elif lanes.live is not None:
+            run = self._masked("load", self.run, [self.pointer], self._used_slots, _zeros(self.run))
         elif length == self.run.count:
             run = code.load(self.pointer, typ=self.run, align=self.align)
         else:
@@ -95,14 +124,14 @@ class Place:
         sources, run = self._sources, self._as_run(parts)
         if self.run.count == 1:
             code.store(code.extract_element(run, i32(0)), self.pointer, align=self.align)
+        elif lanes.live is not None:
+            self._masked("store", VOID, [run, self.pointer], self._used_slots)
         elif len(sources) == self.run.count and stream and self.run.count * self.align >= LINE_BYTES:
             self._stream(run)
         elif len(sources) == self.run.count:
             code.store(run, self.pointer, align=self.align)
         else:
-            self._masked(
-                "store", VOID, [run, self.pointer], mask([slot in sources for slot in range(self.run.count)])
-            )
+            self._masked("store", VOID, [run, self.pointer], self._used_slots)
 
     def store_where(self, guard: ir.Value, parts: Sequence[ir.Value], target: Target) -> None:
         """Store the lanes for which `guard` holds. It and the parts have all the lanes."""
@@ -167,8 +196,13 @@ class Place:
         return self.run.count == self.lanes.width and self.slots == list(range(self.lanes.active))
 
     @property
-    def _active(self) -> ir.Constant:
-        return mask([lane < self.lanes.active for lane in range(self.lanes.width)])
+    def _active(self) -> ir.Value:
+        return live(self.code, self.lanes, range(self.lanes.width))
+
+    @property
+    def _used_slots(self) -> ir.Value:
+        sources = (self._sources.get(slot) for slot in range(self.run.count))
+        return live(self.code, self.lanes, [x if x is None else x % self.lanes.width for x in sources])
 
     @property
     def _pointers(self) -> list[ir.Value]:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from llvmlite import ir
 from xdsl.ir import Operation
 
+from tenfold.codegen.llvm.lanes.sizes import Sizes
+from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.kernel.control import WORK_BETWEEN_POLLS
 from tenfold.runtime.program import LIBRARY_SYMBOL, PARALLEL_SYMBOL, LibraryCall
 from tenfold.runtime.scaffold import (
@@ -27,6 +29,8 @@ LONG_WORK = 4 * WORK_BETWEEN_POLLS
 POLL = LibraryCall(tuple, (), ())
 """A polling program's first library call. Python runs its signal handlers as soon as it runs anything."""
 
+_MANY_TASKS = 128
+"""So is one with a symbolic number of tasks, from this many on."""
 _NANOSECONDS_BETWEEN_POLLS = 20_000_000
 _FIELDS = _ENVIRONMENT, _CALLER, _DEADLINE, _STATUS = range(4)
 
@@ -68,20 +72,31 @@ class Fuel:
             leave_if_set(code, self._poll())
 
 
-def run_tasks(code: ir.IRBuilder, task: ir.Function, environment: ir.Value, count: int, work: float) -> None:
+def run_tasks(sizes: Sizes, task: ir.Function, environment: ir.Value, count: int, work: float) -> None:
     """Run `task(environment, number)` for each number below `count`, or return from the kernel.
 
     A task that polls by itself takes the job as a third argument.
     """
-    if work < LONG_WORK and len(task.args) == 2:
+    code = sizes.code
+    if len(task.args) > 2 or work >= LONG_WORK:
+        _run_watched(code, task, environment, sizes(count))
+    elif not is_symbolic(count):
         call(code, PARALLEL_SYMBOL, VOID, [code.bitcast(task, PTR), environment, i64(count), NULL])
-        return
+    else:
+        with code.if_else(code.icmp_signed("<", sizes(count), i64(_MANY_TASKS))) as (few, many):
+            with few:
+                call(code, PARALLEL_SYMBOL, VOID, [code.bitcast(task, PTR), environment, sizes(count), NULL])
+            with many:
+                _run_watched(code, task, environment, sizes(count))
+
+
+def _run_watched(code: ir.IRBuilder, task: ir.Function, environment: ir.Value, count: ir.Value) -> None:
     job, caller = stack_array(code, 8 * len(_FIELDS)), call(code, "pthread_self", I64, [])
     deadline = code.add(nanoseconds(code), i64(_NANOSECONDS_BETWEEN_POLLS))
     for field, value in enumerate([environment, caller, deadline, i32(0)]):
         code.store(value, advance(code, job, field, I64))
     watched, look = (code.bitcast(each, PTR) for each in (_watched(task), _look(code.module)))
-    call(code, PARALLEL_SYMBOL, VOID, [watched, job, i64(count), look])
+    call(code, PARALLEL_SYMBOL, VOID, [watched, job, count, look])
     leave_if_set(code, code.load(advance(code, job, _STATUS, I64), typ=I32))
 
 

@@ -38,11 +38,11 @@ def emit_matmul(outer: LoopEmitter, op: kernel.MatmulOp) -> None:
         )
         return Corner(left, right, needed and inner.addresses.scalar(needed.substitute(values)))
 
-    task, count = define_product(outer.code.module, Blocking.of(op), corner, _epilogue(closure, op))
+    task, count = define_product(outer.sizes, Blocking.of(op), corner, _epilogue(closure, op))
     if count == 1:
         outer.code.call(task, [closure.pointer, i64(0)])
     else:
-        run_tasks(outer.code, task, closure.pointer, count, op.work or 0)
+        run_tasks(outer.sizes, task, closure.pointer, count, op.work or 0)
 
 
 def _epilogue(closure: Closure, op: kernel.MatmulOp) -> ir.Function:

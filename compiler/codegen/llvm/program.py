@@ -1,19 +1,23 @@
 """Emits a whole program as one native function that calls its kernels."""
 
+from dataclasses import replace
+
 from llvmlite import ir
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
-from tenfold.codegen.failures import failure_of
+from tenfold.codegen.failures import failure_of, layout_of
 from tenfold.codegen.llvm.kernels import emit_kernel
+from tenfold.codegen.llvm.lanes.sizes import Sizes
 from tenfold.codegen.llvm.polling import LONG_WORK, POLL, Fuel, has_polls, leave_if_set
 from tenfold.codegen.llvm.schedule import Schedule
 from tenfold.dialects import kernel
+from tenfold.dialects.affine.sizes import symbols_of
+from tenfold.dialects.binding import symbols_in
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp, span
 from tenfold.dialects.ten.routines import ROUTINES
-from tenfold.dialects.ten.routines.routine import Effort
 from tenfold.runtime.native import WORTH_OPTIMIZING
 from tenfold.runtime.program import ENTRY_SYMBOL, LIBRARY_SYMBOL, ArrayLayout, Failure, LibraryCall, Program
 from tenfold.runtime.scaffold import (
@@ -30,6 +34,7 @@ from tenfold.runtime.scaffold import (
     stack_array,
 )
 from tenfold.runtime.target import Target
+from tenfold.size_expressions import largest
 
 
 class ProgramEmitter:
@@ -41,12 +46,15 @@ class ProgramEmitter:
         self.module = ir.Module(program.symbol)
         self.module.triple = target.triple
         self._has_loops = any(isinstance(op, kernel.WhileOp) for op in program.walk())
+        self._names = {symbol.name: number for number, symbol in enumerate(symbols_in(program))}
         self._kernels: dict[str, ir.Function] = {}
         self._polling: set[str] = set()
         for op in source.ops:
             if isinstance(op, kernel.KernelOp):
-                self._kernels[op.symbol] = function = emit_kernel(self.module, op, Schedule(op, target))
-                if has_polls(op) or (op.work or 0) >= LONG_WORK:
+                self._kernels[op.symbol] = function = emit_kernel(
+                    self.module, op, Schedule(op, target), self._names
+                )
+                if has_polls(op) or (op.work or 0) >= LONG_WORK or (self._names and not is_scalar(op)):
                     self._polling.add(op.symbol)
                 function.attributes.add("alwaysinline" if self._has_loops and is_scalar(op) else "noinline")
                 if "noinline" in function.attributes and kernel.has_control_flow(op):
@@ -61,11 +69,11 @@ class ProgramEmitter:
         }
         self._failures: list[Failure] = []
         self._library_calls = [POLL] if self._polling or has_polls(program) else []
-        self._scratch_bytes, self._work = 0, program.work or 0
+        self._scratch_ends, self._work = list[int](), program.work or 0
         self._scalars: dict[SSAValue, ir.Value] = {}
 
         self._code = export(self.module, ENTRY_SYMBOL, I32, [PTR, PTR, PTR])
-        self._fuel = Fuel(self._code)
+        self._fuel, self._sizes = Fuel(self._code), self._gather_sizes()
         self._emit_block(program.body)
         self._code.ret(i32(0))
         if self._has_loops:
@@ -77,11 +85,20 @@ class ProgramEmitter:
             arguments=tuple(map(_layout, self._arguments)),
             results=tuple(map(_layout, self._results)),
             constants=tuple(op.value.array for op in self._constants),
-            scratch_bytes=self._scratch_bytes,
+            scratch_bytes=largest(self._scratch_ends),
             failures=tuple(self._failures),
             library_calls=tuple(self._library_calls),
             work=self._work,
+            sizes=tuple(self._names),
         )
+
+    def _gather_sizes(self) -> Sizes:
+        code = self._code
+        pointer = stack_array(code, 8 * len(self._names), align=8) if self._names else None
+        for number in self._names.values():
+            source = code.load(advance(code, code.function.args[0], len(self._slots) + number, PTR), typ=PTR)
+            code.store(code.load(source, typ=I64), advance(code, pointer, number, I64))
+        return Sizes(code, self._names, pointer)
 
     def _pointer(self, buffer: SSAValue, offset: int = 0) -> ir.Value:
         """Derived anew for each use: kept in a register, it would only be spilled around the calls."""
@@ -98,12 +115,12 @@ class ProgramEmitter:
         origin = span(op.shape, op.strides)[0] if isinstance(op, ExternalOp) else 0
         first = code.load(advance(code, slots, self._slots[buffer], PTR), typ=PTR)
         first.set_metadata("invariant.load", self.module.add_metadata([]))
-        return advance(code, first, (offset - origin) * itemsize, I8)
+        return advance(code, first, self._sizes((offset - origin) * itemsize), I8)
 
     def _in_scratch(self, op: kernel.AllocOp, skipped_bytes: int = 0) -> ir.Value:
         assert op.offset is not None
-        self._scratch_bytes = max(self._scratch_bytes, op.offset + buffer_of(op.result).nbytes)
-        return advance(self._code, self._code.function.args[1], op.offset + skipped_bytes, I8)
+        self._scratch_ends.append(op.offset + buffer_of(op.result).nbytes)
+        return advance(self._code, self._code.function.args[1], self._sizes(op.offset + skipped_bytes), I8)
 
     def _emit_block(self, block: Block) -> None:
         for op in block.ops:
@@ -113,7 +130,9 @@ class ProgramEmitter:
         match op:
             case kernel.LaunchOp():
                 function, pointers = self._kernels[op.kernel], map(self._pointer, op.operands, op.starts)
-                status = self._code.call(function, [*pointers, self._fuel.pointer][: len(function.args)])
+                status = self._code.call(
+                    function, [*pointers, *self._sizes.arguments, self._fuel.pointer][: len(function.args)]
+                )
                 if op.kernel in self._polling:
                     leave_if_set(self._code, status)
             case kernel.CheckOp():
@@ -171,20 +190,26 @@ class ProgramEmitter:
 
     def _library(self, op: kernel.LibraryOp | kernel.CallbackOp) -> None:
         code, layouts = self._code, []
-        pointers = stack_array(code, 8 * len(op.operands), align=8)
+        pointers = stack_array(code, 8 * (len(op.operands) + len(self._names)), align=8)
         for number, (buffer, shape, strides) in enumerate(
             zip(op.operands, op.shapes, op.strides, strict=True)
         ):
-            layouts.append(ArrayLayout(shape, buffer_of(buffer).dtype, strides))
+            layouts.append(layout_of(buffer, shape, strides))
             code.store(self._pointer(buffer, span(shape, strides)[0]), advance(code, pointers, number, PTR))
         operands, results = tuple(layouts[: op.inputs]), tuple(layouts[op.inputs :])
-        effort = (
-            ROUTINES[op.routine].effort(*op.shapes[: op.inputs])
-            if isinstance(op, kernel.LibraryOp)
-            else Effort(0, ())
-        )
+        for number in self._names.values():
+            size = code.load(advance(code, self._sizes.pointer, number, I64), typ=I64)
+            code.store(size, advance(code, pointers, len(op.operands) + number, I64))
         status = call(code, LIBRARY_SYMBOL, I32, [i64(len(self._library_calls)), pointers])
-        self._library_calls.append(LibraryCall(op.run, operands, results, *effort))
+        routine = LibraryCall(op.run, operands, results)
+        if isinstance(op, kernel.LibraryOp):
+            effort, shapes = ROUTINES[op.routine].effort, op.shapes[: op.inputs]
+            routine = (
+                replace(routine, effort=effort)
+                if symbols_of(shapes)
+                else LibraryCall(op.run, operands, results, *effort(*shapes))
+            )
+        self._library_calls.append(routine)
         if isinstance(op, kernel.CallbackOp) and (op.handler is not None or op.state is not None):
             with code.if_then(code.icmp_signed("!=", status, i32(0)), likely=False):
                 self._fail(op)
@@ -214,4 +239,4 @@ def _require_scheduled(module: ModuleOp) -> None:
 
 
 def _layout(op: ExternalOp) -> ArrayLayout:
-    return ArrayLayout(op.shape, buffer_of(op.result).dtype, op.strides)
+    return layout_of(op.result, op.shape, op.strides)

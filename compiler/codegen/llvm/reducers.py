@@ -7,6 +7,7 @@ import numpy as np
 
 from tenfold.codegen.llvm.lanes import LaneBuilder
 from tenfold.codegen.llvm.memory import shuffle
+from tenfold.dialects.affine.sizes import highest, pieces
 from tenfold.dialects.dtypes import INDEX, DType, kind
 from tenfold.dialects.kernel import LoopOp
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
@@ -154,11 +155,11 @@ def _search_for(loop: LoopOp, number: int) -> int | None:
 def _reducer(loop: LoopOp, number: int, lanes: int) -> Reducer:
     combine, dtype = loop.reduce[number], type_of(loop.terms[number]).dtype
     if combine in ARG_COMBINES:
-        return Search(ARG_COMBINES[combine], dtype, -(-loop.extent // lanes))
+        return Search(ARG_COMBINES[combine], dtype, pieces(highest(loop.extent), lanes))
     combine = "add" if combine == ADD_PRODUCTS else combine
     if loop.plain_steps is not None:
         if combine in ("maximum", "minimum") and kind(dtype) == "f":
             return Extremum(combine, dtype)
-        if combine == "add" and kind(dtype) in "fc" and loop.length > loop.plain_steps * lanes:
+        if combine == "add" and kind(dtype) in "fc" and highest(loop.length) > loop.plain_steps * lanes:
             return CompensatedSum(dtype, loop.plain_steps)
     return Reducer(combine, dtype)

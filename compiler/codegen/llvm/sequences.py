@@ -15,11 +15,12 @@ from tenfold.codegen.llvm.memory import Memory, Place, shuffle
 from tenfold.codegen.llvm.reducers import State
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import provably
 from tenfold.dialects.kernel import IndexType, extent_of
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import identity
 from tenfold.passes.cpu.recurrences import Recurrence
-from tenfold.runtime.scaffold import i32, stack_array
+from tenfold.runtime.scaffold import i32, i64, stack_array
 
 if TYPE_CHECKING:
     from tenfold.codegen.llvm.loops import LoopEmitter, Step
@@ -33,6 +34,15 @@ class SequenceEmitter(Recurrence):
         self.emitter, self._is_scan, self._prefetch = emitter, loop.scan, loop.prefetch
 
     def emit(self) -> None:
+        if provably(self.loop.extent, ">", 0):
+            self._emit()
+            return
+        # The first carry is loaded ahead of the loop.
+        code = self.emitter.code
+        with code.if_then(code.icmp_signed(">", self.emitter.sizes(self.loop.extent), i64(0)), likely=True):
+            self._emit()
+
+    def _emit(self) -> None:
         emitter, loop = self.emitter, self.loop
         states: list[State] = []
         if self.carry:
@@ -42,7 +52,7 @@ class SequenceEmitter(Recurrence):
         step: Step = self._in_order if loop.lanes == 1 else self._compute_ahead
         if self._is_scan and (combine := self.associative_combine()):
             step, states = self._scan, [(emitter.value(combine.operands[0], loop.lanes),)]
-        emitter.sweep(loop.variable, loop.lanes, 0, loop.steps, step, states)
+        emitter.sweep(loop.variable, loop.lanes, 0, emitter.bound(loop.steps), step, states)
 
     def _in_order(self, states: list[State], ops: list[Operation] | None = None) -> list[State]:
         for op in self.loop.body.ops if ops is None else ops:
@@ -76,7 +86,7 @@ class SequenceEmitter(Recurrence):
         with emitter.on(SCALAR):
             return emitter.repeat(
                 0,
-                lanes.active,
+                lanes.live or lanes.active,
                 1,
                 lambda n, s: one_lane(emitter.addresses.variable(n, lanes.active), s),
                 states,

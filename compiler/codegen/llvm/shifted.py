@@ -11,6 +11,7 @@ from tenfold.codegen.llvm.lanes.addresses import Lanes
 from tenfold.codegen.llvm.memory import Memory
 from tenfold.dialects import kernel
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import greatest, is_symbolic, provably
 from tenfold.dialects.kernel import extent_of
 from tenfold.dialects.ten import Value
 from tenfold.passes.cpu.accesses import sliding, wrapping
@@ -26,7 +27,7 @@ def load(emitter: LoopEmitter, op: kernel.LoadOp) -> Value:
     if not special:
         return emitter.load(memory, index)
     first, room, plain, other = special
-    inside = emitter.code.icmp_unsigned("<", first, i64(room))
+    inside = emitter.code.icmp_unsigned("<", first, emitter.sizes(greatest(room, 0)))
     return emitter.either(inside, lambda: [(emitter.load(memory, plain),)], lambda: [(other(),)])[0][0]
 
 
@@ -43,7 +44,7 @@ def _sliding(emitter: LoopEmitter, op: kernel.LoadOp) -> Special | None:
     addresses, lanes, memory = emitter.addresses, emitter.lanes, emitter.buffers[op.buffer]
     shared, differing = addresses.separate(emitter.index(position))
     room = extent_of(clamped) - lanes.active + 1
-    if differing != Index.of(lanes.var) or emitter.widest([shift]) > 1 or room < 1:
+    if differing != Index.of(lanes.var) or emitter.widest([shift]) > 1 or provably(room, "<", 1):
         return None
     first = emitter.code.add(addresses.scalar(shared), emitter.integer(shift))
     plain = emitter.index(op, {clamped: addresses.variable(first, room) + differing})
@@ -52,7 +53,7 @@ def _sliding(emitter: LoopEmitter, op: kernel.LoadOp) -> Special | None:
 
 def _wrapping(emitter: LoopEmitter, memory: Memory, index: Index) -> Special | None:
     """A load at `(iota + shift) % n`, as of a rolled array."""
-    addresses, (width, active) = emitter.addresses, emitter.lanes
+    addresses, (width, active, _) = emitter.addresses, emitter.lanes
     lane = Index.of(emitter.lanes.var)
     if memory.copies > 1 or (cycle := wrapping(index, emitter.lanes.var)) is None:
         return None
@@ -61,9 +62,14 @@ def _wrapping(emitter: LoopEmitter, memory: Memory, index: Index) -> Special | N
     row = index - Index([(cycle, stride)])
     if differing != lane or addresses.separate(row)[1].terms:
         return None
-    first, room = emitter.code.urem(addresses.scalar(shared), i64(cycle.divisor)), cycle.divisor - active + 1
+    first, room = (
+        emitter.code.urem(addresses.scalar(shared), emitter.sizes(greatest(cycle.divisor, 1))),
+        cycle.divisor - active + 1,
+    )
 
     def across_the_seam() -> Value:
+        if is_symbolic(room) or emitter.lanes.live is not None:
+            return emitter.load(memory, index)
         seam = Memory(stack_array(emitter.code, 2 * width * memory.dtype.itemsize), memory.dtype)
         for start, place in ((room - 1, 0), (0, active)):
             end = emitter.load(memory, row + (lane + start) * stride)

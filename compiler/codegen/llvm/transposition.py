@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from llvmlite import ir
 
+from tenfold.codegen.llvm.lanes.sizes import Sizes
 from tenfold.codegen.llvm.lanes.vectors import concatenate
 from tenfold.codegen.llvm.memory import shuffle
 from tenfold.passes.cpu.tiles import Transposition
@@ -12,13 +13,14 @@ from tenfold.runtime.target import Target
 
 
 class TransposeEmitter(Transposition):
-    def emit(self, code: ir.IRBuilder, target: Target, source: ir.Value, destination: ir.Value) -> None:
+    def emit(self, sizes: Sizes, target: Target, source: ir.Value, destination: ir.Value) -> None:
+        code = sizes.code
         if self.is_one_shuffle:
             self._interleave(code, source, destination)
             return
         name = f"transpose.{self.itemsize}.x{self.side(target)}"
         function = code.module.globals.get(name) or self._define(code.module, name, self.side(target))
-        code.call(function, [source, destination, *map(i64, self[1:])])
+        code.call(function, [source, destination, *map(sizes, self[1:])])
 
     def _vector(self, elements: int) -> ir.VectorType:
         word = min(self.itemsize, 8)

@@ -11,6 +11,7 @@ from tenfold.frontend.affine import ONE, ZERO, Linear, choose, linear
 from tenfold.frontend.bounded.array import as_python, narrowed
 from tenfold.frontend.bounded.extents import AxisExtent, Span, prefix, whole
 from tenfold.frontend.layout import replaced
+from tenfold.frontend.sizes import size_of
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Tracer
 
@@ -19,6 +20,8 @@ _BEYOND_ANY_AXIS = 2**62
 
 def as_linear(number: Any) -> Linear:
     """An integer that is a bound or a size. One too large for any axis may come out smaller."""
+    if (size := size_of(number)) is not None:
+        return Linear.of(size)
     kinds = "bi" if isinstance(number, PythonScalar) else "iu"
     if not (isinstance(number, Tracer) and not number.ndim and number.dtype.kind in kinds):
         return Linear.of(max(min(operator.index(number), _BEYOND_ANY_AXIS), -_BEYOND_ANY_AXIS))
@@ -111,7 +114,7 @@ def _slides(start: Linear, distance: Linear) -> bool:
     position, width = trace.formula(start.value()), trace.formula(distance.value())
     now = trace.evaluator.examples()
     for source in trace.sources(start.value()) or ():
-        if isinstance(now[source], int) and abs(now[source]) < _BEYOND_ANY_AXIS:
+        if isinstance(now.get(source), int) and abs(now[source]) < _BEYOND_ANY_AXIS:
             for other in ({**now, source: now[source] + change} for change in (1, -1)):
                 if position(other) != position(now) and width(other) == width(now):
                     return True

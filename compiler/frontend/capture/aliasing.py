@@ -11,11 +11,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tenfold.dialects.affine.sizes import UndecidedError, is_symbolic
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError
 from tenfold.frontend import layout
 from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.runtime import plan
+from tenfold.size_expressions import expressions
 
 _OVERLAP_SEARCH_STEPS: Any = 100_000
 
@@ -43,21 +45,30 @@ class Footprint(NamedTuple):
     """None for a `Spec`, which overlaps nothing."""
     low: int
     high: int
+    traced: layout.Strided
+    """Its sizes may be symbolic, while `low` and `high` are those of this call."""
 
     @classmethod
-    def of(cls, origin: Origin, traced_strides: Shape, written: bool) -> Self:
-        array = origin.value
-        is_actual = isinstance(array, np.ndarray)
-        axes = zip(array.shape, array.strides if is_actual else traced_strides, strict=True)
-        reaches = [(size - 1) * step for size, step in axes]
-        low, high = sum(x for x in reaches if x < 0), sum(x for x in reaches if x > 0) + array.dtype.itemsize
-        return cls(origin, written, array.ctypes.data if is_actual else None, low, high)
+    def of(cls, origin: Origin, traced: layout.Strided, written: bool) -> Self:
+        is_actual = isinstance(array := origin.value, np.ndarray)
+        address = array.ctypes.data if is_actual else None
+        return cls(origin, written, address, *_span(array if is_actual else traced), traced)
+
+    @property
+    def is_symbolic(self) -> bool:
+        return is_symbolic(*self.traced.shape)
 
     def distance_if_meeting(self, other: "Footprint") -> int | None:
         if self.address is None or other.address is None:
             return 0 if self is other else None
         distance = other.address - self.address
         return distance if distance + other.low < self.high and self.low < distance + other.high else None
+
+
+def _span(array: layout.Strided) -> tuple[int, int]:
+    axes = list(zip(array.shape, array.strides, strict=True))
+    low = sum((size - 1) * step for size, step in axes if step < 0)
+    return low, low + sum((size - 1) * abs(step) for size, step in axes) + array.itemsize
 
 
 class Group(NamedTuple):
@@ -108,14 +119,19 @@ def guard_overlaps(recorder: Recorder, footprints: Sequence[Footprint]) -> None:
     """Written arrays keep their distances from the arrays within their spans, and meet no others."""
     counts = []
     for position, written in enumerate(footprints):
+        if written.written and written.is_symbolic and layout.may_repeat(written.traced):
+            raise UndecidedError(f"`{written.origin.name}` may overlap itself")
         if written.written and len(footprints) > 1:
             distances = [(x, written.distance_if_meeting(x)) for x in footprints if x is not written]
             meeting = [(other, distance) for other, distance in distances if distance is not None]
             for other, distance in meeting:
+                if written.is_symbolic or other.is_symbolic:
+                    raise UndecidedError(f"`{written.origin.name}` interleaves with `{other.origin.name}`")
                 recorder.guard(plan.Distance(written.origin.operand, other.origin.operand, distance))
             counts.append((position, 1 + len(meeting)))
     if counts:
-        spans = tuple((x.origin.operand, x.low, x.high) for x in footprints)
+        ends = (expressions(_span(x.traced)) if x.is_symbolic else (x.low, x.high) for x in footprints)
+        spans = tuple((x.origin.operand, low, high) for x, (low, high) in zip(footprints, ends, strict=True))
         recorder.guard(plan.Overlaps(spans, tuple(counts), plan.Constant(np.zeros(len(spans), np.int64))))
 
 

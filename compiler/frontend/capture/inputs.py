@@ -1,6 +1,5 @@
 """The arrays and scalars that a trace reads from outside: the parameters of its program."""
 
-import math
 import re
 from dataclasses import dataclass
 from functools import partial
@@ -10,14 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import BlockArgument
 
+from tenfold.dialects.affine.sizes import Size, is_empty, is_exactly, is_symbolic
 from tenfold.dialects.dtypes import NAMES, DType
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.types import Shape, array_type, dense_strides
 from tenfold.frontend import layout
 from tenfold.frontend.capture.aliasing import Footprint, Group, Sharing, is_awkward
+from tenfold.frontend.capture.dynamic_sizes import CallSizes
 from tenfold.frontend.capture.recorder import Origin, Recorder
+from tenfold.frontend.capture.size_guards import SizeGuards
 from tenfold.frontend.kinds import Spec
 from tenfold.frontend.scalars import scalar_input
+from tenfold.frontend.sizes import shown
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.tracer import Tracer, native_dtype
 from tenfold.runtime import plan
@@ -43,8 +46,10 @@ class ParameterMemory:
     def element_strides(self) -> Shape | None:
         value = self.storage.value
         axes = zip(value.shape, self.storage.strides, dense_strides(value.shape), strict=True)
-        strides = tuple(dense if size == 1 else step // value.dtype.itemsize for size, step, dense in axes)
-        return strides if value.size else None
+        strides = tuple(
+            dense if is_exactly(size, 1) else step // value.dtype.itemsize for size, step, dense in axes
+        )
+        return None if value.type.is_empty else strides
 
 
 def is_run_time_scalar(value: object) -> bool:
@@ -58,8 +63,11 @@ def scalar_slot(origin: Origin) -> Slot:
 
 
 class Inputs:
-    def __init__(self, builder: IRBuilder, recorder: Recorder, sharing: Sharing) -> None:
+    def __init__(self, builder: IRBuilder, recorder: Recorder, sharing: Sharing, sizes: CallSizes) -> None:
         self.builder, self.recorder, self.sharing = builder, recorder, sharing
+        self.sizes, self.size_guards = sizes, SizeGuards(sizes)
+        self.reaches_arguments = True
+        """Until the function starts. Arrays that it reaches later, such as weights, seldom change size."""
         self.buffers: dict[Storage, ParameterMemory] = {}
         self.arrays: list[tuple[Origin, Tracer]] = []
         self.scalars: dict[Origin, BlockArgument] = {}
@@ -84,6 +92,9 @@ class Inputs:
         self.recorder.guard_type(origin)
         if type(origin.value) is int:
             self.recorder.guard(plan.FitsInt64(origin.operand))
+            if type(size := self.sizes.of_integer(origin.name, origin.value)) is Size:
+                self.size_guards.integers.append((origin.operand, size))
+                return shown(size)
         value = self._parameter(origin, (), PYTHON_DTYPES.get(type(origin.value)) or origin.value.dtype)
         self.scalars[origin] = value.handle
         return scalar_input(value, origin.value, origin)
@@ -110,15 +121,42 @@ class Inputs:
         return tracer
 
     def _specified(self, origin: Origin, spec: Spec) -> Tracer:
-        strides = layout.dense(spec.shape, spec.dtype.itemsize, range(len(spec.shape)))
+        shape = tuple(self.sizes.named(x) if isinstance(x, str) else x for x in spec.shape)
+        strides = layout.dense(shape, spec.dtype.itemsize, range(len(shape)))
         kind = Constant(np.ndarray), Constant(spec.dtype)
-        self.recorder.guard(plan.IsArray(origin.operand, *kind, plan.ARRAY_FLAGS, spec.shape, strides))
-        return Tracer.of(self._storage(origin, spec.shape, spec.dtype, strides, writeable=True))
+        self._guard(plan.IsArray(origin.operand, *kind, plan.ARRAY_FLAGS, shape, strides))
+        return Tracer.of(self._storage(origin, shape, spec.dtype, strides, writeable=True))
+
+    def _guard(self, guard: plan.IsArray) -> None:
+        if is_symbolic(*guard.shape):
+            self.recorder.guard(plan.HasType(guard.subject, guard.type))
+            self.size_guards.arrays.append(guard)
+        else:
+            self.recorder.guard(guard)
+
+    def _geometry(self, origin: Origin, array: NDArray[Any]) -> tuple[Shape, Shape]:
+        """The shape and the strides. One that is a multiple of the span inside it follows the sizes."""
+        shape = tuple(
+            self.sizes.of_axis((origin.name, array.ndim, axis), size, is_argument=self.reaches_arguments)
+            for axis, size in enumerate(array.shape)
+        )
+        if not is_symbolic(*shape):
+            return shape, array.strides
+        strides, span = list(array.strides), array.itemsize
+        for axis in sorted(range(array.ndim), key=lambda axis: (abs(array.strides[axis]), -axis)):
+            if array.shape[axis] > 1 and strides[axis]:
+                times, rest = divmod(strides[axis], self.sizes.example(span))
+                strides[axis] = strides[axis] if rest else times * span
+                span = abs(strides[axis]) * shape[axis]
+        return shape, tuple(strides)
 
     def _actual(self, origin: Origin, array: NDArray[Any]) -> Tracer:
         flags = array.flags.num & plan.ARRAY_FLAGS
         kind, writeable = (Constant(type(array)), Constant(array.dtype)), bool(flags & plan.WRITEABLE)
-        self.recorder.guard(plan.IsArray(origin.operand, *kind, flags, array.shape, array.strides))
+        group = self.sharing.groups.get(id(array))
+        is_plain = group is None and array.size and not is_awkward(array)
+        geometry = self._geometry(origin, array) if is_plain else (array.shape, array.strides)
+        self._guard(plan.IsArray(origin.operand, *kind, flags, *geometry))
         if is_awkward(array):
             dtype = native_dtype(array.dtype)
             strides = np.empty_like(array, dtype, order="K").strides
@@ -127,9 +165,8 @@ class Inputs:
                 self.swapped[dtype] = self.buffers[storage]
             return Tracer.of(storage)
 
-        group = self.sharing.groups.get(id(array))
         if group is None:
-            return Tracer.of(self._storage(origin, array.shape, array.dtype, array.strides, writeable))
+            return Tracer.of(self._storage(origin, geometry[0], array.dtype, geometry[1], writeable))
         offset = array.ctypes.data - group.address
         if group not in self._groups:
             storage = self._storage(origin, group.shape, array.dtype, group.strides, True, offset=-offset)
@@ -153,9 +190,9 @@ class Inputs:
 
     def footprints(self) -> list[Footprint]:
         return [
-            Footprint.of(origin, tracer.strides, tracer.storage.written)
+            Footprint.of(origin, tracer, tracer.storage.written)
             for origin, tracer in self.arrays
-            if math.prod(tracer.shape)
+            if not is_empty(tracer.shape)
         ]
 
     def memory(self, buffer: ParameterMemory) -> Operand:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import Size
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
@@ -26,11 +27,13 @@ from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.flow.trace import Replay
 from tenfold.frontend.gaps import has_gaps, with_least_gaps
 from tenfold.frontend.kinds import rebuild, slot_names
+from tenfold.frontend.sizes import shown
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.tracer import UNKNOWN_CONTENTS, Composite, PythonScalar, Scalar, Tracer
 from tenfold.frontend.wrappers import is_proxy
 from tenfold.runtime import plan
 from tenfold.runtime.plan import Constant, Operand, Register
+from tenfold.size_expressions import expressions
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
@@ -53,9 +56,10 @@ class Output:
     def strides(self, itemsize: int) -> Shape:
         return layout.dense(self.value.shape, itemsize, self.axes)
 
-    def allocation(self, into: Register) -> plan.Allocate:
+    def allocation(self) -> plan.Allocate:
         dtype = self.value.dtype
-        return plan.Allocate(into, Constant(dtype), self.value.shape, self.strides(dtype.itemsize))
+        geometry = map(expressions, (self.value.shape, self.strides(dtype.itemsize)))
+        return plan.Allocate(self.register, Constant(dtype), *geometry)
 
 
 class Results:
@@ -114,6 +118,8 @@ class Results:
         match value:
             case np.ndarray():
                 return self.operand(self._trace.adopt(value))
+            case Size():
+                return self.operand(shown(value))
             case Composite():
                 function, parts = value.decompose()
                 return call(function, *map(self.operand, parts))
@@ -252,9 +258,17 @@ class Results:
         return steps
 
     def _view(self, base: Operand, offset: int | Value, tracer: Tracer, into: Register) -> plan.View:
+        offset = self._trace.builder.constant(offset) if type(offset) is Size else offset
         start = self._scalar(offset) if isinstance(offset, Value) else Constant(np.array(offset, INDEX))
         flags = plan.WRITEABLE if tracer.writeable else 0
-        return plan.View(into, base, start, Constant(tracer.dtype), flags, tracer.shape, tracer.strides)
+        return plan.View(
+            into,
+            base,
+            start,
+            Constant(tracer.dtype),
+            flags,
+            *map(expressions, (tracer.shape, tracer.strides)),
+        )
 
     def _view_of_input(self, buffer: ParameterMemory, tracer: Tracer, into: Register) -> plan.View:
         view = self._view(self._outer(buffer.origin), tracer.offset + buffer.offset, tracer, into)

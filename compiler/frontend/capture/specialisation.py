@@ -3,18 +3,21 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tenfold.dialects.affine.sizes import Symbol
+from tenfold.dialects.binding import bind_by_argument
 from tenfold.dialects.ten import FuncOp, IRBuilder, ReturnOp
 from tenfold.dialects.types import type_of
 from tenfold.errors import CompileError, NestingError
 from tenfold.frontend.capture import foreign_arrays
 from tenfold.frontend.capture.aliasing import Sharing, guard_overlaps, write_back
-from tenfold.frontend.capture.conditions import Conditions, run_step
+from tenfold.frontend.capture.conditions import EMPTY_SLOT, Conditions, run_step
+from tenfold.frontend.capture.dynamic_sizes import CallSizes, Retrace
 from tenfold.frontend.capture.endings import FailureHandler
 from tenfold.frontend.capture.escaped_objects import EscapedObjects
 from tenfold.frontend.capture.inputs import ParameterMemory, scalar_slot
@@ -29,22 +32,53 @@ from tenfold.runtime.loader import LoadedProgram
 from tenfold.runtime.plan import Constant, Operand, Passing, Plan, Slot
 from tenfold.runtime.tracebacks import hide_frames
 
+_MOST_TRACES = 24
+
 DeviceLoader: TypeAlias = Callable[..., Callable[..., Any]]
 """Makes a `DeviceProgram`, given its `offsets` and `resident`."""
 
 
 def capture(
-    function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]
+    function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], sizes: CallSizes
 ) -> "Specialisation":
     """Trace a call. Tracing changes nothing outside, so it can be repeated with better assumptions."""
+    for attempt in count(1):
+        if attempt == _MOST_TRACES:
+            sizes.give_up(f"{_MOST_TRACES} traces have not settled how they are related")
+        try:
+            if (specialisation := _capture(function, args, keywords, sizes)) is not None:
+                return specialisation
+        except Retrace:
+            continue
+        except Exception as error:
+            # With constants, the error is either gone, or is NumPy's own with its usual message.
+            if not (sizes.has_news or sizes.give_up(cause_of(error))):
+                raise
+    raise AssertionError("each repetition defines one of finitely many sizes")
+
+
+def cause_of(error: Exception) -> str:
+    return f"tracing or compiling them raised {type(error).__name__}: {str(error).partition(chr(10))[0]}"
+
+
+def _capture(
+    function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], sizes: CallSizes
+) -> "Specialisation | None":
+    """None if there is news about the sizes."""
     # A Tensor that lies deeper than this costs a second trace.
     given = (y for x in args for y in (x.values() if type(x) is dict else x if type(x) is list else [x]))
     sharing, retries = Sharing(has_tensors=any(isinstance(x, ForeignArray) for x in given)), Retries()
     escaped_objects = EscapedObjects()
     while True:
-        with CapturingTrace(function, sharing, retries, escaped_objects) as trace:
+        with CapturingTrace(function, sharing, retries, escaped_objects, sizes) as trace:
             try:
                 trace.run(args, keywords)
+                if trace.error is not None:
+                    sizes.give_up(cause_of(trace.error))
+                if trace.inputs.gives_tensors:
+                    sizes.give_up("the call has Tensors")
+                if sizes.has_news:
+                    return None
                 if escaped_objects.take_news():
                     continue
                 if (actual := trace.actual_sharing()) == sharing:
@@ -52,9 +86,12 @@ def capture(
                         trace.error is not None and not trace.has_effects
                     ):
                         raise trace.error
-                    return Specialisation(trace, len(args), len(keywords))
+                    specialisation = Specialisation(trace, len(args), len(keywords))
+                    return None if sizes.has_news else specialisation
                 sharing = actual
             except CompileError as error:
+                if sizes.has_news:
+                    return None
                 if trace.builder.is_too_long or not (escaped_objects.take_news() or trace.flow.retry(error)):
                     if isinstance(error, Obstacle):
                         raise error.as_refusal() from None
@@ -94,6 +131,8 @@ class Specialisation:
         self.residences = foreign_arrays.residences(trace.inputs)
         self._counts = positional, keywords
         self._inputs, self._recorder = trace.inputs, trace.recorder
+        self.sizes = trace.sizes
+        self._first_late_guard = len(trace.recorder.steps)
         self._add_guards(trace)
 
         # The steps after the program are planned now, and put in their place by `plan`.
@@ -112,19 +151,31 @@ class Specialisation:
         }
         self._conditions = Conditions(body, outcomes, scalars) if outcomes else None
         self.function = self._close(trace)
+        self._allocations = [x.allocation() for x in self._outputs]
+        # Only now has the last question about the sizes been asked.
+        guards[self._first_late_guard : self._first_late_guard] = self._inputs.size_guards.steps()
 
     @property
     def signature(self) -> Signature:
         scalars = [origin.name for origin in self._conditions.sources] if self._conditions else []
-        return Signature(self._counts, self._recorder.steps, self._recorder.names, scalars)
+        # Symbolic sizes read better than the expressions that they have become.
+        symbolic = {x.subject: x for x in self._inputs.size_guards.arrays}
+        guards = [symbolic.get(x.subject, x) if type(x) is plan.IsArray else x for x in self._recorder.steps]
+        guards += [plan.Equals(x, Constant(size)) for x, size in self._inputs.size_guards.integers]
+        return Signature(self._counts, guards, self._recorder.names, scalars)
 
     def parameters(self) -> list[tuple[str, NDArray[Any] | None]]:
         """The name of each parameter of `function`, and its value in the traced call if that is at hand."""
-        found = []
+        found: list[tuple[str, NDArray[Any] | None]] = []
         for source, parameter in zip(self._parameters, self.function.body.args, strict=True):
+            if isinstance(source, Symbol):
+                found.append((source.name, None))
+                continue
             origin = source.origin if isinstance(source, ParameterMemory) else source
             is_data = isinstance(origin.value, np.ndarray | np.generic | int | float | complex)
-            fits = is_data and np.shape(origin.value) == type_of(parameter).shape
+            fits = is_data and np.shape(origin.value) == tuple(
+                map(self.sizes.example, type_of(parameter).shape)
+            )
             found.append((origin.name, np.asarray(origin.value) if fits else None))
         return found
 
@@ -172,18 +223,28 @@ class Specialisation:
         self._endings = trace.frames.finish(parameters)
         self._context = list(trace.frames.context)
 
-        sources: dict[Any, Origin | ParameterMemory] = {
+        sources: dict[Any, Origin | ParameterMemory | Symbol] = {
             x: origin for origin, x in self._inputs.scalars.items()
         }
         sources |= {buffer.parameter: buffer for buffer in self._inputs.buffers.values()}
+        for symbol in self._inputs.size_guards.only_in_integers():
+            sources[bind_by_argument(body, symbol)] = symbol
         self._parameters = [sources[parameter] for parameter in body.args]
         return FuncOp.around(
             re.sub(r"\W", "", getattr(trace.function, "__name__", ""), flags=re.ASCII) or "function",
             body,
             [x.element_strides if isinstance(x, ParameterMemory) else None for x in self._parameters],
-            [*(x.strides(1) if x.value.size else None for x in self._outputs), *(None for _ in written)],
+            [
+                *(None if x.value.type.is_empty else x.strides(1) for x in self._outputs),
+                *(None for _ in written),
+            ],
             [*(None for _ in self._outputs), *(buffer.parameter.index for buffer in written)],
         )
+
+    def _slot(self, source: Origin | ParameterMemory | Symbol) -> Slot:
+        if isinstance(source, ParameterMemory):
+            return Slot(Passing.DATA, self._inputs.memory(source), source.offset)
+        return EMPTY_SLOT if isinstance(source, Symbol) else scalar_slot(source)
 
     def plan(self, program: LoadedProgram | DeviceLoader, load: Callable[[FuncOp], LoadedProgram]) -> Plan:
         """`program` is this function's. `load` compiles and loads any other that the guards need."""
@@ -192,12 +253,7 @@ class Specialisation:
         if self._conditions is not None:
             self._conditions.guard(self._inputs, load)
 
-        slots = [
-            Slot(Passing.DATA, self._inputs.memory(x), x.offset)
-            if isinstance(x, ParameterMemory)
-            else scalar_slot(x)
-            for x in self._parameters
-        ]
+        slots = list(map(self._slot, self._parameters))
         arguments, outputs = [slot.subject for slot in slots], [x.register for x in self._outputs]
         tensors = None
         if self._inputs.gives_tensors:
@@ -213,7 +269,9 @@ class Specialisation:
         handler = FailureHandler(self._endings, len(copies)) if self._endings or copies else None
         context = (*self._context, *chain.from_iterable(copies))
         if isinstance(program, LoadedProgram):
-            recorder.steps += [x.allocation(into) for x, into in zip(self._outputs, outputs, strict=True)]
+            recorder.steps += [
+                x._replace(into=into) for x, into in zip(self._allocations, outputs, strict=True)
+            ]
             recorder.steps += [plan.OnFailure(Constant(handler), context)] if handler else []
             recorder.steps.append(run_step(program, [*slots, *(Slot(Passing.DATA, x) for x in outputs)]))
         else:

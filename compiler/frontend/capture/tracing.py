@@ -7,16 +7,18 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import FrameType, FunctionType
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, SSAValue
 
-from tenfold.dialects.ten import CallbackOp, CheckOp, Primitive, Value
+from tenfold.dialects.affine.sizes import Size, Symbol, oracle
+from tenfold.dialects.ten import CallbackOp, CastOp, CheckOp, Primitive, SizeOp, Value
 from tenfold.errors import CompileError, Line, collecting_refusals
 from tenfold.frontend import views
 from tenfold.frontend.capture.aliasing import Sharing, find_groups
+from tenfold.frontend.capture.dynamic_sizes import CallSizes
 from tenfold.frontend.capture.escaped_objects import EscapedObjects
 from tenfold.frontend.capture.foreign_arrays import HIGHEST_ORDER
 from tenfold.frontend.capture.frames import Frames
@@ -94,13 +96,15 @@ class CapturingTrace(FlowTrace):
         sharing: Sharing,
         retries: Retries,
         escaped_objects: EscapedObjects,
+        sizes: CallSizes,
     ) -> None:
         super().__init__(_WatchfulBuilder(self))
         self.scope.order = HIGHEST_ORDER if sharing.has_tensors else 0
         self._outermost = self.scope, self.builder.block
         self.function = function
         self.recorder = Recorder()
-        self.inputs = Inputs(self.builder, self.recorder, sharing)
+        self.sizes, self.inputs = sizes, Inputs(self.builder, self.recorder, sharing, sizes)
+        self.evaluator.sizes = sizes.examples
         self.evaluator.just_asked = self.builder.just_asked
         self.flow, self.lineage = Flow(self, retries), Lineage(lambda x: self.outside.origin_of(x))
         self.frames, self.unwinder, self.traps = Frames(self), Unwinder(self), Traps(self)
@@ -114,6 +118,15 @@ class CapturingTrace(FlowTrace):
         self.uncatchable: list[Exception] = []
         """Errors that left a block which might not have run, or whose writes they undid."""
         self.result: Any = None
+
+    def __enter__(self) -> Self:
+        self.sizes.begin_trace()
+        self._oracle_token = oracle.set(self.sizes)
+        return super().__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        super().__exit__(*exception)
+        oracle.reset(self._oracle_token)
 
     @property
     def definition(self) -> Line | None:
@@ -150,8 +163,12 @@ class CapturingTrace(FlowTrace):
 
     def specialise(self, sources: ScalarSources) -> None:
         self.specialised |= sources
+        self._need_sizes(sources)
 
     def decide(self, value: Value) -> Any:
+        is_truth = isinstance(cast := value.handle.owner, CastOp) and value.dtype == bool
+        if is_truth and isinstance(size := cast.operands[0].owner, SizeOp):
+            return bool(size.value)
         # The guards are computed from the function's own block.
         scope = self.scope
         with self.outermost():
@@ -161,6 +178,16 @@ class CapturingTrace(FlowTrace):
         known = self.peek(value)
         assert known is not None
         self.outcomes[value.handle] = known.array
+        if value.dtype != bool:
+            # A number, unlike a condition, is likely to be a length, and to change with its sources.
+            self._need_sizes(sources)
+
+    def _need_sizes(self, sources: ScalarSources) -> None:
+        for source in sources:
+            if isinstance(source, Symbol):
+                self.sizes.value_of(Size.of(source))
+            elif type(source.value) is int:
+                self.sizes.needs_integer(source.name, source.value)
 
     def replay(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> None:
         """Call `function` after each run of the program, with the values that its arguments have now."""
@@ -221,6 +248,7 @@ class CapturingTrace(FlowTrace):
         if keywords:
             self.recorder.guard(plan.Equals(plan.KEYWORDS, plan.Constant(tuple(keywords))))
         stand_ins = [self.outside.reach(origin) for origin in origins]
+        self.inputs.reaches_arguments = False
         function = self.outside.reach(Origin.pinned(self.function, "function"))
         code = getattr(function, "__code__", None) if inspect.isfunction(function) else None
         stand_ins = [self.hooks.for_code(x, code) if code else x for x in stand_ins]

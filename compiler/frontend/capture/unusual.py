@@ -13,6 +13,7 @@ import numpy as np
 
 from tenfold.errors import CompileError
 from tenfold.frontend.capture.inputs import ParameterMemory
+from tenfold.frontend.sizes import shown
 from tenfold.frontend.tracer import Tracer
 
 if TYPE_CHECKING:
@@ -93,7 +94,7 @@ def _attribute(trace: CapturingTrace, x: Tracer, *, name: str) -> Any:
     require_not_of_a_file(trace, x, name)
     if buffer and buffer.copied and name in ("dtype", "strides", "flags"):
         return _layout(trace, x, buffer, name)
-    return getattr(x, name)
+    return shown(getattr(x, name))
 
 
 def _layout(trace: CapturingTrace, x: Tracer, buffer: ParameterMemory, name: str) -> Any:

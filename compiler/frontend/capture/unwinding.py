@@ -76,6 +76,8 @@ class Unwinder:
     def caught(self) -> None:
         """Begins each `except` block. A handler must not turn Tenfold's refusal into another answer."""
         if isinstance(error := sys.exception(), Exception):
+            # It may have come of a symbolic size where some library wants a real int.
+            self._trace.sizes.give_up(f"the function catches a {type(error).__name__}")
             self._trace.flow.require_catchable(error)
         if any(error is x for x in self._trace.uncatchable):
             raise wrongly_caught(error) from error

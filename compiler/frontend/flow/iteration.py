@@ -9,6 +9,7 @@ from itertools import count
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+from tenfold.dialects.affine.sizes import Size
 from tenfold.dialects.ten import Value
 from tenfold.errors import user_line
 from tenfold.frontend.flow import sequences
@@ -61,7 +62,7 @@ class Iteration:
             return self._unrolled(sequences.evaluated(self._trace, iterable), sequences.is_passive(iterable))
         length = steps.length
         if (
-            isinstance(length, Value)
+            isinstance(length, Value | Size)
             or length > SHORT_LOOP
             or length * flow.copies > max(SHORT_NEST, flow.copies)
         ):
@@ -89,7 +90,7 @@ class Iteration:
         return exit
 
     def _from(self, steps: Steps, peeled: int) -> Exit:
-        length, is_counted = steps.length, isinstance(steps.length, int)
+        length, is_counted = steps.length, not isinstance(steps.length, Value)
         if (starts := length > 0) is False:
             return FALLS
         if peeled:

@@ -167,8 +167,9 @@ class LoopRegion:
     def row(self, sequence: Tracer) -> Tracer:
         """This step's row of an array that has one for each step."""
         if sequence.storage in self._indexed:
-            positions = Progression(len(sequence) - 1, -1) if self._reverse else Progression(0, 1)
-            return self.item(Steps(len(sequence), (positions,), lambda ints: sequence[next(ints)]))
+            length = sequence.shape[0]
+            positions = Progression(length - 1, -1) if self._reverse else Progression(0, 1)
+            return self.item(Steps(length, (positions,), lambda ints: sequence[next(ints)]))
         sequence.storage.current()  # The body uses it, so writes to its aliases must reach it.
         value = self.body.parameter(array_type(sequence.shape[1:], sequence.dtype))
         storage = Storage(value, sequence.strides[1:], sequence.writeable)

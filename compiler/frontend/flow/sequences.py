@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tenfold.dialects.affine import I64, Interval
+from tenfold.dialects.affine.sizes import Size, possibly
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.frontend.affine import linear
 from tenfold.frontend.promotion import fit
+from tenfold.frontend.sizes import as_size, shown, size_of
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
 if TYPE_CHECKING:
@@ -36,7 +38,9 @@ class Progression(NamedTuple):
     step: Any
 
     def at(self, position: Any) -> Any:
-        return self.start if position == 0 else self.start + self.step * position
+        return (
+            self.start if isinstance(position, int) and position == 0 else self.start + self.step * position
+        )
 
     def limits(self, length: IntOrValue) -> Interval:
         """What it is proved to lie between."""
@@ -44,8 +48,10 @@ class Progression(NamedTuple):
             return I64
         first = linear(self.start)
         last = first + (linear(length) - 1) * self.step
-        low, high = (first.low, last.high) if self.step > 0 else (last.low, first.high)
-        return Interval(low, high) if low < high else I64
+        low, high = (
+            (first.limits.low, last.limits.high) if self.step > 0 else (last.limits.low, first.limits.high)
+        )
+        return Interval(low, high) if possibly(low, "<", high) else I64
 
 
 class Steps(NamedTuple):
@@ -66,7 +72,7 @@ class Steps(NamedTuple):
 
 
 def as_python(x: Any) -> Any:
-    return PythonScalar.holding(x) if isinstance(x, Value) else x
+    return PythonScalar.holding(x) if isinstance(x, Value) else shown(x)
 
 
 class DeferredCall(NamedTuple):
@@ -130,13 +136,13 @@ def steps_of(trace: FlowTrace, iterable: Any) -> Steps | None:
 def _is_integer(x: Any) -> bool:
     if isinstance(x, Tracer):
         return isinstance(x, Scalar) and x.dtype.kind in ("bi" if isinstance(x, PythonScalar) else "iu")
-    return isinstance(x, int | np.integer) and abs(int(x)) < _LARGEST
+    return type(x) is Size or (isinstance(x, int | np.integer) and abs(int(x)) < _LARGEST)
 
 
 def _integer(trace: FlowTrace, x: Any) -> IntOrValue:
     """A run-time scalar stays one, unless the trace relies on its value already."""
-    if not isinstance(x, Tracer):
-        return operator.index(x)
+    if not isinstance(x, Tracer) or size_of(x) is not None:
+        return as_size(x)
     sources = trace.sources(x.read())
     return operator.index(x) if sources is not None and sources <= trace.specialised else fit(x.read(), INDEX)
 
@@ -149,13 +155,17 @@ def _range(trace: FlowTrace, args: list[Any]) -> Steps | None:
     progressions = (Progression(start, step),)
     if all(type(x) is int for x in given):
         return Steps(len(range(start, stop, step)), progressions, next)
+    if type(step) is Size:
+        return _range(trace, [*args[:2], int(step)])
     if isinstance(step, Value):
         trace.require(step.not_equal(0), ValueError, "range() arg 3 must not be zero")
     elif step == 0:
         return None
-    span = stop - start if isinstance(start, Value) or start else stop
+    span = stop - start if isinstance(start, Value | Size) or start else stop
     if step in (1, -1):
         return Steps(span if step == 1 else -span, progressions, next, stop)
+    if isinstance(span, int | Size) and isinstance(step, int):
+        return Steps(-(-span // step), progressions, next)
     behind = -span if isinstance(span, Value) else trace.builder.constant(-span, INDEX)
     return Steps(-(behind // step), progressions, next)
 
@@ -173,9 +183,9 @@ def _grid_of(trace: FlowTrace, call: DeferredCall) -> Steps | None:
         return None
     if function is np.ndindex:
         shape = args[0] if len(args) == 1 and type(args[0]) is tuple else args
-        if not all(map(_is_integer, shape)) or any(operator.index(size) < 0 for size in shape):
+        if not all(map(_is_integer, shape)) or any(as_size(size) < 0 for size in shape):
             return None
-        return _grid([_range(trace, [operator.index(size)]) for size in shape])
+        return _grid([_range(trace, [as_size(size)]) for size in shape])
     if len(args) != 1 or not isinstance(array := evaluated(trace, args[0]), Tracer):
         return None
     places = _grid([_range(trace, [size]) for size in array.shape])
@@ -187,7 +197,9 @@ def _grid(axes: list[Steps | None]) -> Steps | None:
     ranges = [axis for axis in axes if axis is not None]
     if len(ranges) < len(axes) or not ranges:
         return None
-    lengths = [x.length.apply("maximum", 0) if isinstance(x.length, Value) else x.length for x in ranges]
+    lengths = [
+        x.length.apply("maximum", 0) if isinstance(x.length, Value) else max(x.length, 0) for x in ranges
+    ]
 
     def item(ints: Iterator[Any]) -> tuple[Any, ...]:
         rest, positions = next(ints), []

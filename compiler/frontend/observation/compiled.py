@@ -72,6 +72,9 @@ class Observed:
             may_promote = not (reads.effects or observer.inspects_types)
             if not may_promote:
                 self._constant |= promoted
+                trace.sizes.give_up(
+                    "its code has effects, or asks for types and could tell a size from an int"
+                )
         for effect in reads.effects:
             if effect.is_in_block:
                 raise CompileError(

@@ -6,13 +6,14 @@ import numpy as np
 
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Value
-from tenfold.dialects.ten.primitive import broadcast_shapes
+from tenfold.dialects.ten.primitive import broadcast_shapes, stretches_to
 from tenfold.dialects.types import Shape
 from tenfold.frontend import layout
 from tenfold.frontend.layout import shape_text
 from tenfold.frontend.operations import bounded_indexing as bounded
 from tenfold.frontend.promotion import convert, convert_element
 from tenfold.frontend.registry import implements
+from tenfold.frontend.sizes import with_sizes
 from tenfold.frontend.subscript import IndexArray, Subscript, checked_index, parse, placement
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Scalar, Tracer
@@ -22,7 +23,7 @@ __all__ = ["checked_index", "combine_at", "getitem", "setitem"]
 
 @implements(np.ndarray.__getitem__)
 def getitem(x: Tracer, key: Any) -> Tracer:
-    if bounded.applies(x, key):
+    if bounded.applies(x, key := with_sizes(key)):
         return bounded.getitem(x, key)
     subscript = parse(x, key)
     view = subscript.view
@@ -43,7 +44,7 @@ def getitem(x: Tracer, key: Any) -> Tracer:
 @implements(np.ndarray.__setitem__)
 def setitem(x: Tracer, key: Any, value: Any) -> None:
     x.require_writeable("assignment destination")
-    if bounded.applies(x, key, value):
+    if bounded.applies(x, key := with_sizes(key), value):
         bounded.setitem(x, key, value)
         return
     subscript = parse(x, key)
@@ -78,7 +79,7 @@ def _assign(view: Tracer, value: Any, is_element: bool) -> None:
 
 def combine_at(x: Tracer, key: Any, values: Tracer, combine: str) -> None:
     """`ufunc.at`, for the primitive `combine` and values of the array's dtype."""
-    if bounded.applies(x, key, values):
+    if bounded.applies(x, key := with_sizes(key), values):
         bounded.setitem(x, key, values, combine)
         return
     subscript, new = parse(x, key), values.read()
@@ -98,7 +99,7 @@ def _fitted(new: Value, shape: Shape, complaint: str) -> Value:
     """`new` broadcast for an assignment, which also drops leading axes of size 1."""
     extra = max(new.ndim - len(shape), 0)
     sizes = zip(reversed(new.shape), (*reversed(shape), *(1,) * extra), strict=False)
-    if any(size not in (1, wanted) for size, wanted in sizes):
+    if not all(stretches_to(size, wanted) for size, wanted in sizes):
         raise ValueError(complaint.format(shape_text(new.shape), shape_text(shape)))
     return new.reshape(new.shape[extra:]).broadcast(shape)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import Size
 from tenfold.dialects.dtypes import BOOL, is_bfloat16
 from tenfold.frontend.operations import python_numbers
 from tenfold.frontend.promotion import as_operand, convert, is_python_number, python_type_of, result_type
@@ -14,7 +15,7 @@ from tenfold.frontend.scalars import concrete
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, finish
 
-_NUMBERS = (Scalar, np.generic, int, float, complex)
+_NUMBERS = (Scalar, np.generic, int, float, complex, Size)
 _ARRAY_LIKE = (Tracer, np.ndarray, list, tuple, range, *_NUMBERS)
 
 

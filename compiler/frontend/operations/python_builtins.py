@@ -18,6 +18,7 @@ from tenfold.frontend.operations.python_numbers import COMPLEX, FLOAT, operate
 from tenfold.frontend.promotion import convert, is_python_number, python_type_of, result_type
 from tenfold.frontend.registry import Function, implements, resolve
 from tenfold.frontend.scalars import concrete
+from tenfold.frontend.sizes import shown, size_of
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, asarray, finish
 
@@ -73,6 +74,8 @@ def to_float(x: Tracer, /) -> PythonScalar:
 def to_int(x: Any, /, *base: Any, **keywords: Any) -> Any:
     if base or keywords:
         return int(concrete(x), *concrete(base), **concrete(keywords))
+    if size_of(x) is not None:
+        return x
     if x.dtype.kind in "biu" and not x.ndim:
         return as_tracer(expression_of(x))
     return whole_number(real_number(x).apply("trunc"))
@@ -172,13 +175,13 @@ def has_attribute(x: Any, name: str, /) -> bool:
 def get_attribute(x: Any, name: str, /, *default: Any) -> Any:
     if isinstance(x, Tracer) and not hasattr(x.python_type, name):
         return getattr(np.empty(0) if x.python_type is np.ndarray else x.python_type(), name, *default)
-    return getattr(x, name, *default)
+    return shown(getattr(x, name, *default))
 
 
 @implements(len)
 def length(x: Any, /) -> Any:
     """Registered so that an array of run-time size can answer with a run-time int."""
-    return len(x)
+    return shown(x.shape[0]) if type(x) is Tracer and x.ndim else len(x)
 
 
 @on_tracers(np.isscalar)

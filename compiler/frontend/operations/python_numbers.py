@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tenfold.dialects.affine import U64, truth_of
+from tenfold.dialects.affine.sizes import Size, is_symbolic, oracle, text
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
 from tenfold.frontend.integers import arithmetic
@@ -17,6 +18,7 @@ from tenfold.frontend.operations import python_complex, python_powers
 from tenfold.frontend.promotion import convert, python_type_of
 from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, UNARY
 from tenfold.frontend.scalars import concrete, is_known
+from tenfold.frontend.sizes import shown, with_sizes
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar
 from tenfold.frontend.ufunc_loops import apply_loop
@@ -31,6 +33,11 @@ _MIRRORED: dict[np.ufunc, str] = {
     np.equal: "equal", np.not_equal: "not_equal",
 }  # fmt: skip
 
+_POLYNOMIAL = (
+    *(np.add, np.subtract, np.multiply, np.floor_divide, np.remainder, np.power),
+    *(np.negative, np.positive, np.absolute, *COMPARISONS.values()),
+)
+_LARGEST_SIZE, _LONGEST_POLYNOMIAL = 2**62, 200
 OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
     ufunc: getattr(operator, f"__{name}__", divmod)
     for name, ufunc in (ARITHMETIC | COMPARISONS | UNARY).items()
@@ -42,6 +49,9 @@ def operate(ufunc: np.ufunc, *operands: Any) -> Any:
         return _power_modulo(*operands)
     if ufunc is np.divmod:
         return operate(np.floor_divide, *operands), operate(np.remainder, *operands)
+    if oracle.get() is not None and (result := _on_sizes(ufunc, with_sizes(operands))) is not None:
+        return result
+    operands = shown(operands)
     types = [python_type_of(x) for x in operands]
     # Python itself says which type comes out, or raises its TypeError.
     sample = OPERATORS[ufunc](*(number(1) for number in types))
@@ -63,6 +73,24 @@ def operate(ufunc: np.ufunc, *operands: Any) -> Any:
         overflows = result.apply("isinf") & values[0].apply("isfinite")
         _require(~overflows, OverflowError, "absolute value too large")
     return PythonScalar.holding(result)
+
+
+def _on_sizes(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
+    """Polynomial arithmetic on symbolic sizes gives another, and a comparison is a guard. Else None."""
+    is_small = all(type(x) is Size or (type(x) is int and abs(x) < _LARGEST_SIZE) for x in operands)
+    if not (is_small and is_symbolic(*operands)):
+        return None
+    if ufunc is np.power and not (type(operands[1]) is int and 0 <= operands[1] <= 4):
+        return None
+    if ufunc not in _POLYNOMIAL or (ufunc in _DIVISIONS and not operands[1] > 0):
+        return None
+    result = OPERATORS[ufunc](*operands)
+    if type(result) is Size:
+        is_simple = (
+            len(text(result)) < _LONGEST_POLYNOMIAL and max(map(abs, result.terms.values())) < _LARGEST_SIZE
+        )
+        return shown(result) if is_simple and -_LARGEST_SIZE < result < _LARGEST_SIZE else None
+    return result
 
 
 def _on_ints(ufunc: np.ufunc, *operands: Any) -> Any:

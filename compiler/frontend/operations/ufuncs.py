@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import is_empty
 from tenfold.dialects.dtypes import BOOL, DType, kind
 from tenfold.dialects.ten import ELEMENTWISE, Value
 from tenfold.dialects.ten.primitive import as_tuple, broadcast_shapes
@@ -50,7 +51,7 @@ def call(
         results = _compare_integers(ufunc, operands, dtypes)
     else:
         values = [convert(x, dtype) for x, dtype in zip(operands, dtypes, strict=False)]
-        if ufunc is np.power and dtypes[1].kind == "i" and 0 not in shape:
+        if ufunc is np.power and dtypes[1].kind == "i" and not is_empty(shape):
             require_natural_exponent(values[1], where)
         results = apply_loop(ufunc, *values)
 

@@ -7,6 +7,7 @@ from functools import cache, reduce
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from tenfold.dialects.affine.sizes import hint
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy import diagonals, products
 from tenfold.numpy.conventions import provides
@@ -78,7 +79,7 @@ def multi_dot(arrays: Sequence[ArrayLike], *, out: Writable | None = None) -> Tr
     chain[0], chain[-1] = first[None] if first.ndim == 1 else first, last[:, None] if last.ndim == 1 else last
     if any(x.ndim != 2 for x in chain):
         raise LinAlgError("Every array but the first and the last must be two-dimensional")
-    sizes = [*(len(x) for x in chain), chain[-1].shape[1]]
+    sizes = [*(hint(x.shape[0]) for x in chain), hint(chain[-1].shape[1])]
 
     @cache
     def cheapest(i: int, j: int) -> tuple[int, int]:

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import SlogdetResult
 
+from tenfold.dialects.affine.sizes import greatest
 from tenfold.dialects.ten import Value, matrices
+from tenfold.frontend.sizes import shown
 from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.numpy.conventions import OMITTED, provides, require_all
 from tenfold.numpy.linalg.decompositions import NO_SVD
@@ -85,9 +87,9 @@ def least_squares(
     for x in (a, sides):
         if x.ndim != 2:
             raise LinAlgError(f"{x.ndim}-dimensional array given. Array must be two-dimensional")
-    if len(a) != len(sides):
+    if a.shape[0] != sides.shape[0]:
         raise LinAlgError("Incompatible dimensions")
-    cutoff = asarray(_EPSILON * max(a.shape) if rcond is None else rcond, np.float64).read()
+    cutoff = asarray(_EPSILON * shown(greatest(*a.shape)) if rcond is None else rcond, np.float64).read()
     # LAPACK takes half an epsilon for a cutoff out of range. The derivative must drop the same values.
     cutoff = ((cutoff > 0) & (cutoff < 1)).select(cutoff, _EPSILON / 2)
     matrix = stack(a, b)

@@ -1,6 +1,6 @@
 """How a product is cut up: into tiles that fit the registers, and blocks that fit the caches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from tenfold.dialects import kernel
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import hint, is_symbolic, pieces, possibly
 from tenfold.dialects.kernel import buffer_of
 from tenfold.passes.cpu.matmul.triangles import needed_sums
 
@@ -19,7 +20,10 @@ _MOST_BURST_LINES = 6
 
 @dataclass(frozen=True)
 class Product:
-    """`batch` products of a `rows` x `depth` matrix and a `depth` x `columns` one. No extent is zero."""
+    """`batch` products of a `rows` x `depth` matrix and a `depth` x `columns` one.
+
+    Only a symbolic extent may be zero.
+    """
 
     dtype: np.dtype[Any]
     batch: int
@@ -53,6 +57,14 @@ class Product:
             (needed.coefficient(row), needed.coefficient(column)) if needed else None,
             op.guard,
         )
+
+    @property
+    def hinted(self) -> "Product":
+        """The one that the plan is made for."""
+        names = "batch", "rows", "columns", "depth"
+        sizes: dict[str, Any] = {name: max(hint(getattr(self, name)), 1) for name in names}
+        left, right = ((_stride_hint(a), _stride_hint(b)) for a, b in (self.left_strides, self.right_strides))
+        return replace(self, **sizes, left_strides=left, right_strides=right)
 
 
 @dataclass(frozen=True)
@@ -138,12 +150,17 @@ class Blocking:
 
     @property
     def adds_partial_sums(self) -> bool:
-        return self.product.depth > self.sum_depth
+        return is_symbolic(self.product.depth) or self.product.depth > self.sum_depth
 
     @property
     def is_deep(self) -> bool:
         """Whether the depth takes several passes, between which a block's sums wait in memory."""
-        return self.product.depth > self.block_depth
+        return possibly(self.product.depth, ">", self.block_depth)
+
+    @property
+    def may_lack_rows(self) -> bool:
+        """Whether there may be fewer than one tile has. It then repeats the last."""
+        return possibly(self.product.rows, "<", self.tile_rows)
 
     @property
     def left_strides(self) -> tuple[int, int]:
@@ -208,8 +225,9 @@ class Blocking:
         )
 
 
-def pieces(extent: int, size: int) -> int:
-    return -(-extent // size)
+def _stride_hint(stride: int) -> int:
+    """A plan may rely on a stride of 1."""
+    return 2 if is_symbolic(stride) and hint(stride) == 1 else hint(stride)
 
 
 def _uneven_offsets(offset: Index, row: Var, depth: Var) -> tuple[Index, Index] | None:

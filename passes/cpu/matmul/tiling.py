@@ -15,7 +15,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from tenfold.dialects import kernel
-from tenfold.passes.cpu.matmul.plan import Blocking, Packing, Product, Side, pieces
+from tenfold.dialects.affine.sizes import is_symbolic, pieces, possibly
+from tenfold.passes.cpu.matmul.plan import Blocking, Packing, Product, Side
 from tenfold.passes.manager import TargetPass
 from tenfold.runtime.target import Target
 
@@ -62,6 +63,7 @@ def _is_in_chain(op: kernel.MatmulOp) -> bool:
 
 def plan_product(product: Product, target: Target, *, is_nested: bool = False) -> Blocking:
     """The target's threads only guide the cutting: every plan gives the same bits on any number of them."""
+    actual, product = product, product.hinted
     # In a chain the threads share the slabs, so each product stays on the thread of its own.
     threads = 1 if is_nested else target.threads
     size = product.dtype.itemsize
@@ -72,6 +74,8 @@ def plan_product(product: Product, target: Target, *, is_nested: bool = False) -
     cache = min(target.l2_bytes, _MOST_NESTED_CACHE_BYTES if is_nested else _MOST_CACHE_BYTES)
 
     packing = _packing(product, vectors * lanes, target)
+    if packing is Packing.BOTH and possibly(actual.rows, "<", rows):
+        packing = Packing.RIGHT
     awaited = None if packing is Packing.EDGE else _awaited(product, strips, target)
     packed_bytes = cache // (4 if awaited is Side.RIGHT else 2)
     depth = sum_depth = 16 * _evened(pieces(product.depth, 16), _LONGEST_SUM // 16)
@@ -99,8 +103,14 @@ def plan_product(product: Product, target: Target, *, is_nested: bool = False) -
     )
     threads = max(1, min(threads, math.prod(widest.grid) * widest.block_fmas // _LEAST_TASK_FMAS))
     best = min(_cuts(widest, threads, cache // 4), key=lambda plan: _duration(plan, threads))
+    if is_symbolic(actual.depth):
+        # However shallow it is now, the sums of a block must be able to wait on the stack.
+        best = replace(best, block_strips=min(best.block_strips, max(1, cache // 4 // best.strip_bytes)))
     return replace(
-        best, task_blocks=math.prod(best.grid) if is_nested else pieces(_LEAST_TASK_FMAS, best.block_fmas)
+        best,
+        task_blocks=math.prod(replace(best, product=actual).grid)
+        if is_nested
+        else pieces(_LEAST_TASK_FMAS, best.block_fmas),
     )
 
 

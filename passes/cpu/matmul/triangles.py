@@ -49,6 +49,8 @@ def _linear(
         case ten.ConstantOp() if type_of(value).dtype == INDEX:
             number = source.value.array.item()
             return Index.of(number) if abs(number) < _LARGEST else None
+        case kernel.PositionOp() if not source.variables:
+            return source.index
         case kernel.PositionOp() if source.index.is_linear and source.parent is op.body:
             if any(op.is_ancestor(x.owner) and x not in variables for x in source.variables):
                 return None
@@ -62,5 +64,5 @@ def _linear(
                     return None
                 operands.append(known)
             result = form_of(source.function, *operands)
-            return result if result and result.interval.magnitude < _LARGEST else None
+            return result if result and result.bounds.magnitude < _LARGEST else None
     return None

@@ -12,6 +12,7 @@ from xdsl.ir import SSAValue
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import hint
 from tenfold.dialects.dtypes import INDEX, DType
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (
@@ -72,7 +73,8 @@ class Consumer:
 
     @property
     def size(self) -> int:
-        return math.prod(axis.var.extent for axis in self.axes)
+        """With symbolic sizes at their hints."""
+        return hint(math.prod(axis.var.extent for axis in self.axes))
 
     def nest(self) -> GenericNest:
         """The finished nest, once each element is settled."""

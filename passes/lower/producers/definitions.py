@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tenfold.dialects import kernel, loop, ten
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import greatest, least
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (
@@ -151,12 +152,16 @@ class Definitions:
         """Copy the first slice, then combine each later one with the result before it."""
         axes = axes_over(target.type.shape)
         before, after, length = axes[: op.axis], axes[op.axis + 1 :], target.type.shape[op.axis]
-        first = self.consumer(op, target, [*before, Axis(Var(op.axis, 1), IteratorType.PARALLEL), *after])
+        first = self.consumer(
+            op, target, [*before, Axis(Var(op.axis, least(1, length)), IteratorType.PARALLEL), *after]
+        )
         first.root = self.demands.want(first, op.operands[0], first.indices)
         if length == 1:
             return [first]
         rest = self.consumer(
-            op, target, [*before, Axis(Var(op.axis, length - 1), IteratorType.SEQUENTIAL), *after]
+            op,
+            target,
+            [*before, Axis(Var(op.axis, greatest(0, length - 1)), IteratorType.SEQUENTIAL), *after],
         )
         previous = Element(rest, rest.indices, target.type.dtype, source=target)
         rest.indices = _shifted(rest.indices, op.axis, 1)

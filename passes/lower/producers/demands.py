@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from tenfold.dialects import loop, ten
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import provably
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (
     Indices,
@@ -60,7 +61,11 @@ class Demands:
         at = aligned(at, type_of(value).shape)
         if extent == 1:
             return Index()
-        if (known := as_index(value, at)) is not None and known.low >= 0 and known.high < extent:
+        if (
+            (known := as_index(value, at)) is not None
+            and known.bounds.low >= 0
+            and provably(known.high, "<", extent)
+        ):
             return known
         element = self.want(consumer, value, at, depth + 1)
         for var, clamped in consumer.symbols.items():
@@ -86,6 +91,8 @@ class Demands:
         match op:
             case ten.IotaOp():
                 element.position = at[0]
+            case ten.SizeOp():
+                element.position = Index.of(op.value)
             case ten.ViewOp():
                 at = viewed_indices(op, at, partial(self.clamped, consumer, depth))
                 element.same_as = self.want(consumer, op.operands[0], at, depth, in_range)

@@ -78,7 +78,7 @@ class Inliner:
         handler = Handler(self.times[op])
         for value in op.operands[own:]:
             self.needed_on_failure[value][handler] = None
-            if type_of(value).size < _LEAST_REMATERIALISED:
+            if type_of(value).size_hint < _LEAST_REMATERIALISED:
                 self.demands.materialize(value)
         operands = list(map(self.demands.materialize, op.operands[:own]))
         return OpaqueStep(op, operands, [], handler=handler)

@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects import ten
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import hint
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.types import type_of
 from tenfold.passes.contractions import fills_tiles
@@ -39,14 +40,14 @@ class Recomputation:
         for op in reversed(block.ops):
             if isinstance(op, ten.UpdateOp | ten.ScatterOp):
                 # A small update is staged through a temporary if need be. A large one must not need to be.
-                size = type_of(op.result).size
+                size = type_of(op.result).size_hint
                 self._expiry[op.operands[0]] = (
-                    times[op] - 0.5 * (2 * type_of(op.operands[1]).size > size),
+                    times[op] - 0.5 * (2 * type_of(op.operands[1]).size_hint > size),
                     size,
                 )
             elif isinstance(op, ten.WhileOp | ten.CondOp):
                 for overwritten in (op.operands[1 + position] for position in ties(op).values()):
-                    self._expiry[overwritten] = times[op], type_of(overwritten).size
+                    self._expiry[overwritten] = times[op], type_of(overwritten).size_hint
         for op in block.ops:
             if isinstance(op, INLINABLE):
                 own = (
@@ -66,7 +67,10 @@ class Recomputation:
         op = value.owner
         if isinstance(op, ten.ConstantOp) and not type_of(value).ndim:
             return 0
-        if isinstance(op, ten.BroadcastOp) and type_of(value).size >= 4 * type_of(op.operands[0]).size:
+        if (
+            isinstance(op, ten.BroadcastOp)
+            and type_of(value).size_hint >= 4 * type_of(op.operands[0]).size_hint
+        ):
             # Its source is small, and is stored by itself if it is expensive.
             return 0
         if isinstance(op, ten.ContractOp) and fills_tiles(op):
@@ -98,7 +102,7 @@ class Recomputation:
         return not any(self._expiry.get(x, (math.inf, 0))[0] < time for x in op.operands)
 
     def should_materialize(self, op: ten.Primitive, wanted: list[Element]) -> bool:
-        size, work = type_of(op.result).size, self._work[op.result]
+        size, work = type_of(op.result).size_hint, self._work[op.result]
         if is_range(op.result) and all(element.depth < _DEEPEST_EXPRESSION for element in wanted):
             # In memory, it could no longer be recognised.
             return False
@@ -111,7 +115,7 @@ class Recomputation:
             return True
         if isinstance(op, ten.ReshapeOp):
             return any(sum(1 for i in e.indices for _ in i.divisions()) > _MOST_DIVISIONS for e in wanted)
-        if isinstance(op, ten.ViewOp | ten.IotaOp):
+        if isinstance(op, ten.ViewOp | ten.IotaOp | ten.SizeOp):
             return False
         if any(element.depth >= _DEEPEST_EXPRESSION for element in wanted):
             return True
@@ -142,5 +146,5 @@ def _slides(element: Element) -> bool:
     """Whether several variables move the element along one axis, and over the same places."""
     mixes = any(len(index.variables) > 1 for index in element.indices)
     return mixes and element.consumer.size > math.prod(
-        index.high - index.low + 1 for index in element.indices
+        hint(index.high - index.low) + 1 for index in element.indices
     )

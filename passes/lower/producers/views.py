@@ -6,6 +6,7 @@ from xdsl.ir import SSAValue
 
 from tenfold.dialects import ten
 from tenfold.dialects.affine import Index, form_of
+from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.loop.nests import (
     Indices,
@@ -20,7 +21,10 @@ Clamp = Callable[[SSAValue, int], Index]
 def aligned(indices: Indices, shape: Shape) -> Indices:
     """Where an operand of `shape` is read when NumPy's broadcasting ranges it."""
     trailing = indices[len(indices) - len(shape) :]
-    return tuple(index if size > 1 else Index() for index, size in zip(trailing, shape, strict=True))
+    return tuple(
+        index if is_symbolic(size) or size > 1 else Index()
+        for index, size in zip(trailing, shape, strict=True)
+    )
 
 
 def window_indices(op: WindowOp, shape: Shape, indices: Indices, clamp: Clamp) -> Indices:
@@ -59,6 +63,8 @@ def as_index(value: SSAValue, indices: Indices, patience: int = 12) -> Index | N
         return None
     if isinstance(op, ten.IotaOp):
         return indices[0]
+    if isinstance(op, ten.SizeOp):
+        return Index.of(op.value)
     if isinstance(op, ten.ConstantOp) and op.value.array.size == 1:
         return Index.of(op.value.array.item())
     if patience and isinstance(op, ten.ViewOp) and len(op.operands) == 1:
@@ -72,11 +78,11 @@ def as_index(value: SSAValue, indices: Indices, patience: int = 12) -> Index | N
         operands.append(known)
     result = _applied(op.function, operands)
     # An expression has no overflow, so it must stay well inside what an i64 holds.
-    return result if result is not None and result.interval.magnitude < 2**62 else None
+    return result if result is not None and result.bounds.magnitude < 2**62 else None
 
 
 def _applied(function: str, operands: list[Index]) -> Index | None:
     match function, operands:
-        case "floor_divide" | "remainder", [a, b] if not b.terms and b.constant > 0:
+        case "floor_divide" | "remainder", [a, b] if not b.terms and b.bounds.low > 0:
             return a // b.constant if function == "floor_divide" else a % b.constant
     return form_of(function, *operands)

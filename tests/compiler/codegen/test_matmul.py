@@ -9,6 +9,7 @@ import pytest
 from llvmlite import ir
 
 import tenfold
+from tenfold.codegen.llvm.lanes.sizes import Sizes
 from tenfold.codegen.llvm.matmul import Corner, define_product
 from tenfold.codegen.llvm.matmul.types import element_of
 from tenfold.passes.cpu.matmul.plan import Product
@@ -67,7 +68,7 @@ def product_module(a, b, target, tally=True):
     builder.ret_void()
 
     builder = export(module, "product", VOID, [PTR])
-    task, count = define_product(module, plan_product(product, target), operands, epilogue)
+    task, count = define_product(Sizes(builder), plan_product(product, target), operands, epilogue)
     job = [builder.bitcast(task, PTR), builder.function.args[0], i64(count), NULL]
     call(builder, PARALLEL_SYMBOL, VOID, job)
     builder.ret_void()

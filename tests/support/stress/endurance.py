@@ -53,7 +53,7 @@ def many_calls(calls):
 def many_compilations(compilations):
     """llvmlite itself loses 1.5 KB with each use of LLVM's passes, of which this program needs two."""
 
-    @tenfold.compile(max_cache=4)
+    @tenfold.compile(max_cache=4, dynamic=False)
     def shrink(x):
         if x[0] < 0:
             raise ValueError(f"{x[0]} is negative")

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
+from tenfold.codegen.llvm.lanes.sizes import Sizes
 from tenfold.codegen.llvm.lanes.vectors import Splat, listed
 from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.affine.index import Atom, Quotient
+from tenfold.dialects.affine.sizes import Size, greatest, is_symbolic, provably
 from tenfold.runtime.scaffold import I32, I64, integer, splat
 
 
@@ -16,6 +18,8 @@ class Lanes(NamedTuple):
 
     width: int
     active: int
+    live: ir.Value | None = None
+    """In the last step of a loop of symbolic extent: how many of those are real on this call."""
 
     @property
     def var(self) -> Var:
@@ -29,13 +33,13 @@ SCALAR = Lanes(1, 1)
 class Addresses:
     """Knows the run-time values of index variables: an i64, or a vector of them for clamped data."""
 
-    def __init__(self, code: ir.IRBuilder) -> None:
-        self.code = code
+    def __init__(self, sizes: Sizes) -> None:
+        self.code, self.sizes = sizes.code, sizes
         self._values: dict[Var, ir.Value] = {}
         self._ids = count()
 
     def variable(self, value: int | ir.Value, extent: int) -> Index:
-        if isinstance(value, int):
+        if isinstance(value, int | Size):
             return Index.of(value)
         var = Var(next(self._ids), extent)
         self._values[var] = value
@@ -52,13 +56,16 @@ class Addresses:
     def vector(self, index: Index, lanes: Lanes, *, narrow: bool = False) -> ir.Value:
         """With `narrow`, in i32 if nothing can overflow that, which halves the work of a gather."""
         parts = [index, *(division.numerator for division in index.divisions())]
-        fits = narrow and all(max(-part.low, part.high) < 2**31 for part in parts)
+        fits = narrow and all(part.bounds.magnitude < 2**31 for part in parts) and not index.has_sizes
         return self._evaluate(index, I32 if fits else I64, lanes)
 
     def _evaluate(self, index: Index, kind: ir.IntType, lanes: Lanes | None) -> ir.Value:
         code = self.code
 
         def number(value: int) -> ir.Value:
+            if type(value) is Size:
+                scalar = narrowed(self.sizes(value))
+                return scalar if lanes is None else splat(code, scalar, lanes.width)
             return (
                 integer(kind.width, value)
                 if lanes is None
@@ -71,9 +78,16 @@ class Addresses:
 
         def evaluated(atom: Atom) -> ir.Value:
             if isinstance(atom, Var):
-                return narrowed(self._values[atom])
+                return listed(kind, numbers) if lanes and atom == lanes.var else narrowed(self._values[atom])
+            if is_symbolic(atom.divisor) and provably(atom.numerator.high, "<", 2 * atom.divisor):
+                # As after a `roll`. A comparison is far quicker than a division by a run-time value.
+                numerator, divisor = self._evaluate(atom.numerator, kind, lanes), number(atom.divisor)
+                wraps = code.icmp_unsigned(">=", numerator, divisor)
+                if isinstance(atom, Quotient):
+                    return code.zext(wraps, numerator.type)
+                return code.select(wraps, code.sub(numerator, divisor), numerator)
             divide = code.udiv if isinstance(atom, Quotient) else code.urem
-            return divide(self._evaluate(atom.numerator, kind, lanes), number(atom.divisor))
+            return divide(self._evaluate(atom.numerator, kind, lanes), number(greatest(atom.divisor, 1)))
 
         if lanes is None:
             total = number(index.constant)
@@ -81,6 +95,8 @@ class Addresses:
             shared, index = self.separate(index)
             fixed, index = index.partition(lambda var: var == lanes.var)
             numbers = [min(lane, lanes.active - 1) for lane in range(lanes.width)]
+            if fixed.has_sizes:
+                fixed, index = Index(), index + fixed
             by_lane = [fixed.evaluate({lanes.var: number}.__getitem__) for number in numbers]
             total = code.add(splat(code, narrowed(self.scalar(shared)), lanes.width), listed(kind, by_lane))
         for atom, coefficient in index.terms.items():

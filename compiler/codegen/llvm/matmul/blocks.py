@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
+from tenfold.codegen.llvm.lanes.sizes import Sizes
 from tenfold.codegen.llvm.matmul.packing import define_pack, pack_band
 from tenfold.codegen.llvm.matmul.tile import define_tile
 from tenfold.codegen.llvm.matmul.types import element_of
 from tenfold.codegen.llvm.matmul.windows import WindowTable
-from tenfold.passes.cpu.matmul.plan import Blocking, Packing, Side, pieces
+from tenfold.dialects.affine.sizes import greatest, is_symbolic, least, pieces, provably
+from tenfold.passes.cpu.matmul.plan import Blocking, Packing, Side
 from tenfold.runtime.scaffold import (
     I1,
     I8,
@@ -41,7 +43,7 @@ CornerOf = Callable[[ir.IRBuilder, ir.Value, ir.Value], Corner]
 
 
 def define_product(
-    module: ir.Module, plan: Blocking, corner: CornerOf, epilogue: ir.Function
+    outer: Sizes, plan: Blocking, corner: CornerOf, epilogue: ir.Function
 ) -> tuple[ir.Function, int]:
     """`task(environment, number)`, and how many tasks there are. Each sum goes through `epilogue` once.
 
@@ -51,12 +53,13 @@ def define_product(
     The operands are still being read while it runs, so it must not write to them.
     """
     blocks, share = math.prod(plan.grid), plan.task_blocks
-    task = define(module, "matmul.task", VOID, [PTR, I64])
-    first = task.mul(task.function.args[1], i64(share))
-    with counted(task, first, minimum(task, task.add(first, i64(share)), blocks)) as loop:
-        _Block(task, plan, loop.index, corner, epilogue).emit()
+    task = define(outer.code.module, "matmul.task", VOID, [PTR, I64])
+    sizes = Sizes(task, outer.names, task.function.args[0])
+    first = task.mul(task.function.args[1], sizes(share))
+    with counted(task, first, minimum(task, task.add(first, sizes(share)), sizes(blocks))) as loop:
+        _Block(sizes, plan, loop.index, corner, epilogue).emit()
     task.ret_void()
-    return task.function, pieces(blocks, share)
+    return task.function, 1 if provably(blocks, "<=", share) else pieces(blocks, share)
 
 
 _Range = tuple[ir.Value, int]
@@ -77,23 +80,24 @@ class _Block:
     """Emits the work on one block of the result."""
 
     def __init__(
-        self, builder: ir.IRBuilder, plan: Blocking, number: ir.Value, corner: CornerOf, epilogue: ir.Function
+        self, sizes: Sizes, plan: Blocking, number: ir.Value, corner: CornerOf, epilogue: ir.Function
     ) -> None:
+        self.sizes, builder = sizes, sizes.code
         self.builder, self.plan, self.product, self.epilogue = builder, plan, plan.product, epilogue
         self.environment = builder.function.args[0]
-        self.tile = define_tile(builder.module, plan)
+        self.tile = define_tile(sizes, plan)
 
         # Neighbouring blocks, which one thread tends to get, share their rows of the left matrix.
         _, down, across = plan.grid
-        self.batch = builder.udiv(number, i64(down * across))
+        self.batch = builder.udiv(number, sizes(down * across))
         self.row = builder.mul(
-            builder.urem(builder.udiv(number, i64(across)), i64(down)), i64(plan.block_rows)
+            builder.urem(builder.udiv(number, sizes(across)), sizes(down)), i64(plan.block_rows)
         )
-        self.column = builder.mul(builder.urem(number, i64(across)), i64(plan.block_columns))
+        self.column = builder.mul(builder.urem(number, sizes(across)), i64(plan.block_columns))
         self.rows = self._clipped(self.row, plan.block_rows, self.product.rows)
         self.columns = self._clipped(self.column, plan.block_columns, self.product.columns)
         self.left, self.right, self.need = corner(builder, self.environment, self.batch)
-        self.windows = WindowTable(builder, plan, self.left) if self.product.left_offsets else None
+        self.windows = WindowTable(sizes, plan, self.left) if self.product.left_offsets else None
 
         self.panels, self.sums = (
             stack_array(builder, plan.packed_bytes),
@@ -101,14 +105,14 @@ class _Block:
         )
 
     def _clipped(self, start: ir.Value, size: int, extent: int) -> ir.Value:
-        if extent % size == 0 or extent < size:
+        if not is_symbolic(extent) and (extent % size == 0 or extent < size):
             return i64(min(size, extent))
-        return minimum(self.builder, self.builder.sub(i64(extent), start), size)
+        return minimum(self.builder, self.builder.sub(self.sizes(extent), start), size)
 
     def _at(self, pointer: ir.Value, *terms: tuple[ir.Value, int]) -> ir.Value:
         for index, stride in terms:
             pointer = advance(
-                self.builder, pointer, self.builder.mul(index, i64(stride)), element_of(self.product)
+                self.builder, pointer, self.builder.mul(index, self.sizes(stride)), element_of(self.product)
             )
         return pointer
 
@@ -120,7 +124,8 @@ class _Block:
 
     def emit(self) -> None:
         builder, plan = self.builder, self.plan
-        with counted(builder, 0, self.product.depth, plan.block_depth) as passes:
+        # With no depth at all, one pass gives the sums of nothing.
+        with counted(builder, 0, self.sizes(greatest(self.product.depth, 1)), plan.block_depth) as passes:
             current = self._pass_from(passes.index)
             self._pack_right(current)
             if self.windows:
@@ -134,7 +139,7 @@ class _Block:
         builder = self.builder
         depth = self._clipped(start, self.plan.block_depth, self.product.depth)
         stop = builder.add(start, depth)
-        is_last = builder.icmp_signed("==", stop, i64(self.product.depth))
+        is_last = builder.icmp_signed("==", stop, self.sizes(self.product.depth))
         next_block = self._right_at(i64(0), builder.add(self.column, self.columns))
         ahead = builder.select(is_last, next_block, self._right_at(stop, self.column))
         return _Pass(start, depth, is_last, ahead)
@@ -150,13 +155,17 @@ class _Block:
         right = self._right_at(current.start, column)
         # The last strip may start above the block.
         depth = self._if_needed(current.depth, (self._top(i64(0)), plan.block_rows))
-        builder.call(define_pack(builder.module, plan), [right, depth, columns, self.panels])
+        builder.call(
+            define_pack(self.sizes, plan), [right, depth, columns, self.panels, *self.sizes.arguments]
+        )
 
     def _top(self, strip: ir.Value) -> ir.Value:
         """A strip that would stick out below moves up and repeats some rows, so one tile serves all."""
         builder, rows = self.builder, self.plan.tile_rows
         return minimum(
-            builder, builder.add(self.row, builder.mul(strip, i64(rows))), self.product.rows - rows
+            builder,
+            builder.add(self.row, builder.mul(strip, i64(rows))),
+            self.sizes(greatest(self.product.rows - rows, 0)),
         )
 
     def _left_of(self, current: _Pass, strip: ir.Value) -> ir.Value:
@@ -169,7 +178,7 @@ class _Block:
         with builder.if_then(builder.icmp_signed("==", place, i64(0))):
             tops = [self._top(builder.add(strip, i64(n))) for n in range(plan.band_strips)]
             depth = self._if_needed(current.depth, (tops[0], plan.band_strips * plan.tile_rows))
-            pack_band(builder, plan, [self._left_at(top, current.start) for top in tops], depth, band)
+            pack_band(self.sizes, plan, [self._left_at(top, current.start) for top in tops], depth, band)
         return self._at(band, (place, plan.tile_rows * plan.block_depth))
 
     def _panel(self, current: _Pass, step: ir.Value, offset: ir.Value) -> tuple[ir.Value, ir.Value]:
@@ -180,7 +189,7 @@ class _Block:
             return self._at(packed, (offset, plan.block_depth)), width
         in_place = self._right_at(builder.add(current.start, step), builder.add(self.column, offset))
         is_whole = builder.icmp_signed("<=", builder.add(offset, width), self.columns)
-        stride = i64(self.product.right_strides[0])
+        stride = self.sizes(self.product.right_strides[0])
         return builder.select(is_whole, in_place, packed), builder.select(is_whole, stride, width)
 
     def _if_needed(self, depth: ir.Value, rows: _Range, columns: _Range | None = None) -> ir.Value:
@@ -191,7 +200,7 @@ class _Block:
         sides = rows, columns or (self.column, self.plan.block_columns)
         for (first, size), slope in zip(sides, self.product.slopes, strict=True):
             edge = builder.add(first, i64(size - 1 if slope > 0 else 0))
-            highest = builder.add(highest, builder.mul(edge, i64(slope)))
+            highest = builder.add(highest, builder.mul(edge, self.sizes(slope)))
         return builder.select(builder.icmp_signed(">=", highest, i64(0)), depth, i64(0))
 
     def _emit_strip(self, current: _Pass, strip: ir.Value) -> None:
@@ -219,13 +228,14 @@ class _Block:
                 self._if_needed(
                     depth, (top, plan.tile_rows), (builder.add(self.column, tiles.index), plan.tile_columns)
                 ),
-                *(self._at(sums, (tiles.index, 1)), stride, ahead, number),
+                *(self._at(sums, (tiles.index, 1)), stride, ahead, number, *self.sizes.arguments),
             ]
             builder.call(self.tile, arguments)
 
         with builder.if_then(current.is_last):
             row = builder.add(self.row, builder.mul(strip, i64(plan.tile_rows)))
             repeated = builder.sub(row, top)
-            place = [self.batch, row, builder.sub(i64(plan.tile_rows), repeated), self.column, self.columns]
+            rows = self.sizes(least(self.product.rows, plan.tile_rows))
+            place = [self.batch, row, builder.sub(rows, repeated), self.column, self.columns]
             fresh = self._at(sums, (repeated, plan.sums_stride))
             builder.call(self.epilogue, [self.environment, *place, fresh, stride])

@@ -2,7 +2,9 @@
 
 from llvmlite import ir
 
+from tenfold.codegen.llvm.lanes.sizes import Sizes
 from tenfold.codegen.llvm.matmul.types import element_of, vector_of
+from tenfold.dialects.affine.sizes import highest, is_symbolic, provably
 from tenfold.passes.cpu.matmul.plan import Blocking, Packing
 from tenfold.runtime.scaffold import (
     I1,
@@ -18,13 +20,16 @@ from tenfold.runtime.scaffold import (
     i64,
     mangled,
     minimum,
+    splat,
 )
 
 
-def define_pack(module: ir.Module, plan: Blocking) -> ir.Function:
-    """`pack(right, depth, columns, panels)`. The last panel is filled up with zeros."""
-    builder = define(module, "matmul.pack", VOID, [PTR, I64, I64, PTR])
-    packer = _Packer(builder, plan)
+def define_pack(outer: Sizes, plan: Blocking) -> ir.Function:
+    """`pack(right, depth, columns, panels)`, and then any sizes. The last panel is filled up with zeros."""
+    builder = define(
+        outer.code.module, "matmul.pack", VOID, [PTR, I64, I64, PTR, *[PTR] * len(outer.arguments)]
+    )
+    packer = _Packer(Sizes(builder, outer.names, builder.function.args[-1]), plan)
     if plan.product.right_strides[1] == 1:
         packer.copy_rows()
     else:
@@ -33,13 +38,12 @@ def define_pack(module: ir.Module, plan: Blocking) -> ir.Function:
     return builder.function
 
 
-def pack_band(
-    builder: ir.IRBuilder, plan: Blocking, strips: list[ir.Value], depth: ir.Value, band: ir.Value
-) -> None:
+def pack_band(sizes: Sizes, plan: Blocking, strips: list[ir.Value], depth: ir.Value, band: ir.Value) -> None:
     """Copy strips of a left matrix whose rows are adjacent, so that each strip's steps are too."""
+    builder = sizes.code
     element, (_, depth_stride) = element_of(plan.product), plan.product.left_strides
     with counted(builder, 0, depth) as steps:
-        offset = builder.mul(steps.index, i64(depth_stride))
+        offset = builder.mul(steps.index, sizes(depth_stride))
         target = advance(builder, band, builder.mul(steps.index, i64(plan.tile_rows)), element)
         for number, strip in enumerate(strips):
             source = advance(builder, strip, offset, element)
@@ -50,21 +54,27 @@ def pack_band(
 
 
 class _Packer:
-    def __init__(self, builder: ir.IRBuilder, plan: Blocking) -> None:
-        self.builder, self.plan, self.element = builder, plan, element_of(plan.product)
-        self.right, self.depth, self.columns, self.panels = builder.function.args
+    def __init__(self, sizes: Sizes, plan: Blocking) -> None:
+        self.sizes, self.builder, self.plan, self.element = sizes, sizes.code, plan, element_of(plan.product)
+        self.right, self.depth, self.columns, self.panels = sizes.code.function.args[:4]
         self.zeros = ir.Constant(vector_of(plan), None)
 
     def _step(self, pointer: ir.Value, index: ir.Value, stride: int) -> ir.Value:
-        return advance(self.builder, pointer, self.builder.mul(index, i64(stride)), self.element)
+        return advance(self.builder, pointer, self.builder.mul(index, self.sizes(stride)), self.element)
 
     def _load(self, pointer: ir.Value, offset: int, count: int | None = None) -> ir.Value:
         """A vector of which only the first `count` lanes are read."""
         builder, vector = self.builder, vector_of(self.plan)
         pointer = advance(builder, pointer, offset, self.element)
-        if count is None or count >= vector.count:
+        if count is None or provably(count, ">=", vector.count):
             return builder.load(pointer, align=1, typ=vector)
-        mask = ir.Constant(ir.VectorType(I1, vector.count), [int(n < count) for n in range(vector.count)])
+        if is_symbolic(count):
+            lanes = ir.Constant(ir.VectorType(I32, vector.count), list(range(vector.count)))
+            mask = builder.icmp_signed(
+                "<", lanes, splat(builder, builder.trunc(self.sizes(count), I32), vector.count)
+            )
+        else:
+            mask = ir.Constant(ir.VectorType(I1, vector.count), [int(n < count) for n in range(vector.count)])
         return call(
             builder, f"llvm.masked.load.{mangled(vector)}.p0", vector, [pointer, i32(1), mask, self.zeros]
         )
@@ -83,7 +93,7 @@ class _Packer:
                 values = self._load(source, column, width - column)
                 builder.store(values, advance(builder, target, column, self.element))
 
-        if plan.product.columns >= plan.tile_columns and plan.packing is not Packing.EDGE:
+        if highest(plan.product.columns) >= plan.tile_columns and plan.packing is not Packing.EDGE:
             with counted(builder, 0, self.depth) as steps, counted(builder, 0, whole_panels) as panels:
                 copy(steps.index, panels.index, plan.tile_columns)
         if edge:
@@ -95,7 +105,7 @@ class _Packer:
         """For any strides, a vector's worth of columns at a time."""
         builder, plan, product = self.builder, self.plan, self.plan.product
         depth_stride, column_stride = product.right_strides
-        transposes = depth_stride == 1 and min(product.depth, product.columns) >= plan.lanes
+        transposes = depth_stride == 1 and min(highest(product.depth), highest(product.columns)) >= plan.lanes
         width = i64(plan.tile_columns)
         padded = builder.mul(
             builder.udiv(builder.add(self.columns, i64(plan.tile_columns - 1)), width), width
@@ -110,7 +120,7 @@ class _Packer:
             if transposes:
                 is_whole = builder.icmp_signed("==", present, i64(plan.lanes))
                 done = builder.select(is_whole, builder.and_(self.depth, i64(-plan.lanes)), done)
-                strides = i64(column_stride), i64(plan.tile_columns)
+                strides = self.sizes(column_stride), i64(plan.tile_columns)
                 builder.call(
                     _define_transpose(builder.module, vector_of(plan)), [source, target, done, *strides]
                 )

@@ -1,11 +1,11 @@
 """The innermost loop: one tile of sums, held in registers."""
 
-from dataclasses import astuple
 from functools import reduce
 from itertools import zip_longest
 
 from llvmlite import ir
 
+from tenfold.codegen.llvm.lanes.sizes import Sizes
 from tenfold.codegen.llvm.lanes.vectors import prefetch_line
 from tenfold.codegen.llvm.matmul.types import element_of, vector_of
 from tenfold.codegen.llvm.matmul.windows import left_columns, left_element
@@ -26,23 +26,28 @@ from tenfold.runtime.scaffold import (
 )
 
 
-def define_tile(module: ir.Module, plan: Blocking) -> ir.Function:
+def define_tile(outer: Sizes, plan: Blocking) -> ir.Function:
     """`tile(left, panel, panel_stride, depth, sums, sums_stride, ahead, number)`, which products share.
 
+    Any sizes follow.
     It adds to the sums if the plan has several partial sums, and else sets them. The tile's `number` selects
     the part of the memory at `ahead` that it prefetches.
     """
     traits = [mangled(vector_of(plan)), plan.tile_rows, plan.tile_vectors]
     traits += ["windows"] if plan.product.left_offsets else plan.left_strides
     traits += ["adding"] * plan.adds_partial_sums + ["unpacked"] * (plan.packing is Packing.EDGE)
-    traits += [plan.sum_depth, *astuple(plan.prefetch)] if plan.prefetch else []
+    traits += [plan.sum_depth, *vars(plan.prefetch).values()] if plan.prefetch else []
     traits += [] if plan.product.guard is None else ["guard", plan.product.guard]
-    name = ".".join(map(str, ["matmul.tile", *traits]))
+    traits += ["rows", plan.product.rows] if plan.may_lack_rows else []
+    module, name = outer.code.module, ".".join(map(str, ["matmul.tile", *traits]))
     if name in module.globals:
         return module.globals[name]
 
-    builder = define(module, name, VOID, [PTR, PTR, I64, I64, PTR, I64, PTR, I64])
-    _, _, _, depth, sums, sums_stride, ahead, number = builder.function.args
+    builder = define(
+        module, name, VOID, [PTR, PTR, I64, I64, PTR, I64, PTR, I64, *[PTR] * len(outer.arguments)]
+    )
+    sizes = Sizes(builder, outer.names, builder.function.args[-1])
+    depth, sums, sums_stride, ahead, number = builder.function.args[3:8]
     element = element_of(plan.product)
     totals = [ir.Constant(vector_of(plan), None)] * (plan.tile_rows * plan.tile_vectors)
 
@@ -51,17 +56,17 @@ def define_tile(module: ir.Module, plan: Blocking) -> ir.Function:
         first_burst = builder.mul(number, i64(prefetch.tile_bursts))
         with counted(builder, 0, depth, interval, carried=[first_burst, *totals]) as intervals:
             burst, *totals = intervals.carried
-            _emit_burst(builder, prefetch, ahead, burst, element)
+            _emit_burst(sizes, prefetch, ahead, burst, element)
             stop = minimum(builder, builder.add(intervals.index, i64(interval)), depth)
-            totals = _accumulate(builder, plan, intervals.index, stop, totals)
+            totals = _accumulate(sizes, plan, intervals.index, stop, totals)
             intervals.carried = [builder.add(burst, i64(1)), *totals]
         _, *totals = intervals.carried
     else:
-        totals = _accumulate(builder, plan, i64(0), depth, totals)
+        totals = _accumulate(sizes, plan, i64(0), depth, totals)
 
     if plan.product.guard is not None:
         with builder.if_then(_holds_nan(builder, totals), likely=False):
-            _sum_guarded(builder, plan)
+            _sum_guarded(sizes, plan)
             builder.ret_void()
 
     for first in range(0, len(totals), plan.tile_vectors):
@@ -87,8 +92,9 @@ def _holds_nan(builder: ir.IRBuilder, totals: list[ir.Value]) -> ir.Value:
     return builder.icmp_unsigned("!=", builder.bitcast(lanes, bits), bits(0))
 
 
-def _sum_guarded(builder: ir.IRBuilder, plan: Blocking) -> None:
+def _sum_guarded(sizes: Sizes, plan: Blocking) -> None:
     """The tile again, without the terms whose guard is zero. That is seldom needed, so the code is short."""
+    builder = sizes.code
     left, panel, panel_stride, depth, sums, sums_stride, *_ = builder.function.args
     panel_stride = panel_stride if plan.packing is Packing.EDGE else i64(plan.tile_columns)
     element, zero = element_of(plan.product), ir.Constant(vector_of(plan), None)
@@ -101,7 +107,7 @@ def _sum_guarded(builder: ir.IRBuilder, plan: Blocking) -> None:
             return advance(builder, matrix, builder.add(builder.mul(row, stride), columns.index), element)
 
         with counted(builder, 0, depth, carried=[zero]) as steps:
-            place = left_element(builder, plan, left, rows.index, steps.index)
+            place = left_element(sizes, plan, left, rows.index, steps.index)
             a = splat(builder, builder.load(place, align=1, typ=element), plan.lanes)
             b = builder.load(in_row(panel, steps.index, panel_stride), align=1, typ=vector_of(plan))
             counts = builder.fcmp_unordered("!=", b if plan.product.guard else a, zero)
@@ -111,12 +117,13 @@ def _sum_guarded(builder: ir.IRBuilder, plan: Blocking) -> None:
 
 
 def _accumulate(
-    builder: ir.IRBuilder, plan: Blocking, start: ir.Value, stop: ir.Value, totals: list[ir.Value]
+    sizes: Sizes, plan: Blocking, start: ir.Value, stop: ir.Value, totals: list[ir.Value]
 ) -> list[ir.Value]:
     """Add an outer product for each step. The left matrix is read where it lies, whatever its strides."""
+    builder = sizes.code
     left, panel, panel_stride, *_ = builder.function.args
     panel_stride = panel_stride if plan.packing is Packing.EDGE else i64(plan.tile_columns)
-    element, left_column = element_of(plan.product), left_columns(builder, plan, left)
+    element, left_column = element_of(plan.product), left_columns(sizes, plan, left)
     with counted(builder, start, stop, carried=totals) as steps:
         panel_row = advance(builder, panel, builder.mul(steps.index, panel_stride), element)
         rights = [
@@ -136,12 +143,11 @@ def _multiply_add(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, total: ir.Val
     return call(builder, f"llvm.fmuladd.{mangled(total.type)}", total.type, [a, b, total])
 
 
-def _emit_burst(
-    builder: ir.IRBuilder, prefetch: Prefetch, block: ir.Value, burst: ir.Value, element: ir.Type
-) -> None:
+def _emit_burst(sizes: Sizes, prefetch: Prefetch, block: ir.Value, burst: ir.Value, element: ir.Type) -> None:
     """A prefetch is only a hint, so it does no harm where it runs past the matrix."""
+    builder = sizes.code
     run, part = builder.udiv(burst, i64(prefetch.run_bursts)), builder.urem(burst, i64(prefetch.run_bursts))
-    start = advance(builder, block, builder.mul(run, i64(prefetch.run_stride)), element)
+    start = advance(builder, block, builder.mul(run, sizes(prefetch.run_stride)), element)
     start = advance(builder, start, builder.mul(part, i64(prefetch.burst_lines * CACHE_LINE)), I8)
     for line in range(prefetch.burst_lines):
         prefetch_line(builder, advance(builder, start, line * CACHE_LINE, I8))

@@ -9,21 +9,23 @@ from collections.abc import Callable
 from llvmlite import ir
 
 from tenfold.codegen.llvm.lanes.addresses import Addresses
+from tenfold.codegen.llvm.lanes.sizes import Sizes
 from tenfold.codegen.llvm.matmul.types import element_of
 from tenfold.dialects.affine import Index
 from tenfold.passes.cpu.matmul.plan import Blocking
-from tenfold.runtime.scaffold import I64, PTR, advance, counted, i64, stack_array
+from tenfold.runtime.scaffold import I64, PTR, advance, counted, i64, minimum, stack_array
 
 
 class WindowTable:
-    def __init__(self, builder: ir.IRBuilder, plan: Blocking, matrix: ir.Value) -> None:
+    def __init__(self, sizes: Sizes, plan: Blocking, matrix: ir.Value) -> None:
+        self.sizes, builder = sizes, sizes.code
         assert plan.product.left_offsets is not None
         self.builder, self.plan, self.matrix = builder, plan, matrix
         self.of_row, self.of_step = plan.product.left_offsets
         self.pointer = stack_array(builder, 8 * (plan.tile_rows + plan.block_depth))
 
     def _evaluate(self, offset: Index, position: ir.Value) -> ir.Value:
-        addresses = Addresses(self.builder)
+        addresses = Addresses(self.sizes)
         values = {var: addresses.variable(position, var.extent) for var in offset.variables}
         return addresses.scalar(offset.substitute(values))
 
@@ -38,22 +40,33 @@ class WindowTable:
         """The table, ready for the tiles that start at the row `first`."""
         builder = self.builder
         with counted(builder, 0, self.plan.tile_rows) as rows:
-            offset = self._evaluate(self.of_row, builder.add(first, rows.index))
+            offset = self._evaluate(
+                self.of_row, builder.add(first, _repeating(self.sizes, self.plan, rows.index))
+            )
             row = advance(builder, self.matrix, offset, element_of(self.plan.product))
             builder.store(row, advance(builder, self.pointer, rows.index, PTR))
         return self.pointer
 
 
-def left_columns(
-    builder: ir.IRBuilder, plan: Blocking, left: ir.Value
-) -> Callable[[ir.Value], list[ir.Value]]:
+def _repeating(sizes: Sizes, plan: Blocking, row: ir.Value) -> ir.Value:
+    """The row of the matrix that a row of the tile reads."""
+    return minimum(sizes.code, row, sizes(plan.product.rows - 1)) if plan.may_lack_rows else row
+
+
+def left_columns(sizes: Sizes, plan: Blocking, left: ir.Value) -> Callable[[ir.Value], list[ir.Value]]:
     """From a step to the address of each row's element. `left` is a tile's first element, or a table."""
-    product, rows = plan.product, range(plan.tile_rows)
+    builder, product, rows = sizes.code, plan.product, range(plan.tile_rows)
+    row_stride, depth_stride = plan.left_strides
+    distances = [
+        builder.mul(_repeating(sizes, plan, i64(row)), sizes(row_stride))
+        if plan.may_lack_rows
+        else sizes(row * row_stride)
+        for row in rows
+    ]
 
     def strided(step: ir.Value) -> list[ir.Value]:
-        row_stride, depth_stride = plan.left_strides
-        column = advance(builder, left, builder.mul(step, i64(depth_stride)), element_of(product))
-        return [advance(builder, column, row * row_stride, element_of(product)) for row in rows]
+        column = advance(builder, left, builder.mul(step, sizes(depth_stride)), element_of(product))
+        return [advance(builder, column, distance, element_of(product)) for distance in distances]
 
     if product.left_offsets is None:
         return strided
@@ -67,13 +80,13 @@ def left_columns(
     return tabled
 
 
-def left_element(
-    builder: ir.IRBuilder, plan: Blocking, left: ir.Value, row: ir.Value, step: ir.Value
-) -> ir.Value:
+def left_element(sizes: Sizes, plan: Blocking, left: ir.Value, row: ir.Value, step: ir.Value) -> ir.Value:
     """One of the addresses that `left_columns` gives, for a row that is known only at run time."""
+    builder = sizes.code
     if plan.product.left_offsets is None:
         down, along = (
-            builder.mul(n, i64(stride)) for n, stride in zip((row, step), plan.left_strides, strict=True)
+            builder.mul(n, sizes(stride))
+            for n, stride in zip((_repeating(sizes, plan, row), step), plan.left_strides, strict=True)
         )
         return advance(builder, left, builder.add(down, along), element_of(plan.product))
     start = builder.load(advance(builder, left, row, PTR), typ=PTR)

@@ -1,0 +1,52 @@
+"""The steps of a plan that measure a call's symbolic sizes, and hold them to what its trace assumed."""
+
+from collections.abc import Sequence
+
+from tenfold.dialects.affine.sizes import Size, Symbol, as_linear
+from tenfold.frontend.capture.dynamic_sizes import CallSizes
+from tenfold.runtime import plan
+from tenfold.runtime.plan import Operand
+from tenfold.runtime.sizes import NamedSize
+from tenfold.size_expressions import expression, expressions
+
+
+class SizeGuards:
+    def __init__(self, sizes: CallSizes) -> None:
+        self._sizes = sizes
+        self.arrays: list[plan.IsArray] = []
+        """With symbolic sizes in place of expressions. They wait until all the sizes are measured."""
+        self.integers: list[tuple[Operand, int]] = []
+
+    def _measured_in_arrays(self) -> dict[Symbol, plan.Step]:
+        steps: dict[Symbol, plan.Step] = {}
+        for array in self.arrays:
+            for axis, size in enumerate(array.shape):
+                if linear := as_linear(size):
+                    symbol, factor, constant = linear
+                    place = array.subject, len(array.shape), axis, constant, factor
+                    steps.setdefault(symbol, plan.MeasureAxis(NamedSize(symbol.name), *place))
+        return steps
+
+    def only_in_integers(self) -> Sequence[Symbol]:
+        measured = self._measured_in_arrays()
+        return [symbol for symbol in self._sizes.in_use if symbol not in measured]
+
+    def steps(self) -> list[plan.Step]:
+        measures, conditions = self._measured_in_arrays(), list(self._sizes.conditions())
+        others: list[plan.Step] = []
+        for number, (subject, size) in enumerate(self.integers):
+            if linear := as_linear(size):
+                symbol, factor, constant = linear
+                measures.setdefault(
+                    symbol, plan.MeasureInteger(NamedSize(symbol.name), subject, constant, factor)
+                )
+            others.append(plan.MeasureInteger(NamedSize(f"#{number}"), subject, 0, 1))
+            excess = Size.of(Symbol(f"#{number}")) - size
+            conditions += [excess, -excess]
+        assert measures.keys() == self._sizes.in_use.keys(), "each symbol is alone in some size"
+        return [
+            *measures.values(),
+            *others,
+            *(plan.IsNonnegative(expression(x)) for x in dict.fromkeys(conditions) if type(x) is Size),
+            *(x._replace(shape=expressions(x.shape), strides=expressions(x.strides)) for x in self.arrays),
+        ]

@@ -1,0 +1,255 @@
+"""One compilation for many sizes of the arguments."""
+
+import math
+import operator
+import pickle
+
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.special
+
+import tenfold
+from support.agreement import assert_agrees
+from support.fuzzing import FAMILIES, report_on
+from support.sized_programs import SizedProgram
+
+pytestmark = pytest.mark.filterwarnings("ignore::tenfold.RecompilationWarning")
+
+SIZES = 37, 64, 5, 200, 129, 16, 33, 7, 90, 6
+
+
+def data(*shape):
+    return np.random.default_rng(shape).normal(size=shape)
+
+
+def compilations(function, make, sizes=SIZES, **options):
+    compiled = tenfold.compile(function, device="cpu", **options)
+    for n in sizes:
+        assert_agrees(function, *make(n), compiled=compiled, rtol=1e-9, atol=1e-9)
+    return compiled.cache_info().misses
+
+
+def attention(q, k, v):
+    scores = np.where(np.tri(q.shape[1], dtype=bool), q @ k.mT / q.shape[-1] ** 0.5, -np.inf)
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True) @ v
+
+
+def relax(u):
+    for _ in range(5):
+        u[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
+    return u
+
+
+def table(x, y):
+    out = np.zeros((len(x), len(y)))
+    for i in range(len(x)):
+        for j in range(len(y)):
+            out[i, j] = abs(x[i] - y[j]) + (out[i - 1, j] if i else 0.0)
+    return out
+
+
+def library(x):
+    low, high = np.split(np.pad(np.roll(x, 2, 0), ((1, 0), (0, 0))), 2, axis=1)
+    return np.concatenate([np.sort(low, 0).cumsum(0), np.abs(np.fft.fft(high, axis=0))]).reshape(-1, 2)
+
+
+def group_maxima(values, starts):
+    out = np.zeros(len(starts) - 1)
+    for g in range(len(out)):
+        out[g] = values[starts[g] : starts[g + 1]].max()
+    return out
+
+
+PROGRAMS = {
+    "moments": (lambda x: np.mean(((x - x.mean()) / x.std()) ** 3), lambda n: [data(n)]),
+    "attention": (attention, lambda n: data(3, 5 + n % 3, n, 4)),
+    "stencil in place": (relax, lambda n: [data(n, n // 2 + 4)]),
+    "loop over elements": (table, lambda n: [data(n), data(2 * n + 1)]),
+    "library": (library, lambda n: [data(n, 4)]),
+    "ranges from data": (group_maxima, lambda n: [data(900 * n), np.arange(n) ** 2 * 3]),
+    "nearest centre": (
+        lambda x, c: ((x[:, None] - c) ** 2).sum(-1).argmin(1),
+        lambda n: [data(1000 + n, 5 + 7 * n % 90), data(9, 5 + 7 * n % 90)],
+    ),
+    "rows past the stack": (
+        lambda x: (e := np.exp(x - x.max(1, keepdims=True))) / e.sum(1, keepdims=True),
+        lambda n: [data(5, n * n)],
+    ),
+    "transposed and reversed": (lambda x, y: x @ y, lambda n: [data(n + 1, n).T, data(n + 1)[::-1]]),
+    "a view as the result": (lambda x: (x[1:, ::2].T, x[-1]), lambda n: [data(n, n + 2)]),
+    "solve": (np.linalg.solve, lambda n: [data(n, n) + n * np.eye(n), data(n)]),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_one_compilation_serves_all_sizes(name):
+    assert compilations(*PROGRAMS[name], dynamic=True) == 1
+
+
+@pytest.mark.parametrize(("dynamic", "expected"), [(None, 2), (True, 1), (False, 4)])
+def test_when_a_size_becomes_symbolic(dynamic, expected):
+    assert compilations(np.cumsum, lambda n: [data(n)], SIZES[:4], dynamic=dynamic) == expected
+
+
+def test_axes_that_are_small_or_captured_stay_constants():
+    weights = data(3, 40)
+    lowered = tenfold.compile(lambda x: x @ weights, dynamic=True, device="cpu").lower(data(20, 3))
+    assert lowered.sizes == ("n",)
+    assert "f64[n, 40]" in lowered.ir("traced")
+
+
+def test_sizes_that_have_been_equal_may_part():
+    pairs = [(5, 5), (6, 6), (7, 7), (7, 9), (8, 8), (20, 11)]
+    assert compilations(np.outer, lambda pair: map(data, pair), pairs) == 3
+
+
+def test_axes_of_0_and_1_keep_their_meaning():
+    pairs = [(5, 5), (1, 6), (6, 1), (0, 0), (0, 1), (1, 1), (0, 5), (2, 2)]
+    compilations(lambda x, y: ((x + y).squeeze(), x.max()), lambda pair: map(data, pair), pairs, dynamic=True)
+
+
+def test_sizes_that_do_not_match_raise_numpys_error():
+    compiled = tenfold.compile(operator.add, dynamic=True, device="cpu")
+    compiled(data(8), data(8))
+    with pytest.raises(ValueError, match=r"could not be broadcast together with shapes \(8,\) \(9,\)"):
+        compiled(data(8), data(9))
+    compiled(data(9), data(9))
+    assert compiled.cache_info().currsize == 1
+
+
+def test_an_int_that_is_used_as_a_size():
+    def grid(n):
+        return np.outer(np.linspace(0, 1, n), np.arange(n + 1)) @ np.ones(n + 1)
+
+    assert compilations(grid, lambda n: [n]) == 2
+    compilations(grid, lambda n: [n], (5, 6, 1, 0, -1, 7))
+
+
+def test_related_sizes_are_guarded():
+    def function(x, y):
+        return x[1:] * y, x.reshape(-1, 4).sum(0)
+
+    pairs = [(24, 23), (40, 39), (8, 7), (400, 399)]
+    assert compilations(function, lambda pair: map(data, pair), pairs, dynamic=True) == 1
+    compilations(function, lambda pair: map(data, pair), [*pairs, (24, 24), (25, 24), (4, 3)], dynamic=True)
+
+
+def test_overlaps_are_checked_at_each_size():
+    def function(x, y):
+        x += y[::-1]
+
+    def arguments(case):
+        memory = data(60)
+        return memory[: case[0]], memory[case[1] : sum(case)]
+
+    compilations(
+        function, arguments, [(10, 30), (20, 30), (20, 19), (25, 20), (20, 0), (29, 29)], dynamic=True
+    )
+
+
+SEEN_BY_PYTHON = [
+    lambda x: (x.shape, x.size, x.nbytes, x.strides, len(x), np.shape(x), np.size(x), np.size(x, 0)),
+    lambda x: (type(len(x)) is int, isinstance(x.shape[0], int), type(x.shape), type(np.shape(x)[0])),
+    lambda x: (x.shape == (7, 6), x.shape in [(6, 6), (12, 6)], x.shape < (9, 0), x.shape != x.T.shape),
+    lambda x: (f"{len(x):03} {x.shape}", str(x.shape), repr(x.size), "{}".format(*x.shape)),
+    lambda x: {7: "seven", 12: "twelve"}.get(len(x)),
+    lambda x: ({x.shape: 1}, {len(x)}, hash(x.shape)),
+    lambda x: ([0] * len(x), "ab" * len(x), list(range(len(x))), "abcdefghijklmnopq"[len(x)]),
+    lambda x: (len(x) / 4, len(x) ** 0.5, 2 ** len(x), 1 << len(x), -len(x) // 4, len(x) & 5, len(x) ** 25),
+    lambda x: (math.sqrt(len(x)), math.prod(x.shape), math.factorial(len(x)), math.ceil(len(x) / 5)),
+    lambda x: (np.prod(x.shape), np.array(x.shape), np.log2(len(x)), np.float32(len(x)), len(x).bit_length()),
+    lambda x: (
+        max(x.shape),
+        min(len(x), 8),
+        sorted(x.shape),
+        divmod(len(x), 5),
+        sum(x.shape),
+        round(len(x), -1),
+    ),
+    lambda x: (np.broadcast_shapes(x.shape, (2, 1, 1)), np.ndim(len(x))),
+    lambda x: (x.astype(np.float32) * len(x), x.astype(np.int8) + len(x) * 11),
+    lambda x: x[10],
+    lambda x: (x[:9], x[-9:], x[9:], x[len(x) // 2], x[:: len(x) // 3]),
+    lambda x: x.sum() / (len(x) - 7),
+    lambda x: x * 2 if len(x) % 2 else x[: len(x) // 2] if len(x) > 9 else None,
+    lambda x: (x.tolist(), [row.sum() for row in x], sum(x)),
+    lambda x: (x.flags.c_contiguous, x[:, :6].flags.c_contiguous, x[:7].T.ravel(), len(x.flat)),
+    lambda x: (np.hanning(len(x)), np.fft.fftfreq(len(x)), np.triu_indices(len(x)), np.indices(x.shape)),
+    lambda x: (np.array_split(x, 3), np.median(x, 0), np.percentile(x, 30, 0), np.gradient(x, axis=0)),
+    lambda x: (
+        scipy.linalg.hilbert(len(x)),
+        scipy.special.comb(len(x), 2),
+        np.average(x, 0, returned=True),
+    ),
+]
+
+
+@pytest.mark.parametrize("function", SEEN_BY_PYTHON)
+def test_python_sees_plain_ints(function):
+    compilations(function, lambda n: [data(n, 6)], (12, 7, 6, 13), dynamic=True)
+
+
+def test_a_size_is_printed_raised_and_stored(capsys):
+    seen = {}
+
+    @tenfold.compile(dynamic=True, device="cpu")
+    def function(x):
+        print(x.shape, f"{len(x)} rows")
+        seen["shape"] = x.shape
+        if len(x) > 9:
+            raise ValueError(f"{len(x)} is too long")
+
+    for n in 6, 8:
+        function(data(n))
+        assert (seen, capsys.readouterr().out) == ({"shape": (n,)}, f"({n},) {n} rows\n")
+    for n in 10, 11:
+        with pytest.raises(ValueError, match=f"{n} is too long"):
+            function(data(n))
+
+
+def test_gradients_and_batches():
+    slope = tenfold.compile(tenfold.grad(lambda w, x: np.mean(np.tanh(x @ w))), device="cpu")
+    squares = tenfold.compile(tenfold.vmap(lambda x: x @ x), device="cpu")
+    for n in SIZES:
+        w, x = data(6), data(n, 6)
+        np.testing.assert_allclose(slope(w, x), x.T @ np.cosh(x @ w) ** -2 / n)
+        np.testing.assert_allclose(squares(x.T), (x * x).sum(0))
+    assert slope.cache_info().misses == squares.cache_info().misses == 2
+
+
+def test_a_named_size_serves_0_and_1_too():
+    def layer(x, w):
+        return np.tanh(x @ w).sum(0)
+
+    specs = tenfold.Spec(("n", 6), float), tenfold.Spec((6, 4), float)
+    compiled = tenfold.compile(layer, device="cpu").lower(*specs).compile()
+    for n in 0, 1, 2, 77:
+        assert_agrees(layer, data(n, 6), data(6, 4), compiled=compiled, rtol=1e-12)
+    assert compiled.cache_info().misses == 0
+
+
+def test_a_named_size_whose_value_is_needed_is_refused():
+    with pytest.raises(tenfold.CompileError, match=r"(?s)'rows' cannot stay symbolic.*x.tolist"):
+        tenfold.compile(lambda x: x.tolist(), device="cpu").lower(tenfold.Spec(("rows",), float))
+
+
+def test_the_line_that_keeps_a_size_constant_is_named(monkeypatch, capsys):
+    def function(x):
+        return x * np.hanning(len(x))
+
+    monkeypatch.setenv("TENFOLD_DEBUG", "1")
+    tenfold.compile(function, dynamic=True, device="cpu")(data(9))
+    line = function.__code__.co_firstlineno + 1
+    assert f"the size 9 is a constant, since {__file__}, line {line} needs" in capsys.readouterr().err
+
+
+def test_the_option_survives_pickling():
+    assert pickle.loads(pickle.dumps(tenfold.compile(relax, dynamic=True))).lower(data(9, 9)).sizes == ("n",)
+
+
+@pytest.mark.parametrize("family", dict.fromkeys(x for x in FAMILIES if x.write is SizedProgram))
+def test_random_programs(family, sample):
+    for seed in sample(range(60), 3):
+        assert not report_on(family, SizedProgram(seed))
