@@ -1,4 +1,4 @@
-// RUN: tenfold opt %s --split-input-file -p fuse | filecheck %s
+// RUN: tenfold opt %s --split-input-file -p fuse --cpu avx2 | filecheck %s
 
 // A softmax is one row kernel. It computes each exponential once, and keeps the row on the stack.
 // CHECK-LABEL: kernel.func
@@ -43,7 +43,7 @@ ten.func @views(%x: f32[4, 6]) -> (f32[24]) {
 // CHECK:        kernel.chunk %{{[0-9]+}} < 100000 reduce=["add", "maximum"]
 // CHECK-NEXT:     kernel.load
 // CHECK-NOT:      kernel.load
-// CHECK:        kernel.parallel %{{[0-9]+}} < 22 reduce=["add", "maximum"]
+// CHECK:        kernel.parallel %{{[0-9]+}} < 44 reduce=["add", "maximum"]
 // CHECK:      kernel.program @siblings
 ten.func @siblings(%x: f32[100000]) -> (f32[100000], f32, f32) {
   %y = ten.exp %x : f32[100000]
