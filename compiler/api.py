@@ -160,7 +160,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
             Dispatcher(self._specialise, max_cache),
             CompileHistory(function, max_cache),
         )
-        self._sizes = SizeHistory(dynamic if device in (None, registry.CPU) else False)
+        self._sizes = SizeHistory(dynamic)
         disabled = os.environ.get("TENFOLD_DISABLE", "") not in ("", "0")
         self.__call__ = function if disabled else self._dispatcher.call
         _start_up()

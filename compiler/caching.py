@@ -37,7 +37,7 @@ _STORED = {
     "functools": {"partial"},
     "tenfold.codegen.triton.binaries": {"build"},
     "tenfold.runtime.program": {"ArrayLayout", "Failure", "LibraryCall", "Program"},
-    "tenfold.runtime.sizes": {"Arithmetic", "NamedSize"},
+    "tenfold.runtime.sizes": {"Arithmetic", "NamedSize", "SizeSource"},
     "tenfold.runtime.devices.launch_plan": {
         *("Check", "Configuration", "Kernel", "Launch", "LaunchPlan", "Library"),
         *("BufferAddress", "Pointer", "Space", "Switch", "While"),

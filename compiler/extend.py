@@ -23,6 +23,7 @@ from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.frontend.capture import CapturingTrace
 from tenfold.frontend.capture.unguarded import Unguarded, fetch_attribute, rely_on
 from tenfold.frontend.observation import Framework, Observed, for_each_example
+from tenfold.frontend.sizes import shown
 from tenfold.frontend.trace import active_trace, untraced
 from tenfold.frontend.tracer import PythonScalar, Tracer, asarray
 from tenfold.passes.manager import TargetPass
@@ -57,6 +58,7 @@ __all__ = [
     "scalar_constant",
     "structure",
     "ten",
+    "traced_sizes",
     "untraced",
 ]
 
@@ -80,3 +82,8 @@ def active_capture() -> Capture | None:
 def is_tracing() -> bool:
     """Whether arrays are tracers now. That also holds inside a library function that is called eagerly."""
     return active_trace() is not None
+
+
+def traced_sizes(x: Any) -> Any:
+    """A symbolic size as a traced int, and likewise in a shape. Anything else stays as it is."""
+    return shown(x)

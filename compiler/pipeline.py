@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from tenfold.caching import Archive
 from tenfold.dialects import ten
 from tenfold.dialects.affine.sizes import UndecidedError
-from tenfold.dialects.binding import module_of, symbols_in
+from tenfold.dialects.binding import module_of
 from tenfold.errors import SHORTER, CompileError, Line
 from tenfold.exclusion import exclusive_property, exclusively
 from tenfold.runtime import loader
@@ -98,8 +98,6 @@ class Compilation:
 
     @exclusive_property
     def _mapped(self) -> ModuleOp:
-        if symbols_in(self._source):
-            raise _needs_constants(UndecidedError("a GPU's kernels are made for constant sizes"))
         return self._lowered("lower-for-gpu", "schedule-for-gpu")
 
     @property
@@ -132,7 +130,10 @@ class Compilation:
         def build() -> LaunchPlan:
             from tenfold.codegen.triton.program import launch_plan
 
-            return launch_plan(self._mapped, self.target.fastmath)
+            try:
+                return launch_plan(self._mapped, self.target.fastmath)
+            except UndecidedError as error:
+                raise _needs_constants(error) from error
 
         return self._archive.remember(("launch plan", self.target.identity), build)
 

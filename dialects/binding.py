@@ -1,6 +1,6 @@
 """A program's named sizes: its arguments' shapes bind them, and `specialized` puts their values in.
 
-Each is alone in some axis of an argument, as `n` is in `f32[2 * n + 1]`. A size that comes from a Python int
+Each is alone in some axis of an argument, as `n` is in `f32[2 * n + 1]`. A size from a Python int or a stride
 gets an empty argument for that, `i1[0, n]`.
 """
 
@@ -46,18 +46,23 @@ def module_of(function: Operation) -> ModuleOp:
     return ModuleOp([function], {_DECLARATIONS: ParameterAttr(symbols)} if symbols else {})
 
 
+def size_sources(program: Operation) -> dict[Symbol, tuple[int, int, int, int]]:
+    """For each size, an argument and its axis whose length is `factor * size + constant`, and those two."""
+    found: dict[Symbol, tuple[int, int, int, int]] = {}
+    for argument, shape in enumerate(argument_shapes(program)):
+        for axis, linear in enumerate(map(as_linear, shape)):
+            if linear is not None:
+                found.setdefault(linear[0], (argument, axis, *linear[1:]))
+    return found
+
+
 def bind(program: Operation, shapes: Sequence[Shape]) -> dict[str, int]:
     """The values of the sizes, by name, for arguments of these shapes."""
-    axes = [
-        pair
-        for both in zip(argument_shapes(program), shapes, strict=False)
-        for pair in zip(*both, strict=False)
-    ]
-    values: dict[str, int] = {}
-    for declared, given in axes:
-        if (linear := as_linear(declared)) is not None:
-            symbol, factor, constant = linear
-            values.setdefault(symbol.name, (given - constant) // factor)
+    values = {
+        symbol.name: (shapes[argument][axis] - constant) // factor
+        for symbol, (argument, axis, factor, constant) in size_sources(program).items()
+        if argument < len(shapes) and axis < len(shapes[argument])
+    }
     for symbol in (symbols := symbols_in(program)):
         if symbol.name not in values:
             raise TypeError(f"no argument's shape tells the size {symbol.name}")
@@ -69,7 +74,7 @@ def bind(program: Operation, shapes: Sequence[Shape]) -> dict[str, int]:
 
 
 def specialized(program: OpT, values: Mapping[str, int]) -> OpT:
-    """A copy for one value of each size. It is only for interpreters, since its loops may be empty."""
+    """A copy for one value of each size. Below `ten` it is only for interpreters: its loops may be empty."""
     if not values:
         return program
     copy = program.clone()

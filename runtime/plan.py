@@ -119,6 +119,8 @@ class MeasureAxis(NamedTuple):
     into: NamedSize
     subject: Operand
     rank: int
+    of_strides: bool
+    """Then it reads `array.strides`."""
     axis: int
     constant: int
     factor: int

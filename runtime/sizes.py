@@ -1,7 +1,7 @@
 """Numbers that depend on a call's sizes, as plain data: a result's extent, say, or the scratch memory."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, TypeAlias
@@ -19,12 +19,34 @@ class Operator(IntEnum):
 class NamedSize:
     name: str
 
+    def __str__(self) -> str:
+        return self.name
+
 
 @dataclass(frozen=True, slots=True)
 class Arithmetic:
     operator: int
     left: "SizeExpression"
     right: "SizeExpression"
+
+    def __str__(self) -> str:
+        return ("({} + {})", "{} * {}", "({} // ({}))", "max({}, {})")[self.operator].format(
+            self.left, self.right
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class SizeSource:
+    """The length of an argument's axis is `factor * size + constant`."""
+
+    name: str
+    argument: int
+    axis: int
+    factor: int
+    constant: int
+
+    def read(self, arguments: Sequence[Any]) -> int:
+        return (arguments[self.argument].shape[self.axis] - self.constant) // self.factor
 
 
 SizeExpression: TypeAlias = Any
@@ -38,6 +60,18 @@ _FUNCTIONS: tuple[Callable[[int, int], int], ...] = (
 
 def is_variable(x: object) -> bool:
     return isinstance(x, NamedSize | Arithmetic)
+
+
+def names_in(expression: SizeExpression) -> set[str]:
+    if isinstance(expression, Arithmetic):
+        return names_in(expression.left) | names_in(expression.right)
+    return {expression.name} if isinstance(expression, NamedSize) else set()
+
+
+def combine(how: Operator, left: SizeExpression, right: SizeExpression) -> SizeExpression:
+    """An int, if both are."""
+    combined = Arithmetic(how.value, left, right)
+    return combined if is_variable(left) or is_variable(right) else evaluate(combined, {})
 
 
 def evaluate(expression: SizeExpression, sizes: Mapping[str, int]) -> int:

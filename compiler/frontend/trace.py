@@ -121,6 +121,8 @@ class Trace:
         """The run-time scalars on whose values the trace relies."""
         self.refusal: CompileError | None = None
         """The last demand for a value that could not be met."""
+        self.size_readers: frozenset[str] = frozenset()
+        """The packages of a framework that takes symbolic sizes, while its code is observed."""
         self.shows_arrays = False
         """Whether an array has become text, in the way that NumPy's print options say."""
         self.memo: dict[Hashable, Value] = {}

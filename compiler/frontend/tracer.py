@@ -20,6 +20,7 @@ from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError
 from tenfold.frontend import layout
+from tenfold.frontend.kinds import is_library
 from tenfold.frontend.layout import MemoryOrder, shape_text
 from tenfold.frontend.protocols import Protocols
 from tenfold.frontend.registry import Function, Interceptor, resolve
@@ -46,13 +47,14 @@ def _for_caller(sizes: Any) -> Any:
     """A size or a tuple of them, as it should look to the code that is reading a tracer's attribute."""
     if not is_symbolic(*sizes) if type(sizes) is tuple else type(sizes) is not Size:
         return sizes
-    frame = sys._getframe(2)
-    if is_users_frame(frame):
+    frame, trace = sys._getframe(2), active_trace()
+    package, readers = frame.f_globals.get("__name__", "").partition(".")[0], trace and trace.size_readers
+    if not is_users_frame(frame) and (package == "tenfold" or (readers and package in readers)):
+        return sizes
+    if is_users_frame(frame) or (readers and not is_library(package)):
         from tenfold.frontend.sizes import shown
 
         return shown(sizes)
-    if frame.f_globals.get("__name__", "").startswith("tenfold."):
-        return sizes
     # Another library would not take a tracer for an int.
     return tuple(map(int, sizes)) if type(sizes) is tuple else int(sizes)
 

@@ -13,6 +13,7 @@ from tenfold.frontend import layout, views
 from tenfold.frontend.promotion import convert, result_type
 from tenfold.frontend.registry import implements
 from tenfold.frontend.scalars import concrete
+from tenfold.frontend.sizes import example
 from tenfold.frontend.tracer import Tracer, asarray, destination, finish, supported_dtype
 from tenfold.numpy.contraction import Labelled, Labels, Path, memory_order, sum_of_products
 from tenfold.numpy.conventions import deliver, provides, require_castable
@@ -100,7 +101,10 @@ def _numpy_s_path(operands: Sequence[Any], optimize: Any, count: int) -> Path | 
     given: Sequence[Any] = [optimize] if isinstance(optimize, str | bool) else optimize
     name, *steps = given
     if name != "einsum_path":
-        _, *steps = _einsum_path(*operands, optimize=optimize)[0]
+        like = (
+            np.broadcast_to(0, tuple(map(example, x.shape))) if isinstance(x, Tracer) else x for x in operands
+        )
+        _, *steps = _einsum_path(*like, optimize=optimize)[0]
         return steps if all(len(step) <= 2 for step in steps) else None
     for step in steps:
         if not step or len(set(step) & set(range(count))) != len(step):

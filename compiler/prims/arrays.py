@@ -31,7 +31,7 @@ def iota(dtype: DTypeLike, shape: ShapeLike, dimension: Axis = 0) -> Tracer:
     """An array of `shape` that counts 0, 1, 2, ... along the axis `dimension`."""
     shape = as_shape(shape)
     axis = axis_index(dimension, len(shape))
-    if min(shape) < 0:
+    if any(size < 0 for size in shape):
         raise ValueError(f"negative dimensions are not allowed, but the shape is {shape}")
     return finish(builder().iota(shape[axis]).cast(supported_dtype(dtype)).broadcast(shape, [axis]))
 

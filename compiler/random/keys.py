@@ -29,7 +29,7 @@ def read_key(key: ArrayLike) -> Value:
 
 def read_shape(shape: ShapeLike) -> Shape:
     shape = as_shape(shape)
-    if min(shape, default=0) < 0:
+    if any(size < 0 for size in shape):
         raise ValueError(f"negative dimensions are not allowed, but the shape is {shape}")
     return shape
 

@@ -11,6 +11,8 @@ from xdsl.dialects.builtin import UnknownLoc
 from xdsl.ir import Block
 
 from tenfold.api import always_compiled
+from tenfold.dialects.affine.sizes import symbols_of
+from tenfold.dialects.binding import bind, specialized, with_values
 from tenfold.dialects.ten import FuncOp, IRBuilder, RegionOp, ReturnOp, Value, VjpOp
 from tenfold.dialects.ten.interpreter import evaluate
 from tenfold.dialects.ten.primitive import as_tuple
@@ -59,6 +61,16 @@ class NodeProgram(Immutable):
         self, node: TapeNode, results: Mapping[int, ArrayType]
     ) -> tuple[NodeProgram, Sequence[Array]]:
         return self, ()
+
+    def at(self, shapes: Sequence[Shape]) -> NodeProgram:
+        """For operands of these shapes, if its own are symbolic. In a trace, that adds guards."""
+        declared = [x.shape for x in types_of(self.block.args)]
+        if not symbols_of(declared):
+            return self
+        function = FuncOp.around("node", copy_of(self.block))
+        sizes = bind(function, shapes)
+        assert with_values(tuple(declared), lambda symbol: sizes[symbol.name]) == tuple(shapes)
+        return NodeProgram(specialized(function, sizes).body, self._is_compiled)
 
     def varied(self, wrt: Positions) -> frozenset[int]:
         """The positions of the results that have a derivative by these operands."""
@@ -126,7 +138,8 @@ def _evaluation(op: Any) -> Callable[..., Any]:
 def _inline(program: NodeProgram, *operands: Any) -> list[Tracer]:
     builder = current_trace().builder
     assert isinstance(builder, IRBuilder)
-    return list(map(Tracer.fresh, splice(builder, program.block, [asarray(x).read() for x in operands])))
+    values = [asarray(x).read() for x in operands]
+    return list(map(Tracer.fresh, splice(builder, program.at([x.shape for x in values]).block, values)))
 
 
 class _CallTrace(Trace):

@@ -45,7 +45,7 @@ def replay(first: TapeNode, visited: dict[TapeNode, Application], loss: Version)
         ]
         if node is first or any(sources):
             indices[node] = len(calls)
-            calls.append((call.program, tuple(sources)))
+            calls.append((call.program.at([x.shape for x in call.operands]), tuple(sources)))
             inputs += [x for x, source in zip(call.inputs, sources, strict=True) if source is None]
             saved += [x for x, source in zip(call.saved, sources, strict=True) if source is None]
     whole = Application(_joined(tuple(calls), (indices[loss.node], loss.position)), inputs, saved)

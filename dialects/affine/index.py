@@ -262,9 +262,13 @@ class Index(AffineForm[Atom]):
             digits.append(self // stride % size)
         return tuple(digits)
 
-    def format(self, name: Callable[[Var], str]) -> str:
+    def format(self, name: Callable[[Var], str], symbolic: Callable[[int], str] | None = None) -> str:
+        """By default a symbolic size is written in braces."""
+
         def number(size: int) -> str:
-            return f"{{{text(size)}}}" if type(size) is Size else str(size)
+            if type(size) is not Size:
+                return str(size)
+            return symbolic(size) if symbolic else f"{{{text(size)}}}"
 
         def signed(size: int) -> tuple[int, int]:
             return (-1, -size) if hint(size) < 0 else (1, size)
@@ -272,7 +276,7 @@ class Index(AffineForm[Atom]):
         def spelled(atom: Atom) -> str:
             if isinstance(atom, Var):
                 return name(atom)
-            numerator = atom.numerator.format(name)
+            numerator = atom.numerator.format(name, symbolic)
             numerator = numerator if atom.numerator._lone_atom() else f"({numerator})"
             return (
                 f"({numerator} {'floordiv' if isinstance(atom, Quotient) else 'mod'} {number(atom.divisor)})"

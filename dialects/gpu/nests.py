@@ -7,6 +7,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects import kernel
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import highest, lowest
 from tenfold.dialects.base import Terminator
 from tenfold.dialects.gpu.ops import GridOp, InclusiveScanOp
 from tenfold.dialects.kernel import LoopOp, buffer_of
@@ -109,14 +110,20 @@ def fits_32_bits(function: kernel.KernelOp) -> bool:
             parts = 2 if isinstance(op, Access) and buffer_of(op.buffer).dtype.kind == "c" else 1
             largest = max(largest, _reach(op.index) * parts)
         elif isinstance(op, kernel.MatmulOp):
-            largest = max(largest, _reach(op.left), _reach(op.right), *(v.extent for v in op.variables))
+            largest = max(
+                largest, _reach(op.left), _reach(op.right), *(highest(v.extent) for v in op.variables)
+            )
         elif isinstance(op, kernel.ForOp):
-            largest = max(largest, op.extent)
+            largest = max(largest, highest(op.extent))
         elif isinstance(op, LoopOp):
-            largest = max(largest, op.extent + op.length * isinstance(op, kernel.ChunkOp))
+            largest = max(largest, highest(op.extent + op.length * isinstance(op, kernel.ChunkOp)))
     return largest <= _LARGEST_NARROW_OFFSET
 
 
 def _reach(index: Index) -> int:
-    terms = sum(Index([(atom, abs(coefficient))]).high for atom, coefficient in index.terms.items())
-    return max([terms + abs(index.constant), *(_reach(each.numerator) for each in index.divisions())])
+    def magnitude(size: int) -> int:
+        return max(highest(size), -lowest(size))
+
+    terms = sum(magnitude(c) * highest(Index([(atom, 1)]).high) for atom, c in index.terms.items())
+    divisions = (max(_reach(x.numerator), highest(x.divisor)) for x in index.divisions())
+    return max([terms + magnitude(index.constant), *divisions])

@@ -9,6 +9,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
 from tenfold.dialects import kernel
+from tenfold.dialects.affine.sizes import pieces
 from tenfold.dialects.base import Op, Parameter, parse_operand, require
 from tenfold.dialects.dtypes import NAMES, DType, real_dtype
 from tenfold.dialects.kernel import buffer_of
@@ -178,4 +179,4 @@ class TiledMatmulOp(kernel.MatmulOp):
 def tile_counts(product: kernel.MatmulOp, tile: MatmulTile) -> tuple[int, int, int]:
     """Along the batch, the rows and the columns. Each tile is a program."""
     batch, rows, columns, _ = (var.extent for var in product.variables)
-    return batch, -(-rows // tile[0]), -(-columns // tile[1])
+    return batch, pieces(rows, tile[0]), pieces(columns, tile[1])

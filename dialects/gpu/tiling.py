@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from xdsl.ir import Operation
 
 from tenfold.dialects import kernel
+from tenfold.dialects.affine.sizes import is_symbolic, pieces
 from tenfold.dialects.gpu.nests import Access, indexing_loops, loops_around
 from tenfold.dialects.kernel import LoopOp
 from tenfold.dialects.kernel.control import ancestors
@@ -19,7 +20,7 @@ class Tiling:
     """For every loop: how many of its iterations lie side by side."""
 
     def steps(self, loop: LoopOp) -> int:
-        return -(-loop.length // self.blocks[loop])
+        return pieces(loop.length, self.blocks[loop])
 
     @property
     def programs(self) -> int:
@@ -41,6 +42,8 @@ class Tiling:
             return False
         between = loops_around(stores[0])[len(loops_around(local)) :]
         if set(between) != set(indexing_loops(stores[0], self.blocks)):
+            return False
+        if any(is_symbolic(loop.extent) for op in uses for loop in indexing_loops(op, self.blocks)):
             return False
         patterns = {self._pattern(op) for op in uses}
         return len(patterns) == 1 and None not in patterns

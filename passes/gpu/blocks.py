@@ -10,6 +10,7 @@ from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, ten
+from tenfold.dialects.affine.sizes import hint
 from tenfold.dialects.gpu import nests
 from tenfold.dialects.gpu.nests import indexing_loops, stride_along
 from tenfold.dialects.gpu.ops import is_power_of_two, may_have_lanes
@@ -95,7 +96,7 @@ class BlockChoice(Tiling):
         # Then the loops inside a program, so that a row needs no loop at all if it fits in registers.
         for loop in free:
             if loop not in self.grid:
-                whole, largest = loop.most_lanes, 2 * gpu.most_warps * gpu.warp * per_thread
+                whole, largest = _useful_lanes(loop), 2 * gpu.most_warps * gpu.warp * per_thread
                 is_whole = self._tile_through(loop) // self.blocks[loop] * whole <= largest
                 self._grow(loop, largest if is_whole else 2 * usual)
         # Then the grid, as long as that leaves enough programs.
@@ -104,7 +105,7 @@ class BlockChoice(Tiling):
         )
         for loop in free:
             if loop in self.grid:
-                affordable = self._tile_through(loop) * self.programs // gpu.programs
+                affordable = self._tile_through(loop) * hint(self.programs) // gpu.programs
                 self._grow(loop, min(usual, max(smallest, affordable)))
 
         tile = self._tile_inside(function.body)
@@ -122,8 +123,14 @@ class BlockChoice(Tiling):
 
     def _grow(self, loop: LoopOp, largest_tile: int, largest_block: float = math.inf) -> None:
         tile = self._tile_through(loop)
-        while self.blocks[loop] < min(loop.most_lanes, largest_block) and (tile := 2 * tile) <= largest_tile:
+        while (
+            self.blocks[loop] < min(_useful_lanes(loop), largest_block) and (tile := 2 * tile) <= largest_tile
+        ):
             self.blocks[loop] *= 2
+
+
+def _useful_lanes(loop: LoopOp) -> int:
+    return min(loop.most_lanes, power_of_two_above(hint(loop.extent)))
 
 
 def _contiguous_loops(function: kernel.KernelOp) -> Counter[LoopOp]:
@@ -135,7 +142,8 @@ def _contiguous_loops(function: kernel.KernelOp) -> Counter[LoopOp]:
         if not isinstance(op.buffer.owner, kernel.LocalOp) and (loops := indexing_loops(op, around)):
             itemsize = buffer_of(op.buffer).dtype.itemsize
             touched = min(
-                math.prod(loop.length for loop in around), math.prod(var.extent for var in offset.variables)
+                math.prod(hint(loop.length) for loop in around),
+                math.prod(hint(var.extent) for var in offset.variables),
             )
             heaviest = max(heaviest, touched * itemsize)
             if stride_along(offset, loops[0]) * itemsize < _SECTOR:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tenfold.dialects import kernel
+from tenfold.dialects.affine.sizes import hint, possibly
 from tenfold.dialects.gpu.ops import (
     SMALLEST_MATMUL_BLOCK,
     MatmulTile,
@@ -13,6 +14,8 @@ from tenfold.dialects.kernel.loops import power_of_two_above
 
 
 class MatmulShape(NamedTuple):
+    """Of a symbolic size it has the hint."""
+
     batch: int
     rows: int
     columns: int
@@ -21,7 +24,7 @@ class MatmulShape(NamedTuple):
 
     @classmethod
     def of(cls, product: kernel.MatmulOp) -> "MatmulShape":
-        batch, rows, columns, depth = (var.extent for var in product.variables)
+        batch, rows, columns, depth = (hint(var.extent) for var in product.variables)
         return cls(batch, rows, columns, depth, buffer_of(product.operands[0]).dtype.itemsize)
 
     def programs(self, tile: MatmulTile) -> int:
@@ -68,6 +71,7 @@ def group(product: kernel.MatmulOp, tile: MatmulTile) -> int:
     return next(height for height in range(_TALLEST_GROUP, 0, -1) if down % height == 0)
 
 
-def sum_depth(shape: MatmulShape) -> int | None:
+def sum_depth(product: kernel.MatmulOp) -> int | None:
     """The float32 sum of 16-bit operands has bits to spare, and needs none."""
-    return _SUM_DEPTH if shape.depth > _LONGEST_PLAIN_SUM and shape.itemsize > 2 else None
+    is_long = possibly(product.variables[3].extent, ">", _LONGEST_PLAIN_SUM)
+    return _SUM_DEPTH if is_long and MatmulShape.of(product).itemsize > 2 else None

@@ -22,6 +22,7 @@ from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import highest
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.gpu import AtomicOp, InclusiveScanOp, nests
 from tenfold.dialects.gpu.ops import COMBINES_ACROSS_LANES, has_atomic
@@ -192,7 +193,7 @@ def _as_election(nest: _Nest) -> bool:
     if nest.reads_of_target or not offset.is_one_to_one() or not within_slice.isdisjoint(picking):
         return False
     steps = [loop.variable for loop in nest.sequential]
-    dtype = np.dtype(np.int32) if math.prod(map(extent_of, steps)) < 2**31 else INDEX
+    dtype = np.dtype(np.int32) if highest(math.prod(map(extent_of, steps))) < 2**31 else INDEX
     winners = building.add_scratch(nest.store, dtype, math.prod(map(extent_of, picking)))
 
     def ballot(loops: Sequence[LoopOp]) -> tuple[_Copy, ten.Value, Index, list[SSAValue]]:

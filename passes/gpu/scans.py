@@ -4,6 +4,7 @@ from xdsl.ir import Block, Region, SSAValue
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import pieces
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.gpu import InclusiveScanOp
 from tenfold.dialects.kernel import BufferType, IndexType, LoopOp
@@ -21,7 +22,7 @@ def _at(variable: SSAValue) -> tuple[Index, list[SSAValue]]:
 def _in_chunks(anchor: LoopOp, body: Block, size: int, reduce: tuple[str, ...] = ()) -> kernel.ChunkOp:
     """In front of `anchor`, a loop over chunks, each of which runs its share of the detached `body`."""
     counter = insert_before(
-        anchor, building.parallel(Block(arg_types=[IndexType(-(-anchor.extent // size))]))
+        anchor, building.parallel(Block(arg_types=[IndexType(pieces(anchor.extent, size))]))
     )
     types = body.last_op.operand_types if reduce and body.last_op else ()
     chunk = kernel.ChunkOp.make((), types, [Region(body)], reduce=reduce, size=size)

@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from tenfold.dialects import kernel
+from tenfold.dialects.affine.sizes import hint, is_symbolic
 from tenfold.dialects.gpu import nests
 from tenfold.passes.gpu import building
 from tenfold.passes.gpu.blocks import BlockChoice, BlockingPass, CuttingPass
@@ -52,12 +53,13 @@ class SplitKernels(BlockingPass, CuttingPass):
         lanes = math.prod(tiling.blocks[loop] for loop in grid)
         work = {loop: lanes * _work(loop) for loop in loops}
         alone: set[Operation] = set()
-        for loop in self.worth_cutting_among(work, tiling.programs):
+        for loop in self.worth_cutting_among(work, programs := hint(tiling.programs)):
+            is_innermost = not nests.loops_in(loop.body)
             if not nests.carries_values(loop):
                 alone.add(loop)
-            elif not loop.reduce:
-                is_innermost = not nests.loops_in(loop.body)
-                size = self.chunk_size(loop.extent, work[loop], tiling.programs, is_innermost=is_innermost)
+            elif not loop.reduce and (is_innermost or not is_symbolic(loop.extent)):
+                # Each chunk totals all before it, so short chunks must be few at any size.
+                size = self.chunk_size(hint(loop.extent), work[loop], programs, is_innermost=is_innermost)
                 alone.update(split_scan(loop, size))
         if not alone:
             return []
@@ -69,4 +71,4 @@ class SplitKernels(BlockingPass, CuttingPass):
 
 def _work(loop: kernel.LoopOp) -> int:
     """How many innermost iterations it has."""
-    return loop.length * max(1, sum(map(_work, nests.loops_in(loop.body))))
+    return hint(loop.length) * max(1, sum(map(_work, nests.loops_in(loop.body))))

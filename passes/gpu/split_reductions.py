@@ -11,11 +11,11 @@ The rewrite is that of `split-reductions`. `gpu-split-kernels` later gives the c
 and a deep matmul's become its batch (split-K). No atomics are used, so results are the same on every run.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tenfold.dialects.affine import Var
+from tenfold.dialects.affine.sizes import highest, hint, is_symbolic, pieces
 from tenfold.dialects.gpu.ops import SMALLEST_MATMUL_BLOCK
 from tenfold.dialects.kernel.loops import power_of_two_above
 from tenfold.dialects.loop.nests import Nest
@@ -37,6 +37,8 @@ class SplitReductionsForGPU(RfactorPass, CuttingPass):
     def depth_chunks(self, matmul: Nest) -> Iterator[int]:
         batch, rows, columns = (axis.var.extent for axis in matmul.axes)
         depth, itemsize = matmul.depth, matmul.loads[0].buffer.type.dtype.itemsize
+        if is_symbolic(batch, rows, columns, depth):
+            return
         shape = matmul_tiles.MatmulShape(batch, rows, columns, depth, itemsize)
         programs = shape.programs(matmul_tiles.candidates(shape, self.programs, tf32=False)[0].tile)
         shallowest = max(self.shallowest_chunk, SMALLEST_MATMUL_BLOCK)
@@ -55,18 +57,18 @@ class SplitReductionsForGPU(RfactorPass, CuttingPass):
         lanes = programs = 1
         for var in around:
             itemsize = band_itemsize(tree, var) if lanes == 1 else None
-            own = min(CACHE_LINE // itemsize, power_of_two_above(var.extent)) if itemsize else 1
-            lanes, programs = lanes * own, programs * math.ceil(var.extent / own)
+            own = min(CACHE_LINE // itemsize, power_of_two_above(hint(var.extent))) if itemsize else 1
+            lanes, programs = lanes * own, programs * pieces(hint(var.extent), own)
         loops = {each: lanes * _iterations(each) for each in block if isinstance(each, LoopTree)}
         if tree not in self.worth_cutting_among(loops, programs):
             return None
         extent, is_innermost = tree.axis.var.extent, not any(isinstance(x, LoopTree) for x in tree.children)
-        size = self.chunk_size(extent, loops[tree], programs, is_innermost=is_innermost)
-        return size if size < extent else None
+        size = self.chunk_size(hint(extent), loops[tree], programs, is_innermost=is_innermost)
+        return size if size < highest(extent) else None
 
 
 def _iterations(tree: Tree) -> int:
     """How many innermost ones it has."""
     if not isinstance(tree, LoopTree):
         return 0
-    return tree.axis.var.extent * max(1, sum(map(_iterations, tree.children)))
+    return hint(tree.axis.var.extent) * max(1, sum(map(_iterations, tree.children)))

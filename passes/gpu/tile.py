@@ -49,7 +49,7 @@ class TileForGPU(BlockingPass, TargetPass):
         shape = matmul_tiles.MatmulShape.of(product)
         tiles, warps, stages = zip(*matmul_tiles.candidates(shape, self.programs, tf32=tf32), strict=True)
         groups = tuple(matmul_tiles.group(product, tile) for tile in tiles)
-        sum_depth = None if self.target.fastmath else matmul_tiles.sum_depth(shape)
+        sum_depth = None if self.target.fastmath else matmul_tiles.sum_depth(product)
         convert(product, TiledMatmulOp, tile=tiles, group=groups, sum_depth=sum_depth, tf32=tf32)
         convert(function, TiledKernelOp, warps=warps, stages=stages)
 

@@ -36,14 +36,17 @@ class GraphCommandList(CommandList):
     def __init__(self, device: CudaDevice, commands: Sequence[Command]) -> None:
         super().__init__(device, commands)
         self._has_run = False
+        self._symbolic = [(x.action, x) for x in commands if not isinstance(x.action, int) and x.action.sizes]
         self._graph: _Graph | None = None
 
     def run(self, bases: Sequence[int], *, tune: bool = False) -> None:
-        if self._has_run and (graph := self._graph_for(bases)):
+        # A graph has no node for an empty grid.
+        is_whole = not any(kernel.is_idle(x.addresses(bases)) for kernel, x in self._symbolic)
+        if self._has_run and is_whole and (graph := self._graph_for(bases)):
             graph.launch()
         else:
             super().run(bases, tune=tune)
-            self._has_run = True
+            self._has_run |= is_whole
 
     def _graph_for(self, bases: Sequence[int]) -> _Graph | None:
         # Taken out meanwhile: an update that is interrupted leaves a graph that must not run again.

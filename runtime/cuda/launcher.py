@@ -22,7 +22,9 @@ class Unfit(RuntimeError):
 class LoadedKernel:
     """A cubin on a GPU, with the shape of its launch."""
 
-    def __init__(self, context: Context, binary: Binary, grid: tuple[int, int, int], pointers: int) -> None:
+    def __init__(
+        self, context: Context, binary: Binary, kernel: Kernel, configuration: Configuration
+    ) -> None:
         if binary.scratch_bytes or binary.ctas != 1 or binary.cooperative:
             raise Unfit("it needs Triton's scratch memory, clusters or a cooperative launch")
         if binary.shared_bytes > context.shared_bytes:
@@ -48,27 +50,35 @@ class LoadedKernel:
             )
 
         # The driver takes a pointer to each parameter, and copies the values before it returns.
-        self._pointers, count = pointers, pointers + _HIDDEN_POINTERS
+        self._names, self._configuration = kernel.sizes, configuration
+        self._count = len(kernel.pointers) + len(kernel.sizes)
+        count = self._count + _HIDDEN_POINTERS
         self._values: Any = (ctypes.c_uint64 * count)()
         self._table = (ctypes.c_void_p * count)(
             *(ctypes.addressof(self._values) + 8 * n for n in range(count))
         )
-        self._shape = handle, *grid, threads, 1, 1, binary.shared_bytes
-        self._node = KernelNode(*self._shape, ctypes.addressof(self._table))
+        self._handle, self._block = handle, (threads, 1, 1, binary.shared_bytes)
 
-    def launch(self, addresses: Sequence[int]) -> None:
-        self._values[: self._pointers] = addresses
-        self._driver.cuLaunchKernel(*self._shape, STREAM, self._table, None)
+    def _set(self, parameters: Sequence[int]) -> tuple[int, ...]:
+        """Gives the function and the shape of its launch."""
+        self._values[: self._count] = parameters
+        sizes = dict(zip(self._names, parameters[self._count - len(self._names) :], strict=True))
+        return self._handle, *self._configuration.grid_at(sizes), *self._block
 
-    def node(self, addresses: Sequence[int]) -> KernelNode:
+    def launch(self, parameters: Sequence[int]) -> None:
+        self._driver.cuLaunchKernel(*self._set(parameters), STREAM, self._table, None)
+
+    def node(self, parameters: Sequence[int]) -> KernelNode:
         """This launch for a graph. It is valid until this function's next use."""
-        self._values[: self._pointers] = addresses
+        self._node = KernelNode(*self._set(parameters), ctypes.addressof(self._table))
         return self._node
 
 
 def promises(kernel: Kernel, addresses: Sequence[int]) -> tuple[bool, ...]:
     """Which pointers may be declared aligned. A broken promise would fault, and take the context with it."""
-    return tuple([x.aligned and not at % ALIGNMENT for x, at in zip(kernel.pointers, addresses, strict=True)])
+    return tuple(
+        [x.aligned and not at % ALIGNMENT for x, at in zip(kernel.pointers, addresses, strict=False)]
+    )
 
 
 class Launcher:
@@ -92,7 +102,7 @@ class Launcher:
 
     def load(self, kernel: Kernel, configuration: Configuration, aligned: tuple[bool, ...]) -> LoadedKernel:
         binary = kernel.build(configuration, self._context.architecture, aligned)
-        return LoadedKernel(self._context, binary, configuration.grid, len(kernel.pointers))
+        return LoadedKernel(self._context, binary, kernel, configuration)
 
     def _first_that_fits(self, kernel: Kernel, aligned: tuple[bool, ...]) -> LoadedKernel:
         reasons = []

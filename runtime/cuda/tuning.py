@@ -33,8 +33,8 @@ def fastest(device: CudaDevice, kernel: Kernel, addresses: Sequence[int]) -> Con
 def _time_each(device: CudaDevice, kernel: Kernel, addresses: Sequence[int]) -> list[float]:
     """Runs on the call's own data. A kernel may read what it writes, so that is put back after each run."""
     saved = []
-    for pointer, address in zip(kernel.pointers, addresses, strict=True):
-        if pointer.written and (size := pointer.size * pointer.dtype.itemsize):
+    for pointer, address, size in kernel.spans(addresses):
+        if pointer.written and size:
             saved.append((address, backup := Block(device, size), size))
             device.copy(backup.address, address, size)
 

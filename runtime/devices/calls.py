@@ -1,7 +1,8 @@
 """Brings a program on a device its arguments, and takes its results back."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from tenfold.runtime.devices.memory import Block, Bytes, DeviceView, Extent, hos
 
 _MOST_PACKED_BYTES = 1 << 14
 """Arguments up to this size travel together, since a copy costs microseconds however small it is."""
+_MOST_GEOMETRIES = 16
 
 
 class _Visitor(NamedTuple):
@@ -22,6 +24,26 @@ class _Visitor(NamedTuple):
     home: int
     extent: Extent
     """`home` is its lowest address."""
+
+
+class _Geometry(NamedTuple):
+    """Where a call's elements lie, for one value of each symbolic size."""
+
+    sizes: dict[str, int]
+    arguments: list[Extent]
+    results: list[Extent]
+    lowest: list[int]
+    """For each argument, the bytes from its data to its lowest address."""
+
+    @classmethod
+    def of(cls, plan: LaunchPlan, offsets: Sequence[int], *values: int) -> Self:
+        sizes = {source.name: value for source, value in zip(plan.sizes, values, strict=True)}
+        arguments, results = (
+            [Extent.of_layout(x.at(sizes)) for x in xs] for xs in (plan.arguments, plan.results)
+        )
+        return cls(
+            sizes, arguments, results, [at - x.origin for at, x in zip(offsets, arguments, strict=True)]
+        )
 
 
 class DeviceProgram:
@@ -43,10 +65,10 @@ class DeviceProgram:
     ) -> None:
         with device.current():
             self._device, self._executor = device, Executor(plan, device, autotune=autotune)
-        self._arguments = list(map(Extent.of_layout, plan.arguments))
-        self._results = list(map(Extent.of_layout, plan.results))
-        offsets = offsets or [0] * len(plan.arguments)
-        self._lowest = [offset - x.origin for offset, x in zip(offsets, self._arguments, strict=True)]
+        self._sources = plan.sizes
+        self._geometry = lru_cache(_MOST_GEOMETRIES)(
+            partial(_Geometry.of, plan, offsets or [0] * len(plan.arguments))
+        )
         self._resident = resident or [False] * len(plan.results)
         self._written = {place.number for place in _written(plan) if place.space is Space.ARGUMENT}
 
@@ -54,14 +76,15 @@ class DeviceProgram:
         """Each argument has the plan's layout, and is a scalar, a NumPy array or a `DeviceView`."""
         device, addresses, visitors, is_shared = self._device, [], [], False
         arrays = []  # Holds the arrays that scalars become.
-        for number, (argument, extent) in enumerate(zip(arguments, self._arguments, strict=True)):
+        sizes, extents, results, lowest = self._geometry(*[x.read(arguments) for x in self._sources])
+        for number, (argument, extent) in enumerate(zip(arguments, extents, strict=True)):
             if type(argument) is DeviceView:
-                addresses.append(argument.address + self._lowest[number])
+                addresses.append(argument.address + lowest[number])
                 is_shared |= argument.owner.is_shared
             else:
                 is_array = isinstance(argument, np.ndarray)
                 arrays.append(argument if is_array else np.array(argument, extent.dtype))
-                visitors.append(_Visitor(number, arrays[-1].ctypes.data + self._lowest[number], extent))
+                visitors.append(_Visitor(number, arrays[-1].ctypes.data + lowest[number], extent))
                 addresses.append(0)
 
         with device.current():
@@ -72,14 +95,14 @@ class DeviceProgram:
                 copies = {number: memory.ctypes.data for number, memory in originals.items()}
                 visitors = [x._replace(home=copies.get(x.number, x.home)) for x in visitors]
                 lodging = self._bring(visitors, addresses) if visitors else None
-                blocks = [Block(device, extent.size) for extent in self._results]
+                blocks = [Block(device, extent.size) for extent in results]
                 try:
-                    self._executor.execute([*addresses, *(block.address for block in blocks)])
+                    self._executor.execute([*addresses, *(block.address for block in blocks)], sizes)
                 finally:
                     # The writes in front of a failure count too.
                     for visitor in written if lodging else ():
                         self._write_back(visitor, originals[visitor.number], addresses[visitor.number])
-                return tuple(map(self._result, blocks, self._results, self._resident))
+                return tuple(map(self._result, blocks, results, self._resident))
             finally:
                 if is_shared:
                     # DLPack has no way to make the other library's stream wait for ours.

@@ -26,7 +26,7 @@ class Command(NamedTuple):
 
     action: Kernel | int
     operands: tuple[tuple[int, int], ...]
-    """Each is a position among a call's base addresses, and an offset in bytes."""
+    """Each is a position among a call's bases, and an offset in bytes. A kernel's sizes are bases too."""
 
     def addresses(self, bases: Sequence[int]) -> list[int]:
         return [bases[base] + offset for base, offset in self.operands]
@@ -64,7 +64,7 @@ class Device(ABC):
 
     @abstractmethod
     def launch(self, kernel: Kernel, addresses: Sequence[int]) -> None:
-        """The executor skips kernels whose grid is empty."""
+        """The values of the kernel's sizes follow the addresses. Its grid is not empty."""
 
     def prepare(self, kernel: Kernel) -> None:  # noqa: B027
         """Do now what the first launch would, so that a kernel that cannot run fails before any has."""
@@ -96,6 +96,8 @@ class CommandList:
             addresses = command.addresses(bases)
             if isinstance(command.action, int):
                 self.device.copy(addresses[0], addresses[1], command.action)
+                continue
+            if command.action.is_idle(addresses):
                 continue
             if tune:
                 self.device.tune(command.action, addresses)

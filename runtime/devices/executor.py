@@ -1,6 +1,6 @@
 """Carries out a launch plan on a device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple, NoReturn, TypeAlias
 
@@ -20,11 +20,13 @@ from tenfold.runtime.devices.launch_plan import (
 )
 from tenfold.runtime.devices.memory import Block, Extent, host_bytes
 from tenfold.runtime.program import Failure, Stopped
+from tenfold.runtime.sizes import Operator, SizeExpression, combine, evaluate, is_variable
 
 _WORD = 8
 
 Action: TypeAlias = Callable[[Sequence[int]], object]
-"""Takes a call's base addresses: those of the arguments, the results, the constants and the scratch block."""
+"""Takes a call's *bases*: the addresses of the arguments, the results, the constants and the scratch block.
+Then come the symbolic sizes, and the addresses whose offsets depend on those."""
 
 
 class _Pending(NamedTuple):
@@ -61,16 +63,22 @@ class Executor:
         self._plan, self._device, self._autotune = plan, device, autotune
         arguments, results = len(plan.arguments), len(plan.results)
         self._firsts = 0, arguments, arguments + results, arguments + results + len(plan.constants)
-        self._ledger = -(-plan.scratch_bytes // _WORD) * _WORD
-        self._scratch_bytes = max(plan.scratch_bytes, 1)
+        self._scratch = self._firsts[Space.SCRATCH]
+        self._names = [x.name for x in plan.sizes]
+        self._moving: dict[tuple[int, SizeExpression], int] = {}
+        """For a base and a symbolic offset, the position of their sum among the bases."""
+        words = combine(Operator.DIVIDE, combine(Operator.ADD, plan.scratch_bytes, _WORD - 1), _WORD)
+        self._ledger = combine(Operator.MULTIPLY, words, _WORD)
+        self._ledger_bytes = 0
         self._main = self._prepare(plan.steps)
 
-    def execute(self, addresses: Sequence[int]) -> None:
+    def execute(self, addresses: Sequence[int], sizes: Mapping[str, int] = {}) -> None:
         """Takes the lowest address of each argument and each result. The device may still be busy after."""
         constants = [block.address for block in self._constants]
-        scratch = self._device.allocate(self._scratch_bytes)
+        scratch = self._device.allocate(max(evaluate(self._ledger, sizes) + self._ledger_bytes, 1))
         try:
-            self._main([*addresses, *constants, scratch])
+            bases = [*addresses, *constants, scratch, *(sizes[name] for name in self._names)]
+            self._main(bases + [bases[base] + evaluate(offset, sizes) for base, offset in self._moving])
         finally:
             self._device.free(scratch)
 
@@ -86,7 +94,10 @@ class Executor:
     # Before the first call
 
     def _operand(self, place: BufferAddress) -> tuple[int, int]:
-        return self._firsts[place.space] + place.number, place.offset
+        operand = self._firsts[place.space] + place.number, place.offset
+        if not is_variable(place.offset):
+            return operand
+        return self._moving.setdefault(operand, self._scratch + 1 + len(self._names) + len(self._moving)), 0
 
     def _prepare(self, steps: Sequence[Step], flag: BufferAddress | None = None) -> Action:
         """With a `flag`, the action gives its value after the steps."""
@@ -100,7 +111,8 @@ class Executor:
                             actions.append(self._close(segment))
                             segment = _Segment([], [])
                         self._device.prepare(kernel)
-                        segment.commands.append(Command(kernel, tuple(map(self._operand, places))))
+                        sizes = ((self._scratch + 1 + self._names.index(name), 0) for name in kernel.sizes)
+                        segment.commands.append(Command(kernel, (*map(self._operand, places), *sizes)))
                     continue
                 case Check(holds, details, _, handler):
                     handle = self._handler(handler)
@@ -109,10 +121,8 @@ class Executor:
                         self._note(segment, detail, _WORD)
                     continue
                 case Library():
-                    actions += [
-                        self._close(segment),
-                        partial(self._call_library, step, self._handler(step.handler)),
-                    ]
+                    operands, handle = list(map(self._operand, step.places)), self._handler(step.handler)
+                    actions += [self._close(segment), partial(self._call_library, step, operands, handle)]
                 case While(condition, body):
                     enter, repeat = self._close(segment, condition, 1), self._prepare(body, condition)
                     actions.append(partial(_loop, enter, repeat))
@@ -129,9 +139,9 @@ class Executor:
     def _note(self, segment: _Segment, place: BufferAddress, size: int) -> int:
         """Copy a value into the ledger's next word, which this gives."""
         word = sum(isinstance(command.action, int) for command in segment.commands)
-        target = BufferAddress(Space.SCRATCH, 0, self._ledger + word * _WORD)
-        segment.commands.append(Command(size, (self._operand(target), self._operand(place))))
-        self._scratch_bytes = max(self._scratch_bytes, target.offset + _WORD)
+        base, start = self._operand(BufferAddress(Space.SCRATCH, 0, self._ledger))
+        segment.commands.append(Command(size, ((base, start + word * _WORD), self._operand(place))))
+        self._ledger_bytes = max(self._ledger_bytes, (word + 1) * _WORD)
         return word
 
     def _close(self, segment: _Segment, wanted: BufferAddress | None = None, size: int = 0) -> Action:
@@ -151,6 +161,9 @@ class Executor:
         batch.run(bases, tune=self._autotune)
         return read and read(bases)
 
+    def _sizes(self, bases: Sequence[int]) -> dict[str, int]:
+        return dict(zip(self._names, bases[self._scratch + 1 :], strict=False))
+
     def _download(self, address: int, size: int) -> bytes:
         contents = np.empty(size, np.uint8)
         self._device.download(contents, address)
@@ -166,7 +179,8 @@ class Executor:
         wanted: tuple[int, int] | None,
         bases: Sequence[int],
     ) -> int | None:
-        ledger = self._download(bases[-1] + self._ledger, words * _WORD)
+        start = evaluate(self._ledger, self._sizes(bases))
+        ledger = self._download(bases[self._scratch] + start, words * _WORD)
         for (_, details, failure, _), word, handle in checks:
             if not ledger[word * _WORD]:
                 error = failure.exception(
@@ -181,17 +195,23 @@ class Executor:
         handle(bases)
         if failure is None or failure.state is None:
             raise error
+        sizes = self._sizes(bases)
         places = (
-            (Extent.of_layout(x), bases[-1 if slot is None else slot] + offset)
+            (
+                Extent.of_layout(x.at(sizes)),
+                bases[self._scratch if slot is None else slot] + evaluate(offset, sizes),
+            )
             for slot, offset, x in failure.saved
         )
         raise Stopped(
             error, failure.state, [extent.download(self._device, at).copy() for extent, at in places]
         )
 
-    def _call_library(self, step: Library, handle: Action, bases: Sequence[int]) -> None:
-        device, call = self._device, step.call
-        addresses = [bases[base] + offset for base, offset in map(self._operand, step.places)]
+    def _call_library(
+        self, step: Library, places: Sequence[tuple[int, int]], handle: Action, bases: Sequence[int]
+    ) -> None:
+        device, call = self._device, step.call.at(self._sizes(bases)) if self._names else step.call
+        addresses = [bases[base] + offset for base, offset in places]
         extents = list(zip(map(Extent.of_layout, (*call.operands, *call.results)), addresses, strict=True))
         operands = [extent.download(device, address) for extent, address in extents[: len(call.operands)]]
         try:

@@ -1,4 +1,7 @@
-"""What the Triton back end hands to the runtime: kernels, and the steps that run them, as plain data."""
+"""What the Triton back end hands to the runtime: kernels, and the steps that run them, as plain data.
+
+In a plan with `sizes`, any offset, extent or grid may be a `SizeExpression`.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenfold.runtime.program import ArrayLayout, Failure, LibraryCall
+from tenfold.runtime.sizes import SizeSource, evaluate
 
 ALIGNMENT = 16
 """In bytes: what `Pointer.aligned` promises."""
@@ -41,7 +45,7 @@ class Pointer(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Configuration:
-    """One way to run a kernel. `source` is a module that defines it, with the pointers first."""
+    """One way to run a kernel. `source` is a module that defines it, with pointers and sizes first."""
 
     source: str
     grid: tuple[int, int, int]
@@ -49,6 +53,9 @@ class Configuration:
     stages: int
     constants: Mapping[str, int] = field(default_factory=dict)
     """The values of the remaining, `tl.constexpr` parameters."""
+
+    def grid_at(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        return tuple([evaluate(count, sizes) for count in self.grid]) if sizes else self.grid
 
 
 @dataclass(frozen=True)
@@ -74,6 +81,20 @@ class Kernel:
     """The best guess first. The others are for autotuning, and for a device with too little shared memory."""
     build: Callable[[Configuration, int, tuple[bool, ...]], Binary]
     """Takes a configuration, an architecture such as 90, and which pointers are aligned."""
+    sizes: tuple[str, ...] = field(default=(), kw_only=True)
+    """The names of the symbolic sizes. In a launch's *parameters*, their values follow the addresses."""
+
+    def sizes_in(self, parameters: Sequence[int]) -> dict[str, int]:
+        return dict(zip(self.sizes, parameters[len(self.pointers) :], strict=True))
+
+    def is_idle(self, parameters: Sequence[int]) -> bool:
+        """Whether symbolic sizes leave it no program. Such a launch must be left out."""
+        return bool(self.sizes) and 0 in self.configurations[0].grid_at(self.sizes_in(parameters))
+
+    def spans(self, parameters: Sequence[int]) -> list[tuple[Pointer, int, int]]:
+        """Each pointer, with its address and the bytes that the kernel may touch from there on."""
+        sizes, pairs = self.sizes_in(parameters), zip(self.pointers, parameters, strict=False)
+        return [(x, address, max(evaluate(x.size, sizes), 0) * x.dtype.itemsize) for x, address in pairs]
 
 
 class Launch(NamedTuple):
@@ -134,6 +155,7 @@ class LaunchPlan:
     """Each is laid out in C order."""
     scratch_bytes: int
     steps: tuple[Step, ...]
+    sizes: tuple[SizeSource, ...] = ()
 
 
 def walk(steps: Sequence[Step]) -> Iterator[Step]:

@@ -204,9 +204,11 @@ class _Machine(ObjectEmitter):
         self.require(self.same(self.word(self.scratch_words, 0, I32), i32(0)))
 
     def step_measure_axis(self, into: ir.Value, subject: ir.Value, rank: ir.Value, *place: ir.Value) -> None:
-        array, (axis, *scale) = self.value(subject), place
+        array, (of_strides, axis, *scale) = self.value(subject), place
         self.require(self.same(self.array_field(array, "ndim"), rank))
-        self._measure(into, self.word(self.array_field(array, "shape"), axis), *scale)
+        fields = (self.array_field(array, name) for name in ("strides", "shape"))
+        numbers = self.builder.select(self.differ(of_strides, i64(0)), *fields)
+        self._measure(into, self.word(numbers, axis), *scale)
 
     def step_measure_integer(self, into: ir.Value, subject: ir.Value, *scale: ir.Value) -> None:
         self._measure(into, self._int64(self.value(subject)), *scale)

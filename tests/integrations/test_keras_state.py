@@ -164,3 +164,28 @@ def test_a_step_that_fails_changes_no_variable(culprit):
     for variable, old in zip(variables, before, strict=True):
         np.testing.assert_array_equal(variable.numpy(), old, variable.path)
     assert np.isfinite(model.train_on_batch(*good)).all() and int(model.optimizer.iterations) == 2
+
+
+def test_batch_sizes_and_lengths_stop_compiling():
+    class Centre(layers.Layer):
+        def call(self, x):
+            return x - ops.sum(x, 1, keepdims=True) / x.shape[1] + ops.ones((ops.shape(x)[0], 1, 1))
+
+    stack = Centre(), layers.Dropout(0.1), layers.LSTM(4), layers.Dense(1)
+    model = keras.Sequential([keras.Input((None, 3)), *stack])
+    model.compile("sgd", "mse")
+    for batch, length in (8, 12), (5, 9), (7, 14), (3, 6):
+        x = np.random.default_rng(0).normal(size=(batch, length, 3)).astype("float32")
+        model.train_on_batch(x, x[:, 0, :1])
+        np.testing.assert_allclose(model.predict_on_batch(x), np.asarray(model(x)), atol=1e-5)
+    assert compilations(model.train_function) == compilations(model.predict_function) == 2
+
+
+def test_a_layer_that_asks_for_types_sees_ints():
+    class Asking(layers.Layer):
+        def call(self, x):
+            return x * (x.shape[0] if isinstance(x.shape[0], int) else -1)
+
+    model = sequential(Asking())
+    for rows in 4, 2, 3:
+        np.testing.assert_allclose(model.predict_on_batch(X[:rows]), X[:rows] * rows)

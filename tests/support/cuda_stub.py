@@ -133,12 +133,16 @@ class Stub:
 
     def _launch(self, function, grid, block, shared, parameters):
         loaded = self.objects[function]
-        kernel, configuration, count = loaded.kernel, loaded.configuration, len(loaded.kernel.pointers)
+        kernel, configuration = loaded.kernel, loaded.configuration
+        count = len(kernel.pointers) + len(kernel.sizes)
         table = (ctypes.c_void_p * (count + 2)).from_address(parameters)
         values = [ctypes.c_uint64.from_address(place).value for place in table]
-        addresses = values[:count]
+        addresses, sizes = values[: len(kernel.pointers)], kernel.sizes_in(values[:count])
         assert loaded.context == self.contexts[-1] and values[count:] == [0, 0]
-        assert (grid, block) == (configuration.grid, (32 * configuration.warps, 1, 1)) and 0 not in grid
+        assert (grid, block) == (
+            configuration.grid_at(sizes),
+            (32 * configuration.warps, 1, 1),
+        ) and 0 not in grid
         assert shared <= loaded.shared_limit
         assert not any(promised and at % 16 for promised, at in zip(loaded.aligned, addresses, strict=True))
 
@@ -146,9 +150,9 @@ class Stub:
             assert function in self.objects, "the module was unloaded"
             self.launched.append((loaded, addresses))
             self.milliseconds += configuration.constants.get("MILLISECONDS", 1)
-            for at, pointer in zip(addresses, kernel.pointers, strict=True):
-                self.memory(at, pointer.size * pointer.dtype.itemsize)
-            on_host = [at - FAR for at in addresses]
+            for _, at, size in kernel.spans(values[:count]):
+                self.memory(at, size)
+            on_host = [*(at - FAR for at in addresses), *sizes.values()]
             if hasattr(kernel, "run"):
                 kernel.run(on_host)
             else:

@@ -70,10 +70,12 @@ class CallRecorder:
             prepare(executor, plan, *args, **kwargs)
             execute = executor.execute
 
-            def observed(addresses):
-                extents = zip(map(Extent.of_layout, plan.arguments), addresses, strict=False)
+            def observed(addresses, sizes):
+                extents = zip(
+                    (Extent.of_layout(x.at(sizes)) for x in plan.arguments), addresses, strict=False
+                )
                 self.observe(plan, [_array_at(address, extent) for extent, address in extents])
-                return execute(addresses)
+                return execute(addresses, sizes)
 
             executor.execute = observed
 

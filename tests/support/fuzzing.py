@@ -68,7 +68,8 @@ FAMILIES = (
     *[Family("repeated calls", RepeatingProgram, check_values)] * 2,
     *[Family("repeated calls under vmap", RepeatingProgram, check_batching)] * 2,
     *[Family("derivatives of repeated calls", RepeatingProgram, check_derivatives)] * 2,
-    *[Family("changing sizes", SizedProgram, check_sized_program)] * 5,
+    *[Family("changing sizes", SizedProgram, check_sized_program)] * 3,
+    *[Family("changing sizes", SizedProgram, check_sized_program, _INTERPRETER)] * 2,
     Family("derivatives at changing sizes", SizedProgram, check_sized_gradient),
 )
 """Their number is prime, so that each family meets every other choice that the seed makes."""

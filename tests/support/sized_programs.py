@@ -23,6 +23,7 @@ _SAMPLES = ((12, 10, 14), (20, 22, 18))
 """A line is kept if it runs at both of these."""
 _SIZES = (0, 1, 1, 2, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 64, 65)
 _LONG = (129, 300, 1000, 4099, 40_001, 150_000)
+_LONGEST_INTERPRETED = 300
 _CALLS = 7
 
 
@@ -37,6 +38,8 @@ def check_sized_program(program, *, device=None):
             with contextlib.suppress(tenfold.CompileError, ValueError, IndexError):
                 compiled.lower(*(tenfold.Spec(shape, dtype) for shape, dtype, _ in program.types)).compile()
         for sizes in program.calls:
+            if device == "triton-interpreter" and max(sizes) > _LONGEST_INTERPRETED:
+                continue
             program.sizes = sizes
             assert_agrees(function, *program.arguments(sizes), compiled=compiled, rtol=1e-5, atol=1e-5)
     return compiled

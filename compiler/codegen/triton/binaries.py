@@ -50,7 +50,8 @@ def _compile(
 
     from tenfold.codegen.triton.elements import memory_dtype
 
-    types = (triton_source.pointer_type(memory_dtype(pointer.dtype)) for pointer in pointers)
+    types = [triton_source.pointer_type(memory_dtype(pointer.dtype)) for pointer in pointers]
+    types += ["i64"] * (len(function.arg_names) - len(types))  # The symbolic sizes.
     promises = {(n,): [["tt.divisibility", ALIGNMENT]] for n, holds in enumerate(aligned) if holds}
     options: dict[str, Any] = {
         "num_warps": configuration.warps,

@@ -55,7 +55,9 @@ class ControlEmitter(LoopEmitter):
         self.code.comment = source_line(op)
         carries, step = self._variables(op.inits, "carry"), self.code.variable("step")
         self._define(op.iter_args, carries)
-        with self.memory.repeating(op, lambda: self.code.nested(f"for {step} in range({op.extent})")):
+        with self.memory.repeating(
+            op, lambda: self.code.nested(f"for {step} in range({self.size(op.extent)})")
+        ):
             self.variables[op.variable] = self.variable("n", [self.offset_typed(step)], 1, 0, None)
             self._block(op.body, carries)
         self._define(op.results, carries)

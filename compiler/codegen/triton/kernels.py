@@ -9,10 +9,11 @@ from tenfold.codegen.triton.matmul import MatmulEmitter
 from tenfold.dialects.gpu import TiledKernelOp, TiledMatmulOp, nests
 from tenfold.dialects.kernel import buffer_of
 from tenfold.runtime.devices.launch_plan import Configuration, Kernel, Pointer
+from tenfold.size_expressions import expression
 
 
-def translate(function: TiledKernelOp, fastmath: bool) -> Kernel:
-    """Its pointers are those of the function's parameters that have a use."""
+def translate(function: TiledKernelOp, fastmath: bool, names: tuple[str, ...] = ()) -> Kernel:
+    """Its pointers are those of the function's parameters that have a use. The named sizes follow."""
     product, configurations, may_fuse = nests.product_in(function), [], fastmath
     # Configurations that differ only in their warps and stages have one source.
     sources: dict[tuple[int, ...], str] = {}
@@ -20,17 +21,22 @@ def translate(function: TiledKernelOp, fastmath: bool) -> Kernel:
         emitter: Emitter
         sizes: tuple[int, ...]
         if isinstance(product, TiledMatmulOp):
-            emitter = MatmulEmitter(function, product, number, fastmath)
+            emitter = MatmulEmitter(function, names, product, number, fastmath)
             sizes = (*emitter.blocks, emitter.group)
         else:
-            emitter = ControlEmitter(function, number, fastmath)
+            emitter = ControlEmitter(function, names, number, fastmath)
             sizes = tuple(emitter.tiling.blocks.values())
         if sizes not in sources:
             sources[sizes] = emitter.source()
             may_fuse &= not emitter.context.needs_strict_arithmetic
         stages = function.stages[number] if function.stages else 1
-        configurations.append(Configuration(sources[sizes], (emitter.programs, 1, 1), warps, stages))
+        configurations.append(
+            Configuration(sources[sizes], (expression(emitter.programs), 1, 1), warps, stages)
+        )
     used = (x for x in function.body.args if x.uses)
-    pointers = tuple(Pointer(*buffer_of(x).data, nests.is_written(x), aligned=True) for x in used)
+    pointers = tuple(
+        Pointer(buffer_of(x).dtype, expression(buffer_of(x).size), nests.is_written(x), aligned=True)
+        for x in used
+    )
     build = partial(binaries.build, function.symbol, pointers, may_fuse)
-    return Kernel(function.symbol, pointers, tuple(configurations), build)
+    return Kernel(function.symbol, pointers, tuple(configurations), build, sizes=names)

@@ -15,6 +15,7 @@ from tenfold.codegen.triton.reducers import Reducer, reducer
 from tenfold.codegen.triton.source import SourceFunction
 from tenfold.codegen.triton.tiles import Tile, Variable
 from tenfold.dialects import kernel, ten
+from tenfold.dialects.affine.sizes import highest, is_symbolic
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.gpu import AtomicOp, InclusiveScanOp, TiledKernelOp, nests
 from tenfold.dialects.gpu.nests import indexing_loops
@@ -38,7 +39,7 @@ class Emitter:
 
     programs: int
 
-    def __init__(self, function: TiledKernelOp, rank: int, fastmath: bool) -> None:
+    def __init__(self, function: TiledKernelOp, sizes: Sequence[str], rank: int, fastmath: bool) -> None:
         self.function, self.context, self.code = (
             function,
             ModuleContext(fastmath),
@@ -46,7 +47,8 @@ class Emitter:
         )
         self.builder = TritonBuilder(self.context, self.code)
         self.tile = Tile(self.builder, rank)
-        self.memory = Memory(self.tile, function)
+        self.memory = Memory(self.tile, function, sizes)
+        self.size = self.memory.size
         self.values: dict[SSAValue, Value] = {}
         self.variables: dict[SSAValue, Variable] = {}
 
@@ -77,15 +79,21 @@ class Emitter:
             case kernel.PositionOp():
                 position = self.memory.position(op.index, [self.variables[x] for x in op.variables])
                 self.values[op.result] = self.builder.wrap([position], self.memory.offsets).cast(INDEX)
+            case ten.SizeOp():
+                self.values[op.result] = self._size_value(op.value)
             case kernel.ClampOp():
-                inside = (
-                    self.values[op.operands[0]].apply("maximum", 0).apply("minimum", extent_of(op.result) - 1)
-                )
+                last = self._size_value(extent_of(op.result) - 1)
+                inside = self.values[op.operands[0]].apply("maximum", 0).apply("minimum", last)
                 self.variables[op.result] = Variable(inside.cast(self.memory.offsets).handle[0])
             case kernel.YieldOp() | kernel.LocalOp():
                 pass
             case _:
                 raise NotImplementedError(f"{op.name} has no Triton form")
+
+    def _size_value(self, size: int) -> Value:
+        if is_symbolic(size):
+            return self.builder.wrap([Term(self.size.wide(size))], INDEX)
+        return self.builder.constant(size, INDEX)
 
     def _address(self, op: nests.Access) -> Address:
         return Address(op.buffer, op.index, [self.variables[x] for x in op.variables])
@@ -98,9 +106,9 @@ class Emitter:
         program, positions = self.code.let("program", self.offset_typed("tl.program_id(0)")), []
         for axis, count in enumerate(counts):
             inner, text = math.prod(counts[axis + 1 :]), program
-            text += f" // {inner}" if inner > 1 else ""
-            text += f" % {count}" if math.prod(counts[:axis]) > 1 else ""
-            positions.append(text if count > 1 else None)
+            text += f" // {self.size(inner)}" if is_several(inner) else ""
+            text += f" % {self.size(count)}" if is_several(math.prod(counts[:axis])) else ""
+            positions.append(text if is_several(count) else None)
         return positions
 
     def variable(
@@ -110,8 +118,17 @@ class Emitter:
         lanes = self.offset_typed(self.tile.lanes(block, axis)) if block > 1 else None
         text = " + ".join(filter(None, [*starts, lanes])) or literal(self.memory.offsets.type(0)).text
         text = text if text.lstrip("$").isdigit() else self.code.let(name, text, stands_alone=True)
-        mask = self.code.let(f"{name}_mask", f"{text} < {limit}", stands_alone=True) if limit else None
+        mask = (
+            self.code.let(f"{name}_mask", f"{text} < {self.size(limit)}", stands_alone=True)
+            if limit
+            else None
+        )
         return Variable(Term(text, frozenset([axis] if lanes else [])), mask, axis if lanes else None)
+
+
+def is_several(count: int) -> bool:
+    """Whether it needs a loop, or an axis of the grid. A symbolic count does, since it may also be zero."""
+    return is_symbolic(count) or count > 1
 
 
 def scaled(position: str | None, factor: int) -> str | None:
@@ -119,9 +136,11 @@ def scaled(position: str | None, factor: int) -> str | None:
 
 
 class LoopEmitter(Emitter):
-    def __init__(self, function: TiledKernelOp, configuration: int, fastmath: bool) -> None:
+    def __init__(
+        self, function: TiledKernelOp, sizes: Sequence[str], configuration: int, fastmath: bool
+    ) -> None:
         tiling = function.tiling(configuration)
-        super().__init__(function, tiling.rank, fastmath)
+        super().__init__(function, sizes, tiling.rank, fastmath)
         self.tiling, self.programs = tiling, tiling.programs
         positions = self.grid_positions([tiling.steps(loop) for loop in tiling.grid])
         self._grid: Mapping[LoopOp, str | None] = dict(zip(tiling.grid, positions, strict=True))
@@ -171,11 +190,12 @@ class LoopEmitter(Emitter):
         starts = [scaled(self._grid.get(loop), block)]
         if isinstance(loop, kernel.ChunkOp):
             starts.append(scaled(self.variables[loop.counter.variable].term.text, loop.size))
-        repeats = self._steps(loop) > 1
+        repeats = is_several(self._steps(loop))
         if repeats:
             self.memory.order_before(loop)
             step = self.code.variable(name if block == 1 else f"{name}_start")
-            header = f"for {step} in range({f'0, {length}, {block}' if block > 1 else length})"
+            end = self.size(length)
+            header = f"for {step} in range({f'0, {end}, {block}' if block > 1 else end})"
             starts.append(self.offset_typed(step))
         is_ragged = loop.extent % (length if isinstance(loop, kernel.ChunkOp) else block)
         with self.code.nested(header) if repeats else nullcontext():
@@ -190,30 +210,31 @@ class LoopEmitter(Emitter):
 
     def _loop(self, loop: LoopOp) -> None:
         block, steps = self.tiling.blocks[loop], self._steps(loop)
+        repeats = is_several(steps)
         for op in loop.body.ops:
             if isinstance(op, InclusiveScanOp):
                 seed = self.values[op.operands[1]]
-                self._carries[op] = self.tile.mutable((seed,), "carry")[0] if steps > 1 else seed
-        is_long = self.function.plain_terms is not None and steps > self.function.plain_terms
+                self._carries[op] = self.tile.mutable((seed,), "carry")[0] if repeats else seed
+        is_long = self.function.plain_terms is not None and highest(steps) > self.function.plain_terms
         reducers = [
             reducer(self.builder, how, type_of(term).dtype, self.memory.offsets, compensated=is_long)
             for how, term in zip(loop.reduce, loop.terms, strict=True)
         ]
         with self.tile.widened(block):
             states = [
-                self.tile.mutable(r.start(), f"{r.name}_so_far") if steps > 1 else r.start() for r in reducers
+                self.tile.mutable(r.start(), f"{r.name}_so_far") if repeats else r.start() for r in reducers
             ]
             with self._sweep(loop) as variable:
                 self.emit_all(loop.body)
                 self.code.comment = source_line(loop) if reducers else None
                 for number, (each, term) in enumerate(zip(reducers, loop.terms, strict=True)):
                     states[number] = self._accumulate(
-                        each, states[number], self.values[term], variable, steps > 1
+                        each, states[number], self.values[term], variable, repeats
                     )
             for each, state, result in zip(reducers, states, loop.results, strict=True):
                 state = each.settle(state)
                 state = self.tile.reduced(state, each.merge, each.name) if block > 1 else state
-                self.values[result] = each.result(state, has_started=steps > 1)
+                self.values[result] = each.result(state, has_started=repeats)
 
     def _accumulate(
         self, each: Reducer, state: Values, term: Value, variable: Variable, repeats: bool
@@ -234,7 +255,7 @@ class LoopEmitter(Emitter):
         self.values[op.result] = carry.apply(
             op.combine, self.tile.scanned(term, op.combine) if has_lanes else term
         )
-        if self._steps(loop) > 1:
+        if is_several(self._steps(loop)):
             # Only the last step has lanes beyond the end, and its carry is never used.
             each = Reducer(self.builder, op.combine, term.dtype)
             total = self.tile.reduced((term,), each.merge, each.name) if has_lanes else (term,)

@@ -1,6 +1,7 @@
 """Matrix products: a program sums one tile of the result with `tl.dot`, and runs the epilogue on it."""
 
 import math
+from collections.abc import Sequence
 
 from xdsl.ir import Operation
 
@@ -8,6 +9,7 @@ from tenfold.codegen.triton.instructions import Term, type_name
 from tenfold.codegen.triton.loops import Emitter, scaled
 from tenfold.codegen.triton.memory import Address, source_line
 from tenfold.codegen.triton.tiles import Variable
+from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.gpu import TiledKernelOp, TiledMatmulOp
 from tenfold.dialects.gpu.ops import tile_counts
 from tenfold.dialects.ten.reductions import accumulator_dtype
@@ -15,9 +17,14 @@ from tenfold.dialects.ten.reductions import accumulator_dtype
 
 class MatmulEmitter(Emitter):
     def __init__(
-        self, function: TiledKernelOp, product: TiledMatmulOp, configuration: int, fastmath: bool
+        self,
+        function: TiledKernelOp,
+        sizes: Sequence[str],
+        product: TiledMatmulOp,
+        configuration: int,
+        fastmath: bool,
     ) -> None:
-        super().__init__(function, 2, fastmath)
+        super().__init__(function, sizes, 2, fastmath)
         self.product, self.blocks = product, product.tile[configuration]
         self.group, self.programs = product.group[configuration], math.prod(tile_counts(product, self.blocks))
 
@@ -69,16 +76,20 @@ class MatmulEmitter(Emitter):
         )
         limit = depth if depth % (sum_depth or self.blocks[2]) else None
         if sum_depth is None:
-            self._add_products(total, place, [], depth, limit)
+            self._add_products(total, place, [], self.size(depth), limit)
             return total
         first = self.code.variable("part_start")
-        with self.code.nested(f"for {first} in range(0, {depth}, {sum_depth})"):
-            self._add_products(part := self._zeros("partial_sum"), place, [first], sum_depth, limit)
+        with self.code.nested(f"for {first} in range(0, {self.size(depth)}, {sum_depth})"):
+            # A symbolic depth may be far less than one part.
+            count = (
+                f"tl.minimum({self.size(depth)} - {first}, {sum_depth})" if is_symbolic(depth) else sum_depth
+            )
+            self._add_products(part := self._zeros("partial_sum"), place, [first], str(count), limit)
             self.code.assign([total], [f"{total} + {part}"])
         return total
 
     def _add_products(
-        self, total: str, place: list[Variable], starts: list[str], count: int, limit: int | None
+        self, total: str, place: list[Variable], starts: list[str], count: str, limit: int | None
     ) -> None:
         product, block, dtype = self.product, self.blocks[2], self.product.dtype
         step, factors, options = self.code.variable("k_start"), [], ""

@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tenfold.codegen.triton.elements import memory_dtype
 from tenfold.codegen.triton.instructions import Term, literal
+from tenfold.codegen.triton.sizes import SizeParameters
 from tenfold.codegen.triton.tiles import Tile, Variable
 from tenfold.dialects import kernel
 from tenfold.dialects.affine import Index
@@ -46,7 +47,7 @@ def source_line(op: Operation) -> str | None:
 
 
 class Memory:
-    def __init__(self, tile: Tile, function: TiledKernelOp) -> None:
+    def __init__(self, tile: Tile, function: TiledKernelOp, sizes: Sequence[str]) -> None:
         self.tile, self.builder, self.code = tile, tile.builder, tile.code
         self.offsets = function.offsets
         self.names: dict[SSAValue, str] = {}
@@ -54,15 +55,16 @@ class Memory:
             role = "out" if nests.is_written(buffer) else "in"
             self.names[buffer] = f"{role}{sum(name.startswith(role) for name in self.names.values())}"
         self._pointers = {buffer: self.code.parameter(f"{name}_ptr") for buffer, name in self.names.items()}
+        self.size = SizeParameters(self.code, sizes, self.offsets)
         self.unordered: Accesses = frozenset()
         """Those since the last barrier."""
         self.is_running: str | None = None
         """In a kernel that may return early, the variable that says that it has not."""
 
     def position(self, index: Index, variables: Sequence[Variable]) -> Term:
-        if not index.variables:
+        if not (index.variables or index.has_sizes):
             return literal(self.offsets.type(index.constant))
-        text = index.format(lambda var: variables[var.id].term.text)
+        text = index.format(lambda var: variables[var.id].term.text, self.size)
         axes = frozenset().union(*(variables[var.id].term.axes for var in index.variables))
         if any(index == Index.of(var) for var in index.variables):
             return Term(text, axes)
@@ -74,7 +76,7 @@ class Memory:
         index, pointer = address.offset * (1 + is_complex), Term(self._pointers[address.buffer])
         if index != Index():
             offset = self.position(index, address.variables)
-            text = offset.text if index.variables else index.constant
+            text = offset.text if index.variables or index.has_sizes else index.constant
             pointer = Term(self.code.let("address", f"{pointer.text} + {text}"), offset.axes)
         return [pointer, Term(self.code.let("address", f"{pointer.text} + 1"), pointer.axes)][
             : 1 + is_complex

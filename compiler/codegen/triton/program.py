@@ -6,10 +6,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
-from tenfold.codegen.failures import failure_of
+from tenfold.codegen.failures import failure_of, layout_of
 from tenfold.codegen.triton import binaries
 from tenfold.codegen.triton.kernels import translate
 from tenfold.dialects import gpu, kernel
+from tenfold.dialects.binding import size_sources
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp
 from tenfold.passes.manager import require_lowered
@@ -27,6 +28,8 @@ from tenfold.runtime.devices.launch_plan import (
     walk,
 )
 from tenfold.runtime.program import ArrayLayout, LibraryCall
+from tenfold.runtime.sizes import SizeSource
+from tenfold.size_expressions import expression, largest
 
 
 def launch_plan(module: ModuleOp, fastmath: bool = False) -> LaunchPlan:
@@ -56,7 +59,9 @@ class _Planner:
     def __init__(self, module: ModuleOp, fastmath: bool) -> None:
         (self._program,) = (op for op in module.ops if isinstance(op, kernel.ProgramOp))
         self._functions = {op.symbol: op for op in module.ops if isinstance(op, gpu.TiledKernelOp)}
-        self._kernels = {symbol: translate(op, fastmath) for symbol, op in self._functions.items()}
+        self._sizes = tuple(SizeSource(x.name, *place) for x, place in size_sources(self._program).items())
+        names = tuple(x.name for x in self._sizes)
+        self._kernels = {symbol: translate(op, fastmath, names) for symbol, op in self._functions.items()}
         ops = list(self._program.body.walk())
         self._arguments = [op for op in ops if isinstance(op, kernel.ArgumentOp)]
         self._results = [op for op in ops if isinstance(op, kernel.ResultOp)]
@@ -67,26 +72,27 @@ class _Planner:
             **{op.result: BufferAddress(Space.CONSTANT, n) for n, op in enumerate(self._constants)},
         }
         self._slots = {buffer: slot for slot, buffer in enumerate(self._places)}
-        self._scratch_bytes = 0
+        self._ends: list[int] = []
         for op in ops:
             if isinstance(op, kernel.AllocOp) and op.result.uses:
                 if op.offset is None:
                     raise PassFailedException("The Triton back end needs offsets: run plan-buffers first")
                 self._places[op.result] = BufferAddress(Space.SCRATCH, 0, op.offset)
-                self._scratch_bytes = max(self._scratch_bytes, op.offset + buffer_of(op.result).nbytes)
+                self._ends.append(op.offset + buffer_of(op.result).nbytes)
 
     def plan(self) -> LaunchPlan:
         return LaunchPlan(
             tuple(map(_layout, self._arguments)),
             tuple(map(_layout, self._results)),
             tuple(op.value.array for op in self._constants),
-            self._scratch_bytes,
+            largest(self._ends),
             self._steps(self._program.body),
+            self._sizes,
         )
 
     def _place(self, buffer: SSAValue, start: int = 0) -> BufferAddress:
         place = self._places[buffer]
-        return place._replace(offset=place.offset + start * buffer_of(buffer).dtype.itemsize)
+        return place._replace(offset=expression(place.offset + start * buffer_of(buffer).dtype.itemsize))
 
     def _steps(self, block: Block) -> tuple[Step, ...]:
         return tuple(step for op in block.ops for step in self._steps_of(op))
@@ -107,8 +113,7 @@ class _Planner:
             case kernel.SaveOp():
                 pass
             case kernel.LibraryOp() | kernel.CallbackOp():
-                dtypes = (buffer_of(buffer).dtype for buffer in op.operands)
-                layouts = tuple(map(ArrayLayout, op.shapes, dtypes, op.strides))
+                layouts = tuple(map(layout_of, op.operands, op.shapes, op.strides))
                 call = LibraryCall(op.run, layouts[: op.inputs], layouts[op.inputs :])
                 step = Library(call, tuple(map(self._place, op.operands)))
                 if isinstance(op, kernel.CallbackOp):
@@ -125,4 +130,4 @@ class _Planner:
 
 
 def _layout(op: ExternalOp) -> ArrayLayout:
-    return ArrayLayout(op.shape, buffer_of(op.result).dtype, op.strides)
+    return layout_of(op.result, op.shape, op.strides)

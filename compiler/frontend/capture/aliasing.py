@@ -56,7 +56,7 @@ class Footprint(NamedTuple):
 
     @property
     def is_symbolic(self) -> bool:
-        return is_symbolic(*self.traced.shape)
+        return is_symbolic(*self.traced.shape, *self.traced.strides)
 
     def distance_if_meeting(self, other: "Footprint") -> int | None:
         if self.address is None or other.address is None:

@@ -7,13 +7,14 @@ the failing check has saved. So the call's own plan does not grow, and a call th
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tenfold.dialects.affine.sizes import Size, is_symbolic
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError, Line
@@ -27,7 +28,9 @@ from tenfold.runtime.devices.memory import DeviceView
 from tenfold.runtime.entry import Dispatcher
 from tenfold.runtime.plan import Accessor, Constant, Operand, Plan, Register
 from tenfold.runtime.program import Stopped
+from tenfold.runtime.sizes import NamedSize, SizeExpression, evaluate
 from tenfold.runtime.tracebacks import hide_frames
+from tenfold.size_expressions import expressions
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
@@ -39,11 +42,12 @@ Context = tuple[Any, ...]
 class Saved(NamedTuple):
     """How a recipe wants one of the saved arrays."""
 
-    strides: Shape
+    strides: tuple[SizeExpression, ...]
     is_tensor: bool
 
-    def arranged(self, array: NDArray[Any]) -> Any:
-        made = np.ndarray(array.shape, array.dtype, strides=self.strides if array.size else None)
+    def arranged(self, array: NDArray[Any], sizes: Mapping[str, int]) -> Any:
+        strides = [evaluate(stride, sizes) for stride in self.strides]
+        made = np.ndarray(array.shape, array.dtype, strides=strides if array.size else None)
         made[...] = array
         return adapter().wrap(made) if self.is_tensor else made
 
@@ -52,10 +56,14 @@ class FailureRecipe(NamedTuple):
     plan: Plan
     """Takes the context, the saved arrays and the error."""
     saved: tuple[Saved, ...]
+    sizes: tuple[str, ...]
+    """The names of the symbolic sizes. The first saved arrays hold their values, for the plan as ints."""
 
     def run(self, context: Context, arrays: Sequence[NDArray[Any]], error: BaseException) -> None:
-        arranged = tuple(map(Saved.arranged, self.saved, arrays))
-        Dispatcher(lambda *_: (self.plan, False), 1).call(context, arranged, error)
+        sizes = dict(zip(self.sizes, map(int, arrays), strict=False))
+        arranged = [x.arranged(array, sizes) for x, array in zip(self.saved, arrays, strict=True)]
+        given = *sizes.values(), *arranged[len(sizes) :]
+        Dispatcher(lambda *_: (self.plan, False), 1).call(context, given, error)
 
 
 class DeferredRefusal(NamedTuple):
@@ -76,13 +84,15 @@ class DeferredRefusal(NamedTuple):
 
 
 class Location(NamedTuple):
-    """Where a recipe's array lies among those that a check has saved. Small ones may share one."""
+    """Where a recipe's array lies among those that a check has saved. Small, constant sizes may share."""
 
     position: int
     offset: int
     shape: Shape
 
     def find(self, saved: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        if is_symbolic(*self.shape):
+            return saved[self.position]
         return saved[self.position].reshape(-1)[self.offset :][: math.prod(self.shape)].reshape(self.shape)
 
 
@@ -125,13 +135,24 @@ class RecipePlanner(Results):
                 ):
                     bases[self._outer(origin)] = self._outer(inputs.tensors.get(origin, origin))
         foreign_arrays.add_steps(recorder, steps, bases)
-        unpacking = (_item(x.register, self._saved, n) for n, x in enumerate(self.outputs))
-        steps = [*self._fetches.values(), *unpacking, *recorder.steps, plan.Return(Constant(None))]
-        saved = (
-            Saved(x.strides(x.value.dtype.itemsize), self._gives_tensors and x.is_seen) for x in self.outputs
-        )
-        recipe = FailureRecipe(Plan(3, 0, recorder.registers, tuple(steps)), tuple(saved))
-        return recipe, [x.value for x in self.outputs]
+        symbols = tuple(self._trace.sizes.in_use)
+        names, numbers = tuple(x.name for x in symbols), [recorder.register() for _ in symbols]
+        with self._trace.outermost():
+            sizes = [self._trace.builder.constant(Size.of(x)) for x in symbols]
+        registers = *numbers, *(x.register for x in self.outputs)
+        steps = [
+            *self._fetches.values(),
+            *(_item(register, self._saved, n) for n, register in enumerate(registers)),
+            *(plan.MeasureInteger(NamedSize(name), x, 0, 1) for name, x in zip(names, numbers, strict=True)),
+            *recorder.steps,
+            plan.Return(Constant(None)),
+        ]
+        saved = [Saved((), False)] * len(symbols) + [
+            Saved(expressions(x.strides(x.value.dtype.itemsize)), self._gives_tensors and x.is_seen)
+            for x in self.outputs
+        ]
+        recipe = FailureRecipe(Plan(3, 0, recorder.registers, tuple(steps)), tuple(saved), names)
+        return recipe, [*sizes, *(x.value for x in self.outputs)]
 
 
 def _item(into: Register, items: Register, position: int) -> plan.FetchAt:

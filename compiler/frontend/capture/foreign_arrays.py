@@ -20,6 +20,7 @@ from tenfold.runtime.devices import dlpack
 from tenfold.runtime.devices.memory import DeviceView
 from tenfold.runtime.devices.registry import CPU
 from tenfold.runtime.plan import Accessor, Constant, Operand, Register
+from tenfold.runtime.sizes import evaluate, names_in
 
 HIGHEST_ORDER = 3
 """How often `backward` can differentiate a custom rule inside a compiled function."""
@@ -104,9 +105,20 @@ def add_steps(recorder: Recorder, steps: Sequence[plan.Step], bases: dict[Operan
     """A view of one of the `bases` becomes a Tensor, on the object that is listed for it."""
     for step in steps:
         if isinstance(step, plan.View) and step.base in bases:
-            operands = recorder.pack((bases[step.base], step.offset))
-            step = plan.Call(step.into, Constant(partial(adapter().view, step)), operands)
+            view, names = (
+                partial(adapter().view, step),
+                set().union(*map(names_in, step.shape + step.strides)),
+            )
+            view = partial(_view_at_sizes, step, tuple(names)) if names else view
+            operands = recorder.pack((bases[step.base], step.offset, *map(recorder.carrier, names)))
+            step = plan.Call(step.into, Constant(view), operands)
         recorder.steps.append(step)
+
+
+def _view_at_sizes(step: plan.View, names: Sequence[str], base: Any, offset: Any, *carriers: Any) -> Any:
+    sizes = {name: x.shape[-1] for name, x in zip(names, carriers, strict=True)}
+    shape, strides = (tuple(evaluate(x, sizes) for x in xs) for xs in (step.shape, step.strides))
+    return adapter().view(step._replace(shape=shape, strides=strides), base, offset)
 
 
 def on_host(value: Any) -> Any:

@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.ir import Block, BlockArgument, SSAValue
 
+from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.ten import FrameStateOp, Value
 from tenfold.errors import CompileError
 from tenfold.frontend.bounded.array import Bounded
@@ -200,7 +201,9 @@ class Frames:
             return part
         groups: dict[Hashable, list[tuple[int, Value]]] = {}
         for position, value in enumerate(map(builder.wrap, part.values)):
-            is_small = value.size <= _LARGEST_PACKED or value.handle in self._logs
+            is_small = (
+                not is_symbolic(*value.shape) and value.size <= _LARGEST_PACKED
+            ) or value.handle in self._logs
             groups.setdefault(value.dtype if is_small else position, []).append((position, value))
         if len(part.values) - len(groups) < _MOST_LOOSE:
             return part

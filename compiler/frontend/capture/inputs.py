@@ -1,6 +1,7 @@
 """The arrays and scalars that a trace reads from outside: the parameters of its program."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -68,6 +69,9 @@ class Inputs:
         self.sizes, self.size_guards = sizes, SizeGuards(sizes)
         self.reaches_arguments = True
         """Until the function starts. Arrays that it reaches later, such as weights, seldom change size."""
+        self.constant_shapes: set[Origin] = set()
+        """A framework's variables, which have no names to tell them apart from one trace to the next."""
+        self._namesakes = Counter[str]()
         self.buffers: dict[Storage, ParameterMemory] = {}
         self.arrays: list[tuple[Origin, Tracer]] = []
         self.scalars: dict[Origin, BlockArgument] = {}
@@ -128,25 +132,29 @@ class Inputs:
         return Tracer.of(self._storage(origin, shape, spec.dtype, strides, writeable=True))
 
     def _guard(self, guard: plan.IsArray) -> None:
-        if is_symbolic(*guard.shape):
+        if is_symbolic(*guard.shape, *guard.strides):
             self.recorder.guard(plan.HasType(guard.subject, guard.type))
             self.size_guards.arrays.append(guard)
         else:
             self.recorder.guard(guard)
 
     def _geometry(self, origin: Origin, array: NDArray[Any]) -> tuple[Shape, Shape]:
-        """The shape and the strides. One that is a multiple of the span inside it follows the sizes."""
+        """The shape and the strides. A stride follows the span inside it, or is a size of its own."""
+        self._namesakes[origin.name] += 1
+        key, sizes = (origin.name, self._namesakes[origin.name], array.ndim), self.sizes
         shape = tuple(
-            self.sizes.of_axis((origin.name, array.ndim, axis), size, is_argument=self.reaches_arguments)
+            sizes.of_axis((*key, axis), size, is_argument=self.reaches_arguments)
             for axis, size in enumerate(array.shape)
         )
-        if not is_symbolic(*shape):
-            return shape, array.strides
         strides, span = list(array.strides), array.itemsize
         for axis in sorted(range(array.ndim), key=lambda axis: (abs(array.strides[axis]), -axis)):
-            if array.shape[axis] > 1 and strides[axis]:
-                times, rest = divmod(strides[axis], self.sizes.example(span))
-                strides[axis] = strides[axis] if rest else times * span
+            if array.shape[axis] > 1 and (stride := strides[axis]):
+                times, rest = divmod(stride, sizes.example(span))
+                strides[axis] = stride if rest else times * span
+                if stride > sizes.example(span):
+                    # As in `x[:, 1:]`, it may follow a size that the function never sees.
+                    pitch = sizes.of_axis((*key, axis, "stride"), stride // array.itemsize, is_argument=False)
+                    strides[axis] = pitch * array.itemsize if is_symbolic(pitch) else strides[axis]
                 span = abs(strides[axis]) * shape[axis]
         return shape, tuple(strides)
 
@@ -154,7 +162,9 @@ class Inputs:
         flags = array.flags.num & plan.ARRAY_FLAGS
         kind, writeable = (Constant(type(array)), Constant(array.dtype)), bool(flags & plan.WRITEABLE)
         group = self.sharing.groups.get(id(array))
-        is_plain = group is None and array.size and not is_awkward(array)
+        is_plain = (
+            group is None and array.size and not is_awkward(array) and origin not in self.constant_shapes
+        )
         geometry = self._geometry(origin, array) if is_plain else (array.shape, array.strides)
         self._guard(plan.IsArray(origin.operand, *kind, flags, *geometry))
         if is_awkward(array):

@@ -5,10 +5,13 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import equality
 from tenfold.runtime import plan
 from tenfold.runtime.plan import Accessor, Constant, Guard, Operand, Register, Step
+from tenfold.runtime.sizes import NamedSize, SizeExpression
 
 MOST_REGISTERS = 1 << 18
 """A call keeps them on its stack."""
@@ -131,6 +134,13 @@ class Recorder:
     def guard_aliases(self, origin: Origin) -> None:
         """No path that led to another object on this call may lead to this one. Comes after all fetches."""
         self.guard(plan.Occurs(origin.operand, self._occurrences[id(origin.value)]))
+
+    def carrier(self, name: str) -> Register:
+        """Takes a symbolic size to Python, as the last axis of an empty array."""
+        shape: tuple[SizeExpression, ...] = 0, NamedSize(name)
+        empty = plan.Allocate(self.register(), Constant(np.dtype(bool)), shape, (0, 0))
+        self.steps.append(empty)
+        return empty.into
 
     def pack(self, items: Iterable[Operand]) -> Register:
         self.steps.append(plan.Pack(into := self.register(), tuple(items)))

@@ -17,17 +17,18 @@ class SizeGuards:
         """With symbolic sizes in place of expressions. They wait until all the sizes are measured."""
         self.integers: list[tuple[Operand, int]] = []
 
-    def _measured_in_arrays(self) -> dict[Symbol, plan.Step]:
+    def _measured_in_arrays(self, *, of_strides: bool = False) -> dict[Symbol, plan.Step]:
         steps: dict[Symbol, plan.Step] = {}
         for array in self.arrays:
-            for axis, size in enumerate(array.shape):
+            for axis, size in enumerate(array.strides if of_strides else array.shape):
                 if linear := as_linear(size):
                     symbol, factor, constant = linear
-                    place = array.subject, len(array.shape), axis, constant, factor
+                    place = array.subject, len(array.shape), of_strides, axis, constant, factor
                     steps.setdefault(symbol, plan.MeasureAxis(NamedSize(symbol.name), *place))
         return steps
 
-    def only_in_integers(self) -> Sequence[Symbol]:
+    def in_no_shape(self) -> Sequence[Symbol]:
+        """Those that only a Python int or a stride gives."""
         measured = self._measured_in_arrays()
         return [symbol for symbol in self._sizes.in_use if symbol not in measured]
 
@@ -43,6 +44,7 @@ class SizeGuards:
             others.append(plan.MeasureInteger(NamedSize(f"#{number}"), subject, 0, 1))
             excess = Size.of(Symbol(f"#{number}")) - size
             conditions += [excess, -excess]
+        measures |= {x: y for x, y in self._measured_in_arrays(of_strides=True).items() if x not in measures}
         assert measures.keys() == self._sizes.in_use.keys(), "each symbol is alone in some size"
         return [
             *measures.values(),

@@ -75,8 +75,6 @@ def _capture(
                 trace.run(args, keywords)
                 if trace.error is not None:
                     sizes.give_up(cause_of(trace.error))
-                if trace.inputs.gives_tensors:
-                    sizes.give_up("the call has Tensors")
                 if sizes.has_news:
                     return None
                 if escaped_objects.take_news():
@@ -227,7 +225,7 @@ class Specialisation:
             x: origin for origin, x in self._inputs.scalars.items()
         }
         sources |= {buffer.parameter: buffer for buffer in self._inputs.buffers.values()}
-        for symbol in self._inputs.size_guards.only_in_integers():
+        for symbol in self._inputs.size_guards.in_no_shape():
             sources[bind_by_argument(body, symbol)] = symbol
         self._parameters = [sources[parameter] for parameter in body.args]
         return FuncOp.around(
@@ -241,10 +239,12 @@ class Specialisation:
             [*(None for _ in self._outputs), *(buffer.parameter.index for buffer in written)],
         )
 
-    def _slot(self, source: Origin | ParameterMemory | Symbol) -> Slot:
+    def _slot(self, source: Origin | ParameterMemory | Symbol, *, is_native: bool) -> Slot:
         if isinstance(source, ParameterMemory):
             return Slot(Passing.DATA, self._inputs.memory(source), source.offset)
-        return EMPTY_SLOT if isinstance(source, Symbol) else scalar_slot(source)
+        if isinstance(source, Symbol):
+            return EMPTY_SLOT if is_native else Slot(Passing.DATA, self._recorder.carrier(source.name))
+        return scalar_slot(source)
 
     def plan(self, program: LoadedProgram | DeviceLoader, load: Callable[[FuncOp], LoadedProgram]) -> Plan:
         """`program` is this function's. `load` compiles and loads any other that the guards need."""
@@ -253,7 +253,8 @@ class Specialisation:
         if self._conditions is not None:
             self._conditions.guard(self._inputs, load)
 
-        slots = list(map(self._slot, self._parameters))
+        is_native = isinstance(program, LoadedProgram) and not self._inputs.gives_tensors
+        slots = [self._slot(x, is_native=is_native) for x in self._parameters]
         arguments, outputs = [slot.subject for slot in slots], [x.register for x in self._outputs]
         tensors = None
         if self._inputs.gives_tensors:

@@ -39,7 +39,9 @@ def fetch_attribute(owner: object, name: str) -> Any:
             f"The state of a {type(owner).__name__} cannot be reached from inside a library function.",
             "Pass its value instead.",
         )
-    return trace.outside.reach(trace.recorder.attribute(Origin.pinned(owner, type(owner).__name__), name))
+    origin = trace.recorder.attribute(Origin.pinned(owner, type(owner).__name__), name)
+    trace.inputs.constant_shapes.add(origin)
+    return trace.outside.reach(origin)
 
 
 def rely_on(lookup: Callable[[], object]) -> None:

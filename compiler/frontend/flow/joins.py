@@ -8,6 +8,7 @@ from functools import partial
 from types import CellType
 from typing import TYPE_CHECKING, Any
 
+from tenfold.dialects.affine.sizes import text
 from tenfold.dialects.dtypes import NAMES
 from tenfold.errors import user_line
 from tenfold.frontend import kinds
@@ -261,5 +262,5 @@ def _text(x: Any) -> str:
     if isinstance(x, Bounded):
         return f"a {x.ndim}-d {NAMES[x.dtype]} array of run-time size"
     if _is_array(x):
-        return f"an array {NAMES[x.dtype]}{list(x.shape)}"
+        return f"an array {NAMES[x.dtype]}[{', '.join(map(text, x.shape))}]"
     return f"of type {python_type_of(x).__name__}"

@@ -65,7 +65,7 @@ class Observed:
         if not isinstance(trace, CapturingTrace):
             return self._function(*args)
         self._review()
-        with self._promoting(trace) as promoted:
+        with self._promoting(trace) as promoted, self._showing_sizes(trace):
             with Observer(self._framework, trace, self._function) as observer:
                 result = self._function(*args)
             reads = Reads(observer, self._function)
@@ -109,6 +109,15 @@ class Observed:
                 f"because `{causes[0]}` changed. Make that an argument or a variable of the back end's."
             )
             warnings.warn(message, RecompilationWarning, stacklevel=1)
+
+    @contextmanager
+    def _showing_sizes(self, trace: CapturingTrace) -> Iterator[None]:
+        around, framework = trace.size_readers, self._framework
+        trace.size_readers = framework.packages if framework.takes_symbolic_sizes else frozenset()
+        try:
+            yield
+        finally:
+            trace.size_readers = around
 
     @contextmanager
     def _promoting(self, trace: CapturingTrace) -> Iterator[set[Reference]]:

@@ -55,6 +55,8 @@ class Framework:
     """Their code is trusted to change only its own records, and to keep its settings in plain globals."""
     bookkeeping: frozenset[str] = frozenset()
     """Attributes of its objects that change in ordinary use, and on which no program depends."""
+    takes_symbolic_sizes: bool = False
+    """Whether its code can work with shapes that hold other objects than ints."""
 
     @cache  # noqa: B019 (there is one for each adapter)
     def author(self, module: str) -> Author:

@@ -41,7 +41,9 @@ def _key(seed: Any) -> Any:
 
 
 def _shape(shape: Any) -> tuple[int, ...]:
-    return tuple(map(int, shape))
+    return tuple(
+        size if isinstance(size, PythonScalar) or not is_tensor(size) else int(size) for size in shape
+    )
 
 
 def _placed(sample: adapting.Op, mean: Any, stddev: Any, dtype: Any) -> Any:

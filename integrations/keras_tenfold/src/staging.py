@@ -1,6 +1,7 @@
 """Runs Keras's Python on tracers: to compile it, or only to learn the shapes that it gives."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from keras_tenfold.src.tensors import (
     reclaim_variables,
     transaction,
 )
-from tenfold.extend import Framework, Observed, Unguarded, always_compiled, is_tracing, untraced
+from tenfold.extend import Framework, Observed, Unguarded, always_compiled, is_tracing, traced_sizes, untraced
 
 _UNKNOWN_SIZES = 97, 101
 """Each stands once for the sizes that are None. A size of a result that follows them is None too."""
@@ -34,11 +35,12 @@ _KERAS = Framework(
         "history", "stop_training", "stop_evaluating", "stop_predicting",
         "train_function", "test_function", "predict_function",
     )),
+    takes_symbolic_sizes=True,
 )  # fmt: skip
 
 
 class CompiledStep:
-    """A function of a batch, as one program for each shape of batch. It takes and gives NumPy arrays."""
+    """A function of a batch, as one compiled program. It takes and gives NumPy arrays."""
 
     def __init__(self, step: Callable[[Any], Any]) -> None:
         def on_tracers(batch: Any) -> Any:
@@ -47,12 +49,26 @@ class CompiledStep:
             with transaction():
                 return convert_tree(step(copies))
 
+        _keep_sizes_in_input_specs()
         self._observed = Observed(on_tracers, _KERAS, tenfold.compile(device="cpu"))
         self.compiled = self._observed.compiled
 
     def __call__(self, batch: Any) -> Any:
         reclaim_variables()
         return self._observed(batch)
+
+
+@cache
+def _keep_sizes_in_input_specs() -> None:
+    """Each layer checks its input's shape, after `int` of each size. Keras exempts only JAX's and torch's."""
+    from keras.src.layers import input_spec
+
+    standardize = input_spec.standardize_shape
+
+    def keeping_sizes(shape: Any) -> Any:
+        return shape if traced_sizes(shape) is not shape else standardize(shape)
+
+    input_spec.standardize_shape = keeping_sizes
 
 
 def _as_input(x: Any) -> Any:

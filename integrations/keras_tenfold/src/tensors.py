@@ -19,6 +19,7 @@ from tenfold.extend import (
     active_capture,
     fetch_attribute,
     is_tracing,
+    traced_sizes,
     untraced,
 )
 
@@ -139,7 +140,7 @@ def is_tensor(x: Any) -> bool:
 
 def type_of(x: Any) -> Any:
     """For `dtypes.result_type`: the name of a dtype, or the type of a Python number, which is weak."""
-    if isinstance(x, PythonScalar):
+    if isinstance(x := traced_sizes(x), PythonScalar):
         return x.python_type
     if hasattr(x, "dtype"):
         return dtypes.standardize_dtype(x.dtype)
@@ -157,8 +158,7 @@ def convert_to_tensor(x: Any, dtype: Any = None, sparse: Any = None, ragged: Any
         raise NotImplementedError(
             f"The tenfold backend has no {'sparse' if sparse else 'ragged'} tensors. Pass a dense array."
         )
-    if isinstance(x, Variable):
-        x = x.value
+    x = x.value if isinstance(x, Variable) else traced_sizes(x)
     if dtype is not None:
         dtype = dtypes.standardize_dtype(dtype)
     elif is_tensor(x) and not isinstance(x, PythonScalar):

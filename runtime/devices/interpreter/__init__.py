@@ -32,7 +32,8 @@ class InterpreterDevice(HostDevice):
         function, watch = self._functions[configuration], Watch(kernel, addresses)
         with triton_source.LANGUAGE_LOCK, language.interpreting(function, watch), np.errstate(all="ignore"):
             pointers = list(map(language.pointer, range(len(addresses)), watch.dtypes, addresses))
-            for position in np.ndindex(configuration.grid):
-                language.enter_program(position, configuration.grid)
+            grid = configuration.grid_at(sizes := kernel.sizes_in(addresses))
+            for position in np.ndindex(grid):
+                language.enter_program(position, grid)
                 watch.enter_program()
-                function.fn(*pointers, **configuration.constants)
+                function.fn(*pointers, *map(language.size, sizes.values()), **configuration.constants)

@@ -29,6 +29,10 @@ def pointer(number: int, dtype: np.dtype[Any], address: int) -> Any:
     return tl.tensor(TensorHandle(np.array([address], np.uint64), kind, {"pointer": number}), kind)
 
 
+def size(value: int) -> Any:
+    return _tensor(np.array(value, np.int64), tl.int64, is_scalar=True)
+
+
 def enter_program(position: tuple[int, ...], grid: tuple[int, ...]) -> None:
     builder.set_grid_dim(*grid)
     builder.set_grid_idx(*position)
@@ -41,10 +45,7 @@ def interpreting(function: Any, watch: Watch) -> Iterator[None]:
         scope = interpreter._patch_lang(SimpleNamespace(__globals__={"tl": tl, "core": tl.core}))
         _tritons_own_patches.extend((owner, name, getattr(owner, name)) for owner, name, _ in scope._changes)
         scope.restore()
-    # In compiled code, a loop's variable is a tensor.
-    function.fn.__globals__["range"] = lambda *bounds: (
-        tl.full((), n, _int_type(bounds)) for n in range(*bounds)
-    )
+    function.fn.__globals__["range"] = _range
     patches = [*_tritons_own_patches, *_OUR_PATCHES, *((builder, *each) for each in _watched(watch).items())]
     originals = [(owner, name, vars(owner).get(name, _ABSENT)) for owner, name, _ in patches]
     try:
@@ -59,8 +60,11 @@ def interpreting(function: Any, watch: Watch) -> Iterator[None]:
                 delattr(owner, name)
 
 
-def _int_type(bounds: tuple[int, ...]) -> Any:
-    return tl.int32 if max(bounds) < 2**31 else tl.int64
+def _range(*bounds: Any) -> Iterator[Any]:
+    """In compiled code, a loop's variable is a tensor, of the widest type among its bounds."""
+    numbers = [x if isinstance(x, int) else x.handle.data.item() for x in bounds]
+    is_wide = max(numbers) >= 2**31 or any(getattr(x, "dtype", tl.int32) == tl.int64 for x in bounds)
+    return (tl.full((), n, tl.int64 if is_wide else tl.int32) for n in range(*numbers))
 
 
 def _watched(watch: Watch) -> dict[str, Callable[..., Any]]:

@@ -22,8 +22,8 @@ class KernelFault(RuntimeError):
 class _Buffer:
     """Time passes at each barrier, and with each new program."""
 
-    def __init__(self, pointer: Pointer, address: int) -> None:
-        self.address, self.size = address, pointer.size * pointer.dtype.itemsize
+    def __init__(self, pointer: Pointer, address: int, size: int) -> None:
+        self.address, self.size = address, size
         self.is_writable = pointer.written
         part = pointer.dtype.itemsize // (2 if pointer.dtype.kind == "c" else 1)
         self.bits = host_bytes(address, self.size).view(f"u{part}")
@@ -34,7 +34,7 @@ class _Buffer:
 
 class Watch:
     def __init__(self, kernel: Kernel, addresses: Sequence[int]) -> None:
-        self._name, self._buffers = kernel.name, list(map(_Buffer, kernel.pointers, addresses))
+        self._name, self._buffers = kernel.name, [_Buffer(*x) for x in kernel.spans(addresses)]
         self.dtypes = [_part(pointer.dtype) for pointer in kernel.pointers]
         self._now = self._program_began = 0
 

@@ -5,6 +5,7 @@ import gc
 import numpy as np
 import pytest
 
+import tenfold
 from support.launch_plans import SIZE, argument, configuration, launch, model, plan, result, scratch, unary
 from tenfold.runtime.devices import registry
 from tenfold.runtime.devices.array import download, upload
@@ -179,3 +180,16 @@ def test_tuning_survives_a_damaged_or_unwritable_cache(stub, gpu, disk_cache, mo
         assert launched_times(stub, gpu, autotune=True) == first
     monkeypatch.setenv("TENFOLD_CACHE_DIR", str(record))
     assert launched_times(stub, gpu, autotune=True) == first
+
+
+def test_one_set_of_cubins_and_one_graph_serve_all_sizes(gpu, stub):
+    def function(x, w):
+        return np.tanh(np.tanh(x @ w) @ w) @ w
+
+    w, specs = np.eye(4)[::-1].copy(), (tenfold.Spec(("n", 4), float), tenfold.Spec((4, 4), float))
+    compiled = tenfold.compile(function, device=gpu.name).lower(*specs).compile()
+    for n in 5, 300, 0, 1, 70:
+        x = np.linspace(-1, 1, 4 * n).reshape(n, 4)
+        np.testing.assert_allclose(compiled(x, w), function(x, w), atol=1e-15)
+    calls = stub.take_calls()
+    assert (calls["cuModuleLoadData"], calls["cuGraphCreate"], calls["cuGraphLaunch"]) == (2, 1, 3)

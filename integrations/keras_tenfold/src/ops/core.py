@@ -24,7 +24,7 @@ from keras_tenfold.src.tensors import (
     is_tensor,
 )
 from tenfold import prims
-from tenfold.extend import for_each_example, is_tracing
+from tenfold.extend import for_each_example, is_tracing, traced_sizes
 
 __all__ = [
     "associative_scan",
@@ -59,7 +59,7 @@ def cast(x: Any, dtype: Any) -> Any:
 
 
 def shape(x: Any) -> tuple[int, ...]:
-    return tuple(x.shape) if hasattr(x, "shape") else convert_to_tensor(x).shape
+    return traced_sizes(tuple((x if hasattr(x, "shape") else convert_to_tensor(x)).shape))
 
 
 def unstack(x: Any, num: int | None = None, axis: int = 0) -> list[Any]:
@@ -185,7 +185,9 @@ def scan(
     if not isinstance(unroll, int) or (unroll < 1 and unroll is not False):
         raise ValueError(f"`unroll` must be a positive integer or a boolean, not {unroll!r}.")
     carry, inputs, outputs = Flat(init), Flat(xs), Flat()
-    lengths = {len(x) for x in inputs.leaves if x is not None} | (set() if length is None else {int(length)})
+    lengths = {x.shape[0] for x in inputs.leaves if x is not None} | (
+        set() if length is None else {int(length)}
+    )
     if len(lengths) != 1:
         raise ValueError(f"`xs` and `length` must give one number of steps, not {sorted(lengths)}.")
 

@@ -3,6 +3,8 @@
 import math
 import operator
 import pickle
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,8 +12,9 @@ import scipy.linalg
 import scipy.special
 
 import tenfold
-from support.agreement import assert_agrees
+from support.agreement import assert_agrees, assert_same
 from support.fuzzing import FAMILIES, report_on
+from support.gpu import compile_kernels, spilled_bytes
 from support.sized_programs import SizedProgram
 
 pytestmark = pytest.mark.filterwarnings("ignore::tenfold.RecompilationWarning")
@@ -23,8 +26,8 @@ def data(*shape):
     return np.random.default_rng(shape).normal(size=shape)
 
 
-def compilations(function, make, sizes=SIZES, **options):
-    compiled = tenfold.compile(function, device="cpu", **options)
+def compilations(function, make, sizes=SIZES, device="cpu", **options):
+    compiled = tenfold.compile(function, device=device, **options)
     for n in sizes:
         assert_agrees(function, *make(n), compiled=compiled, rtol=1e-9, atol=1e-9)
     return compiled.cache_info().misses
@@ -136,6 +139,20 @@ def test_related_sizes_are_guarded():
     compilations(function, lambda pair: map(data, pair), [*pairs, (24, 24), (25, 24), (4, 3)], dynamic=True)
 
 
+def test_the_strides_of_views_become_symbolic_too(device):
+    def function(x, y, z):
+        x[1:] += y[1:, None]
+        return x.T @ x, z * 2, x.ravel()
+
+    def views(n):
+        return data(n, n + 3)[:, 1:], data(n, 2 * n)[:, 0], data(3, 3 * n + 1)[:, :3]
+
+    assert compilations(function, views, (7, 12, 5, 30), device) == 2
+    compilations(
+        function, lambda n: (data(n, n + 2), *views(n)[1:]) if n > 20 else views(n), (7, 12, 30), device
+    )
+
+
 def test_overlaps_are_checked_at_each_size():
     def function(x, y):
         x += y[::-1]
@@ -209,6 +226,56 @@ def test_a_size_is_printed_raised_and_stored(capsys):
             function(data(n))
 
 
+def test_a_failure_leaves_what_came_before(device, capsys):
+    seen = {}
+
+    def function(x, ids):
+        x[1:] += 1
+        seen["parts"] = (x * 2).T, x[1:], len(x)
+        for row in range(12):
+            print(x.sum() + row, x[:, 0] if row == 5 else None)
+        return x[ids]
+
+    compiled = tenfold.compile(function, dynamic=True, device=device)
+    for n in 9, 14:
+        outcomes = []
+        for f in function, compiled:
+            with pytest.raises(IndexError):
+                f(x := np.arange(n * 6.0).reshape(n, 6), np.array([n]))
+            outcomes.append((x, seen.pop("parts"), capsys.readouterr().out))
+        assert_same(*outcomes)
+        assert np.shares_memory(x, outcomes[1][1][1])
+    assert compiled.cache_info().misses == 1
+
+
+@pytest.mark.parametrize("name", ["moments", "attention", "library", "stencil in place", "solve"])
+def test_one_set_of_gpu_kernels_serves_all_sizes(name):
+    assert compilations(*PROGRAMS[name], (9, 5, 40), dynamic=True, device="triton-interpreter") == 1
+
+
+@pytest.mark.parametrize("name", ["attention", "loop over elements", "library"])
+def test_gpu_kernels_with_sizes_compile_to_cubins(name):
+    function, make = PROGRAMS[name]
+    lowered = tenfold.compile(function, dynamic=True).lower(*make(300))
+    assert lowered.sizes
+    assert not any(map(spilled_bytes, compile_kernels(lowered._compilation.launch_plan)))
+
+
+def test_tensors_get_views_and_gradients(device):
+    def function(x, n):
+        return (np.tanh(x[1:]) * x[:-1]).T[::-1], np.arange(n) * x.sum()
+
+    compiled = tenfold.compile(function, device=device)
+    for n in 6, 9, 3, 12, 7:
+        slopes = []
+        for f in function, compiled:
+            first, second = f(x := tenfold.Tensor(data(n, 3), requires_grad=True), n + 3)
+            ((first * first).sum() + second.sum()).backward()
+            slopes.append((first.value, np.asarray(x.grad)))
+        assert_same(*slopes, rtol=1e-12)
+    assert compiled.cache_info().misses == 2
+
+
 def test_gradients_and_batches():
     slope = tenfold.compile(tenfold.grad(lambda w, x: np.mean(np.tanh(x @ w))), device="cpu")
     squares = tenfold.compile(tenfold.vmap(lambda x: x @ x), device="cpu")
@@ -228,6 +295,25 @@ def test_a_named_size_serves_0_and_1_too():
     for n in 0, 1, 2, 77:
         assert_agrees(layer, data(n, 6), data(6, 4), compiled=compiled, rtol=1e-12)
     assert compiled.cache_info().misses == 0
+
+
+def test_the_sentence_encoder_serves_all_requests():
+    example = runpy.run_path(str(Path(__file__).parents[4] / "examples" / "sentence_encoder.py"))
+
+    weights = {f"embeddings.{x}_embeddings.weight": data(20, 8) for x in ("word", "position", "token_type")}
+    square = [f"attention.{x}" for x in ("self.query", "self.key", "self.value", "output.dense")]
+    for name in *square, "intermediate.dense", "output.dense":
+        weights |= {f"encoder.layer.0.{name}.weight": data(8, 8), f"encoder.layer.0.{name}.bias": data(8)}
+    for name in "embeddings", "encoder.layer.0.attention.output", "encoder.layer.0.output":
+        weights |= {f"{name}.LayerNorm.{part}": data(8) for part in ("weight", "bias")}
+    encoder = example["Encoder"](
+        weights, {"layer_norm_eps": 1e-9, "num_attention_heads": 2, "num_hidden_layers": 1}
+    )
+    encode = encoder.encode
+    for batch, length in (2, 5), (3, 20), (7, 7), (1, 9), (1, 4):
+        tokens, mask = np.arange(batch * length).reshape(batch, length) % 20, np.tri(batch, length, 4, bool)
+        np.testing.assert_allclose(encode(tokens, mask), encode.__wrapped__(tokens, mask), atol=1e-12)
+    assert encode.cache_info().misses == 3
 
 
 def test_a_named_size_whose_value_is_needed_is_refused():
