@@ -49,6 +49,11 @@ class Immutable:
 
     __slots__ = ()
 
+    @property
+    def has_symbolic_sizes(self) -> bool:
+        """Then it means nothing outside its trace."""
+        return False
+
 
 VALUE_TYPES = (
     Immutable,

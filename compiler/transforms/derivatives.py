@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 
 from xdsl.ir import Block
 
+from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.dtypes import kind
-from tenfold.dialects.ten import CheckpointOp, IRBuilder, JvpOp, StopGradientOp, Value, VjpOp
-from tenfold.dialects.ten.regions import returned, splice
+from tenfold.dialects.ten import CheckpointOp, IRBuilder, JvpOp, SizeOp, StopGradientOp, Value, VjpOp
+from tenfold.dialects.ten.regions import returned, splice, types_of
 from tenfold.dialects.ten.transforms import DerivativeOp, drop_effects, inexact_positions, is_inexact
 from tenfold.frontend.capture import CapturingTrace, Inlined
 from tenfold.frontend.flow.heap import tracers_in
@@ -38,6 +39,12 @@ class Differentiable(Immutable):
     block: Block
     inputs: TreeSignature
     outputs: TreeSignature
+
+    @property
+    def has_symbolic_sizes(self) -> bool:
+        ops = list(self.block.walk())
+        types = types_of([*self.block.args, *(result for op in ops for result in op.results)])
+        return any(isinstance(op, SizeOp) for op in ops) or any(is_symbolic(*x.shape) for x in types)
 
     def emit(
         self, op: type[DerivativeOp], builder: IRBuilder, operands: Sequence[Value], seeds: Sequence[Value]
@@ -276,6 +283,8 @@ def _pull_back(function: Differentiable, operands: Sequence[Tracer], cotangent: 
     assert isinstance(builder, IRBuilder)
     seeds = function.outputs.matching(cotangent, "The cotangent", "the function's result", derivatives=True)
     values = [x.read() for x in operands]
+    # For a pullback from another trace, this comparison keeps the sizes constant.
+    assert [x.shape for x in values] == [x.shape for x in types_of(function.block.args)]
     _, slopes = function.again(builder).emit(VjpOp, builder, values, seeds)
     return function.inputs.wrap_derivatives(iter(slopes), values)
 

@@ -189,3 +189,18 @@ def test_a_layer_that_asks_for_types_sees_ints():
     model = sequential(Asking())
     for rows in 4, 2, 3:
         np.testing.assert_allclose(model.predict_on_batch(X[:rows]), X[:rows] * rows)
+
+
+@pytest.mark.filterwarnings("ignore::tenfold.RecompilationWarning")
+def test_a_counter_advances_once_for_each_batch_of_any_size():
+    class Counting(layers.Layer):
+        calls = 0
+
+        def call(self, x):
+            self.calls += 1
+            return x * len(x) + self.calls
+
+    model = sequential(counting := Counting())
+    for rows in 4, 2, 3:
+        expected = X[:rows] * rows + counting.calls + 1
+        np.testing.assert_allclose(model.predict_on_batch(X[:rows]), expected)

@@ -153,12 +153,12 @@ class CallSizes:
             symbol.low, symbol.high, symbol.facts = low, LARGEST_SIZE, []
         self._nonzero, self.in_use, self.has_news = [], {}, False
 
-    def give_up(self, reason: str) -> bool:
+    def give_up(self, reason: str, *, is_lasting: bool = True) -> bool:
         """Make constants of all sizes but a `Spec`'s names. Tells whether there were any others."""
         if self._is_static or not self.symbols:
             return False
         self._is_static = self.has_news = True
-        self.fixed.update(self.symbols)
+        self.fixed.update(self.symbols if is_lasting else ())
         self.reasons.append(f"all sizes are constants, since {reason}")
         return True
 

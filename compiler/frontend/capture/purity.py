@@ -50,6 +50,7 @@ IMPURE_NAMES = frozenset((
 
 _EFFECTS = frozenset((builtins.open, builtins.print, builtins.input, os.open))
 _SHARED_GENERATOR = random.random.__self__  # type: ignore[attr-defined]
+_GENERATOR_SETTINGS = "seed", "get_state", "set_state", "get_bit_generator", "set_bit_generator"
 _SEEDING = random.Random.seed.__code__
 
 _HOUSEKEEPING = ("importlib", "_frozen_importlib", "linecache", "logging", "tempfile", "warnings", "_py_warn")
@@ -120,7 +121,7 @@ class PurityMonitor:
 
     def run(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         function = self._function
-        if not is_listed(function):
+        if not is_listed(function) or _is_of_the_global_generator(function):
             raise once_only(function)
         if self._is_self_contained(args, keywords):
             return function(*args, **keywords)
@@ -178,6 +179,11 @@ class PurityMonitor:
         if not _is_beneath(frame, _HOUSEKEEPING):
             self._stopped = _Stopped(draws)
             raise self._stopped
+
+
+def _is_of_the_global_generator(function: Any) -> bool:
+    """Its state cannot tell of these: one may only read it, or set it to what it happens to be."""
+    return any(function is getattr(np.random, name) for name in _GENERATOR_SETTINGS)
 
 
 def _module(frame: FrameType) -> str:

@@ -16,6 +16,7 @@ import numpy as np
 from tenfold.diagnostics import WARN_AT, RecompilationWarning
 from tenfold.errors import CompileError
 from tenfold.frontend.capture import CapturingTrace, Unguarded
+from tenfold.frontend.capture.dynamic_sizes import Retrace
 from tenfold.frontend.capture.inputs import is_run_time_scalar
 from tenfold.frontend.observation import guards, objects
 from tenfold.frontend.observation.objects import Framework, Reference
@@ -64,6 +65,9 @@ class Observed:
         trace = active_trace()
         if not isinstance(trace, CapturingTrace):
             return self._function(*args)
+        # A symbolic size may need several traces, each of which would have the effects again.
+        if self._last and self._last.effects and trace.sizes.give_up("it has effects", is_lasting=False):
+            raise Retrace
         self._review()
         with self._promoting(trace) as promoted, self._showing_sizes(trace):
             with Observer(self._framework, trace, self._function) as observer:
@@ -72,9 +76,8 @@ class Observed:
             may_promote = not (reads.effects or observer.inspects_types)
             if not may_promote:
                 self._constant |= promoted
-                trace.sizes.give_up(
-                    "its code has effects, or asks for types and could tell a size from an int"
-                )
+            if observer.inspects_types:
+                trace.sizes.give_up("its code asks for types, and could tell a size from an int")
         for effect in reads.effects:
             if effect.is_in_block:
                 raise CompileError(

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable
-from functools import reduce
+from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 
@@ -68,7 +68,11 @@ def _tangents(
         raise TransformError(f"{routine} has no derivative", site.op)
     given = (tangents.get(position) for position in range(len(site.operands)))
     call = RoutineCall(
-        routine, site.operands, results, cotangents, {n: _window(site.op.results[n]) for n in site.of}
+        routine,
+        site.operands,
+        results,
+        cotangents,
+        {n: partial(_window, site.op.results[n]) for n in site.of},
     )
     found: Sparse = {}
     for position, tangent in enumerate(ROUTINE_TANGENTS[routine](call, *given)):
@@ -77,14 +81,11 @@ def _tangents(
     return found
 
 
-def _window(result: SSAValue) -> list[range]:
-    """A box around what is read of it."""
-    users, whole = [use.operation for use in result.uses], list(map(range, type_of(result).shape))
+def _window(result: SSAValue, axis: int) -> range:
+    """One side of a box around what is read of it."""
+    users = [use.operation for use in result.uses]
     slices = [op for op in users if isinstance(op, ten.SliceOp) and not op.moving and 0 not in op.shape]
     if len(slices) < len(users):
-        return whole
-    ends = [
-        [op.starts[axis] + n * op.steps[axis] for op in slices for n in (0, op.shape[axis] - 1)]
-        for axis in range(len(whole))
-    ]
-    return [range(min(each), max(each) + 1) for each in ends]
+        return range(type_of(result).shape[axis])
+    ends = [op.starts[axis] + n * op.steps[axis] for op in slices for n in (0, op.shape[axis] - 1)]
+    return range(min(ends), max(ends) + 1)

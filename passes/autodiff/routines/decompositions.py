@@ -92,7 +92,7 @@ class _Use(NamedTuple):
 def _use_of(call: RoutineCall, position: int, *, in_rows: bool = False) -> _Use:
     if position not in call.windows:
         return _Use(range(0), None)
-    read, g = call.windows[position][-2 if in_rows else -1], call.cotangents.get(position)
+    read, g = call.windows[position](-2 if in_rows else -1), call.cotangents.get(position)
     return _Use(read, None if g is None else as_row(abs(g).reduce("hypot", [g.ndim - (1 if in_rows else 2)])))
 
 

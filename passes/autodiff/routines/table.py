@@ -18,8 +18,8 @@ class RoutineCall(NamedTuple):
     results: Sequence[Value]
     cotangents: Mapping[int, Value] = {}
     """In reverse mode, those of the results. They tell how large the rounding errors are."""
-    windows: Mapping[int, Sequence[range]] = {}
-    """For each result whose derivative is needed, the part of each axis that the program reads."""
+    windows: Mapping[int, Callable[[int], range]] = {}
+    """For each result whose derivative is needed: from an axis to the part of it that the program reads."""
 
     def instead(self, routine: str) -> "RoutineCall":
         """Another routine on the same operands."""

@@ -187,6 +187,13 @@ def test_an_effect_that_would_happen_once_is_refused(name):
     assert (LOG, list(QUEUE)) == ([], [1])
 
 
+@pytest.mark.parametrize("function", [lambda: np.random.seed(0), lambda: np.random.get_state()[2]])
+def test_the_global_generator_is_refused_even_where_it_does_not_change(function):
+    np.random.seed(0)
+    with pytest.raises(tenfold.CompileError, match="would run only once"):
+        tenfold.compile(function)()
+
+
 def test_growing_an_outer_container_by_any_means_is_refused():
     def extend(items):
         items += [1]

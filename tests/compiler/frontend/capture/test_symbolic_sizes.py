@@ -286,6 +286,22 @@ def test_gradients_and_batches():
     assert slope.cache_info().misses == squares.cache_info().misses == 2
 
 
+def test_a_pullback_outlives_its_call():
+    def function(x):
+        return np.sort(x) ** 2
+
+    pullbacks = {n: tenfold.vjp(function, data(n))[1] for n in (5, 6, 7)}
+    for n, pullback in pullbacks.items():
+        np.testing.assert_allclose(pullback(np.ones(n))[0], 2 * data(n))
+
+
+def test_gradients_through_library_routines():
+    slope = tenfold.compile(tenfold.grad(lambda x: (abs(np.fft.fft(np.sort(x))) ** 2).sum()), device="cpu")
+    for n in 5, 9, 12, 7:
+        np.testing.assert_allclose(slope(data(n)), 2 * n * data(n))
+    assert slope.cache_info().misses == 2
+
+
 def test_a_named_size_serves_0_and_1_too():
     def layer(x, w):
         return np.tanh(x @ w).sum(0)
