@@ -14,7 +14,7 @@ from tenfold.dialects.binding import symbols_in
 from tenfold.dialects.ten import FuncOp
 from tenfold.errors import CompileError, Line
 from tenfold.frontend.capture import CapturingTrace, Inlined, Spec, Specialisation, capture, reloading
-from tenfold.frontend.capture.dynamic_sizes import CallSizes, SizeHistory
+from tenfold.frontend.capture.dynamic_sizes import CallSizes, Retrace, SizeHistory
 from tenfold.frontend.capture.specialisation import cause_of
 from tenfold.frontend.kinds import is_user_class, is_user_function
 from tenfold.frontend.registry import load_providers
@@ -247,6 +247,8 @@ class CompiledFunction(Inlined, Generic[P, R]):
                 entry.traced(lowered)
                 try:
                     steps = lowered._plan()
+                except Retrace:
+                    continue
                 except Exception as error:
                     # Symbolic sizes only save time, so no failure of theirs may cost the user a result.
                     if not sizes.give_up(cause_of(error)):

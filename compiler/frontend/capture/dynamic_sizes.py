@@ -37,7 +37,7 @@ _EXAMPLES = (240, 336, 528, 624, 816, 912)
 
 
 class Retrace(BaseException):
-    """Ends a trace that has found two different polynomials to be equal."""
+    """Ends a trace, or a compilation, whose sizes have turned out to be otherwise."""
 
 
 class SizeHistory:
@@ -78,6 +78,11 @@ class CallSizes:
         self.has_news = False
         self.in_use: dict[Symbol, None] = {}
         """The symbols of the current trace."""
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether the user has asked for none of the symbols."""
+        return self._history.dynamic is None and not self._named
 
     # Choosing
 

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from tenfold.dialects.affine.sizes import Size, Symbol, as_linear
-from tenfold.frontend.capture.dynamic_sizes import CallSizes
+from tenfold.frontend.capture.dynamic_sizes import CallSizes, Retrace
 from tenfold.runtime import plan
 from tenfold.runtime.plan import Operand
-from tenfold.runtime.sizes import NamedSize
+from tenfold.runtime.sizes import NamedSize, Operator, SizeExpression, combine, evaluate, is_variable
 from tenfold.size_expressions import expression, expressions
+
+MOST_SCRATCH_BYTES = 1 << 29
 
 
 class SizeGuards:
@@ -31,6 +33,16 @@ class SizeGuards:
         """Those that only a Python int or a stride gives."""
         measured = self._measured_in_arrays()
         return [symbol for symbol in self._sizes.in_use if symbol not in measured]
+
+    def on_memory(self, scratch_bytes: SizeExpression) -> list[plan.Step]:
+        """Constant sizes let more temporaries shrink, and a call that needs so much can afford to compile."""
+        if not (self._sizes.is_automatic and is_variable(scratch_bytes)):
+            return []
+        room = combine(Operator.ADD, MOST_SCRATCH_BYTES, combine(Operator.MULTIPLY, scratch_bytes, -1))
+        if evaluate(room, {symbol.name: value for symbol, value in self._sizes.examples.items()}) < 0:
+            self._sizes.give_up("symbolic ones would need much memory for temporaries", is_lasting=False)
+            raise Retrace
+        return [plan.IsNonnegative(room)]
 
     def steps(self) -> list[plan.Step]:
         measures, conditions = self._measured_in_arrays(), list(self._sizes.conditions())

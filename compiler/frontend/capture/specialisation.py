@@ -250,6 +250,8 @@ class Specialisation:
         """`program` is this function's. `load` compiles and loads any other that the guards need."""
         recorder = self._recorder
         guards = list(recorder.steps)
+        if isinstance(program, LoadedProgram):
+            recorder.steps += self._inputs.size_guards.on_memory(program.program.scratch_bytes)
         if self._conditions is not None:
             self._conditions.guard(self._inputs, load)
 

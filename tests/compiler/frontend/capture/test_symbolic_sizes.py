@@ -16,6 +16,7 @@ from support.agreement import assert_agrees, assert_same
 from support.fuzzing import FAMILIES, report_on
 from support.gpu import compile_kernels, spilled_bytes
 from support.sized_programs import SizedProgram
+from tenfold.frontend.capture import size_guards
 
 pytestmark = pytest.mark.filterwarnings("ignore::tenfold.RecompilationWarning")
 
@@ -94,6 +95,15 @@ def test_one_compilation_serves_all_sizes(name):
 @pytest.mark.parametrize(("dynamic", "expected"), [(None, 2), (True, 1), (False, 4)])
 def test_when_a_size_becomes_symbolic(dynamic, expected):
     assert compilations(np.cumsum, lambda n: [data(n)], SIZES[:4], dynamic=dynamic) == expected
+
+
+def test_a_call_that_would_need_much_memory_gets_code_of_its_own(monkeypatch):
+    def function(x):
+        return np.sort(np.outer(x, x), 0)[2]
+
+    monkeypatch.setattr(size_guards, "MOST_SCRATCH_BYTES", 10_000)
+    assert compilations(function, lambda n: [data(n)], (5, 6, 50, 7, 60, 50, 8)) == 4
+    assert compilations(function, lambda n: [data(n)], (5, 6, 50, 7, 60), dynamic=True) == 1
 
 
 def test_axes_that_are_small_or_captured_stay_constants():
