@@ -23,7 +23,7 @@ _SAMPLES = ((12, 10, 14), (20, 22, 18))
 """A line is kept if it runs at both of these."""
 _SIZES = (0, 1, 1, 2, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 64, 65)
 _LONG = (129, 300, 1000, 4099, 40_001, 150_000)
-_LONGEST_INTERPRETED = 300
+_LONGEST_INTERPRETED = 65
 _CALLS = 7
 
 
