@@ -186,7 +186,9 @@ def _as_election(nest: _Nest) -> bool:
     offset, within_slice = offset_of(nest.store), {loop.variable for loop in nest.parallel}
     # Each run of the nest holds its own election, also where the target is a local.
     around = [loop.variable for loop in nests.loops_around(nest.loops[0])]
-    picking = [x for x in dict.fromkeys([*around, *nest.store.variables]) if x not in within_slice]
+    # The ballots lie as the target does. The order of the operands is no part of the IR's text.
+    by_stride = sorted(nest.store.variables, key=lambda x: -abs(offset.stride(var_of(x))))
+    picking = [x for x in dict.fromkeys([*around, *by_stride]) if x not in within_slice]
     for op in nest.ops:
         if not within_slice.isdisjoint(op.operands):
             within_slice.update(op.results)
