@@ -14,7 +14,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
-from tenfold.dialects.affine.sizes import Size, Symbol, text
+from tenfold.dialects.affine.sizes import Size, Symbol, UndecidedError, text
 from tenfold.dialects.dtypes import DTYPES, NAMES
 from tenfold.dialects.size_syntax import format_declaration, parse_declaration, parse_size
 
@@ -248,7 +248,7 @@ class Op(Operation, metaclass=_OpClass):
             if name := min(self.properties.keys() ^ self.declared.keys(), default=None):
                 raise TypeError(f"{'needs the' if name in self.declared else 'has no'} parameter {name!r}")
             self.validate()
-        except (TypeError, ValueError, LookupError, AttributeError, AssertionError) as error:
+        except (TypeError, ValueError, LookupError, AttributeError, AssertionError, UndecidedError) as error:
             raise VerifyException(f"{self.name}: {error}") from None
 
     def print_operands(self, printer: Printer) -> None:

@@ -19,6 +19,7 @@ from xdsl.utils.exceptions import ArgSpecParseError, PassFailedException, Verify
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from tenfold.dialects import kernel
+from tenfold.dialects.affine.sizes import UndecidedError
 from tenfold.dialects.text import new_context, to_text
 from tenfold.explain.terminal import highlighted
 from tenfold.passes import ENTRIES, PIPELINES, manager
@@ -94,7 +95,7 @@ class OptMain(xDSLOptMain):
             _verify(prog)
         try:
             super().apply_passes(prog)
-        except (TooLongError, TransformError) as error:
+        except (TooLongError, TransformError, UndecidedError) as error:
             raise PassFailedException(str(error)) from None
 
 

@@ -50,7 +50,7 @@ class Immutable:
     __slots__ = ()
 
     @property
-    def has_symbolic_sizes(self) -> bool:
+    def _has_symbolic_sizes(self) -> bool:
         """Then it means nothing outside its trace."""
         return False
 

@@ -41,7 +41,7 @@ class Differentiable(Immutable):
     outputs: TreeSignature
 
     @property
-    def has_symbolic_sizes(self) -> bool:
+    def _has_symbolic_sizes(self) -> bool:
         ops = list(self.block.walk())
         types = types_of([*self.block.args, *(result for op in ops for result in op.results)])
         return any(isinstance(op, SizeOp) for op in ops) or any(is_symbolic(*x.shape) for x in types)

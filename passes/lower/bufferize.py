@@ -339,9 +339,10 @@ class _BlockBufferizer:
             for array in _targets(step):
                 writers[array.buffer].append(step)
 
+        opaque = [step for step in steps if isinstance(step, _Opaque)]
         for array, destination in deliveries:
             source = array.buffer
-            if source in self.temporaries and _is_vacant(tenants[destination], writers[source]):
+            if source in self.temporaries and _is_vacant(tenants[destination], writers[source], opaque):
                 for tenant in tenants[source]:
                     tenant.buffer = destination
 
@@ -439,13 +440,16 @@ def _pruned(time: float, nest: GenericNest, arrays: Mapping[int, _Array]) -> _Wr
     return _Write(time, nest, {new: arrays[old] for new, old in enumerate(slots) if old in arrays})
 
 
-def _is_vacant(tenants: list[_Array], writers: list[_Write | _Opaque]) -> bool:
+def _is_vacant(tenants: list[_Array], writers: list[_Write | _Opaque], opaque: list[_Opaque]) -> bool:
     """Whether the arrays in a buffer are done with by the time that `writers` start on it."""
     first = writers[0]
     last_use = max((tenant.last_use for tenant in tenants), default=-1)
     if last_use != first.time:
         return last_use < first.time
     if isinstance(first, _Opaque) or any(other.time == first.time for other in writers[1:]):
+        return False
+    # What is set aside for a loop or a branch has its time, but is written before that reads its operands.
+    if any(step.time == first.time and not set(tenants).isdisjoint(step.ins) for step in opaque):
         return False
     reads = [read for tenant in tenants for read in tenant.reads if read.by.time == first.time]
     nest = first.nest

@@ -90,3 +90,16 @@ def check(seed, folder, **options):
 def test_random_writes(tmp_path, exhaustive):
     for seed in range(1000 if exhaustive else 12):
         check(seed, tmp_path)
+
+
+def test_an_array_that_is_set_aside_spares_what_its_loop_still_reads():
+    def f(u, v, mask, at, r):
+        old = v.copy()
+        if u[7, 1] >= 0:
+            for _ in range(r):
+                v[2:, 2:-2] = v[:-2, 4:] ^ old[2:, :-4]
+                v[at[2]] = u[r] + 1
+            u[...] = old
+        return ()
+
+    assert outcome(tenfold.compile(f), 1, 20) == outcome(f, 1, 20)

@@ -149,7 +149,7 @@ class Results:
                     "Return the array, or pass it to `print` as an argument of its own.",
                     self._trace.definition,
                 )
-            case kinds.Immutable(has_symbolic_sizes=True):
+            case kinds.Immutable(_has_symbolic_sizes=True):
                 raise CompileError(
                     "A pullback cannot leave a function with symbolic sizes.", "Give the sizes as numbers."
                 )
