@@ -75,7 +75,7 @@ def _example(original: Function, arguments: dict[str, Any]) -> Any:
             return concrete(x) if is_known(x) else x.python_type(1)
         shape = tuple(map(sizes.index, x.shape))
         axes = layout.axis_order(x.ndim, "K", [x])
-        small = np.ones([shape[axis] for axis in axes], x.dtype).transpose(np.argsort(axes).astype(int))
+        small = np.ones([shape[axis] for axis in axes], x.dtype).transpose(np.argsort(axes).tolist())
         if x.ndim > 1 and x.dtype != bool:
             small += np.eye(*shape[-2:], dtype=x.dtype)
         return small

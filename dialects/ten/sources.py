@@ -102,6 +102,7 @@ def parse_literal(parser: Parser) -> Literal:
         items = [_parse_number(parser)] if items is None else items
     parser.parse_punctuation(":")
     declared = parse_array_type(parser)
+    flat: NDArray[Any]
     try:
         if digits is not None:
             flat = np.frombuffer(bytes.fromhex(digits.removeprefix("0x")), declared.dtype)
