@@ -197,3 +197,13 @@ def test_one_bad_element_raises_wherever_it_is_and_whether_or_not_it_is_used(siz
             i = np.zeros(size, int)
             i[position] = value
             assert_agrees(function, np.arange(5.0), i, compiled=compiled)
+
+
+def test_a_branch_on_empty_arrays_may_leave_an_unused_temporary():
+    def function(x, empty):
+        carry = np.diff(x, axis=0).copy()
+        return x.copy(), tenfold.cond(
+            x.sum() > 0, lambda c: np.tanh(c + empty), lambda c: c + c, carry
+        ).copy()
+
+    assert_agrees(function, np.ones((1, 1)), np.ones((0, 1)))

@@ -225,7 +225,7 @@ def _require_scheduled(module: ModuleOp) -> None:
     for op in module.walk(region_first=True):
         if op.dialect_name() == "gpu":
             raise PassFailedException(f"LLVM's code generator cannot take {op.name}, which is for a GPU")
-        if isinstance(op, kernel.AllocOp) and op.offset is None:
+        if isinstance(op, kernel.AllocOp) and op.offset is None and op.result.uses:
             missing = "plan-buffers"
         elif isinstance(op, kernel.KernelOp) and op.work is None:
             missing = "schedule-for-cpu"

@@ -64,7 +64,7 @@ def literal(number: np.generic) -> Term:
     dtype = number.dtype
     if is_narrow_float(dtype):
         text = f"{literal(np.float32(number)).text}.to({type_name(dtype)})"
-    elif kind(dtype) == "f" and number == 0 and np.signbit(number):
+    elif kind(dtype) == "f" and number == 0 and np.signbit(number.item()):
         # Triton 3.6 turns every literal zero into +0.
         text = f"{literal(number.view(f'i{dtype.itemsize}')).text}.to({type_name(dtype)}, bitcast=True)"
     else:
