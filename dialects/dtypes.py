@@ -87,3 +87,7 @@ def __getattr__(name: str) -> Any:
     if name == "BFLOAT16":
         return bfloat16()
     raise AttributeError(name)
+
+
+IS_NUMPY_2_6 = np.lib.NumpyVersion(np.__version__) >= "2.6.0"
+"""Or later. A few functions then give other results, and the installed version's count."""

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.dtypes import IS_NUMPY_2_6
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import accumulator_dtype
-from tenfold.frontend import views
+from tenfold.frontend import layout, views
 from tenfold.frontend.layout import replaced
 from tenfold.frontend.promotion import as_operand, convert, result_type
 from tenfold.frontend.scalars import concrete
@@ -171,6 +172,10 @@ def unwrap(
     is_small = abs(jumps) < (period / 2 if discont is None else discont)
     corrections = where(is_small, 0, where(is_tied, half, wrapped) - jumps)
     result, axis = views.astype(p, dtype), axis_index(axis, p.ndim)
+    if IS_NUMPY_2_6:
+        # It is a gufunc, whose core axis lies innermost.
+        others = (each for each in layout.axis_order(p.ndim, "K", [p]) if each != axis)
+        result = Tracer.fresh(result.read(), order=(*others, axis))
     along(result, axis, slice(1, None))[...] = along(p, axis, slice(1, None)) + corrections.cumsum(axis)
     return result
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.dtypes import INDEX, IS_NUMPY_2_6
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError
 from tenfold.frontend import views
@@ -207,6 +207,6 @@ def histogram2d(
         raise ValueError("x and y must have the same length.")
     is_shared = (isinstance(bins, list | tuple) or np.ndim(bins)) and len(bins) > 2
     counts, (first, second) = histogramdd(
-        [x, y], [asarray(bins)] * 2 if is_shared else bins, range, density, weights
+        [x, y], [bins if IS_NUMPY_2_6 else asarray(bins)] * 2 if is_shared else bins, range, density, weights
     )
     return counts, first, second

@@ -42,7 +42,7 @@ def _move(leaf: Any, name: str, requires_grad: bool) -> Any:
             return leaf
         if problem := array_problem(leaf):
             raise TypeError(f"This array {problem[0]}. {problem[1]}")
-    elif not hasattr(type(leaf), "__dlpack__"):
+    elif isinstance(leaf, np.generic) or not hasattr(type(leaf), "__dlpack__"):
         return leaf
     elif not isinstance(leaf, Tensor) and not dlpack.is_on_gpu(leaf):
         leaf = np.from_dlpack(leaf)

@@ -12,6 +12,7 @@ from tenfold.codegen.elements.toolkit import (
     multiply_add,
     shared,
 )
+from tenfold.dialects.dtypes import IS_NUMPY_2_6
 from tenfold.dialects.ten.builder import Operand, Value
 
 
@@ -57,7 +58,11 @@ def _divide(z: Value, w: Value) -> Value:
 @recipe("reciprocal", "c")
 def _reciprocal(z: Value) -> Value:
     wide, ratio, denominator = _by_magnitude(z)
-    return join(wide.select(1, ratio) / denominator, -wide.select(ratio, 1) / denominator)
+    real = wide.select(1, ratio) / denominator
+    if IS_NUMPY_2_6:
+        x, y = parts(z)
+        real = (x.equal(0) & y.equal(0)).select(float("inf"), real)
+    return join(real, -wide.select(ratio, 1) / denominator)
 
 
 @recipe("absolute", "c")

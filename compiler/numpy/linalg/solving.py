@@ -10,6 +10,7 @@ from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import SlogdetResult
 
 from tenfold.dialects.affine.sizes import greatest
+from tenfold.dialects.dtypes import IS_NUMPY_2_6
 from tenfold.dialects.ten import Value, matrices
 from tenfold.frontend.sizes import shown
 from tenfold.frontend.tracer import Tracer, asarray, finish
@@ -65,6 +66,7 @@ def pinv(
     a: ArrayLike, rcond: ArrayLike | None = None, hermitian: bool = False, *, rtol: ArrayLike = OMITTED
 ) -> Tracer:
     a = asarray(a)
+    a = a.astype(np.float64) if IS_NUMPY_2_6 and a.dtype.kind in "biu" else a
     if rcond is not None and rtol is not OMITTED:
         raise ValueError("`rtol` and `rcond` can't be both set.")
     if rcond is None:
