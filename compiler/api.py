@@ -367,13 +367,12 @@ class Lowered:
         from tenfold.explain.study import Study
 
         parameters = self._specialisation.parameters()
-        sizes = {symbol.name: value for symbol, value in self._specialisation.sizes.examples.items()}
         study = Study(
             self._compilation,
             [name for name, _ in parameters],
             self._caller,
             for_gpu=not self._is_for_cpu,
-            sizes=sizes,
+            sizes=self._specialisation.sizes.examples_by_name,
         )
         if measure:
             study.measure([value for _, value in parameters])

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import Protocol, TypeAlias, TypeVar
 
 from tenfold.dialects.affine.sizes import (
-    Size,
+    example,
     is_empty,
     is_exactly,
     is_symbolic,
-    oracle,
     provably,
     same_shape,
 )
@@ -62,8 +61,7 @@ def by_stride(strides: Shape) -> Shape:
 
 def _magnitude(stride: int) -> int:
     """To put axes in order. Those that span several elements have one order, whatever the sizes are."""
-    asked = oracle.get() if type(stride) is Size else None
-    return abs(stride if asked is None else asked.example(stride))
+    return abs(example(stride))
 
 
 def may_repeat(x: Strided) -> bool:

@@ -38,9 +38,3 @@ def shown(x: Any) -> Any:
     if type(x) is tuple:
         return tuple(map(shown, x)) if Size in map(type, x) else x
     return PythonScalar.holding(current_trace().builder.constant(x)) if type(x) is Size else x
-
-
-def example(size: int) -> int:
-    """Its value in the traced call, without a guard. It is for choices that change no result."""
-    asked = oracle.get() if type(size) is Size else None
-    return size if asked is None else asked.example(size)

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import example
 from tenfold.frontend import layout, views
 from tenfold.frontend.promotion import convert, result_type
 from tenfold.frontend.registry import implements
 from tenfold.frontend.scalars import concrete
-from tenfold.frontend.sizes import example
 from tenfold.frontend.tracer import Tracer, asarray, destination, finish, supported_dtype
 from tenfold.numpy.contraction import Labelled, Labels, Path, memory_order, sum_of_products
 from tenfold.numpy.conventions import deliver, provides, require_castable

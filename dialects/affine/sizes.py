@@ -524,6 +524,12 @@ def hint(size: int) -> int:
     return value if value > 0 or lowest(size) < 0 else 1
 
 
+def example(size: int) -> int:
+    """Its value in the traced call, without a guard. It is for choices that change no result."""
+    asked = oracle.get() if type(size) is Size else None
+    return size if asked is None else asked.example(size)
+
+
 def is_symbolic(*sizes: object) -> bool:
     return Size in map(type, sizes)
 

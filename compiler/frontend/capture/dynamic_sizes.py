@@ -84,6 +84,10 @@ class CallSizes:
         """Whether the user has asked for none of the symbols."""
         return self._history.dynamic is None and not self._named
 
+    @property
+    def examples_by_name(self) -> dict[str, int]:
+        return {symbol.name: value for symbol, value in self.examples.items()}
+
     # Choosing
 
     def of_axis(self, key: Hashable, value: int, *, is_argument: bool) -> int:

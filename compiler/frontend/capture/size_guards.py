@@ -39,7 +39,7 @@ class SizeGuards:
         if not (self._sizes.is_automatic and is_variable(scratch_bytes)):
             return []
         room = combine(Operator.ADD, MOST_SCRATCH_BYTES, combine(Operator.MULTIPLY, scratch_bytes, -1))
-        if evaluate(room, {symbol.name: value for symbol, value in self._sizes.examples.items()}) < 0:
+        if evaluate(room, self._sizes.examples_by_name) < 0:
             self._sizes.give_up("symbolic ones would need much memory for temporaries", is_lasting=False)
             raise Retrace
         return [plan.IsNonnegative(room)]
