@@ -99,10 +99,6 @@ _PLUGINS["functions"] = {
     "tenfold.scipy.fft": "scipy.fft",
     "tenfold.scipy.linalg": "scipy.linalg",
 }
-_PLUGINS["run-time sizes"] = {
-    "tenfold.numpy.bounded.table": "numpy",
-    "tenfold.scipy.bounded": "tenfold.special",
-}
 _PLUGINS["array namespace"] = {"tenfold.numpy": "numpy"}
 _PLUGINS["foreign arrays"] = {"tenfold.tensor.adapter": "numpy"}
 _PLUGINS["traced classes"] = {"tenfold.containers": "numpy", "tenfold.random.generator": "numpy"}

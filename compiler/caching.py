@@ -36,11 +36,11 @@ _STORED = {
     "builtins": {"tuple"},
     "functools": {"partial"},
     "tenfold.codegen.triton.binaries": {"build"},
-    "tenfold.runtime.program": {"ArrayLayout", "Failure", "LibraryCall", "Program"},
+    "tenfold.runtime.program": {"ArrayLayout", "Failure", "LibraryCall", "Program", "ScratchHeader"},
     "tenfold.runtime.sizes": {"Arithmetic", "NamedSize", "SizeSource"},
     "tenfold.runtime.devices.launch_plan": {
         *("Check", "Configuration", "Kernel", "Launch", "LaunchPlan", "Library"),
-        *("BufferAddress", "Pointer", "Space", "Switch", "While"),
+        *("BufferAddress", "Pointer", "Space", "Switch", "While", "Acquire", "BindSize", "Reserve"),
     },
 }
 """Exact names, since a module also holds all that it has imported, and pickle follows dots into that."""

@@ -3,6 +3,7 @@
 import json
 from abc import ABCMeta
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, overload
 
 import numpy as np
@@ -164,7 +165,8 @@ class Op(Operation, metaclass=_OpClass):
 
     def __init_subclass__(cls) -> None:
         own = {name: field for name, field in vars(cls).items() if isinstance(field, Parameter)}
-        cls.declared = cls.declared | own
+        inherited = (getattr(base, "declared", {}).items() for base in cls.__bases__)
+        cls.declared = dict(chain(*inherited)) | own
         cls._defaults = {name: field.default for name, field in cls.declared.items()}
 
     @classmethod

@@ -4,16 +4,15 @@ Each is alone in some axis of an argument, as `n` is in `f32[2 * n + 1]`. A size
 gets an empty argument for that, `i1[0, n]`.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, is_dataclass, replace
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, BlockArgument, Data, Operation
+from xdsl.ir import Block, BlockArgument, Operation
 
-from tenfold.dialects.affine import Index
 from tenfold.dialects.affine.sizes import Size, Symbol, as_linear, substitute, symbols_of, text
 from tenfold.dialects.base import ParameterAttr, walk
+from tenfold.dialects.data_sizes import binders_in, rebind_in, sizes_of
 from tenfold.dialects.types import ArrayType, Shape, array_type
 
 OpT = TypeVar("OpT", bound=Operation)
@@ -38,6 +37,13 @@ def bind_by_argument(block: Block, symbol: Symbol) -> BlockArgument:
 
 def symbols_in(program: Operation) -> list[Symbol]:
     return sorted(symbols_of(argument_shapes(program)), key=lambda symbol: symbol.name)
+
+
+def declare_sizes(module: ModuleOp) -> None:
+    """A kernel stands before the program that binds its sizes, so the module says what is known of them."""
+    if bound := list(dict.fromkeys(op.size for op in binders_in(module))):
+        given = (symbol for op in module.ops for symbol in symbols_in(op))
+        module.attributes[_DECLARATIONS] = ParameterAttr((*dict.fromkeys(given), *bound))
 
 
 def module_of(function: Operation) -> ModuleOp:
@@ -79,31 +85,6 @@ def specialized(program: OpT, values: Mapping[str, int]) -> OpT:
         return program
     copy = program.clone()
     copy.attributes.pop(_DECLARATIONS, None)
-
-    def concrete(x: Any) -> Any:
-        return with_values(x, lambda symbol: values[symbol.name])
-
-    for op in walk(copy):
-        op.properties = {name: concrete(value) for name, value in op.properties.items()}
-        for value in (*op.results, *(x for region in op.regions for x in region.block.args)):
-            value._type = concrete(value.type)
+    symbols = symbols_of(x for op in walk(copy) for x in sizes_of(op))
+    rebind_in(copy, {symbol: values[symbol.name] for symbol in symbols if symbol.name in values})
     return copy
-
-
-def with_values(x: Any, value_of: Callable[[Symbol], int]) -> Any:
-    """A type, a parameter or a part of one, with each size in it replaced."""
-    match x:
-        case Size():
-            return substitute(x, value_of)
-        case tuple():
-            items = [with_values(item, value_of) for item in x]
-            return getattr(x, "_make", tuple)(items)
-        case Index():
-            return Index(with_values(tuple(x.terms.items()), value_of), with_values(x.constant, value_of))
-        case Data():
-            return type(x)(with_values(x.data, value_of))
-        case _ if is_dataclass(x) and hasattr(x, "axes"):
-            return replace(
-                x, **{each.name: with_values(getattr(x, each.name), value_of) for each in fields(x)}
-            )  # type: ignore[type-var]
-    return x

@@ -10,7 +10,7 @@ from typing import Any
 
 from xdsl.parser import AttrParser
 
-from tenfold.dialects.affine.sizes import Size, Symbol, greatest, text
+from tenfold.dialects.affine.sizes import ENDLESS, Size, Symbol, greatest, text
 from tenfold.dialects.dtypes import DTYPES
 
 _KEYWORDS = {
@@ -25,6 +25,7 @@ _KEYWORDS = {
     "dense",
     "nest",
     "generic_nest",
+    "from_data",
 }
 _BOUNDS = ("low", "high", "hint")
 
@@ -45,6 +46,8 @@ def parse_size(parser: AttrParser) -> int:
         number = parser.parse_optional_integer(allow_boolean=False, allow_negative=False)
         if number is not None:
             return number
+        if parser.parse_optional_punctuation("?"):
+            return ENDLESS
         is_maximum = parser.parse_optional_keyword("max")
         if not (parser.parse_optional_punctuation("(") or is_maximum):
             return Size.of(_parse_symbol(parser))
@@ -75,11 +78,15 @@ def format_declaration(symbol: Symbol) -> str:
     plain = Symbol("")
     parts = [f"{x}={getattr(symbol, x)}" for x in _BOUNDS if getattr(symbol, x) != getattr(plain, x)]
     facts = [f"facts=[{', '.join(map(text, symbol.facts))}]"] if symbol.facts else []
-    return " ".join([symbol.name, *parts, *facts])
+    return " ".join([symbol.name, *["from_data"] * symbol.is_from_data, *parts, *facts])
 
 
 def parse_declaration(parser: AttrParser) -> Symbol:
     symbol = _parse_symbol(parser)
+    symbol.is_from_data = parser.parse_optional_keyword("from_data") is not None
+    original, _, number = symbol.name.rpartition("_")
+    if number.isdigit() and (known := vars(parser)["_symbols"].get(original)):
+        known.copies = max(known.copies, int(number))
     while name := parser.parse_optional_keyword_in((*_BOUNDS, "facts")):
         parser.parse_punctuation("=")
         value: Any = (

@@ -17,6 +17,7 @@ ENTRIES = {
     "inline": Entry("inline.Inline", lowers=_INLINED),
     "outline": Entry("outline.Outline", fewest_ops=100),
     "inline-calls": Entry("inline_calls.InlineCalls", ("CallOp",), lowers=("ten.call",)),
+    "eliminate-sizes": Entry("eliminate_sizes.EliminateSizes", ("BindSizeOp",)),
     "attach-states": Entry("attach_states.AttachStates", ("StatefulOp",)),
     "expand-convolutions": Entry(
         "expand_convolutions.ExpandConvolutions", ("ConvolveOp",), lowers=("ten.convolve",)
@@ -39,7 +40,6 @@ ENTRIES = {
     "split-scatters": Entry("split_scatters.SplitScatters", ("ScatterOp",)),
     "use-tensor-cores": Entry("use_tensor_cores.UseTensorCores"),
     **lower.ENTRIES,
-    "narrow-loops": Entry("narrow_loops.NarrowLoops", needs=("fuse",)),
     **control.ENTRIES,
     "plan-buffers": Entry("plan_buffers.PlanBuffers", needs=("fuse",)),
     **cpu.ENTRIES,
@@ -53,18 +53,18 @@ PIPELINES = {
     "expand": ("autodiff", "vmap", "inline{calls=false}"),
     "canonicalize": (
         *("inline-calls{early=true}", "outline"),
-        *("attach-states", "expand-convolutions", "move-invariants", "fold-constants"),
+        *("attach-states", "eliminate-sizes", "expand-convolutions", "move-invariants", "fold-constants"),
         *("address-directly", "propagate-ranges", "simplify", "dce", "parallelize", "expand-routines"),
         *("move-invariants", "carry-recurrences", "propagate-ranges", "canonicalize-broadcasts", "dce"),
         "inline-calls",
     ),
     "lower-for-cpu": (
         *("order-products", "legalize", "split-scatters", "pair-steps", "keep-in-place"),
-        *("fuse", "narrow-loops", "sink-control-flow", "form-loops", "plan-buffers"),
+        *("fuse", "sink-control-flow", "form-loops", "eliminate-clamps", "plan-buffers"),
     ),
     "lower-for-gpu": (
-        *("order-products{scans=true}", "legalize", "use-tensor-cores", "dce", "pair-steps"),
-        *("fuse-for-gpu", "narrow-loops", "sink-control-flow{work=50000}", "form-loops", "plan-buffers"),
+        *("order-products{scans=true}", "legalize{nonzero=true}", "use-tensor-cores", "dce", "pair-steps"),
+        *("fuse-for-gpu", "sink-control-flow{work=50000}", "form-loops", "plan-buffers"),
     ),
     **lower.PIPELINES,
     **control.PIPELINES,

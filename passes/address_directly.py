@@ -15,6 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import endless_axis
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.views import room_to_move
@@ -84,7 +85,7 @@ def read_directly(block: Block) -> None:
         if isinstance(op, ten.SliceOp | ten.GatherOp) and _is_small(op):
             array = op.operands[0]
             views: list[View] = []
-            while isinstance(view := array.owner, View):
+            while isinstance(view := array.owner, View) and _has_an_end(view):
                 array, views = view.operands[0], [*views, view]
             if views and isinstance(array.owner, Block | ten.UpdateOp | ten.ScatterOp | ten.RegionOp):
                 builder = _builder_before(op)
@@ -118,9 +119,19 @@ def _write_that_gives(value: SSAValue) -> _Write | None:
     op = value.owner
     if isinstance(op, ten.ReshapeOp | ten.TransposeOp | ten.UpdateOp):
         inner = _write_that_gives(op.operands[isinstance(op, ten.UpdateOp)])
-        if inner and isinstance(view := inner.array.owner, View) and _puts_back(op, view):
+        if (
+            inner
+            and isinstance(view := inner.array.owner, View)
+            and _has_an_end(view)
+            and _puts_back(op, view)
+        ):
             return _Write(view.operands[0], inner.op, [*inner.views, view])
     return _Write(op.operands[0], op, []) if isinstance(op, ten.UpdateOp | ten.ScatterOp) else None
+
+
+def _has_an_end(view: View) -> bool:
+    """Indices into an endless axis would not tell how much of it needs memory."""
+    return endless_axis(type_of(view.operands[0]).shape) is None
 
 
 def _puts_back(op: ten.ReshapeOp | ten.TransposeOp | ten.UpdateOp, view: View) -> bool:

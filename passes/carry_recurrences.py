@@ -16,10 +16,11 @@ from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
 from tenfold.dialects.affine import Index
-from tenfold.dialects.affine.sizes import hint
+from tenfold.dialects.affine.sizes import hint, lowest
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import returned, types_of
 from tenfold.dialects.types import type_of
+from tenfold.passes.effects import rests_on_sizes
 from tenfold.passes.integer_analysis import IntegerAnalysis
 from tenfold.passes.parallelize.cells import sides
 from tenfold.passes.rewriting import functions
@@ -35,8 +36,12 @@ class CarryRecurrences(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             loops = [each for each in function.walk() if isinstance(each, ten.ScanOp)]
-            loops = [loop for loop in loops if hint(loop.length) > _LONGEST_LAG and _lone_writes(loop)]
-            if loops:
+            loops = [
+                loop
+                for loop in loops
+                if hint(loop.length) > _LONGEST_LAG and lowest(loop.length) and _lone_writes(loop)
+            ]
+            if loops := [loop for loop in loops if not any(map(rests_on_sizes, loop.blocks[0].ops))]:
                 analysis = IntegerAnalysis(function.body)
                 for loop in loops:
                     _carry(loop, analysis)

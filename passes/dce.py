@@ -20,6 +20,7 @@ from xdsl.passes import ModulePass
 from xdsl.traits import is_side_effect_free
 
 from tenfold.dialects import ten
+from tenfold.dialects.data_sizes import is_mentioned_after
 from tenfold.dialects.ten import IRBuilder, Primitive
 from tenfold.dialects.ten.calls import drop_uncalled
 from tenfold.dialects.ten.regions import primitives, returned
@@ -50,7 +51,10 @@ def sweep(block: Block) -> None:
         if not isinstance(op, Primitive):
             continue
         used = {result.index for result in op.results if result.uses}
-        if not used and is_side_effect_free(op):
+        if isinstance(op, ten.BindSizeOp):
+            if not is_mentioned_after(op):
+                block.erase_op(op)
+        elif not used and is_side_effect_free(op):
             block.erase_op(op)
         elif isinstance(op, Control):
             _prune(op, *_live_parts(op, used, {}))
@@ -84,7 +88,7 @@ def _live_arguments(block: Block, wanted: set[int], answers: _Answers) -> set[in
     live: set[SSAValue] = {result for position, result in enumerate(returned(block)) if position in wanted}
     for op in reversed(primitives(block)):
         used = {result.index for result in op.results if result in live}
-        if not used and is_side_effect_free(op):
+        if not used and is_side_effect_free(op) and not isinstance(op, ten.BindSizeOp):
             continue
         if isinstance(op, Control):
             first = int(_has_selector(op))

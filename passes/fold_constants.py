@@ -22,7 +22,7 @@ def fold_constants(builder: FoldingBuilder, op: Primitive, operands: list[Value]
         if (constant := made_by(operand, ten.ConstantOp)) is None:
             return None
         arrays.append(constant.value.array)
-    if isinstance(op, ten.BroadcastOp | ten.CallOp) or op.regions or op.has_effect:
+    if isinstance(op, ten.BroadcastOp | ten.CallOp | ten.BindSizeOp) or op.regions or op.has_effect:
         return None
     limit = max(_ALWAYS_SMALL_ENOUGH, sum(array.size for array in arrays))
     if symbols_of(op.parameters.values()) or any(type_of(result).size > limit for result in op.results):

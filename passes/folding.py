@@ -21,6 +21,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
+from tenfold.dialects.data_sizes import copies_of
 from tenfold.dialects.ten import CheckOp, CondOp, IRBuilder, Primitive, Value
 from tenfold.dialects.ten.regions import primitives, returned
 from tenfold.dialects.traits import FAILURE, FRAME_STATE, SetsFrameState, has_only
@@ -45,8 +46,8 @@ class FoldingBuilder(IRBuilder):
     def splice(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
         """Emit a block's ops, which keep their source lines, and give what it returns."""
         values = dict[SSAValue, SSAValue](zip(block.args, (x.handle for x in arguments), strict=True))
-        for op in primitives(block):
-            self.insert(copy := op.clone(values))
+        for op, copy in copies_of(primitives(block), values):
+            self.insert(copy)
             copy.location = op.location
             values.update(zip(op.results, self._fold(copy), strict=True))
         return [self.wrap(values[result]) for result in returned(block)]

@@ -1,31 +1,34 @@
 """Rewrites what kernels cannot express into what they can."""
 
+from dataclasses import dataclass
+
 from tenfold.dialects import ten
-from tenfold.dialects.affine.sizes import is_exactly
+from tenfold.dialects.affine.sizes import is_exactly, provably
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.dialects.ten.regions import build_block, splice, types_of
+from tenfold.dialects.types import type_of
 from tenfold.passes.contractions import fills_tiles
-from tenfold.passes.fusible import INLINABLE
 from tenfold.passes.integer_analysis import counter_step
-from tenfold.passes.masks import selects_a_range
 from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of, scalar_constant
 
 
+@dataclass(frozen=True)
 class Legalize(RewritePass):
     """16-bit floats accumulate in float32, a complex matrix product is four real ones, a scan is a loop."""
 
     name = "legalize"
+    nonzero: bool = False
+    """Whether that routine is written out too, for a device that has no code of its own for it."""
 
     def rewrite(self, builder: IRBuilder, op: Primitive, operands: list[Value]) -> Replacement:
         if isinstance(op, ten.BarrierOp):
             return operands[0]
         if isinstance(op, ten.ScanOp):
             return _scan_as_while(builder, op, operands)
-        if selects_a_range(op) and _could_be_overwritten(op, old := operands[2]):
-            # As an update, it can happen in place, and then only the range needs any work.
-            return old.update(builder.emit(ten.SelectOp, operands)[0], [0] * old.ndim)
+        if self.nonzero and isinstance(op, ten.LibraryOp) and op.routine == "nonzero":
+            return _compacted_positions(operands[0], type_of(op.result).size)
         if isinstance(op, ten.ElementwiseOp) and len(operands) == 1 and (view := _of_windows(operands[0])):
             # A convolution converts its input once, not once for each window.
             converted = builder.emit(type(op), operands_of(operands[0]), **op.parameters)
@@ -48,11 +51,12 @@ def _of_windows(x: Value) -> Primitive | None:
     return transposed if transposed and _of_windows(operands_of(x)[0]) else made_by(x, ten.WindowsOp)
 
 
-def _could_be_overwritten(select: Primitive, old: Value) -> bool:
-    is_stored = not isinstance(old.handle.owner, (*INLINABLE, ten.ConstantOp))
-    user = select.result.get_user_of_unique_use()
-    is_done = isinstance(user, ten.UpdateOp) and user.operands[0] is old.handle
-    return is_stored and old.type == select.result.type and not is_done
+def _compacted_positions(mask: Value, count: int) -> Value:
+    """Stream compaction: a running count tells each position its place. The others land in a spare one."""
+    places = mask.select(mask.cast(INDEX).cumulative("add", 0) - 1, count)
+    room = mask.builder.full((count + 1,), 0, INDEX)
+    positions = mask.select(mask.builder.iota(mask.size), 0)
+    return room.scatter(positions, places, combine="add").slice((0,), (count,))
 
 
 def _scan_as_while(builder: IRBuilder, op: ten.ScanOp, operands: list[Value]) -> list[Value]:
@@ -85,5 +89,6 @@ def _scan_as_while(builder: IRBuilder, op: ten.ScanOp, operands: list[Value]) ->
     state = [builder.constant(0, INDEX), *outputs, *operands]
     block = build_block([x.type for x in state], body, op.location)
     carries = 1 + len(outputs) + op.carries
-    _, *final = ten.WhileOp.emit(builder, [builder.constant(True), *state], [block], carries=carries)
+    starts = builder.constant(True) if provably(op.length, ">", 0) else builder.constant(op.length) > 0
+    _, *final = ten.WhileOp.emit(builder, [starts, *state], [block], carries=carries)
     return final[len(outputs) :] + final[: len(outputs)]

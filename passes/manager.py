@@ -17,6 +17,7 @@ from xdsl.utils.exceptions import PassFailedException, VerifyException
 
 from tenfold.dialects.base import walk
 from tenfold.dialects.binding import symbols_in
+from tenfold.dialects.data_sizes import binders_in
 from tenfold.passes import ENTRIES, PIPELINES
 from tenfold.runtime.target import Target, host
 
@@ -106,7 +107,7 @@ def has_work(step: Step, module: ModuleOp) -> bool:
     entry = ENTRIES[name_of(step)]
     if entry.fewest_ops and next(islice(walk(module), entry.fewest_ops - 1, None), None) is None:
         return False
-    if entry.needs_sizes and not any(map(symbols_in, module.ops)):
+    if entry.needs_sizes and not (any(map(symbols_in, module.ops)) or any(binders_in(module))):
         return False
     subjects = tuple(map(_op_class, entry.subjects))
     return not subjects or any(isinstance(op, subjects) for op in walk(module))

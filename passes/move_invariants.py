@@ -20,9 +20,11 @@ from xdsl.passes import ModulePass
 from xdsl.traits import is_speculatable
 
 from tenfold.dialects import ten
+from tenfold.dialects.data_sizes import mentioned_by
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.ten.regions import primitives
 from tenfold.dialects.types import type_of
+from tenfold.passes.effects import rests_on_sizes
 from tenfold.passes.rewriting import functions
 
 Control = ten.CondOp | ten.WhileOp | ten.ScanOp
@@ -58,7 +60,7 @@ def lift_rearrangements(block: Block) -> None:
             for op in primitives(body):
                 if isinstance(op, ten.ReshapeOp | ten.TransposeOp) and op.operands[0] in outside:
                     control.parent.insert_op_before(lifted := op.clone(dict(outside)), control)
-                    argument = _pass_in(control, lifted.result)[number]
+                    argument = pass_in(control, lifted.result)[number]
                     op.result.replace_all_uses_with(argument)
                     outside[argument] = lifted.result
 
@@ -70,7 +72,8 @@ def _invariants(op: Control) -> dict[int, SSAValue]:
     return dict(enumerate(arguments[first:], first))
 
 
-def _pass_in(op: Control, value: SSAValue) -> list[SSAValue]:
+def pass_in(op: Control, value: SSAValue) -> list[SSAValue]:
+    """Add an operand, and give its argument in each block."""
     op.operands = [*op.operands, value]
     return [block.insert_arg(value.type, len(block.args)) for block in op.blocks]
 
@@ -84,14 +87,17 @@ def _hoist(loop: ten.WhileOp | ten.ScanOp) -> None:
     (body,), outer = loop.blocks, loop.parent
     assert isinstance(outer, Block)
     outside: dict[SSAValue, SSAValue] = {body.args[n]: x for n, x in _invariants(loop).items()}
+    bound = {op.size for op in body.ops if isinstance(op, ten.BindSizeOp)}
     for op in primitives(body):
         # No op with blocks is speculatable: a loop might never end on operands that it would not have seen.
         if not is_speculatable(op) or not all(operand in outside for operand in op.operands):
             continue
+        if rests_on_sizes(op) or (bound and not bound.isdisjoint(mentioned_by(op))):
+            continue
         outer.insert_op_before(op.clone(outside), loop)
         if _is_worth_storing(op):
             for result in op.results:
-                (argument,) = _pass_in(loop, outside[result])
+                (argument,) = pass_in(loop, outside[result])
                 result.replace_all_uses_with(argument)
                 outside[argument] = outside[result]
 
@@ -115,7 +121,7 @@ def _sink(op: Control) -> None:
         assert isinstance(source, ten.Primitive)
         passed = []
         for operand in source.operands:
-            passed.append(_pass_in(op, operand))
+            passed.append(pass_in(op, operand))
             pending.append((len(op.blocks[0].args) - 1, operand))
         for number, block in enumerate(op.blocks):
             assert block.first_op is not None

@@ -27,6 +27,7 @@ from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
+from tenfold.dialects.data_sizes import binders_in
 from tenfold.dialects.ten import IRBuilder, Primitive
 from tenfold.dialects.ten.calls import define, function_around
 from tenfold.dialects.ten.regions import primitives
@@ -66,6 +67,8 @@ def outline(block: Block, admits: Callable[[Primitive], bool] = _is_movable) -> 
     caller, ops = function_around(block), primitives(block)
     if caller is None or caller.parent is None or len(ops) < FEWEST_SPARED:
         return
+    if any(binders_in(caller)):
+        return  # A callee could not see the sizes that its caller binds.
     repeats = list(_Search(ops, admits).repeats())
     for runs in repeats:
         _replace(runs, caller)

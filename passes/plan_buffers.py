@@ -4,7 +4,7 @@
     ...the last use of %a...
     %b = kernel.alloc : f32[100]   ->   %b = kernel.alloc offset=0 : f32[100]
 
-XLA calls this buffer assignment.
+XLA calls this buffer assignment. A temporary whose size is from data gets a slot of the arena.
 """
 
 from bisect import insort
@@ -13,7 +13,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tenfold.dialects.affine.sizes import hint, is_symbolic, pieces, provably
+from tenfold.dialects.affine.sizes import hint, is_from_data, is_symbolic, pieces, provably
 from tenfold.dialects.kernel import AllocOp, ProgramOp, WhileOp, buffer_of
 
 ALIGNMENT = 64
@@ -40,6 +40,8 @@ def _plan(program: ProgramOp) -> None:
                 so_far = lives.get(alloc, range(time, time))
                 lives[alloc] = range(so_far.start, max(so_far.stop, time + len(steps)))
 
+    in_arena = {x: lives.pop(x) for x in list(lives) if is_from_data(buffer_of(x.result).size)}
+    _share_arena(in_arena, program)
     symbolic = {alloc: life for alloc, life in lives.items() if is_symbolic(buffer_of(alloc.result).size)}
     constant = {alloc: life for alloc, life in lives.items() if alloc not in symbolic}
     _share_slots(symbolic, _first_fit(constant))
@@ -47,6 +49,15 @@ def _plan(program: ProgramOp) -> None:
 
 def _aligned_bytes(alloc: AllocOp) -> int:
     return pieces(buffer_of(alloc.result).nbytes, ALIGNMENT) * ALIGNMENT
+
+
+def _share_arena(lives: dict[AllocOp, range], program: ProgramOp) -> None:
+    """A slot may move when a buffer takes it, so a life begins at the declaration here."""
+    times = {op: time for time, op in enumerate(program.body.walk())} if lives else {}
+    ends: list[int] = []
+    for alloc in sorted(lives, key=times.__getitem__):
+        alloc.slot = next((n for n, end in enumerate(ends) if end <= times[alloc]), len(ends))
+        ends[alloc.slot : alloc.slot + 1] = [lives[alloc].stop]
 
 
 def _share_slots(lives: dict[AllocOp, range], end: int) -> None:

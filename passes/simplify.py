@@ -52,6 +52,11 @@ def simplify(builder: FoldingBuilder, op: Primitive, operands: list[Value]) -> R
             return operands_of(first)[0].reshape(op.shape)
         case ten.ReshapeOp() if first.shape == op.shape:
             return first
+        case ten.RefineOp() if not first.size:
+            return builder.full(result.shape, 0, result.dtype)
+        case ten.RefineOp() if made_by(first, ten.RefineOp) or first.shape == op.shape:
+            source = operands_of(first)[0] if made_by(first, ten.RefineOp) else first
+            return source.refine(op.shape)
         case ten.TransposeOp() if inner := made_by(first, ten.TransposeOp):
             return operands_of(first)[0].transpose(inner.axes[axis] for axis in op.axes)
         case ten.SliceOp():

@@ -31,6 +31,7 @@ from tenfold.runtime.scaffold import (
     stack_array,
 )
 from tenfold.runtime.sharing import SerialBlas, on_all_cores
+from tenfold.runtime.sizes import names_in
 
 __all__ = ["LibraryCalls", "bridge"]
 
@@ -64,6 +65,7 @@ _READ_ONLY_MEMORY = _MEMORY.toreadonly()
 _WORK_OF_A_PART = 1 << 18
 """About a tenth of a millisecond. The temporary results of so small a part stay in the cache."""
 _WORK_FOR_BLAS_THREADS = 1 << 28
+_MOST_PREPARED = 256
 
 
 def _prepared(routine: LibraryCall) -> Callable[[int], None]:
@@ -94,9 +96,15 @@ def _prepared(routine: LibraryCall) -> Callable[[int], None]:
 
 
 def _for_any_sizes(routine: LibraryCall, names: Sequence[str]) -> Callable[[int], None]:
-    read_sizes = struct.Struct(f"{8 * len(routine.operands + routine.results)}x{len(names)}q").unpack_from
+    layouts = routine.operands + routine.results
+    used = {name for x in layouts for size in x.shape + x.strides for name in names_in(size)}
+    fields = "".join("q" if name in used else "8x" for name in names)
+    read_sizes, names = (
+        struct.Struct(f"{8 * len(layouts)}x{fields}").unpack_from,
+        [x for x in names if x in used],
+    )
 
-    @lru_cache(maxsize=16)
+    @lru_cache(maxsize=_MOST_PREPARED)
     def prepared(values: tuple[int, ...]) -> Callable[[int], None]:
         return _prepared(routine.at(dict(zip(names, values, strict=True))))
 

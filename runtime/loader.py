@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
-from tenfold.runtime import library, memory, native, threads
+from tenfold.runtime import arena, library, memory, native, threads
 from tenfold.runtime.cores import thread_count
 from tenfold.runtime.native import NativeCode, assembly, object_code, optimized_ir
 from tenfold.runtime.program import ENTRY_SYMBOL, PARALLEL_SYMBOL, ArrayLayout, Program
@@ -19,6 +19,7 @@ from tenfold.runtime.tracebacks import hide_frames
 __all__ = ["LoadedProgram", "NativeCode", "assembly", "link", "load", "object_code", "optimized_ir"]
 
 _PROVIDERS = {PARALLEL_SYMBOL: threads.pool} | dict.fromkeys(memory.SYMBOLS, memory.allocator)
+_PROVIDERS |= dict.fromkeys(arena.SYMBOLS, arena.arena)
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 _ALIGNMENT = 64
 
@@ -50,7 +51,7 @@ class LoadedProgram:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self._calls = library.LibraryCalls(program.library_calls, program.sizes)
+        self._calls = library.LibraryCalls(program.library_calls, program.sizes + program.header.sizes)
         objects = [program.object_code, *([library.bridge()] if program.library_calls else [])]
         self._code = _link(objects, [ENTRY_SYMBOL], self._calls.imports)
         self.address = self._code[ENTRY_SYMBOL]
@@ -74,19 +75,24 @@ class LoadedProgram:
                     f"Argument {number} must have {layout}, but has shape {array.shape}, "
                     f"dtype {array.dtype} and byte strides {array.strides}."
                 )
-        results = [_allocate(layout.at(sizes)) for layout in program.results]
-        arrays = (
-            *arguments,
-            *results,
-            *program.constants,
-            *(np.array(sizes[x], np.int64) for x in program.sizes),
-        )
+        made = [n for n, x in enumerate(program.results) if program.header.binds(x)]
+        results = [
+            np.empty(0, x.dtype) if n in made else _allocate(x.at(sizes))
+            for n, x in enumerate(program.results)
+        ]
+        others = (*program.constants, *(np.array(sizes[x], np.int64) for x in program.sizes))
         scratch, details = _aligned_bytes(evaluate(program.scratch_bytes, sizes)), np.zeros(4, np.int64)
 
         def call() -> None:
-            slots = np.array([x.ctypes.data for x in arrays], np.uintp)
-            if status := _ENTRY(self.address)(slots.ctypes.data, scratch.ctypes.data, details.ctypes.data):
-                self.raise_failure(status, details.tolist())
+            slots = np.array([x.ctypes.data for x in (*arguments, *results, *others)], np.uintp)
+            # An array of objects owns its references, as the program expects.
+            references = np.fromiter(results, object, len(results))
+            for n in made:
+                slots[len(arguments) + n] = references[n:].ctypes.data
+            status = _ENTRY(self.address)(slots.ctypes.data, scratch.ctypes.data, details.ctypes.data)
+            results[:] = references
+            if status:
+                self.raise_failure(status, details.tolist(), scratch.ctypes.data)
 
         return call, results
 
@@ -103,16 +109,21 @@ class LoadedProgram:
 
         First `handler` is given the frame state, from the call's scratch memory and slots at those addresses.
         """
+        failure, header = self.program.failures[status - 1] if status > 0 else None, self.program.header
         try:
-            failure = self.program.failures[status - 1] if status > 0 else None
             error = failure.exception(details) if failure and failure.error else self._calls.take_error()
             if handler is not None:
-                saved = failure.read_saved(scratch, slots, self.program.read_sizes(slots)) if failure else []
+                bound = header.read_sizes(scratch) if failure and failure.keeps_arena else {}
+                sizes = self.program.read_sizes(slots) | bound
+                saved = failure.read_saved(scratch, slots, sizes) if failure else []
                 handler(context, error, failure.state if failure else None, saved)
             raise error
         except BaseException as error:
             hide_frames(error)
             raise
+        finally:
+            if failure and failure.keeps_arena:
+                arena.release(scratch, header.slots)
 
 
 def load(program: Program) -> LoadedProgram:

@@ -37,6 +37,7 @@ __all__ = [
     "MOST_KEPT_BLOCKS",
     "MOST_KEPT_BYTES",
     "NEW_ARRAY_SYMBOL",
+    "NEW_RESULT_SYMBOL",
     "RECYCLED_FROM_BYTES",
     "SCRATCH_ACQUIRE_SYMBOL",
     "SCRATCH_RELEASE_SYMBOL",
@@ -55,7 +56,11 @@ NEW_ARRAY_SYMBOL = "tenfold_new_array"
 """`ptr (ptr dtype, i32 ndim, ptr shape, ptr strides)`: a new, uninitialised array that owns its data, or null
 with an exception set. `dtype` is borrowed. `strides` are in bytes and leave no gaps; null means C order."""
 
-SYMBOLS = (SCRATCH_ACQUIRE_SYMBOL, SCRATCH_RELEASE_SYMBOL, NEW_ARRAY_SYMBOL)
+NEW_RESULT_SYMBOL = "tenfold_new_result"
+"""`ptr (ptr reference, i32 ndim, ptr shape, ptr strides)`: replaces the array that `reference` owns by a new
+one of its dtype, and gives that one's data, or else null. It takes the GIL itself, and sets no exception."""
+
+SYMBOLS = (SCRATCH_ACQUIRE_SYMBOL, SCRATCH_RELEASE_SYMBOL, NEW_ARRAY_SYMBOL, NEW_RESULT_SYMBOL)
 
 MOST_KEPT_BYTES = 512 << 20
 MOST_KEPT_BLOCKS = 64
@@ -70,7 +75,7 @@ _FIRST, _KEPT_BYTES, _KEPT_BLOCKS, _CAPSULE, _LOCK, _LIST_BYTES = 0, 8, 16, 24, 
 
 # NumPy 2's C interface: positions in its table of functions, and two layouts.
 _NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282, "PyDataMem_SetHandler": 304}
-_ITEM_SIZE_OFFSET = object.__basicsize__ + 24
+_DATA_OFFSET, _DTYPE_OFFSET, _ITEM_SIZE_OFFSET = (object.__basicsize__ + n for n in (0, 40, 24))
 _HANDLER = struct.Struct("127sBP4P")
 _HANDLER_FUNCTIONS = ("tenfold_malloc", "tenfold_calloc", "tenfold_realloc", "tenfold_free")
 
@@ -134,6 +139,7 @@ class _AllocatorEmitter:
         self._define_scratch_acquire()
         self._define_handler()
         self._define_new_array()
+        self._define_new_result()
 
     def _lock_word(self, builder: ir.IRBuilder) -> ir.Value:
         return advance(builder, self.list, _LOCK, I8)
@@ -293,3 +299,17 @@ class _AllocatorEmitter:
             builder.ret(NULL)
         call(builder, "Py_DecRef", VOID, [ours])
         builder.ret(array)
+
+    def _define_new_result(self) -> None:
+        builder = export(self.module, NEW_RESULT_SYMBOL, PTR, [PTR, I32, PTR, PTR])
+        reference, *geometry = builder.function.args
+        gil, old = call(builder, "PyGILState_Ensure", I32, []), builder.load(reference, typ=PTR)
+        array = call(builder, NEW_ARRAY_SYMBOL, PTR, [_get(builder, old, _DTYPE_OFFSET, PTR), *geometry])
+        with builder.if_then(_is_null(builder, array), likely=False):
+            call(builder, "PyErr_Clear", VOID, [])
+            call(builder, "PyGILState_Release", VOID, [gil])
+            builder.ret(NULL)
+        builder.store(array, reference)
+        call(builder, "Py_DecRef", VOID, [old])
+        call(builder, "PyGILState_Release", VOID, [gil])
+        builder.ret(_get(builder, array, _DATA_OFFSET, PTR))

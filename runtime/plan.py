@@ -208,6 +208,8 @@ class Passing(IntEnum):
     """On the stack, converted from a Python int."""
     SIZE = 3
     """It is the number `offset` itself. `subject` is any object."""
+    REFERENCE = 4
+    """It is the register itself, in which the program puts another array."""
 
 
 class Slot(NamedTuple):

@@ -5,19 +5,22 @@ import linecache
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tenfold.runtime.sizes import evaluate
+from tenfold.runtime.arena import SLOT_WORDS
+from tenfold.runtime.sizes import evaluate, names_in
 
 ENTRY_SYMBOL = "tenfold_program"
 """`i32 (ptr slots, ptr scratch, ptr details)`: the whole program. It runs without the GIL.
 
 `slots` holds the data pointers of the arguments, then the results, then the constants. A pointer to an i64
-for each of the program's `sizes` follows. `scratch` has
-`scratch_bytes` bytes, aligned to 64. The status is 0, or `n + 1` where `failures[n]` happened, with its
+for each of the program's `sizes` follows. The slot of a result whose size is from data points at a reference
+to an array of its dtype, which the program replaces. `scratch` has `scratch_bytes` bytes, aligned to 64.
+The status is 0, or `n + 1` where `failures[n]` happened, with its
 details in `details` (four i64), or -1 where a library call left a Python exception behind.
 """
 
@@ -46,6 +49,40 @@ class ArrayLayout:
 
 
 @dataclass(frozen=True)
+class ScratchHeader:
+    """What a program that binds sizes keeps at the start of its scratch memory."""
+
+    sizes: tuple[str, ...] = ()
+    """Their names. A failure that saves arrays of such sizes leaves their values behind the slots."""
+    slots: int = 0
+    """Of the arena."""
+
+    @property
+    def sizes_offset(self) -> int:
+        return 8 * SLOT_WORDS * self.slots
+
+    @property
+    def nbytes(self) -> int:
+        return -(-(self.sizes_offset + 8 * len(self.sizes)) // 64) * 64 if self.slots else 0
+
+    def read_sizes(self, scratch: int) -> dict[str, int]:
+        values = (ctypes.c_int64 * len(self.sizes)).from_address(scratch + self.sizes_offset)
+        return dict(zip(self.sizes, values, strict=True))
+
+    def binds(self, layout: ArrayLayout) -> bool:
+        """Whether the shape is known only once the program has run."""
+        return any(name in self.sizes for size in layout.shape for name in names_in(size))
+
+
+class Home(IntEnum):
+    """Where a saved array lies: at a slot's pointer, some bytes into the scratch, or in the arena."""
+
+    SLOT = 0
+    SCRATCH = 1
+    ARENA = 2
+
+
+@dataclass(frozen=True)
 class Failure:
     """A step that may fail, such as a check. Each `{}` in the message takes one detail."""
 
@@ -56,20 +93,24 @@ class Failure:
     line: int | None
     state: int | None = None
     """The number of the frame state that it leaves."""
-    saved: tuple[tuple[int | None, int, ArrayLayout], ...] = ()
-    """The arrays of that state that belong to no argument. Each is all that a slot points at, or has no slot
-    and lies so many bytes into the scratch memory."""
+    saved: tuple[tuple[int, int, ArrayLayout], ...] = ()
+    """The arrays of that state that belong to no argument, each with its `Home` and its place there."""
+
+    @property
+    def keeps_arena(self) -> bool:
+        """Then the caller must release that."""
+        return any(home == Home.ARENA for home, _, _ in self.saved)
 
     def read_saved(self, scratch: int, slots: int, sizes: Mapping[str, int]) -> list[NDArray[Any]]:
         """Copies of the saved arrays, from the memory of a call that has just failed, by its addresses."""
 
-        def base(slot: int | None) -> int:
-            return scratch if slot is None else ctypes.c_size_t.from_address(slots + 8 * slot).value
+        def address(home: int, place: int) -> int:
+            if home == Home.SCRATCH:
+                return scratch + place
+            word = slots + 8 * place if home == Home.SLOT else scratch + 8 * SLOT_WORDS * place
+            return ctypes.c_size_t.from_address(word).value
 
-        return [
-            _copy(base(slot) + evaluate(offset, sizes), layout.at(sizes))
-            for slot, offset, layout in self.saved
-        ]
+        return [_copy(address(home, evaluate(at, sizes)), x.at(sizes)) for home, at, x in self.saved]
 
     def exception(self, details: Sequence[int]) -> Exception:
         assert self.error is not None
@@ -81,6 +122,9 @@ class Failure:
             source = linecache.getline(self.file, self.line).strip()
             error.add_note(f'  File "{self.file}", line {self.line}' + (source and f"\n    {source}"))
         return error
+
+
+OUT_OF_MEMORY = Failure(MemoryError, "Unable to allocate {} bytes for an array", None, None)
 
 
 def _copy(first: int, layout: ArrayLayout) -> NDArray[Any]:
@@ -136,6 +180,7 @@ class Program:
     """Roughly how many element operations a call does. A brief one need not release the GIL."""
     sizes: tuple[str, ...] = ()
     """The names of its symbolic sizes. The layouts and `scratch_bytes` are expressions in them."""
+    header: ScratchHeader = ScratchHeader()
 
     def read_sizes(self, slots: int) -> dict[str, int]:
         """Their values in the call whose slots are at this address."""

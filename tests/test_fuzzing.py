@@ -11,7 +11,7 @@ from support.guard_pages import guard_every_buffer
 from support.random_programs import RandomProgram
 from tenfold.codegen.llvm.lanes import instructions
 from tenfold.codegen.llvm.program import ProgramEmitter
-from tenfold.dialects import kernel, ten
+from tenfold.dialects import kernel
 from tenfold.passes import manager
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it forks, and needs Triton")
@@ -54,13 +54,12 @@ def test_a_failure_is_shrunk_to_its_cause(monkeypatch):
 
 @pytest.mark.parametrize("device", ["cpu", "triton-interpreter"])
 def test_the_pass_that_breaks_a_program_is_named(device, monkeypatch):
-    def stop_early(self, context, module):
-        for loop in [op for op in module.walk() if isinstance(op, kernel.LoopOp)]:
-            builder = ten.IRBuilder(loop.parent, before=loop)
-            loop.operands = [builder.constant(np.array(bound)).handle for bound in (0, 1)]
+    def forget_stores(self, context, module):
+        for store in [op for op in module.walk() if isinstance(op, kernel.StoreOp)]:
+            store.parent.erase_op(store)
 
     program = RandomProgram(0)
     program.calls, program.source = [{"a0": np.arange(600.0)}], "def program(a0):\n    return a0 * 2\n"
-    monkeypatch.setattr(manager.class_of("narrow-loops"), "apply", stop_early)
-    with pytest.raises(AssertionError, match="after narrow-loops: result 0 differs in 599 of 600"):
+    monkeypatch.setattr(manager.class_of("plan-buffers"), "apply", forget_stores)
+    with pytest.raises(AssertionError, match="after plan-buffers: result 0 differs in 600 of 600"):
         check(FAMILIES[0]._replace(device=device), program)

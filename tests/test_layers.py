@@ -27,8 +27,8 @@ FLOORS = [
     *("codegen.elements", "codegen.llvm.lanes", "codegen.llvm.matmul"),
     *("codegen", "caching", "pipeline", "performance", "explain"),
     # Tracing
-    *("frontend", "frontend.integers", "frontend.bounded", "frontend.choices"),
-    *("frontend.flow", "frontend.capture", "frontend.operations"),
+    *("frontend", "frontend.integers", "frontend.choices"),
+    *("frontend.flow", "frontend.data_sizes", "frontend.capture", "frontend.operations"),
     # Compiled and transformed functions
     *("pickling", "overrides", "tree", "diagnostics", "api", "frontend.observation", "transforms"),
     # The libraries

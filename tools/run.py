@@ -13,7 +13,8 @@ from xdsl.utils.exceptions import InterpretationError
 import tenfold
 from tenfold.api import Lowered
 from tenfold.dialects import ten
-from tenfold.dialects.binding import bind, with_values
+from tenfold.dialects.binding import bind
+from tenfold.dialects.data_sizes import with_values
 from tenfold.dialects.dtypes import kind
 from tenfold.dialects.ten.interpreter import Outcome
 from tenfold.dialects.ten.regions import types_of

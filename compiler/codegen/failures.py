@@ -1,6 +1,6 @@
 """Describes a step that may fail to the runtime, for either back end."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 
 from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import SSAValue
@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from tenfold.dialects import kernel
 from tenfold.dialects.ten.external import ERRORS
 from tenfold.dialects.types import Shape
-from tenfold.runtime.program import ArrayLayout, Failure
+from tenfold.runtime.program import ArrayLayout, Failure, Home
 from tenfold.size_expressions import expression, expressions
 
 
@@ -16,14 +16,12 @@ def layout_of(buffer: SSAValue, shape: Shape, strides: Shape) -> ArrayLayout:
     return ArrayLayout(expressions(shape), kernel.buffer_of(buffer).dtype, expressions(strides))
 
 
-def failure_of(op: kernel.FallibleOp, slots: Mapping[SSAValue, int]) -> Failure:
-    """`slots` numbers the program's arguments, results and constants."""
+def failure_of(op: kernel.FallibleOp, place_of: Callable[[SSAValue], tuple[Home, int]]) -> Failure:
     where = op.location
     file, line = (where.filename.data, where.line.data) if isinstance(where, FileLineColLoc) else (None, None)
     saved = []
     for buffer, shape, strides in op.saved:
-        offset = buffer.owner.offset if isinstance(buffer.owner, kernel.AllocOp) else 0
-        assert offset is not None, "plan-buffers has not run"
-        saved.append((slots.get(buffer), expression(offset), layout_of(buffer, shape, strides)))
+        home, place = place_of(buffer)
+        saved.append((home.value, expression(place), layout_of(buffer, shape, strides)))
     error, message = (ERRORS[op.error], op.message) if isinstance(op, kernel.CheckOp) else (None, "")
     return Failure(error, message, file, line, op.state, tuple(saved))

@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 from tenfold.dialects.ten import CallbackOp, Value
 from tenfold.dialects.ten.debugging import Callback
 from tenfold.errors import CompileError, Line, user_line
-from tenfold.frontend.bounded.array import Bounded
-from tenfold.frontend.bounded.results import Cutout
 from tenfold.frontend.capture import CapturingTrace
 from tenfold.frontend.capture.calls import takes_stand_ins
 from tenfold.frontend.capture.escaped_objects import real
@@ -87,10 +85,6 @@ def _take_apart(trace: CapturingTrace, tree: Any, values: list[Value]) -> Rebuil
 
 
 def _take_leaf(trace: CapturingTrace, leaf: Any, values: list[Value]) -> Rebuild:
-    if isinstance(leaf, Bounded):
-        cutout = Cutout(leaf)
-        parts = _take_apart(trace, (cutout.padded, [(x.start, x.stop, x.step) for x in cutout.key]), values)
-        return lambda arrays: _cut(*parts(arrays))
     if isinstance(leaf, WideInteger):
         make, pieces = leaf.decompose()
         arguments = _take_apart(trace, pieces, values)
@@ -104,7 +98,3 @@ def _take_leaf(trace: CapturingTrace, leaf: Any, values: list[Value]) -> Rebuild
     if isinstance(leaf, PythonScalar):
         return lambda arrays: next(arrays).item()
     return (lambda arrays: next(arrays)[()]) if isinstance(leaf, Scalar) else next
-
-
-def _cut(padded: NDArray[Any], bounds: list[tuple[int, int, int]]) -> NDArray[Any]:
-    return padded[tuple(slice(*each) for each in bounds)]

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, TypeVar
 from xdsl.ir import Block
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import is_exactly
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import primitives, returned, splice
 from tenfold.errors import CompileError, Line
-from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.capture import CapturingTrace, call
 from tenfold.frontend.flow.retries import Obstacle
 from tenfold.frontend.kinds import Immutable
@@ -65,8 +65,6 @@ def named(x: T, name: str) -> T:
     if isinstance(trace := active_trace(), CapturingTrace):
         leaves, structure = flatten(x)
         for path, leaf in zip(structure.paths("/".join((*_scopes.get(), name))), leaves, strict=True):
-            # Only `intermediates` needs an array's size to be known, so a name alone does not ask for it.
-            leaf = leaf.padded if isinstance(leaf, Bounded) and not _is_collecting.get() else leaf
             if (tracer := traced(leaf)) is not None:
                 trace.builder.emit(ten.LabelOp, [tracer.read()], path=path)
     return x
@@ -166,7 +164,7 @@ def _in_order(op: ten.RegionOp, paths: list[str], extras: list[Value]) -> Iterat
         elif isinstance(op, ten.ScanOp):
             if len({(x.shape[2:], x.dtype) for x in pieces}) == 1:
                 pieces = [pieces[0].builder.concatenate(pieces, 1)]
-            if op.reverse and op.length:
+            if op.reverse and not is_exactly(op.length, 0):
                 pieces = [x.gather(op.length - 1 - x.builder.iota(op.length)) for x in pieces]
             pieces = [x.reshape((x.shape[0] * x.shape[1], *x.shape[2:])) for x in pieces]
         yield from (_Named(path, x) for x in pieces)

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import answered_by
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.regions import primitives, splice
 from tenfold.dialects.ten.transforms import is_inexact
@@ -52,7 +53,8 @@ def _checked(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> An
                 current_trace().builder.check(~_any(~value.apply("isfinite")), FloatingPointError, message)
 
     def emit(builder: IRBuilder, operands: Sequence[Value], block: Block) -> list[Value]:
-        _instrument(block)
+        with answered_by(None):
+            _instrument(block)
         return splice(builder, block, operands)
 
     return trace_as_block("check_nans", emit, function, args, keywords)

@@ -4,6 +4,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from tenfold.dialects.affine.sizes import is_from_data
+from tenfold.frontend.sizes import shown
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer
 
@@ -20,8 +22,8 @@ def assert_shape(x: T, shape: Sequence[int] | int) -> T:
     pairs = list(zip(found, wanted, strict=False))
     is_wrong = any(size != -1 and not isinstance(actual, Tracer) and actual != size for actual, size in pairs)
     if is_wrong or len(found) != len(wanted):
-        shown = ", ".join("?" if isinstance(size, Tracer) else str(size) for size in found)
-        raise AssertionError(f"The shape is ({shown}{',' * (len(found) == 1)}), not {wanted}.")
+        listed = ", ".join("?" if isinstance(size, Tracer) else str(size) for size in found)
+        raise AssertionError(f"The shape is ({listed}{',' * (len(found) == 1)}), not {wanted}.")
     for axis, (actual, size) in enumerate(pairs):
         if isinstance(actual, Tracer) and size != -1:
             message = f"The shape is not {wanted}: axis {axis} has size {{}}."
@@ -34,4 +36,4 @@ def _shape(x: Any) -> tuple[Any, ...]:
         return ()
     if not hasattr(x, "shape"):
         raise TypeError(f"assert_shape takes an array or a number, not a {type(x).__name__}.")
-    return tuple(x.shape)
+    return tuple(shown(size) if is_from_data(size) else size for size in x.shape)

@@ -11,7 +11,9 @@ from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, ModuleO
 from xdsl.ir import Operation, SSAValue
 
 from tenfold.dialects import kernel, ten
+from tenfold.dialects.affine.sizes import ENDLESS, ENDLESS_SYMBOL, Size, hint
 from tenfold.dialects.binding import specialized
+from tenfold.dialects.data_sizes import binders_in
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.loop.nests import Nest
 from tenfold.dialects.types import array_type
@@ -114,6 +116,8 @@ class Study:
             for position, (_, self.module) in enumerate(compilation.after_each_pass(steps), 1):
                 if position < len(passes) and passes[position] == "fuse-producers":
                     self._number(self.module)
+        expected = {op.size.name: hint(Size.of(op.size)) for op in binders_in(self.module)}
+        self._usual_sizes = {ENDLESS_SYMBOL.name: hint(ENDLESS), **expected, **sizes}
         self._kernels = {op.symbol: op for op in self.module.ops if isinstance(op, kernel.KernelOp)}
         self.steps = self._follow_data(names)
         self.refusals = list(self._refusals())
@@ -135,6 +139,10 @@ class Study:
         self.seconds, self.remark = found.seconds, f"Each time is the best of several runs on {data}."
         for step in self.calls:
             step.timing = found.steps[step.op]
+            if found.sizes and isinstance(step.op, kernel.LaunchOp):
+                step.counts = count(
+                    specialized(self._kernels[step.op.kernel], self._usual_sizes | found.sizes)
+                )
 
     def place_on_roofline(self) -> None:
         for step in self.calls:
@@ -205,7 +213,7 @@ class Study:
         # An op itself takes the place of a copy that is made for it.
         members = {x.number: x for x in sorted(stored | computed, key=lambda x: (x.number, x.type))}.values()
         step = StudiedStep(op, f"step {number}", list(members), {x.number for x in stored}, detail=op.kernel)
-        step.counts = count(specialized(function, self._sizes))
+        step.counts = count(specialized(function, self._usual_sizes))
         reads, writes = [], {}
         for buffer, parameter in zip(op.operands, function.body.args, strict=True):
             is_store = {isinstance(use.operation, kernel.StoreOp) for use in parameter.uses}

@@ -45,6 +45,12 @@ class TracedBlock:
             scope.overwritten.clear()
 
     def finish(self, results: Iterable[Value]) -> Block:
+        sizes, results = self._trace.data_sizes, list(results)
+        if sizes and not sizes.is_visible(*(x.shape for x in results)):
+            cause = (
+                "This function gives an array whose size depends on its data, so it cannot be transformed."
+            )
+            raise sizes.obstacle(cause, *(x.shape for x in results))
         with self.entered():
             assert isinstance(self._trace.builder, IRBuilder)
             self._trace.builder.insert(ReturnOp.make([x.handle for x in results]))

@@ -118,8 +118,8 @@ def eagerly(function: Callable[P, Any], original: Any = None) -> Callable[P, Any
 
     @wraps(function)
     def run(*args: P.args, **keywords: P.kwargs) -> Any:
-        if active_trace() is not None:
-            return function(*args, **keywords)
+        if (trace := active_trace()) is not None:
+            return trace.library_call(function, args, keywords)
         if not (creates or _holds_foreign(args, keywords)):
             return on_arrays(*args, **keywords)
         is_direct = is_numpys and all(x == "requires_grad" or accepts(original, x) for x in keywords)

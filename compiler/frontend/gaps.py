@@ -7,26 +7,31 @@ memory of their own, with the least gaps that give all those the same answers.
 
 from itertools import pairwise
 
+from tenfold.dialects.affine.sizes import possibly
 from tenfold.frontend import layout, views
+from tenfold.frontend.steps import Range, Selection
 from tenfold.frontend.tracer import Tracer
 
 
 def has_gaps(x: Tracer) -> bool:
     """An axis that runs backwards counts too."""
-    return not (x.storage.has_padding or layout.is_dense(x, layout.by_stride(x.strides)))
+    return any(possibly(size, ">", 1) for size in x.shape) and not layout.is_dense(
+        x, layout.by_stride(x.strides)
+    )
 
 
 def with_least_gaps(x: Tracer) -> Tracer:
     """A copy of `x` whose axes have the same order and directions, and adjoin where those of `x` do."""
     order, value = layout.by_stride(x.strides), x.read()
-    axes = [axis for axis in order if x.shape[axis] > 1]
+    axes = [axis for axis in order if possibly(x.shape[axis], ">", 1)]
     steps = [1] * x.ndim
     steps[axes[-1]] = 1 if abs(x.strides[axes[-1]]) == x.itemsize else 2
     sizes = [size * step for size, step in zip(x.shape, steps, strict=True)]
-    key = [slice(0, size, step) for size, step in zip(sizes, steps, strict=True)]
+    ranges = tuple(Range(0, size, step) for size, step in zip(x.shape, steps, strict=True))
     for outer, inner in pairwise(axes):
         sizes[inner] += abs(x.strides[outer]) != abs(x.strides[inner]) * x.shape[inner]
     memory = Tracer.fresh(value.builder.full(sizes, 0, x.dtype), order=order)
-    copy = views.flip(memory[tuple(key)], [axis for axis in axes if x.strides[axis] < 0])
+    part = memory.through(memory.window.select(Selection(ranges, tuple(range(x.ndim)))))
+    copy = views.flip(part, [axis for axis in axes if x.strides[axis] < 0])
     copy.write(value)
     return copy

@@ -1,11 +1,13 @@
 """The strides that NumPy would give an array. They decide which operations are views."""
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias, TypeVar
 
 from tenfold.dialects.affine.sizes import (
     example,
+    generically,
     is_empty,
     is_exactly,
     is_symbolic,
@@ -95,11 +97,12 @@ def axis_order(ndim: int, order: MemoryOrder, like: Sequence[Strided] = ()) -> S
     if order is None:
         return _agreed_order(ndim, like) if ndim > 1 else c_order
     letter = order_letter(order, "K")
-    if letter in "AK" and not all(map(is_c_contiguous, like)):
-        if all(map(is_f_contiguous, like)):
-            letter = "F"
-        elif letter == "K" and len(like[0].shape) == ndim:
-            return by_stride(like[0].strides)
+    with generically():
+        if letter in "AK" and not all(map(is_c_contiguous, like)):
+            if all(map(is_f_contiguous, like)):
+                letter = "F"
+            elif letter == "K" and len(like[0].shape) == ndim:
+                return by_stride(like[0].strides)
     return c_order[::-1] if letter == "F" else c_order
 
 
@@ -125,8 +128,18 @@ def _agreed_order(ndim: int, operands: Sequence[Strided]) -> Shape:
 
 
 def reshaped_strides(x: Strided, shape: Shape) -> Shape | None:
-    """The strides with which `x`'s memory reads as `shape` in C order, if there are any."""
-    if is_symbolic(*shape) and same_shape(x.strides, dense(x.shape, x.itemsize, range(len(x.shape)))):
+    """The strides with which `x`'s memory reads as `shape` in C order, if there are any.
+
+    For sizes from data, they are those that serve every such size.
+    """
+    with generically():
+        return _reshaped_strides(x, shape)
+
+
+def _reshaped_strides(x: Strided, shape: Shape) -> Shape | None:
+    if is_symbolic(*shape, *x.shape) and same_shape(
+        x.strides, dense(x.shape, x.itemsize, range(len(x.shape)))
+    ):
         return dense(shape, x.itemsize, range(len(shape)))
     if 0 in shape:
         return dense(tuple(max(size, 1) for size in shape), x.itemsize, range(len(shape)))
@@ -140,6 +153,8 @@ def reshaped_strides(x: Strided, shape: Shape) -> Shape | None:
     left, stride = runs.pop() if runs else (1, x.itemsize)
     for size in reversed(shape):
         if left == 1 and size != 1:
+            if not runs:
+                return None
             left, stride = runs.pop()
         if left % size:
             return None
@@ -148,15 +163,17 @@ def reshaped_strides(x: Strided, shape: Shape) -> Shape | None:
     return tuple(reversed(strides))
 
 
-def complete_shape(shape: Shape, size: int) -> Shape:
+def complete_shape(shape: Shape, size: int, are_equal: Callable[[int, int], bool] = operator.eq) -> Shape:
     """`shape` with its unknown dimension filled in, so that it holds `size` elements."""
     unknown = sum(extent < 0 for extent in shape)
     if unknown > 1:
         raise ValueError("can only specify one unknown dimension")
     rest = math.prod(extent for extent in shape if extent >= 0)
-    if (not rest or size % rest) if unknown else rest != size:
-        raise ValueError(f"cannot reshape array of size {size} into shape {shape_text(shape)}")
-    return tuple(size // rest if extent < 0 else extent for extent in shape)
+    if not unknown or rest:
+        completed = tuple(size // rest if extent < 0 else extent for extent in shape)
+        if are_equal(math.prod(completed), size):
+            return completed
+    raise ValueError(f"cannot reshape array of size {size} into shape {shape_text(shape)}")
 
 
 def replaced(items: Sequence[T], axis: int, *new: T) -> tuple[T, ...]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from xdsl.ir import SSAValue
 
 from tenfold.dialects.affine.sizes import Symbol, symbols_of
-from tenfold.dialects.binding import with_values
+from tenfold.dialects.data_sizes import with_values
 from tenfold.dialects.ten import Primitive, RegionOp
 from tenfold.dialects.ten.interpreter import evaluate
 from tenfold.dialects.ten.primitive import as_tuple
@@ -33,6 +33,7 @@ class PartialEvaluator:
         """Each value that turns out to depend on array data is added."""
         self.sizes: Mapping[Symbol, int] = {}
         """The value of each symbolic size. Those are sources too."""
+        self.has_data_sizes = False
         self._inputs: dict[SSAValue, Hashable] = {}
         self._arrays: dict[SSAValue, NDArray[Any]] = {}
         # None marks a value that depends on array data.
@@ -53,8 +54,9 @@ class PartialEvaluator:
             # A loop may take long to interpret, and a derivative has no evaluation at all.
             is_data = None in found or isinstance(op, RegionOp)
             merged = None if is_data else frozenset().union(*filter(None, found))
-            if self.sizes and merged is not None:
-                merged = merged.union(symbols_of(op.parameters.values()))
+            if (self.sizes or self.has_data_sizes) and merged is not None:
+                symbols = symbols_of(op.parameters.values())
+                merged = None if any(x.is_from_data for x in symbols) else merged.union(symbols)
             self._sources.update(dict.fromkeys(op.results, merged))
         if (sources := self._sources.get(value)) is None:
             self.just_asked.append(value)

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 
 from tenfold.errors import CompileError
+from tenfold.frontend.trace import active_trace
 from tenfold.loading import load_plugins
 
 Function: TypeAlias = Callable[..., Any]
@@ -49,7 +50,8 @@ def interceptable(function: F, *originals: object) -> F:
         if found := list(interceptors(args, keywords)):
             operand = max(found, key=lambda x: x.precedence)
             return operand.intercept((*originals, call, function), function, args, keywords)
-        return function(*args, **keywords)
+        trace = active_trace()
+        return trace.library_call(function, args, keywords) if trace else function(*args, **keywords)
 
     return cast(F, call)
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.ir import Block, SSAValue
 
+from tenfold.dialects.affine.sizes import SizeAtom
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.frontend.partial_evaluation import cone
 
@@ -44,6 +45,11 @@ class Scope:
         """Block arguments that are bound to equal a value further out."""
         self.lent: list[tuple[Tracer, Tracer]] = list(parent.lent) if parent else []
         """Arrays that a transform has replaced by arguments. Their writes come back when its block ends."""
+        self.sizes: dict[Any, int] = dict(parent.sizes) if parent else {}
+        """The sizes from data that it sees, by the affine form of their values."""
+        self.answers: dict[Any, bool] = dict(parent.answers) if parent else {}
+        self.substitutions: tuple[tuple[SizeAtom, int], ...] = parent.substitutions if parent else ()
+        """What it assumes of those sizes, and what follows from that: see data_sizes/."""
         self.state: FrameState | None = parent.state if parent else FrameState()
         """What a failure of the next check would leave behind, if that is known."""
 

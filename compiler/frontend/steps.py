@@ -6,18 +6,31 @@ contents of its result back into the old contents of its operand.
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tenfold.dialects.affine.sizes import possibly, same_shape
+from tenfold.dialects.affine.sizes import (
+    LARGEST_SIZE,
+    answered_by,
+    endless_axis,
+    is_exactly,
+    is_from_data,
+    is_symbolic,
+    possibly,
+    same_shape,
+    unasked,
+)
 from tenfold.dialects.dtypes import INDEX, DType, real_dtype
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.views import room_to_move
 from tenfold.dialects.types import Shape, dense_strides
+from tenfold.frontend.affine import linear
 
 
 class ViewStep(ABC):
@@ -46,7 +59,7 @@ class Range(NamedTuple):
         if shift is not None and outer.step < 0:
             room = room_to_move(outer.size, self.start, self.step, self.size)
             start, shift = start + outer.step * room, room - shift
-        if shift is not None and abs(outer.step) != 1:
+        if shift is not None and not is_exactly(abs(outer.step), 1):
             shift *= abs(outer.step)
         if outer.shift is not None:
             shift = outer.shift if shift is None else outer.shift + shift
@@ -79,26 +92,43 @@ class Selection(ViewStep):
         for axis, inner in zip(self.axes, following.ranges, strict=True):
             if axis is not None:
                 ranges[axis] = inner.within(ranges[axis])
+            elif is_symbolic(inner.size):
+                return None  # A new axis, which may be cut to nothing.
         return Selection(tuple(ranges), tuple(None if i is None else self.axes[i] for i in following.axes))
 
     def read(self, whole: Value) -> Value:
         if not self._covers(whole):
-            starts, steps, shifts = self._window()
-            whole = whole.slice(starts, (cut.size for cut in self.ranges), steps, shifts)
+            starts, steps, shifts = self._window(whole)
+            with self._unasked(whole):
+                whole = whole.slice(starts, (cut.size for cut in self.ranges), steps, shifts)
         return whole.transpose(self._permutation()).reshape(self.shape)
 
     def write(self, whole: Value, part: Value) -> Value:
         permutation = self._permutation()
         part = part.reshape(self.ranges[axis].size for axis in permutation)
         part = part.transpose(map(permutation.index, range(whole.ndim)))
-        return part if self._covers(whole) else whole.update(part, *self._window())
+        if self._covers(whole):
+            return part
+        window = self._window(whole)
+        with self._unasked(whole):
+            return whole.update(part, *window)
+
+    def _unasked(self, whole: Value) -> AbstractContextManager[None]:
+        return unasked(*whole.shape, *(size for cut in self.ranges for size in cut[:3]))
 
     def _covers(self, whole: Value) -> bool:
-        return all(same_shape(cut[:2], (0, size)) for cut, size in zip(self.ranges, whole.shape, strict=True))
+        pairs = zip(self.ranges, whole.shape, strict=True)
+        return all(same_shape(cut[:2], (0, size)) and not is_from_data(cut.step) for cut, size in pairs)
 
-    def _window(self) -> tuple[list[int], list[int], dict[int, Value]]:
+    def _window(self, whole: Value) -> tuple[list[int], list[int], dict[int, Value]]:
         shifts = {axis: cut.shift for axis, cut in enumerate(self.ranges) if cut.shift is not None}
-        return [cut.start for cut in self.ranges], [cut.step for cut in self.ranges], shifts
+        starts = [cut.start for cut in self.ranges]
+        if 0 in shifts and endless_axis(whole.shape) == 0:
+            from tenfold.frontend.sizes import size_for
+
+            # As a size, the shift tells how much of the axis needs memory.
+            starts[0] += size_for(linear(shifts.pop(0)).maximum(0), LARGEST_SIZE)
+        return starts, [cut.step for cut in self.ranges], shifts
 
     def _permutation(self) -> list[int]:
         """The kept axes in their new order, around the dropped ones, which stay in place."""
@@ -114,10 +144,35 @@ class Reshape(ViewStep):
         return following if isinstance(following, Reshape) else None
 
     def read(self, whole: Value) -> Value:
-        return whole.reshape(self.shape)
+        return reshaped(whole, self.shape)
 
     def write(self, whole: Value, part: Value) -> Value:
-        return part.reshape(whole.shape)
+        return reshaped(part, whole.shape)
+
+
+def reshaped(x: Value, shape: Shape) -> Value:
+    """With sizes from data, it may be only a check that has found both shapes to hold as many elements."""
+    if not is_from_data(x.size - (size := math.prod(shape))):
+        return x.reshape(shape)
+    with answered_by(None):
+        return x.reshape((x.size,)).refine((size,)).reshape(shape)
+
+
+@dataclass(frozen=True)
+class Turn(ViewStep):
+    """Reverses an axis if the size `backwards` is 1 and not 0."""
+
+    axis: int
+    backwards: int
+
+    def read(self, whole: Value) -> Value:
+        ranges = [Range(0, size) for size in whole.shape]
+        ranges[self.axis] = Range(whole.shape[self.axis] - 1, whole.shape[self.axis], -1)
+        reverse = Selection(tuple(ranges), tuple(range(whole.ndim))).read(whole)
+        return whole.builder.constant(self.backwards).equal(1).select(reverse, whole)
+
+    def write(self, whole: Value, part: Value) -> Value:
+        return self.read(part)
 
 
 @dataclass(frozen=True)

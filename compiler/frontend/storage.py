@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
@@ -10,6 +11,9 @@ from tenfold.errors import CompileError
 from tenfold.frontend import layout
 from tenfold.frontend.scope import Scope
 from tenfold.frontend.trace import active_trace, escaped
+
+if TYPE_CHECKING:
+    from tenfold.frontend.tracer import Tracer
 
 
 def _active_scope() -> Scope | None:
@@ -27,11 +31,19 @@ class Spoiled(Value):
         self.error = error
 
 
+class Original(NamedTuple):
+    """Where `holds`, the array `copy` is really `array`."""
+
+    copy: Tracer
+    array: Tracer
+    holds: Value
+
+
 class Storage:
     """A root buffer. `value` has its logical shape; `strides`, in bytes, say how NumPy would lay it out."""
 
     __slots__ = (
-        *("_value", "exported", "has_padding", "is_outdated", "links", "scope", "strides"),
+        *("_value", "exported", "is_outdated", "links", "originals", "rows", "scope", "strides"),
         *("writeable", "written"),
     )
 
@@ -45,10 +57,12 @@ class Storage:
         """Untraced code holds a copy that it takes for this memory, and would miss a write."""
         self.is_outdated: Callable[[], bool] | None = None
         """Tells whether that code has written its copy."""
-        self.has_padding = False
-        """Its strides may be those of a padded array, with gaps that NumPy's array would not have."""
+        self.rows: int | None = None
+        """If its first axis is endless, how much of that is in use."""
         self.links: dict[Storage, Value | CompileError] = {}
         """The storages that may be the same memory, each with the condition: see flow/aliases.py."""
+        self.originals: dict[Storage, Original] = {}
+        """If it holds a copy that a join has made, the arrays that this may stand for."""
 
     @property
     def value(self) -> Value:
@@ -98,8 +112,10 @@ class Storage:
 
     def assign(self, value: Value) -> None:
         """Like `write`, for this storage alone."""
-        if (scope := _active_scope()) and scope is not self.scope:
-            scope.overwritten.setdefault(self, self._value)
+        if (trace := active_trace()) and trace.scope is not self.scope:
+            trace.scope.overwritten.setdefault(self, self._value)
+        if trace and trace.journal is not None:
+            trace.journal.append((self, self._value))
         self._value = value
         self.written = True
 
@@ -118,12 +134,13 @@ class ViewOrCopy(Storage):
         self._source, self._seen = source, source.value
 
     def current(self) -> Value:
-        if self._source.value is not self._seen:
+        if self._source.value is not self._seen and not isinstance(self._source.value, Spoiled):
             raise self._refusal()
         return super().current()
 
     def write(self, value: Value) -> None:
-        raise self._refusal()
+        super().write(value)
+        self._source.assign(Spoiled(self._source.value, self._refusal()))
 
     def _refusal(self) -> CompileError:
         return CompileError(

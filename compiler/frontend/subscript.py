@@ -5,16 +5,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tenfold.dialects.affine.sizes import Size, is_empty, is_exactly, is_symbolic, pieces
+from tenfold.dialects.affine.sizes import (
+    Size,
+    is_empty,
+    is_exactly,
+    is_from_data,
+    is_symbolic,
+    pieces,
+    provably,
+)
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Value
 from tenfold.frontend.foreign import ForeignArray
-from tenfold.frontend.promotion import python_type_of
+from tenfold.frontend.masks import lie_within
+from tenfold.frontend.promotion import convert, python_type_of
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.sizes import as_size, size_of
+from tenfold.frontend.slicing import run_time_range
 from tenfold.frontend.steps import Range, Selection
 from tenfold.frontend.trace import current_trace
-from tenfold.frontend.tracer import Tracer, asarray
+from tenfold.frontend.tracer import Scalar, Tracer, asarray
 
 _VALID = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays "
@@ -24,8 +34,8 @@ _VALID = (
 
 class IndexArray(NamedTuple):
     array: Tracer
-    axis: int
-    """The first axis that it addresses in the subscripted array, for messages."""
+    axis: int | None
+    """The first axis that it addresses in the subscripted array, for messages. None if it needs no check."""
 
 
 class Subscript(NamedTuple):
@@ -44,7 +54,7 @@ def parse(x: Tracer, key: Any) -> Subscript:
     items = [classified(item) for item in given]
     used = _axes_used(items, x.ndim)
 
-    ranges = [Range(0, size) for size in x.shape]
+    ranges, turns = [Range(0, size) for size in x.shape], dict[int, int | None]()
     indexed: list[int | None] = []
     kept: list[int | None] = []
     arrays: list[IndexArray] = []
@@ -58,7 +68,7 @@ def parse(x: Tracer, key: Any) -> Subscript:
         elif item is ...:
             kept += range(axis, axis + covered)
         elif isinstance(item, slice):
-            ranges[axis] = _slice_range(item, x.shape[axis])
+            ranges[axis], turns[axis] = _slice_range(item, x.shape[axis])
             kept.append(axis)
         else:
             advanced.append((position, len(kept)))
@@ -71,13 +81,23 @@ def parse(x: Tracer, key: Any) -> Subscript:
         axis += covered
     axes = (*indexed, *kept, *range(axis, x.ndim))
     adjacent = arrays and advanced[-1][0] - advanced[0][0] < len(advanced)
+    window = x.window.select(Selection(tuple(ranges), axes))
+    for axis, backwards in turns.items():
+        window = window if backwards is None else window.turn(axes.index(axis), backwards)
     return Subscript(
-        view=x.through(x.window.select(Selection(tuple(ranges), axes))),
+        view=x.through(window),
         arrays=arrays,
         place=advanced[0][1] if adjacent else 0,
         is_element=not axes and len(items) == x.ndim == len(advanced),
         copies=any(python_type_of(item) is np.ndarray for item in given),
     )
+
+
+def row_of(x: Tracer, index: Any) -> Tracer:
+    """`x[index]`, for an index that is known to lie inside."""
+    ranges = Range(0, 1, 1, convert(index, INDEX)), *(Range(0, size) for size in x.shape[1:])
+    row = x.through(x.window.select(Selection(ranges, tuple(range(1, x.ndim)))))
+    return row if row.ndim else Scalar.holding(row.read())
 
 
 def _axes_used(items: list[Any], ndim: int) -> int:
@@ -86,12 +106,6 @@ def _axes_used(items: list[Any], ndim: int) -> int:
     if (used := sum(map(width, items))) > ndim:
         raise IndexError(f"too many indices for array: array is {ndim}-dimensional, but {used} were indexed")
     return used
-
-
-def spelled_out(items: list[Any], ndim: int) -> list[Any]:
-    """Classified items, with a slice for each axis that they leave out. An ellipsis then covers none."""
-    place = next((i for i, item in enumerate(items) if item is ...), len(items))
-    return [*items[:place], *[slice(None)] * (ndim - _axes_used(items, ndim)), *items[place:]]
 
 
 def placement(index_rank: int, other_rank: int, place: int) -> tuple[int, ...]:
@@ -114,7 +128,7 @@ def classified(item: Any) -> Any:
         return operator.index(item)
     array = item if isinstance(item, Tracer) else asarray(item)
     is_array = python_type_of(item) is np.ndarray
-    if not is_array and not array.size:
+    if not is_array and is_empty(array.shape):
         return asarray(array, INDEX)
     if array.dtype.kind not in "biu":
         raise IndexError(
@@ -157,6 +171,10 @@ def _out_of_bounds(axis: int, extent: int) -> str:
 
 def _integer_range(index: int | Tracer, extent: int, axis: int) -> Range:
     index = _static(index)
+    if not isinstance(index, Tracer) and is_from_data(index, extent):
+        if provably(index, ">=", 0) and provably(index, "<", extent):
+            return Range(index, 1)
+        index = Scalar.holding(current_trace().builder.constant(index, INDEX))
     if isinstance(index, Tracer):
         return Range(0, 1, 1, checked_index(index, extent, axis))
     if not -extent <= index < extent:
@@ -171,12 +189,14 @@ def checked_index(index: Tracer, extent: int, axis: int) -> Value:
         return trace.memo[key]
     positions, message = given.cast(INDEX), _out_of_bounds(axis, extent)
     may_be_negative = index.dtype.kind == "i" or index.itemsize == INDEX.itemsize
-    if (constant := trace.constant(positions)) is not None:
+    if lie_within(given, extent):
+        return given
+    if not is_from_data(extent) and (constant := trace.constant(positions)) is not None:
         if constant.size and not -extent <= int(constant.min()) <= int(constant.max()) < extent:
             extent = int(extent)
             raise IndexError(message.format(constant[(constant < -extent) | (constant >= extent)][0], extent))
         may_be_negative = bool((constant < 0).any())
-    elif not extent and index.size:
+    elif not is_from_data(extent, *index.shape) and not extent and index.size:
         raise IndexError(f"every index is out of bounds for axis {axis} with size 0")
     elif not is_empty(index.shape):
         lowest, highest = (
@@ -189,11 +209,14 @@ def checked_index(index: Tracer, extent: int, axis: int) -> Value:
     return trace.memo[key]
 
 
-def _slice_range(cut: slice, extent: int) -> Range:
+def _slice_range(cut: slice, extent: int) -> tuple[Range, int | None]:
+    parts = cut.start, cut.stop, cut.step
+    if any(isinstance(part, Tracer) for part in parts) or is_from_data(extent, *parts):
+        return run_time_range(cut, extent)
     if is_symbolic(extent, cut.start, cut.stop):
-        return _symbolic_range(cut, extent)
+        return _symbolic_range(cut, extent), None
     positions = range(extent)[concrete(cut)]
-    return Range(positions.start if positions else 0, len(positions), positions.step)
+    return Range(positions.start if positions else 0, len(positions), positions.step), None
 
 
 def _symbolic_range(cut: slice, extent: int) -> Range:

@@ -18,6 +18,8 @@ from tenfold.frontend.partial_evaluation import Formula, PartialEvaluator, Parti
 from tenfold.frontend.scope import Scope, home_of
 
 if TYPE_CHECKING:
+    from tenfold.frontend.size_scope import DataSizes
+    from tenfold.frontend.storage import Storage
     from tenfold.frontend.tracer import Tracer
 
 _WAYS_OUT = {
@@ -127,6 +129,10 @@ class Trace:
         """Whether an array has become text, in the way that NumPy's print options say."""
         self.memo: dict[Hashable, Value] = {}
         """Values that must not be emitted twice, because views compare them by identity."""
+        self.data_sizes: DataSizes | None = None
+        """Without these, a size from data must be known at once."""
+        self.journal: list[tuple[Storage, Value]] | None = None
+        """While writes may have to be undone, what each has overwritten."""
         self.predicate: Value | None = None
         """While ops are emitted that run whether they are wanted or not: whether they are."""
 
@@ -186,7 +192,14 @@ class Trace:
         """Unless `condition` holds, the program raises what `fail` raises."""
         raise NotImplementedError
 
+    def library_call(self, function: Callable[..., Any], args: Any, keywords: Any) -> Any:
+        """Call a function that may ask about the sizes of its arguments."""
+        return function(*args, **keywords)
+
     # Values before the program runs
+
+    def needed_size(self, value: Value) -> int:
+        return int(self.decide(value))
 
     def sources(self, value: Value) -> ScalarSources | None:
         """The run-time scalars on which `value` depends, or None if it depends on array data."""

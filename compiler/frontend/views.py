@@ -7,17 +7,19 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from tenfold.dialects.affine.sizes import is_exactly, same_shape
+from tenfold.dialects.affine.sizes import generically, is_exactly, is_from_data, same_shape
 from tenfold.dialects.dtypes import real_dtype
 from tenfold.dialects.ten.primitive import stretches_to
+from tenfold.dialects.ten.sizing import stretch_step
 from tenfold.dialects.types import Shape
 from tenfold.frontend import layout
 from tenfold.frontend.registry import interceptable
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.sizes import as_size, size_of
-from tenfold.frontend.steps import Broadcast, ComplexPart, Range, Reinterpret, Reshape, Selection
+from tenfold.frontend.steps import Broadcast, ComplexPart, Range, Reinterpret, Reshape, Selection, reshaped
 from tenfold.frontend.storage import ViewOrCopy
 from tenfold.frontend.strided import as_strided, lattice
+from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, supported_dtype
 
 __all__ = [
@@ -29,7 +31,8 @@ __all__ = [
 def as_shape(sizes: Any) -> Shape:
     """An integer or a sequence of them, as a tuple."""
     if type(sizes) not in (tuple, list):
-        sizes = concrete(sizes) if size_of(sizes) is None else [sizes]
+        is_one = size_of(sizes) is not None or (isinstance(sizes, Tracer) and not sizes.ndim)
+        sizes = [sizes] if is_one else concrete(sizes)
     return tuple(map(as_size, sizes if np.iterable(sizes) else (sizes,)))
 
 
@@ -52,7 +55,7 @@ def flip(x: Tracer, axes: Iterable[int]) -> Tracer:
 @interceptable
 def reshape(x: Tracer, shape: Any, order: str | None = "C", copy: bool | None = None) -> Tracer:
     """A view where the strides allow one, and otherwise a copy."""
-    shape = layout.complete_shape(as_shape(shape), x.size)
+    shape = layout.complete_shape(as_shape(shape), x.size, _hold_as_many)
     order = layout.order_letter(order, "C")
     if order == "K":
         raise ValueError("order 'K' is not permitted for reshaping")
@@ -62,7 +65,7 @@ def reshape(x: Tracer, shape: Any, order: str | None = "C", copy: bool | None = 
     if copy or strides is None:
         if copy is not None and not copy:
             raise ValueError("Unable to avoid creating a copy while reshaping.")
-        return Tracer.fresh(x.read().reshape(shape)) if copy else _copy_for_want_of_strides(x, shape)
+        return Tracer.fresh(reshaped(x.read(), shape)) if copy else _copy_for_want_of_strides(x, shape)
     long_axes = [axis for axis, size in enumerate(x.shape) if not is_exactly(size, 1)]
     if same_shape(
         tuple(x.shape[axis] for axis in long_axes), tuple(n for n in shape if not is_exactly(n, 1))
@@ -73,17 +76,24 @@ def reshape(x: Tracer, shape: Any, order: str | None = "C", copy: bool | None = 
     return x.through(x.window.then(Reshape(shape), shape=shape, strides=strides))
 
 
+def _hold_as_many(a: int, b: int) -> bool:
+    sizes = current_trace().data_sizes if is_from_data(a - b) else None
+    return a == b if sizes is None else sizes.hold_as_many(a, b)
+
+
 @interceptable
 def ravel(x: Tracer, order: str | None = "C") -> Tracer:
     """Unlike `reshape`, this always gives contiguous memory."""
     order = layout.order_letter(order, "C")
     x = transpose(x, layout.axis_order(x.ndim, None if order == "K" else order, (x,)))
-    return reshape(x, -1) if layout.is_c_contiguous(x) else _copy_for_want_of_strides(x, (x.size,))
+    with generically():
+        is_contiguous = layout.is_c_contiguous(x)
+    return reshape(x, (x.size,)) if is_contiguous else _copy_for_want_of_strides(x, (x.size,))
 
 
 def _copy_for_want_of_strides(x: Tracer, shape: tuple[int, ...]) -> Tracer:
-    value = x.read().reshape(shape)
-    if x.storage.has_padding:
+    value = reshaped(x.read(), shape)
+    if is_from_data(*x.shape, *x.strides):
         return Tracer.of(ViewOrCopy(value, x.storage, range(len(shape))))
     return Tracer.fresh(value)
 
@@ -99,7 +109,8 @@ def broadcast_to(x: Tracer, shape: Any) -> Tracer:
     ):
         raise ValueError(f"cannot broadcast an array of shape {x.shape} to shape {shape}")
     strides = (0,) * added + tuple(
-        s * (not is_exactly(n, 1)) for n, s in zip(x.shape, x.strides, strict=True)
+        s * (stretch_step(n) if is_from_data(n) and not is_exactly(n - size, 0) else not is_exactly(n, 1))
+        for n, size, s in zip(x.shape, shape[added:], x.strides, strict=True)
     )
     return x.through(x.window.then(Broadcast(shape), shape=shape, strides=strides, writeable=False))
 

@@ -10,7 +10,7 @@ from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.frontend.registry import unsupported
-from tenfold.frontend.steps import ComplexPart, Lattice, Reinterpret, Selection, ViewStep
+from tenfold.frontend.steps import ComplexPart, Lattice, Reinterpret, Selection, Turn, ViewStep
 
 
 class Window(NamedTuple):
@@ -38,6 +38,12 @@ class Window(NamedTuple):
             start=self.start + sum(cut.start * stride for cut, stride in cuts),
             moves=self.moves + tuple((cut.shift, stride) for cut, stride in cuts if cut.shift is not None),
         )
+
+    def turn(self, axis: int, backwards: int) -> Window:
+        stride = self.strides[axis]
+        strides = *self.strides[:axis], stride * (1 - 2 * backwards), *self.strides[axis + 1 :]
+        start = self.start + backwards * (self.shape[axis] - 1) * stride
+        return self.then(Turn(axis, backwards), strides=strides, start=start)
 
     def arrange(self, axes: Iterable[int | None]) -> Window:
         return self.select(Selection.arranging(self.shape, tuple(axes)))

@@ -34,6 +34,7 @@ from tenfold.numpy import (
     ranges,
     reductions,
     segments,
+    sets,
     shapes,
     sorting,
     standard,
@@ -60,6 +61,7 @@ from tenfold.numpy.products import *
 from tenfold.numpy.quantiles import *
 from tenfold.numpy.ranges import *
 from tenfold.numpy.reductions import *
+from tenfold.numpy.sets import *
 from tenfold.numpy.shapes import *
 from tenfold.numpy.sorting import *
 from tenfold.numpy.standard import *
@@ -67,7 +69,7 @@ from tenfold.numpy.standard import *
 _FAMILIES = (
     addressing, applying, bits, calculus, creation, diagonals, einstein, elementwise, fitting, histograms,
     inspection, joining, masks, moments, nans, padding, polynomials, products, quantiles, ranges, reductions,
-    segments, shapes, sorting, standard,
+    segments, sets, shapes, sorting, standard,
 )  # fmt: skip
 
 # The names that come from tables: the ufuncs, the scalar types and the constants.

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import is_from_data
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.dialects.types import Shape, dense_strides
 from tenfold.frontend import views
+from tenfold.frontend.operations.indexing import gather
 from tenfold.frontend.promotion import as_operand, convert, is_weak, python_type_of, result_type
 from tenfold.frontend.subscript import checked_index
 from tenfold.frontend.tracer import Tracer, asarray, destination, finish, store_result
@@ -54,8 +56,15 @@ def cycled(values: Value, size: int) -> Value:
 
 def _in_range(index: Tracer, extent: int, mode: str, axis: int = 0) -> Value:
     require_choice("mode", mode, _MODES)
-    if index.size and not extent:
-        raise IndexError("cannot take from, or put into, an empty axis")
+    message = "cannot take from, or put into, an empty axis"
+    if is_from_data(index.size, extent):
+        require_all(
+            builder().constant(index.size, INDEX).equal(0) | (builder().constant(extent, INDEX) > 0),
+            IndexError,
+            message,
+        )
+    elif index.size and not extent:
+        raise IndexError(message)
     if mode == "raise":
         return checked_index(index, extent, axis)
     value = index.read()
@@ -113,8 +122,8 @@ def _along_axis(a: Tracer, indices: Any, axis: Axis | None) -> tuple[Value, list
 
 @provides(np.take_along_axis)
 def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: Axis | None = -1) -> Tracer:
-    values, key, _ = _along_axis(asarray(arr), indices, axis)
-    return Tracer.fresh(values.gather(*key), [indices])
+    values, key, shape = _along_axis(asarray(arr), indices, axis)
+    return Tracer.fresh(gather(values, *(x.broadcast(shape) for x in key)), [indices])
 
 
 @provides(np.put_along_axis)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import is_exactly, possibly
 from tenfold.dialects.dtypes import IS_NUMPY_2_6
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import accumulator_dtype
@@ -255,7 +256,7 @@ def _lagged_sums(signal: Value, kernel: Value, first: int, count: int) -> Value:
     """`sum(signal[lag + j] * kernel[j])` over the `j` that are in range, for `count` lags from `first`."""
     index = positions(count, 0, 2) + positions(kernel.size, 1, 2) + first
     products = signal.gather(index) * kernel
-    if first < 0 or first + count + kernel.size - 1 > signal.size:
+    if possibly(first, "<", 0) or possibly(first + count + kernel.size - 1, ">", signal.size):
         products = ((index >= 0) & (index < signal.size)).select(products, 0)
     return products.reduce("add", [1])
 
@@ -273,7 +274,11 @@ def _slide(signal: Tracer, kernel: Tracer, mode: str) -> Tracer:
     # Only the two ends need a mask, so they are summed apart from the middle.
     middle = signal.size - reach
     runs = [(-before, before), (0, middle), (middle, after)]
-    sums = [_lagged_sums(operands[0], operands[1], first, count) for first, count in runs if count]
+    sums = [
+        _lagged_sums(operands[0], operands[1], first, count)
+        for first, count in runs
+        if not is_exactly(count, 0)
+    ]
     return Tracer.fresh(join(sums, 0).cast(dtype))
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from tenfold.dialects.affine.sizes import hint, is_empty, is_exactly, provably
+from tenfold.dialects.affine.sizes import hint, is_empty, is_exactly, is_from_data, provably
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.primitive import stretches_to
 from tenfold.dialects.types import Shape
@@ -38,7 +38,7 @@ class Labelled(NamedTuple):
         own = {
             label: n
             for label, n in zip(self.labels, self.value.shape, strict=True)
-            if provably(n, "==", sizes[label]) or n != 1
+            if provably(n, "==", sizes[label]) or (is_from_data(n) and n == sizes[label]) or n != 1
         }
         return Labelled(self.value.reshape(own.values()), tuple(own))
 

@@ -15,6 +15,7 @@ from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError
 from tenfold.frontend.eager import eagerly
 from tenfold.frontend.layout import replaced
+from tenfold.frontend.operations.indexing import gather
 from tenfold.frontend.promotion import is_weak, python_type_of
 from tenfold.frontend.registry import Function, Interceptor, implements
 from tenfold.frontend.scalars import concrete
@@ -162,7 +163,7 @@ def positions(size: int, axis: int, ndim: int) -> Value:
 
 def gather_along(x: Value, index: Value, axis: int) -> Value:
     """`np.take`, for indices that are known to be in range."""
-    taken = x.move_axis(axis, 0).gather(index)
+    taken = gather(x.move_axis(axis, 0), index)
     leading = range(index.ndim, index.ndim + axis)
     return taken.transpose([*leading, *range(index.ndim), *range(leading.stop, taken.ndim)])
 

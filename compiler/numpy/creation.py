@@ -7,7 +7,6 @@ import numpy as np
 
 from tenfold.dialects.types import Shape
 from tenfold.frontend import layout, tracer, views
-from tenfold.frontend.bounded.creation import filled_with
 from tenfold.frontend.promotion import convert, python_type_of
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Scalar, Tracer, supported_dtype
@@ -118,8 +117,6 @@ def full(
     require_plain_array(device, like)
     require_choice("order", order := layout.order_letter(order, "C"), ("C", "F"))
     dtype = tracer.asarray(fill_value).dtype if dtype is None else dtype
-    if isinstance(fill_value, Scalar | np.generic | int | float | complex):
-        return filled_with(shape, lambda sizes: _filled(new_shape(sizes), fill_value, dtype, order))
     return _filled(new_shape(shape), fill_value, dtype, order)
 
 

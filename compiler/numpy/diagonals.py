@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.dialects.affine.sizes import pieces
+from tenfold.dialects.affine.sizes import greatest, is_exactly, least, pieces
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.frontend import layout, views
@@ -128,7 +128,7 @@ def triu_indices_from(arr: ArrayLike, k: Int = 0) -> Any:
 @provides(np.diag_indices_from)
 def diag_indices_from(arr: ArrayLike) -> tuple[Tracer, ...]:
     shape = asarray(arr).shape
-    if len(shape) < 2 or len(set(shape)) > 1:
+    if len(shape) < 2 or any(size != shape[0] for size in shape):
         raise ValueError("input array must be at least 2-d, with dimensions of equal length")
     return diag_indices(shape[0], len(shape))
 
@@ -143,11 +143,13 @@ def diagonal(a: ArrayLike, offset: Int = 0, axis1: Axis = 0, axis2: Axis = 1) ->
         raise ValueError("axis1 and axis2 cannot be the same")
     starts = [0] * a.ndim
     starts[across if offset > 0 else down] = abs(offset)
-    length = max(min(a.shape[axis] - starts[axis] for axis in (down, across)), 0)
+    length = greatest(least(*(a.shape[axis] - starts[axis] for axis in (down, across))), 0)
     groups = [*((axis,) for axis in range(a.ndim) if axis not in (down, across)), (down, across)]
     shape = (*(a.shape[axis] for axis, *_ in groups[:-1]), length)
     directions = [tuple(int(axis in group) for axis in range(a.ndim)) for group in groups]
-    return views.lattice(a, tuple(starts) if length else (0,) * a.ndim, shape, directions, False)
+    return views.lattice(
+        a, (0,) * a.ndim if is_exactly(length, 0) else tuple(starts), shape, directions, False
+    )
 
 
 @provides(np.trace)
@@ -185,7 +187,7 @@ def diag(v: ArrayLike, k: Int = 0) -> Tracer:
 def fill_diagonal(a: Writable, val: ArrayLike, wrap: bool = False) -> None:
     if a.ndim < 2:
         raise ValueError("array must be at least 2-d")
-    if a.ndim > 2 and len(set(a.shape)) > 1:
+    if a.ndim > 2 and any(size != a.shape[0] for size in a.shape):
         raise ValueError("All dimensions of input must be of equal length")
     a = asarray(a)
     a.require_writeable("array")

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tenfold.dialects.affine.sizes import example
+from tenfold.dialects.affine.sizes import example, is_from_data
 from tenfold.frontend import layout, views
 from tenfold.frontend.promotion import convert, result_type
 from tenfold.frontend.registry import implements
@@ -101,6 +101,9 @@ def _numpy_s_path(operands: Sequence[Any], optimize: Any, count: int) -> Path | 
     given: Sequence[Any] = [optimize] if isinstance(optimize, str | bool) else optimize
     name, *steps = given
     if name != "einsum_path":
+        if any(isinstance(x, Tracer) and is_from_data(*x.shape) for x in operands):
+            np.einsum_path("i,i,i", *np.ones((3, 1)), optimize=optimize)  # It checks the name.
+            return None
         like = (
             np.broadcast_to(0, tuple(map(example, x.shape))) if isinstance(x, Tracer) else x for x in operands
         )

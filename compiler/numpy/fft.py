@@ -12,8 +12,9 @@ from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.matrices import conjugate
 from tenfold.dialects.ten.routines.fourier import inverse_real
 from tenfold.frontend.layout import replaced
+from tenfold.frontend.promotion import python_type_of
 from tenfold.frontend.scalars import concrete
-from tenfold.frontend.sizes import as_size
+from tenfold.frontend.sizes import as_size, shown
 from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.numpy.conventions import (
     axis_index,
@@ -170,7 +171,7 @@ def ihfft(
 def _rolled_by_half(x: Any, axes: Axes | None, direction: int) -> Any:
     x, axes = asarray(x), concrete(axes)
     axes = tuple(range(x.ndim)) if axes is None else tuple(np.atleast_1d(axes).tolist())
-    return np.roll(x, [direction * (x.shape[axis] // 2) for axis in axes], axes)
+    return np.roll(x, [shown(direction * (x.shape[axis] // 2)) for axis in axes], axes)
 
 
 @provides(np.fft.fftshift)
@@ -185,9 +186,9 @@ def ifftshift(x: ArrayLike, axes: Axes | None = None) -> Tracer:
 
 def _count(n: Int, device: str | None) -> int:
     require_plain_array(device)
-    if not isinstance(n := concrete(n), int | np.integer) or n < 0:
+    if not issubclass(python_type_of(n), int | np.integer) or (count := as_size(n)) < 0:
         raise ValueError("n should be an integer, and not negative")
-    return int(n)
+    return count
 
 
 @provides(np.fft.fftfreq)

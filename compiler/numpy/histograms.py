@@ -10,14 +10,16 @@ from tenfold.dialects.dtypes import INDEX, IS_NUMPY_2_6
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError
 from tenfold.frontend import views
+from tenfold.frontend.affine import linear
 from tenfold.frontend.layout import replaced
+from tenfold.frontend.operations.indexing import scatter
 from tenfold.frontend.promotion import convert, result_type
+from tenfold.frontend.sizes import as_size, size_for
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.numpy.addressing import as_indices
 from tenfold.numpy.conventions import (
     builder,
-    is_known,
     on_constants,
     provides,
     require_all,
@@ -34,13 +36,12 @@ __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histo
 def _tally(bins: Value, weights: Value | None, length: int) -> Value:
     weights = builder().full(bins.shape, 1, INDEX) if weights is None else weights
     zeros = builder().full((length,), 0, weights.dtype)
-    return zeros.scatter(weights, bins, combine="add") if bins.size else zeros
+    return scatter(zeros, weights, bins, combine="add")
 
 
 @provides(np.bincount)
 def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: Int = 0) -> Tracer:
-    """Array data of over 16 bits needs `minlength`. An item beyond a `minlength` is an error."""
-    items, length = as_indices(x), operator.index(minlength)
+    items, length = as_indices(x), as_size(minlength)
     if items.ndim != 1:
         raise ValueError(f"x must have 1 dimension, not {items.ndim}")
     if length < 0:
@@ -50,24 +51,18 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: Int =
         require_castable(weights.dtype, np.dtype(np.float64), "safe")
         if weights.shape != items.shape:
             raise ValueError("The weights and list don't have the same length.")
-    if not items.size:
-        return Tracer.fresh(_tally(items.read(), None, length))
-
-    trace, largest = current_trace(), items.max().read()
     require_all(items >= 0, ValueError, "'list' argument must have no negative elements")
-    if is_known(items):
-        length = trace.decide((largest + 1).apply("maximum", length))
-    elif not length and (dtype := asarray(x).dtype).kind in "iu" and dtype.itemsize <= 2:
-        return bincount(items, weights, np.iinfo(dtype).max + 1)[: finish(largest + 1)]
-    elif length:
-        message = f"np.bincount met the item {{}}, but compiled code has only minlength={length} bins"
-        trace.require(largest < length, ValueError, message, largest)
+    largest = items.max(initial=-1).read().apply("minimum", 2**62)
+    needed, sizes = linear(largest + 1).maximum(length), current_trace().data_sizes
+    if needed.is_known:
+        length = needed.decided()
+    elif sizes is not None and type(length) is int and length:
+        complaint = f"Tenfold compiled this for the minlength={length} of np.bincount, but it has {{}} bins"
+        length = sizes.nearly_fixed(needed, length, complaint)
     else:
-        raise CompileError(
-            "The size of np.bincount's result depends on array data.",
-            "Pass a minlength that is greater than every item.",
-        )
-    return Tracer.fresh(_tally(items.read(), None if weights is None else convert(weights, float), length))
+        length = size_for(needed)
+    has_weights = weights is not None and items.size
+    return Tracer.fresh(_tally(items.read(), convert(weights, float) if has_weights else None, length))
 
 
 def _samples(a: Any, weights: Any) -> Tracer:
@@ -106,7 +101,7 @@ def histogram_bin_edges(
         return on_constants(np.histogram_bin_edges, refusal, a, bins, range, weights)
     samples, edges = _samples(a, weights), asarray(bins)
     if not edges.ndim:
-        return _even_edges(samples, operator.index(bins), range)
+        return _even_edges(samples, as_size(bins), range)
     if edges.ndim != 1:
         raise ValueError("`bins` must be 1d, when an array")
     require_all(~(edges[:-1] > edges[1:]), ValueError, "`bins` must increase monotonically, when an array")
@@ -184,7 +179,10 @@ def histogramdd(
         place = place * (table.size + 1) + slots
     # As in `histogram`, the first and last slots along each axis catch what is out of range.
     shape = tuple(each.size + 1 for each in edges)
-    totals = bincount(Tracer.fresh(place), weights, math.prod(shape)).astype(float).reshape(shape)
+    if weights is not None and asarray(weights).shape != place.shape:
+        raise ValueError("The weights and list don't have the same length.")
+    amounts = None if weights is None else asarray(weights).astype(float, casting="safe").read()
+    totals = Tracer.fresh(_tally(place, amounts, math.prod(shape)).cast(float).reshape(shape))
     counts = totals[(slice(1, -1),) * count]
     if density:
         total = counts.sum()
@@ -203,7 +201,7 @@ def histogram2d(
     density: bool | None = None,
     weights: ArrayLike | None = None,
 ) -> tuple[Tracer, Tracer, Tracer]:
-    if len(x) != len(y):
+    if asarray(x).shape[:1] != asarray(y).shape[:1]:
         raise ValueError("x and y must have the same length.")
     is_shared = (isinstance(bins, list | tuple) or np.ndim(bins)) and len(bins) > 2
     counts, (first, second) = histogramdd(

@@ -6,16 +6,28 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import (
+    LARGEST_SIZE,
+    greatest,
+    hint,
+    is_empty,
+    is_exactly,
+    is_from_data,
+    unasked,
+)
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
-from tenfold.errors import CompileError
 from tenfold.frontend import layout, views
+from tenfold.frontend.affine import linear
 from tenfold.frontend.layout import replaced
+from tenfold.frontend.masks import flat_positions
+from tenfold.frontend.operations.indexing import checked_index, gather, scatter
 from tenfold.frontend.promotion import as_operand, convert, is_weak, result_type
 from tenfold.frontend.registry import unsupported
 from tenfold.frontend.scalars import concrete
+from tenfold.frontend.sizes import shown, size_for, size_of
 from tenfold.frontend.trace import current_trace
-from tenfold.frontend.tracer import Tracer, asarray, destination, supported_dtype
+from tenfold.frontend.tracer import Tracer, asarray, destination, finish, supported_dtype
 from tenfold.numpy import inspection
 from tenfold.numpy.addressing import as_indices, cycled
 from tenfold.numpy.conventions import (
@@ -25,8 +37,8 @@ from tenfold.numpy.conventions import (
     gather_along,
     is_known,
     join,
-    on_constants,
     provides,
+    require_all,
     require_castable,
     span,
 )
@@ -34,6 +46,7 @@ from tenfold.numpy.creation import array, new_shape, zeros
 from tenfold.numpy.ranges import arange, linspace, slice_parts
 from tenfold.numpy.reductions import one_axis
 from tenfold.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, expand_dims, moveaxis
+from tenfold.numpy.sorting import run_along
 from tenfold.numpy.typing import ArrayLike, Axes, Axis, Casting, DTypeLike, ShapeLike, Writable
 
 __all__ = [
@@ -196,17 +209,28 @@ def tile(A: ArrayLike, reps: ShapeLike) -> Tracer:
     return Tracer.fresh(copies.reshape(map(math.prod, pairs)))
 
 
+def _repeated_positions(counts: Value) -> Value:
+    """Each element of the result comes from as far along as there are runs that have ended before it."""
+    require_all(counts >= 0, ValueError, "repeats may not contain negative values.")
+    if (constant := current_trace().constant(counts)) is not None:
+        return builder().constant(np.repeat(np.arange(constant.size), constant), INDEX)
+    counts = counts.apply("minimum", LARGEST_SIZE + 1)
+    total = size_for(linear(counts.reduce("add")).maximum(0), usual=2 * hint(counts.size))
+    ones, zeros = (builder().full(shape, x, INDEX) for shape, x in ((counts.shape, 1), ((total + 1,), 0)))
+    ended = zeros.scatter(ones, counts.cumulative("add", 0), combine="add")
+    return span(ended, 0, 0, total).cumulative("add", 0)
+
+
 @provides(np.repeat)
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: Axis | None = None) -> Tracer:
     a, axis = one_axis(a, axis)
     size, counts = a.shape[axis], as_indices(repeats)
-    if counts.size != 1 or counts.ndim > 1 or not is_known(counts):
-        refusal = CompileError(
-            "The size of np.repeat's result depends on array data.", "Pass the counts as Python integers."
-        )
-        sources = on_constants(np.repeat, refusal, arange(size), counts)
-        return Tracer.fresh(gather_along(a.read(), sources.read(), axis))
-    (count,) = new_shape(views.reshape(counts, 1))
+    if counts.ndim > 1:
+        raise ValueError("object too deep for desired array")
+    if not is_exactly(counts.size, 1):
+        sources = _repeated_positions(views.broadcast_to(counts, (size,)).read())
+        return Tracer.fresh(gather_along(a.read(), sources, axis))
+    (count,) = new_shape(repeats if size_of(repeats) is not None else finish(counts.read().reshape(())))
     copies = a.read().broadcast(replaced(a.shape, axis, size, count), [i + (i > axis) for i in range(a.ndim)])
     return Tracer.fresh(copies.reshape(replaced(a.shape, axis, size * count)))
 
@@ -221,13 +245,16 @@ def resize(a: ArrayLike, new_shape: ShapeLike) -> Tracer:
 
 
 def _rolled(x: Value, shift: Any, axis: int) -> Value:
-    if not (size := x.shape[axis]):
+    size = x.shape[axis]
+    if not (is_from_data(size) or size):
         return x
-    if not isinstance(shift, Tracer):
+    if not (isinstance(shift, Tracer) or is_from_data(size, shift)):
         cut = -int(shift) % size
         return join([span(x, axis, cut, size - cut), span(x, axis, 0, cut)], axis)
     # A shift that is a run-time value stays one: it slides a window over two copies.
-    return join([x, x], axis).slice((0,) * x.ndim, x.shape, shifts={axis: -convert(shift, INDEX) % size})
+    start = -convert(shown(shift), INDEX) % size
+    with unasked(*x.shape):
+        return join([x, x], axis).slice((0,) * x.ndim, x.shape, shifts={axis: start})
 
 
 def _as_list(x: Any) -> list[Any]:
@@ -263,28 +290,70 @@ def _picked(x: Value, sources: np.ndarray, axis: int) -> Value:
     return gather_along(x, builder().constant(sources, INDEX), axis)
 
 
+def _is_fixed(size: int, obj: Any) -> bool:
+    """Whether NumPy can work out the places while tracing."""
+    return not is_from_data(size) and is_known((obj.start, obj.stop, obj.step) if type(obj) is slice else obj)
+
+
 @provides(np.delete)
 def delete(arr: ArrayLike, obj: Any, axis: Axis | None = None) -> Tracer:
     a, axis = one_axis(arr, axis)
-    places = concrete(obj)
-    result = _picked(a.read(), np.delete(np.arange(a.shape[axis]), places), axis)
-    if isinstance(places, slice) or (np.size(places) == 1 and np.asarray(places).dtype != bool):
+    size, places = a.shape[axis], None if type(obj) is slice else asarray(obj)
+    is_one = places is not None and is_exactly(places.size, 1) and places.dtype.kind in "iu"
+    if _is_fixed(size, obj):
+        result = _picked(a.read(), np.delete(np.arange(size), concrete(obj)), axis)
+    elif is_one:
+        gap, kept = checked_index(asarray(obj), size, axis).reshape(()), builder().iota(greatest(size - 1, 0))
+        result = gather_along(a.read(), kept + (kept >= gap).cast(INDEX), axis)
+    else:
+        if places is not None and places.dtype == bool and places.shape != (size,):
+            raise ValueError(
+                f"boolean array argument obj to delete must be one dimensional, of length {size}"
+            )
+        keeps = Tracer.fresh(builder().full((size,), True, bool))
+        keeps[list(obj) if type(obj) is tuple else obj] = False
+        result = gather_along(a.read(), flat_positions(keeps.read()), axis)
+    if places is None or is_one:
         return Tracer.fresh(result, [a], "A")
     # For several places NumPy indexes by a mask, which lays that axis out first.
     others = [other for other in layout.by_stride(a.strides) if other != axis]
     return Tracer.fresh(result, order=(axis, *others))
 
 
+def _insertion_places(obj: Any, size: int, axis: int) -> Value:
+    places = arange(size)[obj] if type(obj) is slice else asarray(obj)
+    if places.ndim > 1:
+        raise ValueError("index array argument obj to insert must be one dimensional or scalar")
+    if places.dtype == bool:
+        if not places.ndim:
+            raise ValueError("boolean array argument obj to insert must be one dimensional")
+        places = Tracer.fresh(flat_positions(places.read()))
+    if places.dtype.kind not in "iu" and not is_empty(places.shape):
+        raise IndexError("arrays used as indices must be of integer (or boolean) type")
+    at = places.read().cast(INDEX)
+    require_all((at >= -size) & (at <= size), IndexError, f"an index is out of bounds for axis {axis}")
+    return (at < 0).select(at + size, at)
+
+
+def _merged_positions(size: int, places: Value) -> Value:
+    """For each element of the result, where it stands if the new ones are put behind the `size` old ones."""
+    count, order = places.size, run_along("argsort", places, 0)
+    landings = gather(places, order) + builder().iota(count)
+    news = scatter(builder().full((size + count,), -1, INDEX), order + size, landings)
+    return (news < 0).select((news < 0).cast(INDEX).cumulative("add", 0) - 1, news)
+
+
 @provides(np.insert)
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: Axis | None = None) -> Tracer:
     a, axis = one_axis(arr, axis)
-    size, places = a.shape[axis], concrete(obj)
-    count = np.insert(np.zeros(size, bool), places, True).size - size
-    new = array(values, a.dtype, ndmin=a.ndim)
-    if count == 1:
+    size, new = a.shape[axis], array(values, a.dtype, ndmin=a.ndim)
+    places = _insertion_places(obj, size, axis)
+    if places.size == 1:
         # One place takes any number of entries. For a scalar place they run along the first axis.
-        new = moveaxis(new, 0, axis) if not isinstance(places, slice) and not np.ndim(places) else new
-        count = new.shape[axis]
-    added = views.broadcast_to(new, replaced(a.shape, axis, count)).read()
-    sources = np.insert(np.arange(size), places, np.arange(size, size + count))
-    return Tracer.fresh(_picked(join([a.read(), added], axis), sources, axis), [a], "A")
+        new = new if places.ndim else moveaxis(new, 0, axis)
+        places = places.reshape(()).broadcast((new.shape[axis],))
+    both = join([a.read(), views.broadcast_to(new, replaced(a.shape, axis, places.size)).read()], axis)
+    sources = _merged_positions(size, places)
+    fixed = current_trace().constant(sources)
+    result = gather_along(both, sources, axis) if fixed is None else _picked(both, fixed, axis)
+    return Tracer.fresh(result, [a], "A")

@@ -52,6 +52,8 @@ def _count(a: Tracer, axis: Axes | None, keepdims: bool, where: ArrayLike, ddof:
     """How many elements each result covers, less `ddof`."""
     if where is True:
         count = math.prod(a.shape[axis] for axis in axis_tuple(axis, a.ndim)) - ddof
+        if isinstance(count, Tracer):
+            return np.maximum(count, 0).read()
         return greatest(count, 0) if type(count) is Size else max(count, 0)
     mask = views.broadcast_to(asarray(where), a.shape)
     return np.maximum(reductions.sum(mask, axis, INDEX, keepdims=keepdims) - ddof, 0).read()

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import Size, is_exactly
 from tenfold.dialects.ten import Value
 from tenfold.frontend import views
 from tenfold.frontend.layout import replaced
 from tenfold.frontend.promotion import convert_element
 from tenfold.frontend.registry import unsupported
 from tenfold.frontend.scalars import concrete
+from tenfold.frontend.sizes import as_size
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy import reductions
 from tenfold.numpy.conventions import axis_index, builder, gather_along, join, provides, require_choice, span
@@ -103,16 +105,24 @@ _MODES = {
 
 
 def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
-    pad_width = concrete(pad_width)
     if isinstance(pad_width, dict):
         by_axis = {axis_index(axis, ndim): width for axis, width in pad_width.items()}
-        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(ndim)]
-    widths = np.asarray(pad_width)
-    if widths.dtype.kind != "i":
-        raise TypeError("`pad_width` must be of integral type.")
-    if (widths < 0).any():
+        pad_width = [_widths(by_axis.get(axis, 0), 1)[0] for axis in range(ndim)]
+    given: list[Any] = []
+
+    def numbered(x: Any) -> Any:
+        """NumPy is to broadcast the widths' numbers, since a width may be symbolic."""
+        if x.ndim if isinstance(x, Tracer) else np.iterable(x):
+            return [numbered(item) for item in x]
+        if not (type(x) is Size or asarray(x).dtype.kind == "i"):
+            raise TypeError("`pad_width` must be of integral type.")
+        given.append(as_size(x))
+        return len(given) - 1
+
+    places = np.broadcast_to(numbered(pad_width), (ndim, 2)).tolist()
+    if any(width < 0 for width in given):
         raise ValueError("`pad_width` can't contain negative values")
-    return np.broadcast_to(widths, (ndim, 2)).tolist()
+    return [[given[n] for n in pair] for pair in places]
 
 
 @provides(np.pad)
@@ -132,15 +142,18 @@ def pad(
     settings = None if is_shared else views.broadcast_to(asarray(setting), (a.ndim, 2))
 
     def filled(margin: _Margin) -> Value:
-        if not margin.size and mode not in ("constant", "empty"):
+        if mode not in ("constant", "empty") and not margin.size:
             raise ValueError(f"can't extend empty axis {margin.axis} using the mode {mode!r}")
         own = setting if settings is None else settings[margin.axis, int(margin.is_after)]
         shape = replaced(margin.inner.shape, margin.axis, margin.width)
         return fill(margin, own).cast(a.dtype).broadcast(shape)
 
+    def is_wanted(width: int) -> bool:
+        return not is_exactly(width, 0) if mode == "constant" else bool(width)
+
     padded = a.read()
     for axis, (before, after) in enumerate(widths):
-        head = [filled(_Margin(padded, axis, before, is_after=False))] if before else []
-        tail = [filled(_Margin(padded, axis, after, is_after=True))] if after else []
+        head = [filled(_Margin(padded, axis, before, is_after=False))] if is_wanted(before) else []
+        tail = [filled(_Margin(padded, axis, after, is_after=True))] if is_wanted(after) else []
         padded = join([*head, padded, *tail], axis)
     return Tracer.fresh(padded, [a], "A")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import greatest, is_exactly
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.numpy.conventions import provides
 from tenfold.numpy.creation import zeros
@@ -16,8 +17,12 @@ __all__ = ["polyadd", "polyder", "polyint", "polysub"]
 
 def _aligned(*polynomials: Any) -> list[Any]:
     arrays = [np.atleast_1d(asarray(p)) for p in polynomials]
-    longest = max(map(len, arrays))
-    return [p if len(p) == longest else np.concatenate([zeros(longest - len(p), p.dtype), p]) for p in arrays]
+    longest = greatest(*(p.shape[0] for p in arrays))
+    lacking = (longest - p.shape[0] for p in arrays)
+    return [
+        p if is_exactly(n, 0) else np.concatenate([zeros(n, p.dtype), p])
+        for p, n in zip(arrays, lacking, strict=True)
+    ]
 
 
 @provides(np.polyadd)

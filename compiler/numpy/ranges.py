@@ -1,22 +1,21 @@
 """Evenly spaced values and grids. They are arithmetic on `iota`, rounded exactly as NumPy rounds."""
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tenfold.dialects.affine.sizes import Size, is_exactly, is_symbolic, possibly
+from tenfold.dialects.affine.sizes import Size, is_exactly, is_from_data, is_symbolic, possibly
 from tenfold.dialects.dtypes import INDEX, kind
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.frontend import views
-from tenfold.frontend.bounded.creation import counting
+from tenfold.frontend.affine import Linear, linear
 from tenfold.frontend.layout import replaced
 from tenfold.frontend.promotion import as_operand, convert, convert_element, python_type_of, result_type
 from tenfold.frontend.registry import resolve, unsupported
-from tenfold.frontend.sizes import as_size, with_sizes
+from tenfold.frontend.sizes import as_size, form_of_integer, size_for, with_sizes
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray, finish, supported_dtype
 from tenfold.numpy.conventions import (
@@ -41,14 +40,39 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _is_small_integer(x: Any) -> bool:
+    return result_type(INDEX, x) == INDEX and not (type(x) is int and abs(x) >= 2**61)
+
+
+def _is_a_size(number: Linear) -> bool:
+    sizes = current_trace().data_sizes
+    return sizes is not None and is_from_data(sizes.expressed(number))
+
+
 def _length(start: Any, stop: Any, step: Any) -> int:
     """The size of a range. The trace depends on this alone, so `arange(i, i + 32)` compiles once."""
     first, last = with_sizes((start, stop))
-    if is_symbolic(first, last) and type(step) is int and step and {type(first), type(last)} <= {int, Size}:
+    if (
+        is_symbolic(first, last)
+        and not is_from_data(first, last)
+        and type(step) is int
+        and step
+        and {type(first), type(last)} <= {int, Size}
+    ):
         return max(-((first - last) // step), 0)
+    if type(step) is int and step and all(_is_small_integer(x) for x in (start, stop)):
+        first, last = form_of_integer(start), form_of_integer(stop)
+        if not (span := last - first if step > 0 else first - last).is_known or _is_a_size(span):
+            if (sizes := current_trace().data_sizes) and not _is_a_size(span):
+                sizes.prefer_constant(span)
+            return size_for((span.maximum(0) + abs(step) - 1) // Linear.of(abs(step)))
     steps, distance = convert((stop - start) / step, np.float64), convert(stop - start, np.float64)
     underflowed = steps.equal(0) & distance.not_equal(0) & ~steps.apply("signbit")
-    length = current_trace().decide(underflowed.select(1, steps.apply("ceil")))
+    trace, count = current_trace(), underflowed.select(1, steps.apply("ceil"))
+    if trace.sources(count) is None:
+        trace.require(abs(count) < 2.0**63, ValueError, "arange: cannot compute length")
+        return size_for(linear(count.cast(INDEX)).maximum(0))
+    length = trace.decide(count)
     if not abs(length) < 2**63:
         raise ValueError("arange: cannot compute length")
     return max(int(length), 0)
@@ -74,13 +98,6 @@ def arange(
     if natural.kind == "c" or dtype.kind == "b":
         refusal = unsupported("a complex or boolean np.arange of array data")
         return on_constants(np.arange, refusal, start, stop, step, dtype=dtype)
-
-    if (
-        dtype == natural == INDEX
-        and type(step) is int
-        and (counted := counting(start, stop, step)) is not None
-    ):
-        return counted
 
     # NumPy stores the first two values, and continues by their difference in the result's dtype.
     length = _length(start, stop, step)
@@ -162,7 +179,7 @@ def geomspace(
     dtype: DTypeLike | None = None,
     axis: Axis = 0,
 ) -> Tracer:
-    start, stop, num = asarray(start), asarray(stop), operator.index(num)
+    start, stop, num = asarray(start), asarray(stop), as_size(num)
     require_all((start != 0) & (stop != 0), ValueError, "Geometric sequence cannot include zero")
     precision = result_type(start, stop, 1.0, np.dtype(dtype))
     direction = finish(convert(start, precision).apply("sign"))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tenfold.dialects.affine.sizes import is_symbolic
+from tenfold.dialects.affine.sizes import highest, is_symbolic
 from tenfold.dialects.dtypes import INDEX, kind
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.reductions import REORDERABLE, accumulator_dtype
@@ -58,20 +58,26 @@ def reduceat(
     # `low` and `high` bound what is left of each segment, in blocks. Its first item is always taken.
     total, low = blocks.gather(first), first + 1
     high = join([span(first, 0, 1, first.size - 1), builder().full((1,), size, INDEX)], 0)
-    while blocks.size:
+    for level in range(1, highest(size).bit_length() + 1):
         for is_upper in (False, True):
             takes = (low < high) & ((high if is_upper else low) & 1).cast(bool)
             low, high = (low, high - takes.cast(INDEX)) if is_upper else (low + takes.cast(INDEX), high)
             more = total.apply(combine, blocks.gather(high if is_upper else low - 1))
             total = takes.broadcast(total.shape, [0]).select(more, total)
-        pairs = blocks.shape[0] // 2
-        blocks = span(blocks, 0, 0, 2 * pairs).reshape((pairs, 2, *blocks.shape[1:])).reduce(combine, [1])
-        low, high = low >> 1, high >> 1
+        blocks, low, high = _in_pairs(blocks, size // 2**level, combine), low >> 1, high >> 1
     if combine == "multiply" and kind(dtype) in "fc":
         rises = (span(first, 0, 0, first.size - 1) < span(first, 0, 1, first.size - 1)).reduce("bitwise_and")
         total = rises.select(_products_in_order(items, first), total)
     order = layout.axis_order(a.ndim, None, [along(a, axis, slice(1))])
     return deliver(total.move_axis(0, axis).cast(dtype), out, order)
+
+
+def _in_pairs(blocks: Value, pairs: int, combine: str) -> Value:
+    if not is_symbolic(pairs):
+        return span(blocks, 0, 0, 2 * pairs).reshape((pairs, 2, *blocks.shape[1:])).reduce(combine, [1])
+    # A spare block, which no segment takes, keeps the level from being empty.
+    evens = builder().iota(pairs + 1) * 2
+    return blocks.gather(evens).apply(combine, blocks.gather(evens + 1))
 
 
 def _products_in_order(items: Value, first: Value) -> Value:

@@ -9,12 +9,13 @@ from numpy.exceptions import AxisError
 from numpy.lib import stride_tricks
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from tenfold.dialects.affine.sizes import least
 from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.frontend import layout, views
 from tenfold.frontend.registry import implements
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, asarray, finish
-from tenfold.numpy.conventions import along, axis_index, axis_tuple, provides
+from tenfold.numpy.conventions import along, axis_index, axis_tuple, is_known, provides
 from tenfold.numpy.typing import ArrayLike, Axes, Axis, Int, ShapeLike
 
 __all__ = [
@@ -215,15 +216,18 @@ def _as_strided(
 
 
 def _pieces(ary: Any, indices_or_sections: Any, axis: Axis, *, equal: bool) -> list[Tracer]:
-    a, cuts = asarray(ary), concrete(indices_or_sections)
+    a, cuts = asarray(ary), indices_or_sections
     axis = axis_index(axis, a.ndim)
-    if not np.iterable(cuts):
+    if isinstance(cuts, Tracer) and is_known(cuts):
+        cuts = concrete(cuts)
+    if not (cuts.ndim if isinstance(cuts, Tracer) else np.iterable(cuts)):
+        cuts = concrete(cuts)
         if equal and a.shape[axis] % cuts:
             raise ValueError("array split does not result in an equal division")
         if (count := int(cuts)) <= 0:
             raise ValueError("number sections must be larger than 0.")
         size, longer = divmod(a.shape[axis], count)
-        cuts = [piece * size + min(piece, longer) for piece in range(1, count)]
+        cuts = [piece * size + least(piece, longer) for piece in range(1, count)]
     return [along(a, axis, slice(*ends)) for ends in zip([0, *cuts], [*cuts, None], strict=True)]
 
 

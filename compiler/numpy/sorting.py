@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import answered_by, is_symbolic, provably
 from tenfold.dialects.dtypes import INDEX, kind
-from tenfold.dialects.ten import Value
+from tenfold.dialects.ten import Builder, IRBuilder, Value, WhileOp
+from tenfold.dialects.ten.regions import build_block
 from tenfold.frontend import views
 from tenfold.frontend.promotion import result_type
+from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray, finish
 from tenfold.numpy.conventions import (
     axis_index,
@@ -85,9 +88,9 @@ def _check_pivots(a: Any, kth: Any, axis: Axis | None, algorithm: str) -> None:
     pivots = asarray(kth)
     if pivots.dtype.kind not in "iu":
         raise TypeError("Partition index must be integer")
-    if a.size:
-        size = a.shape[axis]
-        require_all((pivots >= -size) & (pivots < size), ValueError, f"kth out of bounds ({size})")
+    at, size = pivots.read().cast(INDEX), builder().constant(a.shape[axis], INDEX)
+    holds = ((at >= -size) & (at < size)).reduce("bitwise_and") | builder().constant(a.size, INDEX).equal(0)
+    current_trace().require(holds, ValueError, "kth out of bounds ({})", size)
 
 
 @provides(np.partition)
@@ -154,16 +157,27 @@ def _sorts_before(a: Value, b: Value) -> Value:
 def insertion_points(table: Value, keys: Value, side: str) -> Value:
     """A binary search without branches: every key takes the same number of halvings."""
 
-    def is_passed(index: Value) -> Value:
-        item = table.gather(index)
-        return _sorts_before(item, keys) if side == "left" else ~_sorts_before(keys, item)
+    def halved(point: Value, undecided: Any, table: Value, keys: Value) -> tuple[Value, Any]:
+        # The two halves overlap when the count is even, which keeps their sizes equal.
+        stride, left = (undecided + 1) // 2, undecided // 2
+        item = table.gather(point + left)
+        is_passed = _sorts_before(item, keys) if side == "left" else ~_sorts_before(keys, item)
+        return is_passed.select(point + stride, point), left
+
+    def step(_: Builder, operands: list[Value]) -> list[Value]:
+        point, left = halved(*operands)
+        return [left > 0, point, left]
 
     point, undecided = builder().constant(0, INDEX), table.size
+    if is_symbolic(undecided):
+        outer = builder()
+        assert isinstance(outer, IRBuilder)
+        operands = [point.broadcast(keys.shape), count := outer.constant(undecided), table, keys]
+        with answered_by(None):
+            body = build_block((x.type for x in operands), step, outer.locate())
+        return WhileOp.emit(outer, [count > 0, *operands], [body], carries=2)[0]
     while undecided:
-        stride = (undecided + 1) // 2
-        # The two halves overlap when the count is even, which keeps their sizes equal.
-        undecided -= stride
-        point = is_passed(point + undecided).select(point + stride, point)
+        point, undecided = halved(point, undecided, table, keys)
     return point.broadcast(keys.shape)
 
 
@@ -214,9 +228,11 @@ def isin(
     dtype = result_type(element, candidates)
     # Signed and unsigned 64-bit integers compare exactly, but have no dtype in which both can be sorted.
     only_compare = dtype.kind == "f" and {element.dtype.kind, candidates.dtype.kind} == {"i", "u"}
-    if candidates.size <= _MOST_COMPARED_DIRECTLY or only_compare:
+    if provably(candidates.size, "<=", _MOST_COMPARED_DIRECTLY) or only_compare:
         found = (element[..., None] == candidates).any(-1).read()
     else:
         table, keys = run_along("sort", candidates.read().cast(dtype), 0), element.read().cast(dtype)
-        found = table.gather(insertion_points(table, keys, "left")).equal(keys)
+        found = builder().full(keys.shape, False, bool)
+        if table.size:
+            found = table.gather(insertion_points(table, keys, "left")).equal(keys)
     return Tracer.fresh(~found if invert else found)

@@ -14,7 +14,7 @@ from tenfold.frontend.tracer import Tracer
 from tenfold.numpy import elementwise
 from tenfold.numpy.conventions import provides
 from tenfold.numpy.creation import asarray
-from tenfold.numpy.masks import unique
+from tenfold.numpy.sets import unique
 from tenfold.numpy.typing import ArrayLike, DTypeLike, Writable
 from tenfold.runtime.devices import dlpack
 from tenfold.runtime.devices.registry import CPU, canonical, usable_devices

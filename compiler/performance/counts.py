@@ -16,7 +16,7 @@ from tenfold.dialects.types import type_of
 
 
 class Counts(NamedTuple):
-    """Of one launch. A loop with a run-time range counts in full."""
+    """Of one launch."""
 
     operations: int
     """In additions: a multiply-add is two, and a division or an `exp` counts as `costs.cost` rates it."""

@@ -12,6 +12,8 @@ from xdsl.ir import Operation
 
 from tenfold.codegen.llvm.program import ProgramEmitter, is_scalar
 from tenfold.dialects import kernel
+from tenfold.dialects.affine.sizes import Size
+from tenfold.dialects.data_sizes import binders_in
 from tenfold.passes import manager
 from tenfold.performance.samples import Sampler, laid_out
 from tenfold.runtime import loader
@@ -30,6 +32,8 @@ class Timing(NamedTuple):
 class Profile(NamedTuple):
     steps: dict[Operation, Timing]
     seconds: float
+    sizes: dict[str, int]
+    """The mean of each size from data."""
 
 
 def profile(
@@ -63,18 +67,24 @@ def profile(
     (_, total), *best = np.min(runs, axis=0).tolist()
     timings = (
         Timing(launches, elapsed / 1e9 if op in emitter.timed else None)
-        for op, (launches, elapsed) in zip(emitter.steps, best, strict=True)
+        for op, (launches, elapsed) in zip(emitter.steps, best[: len(emitter.steps)], strict=True)
     )
-    return Profile(dict(zip(emitter.steps, timings, strict=True)), total / 1e9)
+    bound = zip(emitter.binders, best[len(emitter.steps) :], strict=True)
+    means = {op.size.name: int(values // times) for op, (times, values) in bound if times}
+    return Profile(dict(zip(emitter.steps, timings, strict=True)), total / 1e9, means)
 
 
 class _TimedEmitter(ProgramEmitter):
-    """Row 0 of `counters` is the whole program. Each further row has a step's launches and nanoseconds."""
+    """Row 0 of `counters` is the whole program. Each further row has a step's launches and nanoseconds.
+
+    The last rows have how often each size from data was bound, and the sum of its values.
+    """
 
     def __init__(self, source: ModuleOp, target: Target) -> None:
         self.steps = [op for op in source.walk() if isinstance(op, kernel.LaunchOp | kernel.LibraryOp)]
-        self._rows: dict[Operation, int] = {op: row for row, op in enumerate(self.steps, 1)}
-        self.counters = np.zeros((1 + len(self.steps), 2), np.int64)
+        self.binders = list(binders_in(source))
+        self._rows: dict[Operation, int] = {op: row for row, op in enumerate([*self.steps, *self.binders], 1)}
+        self.counters = np.zeros((1 + len(self._rows), 2), np.int64)
         scalar = {op.symbol for op in source.ops if isinstance(op, kernel.KernelOp) and is_scalar(op)}
         self.timed = {
             op for op in self.steps if not (getattr(op, "kernel", "") in scalar and _is_in_loop(op))
@@ -93,6 +103,8 @@ class _TimedEmitter(ProgramEmitter):
             super()._emit(op)
         if began is not None:
             self._add(self._rows[op], 1, self._code.sub(nanoseconds(self._code), began))
+        if isinstance(op, kernel.BindSizeOp):
+            self._add(self._rows[op], 1, self._sizes(Size.of(op.size)))
         if op in self._rows:
             self._add(self._rows[op], 0, i64(1))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from xdsl.dialects.builtin import UnknownLoc
 from xdsl.ir import Block
 
 from tenfold.api import always_compiled
-from tenfold.dialects.affine.sizes import symbols_of
-from tenfold.dialects.binding import bind, specialized, with_values
+from tenfold.dialects.affine.sizes import Size, Symbol, is_from_data, symbols_of
+from tenfold.dialects.binding import bind, specialized
+from tenfold.dialects.data_sizes import with_values
 from tenfold.dialects.ten import FuncOp, IRBuilder, RegionOp, ReturnOp, Value, VjpOp
 from tenfold.dialects.ten.interpreter import evaluate
 from tenfold.dialects.ten.primitive import as_tuple
@@ -20,10 +22,8 @@ from tenfold.dialects.ten.regions import build_block, primitives, returned, spli
 from tenfold.dialects.ten.transforms import is_inexact, pick
 from tenfold.dialects.types import ArrayType, Shape, array_type, type_of
 from tenfold.frontend import layout
-from tenfold.frontend.bounded.array import Bounded
-from tenfold.frontend.bounded.results import Cutout
 from tenfold.frontend.kinds import Immutable
-from tenfold.frontend.partial_evaluation import ScalarSources
+from tenfold.frontend.partial_evaluation import PartialEvaluator, ScalarSources
 from tenfold.frontend.registry import lookup
 from tenfold.frontend.scalars import scalar_input
 from tenfold.frontend.storage import Storage
@@ -83,12 +83,22 @@ class NodeProgram(Immutable):
         """From the operands, and cotangents of the results at `of`, to those of the operands at `wrt`."""
 
         def body(builder: IRBuilder, operands: list[Value]) -> list[Value]:
-            return VjpOp.emit(builder, operands, [without_effects(self.block)], wrt=wrt, of=of)[-len(wrt) :]
+            return VjpOp.emit(builder, operands, [forward], wrt=wrt, of=tuple(range(len(of))))[-len(wrt) :]
 
         if (wrt, of) not in self._pullbacks:
-            types = *types_of(self.block.args), *types_of(pick(returned(self.block), of))
+            forward = without_effects(
+                build_block(types_of(self.block.args), partial(self._giving, of), UnknownLoc())
+            )
+            types = types_of([*forward.args, *returned(forward)])
             self._pullbacks[wrt, of] = NodeProgram(build_block(types, body, UnknownLoc()), self._is_compiled)
         return self._pullbacks[wrt, of]
+
+    def _giving(self, of: Positions, builder: IRBuilder, operands: list[Value]) -> list[Value]:
+        """The results at `of`. A size from data gives way to a name, which the cotangent's shape binds."""
+        taken = {symbol.name for symbol in symbols_of(x.shape for x in operands)}
+        names = (Size.of(Symbol(name)) for n in count() if (name := f"c{n}") not in taken)
+        results = pick(splice(builder, self.block, operands), of)
+        return [x.refine(next(names) if is_from_data(size) else size for size in x.shape) for x in results]
 
     def has_ties(self, operands: Sequence[Array]) -> bool:
         """Whether a factorisation in it may have values so close that their gap loses digits."""
@@ -145,11 +155,26 @@ def _inline(program: NodeProgram, *operands: Any) -> list[Tracer]:
 class _CallTrace(Trace):
     builder: TracingBuilder
 
+    def __init__(self) -> None:
+        super().__init__(TracingBuilder(Block()))
+        self._contents: list[Array] = []
+
+    def needed_size(self, value: Value) -> int:
+        """The call has happened, so even a size that follows from a differentiated operand is known."""
+        evaluator = PartialEvaluator()
+        for argument, x in zip(self.builder.block.args, self._contents, strict=True):
+            evaluator.add_input(argument, download(x) if isinstance(x, DeviceView) else x, "array")
+        known = evaluator.evaluate(value.handle)
+        assert known is not None
+        self.specialised |= known.sources
+        return int(known.array)
+
     def specialise(self, sources: ScalarSources) -> None:
         self.specialised |= sources
 
     def parameter(self, array: Array) -> Value:
         block = self.builder.block
+        self._contents.append(array)
         return self.builder.wrap(block.insert_arg(array_type(array.shape, array.dtype), len(block.args)))
 
 
@@ -157,7 +182,7 @@ def trace_call(
     call: EagerCall, node: TapeNode, results: Mapping[int, ArrayType]
 ) -> tuple[NodeProgram, set[str]]:
     """Also tells whether the program relies on the value of a "number" or of an "array", such as a mask."""
-    with _CallTrace(TracingBuilder(Block())) as trace:
+    with _CallTrace() as trace:
         saved, active = node.operands, node.active
         tracers: list[Tracer] = []
 
@@ -188,22 +213,7 @@ def _as(wanted: ArrayType, result: Any) -> Value:
     """A traced result with the type that NumPy's had, which may have depended on the data."""
     if not wanted.size:
         return current_trace().builder.full(wanted.shape, 0, wanted.dtype)
-    if isinstance(result, Bounded):
-        result = _cut(Cutout(result), wanted.shape)
     value = asarray(result).read()
     if value.dtype.kind == "c" and wanted.dtype.kind != "c":
         value = value.apply("real")
     return value.cast(wanted.dtype).reshape(wanted.shape)
-
-
-def _cut(cutout: Cutout, shape: Shape) -> Any:
-    """The elements of a result of run-time size, now that its shape is known. Its start may still be data."""
-    result = cutout.padded
-    for axis, (cut, size) in enumerate(zip(cutout.key, shape, strict=True)):
-        if type(cut.start) is int and type(cut.step) is int:
-            result = result[
-                (slice(None),) * axis + (slice(cut.start, cut.start + size * cut.step, cut.step),)
-            ]
-        else:
-            result = result.take(cut.start + cut.step * np.arange(size), axis)
-    return result

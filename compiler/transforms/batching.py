@@ -6,10 +6,12 @@ from typing import Any
 
 from xdsl.ir import Block, SSAValue
 
+from tenfold.dialects.affine.sizes import is_from_data, provably
 from tenfold.dialects.ten import Value, VmapOp
 from tenfold.dialects.ten.regions import primitives, returned
 from tenfold.dialects.ten.transforms import DerivativeOp
 from tenfold.errors import CompileError
+from tenfold.frontend.sizes import as_size, checked_equal
 from tenfold.frontend.tracer import Tracer
 from tenfold.frontend.trees import Structure, flatten
 from tenfold.transforms.bodies import Runs, TracedBody, captures, commit
@@ -56,7 +58,10 @@ def _batched(
     size = _batch_size(mapped, axis_size)
     values = [x.read() for _, x, _ in mapped]
 
-    body = TracedBody("The function given to vmap", Runs.SEVERAL_TIMES if size else Runs.PERHAPS_NEVER)
+    has_examples = provably(size, ">", 0) if is_from_data(size) else size
+    body = TracedBody(
+        "The function given to vmap", Runs.SEVERAL_TIMES if has_examples else Runs.PERHAPS_NEVER
+    )
     with body.tracing():
         rows = (body.lend(x, value, axis) for (_, x, axis), value in zip(mapped, values, strict=True))
         copies = [flatten(part)[1].build(rows) for axis, part, _ in given if axis is not None]
@@ -126,8 +131,11 @@ def _checked_axis(axis: int, ndim: int, request: str, form: Form) -> int:
 def _batch_size(mapped: Sequence[tuple[str, Tracer, int]], axis_size: Any) -> int:
     sizes = {f"axis {axis} of {path}, {Form.of(x)}, has size": x.shape[axis] for path, x, axis in mapped}
     if axis_size is not None:
-        sizes["axis_size is"] = operator.index(axis_size)
-    if not sizes or min(sizes.values()) < 0:
+        sizes["axis_size is"] = as_size(axis_size)
+    sizes = dict(
+        zip(sizes, checked_equal([*sizes.values()], "The axes that vmap maps differ in size"), strict=True)
+    )
+    if not sizes or any(size < 0 for size in sizes.values()):
         raise TransformValueError(
             "vmap cannot tell the number of examples.", "Map at least one array, or give axis_size >= 0."
         )

@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 
 from xdsl.ir import Block
 
-from tenfold.dialects.affine.sizes import is_symbolic
+from tenfold.dialects.affine.sizes import ENDLESS_SYMBOL, symbols_of
+from tenfold.dialects.data_sizes import binders_in, sizes_of
 from tenfold.dialects.dtypes import kind
-from tenfold.dialects.ten import CheckpointOp, IRBuilder, JvpOp, SizeOp, StopGradientOp, Value, VjpOp
+from tenfold.dialects.ten import CheckpointOp, IRBuilder, JvpOp, StopGradientOp, Value, VjpOp
 from tenfold.dialects.ten.regions import returned, splice, types_of
 from tenfold.dialects.ten.transforms import DerivativeOp, drop_effects, inexact_positions, is_inexact
 from tenfold.frontend.capture import CapturingTrace, Inlined
@@ -42,9 +43,12 @@ class Differentiable(Immutable):
 
     @property
     def _has_symbolic_sizes(self) -> bool:
-        ops = list(self.block.walk())
-        types = types_of([*self.block.args, *(result for op in ops for result in op.results)])
-        return any(isinstance(op, SizeOp) for op in ops) or any(is_symbolic(*x.shape) for x in types)
+        """Besides those that the block binds itself."""
+        sizes = (
+            *(x.shape for x in types_of(self.block.args)),
+            *(x for op in self.block.walk() for x in sizes_of(op)),
+        )
+        return bool(set(symbols_of(sizes)) - {ENDLESS_SYMBOL, *(op.size for op in binders_in(self.block))})
 
     def emit(
         self, op: type[DerivativeOp], builder: IRBuilder, operands: Sequence[Value], seeds: Sequence[Value]

@@ -13,7 +13,6 @@ from tenfold.dialects.ten.transforms import is_inexact
 from tenfold.dialects.types import ArrayType, Shape, array_type
 from tenfold.errors import CompileError
 from tenfold.frontend import layout
-from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.choices.choice import Choice
 from tenfold.frontend.promotion import assemble, fit
 from tenfold.frontend.trace import current_trace
@@ -35,8 +34,6 @@ class TransformValueError(CompileError, ValueError):
 
 def traced(leaf: Any) -> Tracer | None:
     """An array or a number as a tracer. Anything else gives None."""
-    if isinstance(leaf, Bounded):
-        leaf.settle("a transform's use")
     if isinstance(leaf, Choice):
         return leaf.promoted()
     if isinstance(leaf, Tracer):

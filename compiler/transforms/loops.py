@@ -4,11 +4,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from tenfold.dialects.affine.sizes import greatest
 from tenfold.dialects.ten import Value
 from tenfold.frontend.capture import call
 from tenfold.frontend.flow.regions import LoopRegion
 from tenfold.frontend.flow.sequences import IntOrValue, Progression, Steps
-from tenfold.frontend.sizes import as_size, size_of
+from tenfold.frontend.sizes import as_size, checked_equal, size_of
 from tenfold.frontend.tracer import Tracer
 from tenfold.transforms.branches import integer, truth
 from tenfold.transforms.carries import CarriedLoop
@@ -55,7 +56,7 @@ def fori_loop(
     first, end = _bound(lower, "lower"), _bound(upper, "upper")
     steps = _range(first, end)
     is_counted = not isinstance(steps.length, Value)
-    region = LoopRegion(capturing_trace(), max(steps.length, 0) if is_counted else None)
+    region = LoopRegion(capturing_trace(), greatest(steps.length, 0) if is_counted else None)
 
     def step(carry: Any) -> tuple[Any, bool | Value]:
         carry = call_body("The body of fori_loop", body_fun, [region.item(steps), carry])
@@ -113,9 +114,9 @@ def scan(
 
 def _length(inputs: TreeSignature, length: Any) -> int:
     forms: list[Form] = inputs.forms
-    lengths = {form.type.shape[0] if form.type.ndim else -1 for form in forms}
-    if length is not None:
-        lengths.add(as_size(length))
+    sizes = [form.type.shape[0] if form.type.ndim else -1 for form in forms]
+    sizes += [] if length is None else [as_size(length)]
+    lengths = set(checked_equal(sizes, "scan's sequences differ in length"))
     if len(lengths) != 1 or min(lengths) < 0:
         given = "" if length is None else f" and length is {operator.index(length)}"
         raise TransformValueError(

@@ -22,6 +22,7 @@ from tenfold.dialects.affine.sizes import (
     has_division,
     hint,
     is_exactly,
+    is_from_data,
     is_symbolic,
     least,
     possibly,
@@ -256,10 +257,13 @@ class Index(AffineForm[Atom]):
         """The position in `shape` whose C-order offset this is."""
         if is_exactly(stride := math.prod(shape), 0):
             return (Index(),) * len(shape)
-        digits = []
+        # The leading digit needs no remainder, but with sizes from data its bounds seldom show that.
+        digits, is_leading = [], is_from_data(*shape)
         for size in shape:
             stride //= size
-            digits.append(self // stride % size)
+            is_whole = is_leading and not is_exactly(size, 1)
+            digits.append(self // stride if is_whole else self // stride % size)
+            is_leading &= not is_whole
         return tuple(digits)
 
     def format(self, name: Callable[[Var], str], symbolic: Callable[[int], str] | None = None) -> str:

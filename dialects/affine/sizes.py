@@ -10,6 +10,9 @@ Arithmetic gives an int wherever the names cancel. What a comparison does depend
     plausibly(n, ">", 4)   For verifiers: a guard while tracing, and later true unless provably false.
     hint(n) > 4            For costs.
 
+A size *from data* has no value while tracing: an op binds it when the program runs. The tracer then explores
+both answers to a question, instead of guarding one.
+
 Guards spare us a decision procedure: what `lowest` cannot prove is asked of the traced call. See Ansel et
 al., "PyTorch 2", ASPLOS 2024, section 5.
 """
@@ -18,7 +21,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import lru_cache, partial
 from itertools import count
@@ -51,8 +55,37 @@ class Oracle(Protocol):
         """Its value too, but with no promise that this lasts."""
         ...
 
+    def stretches(self, size: Size, wanted: int) -> bool:
+        """Whether a size from data is `wanted`, or 1."""
+        ...
+
+    def broadcast(self, a: Size, b: Size) -> int:
+        """Of two sizes from data, the one that is not 1, if there is such a one."""
+        ...
+
+    def traced(self, size: int) -> Any:
+        """A size from data as the user's code sees it."""
+        ...
+
+    def shown(self, size: Size) -> str:
+        """For a message."""
+        ...
+
+    def generically(self) -> AbstractContextManager[None]:
+        """Meanwhile a size from data passes for a long one that equals no other. It is for layouts."""
+        ...
+
 
 oracle: ContextVar[Oracle | None] = ContextVar("oracle", default=None)
+
+
+@contextmanager
+def answered_by(asked: Oracle | None) -> Iterator[None]:
+    token = oracle.set(asked)
+    try:
+        yield
+    finally:
+        oracle.reset(token)
 
 
 # Atoms. None is ever negative, so a product of them grows with each.
@@ -61,16 +94,33 @@ oracle: ContextVar[Oracle | None] = ContextVar("oracle", default=None)
 class Symbol:
     """A named size. Guards tighten its bounds while it is being traced."""
 
-    def __init__(self, name: str, low: int = 0, high: int = LARGEST_SIZE, hint: int = USUAL_HINT) -> None:
-        self.name, self.low, self.high, self.hint = name, low, high, hint
-        self.facts: list[Size] = []
-        """Polynomials in this and other symbols that are not negative."""
-        self._serial_number = next(_serial_numbers)
+    def __init__(
+        self,
+        name: str,
+        low: int = 0,
+        high: int = LARGEST_SIZE,
+        hint: int = USUAL_HINT,
+        *,
+        is_from_data: bool = False,
+    ) -> None:
+        vars(self).update(name=name, low=low, high=high, hint=hint, is_from_data=is_from_data)
+        vars(self).update(facts=[], copies=0, _serial_number=next(_serial_numbers))
+
+    name: str
+    low: int
+    high: int
+    hint: int
+    is_from_data: bool
+    facts: list[int]
+    """Polynomials in this and other symbols that are not negative."""
+    copies: int
+    """How many successors are named after it."""
+    _serial_number: int
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        _lowest_alone.cache_clear()
-        _text.cache_clear()
+        for remembering in _lowest_alone, _lowest_by_elimination, _text:
+            remembering.cache_clear()
 
     def __hash__(self) -> int:
         return self._serial_number
@@ -136,9 +186,13 @@ def _lifted(function: Callable[[Any, Any], Any], plain: Callable[[Any, Any], Any
         if isinstance(other, Size | int | np.integer | np.bool_):
             return function(self, other if type(other) is Size else int(other))
         is_number = plain is not None and isinstance(other, float | complex | np.number)
-        return plain(int(self), other) if plain and is_number else NotImplemented
+        return plain(_as_number(self), other) if plain and is_number else NotImplemented
 
     return method
+
+
+def _as_number(size: int) -> Any:
+    return asked.traced(size) if is_from_data(size) and (asked := oracle.get()) else int(size)
 
 
 def _swapped(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -158,7 +212,8 @@ class Size(_Integer):
 
     def __hash__(self) -> int:
         if self._hash is None:
-            self._hash = hash(frozenset(self.terms.items()))
+            # -1 and -2 have one hash, and a dictionary's `==` of two sizes would be a question.
+            self._hash = hash(frozenset((monomial, 2 * c) for monomial, c in self.terms.items()))
         return self._hash
 
     def __neg__(self) -> Any:
@@ -190,7 +245,7 @@ class Size(_Integer):
 
     def __repr__(self) -> str:
         """While tracing, it may be going into a message, which must hold for each call."""
-        return text(self) if oracle.get() is None else repr(int(self))
+        return text(self) if (asked := oracle.get()) is None else asked.shown(self)
 
     def __format__(self, specification: str) -> str:
         return format(int(self), specification) if specification else repr(self)
@@ -204,7 +259,7 @@ def _define_operators() -> None:
         "floordiv": _floor_divide,
         "mod": lambda a, b: a - a // b * b,
         "divmod": lambda a, b: (a // b, a % b),
-        "truediv": lambda a, b: int(a) / int(b),
+        "truediv": lambda a, b: _as_number(a) / _as_number(b),
     }
     comparisons: dict[str, Callable[[Any, Any], Any]] = {
         "eq": lambda a, b: _is_zero(a - b),
@@ -345,11 +400,15 @@ def pieces(extent: int, size: int) -> int:
     return (extent + size - 1) // size
 
 
-def substitute(size: int, value_of: Callable[[Symbol], int]) -> int:
+def substitute(size: int, value_of: Callable[[Symbol], int], atoms: Mapping[SizeAtom, int] = {}) -> int:
+    """Each of the `atoms` is replaced as a whole, and each other symbol by its value."""
+
     def value(atom: SizeAtom) -> int:
+        if atoms and atom in atoms:
+            return atoms[atom]
         if isinstance(atom, Symbol):
             return value_of(atom)
-        first, *rest = (substitute(operand, value_of) for operand in atom)
+        first, *rest = (substitute(operand, value_of, atoms) for operand in atom)
         return first // (rest[0] or 1) if rest else greatest(first, 0)
 
     if type(size) is not Size:
@@ -368,6 +427,11 @@ def symbols_of(sizes: Iterable[object]) -> list[Symbol]:
                 yield from found(part)
 
     return list(dict.fromkeys(symbol for size in sizes for symbol in found(size)))
+
+
+def is_from_data(*sizes: object) -> bool:
+    """Whether any of them holds a symbol that an op binds."""
+    return any(symbol.is_from_data for symbol in symbols_of(x for x in sizes if type(x) is Size))
 
 
 def has_division(size: int) -> bool:
@@ -410,7 +474,10 @@ def lowest(size: int) -> int:
     """A number that the size is never below."""
     if type(size) is not Size:
         return size
-    return _lowest(size, [fact for symbol in symbols_of([size]) for fact in symbol.facts])
+    symbols = symbols_of([size])
+    if any(symbol.is_from_data for symbol in symbols):
+        return _lowest_by_elimination(size)
+    return _lowest(size, [fact for symbol in symbols for fact in symbol.facts])
 
 
 def highest(size: int) -> int:
@@ -423,6 +490,28 @@ def _lowest(size: int, facts: list[int]) -> int:
         times, rest = long_division(size, fact)
         if _lowest_alone(times) >= 0:
             bound = max(bound, _lowest_alone(rest))
+    return bound
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _lowest_by_elimination(size: Size, patience: int = 4) -> int:
+    """Fourier-Motzkin elimination: the facts of a size from data bound it by older sizes."""
+    symbols = symbols_of([size])
+    bound = _lowest(size, [fact for symbol in symbols for fact in symbol.facts])
+    newest = max((x for x in symbols if x.is_from_data), key=hash, default=None)
+    if newest is None or not patience:
+        return bound
+    factor, _ = long_division(size, Size.of(newest))
+    for fact in newest.facts if not is_exactly(factor, 0) else ():
+        own, _ = long_division(fact, Size.of(newest))
+        if is_exactly(own, 0):
+            continue
+        scale = 1 if type(own) is Size else abs(own)
+        times, left = long_division(scale * factor, own)
+        if is_exactly(left, 0) and _lowest_alone(times) >= 0:
+            rest = scale * size - times * fact
+            least = _lowest_by_elimination(rest, patience - 1) if type(rest) is Size else rest
+            bound = max(bound, -(-least // scale))
     return bound
 
 
@@ -530,6 +619,15 @@ def example(size: int) -> int:
     return size if asked is None else asked.example(size)
 
 
+def generically() -> AbstractContextManager[None]:
+    return nullcontext() if (asked := oracle.get()) is None else asked.generically()
+
+
+def unasked(*sizes: object) -> AbstractContextManager[None]:
+    """For ops that are valid by construction. If a size is from data, their verifiers ask nothing of it."""
+    return answered_by(None) if is_from_data(*sizes) else nullcontext()
+
+
 def is_symbolic(*sizes: object) -> bool:
     return Size in map(type, sizes)
 
@@ -550,3 +648,13 @@ def same_shape(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
 
 
 _define_operators()
+
+ENDLESS_SYMBOL = Symbol("?", high=2**40, is_from_data=True)
+ENDLESS = Size.of(ENDLESS_SYMBOL)
+"""The length of an axis that goes on in zeros for ever. Only the part that has been touched takes memory."""
+
+
+def endless_axis(shape: Iterable[int]) -> int | None:
+    """An array has at most one."""
+    found = (axis for axis, size in enumerate(shape) if type(size) is Size and size.terms == ENDLESS.terms)
+    return next(found, None)

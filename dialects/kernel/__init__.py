@@ -25,13 +25,16 @@ from tenfold.dialects.kernel.memory import ClampOp, IndexedOp, LoadOp, LocalOp, 
 from tenfold.dialects.kernel.program import (
     AllocOp,
     ArgumentOp,
+    BindSizeOp,
     CallbackOp,
     CheckOp,
     DataOp,
     FallibleOp,
     LaunchOp,
     LibraryOp,
+    NewResultOp,
     ProgramOp,
+    ReserveOp,
     ResultOp,
     SaveOp,
     SwitchOp,
@@ -43,7 +46,7 @@ Kernel = Dialect(
     "kernel",
     [
         *(ProgramOp, ArgumentOp, ResultOp, AllocOp, DataOp, LaunchOp, LibraryOp, CheckOp, WhileOp, SwitchOp),
-        *(CallbackOp, SaveOp),
+        *(CallbackOp, SaveOp, BindSizeOp, ReserveOp, NewResultOp),
         *(KernelOp, ParallelOp, ChunkOp, SequentialOp, MatmulOp, ForOp, IfOp, YieldOp, ReturnOp),
         *(LocalOp, LoadOp, StoreOp, PositionOp, ClampOp),
     ],
@@ -51,9 +54,10 @@ Kernel = Dialect(
 )
 
 __all__ = [
-    "AllocOp", "ArgumentOp", "BufferType", "CallbackOp", "CarryingOp", "CheckOp", "ChunkOp", "ClampOp",
-    "ControlOp", "DataOp", "FallibleOp", "ForOp", "IfOp", "IndexType", "IndexedOp", "Kernel", "KernelOp",
-    "LaunchOp", "LibraryOp", "LoadOp", "LocalOp", "LoopOp", "MatmulOp", "ParallelOp", "PositionOp",
-    "ProgramOp", "ResultOp", "ReturnOp", "SaveOp", "SequentialOp", "StoreOp", "SwitchOp", "WhileOp",
-    "YieldOp", "buffer_of", "extent_of", "has_control_flow", "may_return", "runs_on_failure",
+    "AllocOp", "ArgumentOp", "BindSizeOp", "BufferType", "CallbackOp", "CarryingOp", "CheckOp", "ChunkOp",
+    "ClampOp", "ControlOp", "DataOp", "FallibleOp", "ForOp", "IfOp", "IndexType", "IndexedOp", "Kernel",
+    "KernelOp", "LaunchOp", "LibraryOp", "LoadOp", "LocalOp", "LoopOp", "MatmulOp", "NewResultOp",
+    "ParallelOp", "PositionOp", "ProgramOp", "ReserveOp", "ResultOp", "ReturnOp", "SaveOp", "SequentialOp",
+    "StoreOp", "SwitchOp", "WhileOp", "YieldOp", "buffer_of", "extent_of", "has_control_flow", "may_return",
+    "runs_on_failure",
 ]  # fmt: skip

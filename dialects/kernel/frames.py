@@ -17,6 +17,7 @@ from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import InterpretationError
 
 from tenfold.dialects.affine import Index
+from tenfold.dialects.data_sizes import Rebinder
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.kernel.loops import KernelOp
 from tenfold.dialects.kernel.program import span
@@ -88,6 +89,7 @@ class Frame:
 
     kernels: dict[str, KernelOp]
     scratch: Array
+    sizes: Rebinder
     values: dict[SSAValue, Any]
     """An array for each scalar or index, and a `Memory` for each buffer."""
     lanes: Shape = ()

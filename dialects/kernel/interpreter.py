@@ -1,7 +1,7 @@
 """The reference interpreter of the `kernel` dialect: runs a program with NumPy, to check passes.
 
 It takes the IR at its word, so that a pass which promises too much gives a wrong result or a fault: parallel
-iterations do run at once, iterations outside `within` are skipped, planned temporaries do share memory, and
+iterations do run at once, planned temporaries do share memory, and
 an offset or a `proved` clamp that is out of range raises `InterpretationError`. Schedules are ignored.
 
 Another dialect gives its ops a meaning in a module of its own:
@@ -17,11 +17,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import InterpretationError
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.base import Terminator
+from tenfold.dialects.data_sizes import Rebinder, private_copy
 from tenfold.dialects.dtypes import INDEX, DType, kind
 from tenfold.dialects.kernel.frames import Array, Frame, Memory, poison, require_within
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES, yielded
@@ -29,6 +30,7 @@ from tenfold.dialects.kernel.program import ExternalOp
 from tenfold.dialects.kernel.types import buffer_of, extent_of
 from tenfold.dialects.ten.interpreter import Outcome, checked_arguments
 from tenfold.dialects.ten.reductions import identity
+from tenfold.dialects.ten.sizing import extended
 from tenfold.dialects.types import Shape, array_type, type_of
 
 __all__ = [
@@ -44,19 +46,22 @@ __all__ = [
 
 def execute(program: kernel.ProgramOp, arguments: Sequence[ArrayLike]) -> Outcome:
     """Run a program to its end or its first error. It counts as writing the arguments that it changed."""
-    ops = list(program.walk())
+    ops = list((program := private_copy(program)).walk())
     siblings = program.parent.ops if program.parent else ()
     planned = (op for op in ops if isinstance(op, kernel.AllocOp))
     ends = [op.offset + buffer_of(op.result).nbytes for op in planned if op.offset is not None]
     kernels = {op.symbol: op for op in siblings if isinstance(op, kernel.KernelOp)}
-    frame = Frame(kernels, poison(max(ends, default=0)), {})
+    frame = Frame(kernels, poison(max(ends, default=0)), Rebinder(program), {})
 
     def lay_out(op: ExternalOp) -> Array:
         frame[op.result] = memory = Memory.allocate(buffer_of(op.result))
         return memory.array(op.shape, op.strides)
 
     inputs = [lay_out(op) for op in ops if isinstance(op, kernel.ArgumentOp)]
-    outputs = [lay_out(op) for op in ops if isinstance(op, kernel.ResultOp)]
+    results = [op for op in ops if isinstance(op, kernel.ResultOp)]
+    for op in results:
+        if not op.is_made_by_program:
+            lay_out(op)
     given = checked_arguments(arguments, [array_type(x.shape, x.dtype) for x in inputs])
     for array, argument in zip(inputs, given, strict=True):
         array[...] = argument
@@ -64,7 +69,7 @@ def execute(program: kernel.ProgramOp, arguments: Sequence[ArrayLike]) -> Outcom
     try:
         with np.errstate(all="ignore"):
             run_block(program.body, frame)
-        outcome = Outcome([array.copy() for array in outputs], {})
+        outcome = Outcome([frame[op.result].array(op.shape, op.strides).copy() for op in results], {})
     except _Exit as failure:
         outcome = failure.outcome
     return outcome._replace(written={n: x.copy() for n, x in enumerate(inputs) if x.tobytes() != before[n]})
@@ -163,16 +168,12 @@ class Reduction:
 
 @evaluate.register
 def _loop(op: kernel.LoopOp, frame: Frame) -> None:
-    steps, terms, bounds = range(op.extent), op.terms, [frame[x] for x in op.operands]
+    steps, terms = range(op.extent), op.terms
     if isinstance(op, kernel.ChunkOp):
         steps = steps[int(frame[op.counter.variable]) * op.size :][: op.size]
-    if bounds:
-        steps = range(max(int(bounds[0].min()), steps.start), min(int(bounds[1].max()), steps.stop))
     reductions = [Reduction(how, type_of(x).dtype, frame) for how, x in zip(op.reduce, terms, strict=True)]
     at_once = isinstance(op, kernel.ParallelOp) and op.most_lanes > 1
     for inner, positions in frame.iterations(steps, at_once=at_once):
-        if any(bound.ndim for bound in bounds):
-            inner = inner.where((bounds[0] <= positions) & (positions < bounds[1]))
         run_block(op.body, inner, [positions])
         for reduction, term in zip(reductions, terms, strict=True):
             reduction.add(frame[term], positions, inner.active)
@@ -257,10 +258,39 @@ def _return(op: kernel.ReturnOp, frame: Frame) -> None:
 @evaluate.register
 def _alloc(op: kernel.AllocOp, frame: Frame) -> None:
     buffer = buffer_of(op.result)
-    if op.offset is None:
+    if buffer.is_endless:
+        frame[op.result] = Memory(np.zeros(0, buffer.dtype), 0)
+    elif op.offset is None:
         frame[op.result] = Memory.allocate(buffer)
     else:
         frame[op.result] = Memory(frame.scratch[op.offset :][: buffer.nbytes].view(buffer.dtype), buffer.size)
+
+
+@evaluate.register
+def _new_result(op: kernel.NewResultOp, frame: Frame) -> None:
+    frame[op.operands[0]] = Memory.allocate(buffer_of(op.operands[0]))
+
+
+def _row_size(buffer: SSAValue) -> int:
+    return buffer_of(buffer).row_bytes // buffer_of(buffer).dtype.itemsize
+
+
+@evaluate.register
+def _bind_size(op: kernel.BindSizeOp, frame: Frame) -> None:
+    if any(buffer_of(x).is_endless for x in op.operands):
+        frame.sizes.bind(op.size, max(frame[x].size // max(_row_size(x), 1) for x in op.operands))
+    else:
+        frame.sizes.bind(op.size, int(*_scalars(op, frame)))
+
+
+@evaluate.register
+def _reserve(op: kernel.ReserveOp, frame: Frame) -> None:
+    (buffer,) = op.operands
+    kept, row = frame[buffer].data[: None if op.keeps else 0], _row_size(buffer)
+    data = extended(kept, 0, max(len(kept), op.rows * row))
+    if op.overwritten is not None:
+        data[max(len(kept), op.overwritten * row) :].view(np.uint8)[...] = 0xFF
+    frame[buffer] = Memory(data, len(data))
 
 
 @evaluate.register
@@ -272,8 +302,11 @@ def _data(op: kernel.DataOp, frame: Frame) -> None:
 def _launch(op: kernel.LaunchOp, frame: Frame) -> None:
     body = frame.kernels[op.kernel].body
     buffers = zip(op.operands, op.starts, map(buffer_of, body.args), strict=True)
+    windows = [
+        frame[x] if wanted.is_endless else frame[x].window(at, wanted.size) for x, at, wanted in buffers
+    ]
     with suppress(_Return):
-        run_block(body, frame, [frame[given].window(start, wanted.size) for given, start, wanted in buffers])
+        run_block(body, frame, windows)
 
 
 def _scalars(op: Operation, frame: Frame) -> list[Array]:

@@ -124,11 +124,7 @@ def yielded(block: Block) -> list[SSAValue]:
 
 
 class LoopOp(BodyOp):
-    """Runs its body for each value of a variable. Each result combines one yielded value over all of them.
-
-    Two optional i64 operands, from 0 to the extent, promise that iterations before the first, and from the
-    second on, have no effect. A back end may skip any of those, or none.
-    """
+    """Runs its body for each value of a variable. Each result combines one yielded value over all."""
 
     reduce = Parameter[tuple[str, ...]](())
     lanes = Parameter[int](1)
@@ -177,7 +173,6 @@ class LoopOp(BodyOp):
         super().validate()
         require(0 < self.lanes <= MOST_LANES and self.lanes.bit_count() == 1, "lanes must be a power of two")
         require(self.plain_steps is None or self.plain_steps > 0, "plain_steps is positive")
-        require(list(self.operand_types) in ([], [array_type((), INDEX)] * 2), "its range is two i64 values")
         require(len(self.reduce) == len(self.terms) == len(self.results), "needs a term for each reduction")
         for combine, term, result in zip(self.reduce, self.terms, self.results, strict=True):
             if combine == ADD_PRODUCTS:
@@ -191,9 +186,6 @@ class LoopOp(BodyOp):
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         print_variable(printer, self.variable)
-        if self.operands:
-            printer.print_string(" within")
-            self.print_operands(printer)
         self.print_parameters(printer)
         if self.results:
             printer.print_string(f" : {', '.join(map(str, self.result_types))}")
@@ -202,11 +194,12 @@ class LoopOp(BodyOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         variable = parse_variable(parser)
-        operands = cls.parse_operands(parser) if parser.parse_optional_keyword("within") else []
+        if parser.parse_optional_keyword("within"):
+            cls.parse_operands(parser)  # Stored texts have this range, outside which a loop has no effect.
         parameters, types = cls.parse_parameters(parser), []
         if parser.parse_optional_punctuation(":"):
             types = parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_array_type(parser))
-        return cls.make(operands, types, [parser.parse_region([variable])], **parameters)
+        return cls.make((), types, [parser.parse_region([variable])], **parameters)
 
 
 class ParallelOp(LoopOp):
@@ -223,8 +216,6 @@ class ParallelOp(LoopOp):
     """Into how many tasks for threads this loop is cut, and then each loop of the perfect nest in it."""
     chunk = Parameter[int](1)
     """The steps of the last of those loops that a task runs. Of the others it runs one."""
-    threshold = Parameter[int](0)
-    """A run-time range with fewer iterations does not wake the threads."""
 
     @property
     def task_loops(self) -> list["ParallelOp"]:

@@ -16,8 +16,9 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
-from tenfold.dialects.affine.sizes import possibly
+from tenfold.dialects.affine.sizes import is_from_data, possibly
 from tenfold.dialects.base import Op, Parameter, require, require_definitions_first
+from tenfold.dialects.data_sizes import Binder
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.kernel.loops import KernelOp
 from tenfold.dialects.kernel.memory import BufferOp
@@ -100,12 +101,24 @@ class ArgumentOp(ExternalOp):
 class ResultOp(ExternalOp):
     name = "kernel.result"
 
+    @property
+    def is_made_by_program(self) -> bool:
+        return is_from_data(*self.shape)
+
 
 class AllocOp(BufferOp):
-    """A temporary. `plan-buffers` gives it an offset, in bytes, into the program's scratch memory."""
+    """A temporary. `plan-buffers` gives it an offset, in bytes, into the program's scratch memory.
+
+    If its size is from data, it gets a `slot` of the arena instead: a block that grows as the program runs.
+    """
 
     name = "kernel.alloc"
     offset = Parameter[int | None](None)
+    slot = Parameter[int | None](None)
+
+    @property
+    def is_planned(self) -> bool:
+        return self.offset is not None or self.slot is not None
 
 
 class DataOp(Op):
@@ -151,6 +164,41 @@ class LaunchOp(StepOp):
     @property
     def starts(self) -> Shape:
         return self.offsets or (0,) * len(self.operands)
+
+
+class BindSizeOp(Binder, StepOp):
+    """Takes one i64, or endless buffers. The size is then the most rows that any of those has reserved."""
+
+    name = "kernel.bind_size"
+
+    def validate(self) -> None:
+        is_scalar = list(self.operand_types) == [BufferType((INDEX, 1))]
+        require(
+            is_scalar or all(buffer_of(x).is_endless for x in self.operands), "takes an i64 or is endless"
+        )
+
+
+class ReserveOp(StepOp):
+    """`loop.reserve`. A row has as many elements as the buffer's size has `?`s."""
+
+    name = "kernel.reserve"
+    rows = Parameter[int]()
+    keeps = Parameter[bool](True)
+    overwritten = Parameter[int | None](None)
+
+    def validate(self) -> None:
+        (buffer,) = self.operands
+        require(isinstance(buffer.owner, AllocOp) and buffer_of(buffer).is_endless, "takes an endless buffer")
+
+
+class NewResultOp(StepOp):
+    """Makes the array of a result whose size is from data. No step before this one may use that."""
+
+    name = "kernel.new_result"
+
+    def validate(self) -> None:
+        (buffer,) = self.operands
+        require(isinstance(buffer.owner, ResultOp), "takes a result")
 
 
 class LibraryOp(StepOp):

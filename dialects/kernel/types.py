@@ -9,7 +9,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from tenfold.dialects.affine import Index, Var
-from tenfold.dialects.affine.sizes import hint, provably
+from tenfold.dialects.affine.sizes import ENDLESS, ENDLESS_SYMBOL, hint, long_division, provably, symbols_of
 from tenfold.dialects.base import define_syntax
 from tenfold.dialects.dtypes import NAMES, DType
 from tenfold.dialects.size_syntax import parse_size
@@ -33,6 +33,15 @@ class BufferType(Data[tuple[DType, int]], TypeAttribute):
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    @property
+    def is_endless(self) -> bool:
+        return ENDLESS_SYMBOL in symbols_of([self.size])
+
+    @property
+    def row_bytes(self) -> int:
+        """Of an endless buffer."""
+        return long_division(self.nbytes, ENDLESS)[0]
 
     @property
     def bytes_hint(self) -> int:

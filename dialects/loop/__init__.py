@@ -16,12 +16,14 @@ from tenfold.dialects.loop.buffers import (
 )
 from tenfold.dialects.loop.compute import EpilogueOp, ForOp, GenericOp, KernelOp, NestOp
 from tenfold.dialects.loop.program import (
+    BindSizeOp,
     CallbackOp,
     CheckOp,
     CopyOp,
     FallibleOp,
     FuncOp,
     LibraryOp,
+    ReserveOp,
     SaveOp,
     StepOp,
     SwitchOp,
@@ -37,14 +39,16 @@ Loop = Dialect(
         *(FuncOp, ArgumentOp, ResultOp, AllocOp, ConstantOp, LocalOp, RegisterOp),
         *(GenericOp, NestOp, KernelOp, ForOp, EpilogueOp),
         *(CopyOp, LibraryOp, CheckOp, CallbackOp, SaveOp, WhileOp, SwitchOp),
+        *(BindSizeOp, ReserveOp),
     ],
     [MemoryType],
 )
 
 __all__ = [
-    "AllocOp", "ArgumentOp", "Buffer", "CallbackOp", "CheckOp", "ConstantOp", "CopyOp", "EpilogueOp",
-    "FallibleOp", "ForOp", "FuncOp", "GenericOp", "KernelOp", "LibraryOp", "LocalOp", "Loop", "NestOp",
-    "RegisterOp", "ResultOp", "SaveOp", "StepOp", "SwitchOp", "WhileOp", "execute", "interpret",
+    "AllocOp", "ArgumentOp", "BindSizeOp", "Buffer", "CallbackOp", "CheckOp", "ConstantOp", "CopyOp",
+    "EpilogueOp", "FallibleOp", "ForOp", "FuncOp", "GenericOp", "KernelOp", "LibraryOp", "LocalOp", "Loop",
+    "NestOp", "RegisterOp", "ReserveOp", "ResultOp", "SaveOp", "StepOp", "SwitchOp", "WhileOp", "execute",
+    "interpret",
 ]  # fmt: skip
 
 

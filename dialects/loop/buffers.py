@@ -11,7 +11,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, Pure
 
 from tenfold.dialects.affine import Index
-from tenfold.dialects.affine.sizes import hint
+from tenfold.dialects.affine.sizes import endless_axis, hint
 from tenfold.dialects.base import Op, Parameter, require
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.kernel.program import span
@@ -48,8 +48,9 @@ class Buffer(Op):
 
     @classmethod
     def dense(cls, shape: Iterable[int], dtype: DType, **parameters: Any) -> Self:
-        type = array_type(shape, dtype)
-        return cls.of(type, strides=dense_strides(type.shape), **parameters)
+        buffer = cls.of(array_type(shape, dtype), **parameters)
+        buffer.strides = buffer.layout
+        return buffer
 
     @property
     def type(self) -> ArrayType:
@@ -57,13 +58,21 @@ class Buffer(Op):
 
     @property
     def layout(self) -> Shape:
-        """The strides, or those of C order while there are none."""
-        return self.strides or dense_strides(self.type.shape)
+        """The strides, or those of C order while there are none. An endless axis is always the outermost."""
+        shape = self.type.shape
+        if self.strides or (axis := endless_axis(shape)) is None:
+            return self.strides or dense_strides(shape)
+        row, *others = dense_strides((1, *shape[:axis], *shape[axis + 1 :]))
+        return *others[:axis], row, *others[axis:]
 
     @property
     def size(self) -> int:
         """In elements, from the lowest address to the highest."""
         return _span(self.type.shape, self.layout)[1]
+
+    @property
+    def is_endless(self) -> bool:
+        return endless_axis(self.type.shape) is not None
 
     @property
     def bytes_hint(self) -> int:

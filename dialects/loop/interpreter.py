@@ -15,13 +15,16 @@ from xdsl.ir import Block, Operation
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import ENDLESS_SYMBOL
+from tenfold.dialects.data_sizes import BrokenPromiseError, Rebinder, private_copy
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.kernel.program import span
 from tenfold.dialects.loop import program
 from tenfold.dialects.loop.buffers import ArgumentOp, Buffer, ConstantOp, LocalOp, RegisterOp
-from tenfold.dialects.loop.compute import BaseNestOp, ForOp, NestOp, TreeOp
+from tenfold.dialects.loop.compute import BaseNestOp, ForOp, GenericOp, NestOp, TreeOp
 from tenfold.dialects.loop.nests import BaseNest, GenericNest, IteratorType, Node, indices_of
 from tenfold.dialects.ten.interpreter import Outcome
+from tenfold.dialects.ten.sizing import extended
 from tenfold.dialects.types import array_type, dense_strides
 
 _Point: TypeAlias = dict[Var, Any]
@@ -30,16 +33,18 @@ _Point: TypeAlias = dict[Var, Any]
 
 def execute(function: program.FuncOp, arguments: Sequence[ArrayLike]) -> Outcome:
     """Run a function to its end or its first error. The arguments are left as they are."""
-    machine, parameters = _Machine(), function.arguments
+    function = private_copy(function)
+    machine, parameters = _Machine(function), function.arguments
     for position, (buffer, array) in enumerate(zip(parameters, map(np.asarray, arguments), strict=True)):
         if (given := array_type(array.shape, array.dtype)) != buffer.type:
             raise TypeError(f"argument {position} must be {buffer.type}, not {given}")
-        machine.allocate(buffer)
         machine.write(buffer, array)
     error = None
     try:
         with np.errstate(all="ignore"):
             machine.run(function.body, {})
+    except BrokenPromiseError:
+        raise
     except Exception as raised:
         error = raised
     written = {n: machine.read(parameters[n]) for n in function.into if n is not None}
@@ -55,18 +60,46 @@ def interpret(function: program.FuncOp, arguments: Sequence[ArrayLike]) -> list[
     return outcome.results
 
 
+class _Memory(dict[Buffer, NDArray[Any]]):
+    """A buffer gets its memory at its first use, since its sizes may be bound after its declaration."""
+
+    def __init__(self, endless: set[Operation]) -> None:
+        self._endless = endless
+
+    def __missing__(self, buffer: Buffer) -> NDArray[Any]:
+        copies, user = 1, next(iter(buffer.result.uses), None)
+        if isinstance(buffer, LocalOp) and user and isinstance(user.operation, NestOp):
+            copies = math.prod(_lengths(user.operation.nest)[: buffer.depth])
+        # Not zeros, which would hide a missing store.
+        dtype, byte = buffer.type.dtype, buffer not in self._endless
+        self[buffer] = np.full(copies * buffer.size * dtype.itemsize, byte, np.uint8).view(dtype)
+        return self[buffer]
+
+
 class _Machine:
-    def __init__(self) -> None:
-        self.memory: dict[Buffer, NDArray[Any]] = {}
+    def __init__(self, function: program.FuncOp) -> None:
+        self.sizes, self.rows = Rebinder(function), 1
+        """All endless axes have this many rows for now."""
+        self.sizes.bind(ENDLESS_SYMBOL, self.rows)
+        self.memory = _Memory(self.sizes.endless)
         self.terms: dict[Operation, NDArray[Any]] = {}
         """Of each reduction whose loop is shared, and has not ended."""
         self.state: int | None = None
         self.saved: list[NDArray[Any]] = []
 
-    def allocate(self, buffer: Buffer, copies: int = 1) -> None:
-        # Not zeros, which would hide a missing store.
-        dtype = buffer.type.dtype
-        self.memory[buffer] = np.ones(copies * buffer.size * dtype.itemsize, np.uint8).view(dtype)
+    def _extend(self, op: BaseNestOp[Any]) -> None:
+        """Give the endless axes all the rows that a nest touches."""
+        nest, rows = op.nest, self.rows
+        for slot, buffer in enumerate(nest.buffers):
+            if buffer in self.sizes.endless and (row := buffer.size // self.rows):
+                index = buffer.offset(nest.indices[slot]) if isinstance(op, GenericOp) else nest.indices[slot]
+                rows = max(rows, index.high // row + 1)
+        if rows > self.rows:
+            self.rows = rows
+            self.sizes.bind(ENDLESS_SYMBOL, rows)
+            for buffer in self.sizes.endless.intersection(self.memory):
+                assert isinstance(buffer, Buffer)
+                self.memory[buffer] = extended(self.memory[buffer], 0, buffer.size)
 
     def read(self, buffer: Buffer) -> NDArray[Any]:
         return np.array(self.memory[buffer][_offsets(buffer)])
@@ -82,13 +115,11 @@ class _Machine:
                     pass
                 case ConstantOp():
                     self.memory[op] = op.value.array.reshape(-1)
-                case LocalOp():
-                    user = next(iter(op.result.uses), None)
-                    nest = user.operation.nest if user and isinstance(user.operation, NestOp) else None
-                    self.allocate(op, math.prod(_lengths(nest)[: op.depth]) if nest else 0)
                 case Buffer():
-                    self.allocate(op)
+                    self.memory.pop(op, None)
                 case BaseNestOp():
+                    if op in self.sizes.endless:
+                        self._extend(op)
                     self._run_nest(op, point)
                 case ForOp():
                     self._run_shared_loop(op, point)
@@ -104,6 +135,12 @@ class _Machine:
                     self.run(op.regions[0].block, {})
             case program.SwitchOp():
                 self.run(op.regions[min(max(int(self.read(op.ins[0])), 0), len(op.regions) - 1)].block, {})
+            case program.BindSizeOp():
+                is_measure = op.ins[0] in self.sizes.endless
+                self.sizes.bind(op.size, self.rows if is_measure else int(self.read(op.ins[0])))
+            case program.ReserveOp():
+                if not op.keeps:
+                    self.memory.pop(op.outs[0], None)
             case program.SaveOp():
                 self.saved = list(map(self.read, op.ins))
             case program.FallibleOp():
@@ -132,7 +169,7 @@ class _Machine:
     def _run_shared_loop(self, loop: ForOp, point: _Point) -> None:
         var, nests = loop.variable, list(loop.nests)
         values = _values(nests[0], var, point)
-        parts = [part for part in (values[1::2], values[::2]) if part.size]
+        parts = [part for part in (values[1::2], values[::2]) if part.size] or [values]
         is_counter = any(nest.chunk and nest.chunk.counter == var for nest in nests)
         for part in np.concatenate(parts).ravel().tolist() if is_counter else parts:
             self.run(loop.body, point | {var: part})

@@ -17,6 +17,7 @@ from xdsl.traits import (
 
 from tenfold.dialects import ten
 from tenfold.dialects.base import Op, Parameter, parse_operand, require, require_definitions_first
+from tenfold.dialects.data_sizes import Binder
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.loop.buffers import ArgumentOp, Buffer, ResultOp, declaration
 from tenfold.dialects.ten.debugging import Callback
@@ -184,6 +185,32 @@ class LibraryOp(StepOp):
         super().validate()
         results = ten.LibraryOp.infer(*_types(self.ins), routine=self.routine)
         require(list(results) == _types(self.outs), "the outputs do not fit the routine")
+
+
+class BindSizeOp(Binder, StepOp):
+    """Takes an i64, or endless buffers. The size is then the most rows that any of those has reserved."""
+
+    name = "loop.bind_size"
+
+    def validate(self) -> None:
+        is_scalar = _types(self.ins) == [array_type((), INDEX)]
+        require(is_scalar or all(x.is_endless for x in self.ins), "takes an i64, or endless buffers")
+
+
+class ReserveOp(StepOp):
+    """Sees to it that the first `rows` along the endless axis of its one output have memory.
+
+    Unless it `keeps` them, all elements become zero first. Those from the row `overwritten` on need not be.
+    """
+
+    name = "loop.reserve"
+    rows = Parameter[int]()
+    keeps = Parameter[bool](True)
+    overwritten = Parameter[int | None](None)
+
+    def validate(self) -> None:
+        super().validate()
+        require(len(self.buffers) == 1 and self.outs and self.outs[0].is_endless, "takes one endless buffer")
 
 
 class FallibleOp(StepOp):

@@ -22,6 +22,7 @@ from tenfold.dialects.ten.reductions import (
     WideningContractOp,
 )
 from tenfold.dialects.ten.regions import RegionOp
+from tenfold.dialects.ten.sizing import BindSizeOp, RefineOp, StretchOp
 from tenfold.dialects.ten.sources import ConstantOp, IotaOp, Literal, SizeOp
 from tenfold.dialects.ten.transforms import (
     BarrierOp,
@@ -45,6 +46,7 @@ PRIMITIVES: tuple[type[Primitive], ...] = (
     *ELEMENTWISE.values(),
     *(ConstantOp, IotaOp, SizeOp),
     *(BroadcastOp, ReshapeOp, SliceOp, TransposeOp, WindowsOp),
+    *(BindSizeOp, RefineOp, StretchOp),
     *(ConcatenateOp, GatherOp, ScatterOp, UpdateOp),
     *(ArgReduceOp, ContractOp, ConvolveOp, CumulativeOp, ReduceOp, WideningContractOp),
     *(CheckOp, FrameStateOp, LibraryOp),
@@ -61,6 +63,7 @@ __all__ = [
     "PRIMITIVES",
     "ArgReduceOp",
     "BarrierOp",
+    "BindSizeOp",
     "BitcastOp",
     "BroadcastOp",
     "Builder",
@@ -94,6 +97,7 @@ __all__ = [
     "Literal",
     "Primitive",
     "ReduceOp",
+    "RefineOp",
     "RegionOp",
     "ReshapeOp",
     "ReturnOp",
@@ -104,6 +108,7 @@ __all__ = [
     "SliceOp",
     "StatefulOp",
     "StopGradientOp",
+    "StretchOp",
     "Ten",
     "TransformOp",
     "TransposeOp",

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from tenfold.dialects.affine.sizes import Size, same_shape
+from tenfold.dialects.affine.sizes import Size, Symbol, same_shape
 from tenfold.dialects.dtypes import INDEX, DType
 from tenfold.dialects.ten.convolution import ConvolveOp, overlap
 from tenfold.dialects.ten.elementwise import ELEMENTWISE, BitcastOp, CastOp, SelectOp
@@ -23,6 +23,7 @@ from tenfold.dialects.ten.external import CheckOp, LibraryOp
 from tenfold.dialects.ten.indexing import ConcatenateOp, GatherOp, ScatterOp, UpdateOp
 from tenfold.dialects.ten.primitive import Primitive, as_tuple
 from tenfold.dialects.ten.reductions import ArgReduceOp, AxisPairs, ContractOp, CumulativeOp, ReduceOp
+from tenfold.dialects.ten.sizing import BindSizeOp, RefineOp
 from tenfold.dialects.ten.sources import ConstantOp, IotaOp, Literal, SizeOp
 from tenfold.dialects.ten.views import BroadcastOp, ReshapeOp, SliceOp, TransposeOp, WindowsOp
 from tenfold.dialects.types import ArrayType, Shape, array_type, type_of
@@ -129,6 +130,10 @@ class Value:
     def reshape(self, shape: Iterable[int]) -> Value:
         shape = tuple(shape)
         return self if same_shape(shape, self.shape) else self._then(ReshapeOp, shape=shape)
+
+    def refine(self, shape: Iterable[int]) -> Value:
+        shape = tuple(shape)
+        return self if same_shape(shape, self.shape) else self._then(RefineOp, shape=shape)
 
     def transpose(self, axes: Iterable[int]) -> Value:
         axes = tuple(axes)
@@ -242,6 +247,10 @@ class Builder(ABC):
 
     def library(self, routine: str, *operands: Value) -> tuple[Value, ...]:
         return self.emit(LibraryOp, operands, routine=routine)
+
+    def bind_size(self, value: Value, size: Symbol) -> int:
+        self.emit(BindSizeOp, (value,), size=size)
+        return Size.of(size)
 
     def check(self, holds: Value, error: type[Exception], message: str, *details: Value) -> None:
         """Raise `error` at run time unless the scalar `holds`. Each `{}` in `message` takes a detail."""

@@ -1,14 +1,16 @@
 """Structured control flow. Operands past those that an op names are handed to its blocks unchanged."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from xdsl.ir import Block
 
-from tenfold.dialects.affine.sizes import is_symbolic, text
+from tenfold.dialects.affine.sizes import endless_axis, is_symbolic, provably, text
 from tenfold.dialects.base import Parameter, require
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten.regions import Arrays, RegionOp, RunBlock, require_types, returned, types_of
+from tenfold.dialects.ten.sizing import extended
 from tenfold.dialects.types import ArrayType, array_type
 
 _TRUTH = array_type((), BOOL)
@@ -82,7 +84,7 @@ class ScanOp(RegionOp):
         reverse: bool,
     ) -> tuple[ArrayType, ...]:
         (body,), rest = blocks, carries + sequences
-        require(length >= is_symbolic(length), "its length is not negative, and if symbolic is not zero")
+        require(provably(length, ">=", 0) or length >= 0, "its length is not negative")
         require(min(carries, sequences) >= 0 and rest <= len(operands), "has too few operands")
         require(
             all(x.shape[:1] == (length,) for x in operands[carries:rest]),
@@ -98,14 +100,22 @@ class ScanOp(RegionOp):
 
     def run(self, operands: Arrays, run_block: RunBlock) -> Arrays:
         carries, rest = self.carries, self.carries + self.sequences
-        state, outputs = (
-            operands[:carries],
-            [np.empty(x.shape, x.dtype) for x in types_of(self.results[carries:])],
-        )
-        for step in range(self.length)[:: -1 if self.reverse else 1]:
+        state, outputs = operands[:carries], [list[Any]() for _ in self.results[carries:]]
+        order = -1 if self.reverse else 1
+        for step in range(self.length)[::order]:
             rows = [sequence[step, ...] for sequence in operands[carries:rest]]
             results = run_block(self.blocks[0], state + rows + operands[rest:])
             state = results[:carries]
             for output, row in zip(outputs, results[carries:], strict=True):
-                output[step] = row
-        return state + outputs
+                output.append(row)
+        return state + list(map(_stacked, (x[::order] for x in outputs), types_of(self.results[carries:])))
+
+
+def _stacked(rows: Arrays, type: ArrayType) -> Any:
+    if not rows:
+        return np.empty([0 if is_symbolic(size) else size for size in type.shape], type.dtype)
+    axis = endless_axis(type.shape[1:])
+    if axis is not None:
+        longest = max(row.shape[axis] for row in rows)
+        rows = [extended(row, axis, longest) for row in rows]
+    return np.stack(rows)

@@ -34,7 +34,7 @@ ERRORS: WeakValueDictionary[str, type[Exception]] = WeakValueDictionary(
     (error.__name__, error)
     for error in (
         *(IndexError, ValueError, OverflowError, ZeroDivisionError, np.linalg.LinAlgError),
-        *(AssertionError, RuntimeError, TypeError, FloatingPointError),
+        *(AssertionError, RuntimeError, TypeError, FloatingPointError, MemoryError),
     )
 )
 """The front end adds an entry for each other exception that a traced branch raises."""
@@ -131,3 +131,9 @@ class CheckOp(StatefulOp):
                 message = message.replace("{}", str(int(detail)), 1)
             raise ERRORS[error](message)
         return ()
+
+
+def mask_behind(index: SSAValue) -> SSAValue | None:
+    """The mask whose positions these are. They rise, and lie within it."""
+    is_positions = isinstance(op := index.owner, LibraryOp) and op.routine == "nonzero"
+    return op.operands[0] if is_positions else None  # type: ignore[union-attr]

@@ -18,6 +18,7 @@ from tenfold.dialects.base import (
     require,
     require_definitions_first,
 )
+from tenfold.dialects.data_sizes import require_sizes_bound
 from tenfold.dialects.ten.external import StatefulOp
 from tenfold.dialects.types import ArrayType, Shape, dense_strides, parse_array_type, type_of
 
@@ -77,6 +78,7 @@ class FuncOp(Op):
     def validate(self) -> None:
         require(isinstance(self.body.last_op, ReturnOp), "must end in ten.return")
         require_definitions_first(self.body)
+        require_sizes_bound(self.body)
         for op in self.body.walk():
             require(op.dialect_name() == "ten" and not isinstance(op, FuncOp), f"cannot hold {op.name}")
         for argument, strides in zip(self.body.args, self.argument_strides, strict=True):

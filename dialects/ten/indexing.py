@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tenfold.dialects.affine.sizes import is_empty, plausibly, provably
+from tenfold.dialects.affine.sizes import plausibly, provably
 from tenfold.dialects.base import Parameter, require
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten.elementwise import ELEMENTWISE
@@ -65,7 +65,7 @@ def _addressed_shape(x: ArrayType, indices: Sequence[ArrayType]) -> Shape:
     # An axis that is addressed may be empty only together with the result.
     sizes = (size for size in x.shape[: len(indices)] if not any(provably(size, "==", n) for n in shape))
     require(
-        all(plausibly(size, ">", 0) for size in sizes) or is_empty(shape),
+        all(plausibly(size, ">", 0) for size in sizes) or any(plausibly(n, "==", 0) for n in shape),
         "an empty array has no element to address",
     )
     return shape

@@ -7,7 +7,14 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure, is_side_effect_free
 
-from tenfold.dialects.affine.sizes import is_exactly
+from tenfold.dialects.affine.sizes import (
+    Size,
+    is_exactly,
+    is_from_data,
+    oracle,
+    possibly,
+    same_shape,
+)
 from tenfold.dialects.base import Op, require
 from tenfold.dialects.types import ArrayType, Shape, parse_array_type
 
@@ -82,16 +89,30 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         for axis, size in enumerate(shape, len(result) - len(shape)):
             if is_exactly(size, 1):
                 continue
-            if stretches_to(result[axis], size):
-                result[axis] = size
-            elif size != 1:
+            longer = _longer(result[axis], size)
+            if stretches_to(result[axis], longer) and (longer is size or stretches_to(size, longer)):
+                result[axis] = longer
+            elif is_from_data(result[axis], size) or size != 1:
                 listed = " ".join(str(shape).replace(" ", "") for shape in shapes)
                 raise ValueError(f"operands could not be broadcast together with shapes {listed} ")
     return tuple(result)
 
 
+def _longer(a: int, b: int) -> int:
+    """The size to which the two broadcast, if they do and either is from data. Otherwise `b`."""
+    if is_exactly(a, 1) or not is_from_data(a, b) or same_shape((a,), (b,)) or not (asked := oracle.get()):
+        return b
+    for first, second in (a, b), (b, a):
+        if not is_from_data(first):
+            return second if first == 1 else first
+    assert isinstance(a, Size) and isinstance(b, Size)
+    return asked.broadcast(a, b)
+
+
 def stretches_to(size: int, wanted: int) -> bool:
     """Whether an axis broadcasts to this size. The order of the questions spares a guard."""
+    if type(size) is Size and (asked := oracle.get()) and is_from_data(size) and possibly(size, "==", 1):
+        return same_shape((size,), (wanted,)) or asked.stretches(size, wanted)
     return is_exactly(size, 1) or size == wanted or size == 1
 
 

@@ -13,7 +13,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import RecursiveMemoryEffect
 
+from tenfold.dialects.affine.sizes import symbols_of
 from tenfold.dialects.base import require, require_definitions_first
+from tenfold.dialects.data_sizes import Binder, copies_of
 from tenfold.dialects.ten.builder import IRBuilder, Value
 from tenfold.dialects.ten.function import ReturnOp
 from tenfold.dialects.ten.primitive import Primitive
@@ -50,6 +52,9 @@ class RegionOp(Primitive):
         for block in self.blocks:
             require(isinstance(block.last_op, ReturnOp), "each block must end in ten.return")
             require_definitions_first(block)
+            bound = {op.size for op in block.ops if isinstance(op, Binder)}
+            escapes = bound and bound.intersection(symbols_of(x.shape for x in types_of(returned(block))))
+            require(not escapes, "a block cannot give an array of a size that it binds")
         return self.infer(*self.operand_types, blocks=self.blocks, **self.parameters)
 
     def print(self, printer: Printer) -> None:
@@ -115,7 +120,7 @@ def build_block(
 def splice(builder: IRBuilder, block: Block, arguments: Sequence[Value]) -> list[Value]:
     """Emit a copy of a block's ops, which keep their source lines, and give what it returns."""
     values: dict[SSAValue, SSAValue] = dict(zip(block.args, (x.handle for x in arguments), strict=True))
-    for op in primitives(block):
-        builder.insert(copy := op.clone(values))
+    for op, copy in copies_of(primitives(block), values):
+        builder.insert(copy)
         copy.location = op.location
     return [builder.wrap(values[result]) for result in returned(block)]

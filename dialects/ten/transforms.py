@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import Block, OpTraits
 
-from tenfold.dialects.affine.sizes import is_symbolic, text
+from tenfold.dialects.affine.sizes import text
 from tenfold.dialects.base import Parameter, require
 from tenfold.dialects.dtypes import DType, kind
 from tenfold.dialects.ten.elementwise import UniformOp
@@ -108,7 +108,7 @@ class VmapOp(TransformOp):
             return array_type(x.shape[:axis] + x.shape[axis + 1 :], x.dtype)
 
         (body,) = blocks
-        require(size >= is_symbolic(size), "a symbolic size is positive")
+        require(size >= 0, "its size is not negative")
         require(len(axes) == len(operands), "needs an axis, or none, for each operand")
         require_types(types_of(body.args), map(example, operands, axes), "the block's arguments")
         return tuple(array_type((size, *x.shape), x.dtype) for x in types_of(returned(body)))

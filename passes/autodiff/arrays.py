@@ -14,7 +14,7 @@ EXTREMES = ("maximum", "minimum", "fmax", "fmin")
 
 
 @TANGENT.define(ten.BroadcastOp, ten.ReshapeOp, ten.TransposeOp, ten.SliceOp, ten.UpdateOp, ten.BarrierOp)
-@TANGENT.define(ten.ConcatenateOp, ten.GatherOp, ten.CumulativeOp, ten.WindowsOp)
+@TANGENT.define(ten.ConcatenateOp, ten.GatherOp, ten.CumulativeOp, ten.WindowsOp, ten.RefineOp, ten.StretchOp)
 def _linear(op: Primitive, operands: list[Value], y: Value, tangents: Tangents) -> Value:
     """The same op, on the tangents of the operands that hold data rather than positions."""
     return y.builder.emit(type(op), _filled(operands, tangents, y), **op.parameters)[0]

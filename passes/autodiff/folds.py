@@ -5,6 +5,7 @@ import math
 from xdsl.ir import Block
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import possibly, provably
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Primitive, Value
 from tenfold.dialects.ten.regions import types_of
@@ -25,8 +26,13 @@ def as_scan(writer: Writer, op: Primitive) -> Block | None:
 
 def _cumulative(writer: Writer, op: ten.CumulativeOp, x: Value) -> Value:
     length = x.shape[op.axis]
-    if length < 2:
+    if provably(length, "<", 2):
         return x
+    if possibly(length, "==", 0):
+        longer = writer.concatenate(
+            [x, x.like(0).broadcast((*x.shape[: op.axis], 1, *x.shape[op.axis + 1 :]))], op.axis
+        )
+        return part(_cumulative(writer, op, longer), op.axis, 0, length)
     order = [op.axis, *(axis for axis in range(x.ndim) if axis != op.axis)]
     rows = x.transpose(order)
     first, rest = part(rows, 0, 0, 1), part(rows, 0, 1, length - 1)

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 
 from xdsl.ir import Block, SSAValue
 
+from tenfold.dialects.affine.sizes import ENDLESS, endless_axis, hint
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.regions import returned
-from tenfold.dialects.types import type_of
+from tenfold.dialects.types import ArrayType, type_of
 from tenfold.passes.autodiff.reverse import pull_back
 from tenfold.passes.autodiff.rules import Sparse
 from tenfold.passes.autodiff.tape import Tape
@@ -60,7 +61,9 @@ class History:
 
 
 def is_worth_logging(before: SSAValue, after: SSAValue) -> bool:
-    return (
-        versions(after)[1] is before
-        and sum(x.size_hint for x in log_types(after)) < type_of(before).size_hint
-    )
+    return versions(after)[1] is before and sum(map(_elements, log_types(after))) < _elements(type_of(before))
+
+
+def _elements(array: ArrayType) -> int:
+    """What is packed into an endless axis is taken to be short."""
+    return array.size_hint // (1 if endless_axis(array.shape) is None else hint(ENDLESS))

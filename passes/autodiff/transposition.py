@@ -8,12 +8,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenfold.dialects import ten
-from tenfold.dialects.affine.sizes import highest, hint
+from tenfold.dialects.affine.sizes import highest, hint, provably
 from tenfold.dialects.dtypes import INDEX, finfo
 from tenfold.dialects.ten import ELEMENTWISE, Primitive, Value
+from tenfold.dialects.ten.external import mask_behind
 from tenfold.dialects.ten.matrices import conjugate
 from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.dialects.ten.reductions import AxisPairs
+from tenfold.dialects.ten.sizing import stretch_step
 from tenfold.dialects.types import Shape, dense_strides
 from tenfold.passes.autodiff.rules import Rules
 from tenfold.passes.autodiff.tape import Tape, is_placeholder
@@ -105,6 +107,21 @@ def _broadcast(g: Value, x: Value, *, shape: Shape, axes: Shape) -> None:
 @TRANSPOSE.define(ten.ReshapeOp)
 def _reshape(g: Value, x: Value, *, shape: Shape) -> None:
     x.handle.add(g.reshape(x.shape))
+
+
+@TRANSPOSE.define(ten.RefineOp)
+def _refine(g: Value, x: Value, *, shape: Shape) -> None:
+    x.handle.add(g.refine(x.shape))
+
+
+@TRANSPOSE.define(ten.StretchOp)
+def _stretch(g: Value, x: Value, *, shape: Shape, axes: Shape) -> None:
+    for axis in axes:
+        rows, length = g.move_axis(axis, 0), x.shape[axis]
+        places = g.builder.iota(shape[axis]) * stretch_step(length)
+        zeros = g.like(0).broadcast((length, *rows.shape[1:]))
+        g = zeros.scatter(rows, places, combine="add").move_axis(0, axis)
+    x.handle.add(g)
 
 
 @TRANSPOSE.define(ten.TransposeOp)
@@ -208,7 +225,9 @@ def _scatter(g: Value, x: Value, new: Value, *indices: Value, combine: str | Non
         _credit(new, lambda: held)
         _credit(x, lambda: g)
         return
-    if is_placeholder(new):
+    if len(indices) == 1 and mask_behind(indices[0].handle) is not None:
+        _credit(new, lambda: held)
+    elif is_placeholder(new):
         shape, extents = broadcast_shapes(*(index.shape for index in indices)), x.shape[: len(indices)]
         count, axes = math.prod(shape), range(len(shape))
         is_few = _MOST_COMPARED < hint(count) <= hint(math.prod(extents)) // 4
@@ -230,13 +249,13 @@ def _whole_numbers(x: Value) -> int:
 
 def _is_last_write(extents: Shape, shape: Shape, indices: Sequence[Value]) -> Value:
     builder, count, places = indices[0].builder, math.prod(shape), math.prod(extents)
-    if count <= 1:
+    if provably(count, "<=", 1):
         return builder.full(shape, True, bool)
     place, turn = builder.constant(0, INDEX), builder.iota(count)
     for index, extent, stride in zip(indices, extents, dense_strides(extents), strict=True):
         place += index.apply("maximum", 0).apply("minimum", extent - 1) * stride
     place = place.reshape([count])
-    if count * count <= places:
+    if provably(count * count, "<=", places):
         # A few writes into a large array must not cost as much as the array.
         last = place.reshape([count, 1]).equal(place).select(turn, 0).reduce("maximum", [1])
     else:

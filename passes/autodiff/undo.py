@@ -9,10 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
 
-from xdsl.ir import Block, BlockArgument, OpResult, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import Symbol, symbols_of
+from tenfold.dialects.data_sizes import map_sizes, mentioned_by, replaced
 from tenfold.dialects.ten import Primitive, Value
+from tenfold.dialects.ten.packing import packed, packed_types, unpacked
 from tenfold.dialects.ten.regions import primitives, returned, types_of
 from tenfold.dialects.types import ArrayType, array_type, type_of
 from tenfold.passes.autodiff.writer import Writer, split
@@ -66,7 +69,12 @@ def _own_log_types(version: OpResult) -> Sequence[ArrayType]:
             return [array_type((op.length, *x.shape), x.dtype) for x in inner]
         case ten.CondOp():
             return [type_of(op.operands[0]), *inner]
-    return types_of(op.operands[1:])
+    return packed_types(types_of(op.operands[1:]), _own_sizes(op))
+
+
+def _own_sizes(write: Operation) -> list[Symbol]:
+    """Those from data that a write has and its array has not. They may differ from step to step."""
+    return sorted(mentioned_by(write) - set(symbols_of(type_of(write.operands[0]).shape)), key=hash)
 
 
 def _by_version(value: SSAValue, log: Log) -> dict[OpResult, Log]:
@@ -127,7 +135,7 @@ def _emit_logged(writer: Writer, op: Primitive, operands: list[Value], logged: l
         held = x.gather(*place)
     else:
         (held,) = writer.emit(ten.SliceOp, [x, *place], shape=new.shape, **op.parameters)
-    return [*writer.copy(op, operands), held, *place]
+    return [*writer.copy(op, operands), *packed([held, *place], _own_sizes(op))]
 
 
 def undo(writer: Writer, value: SSAValue, array: Value, log: Log) -> Value:
@@ -139,10 +147,10 @@ def undo(writer: Writer, value: SSAValue, array: Value, log: Log) -> Value:
 
 def _undo_one(writer: Writer, version: OpResult, array: Value, log: Log) -> Value:
     match op := version.op:
-        case ten.UpdateOp():
-            return writer.emit(ten.UpdateOp, [array, *log], **op.parameters)[0]
-        case ten.ScatterOp():
-            return array.scatter(*log)
+        case ten.UpdateOp() | ten.ScatterOp():
+            log, sizes = unpacked(log, types_of(op.operands[1:]), _own_sizes(op))
+            window = {name: map_sizes(x, partial(replaced, atoms=sizes)) for name, x in op.parameters.items()}
+            return writer.emit(type(op), [array, *log], **window if isinstance(op, ten.UpdateOp) else {})[0]
         case ten.TransposeOp():
             return array.transpose(map(op.axes.index, range(array.ndim)))
         case ten.ScanOp():

@@ -8,6 +8,7 @@ ENTRIES = {
     "sink-control-flow": Entry("control.sink.SinkControlFlow", _CONTROL, needs=_FUSED),
     "promote-scalars": Entry("control.promote.PromoteScalars", ("kernel.ControlOp",), needs=_FUSED),
     "simplify-induction": Entry("control.induction.SimplifyInduction", _LOOPS, needs=_FUSED),
+    "eliminate-clamps": Entry("control.clamps.EliminateClamps", ("kernel.ReturnOp",), needs=_FUSED),
     "parallelize-kernels": Entry("control.parallel.ParallelizeKernels", ("kernel.ForOp",), needs=_FUSED),
 }
 PIPELINES: dict[str, tuple[str, ...]] = {

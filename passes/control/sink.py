@@ -109,7 +109,7 @@ def _tidy(program: kernel.ProgramOp, kernels: Kernels) -> None:
             op.detach()
         elif isinstance(op, kernel.AllocOp):
             # Its life may have changed.
-            op.offset = None
+            op.offset = op.slot = None
 
 
 def _work(step: Operation, kernels: Kernels) -> float:

@@ -5,7 +5,6 @@ from tenfold.passes.entry import Entry
 _FUSED = ("fuse",)
 
 ENTRIES = {
-    "narrow-chunks": Entry("cpu.narrow_chunks.NarrowChunks", ("kernel.ChunkOp",), needs=_FUSED),
     "vectorize": Entry("cpu.vectorize.Vectorize", needs=_FUSED),
     "unroll-loops": Entry("cpu.unroll.UnrollLoops", needs=_FUSED),
     "create-tasks": Entry("cpu.tasks.CreateTasks", needs=_FUSED),

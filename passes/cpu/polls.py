@@ -19,7 +19,7 @@ from tenfold.dialects.affine.sizes import highest
 from tenfold.dialects.kernel.control import WORK_BETWEEN_POLLS
 from tenfold.passes.cpu.costs import cost_of
 
-_LIBRARY_CALL_WORK = 1_000
+_LIBRARY_CALL_WORK, _WORTH_CHARGING = 1_000, 1 << 16
 
 
 class PlacePolls(ModulePass):
@@ -43,6 +43,20 @@ def _place(block: Block, kernels: dict[str, int]) -> int:
     return sum(_work(op, kernels) for op in block.ops)
 
 
+def _charge(op: Operation, kernels: dict[str, int]) -> int:
+    """A long `while` inside counts its own steps, since it may take far fewer than its most. Gives those."""
+    spared = 0
+    for inner in (x for region in op.regions for x in region.block.ops):
+        if isinstance(inner, kernel.IfOp):
+            spared += _charge(inner, kernels)
+        elif isinstance(inner, kernel.WhileOp) and not (inner.poll or inner.is_in_program):
+            most = _work(inner, kernels)
+            if most > _WORTH_CHARGING:
+                inner.charge = max(most // (inner.most_steps or 1) - _charge(inner, kernels), 1)
+                spared += most
+    return spared
+
+
 def _work(op: Operation, kernels: dict[str, int]) -> int:
     match op:
         case kernel.LoopOp() if not kernel.has_control_flow(op):
@@ -50,8 +64,11 @@ def _work(op: Operation, kernels: dict[str, int]) -> int:
         case kernel.LoopOp() | kernel.ForOp() | kernel.WhileOp():
             steps = op.most_steps if isinstance(op, kernel.WhileOp) else highest(op.extent)
             step = 1 + min(_place(op.body, kernels), WORK_BETWEEN_POLLS)
-            op.poll = step if steps is None or steps * step >= WORK_BETWEEN_POLLS else None
-            return step if op.poll else (steps or 0) * step
+            if steps is not None and steps * step < WORK_BETWEEN_POLLS:
+                op.poll = None
+                return steps * step
+            op.poll = max(step - _charge(op, kernels), min(step, _LIBRARY_CALL_WORK))
+            return step
         case kernel.LaunchOp():
             return kernels[op.kernel]
         case kernel.IfOp() | kernel.SwitchOp():

@@ -15,7 +15,7 @@ _ASSOCIATIVE_ON_INTEGERS = ("add", "multiply")
 
 def is_innermost_sequence(loop: LoopOp) -> bool:
     is_flat = not any(op.regions or isinstance(op, kernel.LocalOp) for op in loop.body.ops)
-    return isinstance(loop, kernel.SequentialOp) and is_flat and not (loop.reduce or loop.operands)
+    return isinstance(loop, kernel.SequentialOp) and is_flat and not loop.reduce
 
 
 class Recurrence:

@@ -62,7 +62,6 @@ class CreateTasks(ModulePass):
         counts.append(math.ceil(loop.steps / chunk))
         if math.prod(counts) > 1:
             outer.tasks, outer.chunk = tuple(counts), chunk
-            self._set_threshold(outer, work)
 
     def _cut_at_run_time(self, outer: kernel.ParallelOp, tiles: dict[LoopOp, list[StagingTile]]) -> None:
         """The chunk is a size too. The work is taken to grow with the iterations of the largest nest."""
@@ -82,11 +81,6 @@ class CreateTasks(ModulePass):
         height = max((x.length for x in tiles.get(loop, ()) if isinstance(x, Strip)), default=1)
         outer.chunk = pieces(chunk, height) * height
         outer.tasks = (*counts, pieces(loop.steps, outer.chunk))
-        self._set_threshold(outer, outer.work)
-
-    def _set_threshold(self, loop: kernel.ParallelOp, work: int) -> None:
-        if loop.operands:
-            loop.threshold = math.ceil(_FEWEST_TASKS * self.grain * hint(loop.extent) / work)
 
 
 def _iterations(op: Operation) -> int:

@@ -158,9 +158,8 @@ def row_tiles(loop: LoopOp) -> Iterator[StagingTile]:
                 tile = StagingTile(group, start - Index.of(var) * stride + low, stride, high - low + 1)
                 stored = [within[op] for op in group if isinstance(op, kernel.StoreOp)]
                 is_guarded = any(isinstance(op, kernel.StoreOp) and op.guarded for op in group)
-                skips = is_guarded or any(each.operands for each in inner_loops)
                 if not is_written or (
-                    not skips
+                    not is_guarded
                     and not any(is_symbolic(x.extent) for each in stored for x in each.variables)
                     and _cover(stored, tile.length)
                 ):
@@ -207,11 +206,7 @@ def strips(across: LoopOp, target: Target) -> Iterator[Strip]:
 
 def _strip_for(load: Access, across: LoopOp, height: int) -> Strip | None:
     """Where the loop takes long strides, and a loop around it reads the elements in between."""
-    if (
-        across.operands
-        or is_symbolic(stride := _coefficient(load, across.variable))
-        or abs(stride) < _SHORTEST_STRIP_SIDE
-    ):
+    if is_symbolic(stride := _coefficient(load, across.variable)) or abs(stride) < _SHORTEST_STRIP_SIDE:
         return None
     offset = offset_of(load)
     counters = (x for x in load.variables if isinstance(x.owner, Block))
@@ -219,7 +214,7 @@ def _strip_for(load: Access, across: LoopOp, height: int) -> Strip | None:
     if not isinstance(down, LoopOp) or not offset.is_linear or kernel.has_control_flow(down):
         return None
     own = (down.variable, across.variable)
-    if down.operands or any(down.is_ancestor(x.owner) for x in load.operands if x not in own):
+    if any(down.is_ancestor(x.owner) for x in load.operands if x not in own):
         return None
     if any(isinstance(op, kernel.StoreOp) and op.buffer is load.buffer for op in accesses_in(down)):
         return None

@@ -201,8 +201,6 @@ class _VectorCost:
         if hint(self.loop.extent) >= 32 * native and 30 <= code_size <= 800 and not self.candidates:
             # A long chain of dependent operations outgrows the processor's own window.
             registers = 4 if code_size <= 400 else 2
-        # A range of unknown length is often short.
-        registers = 1 if self.loop.operands else registers
         widest = min(native * registers, MOST_LANES, self.loop.most_lanes)
         choices = {
             widest,

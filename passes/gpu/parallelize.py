@@ -40,10 +40,6 @@ class ParallelizeForGPU(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for each in unmapped_kernels(op):
-            for loop in each.function.walk():
-                if isinstance(loop, kernel.ParallelOp):
-                    # Run-time bounds only tell which iterations have no effect, and a grid is static.
-                    loop.operands = ()
             _parallelize(each.function.body)
             each.allocate_scratch()
 

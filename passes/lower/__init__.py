@@ -9,6 +9,7 @@ _ORDERED = (*_BUFFERIZED, "order-loops")
 ENTRIES = {
     "fuse-producers": Entry("lower.producers.FuseProducers", lowers=("ten.func",), needs=_LEGAL),
     "bufferize": Entry("lower.bufferize.Bufferize", lowers=("loop.copy",), needs=("fuse-producers",)),
+    "reserve-rows": Entry("lower.reserve_rows.ReserveRows", ("loop.BindSizeOp",), needs=_BUFFERIZED),
     "assign-layouts": Entry("lower.assign_layouts.AssignLayouts", needs=_BUFFERIZED),
     "order-loops": Entry("lower.order_loops.OrderLoops", lowers=("loop.generic",), needs=_BUFFERIZED),
     "tile-prologues": Entry("lower.tile_prologues.TilePrologues", needs=_ORDERED),
@@ -24,13 +25,14 @@ ENTRIES = {
 
 PIPELINES: dict[str, tuple[str, ...]] = {
     "fuse": (
-        *("fuse-producers", "bufferize", "assign-layouts", "order-loops"),
+        *("fuse-producers", "bufferize", "reserve-rows", "assign-layouts", "order-loops"),
         *("tile-prologues", "halve-symmetric", "split-reductions", "fuse-loops", "tile-chains"),
         *("split-reductions", "contract-arrays", "convert-to-kernel{guard_stores=true}"),
     ),
     # Each matmul stays a kernel of its own, which the GPU's passes tile by themselves.
     "fuse-for-gpu": (
-        *("fuse-producers", "bufferize", "assign-layouts", "order-loops", "gpu-split-reductions"),
-        *("fuse-loops", "gpu-split-reductions", "contract-arrays", "convert-to-kernel"),
+        *("fuse-producers", "bufferize", "reserve-rows", "assign-layouts", "order-loops"),
+        *("gpu-split-reductions", "fuse-loops", "gpu-split-reductions", "contract-arrays"),
+        "convert-to-kernel",
     ),
 }

@@ -36,7 +36,7 @@ class AssignLayouts(BlockPass):
                 for buffer in op.buffers:
                     buffer.strides = buffer.layout
             elif isinstance(op, loop.GenericOp) and (nest := op.nest).target.strides is None:
-                is_open = nest.target.type.ndim > 1 and not nest.depth
+                is_open = nest.target.type.ndim > 1 and not (nest.depth or nest.target.is_endless)
                 nest.target.strides = _layout(nest) if is_open else nest.target.layout
 
 

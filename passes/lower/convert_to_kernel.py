@@ -22,6 +22,7 @@ from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, loop
 from tenfold.dialects.base import Op
+from tenfold.dialects.binding import declare_sizes
 from tenfold.dialects.loop import Buffer
 from tenfold.passes.lower import log
 from tenfold.passes.lower.kernel_writer import KernelWriter
@@ -41,6 +42,7 @@ class ConvertToKernel(ModulePass):
             programs.append(_ProgramWriter(function, kernels, guard_stores=self.guard_stores).program())
             op.body.block.detach_op(function)
         op.body.block.add_ops([*kernels.all(), *programs])
+        declare_sizes(op)
 
 
 class _KernelTable:
@@ -64,10 +66,13 @@ class _ProgramWriter:
         self.blocks: dict[Block | None, Block] = {}
         """What each block is becoming."""
         self.declared: dict[Buffer, SSAValue] = {}
+        self.unmade: dict[Buffer, None] = {}
+        """The results of a size from data that no step has needed yet."""
 
     def program(self) -> kernel.ProgramOp:
         function = self.function
         body = self._region(function.body, [*function.arguments, *function.destinations])
+        self._memory(list(self.unmade))
         program = kernel.ProgramOp.make(regions=[body], symbol=function.symbol)
         program.location = function.location
         return program
@@ -90,6 +95,12 @@ class _ProgramWriter:
             if buffer not in self.declared:
                 self.blocks[buffer.parent].add_op(op := _declaration(buffer))
                 op.location, self.declared[buffer] = self.function.location, op.result
+                if isinstance(op, kernel.ResultOp) and op.is_made_by_program:
+                    self.unmade[buffer] = None
+            elif buffer in self.unmade:
+                del self.unmade[buffer]
+                self.blocks[buffer.parent].add_op(op := kernel.NewResultOp.make([self.declared[buffer]]))
+                op.location = self.function.location
         return [self.declared[buffer] for buffer in buffers]
 
     def _launch(self, step: Operation) -> Op:
@@ -124,6 +135,10 @@ class _ProgramWriter:
                 return kernel.WhileOp.make(self._memory(op.outs[:1]), (), regions, most_steps=op.most_steps)
             case loop.SwitchOp():
                 return kernel.SwitchOp.make(memory[:1], (), regions)
+            case loop.BindSizeOp():
+                return kernel.BindSizeOp.make(memory, size=op.size)
+            case loop.ReserveOp():
+                return kernel.ReserveOp.make(memory, rows=op.rows, keeps=op.keeps, overwritten=op.overwritten)
             case loop.SaveOp():
                 return kernel.SaveOp.make(memory, **_layouts(op.buffers))
         assert isinstance(op, loop.LibraryOp), op.name

@@ -14,16 +14,20 @@ reductions and several outputs. Elementwise nests after a matmul become its epil
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from xdsl.ir import Block, Operation
 
 from tenfold.dialects import loop
-from tenfold.dialects.affine.sizes import divides, hint, provably
+from tenfold.dialects.affine import Index, Var
+from tenfold.dialects.affine.sizes import Floor, divides, hint, is_from_data, provably, terms_of
+from tenfold.dialects.data_sizes import sizes_within
 from tenfold.dialects.loop.nests import (
+    Axis,
     IteratorType,
     Nest,
 )
+from tenfold.dialects.types import dense_strides
 from tenfold.passes.lower import log
 from tenfold.passes.lower.dependence import gain_from_sharing, may_share
 from tenfold.passes.lower.epilogues import as_epilogue
@@ -33,6 +37,7 @@ from tenfold.passes.lower.steps import (
     LoopTree,
     MatmulTree,
     Tree,
+    has,
     is_unfused,
     kernel_op,
     lone_tree,
@@ -58,14 +63,29 @@ class FuseLoops(BlockPass):
     def rewrite(self, block: Block) -> list[Operation] | None:
         if not is_unfused(block):
             return None
-        spare = nest_ops(block)
-        return [kernel_op(x, spare) if isinstance(x, list) else x for x in _grouped(nests_and_steps(block))]
+        spare, steps = nest_ops(block), nests_and_steps(block)
+        pinned = {step for step in steps if _rests_on_sizes(step)} if _sees_data_sizes(block) else set()
+        return [kernel_op(x, spare) if isinstance(x, list) else x for x in _grouped(steps, pinned)]
 
 
-def _grouped(steps: Sequence[Nest | loop.StepOp]) -> list[Kernel | loop.StepOp]:
+def _sees_data_sizes(block: Block) -> bool:
+    outer = block.parent_block()
+    return has(block, loop.BindSizeOp) or (outer is not None and _sees_data_sizes(outer))
+
+
+def _rests_on_sizes(step: Nest | loop.StepOp) -> bool:
+    """Whether it may be safe only once a size from data is bound, or a check of such a size has passed."""
+    if not isinstance(step, Nest):
+        return True
+    if is_from_data(*sizes_within(step), *(buffer.size for buffer, _ in step.accesses)):
+        return True
+    return not all(provably(x.low, ">=", 0) and provably(x.high, "<", y.size) for y, x in step.accesses)
+
+
+def _grouped(steps: Sequence[Nest | loop.StepOp], pinned: Set[object]) -> list[Kernel | loop.StepOp]:
     """Each tree is a kernel, except that a few brief ones in a row, which no thread would help, are one."""
     result: list[Kernel | loop.StepOp] = []
-    for each in _partition(steps, 0):
+    for each in _partition(steps, 0, pinned):
         item = each.call or [_tree(each.nests, 0)]
         previous = result[-1] if result else None
         if isinstance(previous, list) and isinstance(item, list) and _is_brief(previous + item):
@@ -98,7 +118,8 @@ def trees_at(nests: list[Nest], depth: int) -> list[Tree]:
 class _Group:
     """Nests that share their next loop, or one call."""
 
-    def __init__(self, steps: Sequence[Nest | loop.StepOp]) -> None:
+    def __init__(self, steps: Sequence[Nest | loop.StepOp], *, is_pinned: bool) -> None:
+        self.is_pinned = is_pinned
         self.nests = [step for step in steps if isinstance(step, Nest)]
         self.call = steps[0] if isinstance(steps[0], loop.StepOp) else None
         self.writes: set[object] = {nest.store.buffer for nest in self.nests}
@@ -106,7 +127,8 @@ class _Group:
         if self.call:
             # Checks keep their order by all writing to one imaginary buffer.
             self.writes = set(self.call.outs)
-            self.writes |= {loop.CheckOp} if self.call.may_fail else set()
+            is_ordered = self.call.may_fail or isinstance(self.call, loop.BindSizeOp)
+            self.writes |= {loop.CheckOp} if is_ordered else set()
             self.touches = self.writes | set(self.call.ins)
 
     @property
@@ -114,13 +136,17 @@ class _Group:
         return any(nest.depth for nest in self.nests[:1])
 
     def conflicts(self, other: _Group) -> bool:
+        if any(a.is_pinned and loop.CheckOp in b.writes for a, b in ((self, other), (other, self))):
+            return True
         return not (self.writes.isdisjoint(other.touches) and self.touches.isdisjoint(other.writes))
 
 
-def _partition(steps: Sequence[Nest | loop.StepOp], depth: int) -> list[_Group]:
+def _partition(
+    steps: Sequence[Nest | loop.StepOp], depth: int, pinned: Set[object] = frozenset()
+) -> list[_Group]:
     groups: list[_Group] = []
     for step in steps:
-        alone = _Group([step])
+        alone = _Group([step], is_pinned=step in pinned)
         recent = reversed(range(max(0, len(groups) - _LOOKBACK), len(groups)))
         # An epilogue saves a whole array, so a product comes before later company, such as a border of zeros.
         for position in sorted(recent, key=lambda n: not groups[n].is_matmul):
@@ -129,9 +155,15 @@ def _partition(steps: Sequence[Nest | loop.StepOp], depth: int) -> list[_Group]:
                 continue
             before, after = _sorted_around(host, groups[position + 1 :])
             is_blocked = any(map(alone.conflicts, after))
-            joined = _BLOCKED if is_blocked else _joined(host.nests, alone.nests[0], depth)
+            whole, rest = (host.nests, []) if depth else _peeled_to_match(host.nests, alone.nests[0])
+            joined = _BLOCKED if is_blocked else _joined(whole, alone.nests[0], depth)
             if not isinstance(joined, str):
-                groups[position:] = [*before, _Group(joined), *after]
+                groups[position:] = [
+                    *before,
+                    *([_Group(rest, is_pinned=host.is_pinned)] if rest else []),
+                    _Group(joined, is_pinned=host.is_pinned or alone.is_pinned),
+                    *after,
+                ]
                 break
             log.refused(host.nests, alone.nests[0], joined)
         else:
@@ -146,6 +178,26 @@ def _sorted_around(host: _Group, later: list[_Group]) -> tuple[list[_Group], lis
     for each in later:
         (waiting if any(map(each.conflicts, waiting)) else free).append(each)
     return free, waiting[1:]
+
+
+def _peeled_to_match(members: list[Nest], nest: Nest) -> tuple[list[Nest], list[Nest]]:
+    """If `nest` runs over the `n floordiv c` whole chunks of the members' `n`: their chunks, and the rest."""
+    if not nest.axes or not all(x.axes and not x.depth and x.can_split(0) for x in members):
+        return members, []
+    count, extent = nest.axes[0].var.extent, members[0].axes[0].var.extent
+    atoms = [atom for monomial in terms_of(count) for atom in monomial if isinstance(atom, Floor)]
+    size = atoms[0].divisor if atoms else None
+    is_parallel = all(x.axes[0].iterator is IteratorType.PARALLEL for x in members)
+    if type(size) is not int or count != extent // size or not is_parallel:
+        return members, []
+
+    def part(member: Nest, first: int, *extents: int) -> Nest:
+        (own, *inner), variables = member.axes, [Var(-2 - n, x) for n, x in enumerate(extents)]
+        position = Index.dot(map(Index.of, variables), dense_strides(extents), first)
+        return member.over((*(Axis(x, own.iterator) for x in variables), *inner), {own.var: position})
+
+    done = count * size
+    return [part(x, 0, count, size) for x in members], [part(x, done, extent - done) for x in members]
 
 
 def _joined(members: list[Nest], nest: Nest, depth: int) -> list[Nest] | str:

@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from tenfold.dialects import kernel, loop, ten
 from tenfold.dialects.affine import Index, Var
-from tenfold.dialects.affine.sizes import is_symbolic
+from tenfold.dialects.affine.sizes import greatest, is_symbolic
 from tenfold.dialects.base import Op
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.kernel import BufferType, IndexType
@@ -56,6 +56,9 @@ class KernelWriter:
         self.ranges: dict[Buffer, tuple[int, int]] = {}
         for buffer, offset in (access for nest in nests for access in nest.accesses):
             if type(buffer) not in (loop.LocalOp, loop.RegisterOp):
+                if buffer.is_endless:
+                    self.ranges[buffer] = 0, greatest(self.ranges.get(buffer, (0, 0))[1], offset.high + 1)
+                    continue
                 if is_symbolic(buffer.size):
                     self.ranges[buffer] = 0, buffer.size
                     continue

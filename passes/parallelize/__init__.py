@@ -18,7 +18,7 @@ from xdsl.ir import Block, Operation, OpResult, Region
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
-from tenfold.dialects.affine.sizes import hint, is_symbolic, pieces, provably
+from tenfold.dialects.affine.sizes import hint, is_symbolic, pieces, possibly, provably
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import build_block, returned, splice, types_of
 from tenfold.dialects.types import ArrayType, array_type
@@ -64,9 +64,9 @@ class Parallelize(ModulePass):
 
 
 def _is_candidate(op: Operation) -> TypeGuard[ten.ScanOp]:
-    if not isinstance(op, ten.ScanOp) or hint(op.length) < _FEWEST_STEPS:
+    if not isinstance(op, ten.ScanOp) or hint(op.length) < _FEWEST_STEPS or possibly(op.length, "==", 0):
         return False
-    return not any(isinstance(inner, ten.CallbackOp | ten.CallOp) for inner in op.walk())
+    return not any(isinstance(inner, ten.CallbackOp | ten.CallOp | ten.BindSizeOp) for inner in op.walk())
 
 
 def _carries_of_arguments(function: ten.FuncOp) -> defaultdict[object, set[int]]:

@@ -1,6 +1,7 @@
 """Batching rules for the primitives without blocks. They run if an operand is mapped, or under a mask."""
 
 from collections.abc import Iterable
+from typing import NoReturn
 
 from tenfold.dialects import ten
 from tenfold.dialects.dtypes import INDEX
@@ -11,7 +12,7 @@ from tenfold.dialects.ten.routines.solvers import SOLVERS
 from tenfold.dialects.ten.views import WindowOp, room_to_move
 from tenfold.dialects.types import Shape, type_of
 from tenfold.passes.rewriting import operands_of
-from tenfold.passes.vmap.batch import Batch, Batched, batches, flags_of, mapped, values_of
+from tenfold.passes.vmap.batch import Batch, Batched, RaggedError, batches, flags_of, mapped, values_of
 from tenfold.passes.vmap.writes import masked_write
 
 
@@ -36,6 +37,22 @@ def _broadcast(batch: Batch, op: ten.BroadcastOp, operands: list[Batched]) -> Va
 @batches(ten.ReshapeOp)
 def _reshape(batch: Batch, op: ten.ReshapeOp, operands: list[Batched]) -> Value:
     return operands[0].value.reshape((batch.size, *op.shape))
+
+
+@batches(ten.RefineOp)
+def _refine(batch: Batch, op: ten.RefineOp, operands: list[Batched]) -> Value:
+    return operands[0].value.refine((batch.size, *op.shape))
+
+
+@batches(ten.StretchOp)
+def _stretch(batch: Batch, op: ten.StretchOp, operands: list[Batched]) -> Value:
+    shape, axes = (batch.size, *op.shape), _after_batch(op.axes)
+    return batch.builder.emit(ten.StretchOp, values_of(operands), shape=shape, axes=axes)[0]
+
+
+@batches(ten.BindSizeOp)
+def _bind_size(batch: Batch, op: ten.BindSizeOp, operands: list[Batched]) -> NoReturn:
+    raise RaggedError
 
 
 @batches(ten.TransposeOp)

@@ -12,6 +12,7 @@ from tenfold.dialects import ten
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.regions import primitives, returned, types_of
 from tenfold.dialects.types import ArrayType, Shape, array_type
+from tenfold.passes.effects import rests_on_sizes
 
 
 class Batched(NamedTuple):
@@ -30,6 +31,10 @@ class Batched(NamedTuple):
         if not self.mapped:
             return self.value
         return self.value.reshape((self.value.shape[0], *[1] * (ndim - len(self.shape)), *self.shape))
+
+
+class RaggedError(Exception):
+    """The elements may have arrays of different sizes, and so cannot run side by side."""
 
 
 def mapped(values: Iterable[Value]) -> list[Batched]:
@@ -91,6 +96,8 @@ class Batch:
         return [known[result] for result in returned(block)]
 
     def _emit(self, op: Primitive, operands: list[Batched]) -> list[Batched]:
+        if self.active is not None and rests_on_sizes(op):
+            raise RaggedError
         heeds_mask = isinstance(op, _HEEDS_MASK) or op.has_effect or op in self.guarded
         if not any(flags_of(operands)) and not (heeds_mask and self.active is not None):
             copy = op.clone({old: new.value.handle for old, new in zip(op.operands, operands, strict=True)})

@@ -38,8 +38,9 @@ class _Geometry(NamedTuple):
     @classmethod
     def of(cls, plan: LaunchPlan, offsets: Sequence[int], *values: int) -> Self:
         sizes = {source.name: value for source, value in zip(plan.sizes, values, strict=True)}
+        unbound = sizes | dict.fromkeys(plan.header.sizes, 0)
         arguments, results = (
-            [Extent.of_layout(x.at(sizes)) for x in xs] for xs in (plan.arguments, plan.results)
+            [Extent.of_layout(x.at(unbound)) for x in xs] for xs in (plan.arguments, plan.results)
         )
         return cls(
             sizes, arguments, results, [at - x.origin for at, x in zip(offsets, arguments, strict=True)]
@@ -65,7 +66,7 @@ class DeviceProgram:
     ) -> None:
         with device.current():
             self._device, self._executor = device, Executor(plan, device, autotune=autotune)
-        self._sources = plan.sizes
+        self._sources, self._layouts = plan.sizes, plan.results
         self._geometry = lru_cache(_MOST_GEOMETRIES)(
             partial(_Geometry.of, plan, offsets or [0] * len(plan.arguments))
         )
@@ -97,11 +98,14 @@ class DeviceProgram:
                 lodging = self._bring(visitors, addresses) if visitors else None
                 blocks = [Block(device, extent.size) for extent in results]
                 try:
-                    self._executor.execute([*addresses, *(block.address for block in blocks)], sizes)
+                    made, sizes = self._executor.execute([*addresses, *(x.address for x in blocks)], sizes)
                 finally:
                     # The writes in front of a failure count too.
                     for visitor in written if lodging else ():
                         self._write_back(visitor, originals[visitor.number], addresses[visitor.number])
+                results = list(results)
+                for number, block in made.items():
+                    blocks[number], results[number] = block, Extent.of_layout(self._layouts[number].at(sizes))
                 return tuple(map(self._result, blocks, results, self._resident))
             finally:
                 if is_shared:

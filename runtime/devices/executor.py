@@ -1,32 +1,45 @@
 """Carries out a launch plan on a device."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple, NoReturn, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias, cast
 
 import numpy as np
 
 from tenfold.runtime.devices.device import Command, CommandList, Device
 from tenfold.runtime.devices.launch_plan import (
+    Acquire,
+    BindSize,
     BufferAddress,
     Check,
     Launch,
     LaunchPlan,
     Library,
+    Reserve,
     Space,
     Step,
     Switch,
     While,
 )
 from tenfold.runtime.devices.memory import Block, Extent, host_bytes
-from tenfold.runtime.program import Failure, Stopped
+from tenfold.runtime.program import Failure, Home, Stopped
 from tenfold.runtime.sizes import Operator, SizeExpression, combine, evaluate, is_variable
 
 _WORD = 8
 
-Action: TypeAlias = Callable[[Sequence[int]], object]
+Action: TypeAlias = Callable[[Any], object]
 """Takes a call's *bases*: the addresses of the arguments, the results, the constants and the scratch block.
-Then come the symbolic sizes, and the addresses whose offsets depend on those."""
+Then come the arena's slots, the symbolic sizes, and the addresses whose offsets depend on those."""
+
+
+class _Bases(list[int]):
+    """With the memory that the call has allocated on its way, by position."""
+
+    def __init__(self, bases: Iterable[int]) -> None:
+        super().__init__(bases)
+        self.blocks: dict[int, tuple[Block, int]] = {}
+        """Each with its bytes."""
+        self.rows: dict[int, int] = {}
 
 
 class _Pending(NamedTuple):
@@ -62,9 +75,10 @@ class Executor:
     def __init__(self, plan: LaunchPlan, device: Device, *, autotune: bool = False) -> None:
         self._plan, self._device, self._autotune = plan, device, autotune
         arguments, results = len(plan.arguments), len(plan.results)
-        self._firsts = 0, arguments, arguments + results, arguments + results + len(plan.constants)
-        self._scratch = self._firsts[Space.SCRATCH]
-        self._names = [x.name for x in plan.sizes]
+        self._scratch = arguments + results + len(plan.constants)
+        self._firsts = 0, arguments, arguments + results, self._scratch, self._scratch + 1
+        self._names = [*(x.name for x in plan.sizes), *plan.header.sizes]
+        self._first_size = self._scratch + 1 + plan.header.slots
         self._moving: dict[tuple[int, SizeExpression], int] = {}
         """For a base and a symbolic offset, the position of their sum among the bases."""
         words = combine(Operator.DIVIDE, combine(Operator.ADD, plan.scratch_bytes, _WORD - 1), _WORD)
@@ -72,15 +86,24 @@ class Executor:
         self._ledger_bytes = 0
         self._main = self._prepare(plan.steps)
 
-    def execute(self, addresses: Sequence[int], sizes: Mapping[str, int] = {}) -> None:
-        """Takes the lowest address of each argument and each result. The device may still be busy after."""
+    def execute(
+        self, addresses: Sequence[int], sizes: Mapping[str, int] = {}
+    ) -> tuple[dict[int, Block], dict[str, int]]:
+        """Takes the lowest address of each argument and each result. The device may still be busy after.
+
+        Gives the results that the program has made itself, by number, and all the sizes.
+        """
         constants = [block.address for block in self._constants]
         scratch = self._device.allocate(max(evaluate(self._ledger, sizes) + self._ledger_bytes, 1))
         try:
-            bases = [*addresses, *constants, scratch, *(sizes[name] for name in self._names)]
-            self._main(bases + [bases[base] + evaluate(offset, sizes) for base, offset in self._moving])
+            bases = _Bases([*addresses, *constants, scratch, *[0] * self._plan.header.slots])
+            bases += [sizes.get(name, 0) for name in self._names]
+            bases += [bases[base] + evaluate(offset, sizes) for base, offset in self._moving]
+            self._main(bases)
         finally:
             self._device.free(scratch)
+        first = self._firsts[Space.RESULT]
+        return {n - first: x for n, (x, _) in bases.blocks.items() if n < self._scratch}, self._sizes(bases)
 
     @cached_property
     def _constants(self) -> list[Block]:
@@ -97,7 +120,7 @@ class Executor:
         operand = self._firsts[place.space] + place.number, place.offset
         if not is_variable(place.offset):
             return operand
-        return self._moving.setdefault(operand, self._scratch + 1 + len(self._names) + len(self._moving)), 0
+        return self._moving.setdefault(operand, self._first_size + len(self._names) + len(self._moving)), 0
 
     def _prepare(self, steps: Sequence[Step], flag: BufferAddress | None = None) -> Action:
         """With a `flag`, the action gives its value after the steps."""
@@ -111,7 +134,7 @@ class Executor:
                             actions.append(self._close(segment))
                             segment = _Segment([], [])
                         self._device.prepare(kernel)
-                        sizes = ((self._scratch + 1 + self._names.index(name), 0) for name in kernel.sizes)
+                        sizes = ((self._first_size + self._names.index(name), 0) for name in kernel.sizes)
                         segment.commands.append(Command(kernel, (*map(self._operand, places), *sizes)))
                     continue
                 case Check(holds, details, _, handler):
@@ -123,6 +146,14 @@ class Executor:
                 case Library():
                     operands, handle = list(map(self._operand, step.places)), self._handler(step.handler)
                     actions += [self._close(segment), partial(self._call_library, step, operands, handle)]
+                case BindSize(name, places, is_measure):
+                    measure = partial(_most_rows, [self._operand(x)[0] for x in places])
+                    actions += [self._close(segment)] if is_measure else []
+                    value = measure if is_measure else self._close(segment, places[0], _WORD)
+                    actions.append(partial(_bind, self._first_size + self._names.index(name), value))
+                case Acquire() | Reserve():
+                    allocate: Any = self._allocate if isinstance(step, Acquire) else self._reserve
+                    actions += [self._close(segment), partial(allocate, step, self._operand(step.place)[0])]
                 case While(condition, body):
                     enter, repeat = self._close(segment, condition, 1), self._prepare(body, condition)
                     actions.append(partial(_loop, enter, repeat))
@@ -162,7 +193,27 @@ class Executor:
         return read and read(bases)
 
     def _sizes(self, bases: Sequence[int]) -> dict[str, int]:
-        return dict(zip(self._names, bases[self._scratch + 1 :], strict=False))
+        return dict(zip(self._names, bases[self._first_size :], strict=False))
+
+    def _grow(self, bases: _Bases, position: int, size: int, kept: int = 0) -> None:
+        old, capacity = bases.blocks.get(position, (None, -1))
+        if size > capacity:
+            capacity = max(size, capacity * 3 // 2)
+            bases.blocks[position] = (block := Block(self._device, capacity)), capacity
+            bases[position] = block.address
+            if old and kept:
+                self._device.copy(block.address, old.address, kept)
+
+    def _allocate(self, step: Acquire, position: int, bases: _Bases) -> None:
+        self._grow(bases, position, max(evaluate(step.size, self._sizes(bases)), 1))
+
+    def _reserve(self, step: Reserve, position: int, bases: _Bases) -> None:
+        rows, row = (evaluate(x, self._sizes(bases)) for x in (step.rows, step.row_bytes))
+        before = bases.rows[position] if step.keeps else 0
+        bases.rows[position] = max(rows, before)
+        self._grow(bases, position, max(rows * row, 1), before * row)
+        if (added := (rows - before) * row) > 0:
+            self._device.upload(bases[position] + before * row, np.zeros(added, np.uint8))
 
     def _download(self, address: int, size: int) -> bytes:
         contents = np.empty(size, np.uint8)
@@ -196,12 +247,15 @@ class Executor:
         if failure is None or failure.state is None:
             raise error
         sizes = self._sizes(bases)
+
+        def address(home: int, place: int) -> int:
+            if home == Home.SCRATCH:
+                return bases[self._scratch] + place
+            return bases[place + (self._firsts[Space.ARENA] if home == Home.ARENA else 0)]
+
         places = (
-            (
-                Extent.of_layout(x.at(sizes)),
-                bases[self._scratch if slot is None else slot] + evaluate(offset, sizes),
-            )
-            for slot, offset, x in failure.saved
+            (Extent.of_layout(x.at(sizes)), address(home, evaluate(at, sizes)))
+            for home, at, x in failure.saved
         )
         raise Stopped(
             error, failure.state, [extent.download(self._device, at).copy() for extent, at in places]
@@ -236,6 +290,14 @@ def _in_order(actions: Sequence[Action], last: Action, bases: Sequence[int]) -> 
     for action in actions:
         action(bases)
     return last(bases)
+
+
+def _most_rows(positions: Sequence[int], bases: _Bases) -> int:
+    return max(bases.rows[position] for position in positions)
+
+
+def _bind(position: int, value: Action, bases: _Bases) -> None:
+    bases[position] = cast(int, value(bases))
 
 
 def _loop(enter: Action, repeat: Action, bases: Sequence[int]) -> None:

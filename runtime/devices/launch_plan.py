@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tenfold.runtime.program import ArrayLayout, Failure, LibraryCall
+from tenfold.runtime.program import ArrayLayout, Failure, LibraryCall, ScratchHeader
 from tenfold.runtime.sizes import SizeSource, evaluate
 
 ALIGNMENT = 16
@@ -23,6 +23,7 @@ class Space(IntEnum):
     RESULT = 1
     CONSTANT = 2
     SCRATCH = 3
+    ARENA = 4
 
 
 class BufferAddress(NamedTuple):
@@ -143,7 +144,31 @@ class Switch(NamedTuple):
     branches: "tuple[tuple[Step, ...], ...]"
 
 
-Step: TypeAlias = Launch | Check | Library | While | Switch
+class BindSize(NamedTuple):
+    """Binds a size to the int64 at `places`, or to the most rows that any of these endless buffers has."""
+
+    name: str
+    places: tuple[BufferAddress, ...]
+    is_measure: bool
+
+
+class Acquire(NamedTuple):
+    """Gives a result, or a slot of the arena, a block of `size` bytes."""
+
+    place: BufferAddress
+    size: int
+
+
+class Reserve(NamedTuple):
+    """Gives an endless buffer at least `rows`. The new ones are zeros, and all are unless it `keeps`."""
+
+    place: BufferAddress
+    rows: int
+    row_bytes: int
+    keeps: bool
+
+
+Step: TypeAlias = Launch | Check | Library | While | Switch | BindSize | Acquire | Reserve
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +181,8 @@ class LaunchPlan:
     scratch_bytes: int
     steps: tuple[Step, ...]
     sizes: tuple[SizeSource, ...] = ()
+    header: ScratchHeader = field(default_factory=ScratchHeader)
+    """Only its counts matter here. The host keeps those sizes and slots."""
 
 
 def walk(steps: Sequence[Step]) -> Iterator[Step]:

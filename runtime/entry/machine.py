@@ -339,6 +339,8 @@ class _Machine(ObjectEmitter):
                 with builder.if_then(self.same(passing, i64(Passing.INTEGER.value))):
                     self.set_word(integers, loop.index, self._int64(self.value(subject)))
                 self.set_word(pointers, loop.index, advance(builder, integers, loop.index, I64))
+            with builder.if_then(self.same(passing, i64(Passing.REFERENCE.value))):
+                self.set_word(pointers, loop.index, self._register(subject))
         return pointers
 
     def step_on_failure(self, handler: ir.Value, context: ir.Value) -> None:

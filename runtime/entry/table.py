@@ -163,7 +163,7 @@ def _expanded(field: Any) -> Any:
         return _address(symbol), ownership
     if isinstance(field, LoadedProgram):
         program = field.program
-        releases_gil = program.work >= RELEASE_GIL_FROM_WORK or bool(program.sizes)
+        releases_gil = program.work >= RELEASE_GIL_FROM_WORK or bool(program.sizes or program.header.sizes)
         return ProgramRecord(
             field.address, program.scratch_bytes, releases_gil, Constant(field.raise_failure)
         )

@@ -13,7 +13,7 @@ import pytest
 import tenfold
 from support.agreement import arrays_in, assert_agrees, clone
 from support.library_calls import BEYOND_NUMPY, LAYOUTS
-from support.library_checks import check_batching, check_compiled, check_derivatives
+from support.library_checks import check_batching, check_compiled, check_data_sizes, check_derivatives
 from support.library_table import CALLS, PARTS
 from support.tracing import assert_traces
 from tenfold.frontend.registry import lookup
@@ -104,6 +104,17 @@ def test_derivatives(part, exhaustive):
 
 def test_batching(part):
     check_batching(part, preferably("float64", part), random.Random(part.source))
+
+
+_NUMPY_S_QUIRKS = re.compile(r"einsum|repeat\(v, -1|bincount\(i % 5|cov=True|\"mean\", \"median")
+"""On an empty array NumPy skips some checks of these. The last has no tolerance for the order of a sum."""
+
+
+def test_sizes_from_data(sample):
+    """A few functions need a constant size, such as a kernel's width, or have a result of varying rank."""
+    parts = [x for x in PARTS if not (x.beyond_numpy or _NUMPY_S_QUIRKS.search(x.source))]
+    served = [check_data_sizes(part, preferably("float64", part)) for part in sample(parts, 40)]
+    assert np.mean(served) > 0.8
 
 
 def public_functions(module, prefix):

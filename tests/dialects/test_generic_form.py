@@ -52,7 +52,7 @@ def test_every_op():
     """What no file has arises on the way down. Elementwise ops without parameters are all written alike."""
     found = set().union(*(names_in(module) for path in FILES for module in modules_in(path)))
     stored = (path.read_text() for path in sorted(TESTS.glob("dialects/stored/*.optimized.mlir")))
-    for text in (SAVING, *stored):
+    for text in (SAVING, (TESTS / "filecheck/passes/reserve_rows.mlir").read_text(), *stored):
         for _, module in compile_function(parse(text)).after_each_pass():
             if not names_in(module) <= found:
                 assert_parses_back(module)

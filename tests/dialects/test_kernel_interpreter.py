@@ -73,7 +73,7 @@ def test_only_a_sequential_loop_sees_its_earlier_steps(loop, is_right):
     assert np.array_equal(*interpret(program(body), [X]), X.cumsum()) == is_right
 
 
-def test_iterations_outside_the_range_are_skipped(any_width):
+def test_a_stored_range_outside_which_a_loop_has_no_effect_is_dropped():
     body = """kernel.parallel %i < 3 {
       %from = kernel.position [%i]
       %to = kernel.position [%i + 2]
@@ -82,8 +82,7 @@ def test_iterations_outside_the_range_are_skipped(any_width):
         kernel.store %v, %y[4 * %i + %j]
       }
     }"""
-    stored = (np.eye(3, 4) + np.eye(3, 4, 1)).ravel() > 0
-    np.testing.assert_array_equal(*interpret(program(body), [X]), np.where(stored, X, np.nan))
+    np.testing.assert_array_equal(*interpret(program(body), [X]), X)
 
 
 def test_a_batch_of_products(any_width):

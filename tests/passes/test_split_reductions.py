@@ -97,7 +97,7 @@ def test_generated_code(fine_grain, sample):
 @pytest.mark.parametrize("function", [of_a_slice, best_of_a_slice])
 def test_ranges_that_begin_and_end_anywhere(function, fine_grain):
     compiled, x = tenfold.compile(function), planted(whole(1009), -np.inf, *range(300, 330))
-    assert " within " in compiled.lower(x, np.array([0, 1])).ir("scheduled")
+    assert "kernel.bind_size" in compiled.lower(x, np.array([0, 1])).ir("scheduled")
     ranges = [(0, 1009), (1, 1008), (127, 129), (128, 256), (1008, 1009), (301, 329), (400, 1000), (0, 1)]
     for ends in map(np.array, ranges + [(500, 500), (900, 20)] * (function is of_a_slice)):
         np.testing.assert_equal(compiled(x, ends), function(x, ends), err_msg=str(ends))

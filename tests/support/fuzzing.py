@@ -24,6 +24,12 @@ from typing import NamedTuple
 
 import pytest
 
+from support.data_sized_programs import (
+    DataSizedProgram,
+    check_data_sized_batch,
+    check_data_sized_gradient,
+    check_data_sized_program,
+)
 from support.each_pass import CallRecorder
 from support.flow_programs import FlowProgram, check_flow_program
 from support.gpu import make_the_gpu_tiny
@@ -71,6 +77,10 @@ FAMILIES = (
     *[Family("changing sizes", SizedProgram, check_sized_program)] * 3,
     *[Family("changing sizes", SizedProgram, check_sized_program, _INTERPRETER)] * 2,
     Family("derivatives at changing sizes", SizedProgram, check_sized_gradient),
+    *[Family("sizes from data", DataSizedProgram, check_data_sized_program)] * 3,
+    Family("sizes from data", DataSizedProgram, check_data_sized_program, _INTERPRETER),
+    Family("derivatives at sizes from data", DataSizedProgram, check_data_sized_gradient),
+    Family("vmap over sizes from data", DataSizedProgram, check_data_sized_batch),
 )
 """Their number is prime, so that each family meets every other choice that the seed makes."""
 

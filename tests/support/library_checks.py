@@ -19,6 +19,31 @@ def check_compiled(call, dtype, layout, device=None):
         assert list(map(memory_layout, arrays_in(actual))) == list(map(memory_layout, expected))
 
 
+def _with_data_sizes(function):
+    """Cuts each argument's first axis, of `n` elements, to `lengths[n]`."""
+
+    def call(lengths, *arguments):
+        return function(*[x[: lengths[len(x)]] if np.ndim(x) and len(x) < 16 else x for x in arguments])
+
+    return call
+
+
+def check_data_sizes(call, dtype, device=None):
+    """Gives whether one compilation served all lengths. Where a size must be a constant, none may."""
+    arguments, reference = call.arguments(dtype, "c"), _with_data_sizes(call.reference())
+    compiled = tenfold.compile(_with_data_sizes(call.program()), device=device)
+    lengths = np.arange(16)
+    for each in lengths, lengths - 1, lengths % 3, np.minimum(lengths, 1), lengths * 0:
+        try:
+            assert_agrees(reference, each, *arguments, compiled=compiled, **call.tolerance(dtype))
+        except tenfold.CompileError:
+            return False
+        except AssertionError as error:
+            error.add_note(f"with the lengths {each}")
+            raise
+    return compiled.cache_info().misses == 1
+
+
 def memory_layout(array):
     """What `ravel`, `reshape`, `view` and the flags can tell: the axes' order, directions and gaps."""
     axes = [axis for axis in range(array.ndim) if array.size and array.shape[axis] > 1]
@@ -118,6 +143,8 @@ def check_batching(call, dtype, rng):
     examples = [[(own if n in mapped else examples[0])[n] for n in range(len(own))] for own in examples]
     looped = [_attempt(_arrays_of(call.reference()), example) for example in examples]
     if any(results is None for results in looped):
+        return
+    if any(len({x.shape for x in column}) > 1 for column in zip(*looped, strict=True)):
         return
     batch = [
         np.stack(column, mapped[n]) if n in mapped else column[0]

@@ -69,6 +69,8 @@ def check_sized_gradient(program, *, device=None):
 
 
 class SizedProgram:
+    most_lines = 7
+
     def __init__(self, seed):
         self.seed, self.random = seed, random.Random(seed)
         self.types = [self._type() for _ in range(self.pick(1, 2, 2, 3))]
@@ -76,13 +78,16 @@ class SizedProgram:
         self.lines, self.sizes = [], None
         header = f"def program({', '.join(self.names)}):\n"
         self._replay()
-        for _ in range(self.random.randint(1, 7)):
-            any(self._try(self.random.choice(MOVES)) for _ in range(20))
+        for _ in range(self.random.randint(1, self.most_lines)):
+            any(self._try(self.random.choice(self.moves())) for _ in range(20))
         results = [self.names[-1], *self.random.choices(self.names, k=self.pick(0, 1, 2))]
         self.source = header + textwrap.indent(
             "\n".join([*self.lines, f"return {', '.join(results)},\n"]), "    "
         )
         self.calls = list(islice(self._calls(), _CALLS))
+
+    def moves(self):
+        return MOVES
 
     def pick(self, *choices):
         return self.random.choice(choices)
@@ -179,7 +184,7 @@ class SizedProgram:
         return scope["program"]
 
     def __str__(self):
-        return f"# SizedProgram({self.seed}): {self.types}\n# n, m, k: {self.calls}\n{self.source}"
+        return f"# {type(self).__name__}({self.seed}): {self.types}\n# n, m, k: {self.calls}\n{self.source}"
 
     @contextlib.contextmanager
     def blamed(self):

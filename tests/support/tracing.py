@@ -8,6 +8,7 @@ from xdsl.ir import Block
 from support.agreement import assert_same, clone
 from tenfold.dialects import ten
 from tenfold.dialects.types import array_type
+from tenfold.frontend.partial_evaluation import PartialEvaluator
 from tenfold.frontend.registry import lookup
 from tenfold.frontend.scalars import scalar_input
 from tenfold.frontend.storage import Storage
@@ -21,7 +22,7 @@ class Recording(Trace):
     def __init__(self, function, *args):
         block = Block(arg_types=[array_type(np.shape(x), np.asarray(x).dtype) for x in args])
         super().__init__(TracingBuilder(block))
-        self.specialised, self.pins = set(), []
+        self.specialised, self.pins, self.args = set(), [], args
         values = map(self.builder.wrap, block.args)
         with self:
             inputs = [
@@ -36,6 +37,12 @@ class Recording(Trace):
             block.add_op(ten.ReturnOp.make([x.read().handle for x in self.tracers]))
         self.function = ten.FuncOp.around("recorded", block)
         self.function.verify()
+
+    def needed_size(self, value):
+        evaluator = PartialEvaluator()
+        for argument, x in zip(self.builder.block.args, self.args, strict=True):
+            evaluator.add_input(argument, np.asarray(x), "argument")
+        return int(evaluator.evaluate(value.handle).array)
 
     def specialise(self, sources):
         self.specialised |= sources

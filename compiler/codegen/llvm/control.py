@@ -41,6 +41,8 @@ class ControlEmitter(LoopEmitter):
         if loop.poll:
             assert self.fuel is not None
             self.fuel.spend(loop.poll)
+        elif isinstance(loop, kernel.WhileOp) and loop.charge and self.fuel:
+            self.fuel.charge(loop.charge)
 
     # A φ is a scalar: LLVM's loop passes would not see an induction variable in a vector of one.
 

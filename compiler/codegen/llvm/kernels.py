@@ -16,7 +16,7 @@ from tenfold.codegen.llvm.schedule import Schedule
 from tenfold.dialects import kernel
 from tenfold.dialects.kernel import buffer_of
 from tenfold.runtime.native import WORTH_OPTIMIZING
-from tenfold.runtime.scaffold import I32, I64, PTR, define, i32, i64, minimum
+from tenfold.runtime.scaffold import I32, I64, PTR, define, i32, minimum
 
 
 def emit_kernel(
@@ -39,7 +39,7 @@ def emit_kernel(
             pointer.add_attribute("noalias")
     for op in function.body.ops:
         if isinstance(op, kernel.ParallelOp) and op.tasks:
-            _emit_shared(emitter, op)
+            _emit_tasks(emitter, op)
         else:
             emitter.emit(op)
     if emitter.fuel:
@@ -56,19 +56,6 @@ class _KernelEmitter(ControlEmitter):
             emit_matmul(self, op)
         else:
             super().emit(op)
-
-
-def _emit_shared(emitter: LoopEmitter, loop: kernel.ParallelOp) -> None:
-    if not loop.operands:
-        _emit_tasks(emitter, loop)
-        return
-    code, (begin, end) = emitter.code, map(emitter.integer, loop.operands)
-    is_short = code.icmp_signed("<", code.sub(end, begin), i64(loop.threshold))
-    with code.if_else(is_short, likely=True) as (alone, shared):
-        with alone:
-            emitter.run(loop)
-        with shared:
-            _emit_tasks(emitter, loop)
 
 
 def _emit_tasks(outer: LoopEmitter, loop: kernel.ParallelOp) -> None:

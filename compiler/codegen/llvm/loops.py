@@ -21,7 +21,7 @@ from tenfold.codegen.llvm.sequences import SequenceEmitter
 from tenfold.codegen.llvm.staging import Staging
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index, Var
-from tenfold.dialects.affine.sizes import Size, highest, pieces
+from tenfold.dialects.affine.sizes import Size, highest, hint, is_symbolic, pieces
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS
@@ -184,11 +184,6 @@ class LoopEmitter:
         if isinstance(loop, kernel.ChunkOp):
             begin = self.addresses.scalar(self.indices[loop.counter.variable] * (loop.size // width))
             end = minimum(self.code, self.code.add(begin, i64(loop.size // width)), steps)
-        if loop.operands and self.widest(loop.operands) == 1:
-            # Rounded outwards to whole vectors: the loop's own mask takes care of the extra lanes.
-            first, last = (self.integer(operand) for operand in loop.operands)
-            begin = call(self.code, "llvm.smax.i64", I64, [i64(begin), self.code.udiv(first, i64(width))])
-            end = minimum(self.code, end, self.code.udiv(self.code.add(last, i64(width - 1)), i64(width)))
         states = self.sweep(
             loop.variable,
             width,
@@ -278,7 +273,15 @@ class LoopEmitter:
 
         def block(first: Bound, states: list[State]) -> list[State]:
             last = minimum(self.code, self.code.add(i64(first), i64(block_steps)), stop)
-            return [r.end_block(s) for r, s in zip(reducers, whole_steps(first, last, states), strict=True)]
+            states = whole_steps(first, last, states)
+
+            def ended() -> list[State]:
+                return [r.end_block(s) for r, s in zip(reducers, states, strict=True)]
+
+            if not (is_symbolic(whole) and hint(whole) <= block_steps):
+                return ended()
+            # The loop is likely to have one block only, which `settle` takes in by itself.
+            return self.either(self.code.icmp_signed("==", last, stop), lambda: states, ended)
 
         is_known = isinstance(end, int) and isinstance(whole, int)
         stop = min(end, whole) if is_known else minimum(self.code, end, self.bound(whole))

@@ -64,9 +64,12 @@ class Fuel:
     def left(self) -> ir.Value:
         return self._code.load(self.pointer, typ=I64)
 
+    def charge(self, work: int) -> ir.Value:
+        self._code.store(left := self._code.sub(self.left(), i64(work)), self.pointer)
+        return left
+
     def spend(self, work: int) -> None:
-        code = self._code
-        code.store(left := code.sub(self.left(), i64(work)), self.pointer)
+        code, left = self._code, self.charge(work)
         with code.if_then(code.icmp_signed("<", left, i64(0)), likely=False):
             code.store(i64(WORK_BETWEEN_POLLS), self.pointer)
             leave_if_set(code, self._poll())

@@ -1,6 +1,7 @@
 """Emits a whole program as one native function that calls its kernels."""
 
 from dataclasses import replace
+from functools import reduce
 
 from llvmlite import ir
 from xdsl.dialects.builtin import ModuleOp
@@ -8,25 +9,46 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.codegen.failures import failure_of, layout_of
+from tenfold.codegen.llvm.arena import Arena, slots_of
 from tenfold.codegen.llvm.kernels import emit_kernel
 from tenfold.codegen.llvm.lanes.sizes import Sizes
 from tenfold.codegen.llvm.polling import LONG_WORK, POLL, Fuel, has_polls, leave_if_set
+from tenfold.codegen.llvm.routines import (
+    LONGEST_INSERTION_SORT,
+    is_sort_of_a_vector,
+    nonzero_function,
+    sort_function,
+)
 from tenfold.codegen.llvm.schedule import Schedule
 from tenfold.dialects import kernel
 from tenfold.dialects.affine.sizes import symbols_of
 from tenfold.dialects.binding import symbols_in
+from tenfold.dialects.data_sizes import binders_in
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp, span
 from tenfold.dialects.ten.routines import ROUTINES
+from tenfold.runtime.arena import RELEASE_SYMBOL
 from tenfold.runtime.native import WORTH_OPTIMIZING
-from tenfold.runtime.program import ENTRY_SYMBOL, LIBRARY_SYMBOL, ArrayLayout, Failure, LibraryCall, Program
+from tenfold.runtime.program import (
+    ENTRY_SYMBOL,
+    LIBRARY_SYMBOL,
+    OUT_OF_MEMORY,
+    ArrayLayout,
+    Failure,
+    Home,
+    LibraryCall,
+    Program,
+    ScratchHeader,
+)
 from tenfold.runtime.scaffold import (
     I8,
     I32,
     I64,
     PTR,
+    VOID,
     advance,
     call,
+    define,
     export,
     forever,
     i32,
@@ -46,7 +68,9 @@ class ProgramEmitter:
         self.module = ir.Module(program.symbol)
         self.module.triple = target.triple
         self._has_loops = any(isinstance(op, kernel.WhileOp) for op in program.walk())
-        self._names = {symbol.name: number for number, symbol in enumerate(symbols_in(program))}
+        self._given = tuple(symbol.name for symbol in symbols_in(program))
+        self._bound = tuple(dict.fromkeys(op.size.name for op in binders_in(program)))
+        self._names = {name: number for number, name in enumerate(self._given + self._bound)}
         self._kernels: dict[str, ir.Function] = {}
         self._polling: set[str] = set()
         for op in source.ops:
@@ -72,12 +96,32 @@ class ProgramEmitter:
         self._scratch_ends, self._work = list[int](), program.work or 0
         self._scalars: dict[SSAValue, ir.Value] = {}
 
-        self._code = export(self.module, ENTRY_SYMBOL, I32, [PTR, PTR, PTR])
+        slots = slots_of(ops)
+        self._header = ScratchHeader(self._bound, max(slots.values(), default=-1) + 1)
+        declare, symbol = (define, "steps") if slots else (export, ENTRY_SYMBOL)
+        self._code = declare(self.module, symbol, I32, [PTR, PTR, PTR])
         self._fuel, self._sizes = Fuel(self._code), self._gather_sizes()
+        self._arena = Arena(self._sizes, self._code.function.args[1], slots, self._run_out)
         self._emit_block(program.body)
         self._code.ret(i32(0))
         if self._has_loops:
             self._code.function.attributes.add(WORTH_OPTIMIZING)
+        if slots:
+            self._emit_entry()
+
+    def _emit_entry(self) -> None:
+        """Around the steps, it sets up the arena and releases it, unless a failure has saved arrays there."""
+        code, count = export(self.module, ENTRY_SYMBOL, I32, [PTR, PTR, PTR]), self._header.slots
+        scratch = code.function.args[1]
+        call(code, "memset", PTR, [scratch, i32(0), i64(self._header.sizes_offset)])
+        self._code.function.attributes.add("noinline")
+        status = code.call(self._code.function, code.function.args)
+        for number, failure in enumerate(self._failures, 1):
+            if failure.keeps_arena:
+                with code.if_then(code.icmp_signed("==", status, i32(number))):
+                    code.ret(status)
+        call(code, RELEASE_SYMBOL, VOID, [scratch, i64(count)])
+        code.ret(status)
 
     def program(self, object_code: bytes) -> Program:
         return Program(
@@ -85,25 +129,32 @@ class ProgramEmitter:
             arguments=tuple(map(_layout, self._arguments)),
             results=tuple(map(_layout, self._results)),
             constants=tuple(op.value.array for op in self._constants),
-            scratch_bytes=largest(self._scratch_ends),
+            scratch_bytes=largest([self._header.nbytes, *self._scratch_ends]),
             failures=tuple(self._failures),
             library_calls=tuple(self._library_calls),
             work=self._work,
-            sizes=tuple(self._names),
+            sizes=self._given,
+            header=self._header,
         )
 
     def _gather_sizes(self) -> Sizes:
         code = self._code
         pointer = stack_array(code, 8 * len(self._names), align=8) if self._names else None
-        for number in self._names.values():
+        for number in range(len(self._given)):
             source = code.load(advance(code, code.function.args[0], len(self._slots) + number, PTR), typ=PTR)
             code.store(code.load(source, typ=I64), advance(code, pointer, number, I64))
-        return Sizes(code, self._names, pointer)
+        for number in range(len(self._given), len(self._names)):
+            code.store(i64(0), advance(code, pointer, number, I64))
+        sizes = Sizes(code, self._names, pointer)
+        sizes.binds = True
+        return sizes
 
     def _pointer(self, buffer: SSAValue, offset: int = 0) -> ir.Value:
         """Derived anew for each use: kept in a register, it would only be spilled around the calls."""
         code, op, itemsize = self._code, buffer.owner, buffer_of(buffer).dtype.itemsize
         slots, _, _ = code.function.args
+        if buffer in self._arena.slots:
+            return advance(code, self._arena.pointer(buffer), self._sizes(offset * itemsize), I8)
         if isinstance(op, kernel.AllocOp) and self._has_loops and buffer_of(buffer).size == 1:
             # On the stack, LLVM can keep a scalar in a register across the kernels that it inlines.
             if buffer not in self._scalars:
@@ -119,8 +170,9 @@ class ProgramEmitter:
 
     def _in_scratch(self, op: kernel.AllocOp, skipped_bytes: int = 0) -> ir.Value:
         assert op.offset is not None
-        self._scratch_ends.append(op.offset + buffer_of(op.result).nbytes)
-        return advance(self._code, self._code.function.args[1], self._sizes(op.offset + skipped_bytes), I8)
+        start = self._header.nbytes + op.offset
+        self._scratch_ends.append(start + buffer_of(op.result).nbytes)
+        return advance(self._code, self._code.function.args[1], self._sizes(start + skipped_bytes), I8)
 
     def _emit_block(self, block: Block) -> None:
         for op in block.ops:
@@ -137,6 +189,21 @@ class ProgramEmitter:
                     leave_if_set(self._code, status)
             case kernel.CheckOp():
                 self._check(op)
+            case kernel.AllocOp() if op.slot is not None:
+                self._arena.allocate(op)
+            case kernel.ReserveOp():
+                self._arena.reserve(op)
+            case kernel.NewResultOp():
+                (result,), slots = op.operands, self._code.function.args[0]
+                assert isinstance(result.owner, kernel.ResultOp)
+                cell = self._code.load(advance(self._code, slots, self._slots[result], PTR), typ=PTR)
+                self._arena.new_result(result.owner, cell)
+            case kernel.BindSizeOp():
+                self._bind(op)
+            case kernel.LibraryOp(routine="nonzero") if op.strides[0] == op.strides[2] == (1,):
+                self._nonzero(op)
+            case kernel.LibraryOp() if is_sort_of_a_vector(op):
+                self._sort(op)
             case kernel.LibraryOp() | kernel.CallbackOp():
                 self._library(op)
             case kernel.SaveOp():
@@ -150,6 +217,34 @@ class ProgramEmitter:
                 self._while(op)
             case kernel.SwitchOp():
                 self._switch(op)
+
+    def _bind(self, op: kernel.BindSizeOp) -> None:
+        code = self._code
+        values = (
+            self._arena.rows(x) if buffer_of(x).is_endless else code.load(self._pointer(x), typ=I64)
+            for x in op.operands
+        )
+        self._sizes.bind(op.size.name, reduce(lambda a, b: call(code, "llvm.smax.i64", I64, [a, b]), values))
+
+    def _nonzero(self, op: kernel.LibraryOp) -> None:
+        mask, positions = map(self._pointer, op.operands[::2])
+        length, count = (self._sizes(size) for (size,) in op.shapes[::2])
+        self._code.call(nonzero_function(self.module), [mask, length, positions, count])
+
+    def _sort(self, op: kernel.LibraryOp) -> None:
+        code, length = self._code, self._sizes(op.shapes[0][-1])
+        with code.if_else(code.icmp_signed("<=", length, i64(LONGEST_INSERTION_SORT))) as (short, long):
+            with short:
+                function = sort_function(self.module, buffer_of(op.operands[0]).dtype)
+                code.call(function, [*map(self._pointer, op.operands), length])
+            with long:
+                self._library(op)
+
+    def _run_out(self, wanted: ir.Value) -> None:
+        if OUT_OF_MEMORY not in self._failures:
+            self._failures.append(OUT_OF_MEMORY)
+        self._code.store(wanted, self._code.function.args[2])
+        self._code.ret(i32(self._failures.index(OUT_OF_MEMORY) + 1))
 
     def _while(self, op: kernel.WhileOp) -> None:
         code = self._code
@@ -183,10 +278,24 @@ class ProgramEmitter:
             self._fail(op)
 
     def _fail(self, op: kernel.FallibleOp) -> None:
-        self._failures.append(failure_of(op, self._slots))
+        code, header = self._code, self._header
+        self._failures.append(failure := failure_of(op, self._place_of))
+        status = len(self._failures)
         if op.handler is not None:
             self._emit_block(op.handler)
-        self._code.ret(i32(len(self._failures)))
+        if failure.keeps_arena:
+            sizes = advance(code, self._sizes.pointer, len(self._given), I64)
+            copy = advance(code, code.function.args[1], header.sizes_offset, I8)
+            call(code, "memcpy", PTR, [copy, sizes, i64(8 * len(self._bound))])
+        code.ret(i32(status))
+
+    def _place_of(self, buffer: SSAValue) -> tuple[Home, int]:
+        if buffer in self._arena.slots:
+            return Home.ARENA, self._arena.slots[buffer]
+        if isinstance(op := buffer.owner, kernel.AllocOp):
+            assert op.offset is not None
+            return Home.SCRATCH, self._header.nbytes + op.offset
+        return Home.SLOT, self._slots[buffer]
 
     def _library(self, op: kernel.LibraryOp | kernel.CallbackOp) -> None:
         code, layouts = self._code, []
@@ -225,7 +334,7 @@ def _require_scheduled(module: ModuleOp) -> None:
     for op in module.walk(region_first=True):
         if op.dialect_name() == "gpu":
             raise PassFailedException(f"LLVM's code generator cannot take {op.name}, which is for a GPU")
-        if isinstance(op, kernel.AllocOp) and op.offset is None and op.result.uses:
+        if isinstance(op, kernel.AllocOp) and not op.is_planned and op.result.uses:
             missing = "plan-buffers"
         elif isinstance(op, kernel.KernelOp) and op.work is None:
             missing = "schedule-for-cpu"

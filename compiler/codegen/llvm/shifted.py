@@ -11,6 +11,7 @@ from tenfold.codegen.llvm.lanes.addresses import Lanes
 from tenfold.codegen.llvm.memory import Memory
 from tenfold.dialects import kernel
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.index import Remainder
 from tenfold.dialects.affine.sizes import greatest, is_symbolic, provably
 from tenfold.dialects.kernel import extent_of
 from tenfold.dialects.ten import Value
@@ -62,19 +63,27 @@ def _wrapping(emitter: LoopEmitter, memory: Memory, index: Index) -> Special | N
     row = index - Index([(cycle, stride)])
     if differing != lane or addresses.separate(row)[1].terms:
         return None
-    first, room = (
-        emitter.code.urem(addresses.scalar(shared), emitter.sizes(greatest(cycle.divisor, 1))),
-        cycle.divisor - active + 1,
-    )
+    first, room = addresses.scalar(Index([(Remainder(shared, cycle.divisor), 1)])), cycle.divisor - active + 1
+
+    def gathered() -> Value:
+        return emitter.load(memory, index)
 
     def across_the_seam() -> Value:
-        if is_symbolic(room) or emitter.lanes.live is not None:
-            return emitter.load(memory, index)
+        if emitter.lanes.live is not None:
+            return gathered()
+        if not is_symbolic(room):
+            return from_both_ends()
+        fills_a_vector = emitter.code.icmp_signed(">", emitter.sizes(room), i64(0))
+        return emitter.either(fills_a_vector, lambda: [(from_both_ends(),)], lambda: [(gathered(),)])[0][0]
+
+    def from_both_ends() -> Value:
         seam = Memory(stack_array(emitter.code, 2 * width * memory.dtype.itemsize), memory.dtype)
         for start, place in ((room - 1, 0), (0, active)):
             end = emitter.load(memory, row + (lane + start) * stride)
             with emitter.on(whole := Lanes(width, width)):
                 emitter.store(seam, Index.of(whole.var) + place, end)
-        return emitter.load(seam, addresses.variable(emitter.code.sub(first, i64(room - 1)), active) + lane)
+        return emitter.load(
+            seam, addresses.variable(emitter.code.sub(first, emitter.sizes(room - 1)), active) + lane
+        )
 
     return first, room, row + (addresses.variable(first, room) + lane) * stride, across_the_seam

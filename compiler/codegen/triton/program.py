@@ -11,23 +11,27 @@ from tenfold.codegen.triton import binaries
 from tenfold.codegen.triton.kernels import translate
 from tenfold.dialects import gpu, kernel
 from tenfold.dialects.binding import size_sources
+from tenfold.dialects.data_sizes import binders_in
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp
 from tenfold.passes.manager import require_lowered
 from tenfold.runtime.devices.launch_plan import (
+    Acquire,
+    BindSize,
     BufferAddress,
     Check,
     Kernel,
     Launch,
     LaunchPlan,
     Library,
+    Reserve,
     Space,
     Step,
     Switch,
     While,
     walk,
 )
-from tenfold.runtime.program import ArrayLayout, LibraryCall
+from tenfold.runtime.program import ArrayLayout, Home, LibraryCall, ScratchHeader
 from tenfold.runtime.sizes import SizeSource
 from tenfold.size_expressions import expression, largest
 
@@ -60,7 +64,8 @@ class _Planner:
         (self._program,) = (op for op in module.ops if isinstance(op, kernel.ProgramOp))
         self._functions = {op.symbol: op for op in module.ops if isinstance(op, gpu.TiledKernelOp)}
         self._sizes = tuple(SizeSource(x.name, *place) for x, place in size_sources(self._program).items())
-        names = tuple(x.name for x in self._sizes)
+        self._bound = tuple(dict.fromkeys(op.size.name for op in binders_in(self._program)))
+        names = *(x.name for x in self._sizes), *self._bound
         self._kernels = {symbol: translate(op, fastmath, names) for symbol, op in self._functions.items()}
         ops = list(self._program.body.walk())
         self._arguments = [op for op in ops if isinstance(op, kernel.ArgumentOp)]
@@ -74,7 +79,9 @@ class _Planner:
         self._slots = {buffer: slot for slot, buffer in enumerate(self._places)}
         self._ends: list[int] = []
         for op in ops:
-            if isinstance(op, kernel.AllocOp) and op.result.uses:
+            if isinstance(op, kernel.AllocOp) and op.slot is not None:
+                self._places[op.result] = BufferAddress(Space.ARENA, op.slot)
+            elif isinstance(op, kernel.AllocOp) and op.result.uses:
                 if op.offset is None:
                     raise PassFailedException("The Triton back end needs offsets: run plan-buffers first")
                 self._places[op.result] = BufferAddress(Space.SCRATCH, 0, op.offset)
@@ -88,7 +95,16 @@ class _Planner:
             largest(self._ends),
             self._steps(self._program.body),
             self._sizes,
+            ScratchHeader(self._bound, len({x for x in self._places.values() if x.space is Space.ARENA})),
         )
+
+    def _place_of(self, buffer: SSAValue) -> tuple[Home, int]:
+        match self._places[buffer]:
+            case Space.ARENA, slot, _:
+                return Home.ARENA, slot
+            case Space.SCRATCH, _, offset:
+                return Home.SCRATCH, offset
+        return Home.SLOT, self._slots[buffer]
 
     def _place(self, buffer: SSAValue, start: int = 0) -> BufferAddress:
         place = self._places[buffer]
@@ -109,15 +125,27 @@ class _Planner:
                 )
             case kernel.CheckOp():
                 holds, *details = map(self._place, op.operands)
-                yield Check(holds, tuple(details), failure_of(op, self._slots), self._handler(op))
+                yield Check(holds, tuple(details), failure_of(op, self._place_of), self._handler(op))
             case kernel.SaveOp():
                 pass
+            case kernel.BindSizeOp():
+                places = tuple(map(self._place, op.operands))
+                yield BindSize(op.size.name, places, buffer_of(op.operands[0]).is_endless)
+            case kernel.AllocOp() if op.slot is not None and buffer_of(op.result).is_endless:
+                yield Reserve(self._place(op.result), 0, 0, keeps=False)
+            case kernel.AllocOp() if op.slot is not None:
+                yield Acquire(self._place(op.result), expression(buffer_of(op.result).nbytes))
+            case kernel.NewResultOp():
+                yield Acquire(self._place(op.operands[0]), expression(buffer_of(op.operands[0]).nbytes))
+            case kernel.ReserveOp():
+                rows, row_bytes = expression(op.rows), expression(buffer_of(op.operands[0]).row_bytes)
+                yield Reserve(self._place(op.operands[0]), rows, row_bytes, keeps=op.keeps)
             case kernel.LibraryOp() | kernel.CallbackOp():
                 layouts = tuple(map(layout_of, op.operands, op.shapes, op.strides))
                 call = LibraryCall(op.run, layouts[: op.inputs], layouts[op.inputs :])
                 step = Library(call, tuple(map(self._place, op.operands)))
                 if isinstance(op, kernel.CallbackOp):
-                    step = step._replace(failure=failure_of(op, self._slots), handler=self._handler(op))
+                    step = step._replace(failure=failure_of(op, self._place_of), handler=self._handler(op))
                 yield step
             case kernel.WhileOp():
                 yield While(self._place(op.operands[0]), self._steps(op.regions[0].block))

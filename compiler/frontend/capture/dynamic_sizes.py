@@ -57,7 +57,7 @@ class SizeHistory:
 
 
 class CallSizes:
-    """The sizes of one call, through all its traces. It is the `Oracle` of each."""
+    """The sizes of one call, through all its traces. The `Oracle` of each asks it about them."""
 
     def __init__(self, history: SizeHistory) -> None:
         self._history = history

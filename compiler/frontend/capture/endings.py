@@ -7,7 +7,7 @@ the failing check has saved. So the call's own plan does not grow, and a call th
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,6 +18,7 @@ from tenfold.dialects.affine.sizes import Size, is_symbolic
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError, Line
+from tenfold.frontend import layout
 from tenfold.frontend.capture import foreign_arrays
 from tenfold.frontend.capture.aliasing import write_back
 from tenfold.frontend.capture.recorder import Origin, Recorder
@@ -28,9 +29,8 @@ from tenfold.runtime.devices.memory import DeviceView
 from tenfold.runtime.entry import Dispatcher
 from tenfold.runtime.plan import Accessor, Constant, Operand, Plan, Register
 from tenfold.runtime.program import Stopped
-from tenfold.runtime.sizes import NamedSize, SizeExpression, evaluate
+from tenfold.runtime.sizes import NamedSize
 from tenfold.runtime.tracebacks import hide_frames
-from tenfold.size_expressions import expressions
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
@@ -42,11 +42,12 @@ Context = tuple[Any, ...]
 class Saved(NamedTuple):
     """How a recipe wants one of the saved arrays."""
 
-    strides: tuple[SizeExpression, ...]
+    axes: Shape
+    """From the outermost in memory to the innermost."""
     is_tensor: bool
 
-    def arranged(self, array: NDArray[Any], sizes: Mapping[str, int]) -> Any:
-        strides = [evaluate(stride, sizes) for stride in self.strides]
+    def arranged(self, array: NDArray[Any]) -> Any:
+        strides = layout.dense(array.shape, array.itemsize, self.axes)
         made = np.ndarray(array.shape, array.dtype, strides=strides if array.size else None)
         made[...] = array
         return adapter().wrap(made) if self.is_tensor else made
@@ -61,7 +62,7 @@ class FailureRecipe(NamedTuple):
 
     def run(self, context: Context, arrays: Sequence[NDArray[Any]], error: BaseException) -> None:
         sizes = dict(zip(self.sizes, map(int, arrays), strict=False))
-        arranged = [x.arranged(array, sizes) for x, array in zip(self.saved, arrays, strict=True)]
+        arranged = [x.arranged(array) for x, array in zip(self.saved, arrays, strict=True)]
         given = *sizes.values(), *arranged[len(sizes) :]
         Dispatcher(lambda *_: (self.plan, False), 1).call(context, given, error)
 
@@ -148,8 +149,7 @@ class RecipePlanner(Results):
             plan.Return(Constant(None)),
         ]
         saved = [Saved((), False)] * len(symbols) + [
-            Saved(expressions(x.strides(x.value.dtype.itemsize)), self._gives_tensors and x.is_seen)
-            for x in self.outputs
+            Saved(x.axes, self._gives_tensors and x.is_seen) for x in self.outputs
         ]
         recipe = FailureRecipe(Plan(3, 0, recorder.registers, tuple(steps)), tuple(saved), names)
         return recipe, [*sizes, *(x.value for x in self.outputs)]

@@ -25,7 +25,6 @@ from xdsl.ir import Block, BlockArgument, SSAValue
 from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.ten import FrameStateOp, Value
 from tenfold.errors import CompileError
-from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.capture.endings import DeferredRefusal, Ending, FailureRecipe, Location, RecipePlanner
 from tenfold.frontend.flow import heap
 from tenfold.frontend.scope import FrameState, Scope, home_of
@@ -255,8 +254,6 @@ class Frames:
                 continue
             if isinstance(x, Composite):
                 found.append(object())
-            elif isinstance(x, Bounded):
-                found.append(x.padded)
             elif isinstance(x, Tracer):
                 found += x.storage.value, len(x.storage.links)
             elif isinstance(x, tuple):

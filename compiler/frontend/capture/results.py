@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import operator
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import is_dataclass
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenfold.dialects.affine.sizes import Size
+from tenfold.dialects.affine.sizes import Size, generically, is_from_data, unasked
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
+from tenfold.dialects.ten.packing import unpack
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds, layout
-from tenfold.frontend.bounded.array import Bounded
-from tenfold.frontend.bounded.results import Cutout
 from tenfold.frontend.capture import foreign_arrays
 from tenfold.frontend.capture.inputs import ParameterMemory
 from tenfold.frontend.capture.outside import Store
@@ -33,6 +32,7 @@ from tenfold.frontend.tracer import UNKNOWN_CONTENTS, Composite, PythonScalar, S
 from tenfold.frontend.wrappers import is_proxy
 from tenfold.runtime import plan
 from tenfold.runtime.plan import Constant, Operand, Register
+from tenfold.runtime.sizes import NamedSize, names_in
 from tenfold.size_expressions import expressions
 
 if TYPE_CHECKING:
@@ -53,11 +53,17 @@ class Output:
         self.is_seen = True
         """The caller gets it as an array or as a NumPy scalar, and so perhaps as a Tensor."""
 
+    @property
+    def is_made_by_program(self) -> bool:
+        return is_from_data(*self.value.shape)
+
     def strides(self, itemsize: int) -> Shape:
         return layout.dense(self.value.shape, itemsize, self.axes)
 
     def allocation(self) -> plan.Allocate:
         dtype = self.value.dtype
+        if self.is_made_by_program:
+            return plan.Allocate(self.register, Constant(dtype), (0,), (dtype.itemsize,))
         geometry = map(expressions, (self.value.shape, self.strides(dtype.itemsize)))
         return plan.Allocate(self.register, Constant(dtype), *geometry)
 
@@ -72,7 +78,6 @@ class Results:
         self._views: dict[Storage, list[tuple[Tracer, Register]]] = defaultdict(list)
         self._stand_ins: dict[int, Tracer] = {}
         """Arrays made for a choice, each of which a later result may turn out to be."""
-        self._cutouts: list[Cutout] = []
         self._built: dict[int, tuple[object, Operand | None]] = {}
 
     def replay(self, replay: Replay) -> None:
@@ -129,9 +134,6 @@ class Results:
                 return self._scalar(value.read(), is_seen=True)
             case Scalar():
                 return call(operator.getitem, self._scalar(value.read()), Constant(()))
-            case Bounded():
-                self._cutouts.append(part := Cutout(value))
-                return call(part.cut, self.operand(part.padded), self.operand(part.key))
             case Tracer():
                 return self._array(value)
             case tuple():
@@ -173,9 +175,12 @@ class Results:
                 and tracer.storage not in self._trace.inputs.buffers
                 and self._precedes(other, tracer)
             ):
-                if isinstance(link, CompileError):
+                if (original := tracer.storage.originals.get(other)) and original.copy is tracer:
+                    choices += [self._scalar(original.holds), self.operand(original.array)]
+                elif isinstance(link, CompileError):
                     raise link
-                choices += [self._scalar(link), self._twin(other, tracer)]
+                else:
+                    choices += [self._scalar(link), self._twin(other, tracer)]
         self._views[tracer.storage].append((tracer, register := self._recorder.register()))
         return self._recorder.call(_first_chosen, *choices, register) if choices else register
 
@@ -238,11 +243,22 @@ class Results:
         return register
 
     def arrays(self) -> list[plan.Step]:
-        steps: list[plan.Step] = []
-        for part in self._cutouts:
-            users = sum(x.source is part.source for x in self._cutouts if x.is_copy)
-            users += len(self._views.get(part.source, ())) + (part.source in self._trace.inputs.buffers)
-            part.finish(users > 1, self._trace.definition)
+        with generically():
+            views = self._views_of_outputs()
+        return [*self._measures(views), *views]
+
+    def _measures(self, views: list[plan.View]) -> Iterator[plan.Step]:
+        """The steps that read the views' sizes from data, which the program gives as results too."""
+        names = set().union(*(names_in(size) for view in views for size in view.shape + view.strides))
+        for symbol, origin in list(self._trace.data_sizes.origins.items()):
+            if symbol.name in names:
+                arguments, number = self._recorder.register(), self._recorder.register()
+                yield plan.Pack(arguments, (self._scalar(origin),))
+                yield plan.Call(number, Constant(np.ndarray.item), arguments)
+                yield plan.MeasureInteger(NamedSize(symbol.name), number, 0, 1)
+
+    def _views_of_outputs(self) -> list[plan.View]:
+        steps: list[plan.View] = []
         for storage, views in self._views.items():
             buffer = self._trace.inputs.buffers.get(storage)
             if buffer is not None:
@@ -257,7 +273,11 @@ class Results:
                 tracer = with_least_gaps(tracer)
                 storage, views = tracer.storage, [(tracer, register)]
             whole = next((view for view in views if not view[0].window.steps and view[0].writeable), None)
-            base = self._output(storage.current(), storage.strides, whole and whole[1])
+            contents = storage.current()
+            if storage.rows is not None:
+                with unasked(storage.rows):
+                    contents = unpack(contents, (storage.rows, *contents.shape[1:]))
+            base = self._output(contents, storage.strides, whole and whole[1])
             steps += [self._view(base, x.offset, x, into) for x, into in views if into != base]
         return steps
 

@@ -209,6 +209,7 @@ class Specialisation:
         values = [*(output.value for output in self._outputs), *(buffer.storage.value for buffer in written)]
         trace.builder.insert(ReturnOp.make([value.handle for value in values]))
 
+        trace.data_sizes.conclude(body)
         front = IRBuilder(body, before=body.first_op)
         for origin, parameter in self._inputs.scalars.items():
             if origin in trace.specialised and parameter.uses:
@@ -276,7 +277,8 @@ class Specialisation:
                 x._replace(into=into) for x, into in zip(self._allocations, outputs, strict=True)
             ]
             recorder.steps += [plan.OnFailure(Constant(handler), context)] if handler else []
-            recorder.steps.append(run_step(program, [*slots, *(Slot(Passing.DATA, x) for x in outputs)]))
+            ways = (Passing.REFERENCE if x.is_made_by_program else Passing.DATA for x in self._outputs)
+            recorder.steps.append(run_step(program, [*slots, *map(Slot, ways, outputs)]))
         else:
             # If any input lives on the device, new arrays stay there too.
             resident = [bool(self.residences) and not x.is_scalar for x in self._outputs]

@@ -6,14 +6,16 @@ import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from types import FrameType, FunctionType
+from functools import partial
+from types import FrameType, FunctionType, MethodType
 from typing import Any, Self
 
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, SSAValue
 
-from tenfold.dialects.affine.sizes import Size, Symbol, oracle
+from tenfold.dialects.affine.sizes import Size, Symbol, is_from_data, oracle
+from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import CallbackOp, CastOp, CheckOp, Primitive, SizeOp, Value
 from tenfold.errors import CompileError, Line, collecting_refusals
 from tenfold.frontend import views
@@ -32,6 +34,9 @@ from tenfold.frontend.capture.settings import Settings
 from tenfold.frontend.capture.traps import Traps
 from tenfold.frontend.capture.unfollowed import Unfollowed
 from tenfold.frontend.capture.unwinding import Unwinder, wrongly_caught
+from tenfold.frontend.data_sizes.oracle import SizeOracle
+from tenfold.frontend.data_sizes.splitting import CaseSplit
+from tenfold.frontend.data_sizes.stretching import stretched_operands
 from tenfold.frontend.flow.control import Flow
 from tenfold.frontend.flow.lineage import Lineage
 from tenfold.frontend.flow.retries import Retries
@@ -65,11 +70,18 @@ class _WatchfulBuilder(TracingBuilder):
             return ()
         if op is CallbackOp:
             self._trace.frames.declare()
-        elif self.is_watching:
+        if self._trace.evaluator.has_data_sizes:
+            operands = stretched_operands(self._trace.data_sizes, op, operands, parameters)
+        if op is not CallbackOp and self.is_watching:
             self._trace.traps.notice(op, operands, parameters)
         return super().emit(op, operands, **parameters)
 
     emit_as_it_is = TracingBuilder.emit
+
+    def constant(self, value: Any, dtype: Any = None) -> Value:
+        if type(value) is Size and is_from_data(value):
+            return self._trace.data_sizes.value(value).cast(INDEX if dtype is None else dtype)
+        return super().constant(value, dtype)
 
     def locate(self) -> LocationAttr:
         frame: FrameType | None = sys._getframe(1) if self.is_watching else None
@@ -89,6 +101,7 @@ class _WatchfulBuilder(TracingBuilder):
 
 class CapturingTrace(FlowTrace):
     builder: _WatchfulBuilder
+    data_sizes: SizeOracle
 
     def __init__(
         self,
@@ -104,6 +117,7 @@ class CapturingTrace(FlowTrace):
         self.function = function
         self.recorder = Recorder()
         self.sizes, self.inputs = sizes, Inputs(self.builder, self.recorder, sharing, sizes)
+        self.data_sizes = SizeOracle(self, sizes)
         self.evaluator.sizes = sizes.examples
         self.evaluator.just_asked = self.builder.just_asked
         self.flow, self.lineage = Flow(self, retries), Lineage(lambda x: self.outside.origin_of(x))
@@ -121,7 +135,7 @@ class CapturingTrace(FlowTrace):
 
     def __enter__(self) -> Self:
         self.sizes.begin_trace()
-        self._oracle_token = oracle.set(self.sizes)
+        self._oracle_token = oracle.set(self.data_sizes)
         return super().__enter__()
 
     def __exit__(self, *exception: object) -> None:
@@ -188,6 +202,12 @@ class CapturingTrace(FlowTrace):
                 self.sizes.value_of(Size.of(source))
             elif type(source.value) is int:
                 self.sizes.needs_integer(source.name, source.value)
+
+    def library_call(self, function: Callable[..., Any], args: Any, keywords: Any) -> Any:
+        """Only the outermost call of a scope is split into cases, and only one that can be repeated."""
+        if self.data_sizes.splits_in is self.scope or any(map(_is_used_up, (*args, *keywords.values()))):
+            return function(*args, **keywords)
+        return CaseSplit(self.data_sizes, partial(function, *args, **keywords)).run()
 
     def replay(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> None:
         """Call `function` after each run of the program, with the values that its arguments have now."""
@@ -289,6 +309,12 @@ def call(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
 def _was_swallowed(error: Exception) -> bool:
     """Whether the user's code stopped it: an `__exit__`, a `finally`, or an `except` without hooks."""
     return error.__traceback__ is not None and type(error.__traceback__.tb_frame.f_globals) is Namespace
+
+
+def _is_used_up(argument: Any) -> bool:
+    """Whether a second call with it might see or do something else."""
+    kind = type(argument)
+    return kind in (FunctionType, MethodType, partial) or hasattr(kind, "__next__")
 
 
 def _snapshot(value: Any) -> Any:

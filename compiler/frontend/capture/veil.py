@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.choices.choice import Choice
 from tenfold.frontend.foreign import adapter
 from tenfold.frontend.integers.tracer import Integer
@@ -20,7 +19,7 @@ _OF_MEMORY = frozenset(
 
 @cache
 def veiled_names() -> frozenset[str]:
-    own = {name for cls in (Bounded, Choice, Integer) for name in dir(cls) if not name.startswith("_")}
+    own = {name for cls in (Choice, Integer) for name in dir(cls) if not name.startswith("_")}
     # A library function that is written on `ten.Value` starts from this, wherever it is defined.
     own.remove("read")
     real = (np.ndarray, np.float64, int, complex, adapter().array_class)
@@ -29,7 +28,7 @@ def veiled_names() -> frozenset[str]:
 
 def require_visible(value: Any, name: str) -> None:
     """For one of `veiled_names`."""
-    if isinstance(value, Tracer | Bounded):
+    if isinstance(value, Tracer):
         if name in _OF_MEMORY:
             raise unsupported(f"`{name}` of an array or a number")
         raise AttributeError(f"an array or a number has no attribute {name!r}")

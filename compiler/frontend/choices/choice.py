@@ -9,11 +9,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tenfold.dialects.affine.sizes import is_from_data
 from tenfold.dialects.dtypes import BOOL, INDEX, NAMES, DType, kind
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError
 from tenfold.frontend import layout
-from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.choices.alternatives import PYTHON_NUMBERS, Alternative, Number, first_true
 from tenfold.frontend.integers.tracer import Integer
 from tenfold.frontend.promotion import convert
@@ -60,13 +60,18 @@ class Choice(Tracer, Interceptor, Composite):
             is_weak = all(isinstance(x, Number) and x.cls in PYTHON_NUMBERS for x in items)
             cls = PythonChoice if is_weak else ScalarChoice
             return cls(_Tag(alternatives), Window((), dtype, (), False))
-        shape = next((x.shape for x in items if not isinstance(x, Number | Bounded)), ())
+        shape = next((x.shape for x in items if not isinstance(x, Number)), ())
         strides = layout.dense(shape, dtype.itemsize, range(len(shape)))
         return Choice(_Tag(alternatives), Window(shape, dtype, strides, True))
 
     @property
     def alternatives(self) -> tuple[Alternative, ...]:
         return self.storage.alternatives
+
+    @property
+    def has_data_sizes(self) -> bool:
+        """Then the alternatives may differ in shape."""
+        return any(is_from_data(*x.item.shape) for x in self.alternatives if not isinstance(x.item, Number))
 
     @property
     def payload(self) -> Scalar | None:
@@ -81,8 +86,8 @@ class Choice(Tracer, Interceptor, Composite):
             rest = PythonScalar.holding(convert(rest, Number.of(rest).dtype))
         if type(rest) is Integer:
             rest = PythonScalar.holding(rest.read())
-        # These have slots of their own. A choice whose tags rule the others out serves as well.
-        if not isinstance(rest, Bounded | Integer):
+        # That has slots of its own. A choice whose tags rule the others out serves as well.
+        if not isinstance(rest, Integer):
             self.storage, self.window = rest.storage, rest.window  # type: ignore[assignment]
             vars(object)["__class__"].__set__(self, type(rest))
 
@@ -222,7 +227,7 @@ def _define_attribute(name: str) -> None:
     geometry = vars(Tracer).get(name)
 
     def get(self: Choice) -> Any:
-        is_plain = not any(isinstance(x.item, Bounded) for x in self.alternatives) or name == "dtype"
+        is_plain = name == "dtype" or not self.has_data_sizes
         if isinstance(geometry, property) and is_plain and not is_users_frame(sys._getframe(1)):
             return geometry.__get__(self)
         return _attribute(self, name)

@@ -14,7 +14,6 @@ import numpy as np
 
 from tenfold.dialects.dtypes import BOOL, INDEX, DType
 from tenfold.dialects.ten import Value
-from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.choices.alternatives import (
     PYTHON_NUMBERS,
     Alternative,
@@ -88,7 +87,7 @@ def _types(x: Any) -> list[Any]:
     if not isinstance(x, Tracer) and not is_number(x):
         return []
     items = [each.item for each in alternatives_of(x)]
-    if isinstance(x, Choice) and any(isinstance(item, Bounded) for item in items):
+    if isinstance(x, Choice) and x.has_data_sizes:
         return []
     return [item.cls if isinstance(item, Number) and item.cls in _WEAK else item.dtype for item in items]
 

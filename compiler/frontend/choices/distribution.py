@@ -10,7 +10,8 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from tenfold.dialects.ten import ContractOp, ConvolveOp, LibraryOp, Value
+from tenfold.dialects.affine.sizes import is_from_data
+from tenfold.dialects.ten import BindSizeOp, ContractOp, ConvolveOp, LibraryOp, Value
 from tenfold.errors import CompileError
 from tenfold.frontend.blocks import TracedBlock
 from tenfold.frontend.choices.alternatives import PYTHON_NUMBERS, Alternative, Number
@@ -26,7 +27,7 @@ from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
 Case: TypeAlias = tuple[Value, Callable[[], Any]]
 
-_EXPENSIVE = ContractOp, ConvolveOp, LibraryOp
+_EXPENSIVE = ContractOp, ConvolveOp, LibraryOp, BindSizeOp
 
 
 def dispatch(names: Sequence[Any], function: Function, args: tuple[Any, ...], keywords: Any) -> Any:
@@ -61,7 +62,10 @@ def distribute(choice: Choice, function: Function, args: tuple[Any, ...], keywor
         (x.when, partial(call, partial(_stand_in, position=n, prefers_literal=is_alone)))
         for n, x in enumerate(choice.alternatives)
     ]
-    if not all(isinstance(x, Scalar) for x in operands) and not all(_is_cheap(run) for _, run in cases):
+    is_open = any(is_from_data(*x.window.shape) for x in operands)
+    if is_open or not (
+        all(isinstance(x, Scalar) for x in operands) or all(_is_cheap(run) for _, run in cases)
+    ):
         result = branch(cases)
     elif is_alone and isinstance(choice, Scalar):
         result = _merge_sharing(choice, _without_errors(speculate(cases)), call)
@@ -92,7 +96,8 @@ def _is_cheap(run: Callable[[], Any]) -> bool:
         raise
     except Exception:
         return not trial.written
-    return not trial.written and not any(op.regions or isinstance(op, _EXPENSIVE) for op in trial.block.ops)
+    is_safe = not (trial.written or trial.scope.answers != current_trace().scope.answers)
+    return is_safe and not any(op.regions or isinstance(op, _EXPENSIVE) for op in trial.block.ops)
 
 
 def branch(cases: Sequence[Case]) -> Any:

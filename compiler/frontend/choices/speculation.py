@@ -15,7 +15,6 @@ from xdsl.ir import Operation
 from tenfold.dialects.ten import CheckOp, IRBuilder, Value
 from tenfold.errors import CompileError
 from tenfold.frontend.affine import number_of
-from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.choices.alternatives import (
     LIMBS,
     Alternative,
@@ -190,7 +189,7 @@ def _merge_arrays(outcomes: Sequence[Speculated]) -> Tracer:
 
 def _is_new(array: Tracer, outcome: Speculated) -> bool:
     """Whether nothing else can share its memory. A view has steps, or the value of an older storage."""
-    if isinstance(array, Bounded) or array.window.steps or not array.writeable:
+    if array.window.steps or not array.writeable:
         return False
     return not array.storage.written and array.storage.value.handle.owner in outcome.ops
 

@@ -8,23 +8,24 @@ memory, the link is loose: it is the error to raise if one side is read after th
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
+from tenfold.dialects.affine.sizes import ENDLESS, answered_by, generically, is_exactly
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Value
-from tenfold.dialects.types import array_type
+from tenfold.dialects.ten.packing import pack
+from tenfold.dialects.types import Shape, array_type
 from tenfold.errors import CompileError
-from tenfold.frontend.affine import assume_between
-from tenfold.frontend.bounded.array import Bounded, flatten, parts
-from tenfold.frontend.bounded.extents import prefix, whole
+from tenfold.frontend import layout
 from tenfold.frontend.flow.merges import KeyPath, Merges, Mismatch, living
 from tenfold.frontend.flow.paths import DEAD, BlockPath
+from tenfold.frontend.flow.resizing import SizeJoin
 from tenfold.frontend.scope import home_of
-from tenfold.frontend.steps import Range, Selection
-from tenfold.frontend.storage import Storage
+from tenfold.frontend.steps import Range, Reshape, Selection, ViewStep
+from tenfold.frontend.storage import Original, Storage
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer
 
@@ -36,8 +37,13 @@ class _Joined(NamedTuple):
     storage: Storage
     sources: Sequence[Any]
     """Its storage on each path."""
-    is_copy: bool = False
-    """It holds the contents of a view, not the whole of its sources."""
+    copy: Tracer | None = None
+    """If it holds the contents of the `arrays`, and not the whole of its sources."""
+    arrays: Sequence[Any] = ()
+
+    @property
+    def is_copy(self) -> bool:
+        return self.copy is not None
 
 
 class Aliases:
@@ -46,58 +52,69 @@ class Aliases:
         self._blocks = [path.block for path in merges.paths if isinstance(path, BlockPath)]
         self._joined: list[_Joined] = []
         self._tracers: dict[tuple[int, ...], tuple[KeyPath, Tracer]] = {}
-        self._unfinished: list[tuple[Bounded, Tracer, dict[int, Value]]] = []
+        self.sizes = SizeJoin(merges)
         self._links: list[tuple[Storage, Storage, list[Any]]] = []
 
     def join(self, place: KeyPath, arrays: Sequence[Any]) -> Tracer:
-        first, *others = present = living(arrays)
-        if isinstance(first, Bounded) and not others and not first.scope.ended:
-            return first
-        is_bounded = any(isinstance(x, Bounded) for x in present)
-        if len({(x.ndim if is_bounded else x.shape, x.dtype) for x in present}) > 1:
+        if len({(x.ndim, x.dtype) for x in living(arrays)}) > 1:
             raise Mismatch("", may_settle=True)
         if (key := tuple(map(id, arrays))) not in self._tracers:
-            made = self._bounded(place, arrays) if is_bounded else self._view(place, arrays)
-            self._tracers[key] = place, self._copy(place, arrays) if made is None else made
+            axes = ([x if x is DEAD else x.shape[n] for x in arrays] for n in range(living(arrays)[0].ndim))
+            shape = tuple(self.sizes.join((*place, "length", n), sizes) for n, sizes in enumerate(axes))
+            with generically():
+                made = self._view(place, arrays, shape)
+                self._tracers[key] = place, self._copy(place, arrays, shape) if made is None else made
         self._merges.signature["array", place], tracer = self._tracers[key]
         return tracer
 
     def _is_local(self, value: Value | None) -> bool:
         return value is not None and home_of(value.handle) in self._blocks
 
-    def _view(self, place: KeyPath, arrays: Sequence[Any]) -> Any:
+    def _view(self, place: KeyPath, arrays: Sequence[Any], shape: Shape) -> Any:
         """The same kind of window on each path, on one storage that stands for theirs."""
         first, *others = present = living(arrays)
+        is_visible = self._merges.paths[0].trace.data_sizes.is_visible
+        if not all(is_visible(x.storage.value.shape, x.storage.rows, x.strides) for x in present):
+            return None
         if any(_layout(x) != _layout(first) for x in others):
             return None
+        if first.storage.rows is not None and any(x.storage is not first.storage for x in others):
+            return None
         storages = [x if x is DEAD else x.storage for x in arrays]
-        is_fixed = not any(self._is_local(shift) for x in present for shift, _ in x.window.moves)
-        if is_fixed and all(x.window.same_elements(first.window) for x in others):
+        if all(map(self._is_fixed, present)) and all(x.window.same_elements(first.window) for x in others):
             storage = self._storage(place, storages)
             return first if storage is first.storage else Tracer(storage, first.window)
-
         cuts: list[Any] = [x if x is DEAD else _selection(x) for x in arrays]
-        if None in cuts or not first.size or len({_pattern(x) for x in living(cuts)}) > 1:
+        if None in cuts or not math.prod(shape) or len({_pattern(x) for x in living(cuts)}) > 1:
             return None
+        axes, sizes = living(cuts)[0].axes, [1] * first.storage.value.ndim
+        for axis, size in zip(axes, shape, strict=True):
+            if axis is not None:
+                sizes[axis] = size
+            elif not is_exactly(size, 1):
+                return None
         ranges = tuple(
-            self._range((*place, "axis", axis), [x if x is DEAD else x.ranges[axis] for x in cuts])
-            for axis in range(first.storage.value.ndim)
+            self._range((*place, "axis", axis), [x if x is DEAD else x.ranges[axis] for x in cuts], size)
+            for axis, size in enumerate(sizes)
         )
         entire = Tracer.of(self._storage(place, storages))
-        window = entire.window.select(Selection(ranges, living(cuts)[0].axes))
+        window = entire.window.select(Selection(ranges, axes))
         return entire.through(window._replace(writeable=first.writeable))
 
-    def _range(self, place: KeyPath, ranges: Sequence[Any]) -> Range:
-        first, *others = living(ranges)
-        if all(x == first for x in others) and not self._is_local(first.shift):
+    def _range(self, place: KeyPath, ranges: Sequence[Any], size: int) -> Range:
+        first, *others = (x._replace(size=size) for x in living(ranges))
+        is_visible = self._merges.paths[0].trace.data_sizes.is_visible(first.start)
+        if all(x == first for x in others) and is_visible and not self._is_local(first.shift):
             return first
-        lowest = max(0, -first.step * (first.size - 1))
+
+        def lowest(cut: Range) -> int:
+            return 0 if cut.step > 0 else -cut.step * (cut.size - 1)
 
         def shift(cut: Range) -> Value:
-            fixed = current_trace().builder.constant(cut.start - lowest, INDEX)
+            fixed = current_trace().builder.constant(cut.start - lowest(cut), INDEX)
             return fixed if cut.shift is None else cut.shift + fixed
 
-        return first._replace(start=lowest, shift=self._merges.add(place, _INTEGER, ranges, shift))
+        return first._replace(start=lowest(first), shift=self._merges.add(place, _INTEGER, ranges, shift))
 
     def _storage(self, place: KeyPath, storages: Sequence[Any]) -> Storage:
         first, *others = living(storages)
@@ -109,54 +126,51 @@ class Aliases:
                 self._merges.signature["storage", place] = joined.place
                 return joined.storage
         value = self._merges.add(place, first.value.type, storages, Storage.current)
-        return self._add(_Joined(place, Storage(value, first.strides, first.writeable), storages))
+        storage = Storage(value, first.strides, first.writeable)
+        storage.rows = first.rows
+        return self._add(_Joined(place, storage, storages))
 
-    def _copy(self, place: KeyPath, arrays: Sequence[Any]) -> Tracer:
+    def _copy(self, place: KeyPath, arrays: Sequence[Any], shape: Shape) -> Tracer:
         present = living(arrays)
-        type = array_type(present[0].shape, present[0].dtype)
-        tracer = Tracer.fresh(self._merges.add(place, type, arrays, Tracer.read), present[:1], "K")
-        self._add(_Joined(place, tracer.storage, [x if x is DEAD else x.storage for x in arrays], True))
+        if open_axes := max((n + 1 for n, size in enumerate(shape) if self.sizes.is_new(size)), default=0):
+            tracer = self._endless(place, arrays, shape, open_axes)
+            is_uniform = all(x.writeable and layout.is_c_contiguous(x) for x in present)
+        else:
+            type = array_type(shape, present[0].dtype)
+            value = self._merges.add(place, type, arrays, lambda x: x.read().refine(shape))
+            tracer = Tracer.fresh(value, present[:1], "K")
+            is_uniform = all(x.writeable and _steps(x) == _steps(tracer) for x in present)
+        self._add(
+            _Joined(place, tracer.storage, [x if x is DEAD else x.storage for x in arrays], tracer, arrays)
+        )
         # The strides decide whether a reshape is a view, so where they differ no write can be followed.
-        is_uniform = all(x.writeable and _steps(x) == _steps(tracer) for x in present)
         self._merges.signature["copy", place] = is_uniform
         if not is_uniform:
             tracer.storage.links[tracer.storage] = self._loose()
         return tracer
 
-    def _bounded(self, place: KeyPath, arrays: Sequence[Any]) -> Tracer:
-        """A copy of run-time size, with room for each of the arrays."""
-        padded = [x if x is DEAD else parts(x)[0] for x in arrays]
-        shape = tuple(map(max, zip(*(x.shape for x in living(padded)), strict=True)))
-        type = array_type(shape, living(padded)[0].dtype)
+    def _endless(self, place: KeyPath, arrays: Sequence[Any], shape: Shape, axes: int) -> Tracer:
+        """The start of an array whose endless first axis stands for the first `axes` of the shape."""
+        rows, row, dtype = math.prod(shape[:axes]), shape[axes:], living(arrays)[0].dtype
+        type = array_type((ENDLESS, *row), dtype)
 
         def contents(x: Tracer) -> Value:
-            value = flatten(x)[0]
-            room = value if value.shape == shape else value.builder.full(shape, 0, type.dtype)
-            return room if room is value or not value.size else room.update(value, (0,) * len(shape))
+            with answered_by(None):
+                is_start = x.storage.value.type == type and _is_start(x)
+            if is_start:
+                return x.storage.current()
+            value = x.read().refine((*x.shape[:axes], *row))
+            with answered_by(None):
+                return pack(value, axes)
 
-        def length(x: Tracer, axis: int) -> Value:
-            return parts(x)[1][axis].length.value()
-
-        lengths = {
-            axis: self._merges.add((*place, "length", axis), _INTEGER, arrays, partial(length, axis=axis))
-            for axis, extents in enumerate(zip(*(parts(x)[1] for x in living(arrays)), strict=True))
-            if not all(extent.is_static and extent.size == shape[axis] for extent in extents)
-        }
-        tracer, made = Tracer.fresh(self._merges.add(place, type, arrays, contents)), Bounded.__new__(Bounded)
-        self._add(_Joined(place, tracer.storage, [x if x is DEAD else x.storage for x in padded], True))
-        tracer.storage.links[tracer.storage] = self._loose()
-        made.padded = tracer  # A choice asks for the dtype before the lengths exist.
-        self._unfinished.append((made, tracer, lengths))
-        return made
-
-    def complete(self) -> None:
-        """Comes when the merges are bound, since a run-time size must exist before its array does."""
-        for made, padded, lengths in self._unfinished:
-            extents = tuple(
-                prefix(size, assume_between(lengths[axis], 0, size)) if axis in lengths else whole(size)
-                for axis, size in enumerate(padded.shape)
-            )
-            Bounded.__init__(made, padded, extents)
+        strides = layout.dense((1, *row), dtype.itemsize, range(type.ndim))
+        whole = Tracer.of(Storage(self._merges.add(place, type, arrays, contents), strides))
+        whole.storage.rows = rows
+        window = whole.window.select(Selection.arranging((rows, *row), range(type.ndim)))
+        if axes > 1:
+            strides = layout.dense(shape, dtype.itemsize, range(len(shape)))
+            window = window.then(Reshape(shape), shape=shape, strides=strides)
+        return whole.through(window)
 
     def _add(self, joined: _Joined) -> Storage:
         joined.storage.exported = any(x.exported for x in living(joined.sources))
@@ -179,6 +193,8 @@ class Aliases:
             related = dict.fromkeys(x for source in living(joined.sources) for x in (source, *source.links))
             outer = (_Joined((x,), x, [x] * len(joined.sources)) for x in related if not x.stale)
             found += [(joined, other) for other in outer]
+            for storage in (x for x in related if joined.is_copy and not x.stale):
+                self._note_original(joined, storage)
             if doubts := [x.links[x] for x in living(joined.sources) if x in x.links]:
                 self._merges.signature["doubt", joined.place] = True
                 joined.storage.links[joined.storage] = doubts[0]
@@ -187,6 +203,33 @@ class Aliases:
             if one.is_copy or other.is_copy:
                 relations = [x if x is False else self._loose() for x in relations]
             self._link(("link", frozenset([one.place, other.place])), one.storage, other.storage, relations)
+
+    def _note_original(self, joined: _Joined, storage: Storage) -> None:
+        """If on each path the copy is either of one array in `storage`, or has nothing to do with that."""
+        arrays, conditions = [], list[Any]()
+        for x in joined.arrays:
+            if x is DEAD or _relation(x.storage, storage) is False:
+                conditions.append(False)
+            elif x.storage is storage and self._is_fixed(x):
+                arrays.append(x)
+                conditions.append(True)
+            elif (earlier := x.storage.originals.get(storage)) and earlier.copy is x:
+                arrays.append(earlier.array)
+                conditions.append(earlier.holds)
+            else:
+                return
+        if arrays and all(x is arrays[0] for x in arrays):
+            assert joined.copy is not None
+            holds = self._merges.add(
+                ("original", joined.place, storage), array_type((), BOOL), conditions, _condition
+            )
+            joined.storage.originals[storage] = Original(joined.copy, arrays[0], holds)
+
+    def _is_fixed(self, x: Tracer) -> bool:
+        """Whether its window means the same after the join."""
+        is_visible = self._merges.paths[0].trace.data_sizes.is_visible
+        moves = any(self._is_local(shift) for shift, _ in x.window.moves)
+        return not moves and is_visible(x.shape, x.window.start, *map(_sizes_of, x.window.steps))
 
     def _link(self, place: KeyPath, one: Storage, other: Storage, relations: list[Any]) -> None:
         if all(x is False for x in relations):
@@ -230,4 +273,15 @@ def _selection(x: Tracer) -> Selection | None:
 
 
 def _pattern(cut: Selection) -> Any:
-    return cut.axes, tuple((x.size, x.step) for x in cut.ranges)
+    return cut.axes, tuple(x.step for x in cut.ranges)
+
+
+def _sizes_of(step: ViewStep) -> tuple[Any, ...]:
+    return tuple(vars(step).values())
+
+
+def _is_start(x: Tracer) -> bool:
+    """Whether its elements are the first ones of its storage, in their order."""
+    is_plain = all(type(step) in (Selection, Reshape) for step in x.window.steps)
+    dense = layout.dense(x.shape, x.itemsize, range(x.ndim))
+    return is_plain and is_exactly(x.window.start, 0) and not x.window.moves and x.strides == dense

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from tenfold.dialects.affine.sizes import is_from_data
 from tenfold.dialects.dtypes import BOOL, INDEX, DType
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import array_type
-from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.choices.alternatives import (
     LIMBS,
     PYTHON_NUMBERS,
@@ -115,8 +115,8 @@ class Choices:
         if not others and not first.storage.stale:
             return first
         arrays = [x.traced() for value in present for x in alternatives_of(value)]
-        is_bounded = any(isinstance(x, Bounded) for x in arrays)
-        if len({x.ndim if is_bounded else x.shape for x in arrays}) > 1:
+        is_open = any(is_from_data(*x.shape) for x in arrays)
+        if len({x.ndim if is_open else x.shape for x in arrays}) > 1:
             raise Mismatch("", may_settle=True)
         if self._merges.paths[0].may_peel and not isinstance(present[-1], Choice):
             raise Mismatch("", may_settle=True)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from tenfold.dialects.affine.sizes import is_from_data
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError, user_line
 from tenfold.frontend.choices.choice import Choice, undecided
@@ -43,6 +44,8 @@ class Flow:
         self.copies = 1
         """How many times the short loops that are being unrolled repeat their body."""
         self.bodies: dict[Block, Hashable] = {}
+        self.last_resorts: set[Culprit] = set()
+        """The kinds of size from data that this trace has made, and that another could take as constants."""
         self.carried: dict[Hashable, set[KeyPath]] = {}
         """The storages that each loop wrote when it was last traced. It is likely to write them again."""
         self.linked: list[Storage] = []
@@ -63,6 +66,8 @@ class Flow:
         x = self.trace.operand(x)
         if isinstance(x, Choice):
             x = x.map(lambda each: sequences.as_python(self.condition(each)))
+        if isinstance(x, Tracer) and is_from_data(*x.shape):
+            x = self.trace.library_call(_only_element, [x], {})
         if not isinstance(x, Tracer) or x.size != 1:
             return bool(x)
         holds = convert(x, bool).reshape(())
@@ -354,7 +359,7 @@ class Flow:
                 error, [suspect] if isinstance(suspect, Culprit) else self.loops_behind(suspect)
             ):
                 return True
-        return False
+        return any(self.retries.learn(error, [x]) for x in sorted(self.last_resorts))
 
     def loops_around(self, op: Operation | None) -> Iterator[Culprit]:
         """Innermost first."""
@@ -363,9 +368,22 @@ class Flow:
                 yield Culprit(self.bodies[op.parent])
             op = op.parent_op()
 
+    def prefers_constant(self, size: Value) -> bool:
+        """Whether it follows from one loop alone, which may be short."""
+        loops = self.loops_behind(size)
+        return len(loops) == 1 and self.retries.treatment(loops.pop().loop).prefers_constants()
+
     def loops_behind(self, value: Value) -> set[Culprit]:
         data: set[SSAValue] = set(self.trace.array_parameters().values())
         return loops_behind(value.handle, self.bodies, data)
+
+
+def _only_element(x: Tracer) -> Scalar:
+    if x.size != 1:
+        raise ValueError(
+            f"The truth value of an array with {x.size} elements is ambiguous. Use a.any() or a.all()"
+        )
+    return Scalar.holding(x.read().reshape(()))
 
 
 def _run(closure: LiftedBlock | None) -> Exit:

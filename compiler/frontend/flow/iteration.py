@@ -9,7 +9,7 @@ from itertools import count
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from tenfold.dialects.affine.sizes import Size
+from tenfold.dialects.affine.sizes import Size, possibly
 from tenfold.dialects.ten import Value
 from tenfold.errors import user_line
 from tenfold.frontend.flow import sequences
@@ -17,7 +17,7 @@ from tenfold.frontend.flow.heap import GlobalsOverlay
 from tenfold.frontend.flow.loops import RolledLoop
 from tenfold.frontend.flow.paths import FALLS, CompoundStatement, Exit, Jump, LiftedBlock, falls
 from tenfold.frontend.flow.regions import LoopRegion
-from tenfold.frontend.flow.retries import Obstacle, Suspect
+from tenfold.frontend.flow.retries import MOST_TENTATIVE_STEPS, Culprit, Obstacle, Suspect
 from tenfold.frontend.flow.sequences import Steps, as_python
 from tenfold.frontend.tracer import PythonScalar
 
@@ -100,6 +100,7 @@ class Iteration:
 
             return self._when(as_python(starts), lambda: self._then(self._step(steps.at(0)), rest))
         region = LoopRegion(self._trace, length if is_counted else None)
+        self._treatment.is_long |= is_counted and possibly(length, ">", MOST_TENTATIVE_STEPS)
 
         def step() -> tuple[Exit, Any]:
             exit = self._step(region.item(steps))
@@ -160,7 +161,8 @@ class Iteration:
 
     def _require_budget(self, taken: int) -> None:
         emitted = self._trace.builder.emitted - self._emitted
-        if self._treatment.unrolled_for and (emitted > MOST_UNROLLED_OPS or taken > MOST_UNROLLED_STEPS):
+        most_steps = MOST_TENTATIVE_STEPS if self._treatment.is_tentative else MOST_UNROLLED_STEPS
+        if self._treatment.unrolled_for and (emitted > MOST_UNROLLED_OPS or taken > most_steps):
             raise self._refusal(
                 f"This loop is too long to unroll (the budget is {MOST_UNROLLED_OPS:,} operations or "
                 f"{MOST_UNROLLED_STEPS:,} steps), and it cannot stay a loop."
@@ -172,6 +174,7 @@ class Iteration:
     def _refusal(self, verdict: str, *suspects: Suspect) -> Obstacle:
         reason, line = self._treatment.unrolled_for, user_line()
         assert reason is not None
+        suspects = (Culprit(self._key),) if self._treatment.is_tentative else suspects
         where = f"\n  {reason.line}\nThe loop is here:" if reason.line and reason.line != line else ""
         return Obstacle(f"{verdict}\n{reason.cause}{where}", reason.way_out, line, *suspects)
 

@@ -8,11 +8,10 @@ from functools import partial
 from types import CellType
 from typing import TYPE_CHECKING, Any
 
-from tenfold.dialects.affine.sizes import text
+from tenfold.dialects.affine.sizes import is_from_data, text
 from tenfold.dialects.dtypes import NAMES
 from tenfold.errors import user_line
 from tenfold.frontend import kinds
-from tenfold.frontend.bounded.array import Bounded
 from tenfold.frontend.choices.alternatives import is_number
 from tenfold.frontend.choices.choice import Choice, describe
 from tenfold.frontend.flow import heap
@@ -259,7 +258,7 @@ def _text(x: Any) -> str:
         return "unbound" if x is MISSING else repr(x)
     if isinstance(x, Choice):
         return describe(x.alternatives)
-    if isinstance(x, Bounded):
+    if _is_array(x) and is_from_data(*x.shape):
         return f"a {x.ndim}-d {NAMES[x.dtype]} array of run-time size"
     if _is_array(x):
         return f"an array {NAMES[x.dtype]}[{', '.join(map(text, x.shape))}]"

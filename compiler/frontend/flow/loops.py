@@ -41,7 +41,9 @@ class RolledLoop:
         flow, site, region = self._flow, self._site, self._region
         is_entered = starts is True
         region.entry.dead = site.loop_body if is_entered else site.loop_body & site.loop_head
-        region.entry.may_peel = not flow.retries.treatment(self._key).peeled
+        treatment = flow.retries.treatment(self._key)
+        region.entry.may_peel = not treatment.peeled
+        region.entry.may_resize = lambda: not (treatment.prefers_constants() or region.entry.may_peel)
         head, joined = region.find_fixpoint(self)
         if region.entry.may_peel and head.choices.is_read(
             joined.choices.settled(1), region.following.values()

@@ -109,6 +109,8 @@ class Path:
         self.dead: Names = frozenset()
         self.may_peel = False
         """It enters a loop which would rather peel a step than carry a choice of types."""
+        self.may_resize: Callable[[], bool] = lambda: False
+        """Tells whether it enters a loop which would rather carry a size than be peeled or unrolled."""
         self.widths: dict[Hashable, Any] = {}
         """For the way into a loop, how far each int has been widened: see integers.py."""
         self.replays: list[Any] = []

@@ -67,7 +67,7 @@ class Join:
         """
         if is_entered:
             self.aliases.keep_only(1)
-        self.aliases.complete()
+        self.aliases.sizes.bind()
         for storage, value in self.written.items():
             storage.assign(value)
 
@@ -215,7 +215,9 @@ class LoopRegion:
         # What ends a step as it began need not be carried, but its links must see the writes in between.
         self.written = set(body.written)
         body.written = {
-            x: last for x, last in body.written.items() if last is not head.written.get(x, x.value)
+            x: last
+            for x, last in body.written.items()
+            if last is not head.written.get(x, x.value) or isinstance(last, Spoiled)
         }
         state.end(body)
 

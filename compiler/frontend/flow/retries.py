@@ -12,7 +12,7 @@ from tenfold.dialects.ten import RegionOp, Value
 from tenfold.dialects.ten.regions import returned
 from tenfold.errors import CompileError, Line
 
-MOST_PEELED = 2
+MOST_PEELED, MOST_TENTATIVE_STEPS = 2, 32
 
 
 class Culprit(NamedTuple):
@@ -44,6 +44,14 @@ class Treatment:
 
     peeled: int = 0
     unrolled_for: CompileError | None = None
+    is_tentative: bool = False
+    """It unrolls only to have constant sizes, and gives that up if it turns out long."""
+    is_long: bool = False
+
+    def prefers_constants(self) -> bool:
+        """Ask this in place of a size that changes from step to step."""
+        self.is_tentative = not self.is_long
+        return self.is_tentative
 
 
 class Retries:
@@ -60,7 +68,14 @@ class Retries:
         learnt = False
         for loop, may_settle in culprits:
             treatment = self.treatment(loop)
-            if may_settle and treatment.peeled < MOST_PEELED:
+            if treatment.is_tentative and treatment.unrolled_for is not None:
+                treatment.unrolled_for, treatment.is_tentative, treatment.is_long, learnt = (
+                    None,
+                    False,
+                    True,
+                    True,
+                )
+            elif may_settle and treatment.peeled < MOST_PEELED:
                 treatment.peeled, learnt = treatment.peeled + 1, True
             elif treatment.unrolled_for is None:
                 treatment.unrolled_for, learnt = error.with_traceback(None), True

@@ -6,18 +6,20 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tenfold.dialects.affine import I64, Interval
-from tenfold.dialects.affine.sizes import Size, possibly
+from tenfold.dialects.affine.sizes import Size, is_from_data, possibly
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.frontend.affine import linear
 from tenfold.frontend.promotion import fit
+from tenfold.frontend.registry import Interceptor
 from tenfold.frontend.sizes import as_size, shown, size_of
+from tenfold.frontend.subscript import row_of
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
 if TYPE_CHECKING:
@@ -108,7 +110,9 @@ def steps_of(trace: FlowTrace, iterable: Any) -> Steps | None:
         if isinstance(array, Scalar) or not array.ndim:
             return None
         length = _integer(trace, trace.call(len, array))
-        return Steps(length, (Progression(0, 1),), lambda ints: array[next(ints)], length)
+        is_plain = is_from_data(*array.window.shape[:1]) and not isinstance(array, Interceptor)
+        row = partial(row_of, array) if is_plain else array.__getitem__
+        return Steps(length, (Progression(0, 1),), lambda ints: row(next(ints)), length)
     if type(iterable) is not DeferredCall:
         return None
     function, args, keywords = iterable
@@ -141,6 +145,7 @@ def _is_integer(x: Any) -> bool:
 
 def _integer(trace: FlowTrace, x: Any) -> IntOrValue:
     """A run-time scalar stays one, unless the trace relies on its value already."""
+    x = shown(x) if is_from_data(x) else x
     if not isinstance(x, Tracer) or size_of(x) is not None:
         return as_size(x)
     sources = trace.sources(x.read())
@@ -183,13 +188,20 @@ def _grid_of(trace: FlowTrace, call: DeferredCall) -> Steps | None:
         return None
     if function is np.ndindex:
         shape = args[0] if len(args) == 1 and type(args[0]) is tuple else args
-        if not all(map(_is_integer, shape)) or any(as_size(size) < 0 for size in shape):
+        if not all(map(_is_integer, shape)):
             return None
-        return _grid([_range(trace, [as_size(size)]) for size in shape])
+        sizes = [trace.library_call(_natural, [size], {}) for size in shape]
+        return _grid([_range(trace, [size]) for size in sizes])
     if len(args) != 1 or not isinstance(array := evaluated(trace, args[0]), Tracer):
         return None
     places = _grid([_range(trace, [size]) for size in array.shape])
     return places and places._replace(item=lambda ints: ((index := places.item(ints)), array[index]))
+
+
+def _natural(number: Any) -> int:
+    if (size := as_size(number)) < 0:
+        raise ValueError("negative dimensions are not allowed")
+    return size
 
 
 def _grid(axes: list[Steps | None]) -> Steps | None:

@@ -16,6 +16,7 @@ from tenfold.frontend.tracer import Tracer
 if TYPE_CHECKING:
     from tenfold.frontend.flow.control import Flow
     from tenfold.frontend.flow.lineage import Lineage
+    from tenfold.frontend.size_scope import DataSizes
 
 Replay: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 """A call, such as `print`, that is made after each run of the program."""
@@ -25,6 +26,7 @@ class FlowTrace(Trace):
     builder: TracingBuilder
     flow: Flow
     lineage: Lineage
+    data_sizes: DataSizes
 
     def __init__(self, builder: TracingBuilder) -> None:
         super().__init__(builder)

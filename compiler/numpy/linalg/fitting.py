@@ -29,7 +29,7 @@ def polyfit(
         raise ValueError("expected deg >= 0")
     if x.ndim != 1 or not x.size:
         raise TypeError("expected a non-empty 1D vector for x")
-    if y.ndim not in (1, 2) or len(y) != len(x):
+    if y.ndim not in (1, 2) or y.shape[0] != x.size:
         raise TypeError("expected a 1D or 2D array for y, of the same length as x")
     powers, by_row = vander(x, terms), (-1, *[1] * (y.ndim - 1))
     if w is not None:
@@ -37,13 +37,13 @@ def polyfit(
             raise TypeError("expected a 1-d array for weights, of the same length as y")
         powers *= w[:, None]
         y *= w.reshape(by_row)
-    rcond = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond
+    rcond = x.size * np.finfo(x.dtype).eps if rcond is None else rcond
     # Columns of equal length condition the problem better.
     lengths = np.sqrt((powers * powers).sum(0))
     powers /= lengths
     scaled, residuals, rank, s = least_squares(powers, y, rcond)
     coefficients = scaled / lengths.reshape(by_row)
-    residuals = reported_residuals(residuals, rank, len(x), terms)
+    residuals = reported_residuals(residuals, rank, x.size, terms)
     if full:
         return coefficients, residuals, rank, s, rcond
     if not cov:
@@ -52,6 +52,6 @@ def polyfit(
     covariance = covariance if y.ndim == 1 else covariance[..., None]
     if isinstance(cov, str) and cov == "unscaled":
         return coefficients, covariance
-    if len(x) <= terms:
+    if x.size <= terms:
         raise ValueError("the number of data points must exceed order to scale the covariance matrix")
-    return coefficients, covariance * (residuals.reshape(y.shape[1:]) / (len(x) - terms))
+    return coefficients, covariance * (residuals.reshape(y.shape[1:]) / (x.size - terms))

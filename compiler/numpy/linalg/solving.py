@@ -9,7 +9,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import SlogdetResult
 
-from tenfold.dialects.affine.sizes import greatest
+from tenfold.dialects.affine.sizes import greatest, provably
 from tenfold.dialects.dtypes import IS_NUMPY_2_6
 from tenfold.dialects.ten import Value, matrices
 from tenfold.frontend.sizes import shown
@@ -113,7 +113,9 @@ def lstsq(
 
 def reported_residuals(residuals: Tracer, rank: Tracer, rows: int, columns: int) -> Tracer:
     """NumPy gives them only for a tall matrix of full rank, so their number is a run-time size."""
-    return residuals[: (rank == columns) * len(residuals) if rows > columns else 0]
+    if provably(rows, "<=", columns):
+        return residuals[:0]
+    return residuals[: ((rank == columns) & (shown(rows - columns) > 0)) * shown(residuals.size)]
 
 
 @provides(np.linalg.tensorsolve)

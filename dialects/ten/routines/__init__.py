@@ -5,6 +5,7 @@ from tenfold.dialects.ten.routines import (
     fourier,
     matrix_functions,
     products,
+    selection,
     solvers,
     sorting,
 )
@@ -14,6 +15,6 @@ __all__ = ["ROUTINES", "Routine"]
 
 ROUTINES: dict[str, Routine] = {
     name: routine
-    for family in (sorting, products, fourier, solvers, decompositions, matrix_functions)
+    for family in (sorting, selection, products, fourier, solvers, decompositions, matrix_functions)
     for name, routine in family.ROUTINES.items()
 }

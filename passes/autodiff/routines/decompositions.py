@@ -244,4 +244,5 @@ def _outside(basis: Value, x: Value) -> Value:
 
 @differentiates("svdvals")
 def singular_values(call: RoutineCall, da: Value) -> Found:
-    return _svd(call.instead("svd"), da)[1:2]
+    left, _, right, _ = call.instead("svd").results
+    return [real(_column_sums(product(da, adjoint(right)) * conjugate(left)))]

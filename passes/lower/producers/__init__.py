@@ -101,6 +101,8 @@ class _FunctionLowering:
             captures = ins[len(op.own_operands) :]
             handler = [self._handler(step, op, captures, body)] if op.into else []
             return kind.of(ins, (), handler, captures=len(captures), **parameters)
+        if isinstance(op, ten.BindSizeOp):
+            return loop.BindSizeOp.of(ins, size=op.size)
         if isinstance(op, ten.WhileOp):
             block = self._lower(op.blocks[0], outs[1:] + ins, outs, integers, Block())
             return loop.WhileOp.of(ins, outs, [block], most_steps=integers.most_steps(op))

@@ -34,8 +34,6 @@ class Element:
     dtype: DType
     depth: int = 0
     """How many fused operations lie between this and the consumer's root."""
-    in_range: bool = False
-    """Whether it is only wanted where a mask of the form `lo <= iota < hi` holds."""
 
     source: Buffer | None = None
     position: Index | None = None

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tenfold.dialects import kernel, loop, ten
 from tenfold.dialects.affine import Index, Var
-from tenfold.dialects.affine.sizes import greatest, least
+from tenfold.dialects.affine.sizes import greatest, least, provably
 from tenfold.dialects.kernel.loops import ADD_PRODUCTS, ARG_COMBINES
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (
@@ -195,7 +195,8 @@ class Definitions:
             part.indices = self.demands.addressed(part, 0, whole, indices, part.indices)
             part.accumulate = op.combine
             # Steps may collide, except along an axis that by itself decides one of the target's indices.
-            apart = {var for at in part.indices if at.is_linear and len(at.terms) == 1 for var in at.terms}
+            lone = (at.terms.items() for at in part.indices if at.is_linear and len(at.terms) == 1)
+            apart = {var for ((var, step),) in lone if provably(step, "!=", 0)}
             # Nor do they where the indices only spell out a window of the reshaped target.
             offset = Index.dot(part.indices, dense_strides(target.type.shape))
             if all(var.id < FIRST_SYMBOL for var in offset.variables) and offset.is_one_to_one():

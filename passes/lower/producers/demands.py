@@ -17,7 +17,6 @@ from tenfold.dialects.types import type_of
 from tenfold.passes.integer_analysis import IntegerAnalysis
 from tenfold.passes.lower.producers.consumers import Consumer, Element
 from tenfold.passes.lower.producers.views import aligned, as_index, viewed_indices
-from tenfold.passes.masks import selects_a_range
 
 
 class Demands:
@@ -43,15 +42,12 @@ class Demands:
             element.source = buffer
         return buffer
 
-    def want(
-        self, consumer: Consumer, value: SSAValue, indices: Indices, depth: int = 0, in_range: bool = False
-    ) -> Element:
+    def want(self, consumer: Consumer, value: SSAValue, indices: Indices, depth: int = 0) -> Element:
         element = consumer.wanted.get((value, indices))
         if element is None:
             element = consumer.wanted[value, indices] = Element(consumer, indices, type_of(value).dtype)
-            element.in_range = True
             self.wanted[value].append(element)
-        element.depth, element.in_range = max(element.depth, depth), element.in_range and in_range
+        element.depth = max(element.depth, depth)
         return element
 
     def clamped(
@@ -87,7 +83,7 @@ class Demands:
     def expand(self, op: ten.Primitive, element: Element) -> None:
         """Express an element of an inlinable op through elements of its operands."""
         consumer, at, depth = element.consumer, element.indices, element.depth
-        element.location, in_range = op.location, element.in_range or selects_a_range(op)
+        element.location = op.location
         match op:
             case ten.IotaOp():
                 element.position = at[0]
@@ -95,15 +91,14 @@ class Demands:
                 element.position = Index.of(op.value)
             case ten.ViewOp():
                 at = viewed_indices(op, at, partial(self.clamped, consumer, depth))
-                element.same_as = self.want(consumer, op.operands[0], at, depth, in_range)
+                element.same_as = self.want(consumer, op.operands[0], at, depth)
             case ten.GatherOp():
                 at = self.addressed(consumer, depth, op.operands[0], op.operands[1:], at)
-                element.same_as = self.want(consumer, op.operands[0], at, depth + 1, in_range)
+                element.same_as = self.want(consumer, op.operands[0], at, depth + 1)
             case _:
                 element.op, element.parameters = type(op), op.parameters
                 element.operands = [
-                    self.want(consumer, x, aligned(at, type_of(x).shape), depth + 1, in_range)
-                    for x in op.operands
+                    self.want(consumer, x, aligned(at, type_of(x).shape), depth + 1) for x in op.operands
                 ]
 
     def addressed(

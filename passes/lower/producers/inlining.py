@@ -85,6 +85,8 @@ class Inliner:
 
     def visit(self, op: ten.Primitive) -> list[Definition]:
         """Settle the elements wanted of `op`, and give the steps that store its results, if any."""
+        if isinstance(op, ten.BindSizeOp):
+            return [OpaqueStep(op, [self.demands.materialize(op.operands[0])], [])]
         if not op.has_effect and not any(
             r in self.demands.buffers or r in self.demands.wanted for r in op.results
         ):

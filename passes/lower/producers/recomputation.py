@@ -16,14 +16,12 @@ from tenfold.passes.fusible import INLINABLE
 from tenfold.passes.lower.producers.consumers import Element
 from tenfold.passes.lower.producers.control import ties
 from tenfold.passes.lower.producers.views import viewed_indices
-from tenfold.passes.masks import is_range
 
 _CHEAP = 3
 """The most operations and loads that are done again rather than stored: `a - b` is three."""
 _MOST_REPEATED_WORK = 12
 _CHEAPER_THAN_MEMORY, _MOST_DISTANT_USES = 16, 3
 """The work that is done again where a value would have to outlast a matrix product, out of the cache."""
-_MOST_RANGED_USES = 4
 _DEEPEST_EXPRESSION = 120
 _MOST_DIVISIONS = 24
 
@@ -103,9 +101,6 @@ class Recomputation:
 
     def should_materialize(self, op: ten.Primitive, wanted: list[Element]) -> bool:
         size, work = type_of(op.result).size_hint, self._work[op.result]
-        if is_range(op.result) and all(element.depth < _DEEPEST_EXPRESSION for element in wanted):
-            # In memory, it could no longer be recognised.
-            return False
         update_time, updated_size = self._expiry.get(op.result, (math.inf, 0))
         if 2 * size <= updated_size and self._times[op] < update_time < max(e.consumer.time for e in wanted):
             # Reading this small value late would keep the large array from being updated in place.
@@ -119,9 +114,6 @@ class Recomputation:
             return False
         if any(element.depth >= _DEEPEST_EXPRESSION for element in wanted):
             return True
-        if len(wanted) <= _MOST_RANGED_USES and all(e.in_range and e.consumer.size <= size for e in wanted):
-            # Each use works on a part of unknown size, while storing would compute all of it.
-            return False
         if len(wanted) > 1 and any(element.consumer.is_copy and not element.depth for element in wanted):
             return True
         if sum(element.consumer.size for element in wanted) <= size and len(wanted) <= _MOST_REPEATED_WORK:

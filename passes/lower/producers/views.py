@@ -11,6 +11,7 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.loop.nests import (
     Indices,
 )
+from tenfold.dialects.ten.sizing import stretch_step
 from tenfold.dialects.ten.views import WindowOp, room_to_move
 from tenfold.dialects.types import Shape, dense_strides, type_of
 
@@ -43,6 +44,11 @@ def viewed_indices(op: ten.ViewOp, indices: Indices, clamp: Clamp) -> Indices:
     match op:
         case ten.BroadcastOp():
             return aligned(tuple(indices[axis] for axis in op.axes), shape)
+        case ten.RefineOp():
+            return aligned(indices, shape)
+        case ten.StretchOp():
+            steps = (stretch_step(size) if axis in op.axes else 1 for axis, size in enumerate(shape))
+            return tuple(map(Index.__mul__, indices, steps))
         case ten.TransposeOp():
             return tuple(indices[op.axes.index(axis)] for axis in range(len(shape)))
         case ten.ReshapeOp():

@@ -20,9 +20,6 @@ COUNTS = np.array([2, 0, 1, 3])
 @pytest.mark.parametrize(
     ("function", "argument", "cause"),
     [
-        (lambda m: np.unique(m, axis=0), M, "np.unique"),
-        (lambda i: np.bincount(i), COUNTS, "minlength"),
-        (lambda i: np.repeat(i, i), COUNTS, "np.repeat"),
         (lambda m: np.histogram(m, "auto"), M, "'auto'"),
         (lambda m: np.quantile(m, 0.5, method="inverted_cdf", weights=abs(m)), M, "'weights'"),
         (lambda m: np.matmul(m, m, axes=[(0, 1), (1, 0), (0, 1)]), M, "'axes'"),
@@ -47,8 +44,12 @@ def test_the_namespace_itself_compiles():
 def test_bincount_never_drops_an_item():
     count = tenfold.compile(lambda i: np.bincount(i, minlength=4))
     assert_same(count(COUNTS), np.bincount(COUNTS))
-    with pytest.raises(ValueError, match=r"item 4.*minlength=4"):
-        count(COUNTS + 1)
+    assert_same(count(COUNTS + 1), np.bincount(COUNTS + 1))
+    # The rows of a batch must be of one length.
+    rows = tenfold.vmap(lambda i: np.bincount(i, minlength=4))
+    assert_same(rows(COUNTS[None]), np.bincount(COUNTS)[None])
+    with pytest.raises(ValueError, match=r"minlength=4.*5 bins"):
+        rows(COUNTS[None] + 1)
 
 
 @pytest.mark.parametrize(

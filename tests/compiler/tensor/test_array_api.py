@@ -74,13 +74,12 @@ def test_sets_of_array_data_compile_and_differentiate():
     assert leaf.grad.tolist() == [30, 10, 20]
 
 
-def test_an_array_of_counts_repeats_eagerly_and_is_refused_by_the_compiler():
+def test_an_array_of_counts_repeats_eagerly_and_compiled():
     x, counts = tenfold.Tensor([1.0, 2, 3]), tnp.asarray([2, 0, 1])
     (repeated := tnp.repeat(x, counts)).sum().backward()
     assert (repeated.tolist(), x.grad.tolist()) == ([1, 1, 3], [2, 0, 1])
     assert tenfold.compile(tnp.repeat)(x, counts.tolist()).tolist() == [1, 1, 3]
-    with pytest.raises(tenfold.CompileError, match="depends on array data"):
-        tenfold.compile(tnp.repeat)(x, counts)
+    assert tenfold.compile(tnp.repeat)(x, counts).tolist() == [1, 1, 3]
 
 
 @pytest.mark.parametrize("function", [scipy.special.softmax, scipy.stats.zscore])

@@ -31,7 +31,7 @@ def test_every_primitive_has_a_rule_or_is_marked_as_having_none():
 
 def test_every_routine_with_an_inexact_result_has_a_rule():
     made_after_autodiff = {"lu", "lu_solve", "lu_solve_transposed", "prod", "cumprod"}
-    without = {"argsort", "qr_raw", "schur", *made_after_autodiff}
+    without = {"argsort", "nonzero", "qr_raw", "schur", *made_after_autodiff}
     assert ten.external.ROUTINES.keys() - ROUTINE_TANGENTS.keys() == without
 
 

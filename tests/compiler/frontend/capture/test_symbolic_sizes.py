@@ -296,6 +296,28 @@ def test_gradients_and_batches():
     assert slope.cache_info().misses == squares.cache_info().misses == 2
 
 
+def test_both_passes_over_a_matrix_share_its_whole_chunks():
+    def slope(x, w):
+        return np.tanh(x @ w) @ x
+
+    compiled = tenfold.compile(slope, dynamic=True)
+    for rows in 5000, 128, 127, 7, 1025:
+        assert_agrees(slope, data(rows, 64), data(64), compiled=compiled, rtol=1e-9, atol=1e-9)
+    kernels = compiled.lower(data(5000, 64), data(64)).ir("kernels").split("kernel.func")
+    assert compiled.cache_info().misses == 1
+    assert any("ten.tanh" in x and x.count("add_products") == 2 for x in kernels)
+
+
+def test_a_rolled_row_may_be_shorter_than_a_vector():
+    def blur(x):
+        return x + np.roll(x, 1, 1) + np.roll(x, -3, 1)
+
+    compiled = tenfold.compile(blur, dynamic=True)
+    for width in 300, 64, 65, 128, 63, 9, 191:
+        assert_agrees(blur, (data(6, width) * 20).astype(np.int8), compiled=compiled)
+    assert compiled.cache_info().misses == 1
+
+
 def test_a_pullback_outlives_its_call():
     def function(x):
         return np.sort(x) ** 2

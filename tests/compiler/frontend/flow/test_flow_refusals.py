@@ -22,11 +22,11 @@ def unbound_on_one_path(x):
     return y
 
 
-@refused(r"result is an array f64\[8\] or an array f64\[2\]")
-def results_of_two_shapes(x):
+@refused(r"result is an array f64\[8\] or an array f64\[2, 4\]")
+def results_of_two_ranks(x):
     if x[0] > 0:
         return x
-    return x[:2]
+    return x.reshape(2, 4)
 
 
 @refused("list.* different lengths")
