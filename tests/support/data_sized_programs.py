@@ -12,7 +12,7 @@ _LIMITS = re.compile(
     "Whether this array is a view|lie differently in memory|depending on the way through"
     "|to tell how it is tied|would need it as a number|too many cases"
 )
-"""The refusals that docs/run-time-sizes.md lists."""
+"""The refusals that docs/run-time-sizes.md and docs/loops.md list."""
 _K = "(int({y}.sum()) % 7 - 2)"
 
 _SOURCES = (

@@ -4,6 +4,7 @@ import numpy as np
 
 import tenfold
 from support.agreement import arrays_in, assert_agrees, assert_same, clone
+from tenfold.dialects.affine.sizes import is_from_data
 
 _STEPS = (1e-5, 1e-6, 1e-7)
 """A kink may lie within one step of finite differences, but hardly within all."""
@@ -144,11 +145,15 @@ def check_batching(call, dtype, rng):
     looped = [_attempt(_arrays_of(call.reference()), example) for example in examples]
     if any(results is None for results in looped):
         return
-    if any(len({x.shape for x in column}) > 1 for column in zip(*looped, strict=True)):
-        return
     batch = [
         np.stack(column, mapped[n]) if n in mapped else column[0]
         for n, column in enumerate(zip(*examples, strict=True))
     ]
-    actual = tenfold.vmap(_arrays_of(call.program()), tuple(map(mapped.get, range(len(batch)))))(*batch)
+    try:
+        actual = tenfold.vmap(_arrays_of(call.program()), tuple(map(mapped.get, range(len(batch)))))(*batch)
+    except tenfold.CompileError:
+        # The examples' results could then differ in size.
+        traced = tenfold.compile(_arrays_of(call.program())).lower(*examples[0]).function
+        assert any(is_from_data(*x.type.shape) for x in traced.body.last_op.operands)
+        return
     assert_same(actual, [np.stack(column) for column in zip(*looped, strict=True)], **call.tolerance(dtype))

@@ -167,7 +167,7 @@ def test_at_with_integers_that_are_too_wide_to_win():
         (lambda a: np.negative.at(a, [0]), "negative.at"),
         (lambda a: np.isnat(a), "isnat"),
         (lambda a: np.add(a, 1, axes=[0]), None),
-        (lambda a: np.union1d(a, a), "union1d"),
+        (lambda a: np.polymul(a, a), "polymul"),
         (lambda a: a.byteswap(), "byteswap"),
         (lambda a: a.view(type=np.matrix), "'type'"),
         (lambda a: a.astype(object), "object"),
