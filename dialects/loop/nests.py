@@ -16,7 +16,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 from xdsl.dialects.builtin import LocationAttr
 
 from tenfold.dialects.affine import Index, Var
-from tenfold.dialects.affine.sizes import hint, is_symbolic, pieces
+from tenfold.dialects.affine.sizes import hint, is_exactly, pieces
 from tenfold.dialects.base import Op
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.kernel.loops import ARG_COMBINES
@@ -170,7 +170,7 @@ class Nest(BaseNest[Index]):
     def over(self, axes: Iterable[Axis], replacements: Mapping[Var, Index] = {}) -> Nest:
         """The same nest under other loops, given each old variable that changes in terms of the new."""
         assert self.chunk is None, "a chunk is tied to the loop around it"
-        axes = [axis for axis in axes if is_symbolic(axis.var.extent) or axis.var.extent > 1]
+        axes = [axis for axis in axes if not is_exactly(axis.var.extent, 1)]
         renamed = tuple(Axis(Var(depth, axis.var.extent), axis.iterator) for depth, axis in enumerate(axes))
         names = {old.var: Index.of(new.var) for old, new in zip(axes, renamed, strict=True) if old != new}
         changes = names | {var: index.substitute(names) for var, index in replacements.items()}

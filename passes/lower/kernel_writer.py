@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from tenfold.dialects import kernel, loop, ten
 from tenfold.dialects.affine import Index, Var
-from tenfold.dialects.affine.sizes import greatest, is_symbolic
+from tenfold.dialects.affine.sizes import greatest, is_symbolic, possibly, provably
 from tenfold.dialects.base import Op
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.kernel import BufferType, IndexType
@@ -21,6 +21,7 @@ from tenfold.dialects.loop.nests import (
     IteratorType,
     Nest,
     Node,
+    symbols_in,
 )
 from tenfold.dialects.types import array_type
 from tenfold.passes.lower.steps import (
@@ -37,6 +38,7 @@ class _Scope:
     block: Block
     writes: set[Buffer]
     is_sequential: bool = False
+    may_be_empty: bool = False
     computed: dict[Hashable, SSAValue] = field(default_factory=dict)
     held: dict[Buffer, dict[Hashable, SSAValue]] = field(default_factory=dict)
     """What memory is known to hold, by address."""
@@ -44,6 +46,11 @@ class _Scope:
 
 def _writes(trees: Sequence[Tree]) -> set[Buffer]:
     return {nest.store.buffer for nest in nests_in(trees)}
+
+
+def _always_exists(buffer: Buffer, offset: Index) -> bool:
+    has_places = all(provably(var.extent, ">", 0) for var in symbols_in([offset]))
+    return has_places and provably(offset.low, ">=", 0) and provably(offset.high, "<", buffer.size)
 
 
 class KernelWriter:
@@ -103,7 +110,8 @@ class KernelWriter:
         self.variables.update(zip(variables, block.args, strict=False))
         self.levels.update(dict.fromkeys(block.args, len(self.scopes)))
         is_sequential = isinstance(tree, LoopTree) and tree.axis.iterator is IteratorType.SEQUENTIAL
-        self.scopes.append(_Scope(block, _writes([tree]), is_sequential))
+        may_be_empty = any(possibly(var.extent, "==", 0) for var in variables)
+        self.scopes.append(_Scope(block, _writes([tree]), is_sequential, may_be_empty))
         return block
 
     def _write_loop(self, tree: LoopTree) -> dict[Nest, SSAValue]:
@@ -217,7 +225,10 @@ class KernelWriter:
         if (known := self._held(buffer, key)) is not None:
             return known
         writing = (level for level, scope in enumerate(self.scopes) if buffer in scope.writes)
-        level = max([*writing, *(self.levels.get(operand, 0) for operand in operands)])
+        # If a loop takes no step, the element may not exist.
+        guarding = [level for level, scope in enumerate(self.scopes) if scope.may_be_empty]
+        guarding = [] if not guarding or _always_exists(buffer, offset) else guarding
+        level = max([*writing, *guarding, *(self.levels.get(operand, 0) for operand in operands)])
         value = self._append(kernel.LoadOp.make(operands, [scalar], index=index), node.location, level).result
         self.scopes[level].held.setdefault(buffer, {})[key] = value
         return value

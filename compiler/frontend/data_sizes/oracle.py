@@ -210,6 +210,12 @@ class SizeOracle(DataSizes):
             )
         self.trace.scope.answers[question] = answer
         question.draw_conclusions(self, answer)
+        # Code under facts that contradict each other could not be given types.
+        for earlier, holds in self.trace.scope.answers.items():
+            if type(earlier) is IsNotNegative and provably(
+                self.refined(earlier.size), "<" if holds else ">=", 0
+            ):
+                raise ValueError("no array has these sizes")
 
     def _substitute(self, atom: SizeAtom, replacement: int) -> None:
         self.trace.builder.emit(AssumeOp, (), size=Size.of(atom), equals=replacement)

@@ -156,7 +156,7 @@ class Definitions:
             op, target, [*before, Axis(Var(op.axis, least(1, length)), IteratorType.PARALLEL), *after]
         )
         first.root = self.demands.want(first, op.operands[0], first.indices)
-        if length == 1:
+        if provably(length, "<=", 1):
             return [first]
         rest = self.consumer(
             op,

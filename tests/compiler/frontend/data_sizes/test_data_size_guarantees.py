@@ -10,6 +10,7 @@ import pytest
 
 import tenfold
 from support.agreement import assert_agrees
+from support.guard_pages import guard_every_buffer
 from tenfold.dialects.text import parse
 from tenfold.pipeline import compile_function
 from tenfold.runtime.loader import load
@@ -200,6 +201,20 @@ def test_a_batch_that_turns_out_empty_checks_nothing():
     np.testing.assert_array_equal(compiled(X, np.arange(10.0), np.array([1])), X[X > 0] + 1)
     with pytest.raises(IndexError):
         compiled(X, np.arange(10.0), np.array([99]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda m, k: m[:1][: k[0]].cumsum(0),
+        lambda m, k: np.take(v := m[:1, 0][: k[0]] * 2, np.arange(len(v))[::-1]),
+        lambda m, k: np.setdiff1d(m[0, : k[0]], m[0]) + 0,
+        lambda m, k: np.convolve(m[:, k[0] : k[0] + 3].ravel(), [1, 2, 1], "same"),
+    ],
+)
+def test_nothing_is_touched_where_a_size_turns_out_zero(function, monkeypatch):
+    guard_every_buffer(monkeypatch, at_end=True)
+    assert compilations(function, [(M, np.array([k])) for k in (1, 0, 9)]) == 1
 
 
 def test_extreme_bounds():
