@@ -610,7 +610,8 @@ def hint(size: int) -> int:
     if type(size) is not Size:
         return size
     value = substitute(size, lambda symbol: min(max(symbol.hint, symbol.low), symbol.high))
-    return value if value > 0 or lowest(size) < 0 else 1
+    # The symbols' hints may contradict their facts, and then make an extent negative.
+    return value if value > 0 or (value < 0 and highest(size) <= 0) else 1
 
 
 def example(size: int) -> int:

@@ -302,11 +302,8 @@ def _data(op: kernel.DataOp, frame: Frame) -> None:
 def _launch(op: kernel.LaunchOp, frame: Frame) -> None:
     body = frame.kernels[op.kernel].body
     buffers = zip(op.operands, op.starts, map(buffer_of, body.args), strict=True)
-    windows = [
-        frame[x] if wanted.is_endless else frame[x].window(at, wanted.size) for x, at, wanted in buffers
-    ]
     with suppress(_Return):
-        run_block(body, frame, windows)
+        run_block(body, frame, [frame[given].window(start, wanted.size) for given, start, wanted in buffers])
 
 
 def _scalars(op: Operation, frame: Frame) -> list[Array]:

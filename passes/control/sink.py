@@ -117,6 +117,8 @@ def _work(step: Operation, kernels: Kernels) -> float:
     function = kernels.of(step) if isinstance(step, kernel.LaunchOp) else None
     if type(function) is not kernel.KernelOp or function.work is not None:
         return math.inf
+    if any(buffer_of(x).is_endless for x in step.operands):
+        return math.inf  # A merged kernel takes whole buffers.
     return sum(_ops_run(op) for op in function.body.ops if op.regions or isinstance(op, kernel.LocalOp))
 
 

@@ -76,7 +76,7 @@ class CreateTasks(ModulePass):
             counts.append(loop.extent)
             loop = inner
         outer.work = max(outer.work or 0, 1)
-        per_task = pieces(2 * self.grain * hint(_iterations(outer)), outer.work)
+        per_task = pieces(2 * self.grain * max(hint(_iterations(outer)), 1), outer.work)
         chunk = 1 + per_task // (loop.lanes * _iterations_inside(loop)) + loop.steps // _MOST_TASKS
         height = max((x.length for x in tiles.get(loop, ()) if isinstance(x, Strip)), default=1)
         outer.chunk = pieces(chunk, height) * height

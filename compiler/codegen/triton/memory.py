@@ -16,6 +16,7 @@ from tenfold.codegen.triton.sizes import SizeParameters
 from tenfold.codegen.triton.tiles import Tile, Variable
 from tenfold.dialects import kernel
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import possibly
 from tenfold.dialects.dtypes import BOOL
 from tenfold.dialects.gpu import TiledKernelOp, nests
 from tenfold.dialects.kernel import buffer_of
@@ -86,6 +87,8 @@ class Memory:
         self._access(address.buffer, writes=False)
         dtype, name = buffer_of(address.buffer).dtype, self.names[address.buffer]
         mask = _mask(address.variables[var.id].mask for var in sorted(address.offset.variables))
+        if not mask and possibly(size := buffer_of(address.buffer).size, "==", 0):
+            mask = _mask([f"({self.size(size)} > 0)"])
         other = (", other=0" if dtype.kind in "biu" else ", other=0.0") if mask else ""
         terms = [
             Term(self.code.let(name, f"tl.load({part.text}{mask}{other})", stands_alone=True), part.axes)

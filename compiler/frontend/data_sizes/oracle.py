@@ -123,7 +123,9 @@ class SizeOracle(DataSizes):
         symbol = self.new_symbol(max(number.low, 0), high, max(usual, 2))
         if type(most) is Size:
             symbol.facts = list(dict.fromkeys(x - Size.of(symbol) for x in (most, self.refined(most))))
-        return self.trace.scope.sizes.setdefault(number, self.bind(symbol, number.value()))
+        # The clamp changes nothing, but lets arithmetic on the size know its limits.
+        value = number.maximum(0).minimum(symbol.high).value() if high > LARGEST_SIZE else number.value()
+        return self.trace.scope.sizes.setdefault(number, self.bind(symbol, value))
 
     def prefer_constant(self, number: Linear) -> None:
         follows_counters = all(isinstance(x.handle, BlockArgument) for x in number.terms)

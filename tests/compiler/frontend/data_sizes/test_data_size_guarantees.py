@@ -207,14 +207,24 @@ def test_a_batch_that_turns_out_empty_checks_nothing():
     "function",
     [
         lambda m, k: m[:1][: k[0]].cumsum(0),
+        lambda m, k: m[0, : k[0]].cumsum() + 0,
         lambda m, k: np.take(v := m[:1, 0][: k[0]] * 2, np.arange(len(v))[::-1]),
         lambda m, k: np.setdiff1d(m[0, : k[0]], m[0]) + 0,
         lambda m, k: np.convolve(m[:, k[0] : k[0] + 3].ravel(), [1, 2, 1], "same"),
     ],
 )
-def test_nothing_is_touched_where_a_size_turns_out_zero(function, monkeypatch):
+def test_nothing_is_touched_where_a_size_turns_out_zero(function, device, monkeypatch):
     guard_every_buffer(monkeypatch, at_end=True)
-    assert compilations(function, [(M, np.array([k])) for k in (1, 0, 9)]) == 1
+    compiled = tenfold.compile(function, device=device)
+    for k in 1, 0, 9:
+        assert_agrees(function, M, np.array([k]), compiled=compiled)
+
+
+def test_a_size_far_below_its_hint_still_gets_its_tasks():
+    def function(k):
+        return np.convolve(np.ones((k[0], 2)).ravel(), [1, 2, 1], "same")
+
+    assert compilations(function, [(np.array([k]),) for k in (1, 2, 300)]) == 1
 
 
 def test_extreme_bounds():
