@@ -106,7 +106,8 @@ def _find_locals(kernel: Kernel, private: set[Buffer]) -> dict[Buffer, _Local]:
 
     found, room = {}, _MOST_CHAIN_BYTES if any(nest.depth for nest in nests_in(kernel)) else _MOST_BYTES
     for buffer, each in uses.items():
-        local = _shrunk(each)
+        if (local := _shrunk(each)) is None:
+            continue
         needed = highest(local.size) * buffer.type.dtype.itemsize
         if needed <= room and hint(local.size) <= hint(buffer.size):
             found[buffer], room = local, room - needed
@@ -118,7 +119,7 @@ def _walk(trees: Sequence[Tree], path: Path) -> Iterator[tuple[Path, Nest]]:
         yield from [(path, tree)] if isinstance(tree, Nest) else _walk(tree.children, (*path, tree))
 
 
-def _shrunk(uses: list[_Use]) -> _Local:
+def _shrunk(uses: list[_Use]) -> _Local | None:
     # Iterations of a parallel loop pass nothing to each other, so each can have memory of its own.
     shared: list[LoopTree | MatmulTree] = []
     for loops in zip(*(use.path for use in uses), strict=False):
@@ -135,9 +136,7 @@ def _shrunk(uses: list[_Use]) -> _Local:
     ):
         return _Local(0, store.offset, 0)
     depth = sum(isinstance(loop, LoopTree) for loop in shared)
-    while (local := _within(uses, shared[:depth])) is None:
-        depth -= 1
-    return local
+    return next(filter(None, (_within(uses, shared[:n]) for n in range(depth, -1, -1))), None)
 
 
 def _within(uses: list[_Use], loops: list[LoopTree | MatmulTree]) -> _Local | None:

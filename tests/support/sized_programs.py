@@ -35,7 +35,7 @@ def check_sized_program(program, *, device=None):
         warnings.simplefilter("ignore", tenfold.RecompilationWarning)
         if program.seed % 3 == 0:
             # Some programs need the value of a size, or fail at the one that is traced.
-            with contextlib.suppress(tenfold.CompileError, ValueError, IndexError):
+            with contextlib.suppress(tenfold.CompileError, ValueError, IndexError, OverflowError):
                 compiled.lower(*(tenfold.Spec(shape, dtype) for shape, dtype, _ in program.types)).compile()
         for sizes in program.calls:
             if device == "triton-interpreter" and max(sizes) > _LONGEST_INTERPRETED:
@@ -170,7 +170,7 @@ class SizedProgram:
                         and values[-1].size < 3e4
                     ):
                         raise ValueError
-        except (ValueError, IndexError, TypeError, AttributeError, OverflowError):
+        except (ValueError, IndexError, TypeError, AttributeError):
             self._replay()
             return False
         self.lines.append(line)

@@ -318,6 +318,22 @@ def test_a_rolled_row_may_be_shorter_than_a_vector():
     assert compiled.cache_info().misses == 1
 
 
+def test_a_temporary_whose_range_cannot_be_bounded_stays_whole():
+    def function(a, b):
+        rest = b[len(a) :, :]
+        y = rest.copy()
+        for i in range(1, len(y)):
+            y[i] = (y[i - 1] + rest[i]) % 5
+        y = np.maximum(y, rest)
+        y = y - y.sum(1, keepdims=True)
+        y[:, ::-1] += 1
+        return y.ravel()
+
+    compiled = tenfold.compile(function)
+    for n in 65, 2, 3, 0, 9:
+        assert_agrees(function, data(3, n), data(n, 3), compiled=compiled, rtol=1e-12, atol=1e-12)
+
+
 def test_a_pullback_outlives_its_call():
     def function(x):
         return np.sort(x) ** 2
