@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.dialects.affine.sizes import greatest, is_exactly, least, pieces
+from tenfold.dialects.affine.sizes import greatest, is_from_data, least, pieces
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.frontend import layout, views
@@ -143,12 +143,13 @@ def diagonal(a: ArrayLike, offset: Int = 0, axis1: Axis = 0, axis2: Axis = 1) ->
         raise ValueError("axis1 and axis2 cannot be the same")
     starts = [0] * a.ndim
     starts[across if offset > 0 else down] = abs(offset)
-    length = greatest(least(*(a.shape[axis] - starts[axis] for axis in (down, across))), 0)
+    first, second = (a.shape[axis] - starts[axis] for axis in (down, across))
+    length = greatest(least(first, second), 0) if is_from_data(first, second) else max(min(first, second), 0)
     groups = [*((axis,) for axis in range(a.ndim) if axis not in (down, across)), (down, across)]
     shape = (*(a.shape[axis] for axis, *_ in groups[:-1]), length)
     directions = [tuple(int(axis in group) for axis in range(a.ndim)) for group in groups]
     return views.lattice(
-        a, (0,) * a.ndim if is_exactly(length, 0) else tuple(starts), shape, directions, False
+        a, tuple(starts) if is_from_data(length) or length else (0,) * a.ndim, shape, directions, False
     )
 
 
