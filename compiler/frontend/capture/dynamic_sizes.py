@@ -22,6 +22,7 @@ from tenfold.dialects.affine.sizes import (
     provably,
     substitute,
     symbols_of,
+    terms_of,
 )
 from tenfold.errors import CompileError, Line, user_line
 
@@ -263,7 +264,11 @@ class CallSizes:
     def conditions(self) -> Iterator[int]:
         """What must not be negative, for the trace to hold."""
         for symbol in self.in_use:
-            yield from (Size.of(symbol) - symbol.low, symbol.high - Size.of(symbol), *symbol.facts)
+            yield from (Size.of(symbol) - symbol.low, symbol.high - Size.of(symbol))
+            for fact in symbol.facts:
+                # Near 2**63, as in "this count fits an i64", the guard itself would overflow.
+                stricter = fact - max(terms_of(fact).get((), 0) - 2**62, 0)
+                yield stricter if self.example(stricter) >= 0 else fact
         for size in self._nonzero:
             yield greatest(size, -size) - 1
 

@@ -334,6 +334,14 @@ def test_a_temporary_whose_range_cannot_be_bounded_stays_whole():
         assert_agrees(function, data(3, n), data(n, 3), compiled=compiled, rtol=1e-12, atol=1e-12)
 
 
+def test_the_guard_that_a_count_fits_64_bits_does_not_overflow():
+    def function(x):
+        part = x[: len(x) // 2, :, 1:-1]
+        return part[part > 0]
+
+    assert_agrees(function, data(47, 33, 47), compiled=tenfold.compile(function, dynamic=True))
+
+
 def test_a_pullback_outlives_its_call():
     def function(x):
         return np.sort(x) ** 2
