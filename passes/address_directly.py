@@ -18,6 +18,7 @@ from tenfold.dialects import ten
 from tenfold.dialects.affine.sizes import endless_axis
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import IRBuilder, Value
+from tenfold.dialects.ten.builder import builder_before
 from tenfold.dialects.ten.views import room_to_move
 from tenfold.dialects.types import dense_strides, type_of
 from tenfold.passes.lineage import ancestry, descendants, written_arguments
@@ -65,7 +66,7 @@ def write_directly(block: Block) -> None:
 
 def _scatter(write: _Write, value: SSAValue) -> None:
     assert isinstance(value.owner, Operation)
-    builder = _builder_before(value.owner)
+    builder = builder_before(value.owner)
     array, new = builder.wrap(write.array), builder.wrap(write.op.operands[1])
     indices = _indices(builder, write.op, write.views)
     value.replace_all_uses_with(
@@ -88,7 +89,7 @@ def read_directly(block: Block) -> None:
             while isinstance(view := array.owner, View) and _has_an_end(view):
                 array, views = view.operands[0], [*views, view]
             if views and isinstance(array.owner, Block | ten.UpdateOp | ten.ScatterOp | ten.RegionOp):
-                builder = _builder_before(op)
+                builder = builder_before(op)
                 op.result.replace_all_uses_with(
                     builder.wrap(array).gather(*_indices(builder, op, views)).handle
                 )
@@ -97,13 +98,6 @@ def read_directly(block: Block) -> None:
 def _in_loops(block: Block) -> list[Operation]:
     loops = (op for op in block.walk() if isinstance(op, ten.ScanOp | ten.WhileOp))
     return list(dict.fromkeys(op for loop in loops for op in loop.blocks[0].walk()))
-
-
-def _builder_before(op: Operation) -> IRBuilder:
-    assert op.parent is not None
-    builder = IRBuilder(op.parent, before=op)
-    builder.location = op.location
-    return builder
 
 
 def _part(op: Access) -> SSAValue:

@@ -24,6 +24,7 @@ from tenfold.dialects import ten
 from tenfold.dialects.affine.sizes import Size, Symbol, hint, provably, symbols_of
 from tenfold.dialects.data_sizes import binders_in, mentioned_by, mentioned_within
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
+from tenfold.dialects.ten.builder import builder_before
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.ten.reductions import identity
 from tenfold.dialects.ten.regions import primitives
@@ -62,13 +63,6 @@ def _later(op: Operation) -> list[Primitive]:
     assert op.parent is not None
     ops = primitives(op.parent)
     return ops[ops.index(op) + 1 :]  # type: ignore[arg-type]
-
-
-def _builder_before(op: Operation) -> IRBuilder:
-    assert op.parent is not None
-    builder = IRBuilder(op.parent, before=op)
-    builder.location = op.location
-    return builder
 
 
 _Rule = Callable[[IRBuilder, list[Value]], Value]
@@ -119,7 +113,7 @@ class _Selection:
     def convert(self) -> None:
         widened: dict[SSAValue, SSAValue] = {}
         for op, rule in self._rules.items():
-            builder = _builder_before(op)
+            builder = builder_before(op)
             new = rule(builder, [builder.wrap(widened.get(x, x)) for x in op.operands]).handle
             if self._axis(op.result) is None:
                 op.result.replace_all_uses_with(new)

@@ -290,6 +290,14 @@ class IRBuilder(Builder):
         return tuple(map(self.wrap, self.create(op, operands, parameters).results))
 
 
+def builder_before(op: Operation) -> IRBuilder:
+    """What it emits has the op's source line."""
+    assert op.parent is not None
+    builder = IRBuilder(op.parent, before=op)
+    builder.location = op.location
+    return builder
+
+
 class EagerBuilder(Builder):
     """Evaluates each primitive at once. A value's handle is a NumPy array, which nobody may write."""
 

@@ -21,10 +21,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from tenfold.dialects import kernel, ten
+from tenfold.dialects import kernel
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.control import ancestors
 from tenfold.dialects.kernel.loops import yielded
+from tenfold.dialects.ten.builder import builder_before
 from tenfold.passes.control.carries import rebuilt, replace, set_yield, sweep, unscheduled_control_flow
 
 
@@ -64,7 +65,7 @@ class _Promoter:
             match op:
                 case kernel.LocalOp() if op.result in self.scalars:
                     # Whatever this is, no path that matters reads it.
-                    current[op.result] = _builder(op).constant(0, buffer_of(op.result).dtype).handle
+                    current[op.result] = builder_before(op).constant(0, buffer_of(op.result).dtype).handle
                 case kernel.LoadOp() if op.buffer in self.scalars:
                     replace(op, [current[op.buffer]])
                 case kernel.StoreOp() if op.buffer in self.scalars:
@@ -92,15 +93,8 @@ class _Promoter:
         return list(made.results[count:])
 
 
-def _builder(op: Operation) -> ten.IRBuilder:
-    assert op.parent is not None
-    builder = ten.IRBuilder(op.parent, before=op)
-    builder.location = op.location
-    return builder
-
-
 def _stored(store: kernel.StoreOp, old: SSAValue) -> SSAValue:
     if store.guard is None:
         return store.value
-    guard, new, kept = map(_builder(store).wrap, (store.guard, store.value, old))
+    guard, new, kept = map(builder_before(store).wrap, (store.guard, store.value, old))
     return guard.select(new, kept).handle

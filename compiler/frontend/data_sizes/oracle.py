@@ -346,13 +346,19 @@ class SizeOracle(DataSizes):
 
     def _is_known_to_stretch(self, size: int, wanted: int) -> bool:
         answers = self.trace.scope.answers.items()
-        targets = (x.wanted for x, holds in answers if holds and type(x) is Stretches and _same(x.size, size))
-        return any(_same(x, wanted) or self.trace.scope.answers.get(Stretches(x, wanted)) for x in targets)
+        targets = (
+            x.wanted
+            for x, holds in answers
+            if holds and type(x) is Stretches and provably(x.size, "==", size)
+        )
+        return any(
+            provably(x, "==", wanted) or self.trace.scope.answers.get(Stretches(x, wanted)) for x in targets
+        )
 
     def broadcast(self, a: Size, b: Size) -> int:
         for first, second in (a, b), (b, a):
             own, other = self.refined(first), self.refined(second)
-            if provably(own, "!=", 1) or is_exactly(other, 1) or _same(own, other):
+            if provably(own, "!=", 1) or is_exactly(other, 1) or provably(own, "==", other):
                 return first
             if self._is_known_to_stretch(second, first):
                 return first
@@ -406,10 +412,6 @@ def _factors(size: int) -> list[int]:
     first, *others = terms_of(size)
     shared = (Size.of(x) for x in first if all(hash(x) in map(hash, monomial) for monomial in others))
     return next(([x, rest] for x in shared if type(rest := long_division(size, x)[0]) is Size), [])
-
-
-def _same(a: int, b: int) -> bool:
-    return is_exactly(a - b, 0)
 
 
 def _age(size: int) -> int:

@@ -18,7 +18,8 @@ from xdsl.utils.exceptions import VerifyException
 from tenfold.dialects.affine.sizes import SizeAtom, answered_by, same_shape, terms_of
 from tenfold.dialects.base import Parameter
 from tenfold.dialects.data_sizes import map_sizes, replaced, substitute_in
-from tenfold.dialects.ten import IRBuilder, Primitive
+from tenfold.dialects.ten import Primitive
+from tenfold.dialects.ten.builder import builder_before
 from tenfold.dialects.types import Shape, type_of
 from tenfold.errors import CompileError
 
@@ -83,7 +84,4 @@ def _substitute_after(marker: AssumeOp, atoms: dict[SizeAtom, int]) -> None:
 def _refined(value: SSAValue, shape: Shape, user: Operation) -> SSAValue:
     if same_shape(type_of(value).shape, shape):
         return value
-    assert user.parent is not None
-    builder = IRBuilder(user.parent, before=user)
-    builder.location = user.location
-    return builder.wrap(value).refine(shape).handle
+    return builder_before(user).wrap(value).refine(shape).handle

@@ -69,12 +69,7 @@ class Retries:
         for loop, may_settle in culprits:
             treatment = self.treatment(loop)
             if treatment.is_tentative and treatment.unrolled_for is not None:
-                treatment.unrolled_for, treatment.is_tentative, treatment.is_long, learnt = (
-                    None,
-                    False,
-                    True,
-                    True,
-                )
+                self._treatments[loop], learnt = Treatment(treatment.peeled, is_long=True), True
             elif may_settle and treatment.peeled < MOST_PEELED:
                 treatment.peeled, learnt = treatment.peeled + 1, True
             elif treatment.unrolled_for is None:
