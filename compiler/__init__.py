@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tenfold.api import Spec, compile
     from tenfold.diagnostics import RecompilationWarning
     from tenfold.errors import CompileError
+    from tenfold.hosting import host_call
     from tenfold.saving import load, save
     from tenfold.tensor import Tensor, no_grad
     from tenfold.tensor.placement import to_device
@@ -46,6 +47,7 @@ __all__ = [
     "fori_loop",
     "grad",
     "hessian",
+    "host_call",
     "jacfwd",
     "jacrev",
     "jvp",
@@ -65,7 +67,7 @@ __all__ = [
 # Names load on first use, so that `tenfold opt` and `import tenfold.dialects` start no front end.
 _HOMES = {"CompileError": "errors", "Spec": "api", "compile": "api", "to_device": "tensor.placement"}
 _HOMES |= {"Tensor": "tensor", "no_grad": "tensor", "load": "saving", "save": "saving"}
-_HOMES |= {"RecompilationWarning": "diagnostics"}
+_HOMES |= {"RecompilationWarning": "diagnostics", "host_call": "hosting"}
 _HOMES |= {name: "transforms" for name in __all__ if name not in _HOMES}
 _SUBMODULES = (
     "debug",
@@ -94,12 +96,15 @@ _PLUGINS["functions"] = {
     "tenfold.numpy": "numpy",
     "tenfold.tensor.adapter": "numpy",
     "tenfold.frontend.operations.bfloat16": "ml_dtypes",
+    "tenfold.draws.selection": "numpy.random",
+    "tenfold.draws.python": "random",
     "tenfold.scipy.special": "scipy.special",
     "tenfold.scipy.stats": "scipy.stats",
     "tenfold.scipy.fft": "scipy.fft",
     "tenfold.scipy.linalg": "scipy.linalg",
 }
 _PLUGINS["array namespace"] = {"tenfold.numpy": "numpy"}
+_PLUGINS["callbacks"] = {"tenfold.hosting": "numpy"}
 _PLUGINS["foreign arrays"] = {"tenfold.tensor.adapter": "numpy"}
 _PLUGINS["traced classes"] = {"tenfold.containers": "numpy", "tenfold.random.generator": "numpy"}
 

@@ -15,6 +15,7 @@ from tenfold.dialects.ten import FuncOp
 from tenfold.errors import CompileError, Line
 from tenfold.frontend.capture import CapturingTrace, Inlined, Spec, Specialisation, capture, reloading
 from tenfold.frontend.capture.dynamic_sizes import CallSizes, Retrace, SizeHistory
+from tenfold.frontend.capture.host.learning import Lessons
 from tenfold.frontend.capture.specialisation import cause_of
 from tenfold.frontend.kinds import is_user_class, is_user_function
 from tenfold.frontend.registry import load_providers
@@ -80,8 +81,8 @@ def compile(
 
     Use it as a decorator, with or without parentheses. The result gives what `function` gives, or raises
     `CompileError`. Arrays and numbers that `function` reaches through globals, closures or attributes are
-    read on each call. Its stores into them, and its calls of `print` and `warnings.warn`, are repeated after
-    each call. With `TENFOLD_DISABLE=1` in the environment, `function` runs as plain Python instead.
+    read on each call. Its stores into them are repeated after each call.
+    With `TENFOLD_DISABLE=1` in the environment, `function` runs as plain Python instead.
 
     Args:
         device: `"cpu"`, `"cuda"`, `"cuda:1"` or `"triton-interpreter"`, or None to follow the arguments.
@@ -138,6 +139,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
         "_dispatcher",
         "_fastmath",
         "_history",
+        "_lessons",
         "_passes",
         "_sizes",
     )
@@ -160,7 +162,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
             Dispatcher(self._specialise, max_cache),
             CompileHistory(function, max_cache),
         )
-        self._sizes = SizeHistory(dynamic)
+        self._sizes, self._lessons = SizeHistory(dynamic), Lessons()
         disabled = os.environ.get("TENFOLD_DISABLE", "") not in ("", "0")
         self.__call__ = function if disabled else self._dispatcher.call
         _start_up()
@@ -212,7 +214,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
         """Trace for these arguments without running anything. A `Spec` may stand for any array."""
         with _users_errors():
             sizes = CallSizes(SizeHistory(self._sizes.dynamic))
-            specialisation = capture(self.__wrapped__, args, keywords, sizes)
+            specialisation = capture(self.__wrapped__, args, keywords, sizes, self._lessons)
             if specialisation.error is not None:
                 raise specialisation.error
         return Lowered(self, specialisation)
@@ -224,7 +226,12 @@ class CompiledFunction(Inlined, Generic[P, R]):
     def cache_clear(self) -> None:
         self._dispatcher.clear()
         self._history.clear()
-        self._sizes = SizeHistory(self._sizes.dynamic)
+        self._sizes, self._lessons = SizeHistory(self._sizes.dynamic), Lessons()
+
+    def _call_again(self, /, *args: Any, **keywords: Any) -> Any:
+        """After a host call has surprised the program. To the user, this is the same compilation."""
+        self._dispatcher.misses -= 1
+        return self._dispatcher.call(*args, **keywords)
 
     def _specialise(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Plan, bool]:
         if isinstance(trace := active_trace(), CapturingTrace):
@@ -236,7 +243,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
             sizes = CallSizes(self._sizes)
             while True:
                 with _users_errors():
-                    specialisation = capture(self.__wrapped__, args, keywords, sizes)
+                    specialisation = capture(self.__wrapped__, args, keywords, sizes, self._lessons)
                 if specialisation.has_specs:
                     raise CompileError(
                         "A Spec has no data to compute with.", "Pass it to `lower`, or pass an array."
@@ -389,6 +396,9 @@ class Lowered:
         return choose_device(self._compiled._device, self._specialisation.residences) == registry.CPU
 
     def _plan(self) -> Plan:
+        return self._specialisation.restartable(self._plan_on_device(), self._compiled._call_again)
+
+    def _plan_on_device(self) -> Plan:
         name = choose_device(self._compiled._device, self._specialisation.residences)
         if name == registry.CPU:
             return self._specialisation.plan(load(self._compilation.program), self._load)

@@ -62,15 +62,16 @@ class CompileError(Exception):
         if (made := _made.get()) is not None:
             made.append(self)
 
+    def as_refusal(self) -> "CompileError":
+        """What the user gets once no trace is left to try: the public class, which keeps no IR alive."""
+        return CompileError(self.cause, self.way_out, self.line).with_traceback(self.__traceback__)
+
     def __str__(self) -> str:
         return "\n".join([self.cause, *([f"  {self.line}"] if self.line else []), self.way_out])
 
 
 SHORTER = "Loop with `for ... in range(...)` or `scan` over stacked arrays, or compile it in several parts."
 """The way out for a program that is too long."""
-
-DRAW_ANOTHER_WAY = "Use a tenfold.random.Generator, or draw the numbers outside and pass them in."
-"""The way out for any other source of random numbers."""
 
 
 class NestingError(CompileError, RecursionError):

@@ -9,7 +9,10 @@ from tenfold.passes.entry import Entry
 
 __all__ = ["ENTRIES", "PIPELINES"]
 
-_INLINED = ("ten.checkpoint", "ten.custom_jvp", "ten.custom_vjp", "ten.stop_gradient", "ten.surrogate")
+_INLINED = (
+    *("ten.checkpoint", "ten.custom_jvp", "ten.custom_vjp"),
+    *("ten.stop_gradient", "ten.surrogate", "ten.opaque"),
+)
 
 ENTRIES = {
     "autodiff": Entry("expansion.Autodiff", ("TransformOp",), lowers=("ten.jvp", "ten.vjp")),

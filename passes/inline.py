@@ -25,7 +25,7 @@ from tenfold.passes.rewriting import Replacement, RewritePass, functions
 
 @dataclass(frozen=True)
 class Inline(RewritePass):
-    """Splices in checkpoints and custom functions, and drops `stop_gradient`, `surrogate` and `watch`.
+    """Splices in checkpoints and custom functions, and drops the ops that only steer derivatives.
 
     Inside a derivative that is still to be written out, they all stay.
     """
@@ -36,6 +36,7 @@ class Inline(RewritePass):
         ten.StopGradientOp,
         SurrogateOp,
         ten.WatchOp,
+        ten.OpaqueOp,
     )
 
     calls: bool = True

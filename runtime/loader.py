@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
-from tenfold.runtime import arena, library, memory, native, threads
+from tenfold.runtime import arena, foreign, library, memory, native, threads
 from tenfold.runtime.cores import thread_count
 from tenfold.runtime.native import NativeCode, assembly, object_code, optimized_ir
 from tenfold.runtime.program import ENTRY_SYMBOL, PARALLEL_SYMBOL, ArrayLayout, Program
@@ -53,7 +53,8 @@ class LoadedProgram:
         self.program = program
         self._calls = library.LibraryCalls(program.library_calls, program.sizes + program.header.sizes)
         objects = [program.object_code, *([library.bridge()] if program.library_calls else [])]
-        self._code = _link(objects, [ENTRY_SYMBOL], self._calls.imports)
+        imports = {name: foreign.address_of(name) for name in program.imports}
+        self._code = _link(objects, [ENTRY_SYMBOL], self._calls.imports | imports)
         self.address = self._code[ENTRY_SYMBOL]
 
     def run(self, arguments: Sequence[NDArray[Any]], sizes: Mapping[str, int] = {}) -> list[NDArray[Any]]:

@@ -181,6 +181,8 @@ class Program:
     sizes: tuple[str, ...] = ()
     """The names of its symbolic sizes. The layouts and `scratch_bytes` are expressions in them."""
     header: ScratchHeader = ScratchHeader()
+    imports: tuple[str, ...] = ()
+    """The symbols that it needs of NumPy, as `foreign.address_of` knows them."""
 
     def read_sizes(self, slots: int) -> dict[str, int]:
         """Their values in the call whose slots are at this address."""

@@ -30,9 +30,9 @@ FLOORS = [
     *("frontend", "frontend.integers", "frontend.choices"),
     *("frontend.flow", "frontend.data_sizes", "frontend.capture", "frontend.operations"),
     # Compiled and transformed functions
-    *("pickling", "overrides", "tree", "diagnostics", "api", "frontend.observation", "transforms"),
+    *("pickling", "overrides", "tree", "diagnostics", "api", "frontend.observation", "transforms", "hosting"),
     # The libraries
-    *("numpy", "special", "prims", "random", "nn", "linalg", "scipy"),
+    *("numpy", "special", "prims", "random", "draws", "nn", "linalg", "scipy"),
     *("coordinates", "containers", "sparse", "ragged"),
     # The eager Tensor, and what knows of it
     *("tensor", "saving", "debug", "extend"),

@@ -14,6 +14,7 @@ from tenfold.errors import CompileError, Line, user_line
 from tenfold.frontend.capture import CapturingTrace
 from tenfold.frontend.capture.calls import takes_stand_ins
 from tenfold.frontend.capture.escaped_objects import real
+from tenfold.frontend.capture.host.learning import once
 from tenfold.frontend.integers.tracer import WideInteger
 from tenfold.frontend.trace import active_trace
 from tenfold.frontend.tracer import UNKNOWN_CONTENTS, PythonScalar, Scalar, Tracer
@@ -71,7 +72,7 @@ def _call(
 ) -> None:
     args, keywords = rebuild(iter(arrays))
     try:
-        function(*args, **keywords)
+        once("a callback", lambda: function(*args, **keywords))
     except Exception as error:
         # Compiled code has no frame to say where the call came from.
         error.add_note(f"  {line}")

@@ -52,7 +52,7 @@ class PartialEvaluator:
         for op in cone(value, self._sources):
             found = [self._sources.get(operand) for operand in op.operands]
             # A loop may take long to interpret, and a derivative has no evaluation at all.
-            is_data = None in found or isinstance(op, RegionOp)
+            is_data = None in found or isinstance(op, RegionOp) or op.reads_outside
             merged = None if is_data else frozenset().union(*filter(None, found))
             if (self.sizes or self.has_data_sizes) and merged is not None:
                 symbols = symbols_of(op.parameters.values())

@@ -18,6 +18,7 @@ F = TypeVar("F", bound=Function)
 # Keyed by identity, since any object may be called. The entry keeps its key's object alive.
 _implementations: dict[int, tuple[object, Function]] = {}
 
+_methods: dict[tuple[type, str], Function] = {}
 OVERRIDES: dict[int, tuple[object, Function]] = {}
 """Likewise, the replacements from `tenfold.overrides`. They are the user's code, so capture calls them."""
 
@@ -90,8 +91,33 @@ def resolve(original: object) -> Function:
     return function
 
 
+def implements_method(owner: type, name: str) -> Callable[[F], F]:
+    """Register what a method of a library's objects does. It runs just once, so it may have effects."""
+    return lambda function: _methods.setdefault((owner, name), function)  # type: ignore[return-value]
+
+
+def native_method(cls: type, name: str) -> Function | None:
+    """Arguments that it does not take are for the host."""
+    load_providers()
+    if (function := _methods.get((cls, name))) is None:
+        return None
+
+    def call(*args: Any, **keywords: Any) -> Any:
+        try:
+            inspect.signature(function).bind(*args, **keywords)
+        except TypeError:
+            raise unsupported(f"{cls.__name__}.{name} with these arguments") from None
+        return function(*args, **keywords)
+
+    return call
+
+
+class Unsupported(CompileError):
+    """A function has no compiled form for these arguments. One of a library's then becomes a host call."""
+
+
 def unsupported(what: str) -> CompileError:
-    return CompileError(
+    return Unsupported(
         f"Tenfold cannot compile {what}.",
         "Write it with the functions of tenfold.numpy, register a replacement with tenfold.overrides, or "
         "move it out of the compiled function.",
@@ -115,7 +141,7 @@ def _refusing_other_keywords(function: Function, original: object) -> Function:
             if not accepts(function, keyword):
                 if not accepts(original, keyword):
                     raise TypeError(f"{name_of(original)}() got an unexpected keyword argument {keyword!r}")
-                raise CompileError(
+                raise Unsupported(
                     f"Tenfold cannot compile {name_of(original)} with the argument {keyword!r}.",
                     "Leave that argument out, or move the call out of the compiled function.",
                 )

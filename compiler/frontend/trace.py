@@ -66,6 +66,10 @@ def location_of(line: Line) -> LocationAttr:
     return FileLineColLoc(StringAttr(line.file), IntAttr(line.number), IntAttr(0))
 
 
+class Unlearnt(Exception):
+    """Ends a path at a host call whose result nobody has seen. The program stops there, and learns it."""
+
+
 class TracingBuilder(IRBuilder):
     """Stamps each op with the line of the user's code that caused it."""
 
@@ -190,6 +194,10 @@ class Trace:
 
     def fail_unless(self, condition: Tracer, fail: Callable[[], Any]) -> None:
         """Unless `condition` holds, the program raises what `fail` raises."""
+        raise NotImplementedError
+
+    def permute(self, items: list[Any], order: Callable[[Any], Tracer]) -> None:
+        """Rearrange a list in place. `order` takes its length, and gives the old position of each item."""
         raise NotImplementedError
 
     def library_call(self, function: Callable[..., Any], args: Any, keywords: Any) -> Any:

@@ -23,7 +23,7 @@ from tenfold.frontend import layout
 from tenfold.frontend.kinds import is_library
 from tenfold.frontend.layout import MemoryOrder, shape_text
 from tenfold.frontend.protocols import Protocols
-from tenfold.frontend.registry import Function, Interceptor, resolve
+from tenfold.frontend.registry import Function, Interceptor, Unsupported, resolve
 from tenfold.frontend.scope import Scope
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import active_trace, current_trace
@@ -425,7 +425,7 @@ class WideScalar(PythonScalar, Composite):
 def supported_dtype(dtype: DTypeLike | None) -> DType:
     dtype = np.dtype(dtype)
     if dtype not in NAMES:
-        raise CompileError(
+        raise Unsupported(
             f"Tenfold cannot compile arrays of dtype {dtype}.",
             "Use booleans, integers, or floats of up to 64 bits, real or complex, in native byte order.",
         )

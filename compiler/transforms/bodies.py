@@ -122,9 +122,8 @@ class TracedBody(TracedBlock):
         """All that a function which runs once has written or stored for its caller."""
         writes = self.argument_writes()
         writes += [EscapingWrite(value, storage.write) for storage, value in self.written.items()]
-        # A tracer that is stored outside the compiled function, or printed, is wanted when the program ends.
-        replayed = [*(x.arguments for x in self.trace.outside.stores()), *(x[1:] for x in self.trace.replays)]
-        stored = (x.storage for x in tracers_in(replayed))
+        # A tracer that is stored outside the compiled function is wanted when the program ends.
+        stored = (x.storage for x in tracers_in(x.arguments for x in self.trace.outside.stores()))
         kept = dict.fromkeys(x for x in stored if x.scope is self.scope)
         return writes + [EscapingWrite(x.value, partial(x.reset, scope=self.scope.parent)) for x in kept]
 

@@ -25,6 +25,7 @@ from tenfold.frontend.kinds import Immutable
 from tenfold.frontend.trace import active_trace, current_trace
 from tenfold.frontend.tracer import Tracer
 from tenfold.frontend.trees import flatten
+from tenfold.transforms import recording
 from tenfold.transforms.bodies import Runs, TracedBody, captures, commit
 from tenfold.transforms.leaves import Form, TransformTypeError, TransformValueError, TreeSignature, describe
 from tenfold.transforms.standalone import Transformed, compiling
@@ -99,11 +100,14 @@ class TracedCall:
             self._aux, extras = TreeSignature.of(aux, body.owns)
             ends = [x.read() for x in (*results, *extras)]
         self._writes = body.writes()
-        self.function = Differentiable(
-            body.finish([*ends, *(x.value for x in self._writes)]), inputs, outputs
-        )
-        self.operands = [*values, *captures([body])]
-        self.builder = body.trace.builder
+        block = body.finish([*ends, *(x.value for x in self._writes)])
+        self.operands, self.builder = [*values, *captures([body])], body.trace.builder
+        if recording.is_impure(block):
+            block, tapes = recording.record(
+                self.builder, block, self.operands, body.trace.data_sizes.new_symbol
+            )
+            self.operands += tapes
+        self.function = Differentiable(block, inputs, outputs)
 
     def conclude(self, results: Sequence[Value] | None = None) -> tuple[Any, Any]:
         """Make the call's writes, and give its result and its aux. Without `results`, run the block."""

@@ -27,7 +27,7 @@ def compiling(rule: Callable[P, Any]) -> Callable[P, Any]:
         if isinstance(active_trace(), CapturingTrace):
             return rule(*args, **keywords)
         try:
-            return _compiled(run, tuple(map(_code, filter(callable, args))))(*args, **keywords)
+            return _compiled(run, tuple(map(code_of, filter(callable, args))))(*args, **keywords)
         except Exception as error:
             hide_own_frame(error)
             raise
@@ -48,16 +48,16 @@ def _compiled(rule: Callable[..., Any], codes: Hashable) -> Callable[..., Any]:
     return always_compiled(rule)
 
 
-def _code(function: Any) -> Hashable:
+def code_of(function: Any) -> Hashable:
     match function:
         case FunctionType():
             return id(function.__code__)
         case MethodType():
-            return _code(function.__func__)
+            return code_of(function.__func__)
         case Inlined():
-            return _code(function.__wrapped__)
+            return code_of(function.__wrapped__)
         case partial():
-            return _code(function.func), *map(_code, filter(callable, function.args[:1]))
+            return code_of(function.func), *map(code_of, filter(callable, function.args[:1]))
     return id(type(function))
 
 

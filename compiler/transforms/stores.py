@@ -18,15 +18,12 @@ class StoreDetector:
 
     def __init__(self, *roots: Any) -> None:
         self._trace = trace = capturing_trace()
-        self._replays = len(trace.replays)
         # The objects of an `Unguarded` function are its own business.
         self._snapshot = trace.flow.within_reach(roots if trace.builder.is_watching else ())
 
     def first_change(self) -> str | None:
         """What the function did that would have to be done again each time that it runs."""
         snapshot = self._snapshot
-        if len(self._trace.replays) > self._replays:
-            return f"calls {self._trace.replays[-1][0].__name__}"
         stored = snapshot.undo()
         changes = [self._store(snapshot.holders[x], snapshot.state[x], stored[x]) for x in stored]
         changes += map(_change_of, snapshot.advanced())

@@ -30,6 +30,7 @@ from tenfold.dialects.kernel.program import (
     CheckOp,
     DataOp,
     FallibleOp,
+    HostCallOp,
     LaunchOp,
     LibraryOp,
     NewResultOp,
@@ -46,7 +47,7 @@ Kernel = Dialect(
     "kernel",
     [
         *(ProgramOp, ArgumentOp, ResultOp, AllocOp, DataOp, LaunchOp, LibraryOp, CheckOp, WhileOp, SwitchOp),
-        *(CallbackOp, SaveOp, BindSizeOp, ReserveOp, NewResultOp),
+        *(CallbackOp, HostCallOp, SaveOp, BindSizeOp, ReserveOp, NewResultOp),
         *(KernelOp, ParallelOp, ChunkOp, SequentialOp, MatmulOp, ForOp, IfOp, YieldOp, ReturnOp),
         *(LocalOp, LoadOp, StoreOp, PositionOp, ClampOp),
     ],
@@ -55,7 +56,8 @@ Kernel = Dialect(
 
 __all__ = [
     "AllocOp", "ArgumentOp", "BindSizeOp", "BufferType", "CallbackOp", "CarryingOp", "CheckOp", "ChunkOp",
-    "ClampOp", "ControlOp", "DataOp", "FallibleOp", "ForOp", "IfOp", "IndexType", "IndexedOp", "Kernel",
+    "ClampOp", "ControlOp", "DataOp", "FallibleOp", "ForOp", "HostCallOp",
+    "IfOp", "IndexType", "IndexedOp", "Kernel",
     "KernelOp", "LaunchOp", "LibraryOp", "LoadOp", "LocalOp", "LoopOp", "MatmulOp", "NewResultOp",
     "ParallelOp", "PositionOp", "ProgramOp", "ReserveOp", "ResultOp", "ReturnOp", "SaveOp", "SequentialOp",
     "StoreOp", "SwitchOp", "WhileOp", "YieldOp", "buffer_of", "extent_of", "has_control_flow", "may_return",

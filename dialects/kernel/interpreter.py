@@ -346,9 +346,11 @@ def _check(op: kernel.CheckOp, frame: Frame) -> None:
 def _callback(op: kernel.CallbackOp, frame: Frame) -> None:
     arrays = _arrays(zip(op.operands, op.shapes, op.strides, strict=True), frame)
     try:
-        op.run(*arrays)
+        results = op.run(*arrays[: op.inputs])
     except Exception as error:
         raise _failure(op, error, frame) from None
+    for output, result in zip(arrays[op.inputs :], results, strict=True):
+        output[...] = result
 
 
 @evaluate.register

@@ -23,7 +23,7 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.kernel.loops import KernelOp
 from tenfold.dialects.kernel.memory import BufferOp
 from tenfold.dialects.kernel.types import BufferType, buffer_of
-from tenfold.dialects.ten import debugging, external
+from tenfold.dialects.ten import debugging, external, host
 from tenfold.dialects.ten.sources import Literal, parse_literal
 from tenfold.dialects.traits import MayFail
 from tenfold.dialects.types import ArrayType, Shape, array_type
@@ -314,6 +314,28 @@ class CallbackOp(FallibleOp):
     @property
     def run(self) -> Callable[..., Any]:
         return partial(debugging.CallbackOp.evaluate, target=self.target)
+
+
+class HostCallOp(CallbackOp):
+    """`ten.host_call`, on buffers. The last `outputs` take its results."""
+
+    name = "kernel.host_call"
+    outputs = Parameter[int](0)
+
+    def validate(self) -> None:
+        FallibleOp.validate(self)
+        host.HostCallOp.infer(*_array_types(self)[: self.inputs], target=self.target)
+
+    @property
+    def inputs(self) -> int:
+        return len(self.operands) - self.outputs
+
+    @property
+    def run(self) -> Callable[..., Any]:
+        target = self.target
+        return (
+            partial(host.HostCallOp.evaluate, target=target) if isinstance(target, str) else target.function
+        )
 
 
 def _array_types(op: LibraryOp | CallbackOp | SaveOp) -> list[ArrayType]:

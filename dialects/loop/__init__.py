@@ -22,6 +22,7 @@ from tenfold.dialects.loop.program import (
     CopyOp,
     FallibleOp,
     FuncOp,
+    HostCallOp,
     LibraryOp,
     ReserveOp,
     SaveOp,
@@ -38,7 +39,7 @@ Loop = Dialect(
     [
         *(FuncOp, ArgumentOp, ResultOp, AllocOp, ConstantOp, LocalOp, RegisterOp),
         *(GenericOp, NestOp, KernelOp, ForOp, EpilogueOp),
-        *(CopyOp, LibraryOp, CheckOp, CallbackOp, SaveOp, WhileOp, SwitchOp),
+        *(CopyOp, LibraryOp, CheckOp, CallbackOp, HostCallOp, SaveOp, WhileOp, SwitchOp),
         *(BindSizeOp, ReserveOp),
     ],
     [MemoryType],
@@ -46,7 +47,8 @@ Loop = Dialect(
 
 __all__ = [
     "AllocOp", "ArgumentOp", "BindSizeOp", "Buffer", "CallbackOp", "CheckOp", "ConstantOp", "CopyOp",
-    "EpilogueOp", "FallibleOp", "ForOp", "FuncOp", "GenericOp", "KernelOp", "LibraryOp", "LocalOp", "Loop",
+    "EpilogueOp", "FallibleOp", "ForOp", "FuncOp", "GenericOp", "HostCallOp",
+    "KernelOp", "LibraryOp", "LocalOp", "Loop",
     "NestOp", "RegisterOp", "ReserveOp", "ResultOp", "SaveOp", "StepOp", "SwitchOp", "WhileOp", "execute",
     "interpret",
 ]  # fmt: skip

@@ -158,6 +158,10 @@ class _Machine:
         try:
             if isinstance(op, program.CheckOp):
                 ten.CheckOp.evaluate(*arrays, error=op.error, message=op.message)
+            elif isinstance(op, program.HostCallOp):
+                results = ten.HostCallOp.evaluate(*arrays, target=op.target)
+                for buffer, array in zip(op.outs, results, strict=True):
+                    self.write(buffer, array)
             elif isinstance(op, program.CallbackOp):
                 ten.CallbackOp.evaluate(*arrays, target=op.target)
         except Exception:

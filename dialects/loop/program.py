@@ -21,6 +21,7 @@ from tenfold.dialects.data_sizes import Binder
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.loop.buffers import ArgumentOp, Buffer, ResultOp, declaration
 from tenfold.dialects.ten.debugging import Callback
+from tenfold.dialects.ten.routines import is_draw
 from tenfold.dialects.traits import MayFail, reading, writing
 from tenfold.dialects.types import ArrayType, array_type
 
@@ -133,6 +134,12 @@ class StepOp(Op):
     def may_fail(self) -> bool:
         return any(isinstance(op, StepOp) and op.has_trait(MayFail) for op in self.walk())
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether it must keep its place among the other such steps, whatever buffers they use."""
+        draws = any(isinstance(op, LibraryOp) and is_draw(op.routine) for op in self.walk())
+        return draws or self.may_fail or isinstance(self, BindSizeOp)
+
     def validate(self) -> None:
         require(0 <= self.outputs <= len(self.buffers), "has too few operands")
         require(len(self.regions) in self.block_counts, f"cannot have {len(self.regions)} blocks")
@@ -226,7 +233,7 @@ class FallibleOp(StepOp):
 
     @property
     def own(self) -> list[Buffer]:
-        return self.buffers[: len(self.operands) - self.captures]
+        return self.buffers[: len(self.operands) - self.outputs - self.captures]
 
 
 class CheckOp(FallibleOp):
@@ -247,6 +254,14 @@ class CallbackOp(FallibleOp):
     def validate(self) -> None:
         super().validate()
         ten.CallbackOp.infer(*_types(self.own), target=self.target)
+
+
+class HostCallOp(CallbackOp):
+    name = "loop.host_call"
+
+    def validate(self) -> None:
+        FallibleOp.validate(self)
+        ten.HostCallOp.infer(*_types(self.own), target=self.target)
 
 
 class SaveOp(StepOp):

@@ -11,6 +11,7 @@ from tenfold.dialects.ten.debugging import CallbackOp, LabelOp, WatchOp
 from tenfold.dialects.ten.elementwise import ELEMENTWISE, BitcastOp, CastOp, ElementwiseOp, SelectOp
 from tenfold.dialects.ten.external import CheckOp, FrameStateOp, LibraryOp, StatefulOp
 from tenfold.dialects.ten.function import FuncOp, ReturnOp
+from tenfold.dialects.ten.host import DrawOp, HostCallOp, OpaqueOp
 from tenfold.dialects.ten.indexing import ConcatenateOp, GatherOp, ScatterOp, UpdateOp
 from tenfold.dialects.ten.interpreter import interpret
 from tenfold.dialects.ten.primitive import Primitive
@@ -51,6 +52,7 @@ PRIMITIVES: tuple[type[Primitive], ...] = (
     *(ArgReduceOp, ContractOp, ConvolveOp, CumulativeOp, ReduceOp, WideningContractOp),
     *(CheckOp, FrameStateOp, LibraryOp),
     *(CallbackOp, LabelOp, WatchOp),
+    *(DrawOp, HostCallOp, OpaqueOp),
     *(CallOp, CondOp, ScanOp, WhileOp),
     *(JvpOp, VjpOp, VmapOp),
     *(CheckpointOp, CustomJvpOp, CustomVjpOp, LinearOp, BarrierOp, StopGradientOp),
@@ -82,11 +84,13 @@ __all__ = [
     "CustomJvpOp",
     "CustomOp",
     "CustomVjpOp",
+    "DrawOp",
     "EagerBuilder",
     "ElementwiseOp",
     "FrameStateOp",
     "FuncOp",
     "GatherOp",
+    "HostCallOp",
     "IRBuilder",
     "IdentityOp",
     "IotaOp",
@@ -95,6 +99,7 @@ __all__ = [
     "LibraryOp",
     "LinearOp",
     "Literal",
+    "OpaqueOp",
     "Primitive",
     "ReduceOp",
     "RefineOp",

@@ -29,6 +29,8 @@ class Primitive(Op):
     """
 
     traits = OpTraits(lambda: (Pure(),))
+    reads_outside = False
+    """Whether its results depend on more than its operands."""
 
     @property
     def has_effect(self) -> bool:

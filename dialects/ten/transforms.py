@@ -14,9 +14,20 @@ from xdsl.ir import Block, OpTraits
 from tenfold.dialects.affine.sizes import text
 from tenfold.dialects.base import Parameter, require
 from tenfold.dialects.dtypes import DType, kind
+from tenfold.dialects.ten.builder import IRBuilder, Value
+from tenfold.dialects.ten.control import ScanOp
 from tenfold.dialects.ten.elementwise import UniformOp
 from tenfold.dialects.ten.primitive import Primitive
-from tenfold.dialects.ten.regions import Arrays, RegionOp, RunBlock, require_types, returned, types_of
+from tenfold.dialects.ten.regions import (
+    Arrays,
+    RegionOp,
+    RunBlock,
+    build_block,
+    require_types,
+    returned,
+    splice,
+    types_of,
+)
 from tenfold.dialects.traits import FirstBlockEffect
 from tenfold.dialects.types import ArrayType, array_type
 
@@ -112,6 +123,18 @@ class VmapOp(TransformOp):
         require(len(axes) == len(operands), "needs an axis, or none, for each operand")
         require_types(types_of(body.args), map(example, operands, axes), "the block's arguments")
         return tuple(array_type((size, *x.shape), x.dtype) for x in types_of(returned(body)))
+
+    def one_by_one(self, builder: IRBuilder, operands: Sequence[Value]) -> list[Value]:
+        """Emit the same as a loop over the examples."""
+        order = sorted(range(len(operands)), key=lambda n: self.axes[n] is None)
+        given = [x if n is None else x.move_axis(n, 0) for x, n in zip(operands, self.axes, strict=True)]
+
+        def step(inner: IRBuilder, arguments: list[Value]) -> list[Value]:
+            return splice(inner, self.blocks[0], [arguments[order.index(n)] for n in range(len(order))])
+
+        block = build_block(pick(types_of(self.blocks[0].args), order), step, self.location)
+        counts = {"length": self.size, "carries": 0, "sequences": len(order) - self.axes.count(None)}
+        return ScanOp.emit(builder, pick(given, order), [block], **counts)
 
 
 class CompositeOp(RegionOp):
@@ -247,7 +270,10 @@ class SurrogateOp(UniformOp):
 
 
 def drop_effects(block: Block) -> None:
-    """Take the checks and callbacks out of a block that computes what has been computed before."""
+    """Take the checks and callbacks out of a block that computes what has been computed before.
+
+    A host call that gives something stays. Only a custom rule has one: any other's results were recorded.
+    """
     for op in block.ops:
         if isinstance(op, LinearOp):
             continue  # Its derivatives run these blocks on other values.
@@ -255,5 +281,5 @@ def drop_effects(block: Block) -> None:
             # A backward block is the exception: it has not run yet.
             for inner in op.blocks[:2] if isinstance(op, CustomVjpOp) else op.blocks:
                 drop_effects(inner)
-        elif isinstance(op, Primitive) and op.has_effect:
+        elif isinstance(op, Primitive) and op.has_effect and not op.results:
             block.erase_op(op)

@@ -18,7 +18,7 @@ Sources: TypeAlias = list[frozenset[int]]
 NO_DERIVATIVE: frozenset[type[Primitive]] = frozenset(
     {
         *(ten.ConstantOp, ten.IotaOp, ten.SizeOp, ten.ArgReduceOp, ten.CheckOp, ten.StopGradientOp),
-        *(ten.CallbackOp, ten.FrameStateOp, ten.LabelOp, ten.BindSizeOp),
+        *(ten.CallbackOp, ten.FrameStateOp, ten.LabelOp, ten.BindSizeOp, ten.DrawOp),
         *(
             ten.ELEMENTWISE[name]
             for names in (

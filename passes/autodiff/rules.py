@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from tenfold.dialects.ten import Primitive, Value
+from tenfold.dialects.ten import HostCallOp, OpaqueOp, Primitive, Value
 from tenfold.passes.autodiff.activity import Activity
 from tenfold.passes.autodiff.tape import Accumulator, Tape
 from tenfold.passes.autodiff.undo import Rewind
@@ -49,6 +49,13 @@ class Rules(dict[type[Primitive], RuleT]):
         return register
 
     def of(self, op: Primitive) -> RuleT:
+        if isinstance(op, HostCallOp | OpaqueOp):
+            name = op.cause if isinstance(op, OpaqueOp) else getattr(op.target, "label", op.target)
+            raise TransformError(
+                f"{name} runs as a host call, which has no derivative (give it one with tenfold.custom_vjp, "
+                "or apply stop_gradient to its arguments)",
+                op,
+            )
         if type(op) not in self:
             raise TransformError(f"{op.name} has no derivative", op)
         return self[type(op)]

@@ -127,6 +127,17 @@ class _ProgramWriter:
             case loop.CheckOp():
                 parameters = {name: getattr(op, name) for name in kernel.CheckOp.declared}
                 return kernel.CheckOp.make(memory[: len(op.own)], (), regions, **parameters)
+            case loop.HostCallOp(target=target, state=state, outputs=outputs):
+                arrays = [*op.own, *op.outs]
+                return kernel.HostCallOp.make(
+                    self._memory(arrays),
+                    (),
+                    regions,
+                    target=target,
+                    state=state,
+                    outputs=outputs,
+                    **_layouts(arrays),
+                )
             case loop.CallbackOp(target=target, state=state, own=own):
                 return kernel.CallbackOp.make(
                     memory[: len(own)], (), regions, target=target, state=state, **_layouts(own)

@@ -125,9 +125,9 @@ class _Group:
         self.writes: set[object] = {nest.store.buffer for nest in self.nests}
         self.touches: set[object] = {access.buffer for nest in self.nests for access in nest.accesses}
         if self.call:
-            # Checks keep their order by all writing to one imaginary buffer.
+            # Checks and draws keep their order by all writing to one imaginary buffer.
             self.writes = set(self.call.outs)
-            is_ordered = self.call.may_fail or isinstance(self.call, loop.BindSizeOp)
+            is_ordered = self.call.is_ordered
             self.writes |= {loop.CheckOp} if is_ordered else set()
             self.touches = self.writes | set(self.call.ins)
 

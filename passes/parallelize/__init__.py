@@ -66,7 +66,8 @@ class Parallelize(ModulePass):
 def _is_candidate(op: Operation) -> TypeGuard[ten.ScanOp]:
     if not isinstance(op, ten.ScanOp) or hint(op.length) < _FEWEST_STEPS or possibly(op.length, "==", 0):
         return False
-    return not any(isinstance(inner, ten.CallbackOp | ten.CallOp | ten.BindSizeOp) for inner in op.walk())
+    in_order = ten.CallbackOp | ten.HostCallOp | ten.DrawOp | ten.CallOp | ten.BindSizeOp
+    return not any(isinstance(inner, in_order) for inner in op.walk())
 
 
 def _carries_of_arguments(function: ten.FuncOp) -> defaultdict[object, set[int]]:

@@ -1,14 +1,15 @@
 """Batching: writes out `ten.vmap` as ordinary primitives on arrays with one more axis.
 
 `batch` walks a block, and leaves alone whatever all the elements share. The rules are in `arrays`, `control`
-and `calls`. Where the elements disagree on a size from data, the batch is a loop instead.
+and `calls`. Where the elements disagree on a size from data, or reach outside the program in
+turn, the batch is a loop instead.
 """
 
 from tenfold.dialects import ten
 from tenfold.dialects.affine.sizes import possibly
 from tenfold.dialects.ten import IRBuilder, Value
+from tenfold.dialects.ten.host import reaches_outside
 from tenfold.dialects.ten.regions import build_block, primitives, splice, types_of
-from tenfold.dialects.ten.transforms import pick
 from tenfold.passes.eliminate_sizes import eliminate_sizes
 from tenfold.passes.outline import outline
 from tenfold.passes.vmap import arrays, calls, control, windows  # noqa: F401
@@ -26,6 +27,8 @@ def expand(builder: IRBuilder, op: ten.VmapOp, operands: list[Value]) -> list[Va
 
     if not op.size:
         return nothing(builder, operands)
+    if reaches_outside(op):
+        return op.one_by_one(builder, operands)
     eliminate_sizes(op.blocks[0], at_any_cost=True)
     outline(op.blocks[0])
 
@@ -41,20 +44,8 @@ def expand(builder: IRBuilder, op: ten.VmapOp, operands: list[Value]) -> list[Va
     try:
         batched = build_block(types_of(op.operands), body, op.location)
     except RaggedError:
-        return _one_by_one(builder, op, operands)
+        return op.one_by_one(builder, operands)
     if possibly(op.size, "==", 0) and any(x.has_effect or x.regions for x in primitives(batched)):
         arms = [build_block(types_of(op.operands), nothing, op.location), batched]
         return ten.CondOp.emit(builder, [builder.constant(op.size), *operands], arms)
     return splice(builder, batched, operands)
-
-
-def _one_by_one(builder: IRBuilder, op: ten.VmapOp, operands: list[Value]) -> list[Value]:
-    order = sorted(range(len(operands)), key=lambda n: op.axes[n] is None)
-    given = [x if axis is None else x.move_axis(axis, 0) for x, axis in zip(operands, op.axes, strict=True)]
-
-    def step(inner: IRBuilder, arguments: list[Value]) -> list[Value]:
-        return splice(inner, op.blocks[0], [arguments[order.index(n)] for n in range(len(order))])
-
-    block = build_block(pick(types_of(op.blocks[0].args), order), step, op.location)
-    counts = {"length": op.size, "carries": 0, "sequences": len(order) - op.axes.count(None)}
-    return ten.ScanOp.emit(builder, pick(given, order), [block], **counts)

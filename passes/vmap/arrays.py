@@ -199,6 +199,12 @@ def _callback(batch: Batch, op: ten.CallbackOp, operands: list[Batched]) -> list
     return []
 
 
+@batches(ten.OpaqueOp)
+def _opaque(batch: Batch, op: ten.OpaqueOp, operands: list[Batched]) -> list[Batched]:
+    (result,) = batch.builder.emit(ten.OpaqueOp, values_of(operands), cause=op.cause)
+    return [Batched(result, operands[0].mapped)]
+
+
 @batches(ten.FrameStateOp)
 def _frame_state(batch: Batch, op: ten.FrameStateOp, operands: list[Batched]) -> list[Batched]:
     """There is one state for the whole batch: that of the first element, where they differ."""

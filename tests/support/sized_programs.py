@@ -170,7 +170,7 @@ class SizedProgram:
                         and values[-1].size < 3e4
                     ):
                         raise ValueError
-        except (ValueError, IndexError, TypeError, AttributeError):
+        except (ValueError, IndexError, TypeError, AttributeError, OverflowError):
             self._replay()
             return False
         self.lines.append(line)

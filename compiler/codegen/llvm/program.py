@@ -15,10 +15,14 @@ from tenfold.codegen.llvm.lanes.sizes import Sizes
 from tenfold.codegen.llvm.polling import LONG_WORK, POLL, Fuel, has_polls, leave_if_set
 from tenfold.codegen.llvm.routines import (
     LONGEST_INSERTION_SORT,
+    LONGEST_ON_ONE_THREAD,
+    call_loop,
+    has_native_loop,
     is_sort_of_a_vector,
     nonzero_function,
     sort_function,
 )
+from tenfold.codegen.llvm.samplers import Vector, emit_draws
 from tenfold.codegen.llvm.schedule import Schedule
 from tenfold.dialects import kernel
 from tenfold.dialects.affine.sizes import symbols_of
@@ -26,8 +30,9 @@ from tenfold.dialects.binding import symbols_in
 from tenfold.dialects.data_sizes import binders_in
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp, span
-from tenfold.dialects.ten.routines import ROUTINES
+from tenfold.dialects.ten.routines import ROUTINES, is_draw, ufuncs
 from tenfold.runtime.arena import RELEASE_SYMBOL
+from tenfold.runtime.foreign import SAMPLER_PREFIX
 from tenfold.runtime.native import WORTH_OPTIMIZING
 from tenfold.runtime.program import (
     ENTRY_SYMBOL,
@@ -135,6 +140,7 @@ class ProgramEmitter:
             work=self._work,
             sizes=self._given,
             header=self._header,
+            imports=tuple(x for x in self.module.globals if x.startswith((SAMPLER_PREFIX, ufuncs.PREFIX))),
         )
 
     def _gather_sizes(self) -> Sizes:
@@ -204,6 +210,10 @@ class ProgramEmitter:
                 self._nonzero(op)
             case kernel.LibraryOp() if is_sort_of_a_vector(op):
                 self._sort(op)
+            case kernel.LibraryOp() if is_draw(op.routine):
+                self._draw(op)
+            case kernel.LibraryOp() if has_native_loop(op.routine):
+                self._ufunc(op)
             case kernel.LibraryOp() | kernel.CallbackOp():
                 self._library(op)
             case kernel.SaveOp():
@@ -237,6 +247,27 @@ class ProgramEmitter:
             with short:
                 function = sort_function(self.module, buffer_of(op.operands[0]).dtype)
                 code.call(function, [*map(self._pointer, op.operands), length])
+            with long:
+                self._library(op)
+
+    def _vectors(self, op: kernel.LibraryOp) -> list[Vector]:
+        """The first element and the stride of each array. A scalar repeats."""
+        return [
+            (self._pointer(buffer, span(shape, strides)[0]), self._sizes(strides[0] if strides else 0))
+            for buffer, shape, strides in zip(op.operands, op.shapes, op.strides, strict=True)
+            if len(shape) < 2
+        ]
+
+    def _draw(self, op: kernel.LibraryOp) -> None:
+        (state, _), *vectors = self._vectors(op)
+        count = self._sizes(op.shapes[-1][0])
+        emit_draws(self._code, op.routine, self._code.load(state, typ=PTR), count, vectors)
+
+    def _ufunc(self, op: kernel.LibraryOp) -> None:
+        code, length = self._code, self._sizes((op.shapes[-1] or (1,))[0])
+        with code.if_else(code.icmp_signed("<=", length, i64(LONGEST_ON_ONE_THREAD))) as (short, long):
+            with short:
+                call_loop(code, op, length, self._vectors(op))
             with long:
                 self._library(op)
 

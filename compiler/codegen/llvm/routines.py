@@ -1,29 +1,38 @@
-"""Native code for the routines that a loop over sizes from data calls often, and that Python would slow."""
+"""Native code for the routines that loops call often, and that the way through Python would slow."""
 
 from llvmlite import ir
 
 from tenfold.codegen.llvm.lanes.vectors import memory_type
+from tenfold.codegen.llvm.samplers import Vector
 from tenfold.dialects import kernel
 from tenfold.dialects.affine.sizes import is_exactly, is_from_data
 from tenfold.dialects.dtypes import DType
+from tenfold.dialects.ten.routines import ROUTINES
+from tenfold.dialects.ten.routines.ufuncs import UfuncLoop
+from tenfold.runtime.foreign import loop_address
 from tenfold.runtime.native import WORTH_OPTIMIZING
 from tenfold.runtime.scaffold import (
     I1,
     I8,
+    I32,
     I64,
     PTR,
     VOID,
     advance,
     call,
+    call_pointer,
     counted,
     define,
     forever,
+    global_bytes,
     i64,
     stack_array,
 )
 
 LONGEST_INSERTION_SORT = 96
 """A longer vector is worth the call of NumPy's sort."""
+LONGEST_ON_ONE_THREAD = 1 << 13
+"""A ufunc of a longer vector goes through Python, which shares it among the cores."""
 _WORD = 64
 
 
@@ -101,3 +110,23 @@ def is_sort_of_a_vector(op: kernel.LibraryOp) -> bool:
     is_plain = dtype.kind in "iu" or (dtype.kind == "f" and dtype.itemsize >= 4)
     is_vector = all(is_exactly(x, 1) for x in others) and all(x[-1:] == (1,) for x in op.strides)
     return op.routine == "sort" and is_plain and is_vector and is_from_data(length)
+
+
+def has_native_loop(routine: str) -> bool:
+    loop = ROUTINES[routine]
+    return (
+        isinstance(loop, UfuncLoop) and loop_address(routine, loop.ufunc, loop.takes + loop.gives) is not None
+    )
+
+
+def call_loop(code: ir.IRBuilder, op: kernel.LibraryOp, length: ir.Value, vectors: list[Vector]) -> None:
+    """Calls a ufunc's strided loop. The routine's name is the symbol of what `loop_address` finds."""
+    info, count = global_bytes(code.module, op.routine), len(vectors)
+    words = stack_array(code, 8 * (2 * count + 1), align=8)
+    sizes = (i64(kernel.buffer_of(x).dtype.itemsize) for x in op.operands)
+    steps = [code.mul(stride, size) for (_, stride), size in zip(vectors, sizes, strict=True)]
+    for number, word in enumerate([*(first for first, _ in vectors), length, *steps]):
+        code.store(word, advance(code, words, number, I64))
+    loop, context, auxiliary = (code.load(advance(code, info, n, PTR), typ=PTR) for n in range(3))
+    arrays = (advance(code, words, number, I64) for number in (0, count, count + 1))
+    call_pointer(code, loop, I32, [context, *arrays, auxiliary])

@@ -66,7 +66,7 @@ def cached(outside: Outside, origin: Origin) -> Callable[..., Any]:
 
 def _effects(outside: Outside) -> tuple[int, list[Any]]:
     stores = [(x.target, repr(x.arguments[:1]), *map(id, x.arguments[1:])) for x in outside.stores()]
-    return len(outside.trace.replays), stores
+    return len(outside.trace.host.targets), stores
 
 
 def dispatching(outside: Outside, origin: Origin) -> Callable[[type], Any]:

@@ -1,8 +1,8 @@
 """Decides what a call does while tracing.
 
 The user's code is traced. A function that Tenfold implements goes there. Python's own tools for containers
-and functions just run, on stand-ins. Other numerical functions are evaluated if their arguments are known.
-`print` and `warnings.warn` are replayed after each call. Anything else might have an effect, and is refused.
+and functions just run, on stand-ins. Other numerical functions are evaluated if their arguments are known, and
+are otherwise host calls, as `print` and the clocks are. Anything else might have an effect, and is refused.
 """
 
 from __future__ import annotations
@@ -22,17 +22,21 @@ import numpy as np
 
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds
-from tenfold.frontend.capture import classes, printing, purity, unusual
-from tenfold.frontend.capture.constants import evaluate
+from tenfold.frontend.capture import classes, formatting, libraries, purity, unusual
 from tenfold.frontend.capture.functions import FRAME_READERS, Namespace
+from tenfold.frontend.capture.host.objects import HostObject
+from tenfold.frontend.capture.host.policy import HostFunction
 from tenfold.frontend.capture.outside import resized
-from tenfold.frontend.capture.proxies import handler_of, usable
+from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.purity import IMPURE_NAMES, once_only
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.traps import errstate
+from tenfold.frontend.flow import heap
 from tenfold.frontend.flow.python_sums import python_sum
 from tenfold.frontend.registry import OVERRIDES, Function, lookup, name_of
 from tenfold.frontend.scalars import concrete
+from tenfold.frontend.stand_ins import stand_in_of
+from tenfold.frontend.texts import DeferredText, forced
 from tenfold.frontend.tracer import Tracer
 from tenfold.frontend.wrappers import is_proxy, unwrapped
 
@@ -53,6 +57,7 @@ _REFUSED = (
     *(open, input, exec, eval, breakpoint, argparse.ArgumentParser),
     *(contextlib.chdir, contextlib.redirect_stderr, contextlib.redirect_stdout, contextlib.suppress),
 )
+_OF_HOST_OBJECTS = (len, bool, int, float, complex, next, sum, min, max, sorted, list, any, all)
 _NEED_REAL_MEMORY = (bytes, bytearray, memoryview)
 _RESIZING = frozenset(("append", "clear", "extend", "insert", "pop", "remove"))
 _PLAIN_ACCESS = {"__getattribute__": "plain_get", "__setattr__": "plain_set", "__delattr__": "plain_set"}
@@ -84,7 +89,7 @@ def resolve(trace: CapturingTrace, function: Any) -> Function:
         return partial(_construct, trace, function)
     if type(function) in (operator.attrgetter, operator.methodcaller):
         return partial(_with_owners, trace, function)
-    if not callable(function) or type(function) is partial:
+    if not callable(function) or type(function) in (partial, HostFunction):
         return function
     if not isinstance(function, type) and kinds.is_user_class(type(function)):
         return resolve(trace, trace.outside.proxy(function))
@@ -123,7 +128,7 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
     if function in FRAME_READERS:
         return function
     if function is print:
-        return partial(printing.replay, trace, function)
+        return partial(_print, trace)
     if function in (type, isinstance, issubclass):
         return partial(classes.ask, trace, function)
     if function in (id, hash):
@@ -131,7 +136,9 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
     if function in _NEED_REAL_MEMORY:
         return partial(_with_real_arrays, function)
     if function in (np.asarray, np.ascontiguousarray):
-        return partial(unusual.as_plain_array, trace, partial(_call_library, trace, lookup(function)))
+        return partial(
+            unusual.as_plain_array, trace, partial(libraries.compiled, trace, lookup(function), function)
+        )
     if function is np.errstate:
         return errstate
     if function is np.geterr:
@@ -144,37 +151,54 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
         return partial(_access_plainly, trace, name, *([] if owner is None else [owner]))
     if isinstance(owner, list) and name in _RESIZING and (origin := trace.outside.origin_of(owner)):
         raise resized(origin)
-    if isinstance(owner, str) and name == "format":
-        return partial(_with_owners, trace, function)
+    if isinstance(owner, str) and name in ("format", "join"):
+        return partial(_text_method, trace, name, owner)
+    if function in (str, repr, ascii, format):
+        return lambda *args, **keywords: formatting.text(
+            trace, function, *map(trace.hooks.operand, args), **keywords
+        )
+    if (
+        traced := getattr(function, "__dict__", {}).get("traces_as")
+        if type(function) is FunctionType
+        else None
+    ):
+        return traced
 
     package, implementation = _package(function), lookup(function)
     if package == "tenfold" and getattr(function, "takes_stand_ins", False):
         return function
     if package == "tenfold" or (implementation and package != "builtins"):
-        return partial(_call_library, trace, implementation or function)
+        return partial(libraries.compiled, trace, implementation or function, implementation and function)
     may_be_overridden = id(function) in OVERRIDES or (package in _PURE and owner is None)
     if may_be_overridden and (replacement := trace.outside.override_of(function)) is not None:
         return resolve(trace, replacement)
     if package in _PURE or (kinds.is_homeless(function) and not isinstance(function, type)):
-        return partial(evaluate, trace, function)
-    if package not in _TRANSPARENT or function in _REFUSED or kinds.is_homeless(function):
+        return libraries.foreign(trace, function)
+    if function in _REFUSED or kinds.is_homeless(function):
         raise once_only(function)
+    if package not in _TRANSPARENT:
+        return libraries.foreign(trace, function)
     if package in _APPLYING and (owner is None or name == "sort"):
         return partial(_apply, trace, function)
-    return implementation or function
+    return (
+        partial(_with_strings, implementation or function)
+        if type(owner) is str or package == "re"
+        else implementation or function
+    )
 
 
-def _call_library(trace: CapturingTrace, function: Any, /, *args: Any, **keywords: Any) -> Any:
-    reinterprets = getattr(function, "__name__", None) == "view"
+def _print(trace: CapturingTrace, /, *args: Any, **keywords: Any) -> None:
+    trace.host.show(trace.settings.as_now(print), *args, **keywords)
 
-    def argument(value: Any) -> Any:
-        if type(value) in (tuple, list) and any(map(is_proxy, value)):
-            return type(value)(map(argument, value))
-        if type(value) is np.ndarray:
-            return trace.hooks.operand(value)
-        return usable(value) if reinterprets else unusual.native(trace, usable(value))
 
-    return function(*map(argument, args), **{key: argument(x) for key, x in keywords.items()})
+def _text_method(trace: CapturingTrace, name: str, owner: str, /, *args: Any, **keywords: Any) -> Any:
+    if name == "join" and len(args) == 1 and heap.as_a_whole(args[0]) is None:
+        args = (list(trace.hooks.operand(args[0])),)
+    return _with_owners(trace, partial(formatting.text, trace, getattr(str, name), owner), *args, **keywords)
+
+
+def _with_strings(function: Function, /, *args: Any, **keywords: Any) -> Any:
+    return function(*forced(args), **keywords)
 
 
 def _with_real_arrays(function: Function, /, *args: Any, **keywords: Any) -> Any:
@@ -183,6 +207,10 @@ def _with_real_arrays(function: Function, /, *args: Any, **keywords: Any) -> Any
 
 def _apply(trace: CapturingTrace, function: Function, /, *args: Any, **keywords: Any) -> Any:
     """For `len`, `map` or `getattr`, which may run the user's methods or call their first argument."""
+    if function in (getattr, setattr, delattr, hasattr, int, float):
+        args = tuple(str(x) if type(x) is DeferredText else x for x in args)
+    if args and function in _OF_HOST_OBJECTS and isinstance(found := stand_in_of(args[0]), HostObject):
+        return trace.host.call(function, args, keywords, is_pure=found.example is not None)
     operands = [trace.hooks.operand(x) for x in args]
     if function not in (partial, dict) and callable(key := keywords.get("key")):
         keywords["key"] = lambda item: resolve(trace, key)(item)

@@ -21,6 +21,7 @@ from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.choices.choice import Choice
 from tenfold.frontend.registry import Function, lookup
+from tenfold.frontend.stand_ins import stand_in_of
 from tenfold.frontend.tracer import Tracer
 from tenfold.frontend.wrappers import is_proxy
 
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 def ask(trace: CapturingTrace, question: Function, /, *args: Any) -> Any:
     if args and isinstance(args[0], Choice):
         return args[0].map(partial(ask, trace, question), *args[1:])
+    if args and question is not issubclass and (found := stand_in_of(args[0])) is not None:
+        return found._type if question is type else ask(trace, issubclass, found._type, *args[1:])
     answer, real = lookup(question) or question, _real(args)
     if question is type and len(args) == 1:
         found = unusual.type_of(trace, args[0]) if type(args[0]) is Tracer else answer(*real)

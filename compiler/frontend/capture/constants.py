@@ -9,26 +9,40 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tenfold.errors import DRAW_ANOTHER_WAY, CompileError
 from tenfold.frontend import kinds
 from tenfold.frontend.capture import purity
 from tenfold.frontend.capture.borrowing import arrays_in, share
+from tenfold.frontend.capture.host.policy import is_hosted_object
 from tenfold.frontend.capture.proxies import usable
-from tenfold.frontend.registry import Function, name_of, unsupported
+from tenfold.frontend.flow.retries import FOLDED_CALLS, OBJECTS_AT_RUN_TIME
+from tenfold.frontend.registry import Function
 from tenfold.frontend.scalars import is_known
 from tenfold.frontend.tracer import Scalar, Tracer, array_problem
-from tenfold.frontend.trees import map_nested
+from tenfold.frontend.trees import leaves, map_nested
 from tenfold.frontend.wrappers import is_proxy
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
 
 
+_MOST_CALLBACKS = 50
+"""Each is traced and interpreted. A solver that needs more is better left to the host."""
+
+
+class NotFolded(BaseException):
+    """The call is for the host. No handler of a library's must take this for an error."""
+
+
 def evaluate(trace: CapturingTrace, function: Function, /, *args: Any, **keywords: Any) -> Any:
     watch = purity.PurityMonitor(function, trace.unfollowed.has_run)
     exchange = _Exchange(trace, function, watch)
     args, keywords = exchange.export((args, keywords))
-    result = watch.run(args, keywords)
+    result = watch.call(*args, **keywords)
+    if any(map(is_hosted_object, leaves(result))) and not trace.flow.retries.is_treated(FOLDED_CALLS):
+        if trace.flow.retries.is_treated(OBJECTS_AT_RUN_TIME) and kinds.receiver(function) is None:
+            trace.flow.last_resorts.add(FOLDED_CALLS)
+            raise NotFolded
+        trace.flow.last_resorts.add(OBJECTS_AT_RUN_TIME)
     trace.settings.rely_on_what_shapes(function, result)
     exchange.write_back()
     return exchange.adopt(result)
@@ -49,6 +63,7 @@ class _Exchange:
         self._trace, self._function, self._watch = trace, function, watch
         self._objects = [kinds.receiver(function)]
         """The library's own, which take part in the call. A result may be a view of what they hold."""
+        self._callbacks = 0
         self._lent: dict[int, tuple[Tracer, NDArray[Any], bytes]] = {}
 
     def export(self, tree: Any) -> Any:
@@ -61,11 +76,8 @@ class _Exchange:
         if not isinstance(value, Tracer):
             self._objects += [] if is_proxy(value) or kinds.is_singular(value) else [value]
             return value
-        if not is_known(value):
-            name = name_of(self._function)
-            if purity.is_random(self._function):
-                raise CompileError(f"Tenfold cannot compile {name} of array data.", DRAW_ANOTHER_WAY)
-            raise unsupported(name)
+        if not is_known(value) and not self._trace.flow.retries.is_treated(FOLDED_CALLS):
+            raise NotFolded
         if isinstance(value, Scalar):
             return value.concrete()
         if id(value) not in self._lent:
@@ -76,6 +88,10 @@ class _Exchange:
 
     def _callback(self, traced: Function) -> Function:
         def call(*args: Any, **keywords: Any) -> Any:
+            self._callbacks += 1
+            if self._callbacks > _MOST_CALLBACKS and not self._trace.flow.retries.is_treated(FOLDED_CALLS):
+                self._trace.flow.last_resorts.add(FOLDED_CALLS)
+                raise NotFolded
             with self._watch.paused():
                 return self.export(traced(*self.adopt(args), **self.adopt(keywords)))
 

@@ -1,33 +1,35 @@
-"""What a call does between its program's failure and the `raise`: the prints and stores that came before.
+"""What a call does between its program's failure and the `raise`: the stores that came before.
 
-Each is planned as on success, by `Results`, but into a small plan of its own, a recipe, which takes what
+They are planned as on success, by `Results`, but into a small plan of its own, a recipe, which takes what
 the failing check has saved. So the call's own plan does not grow, and a call that succeeds pays nothing.
+A recipe also makes the arguments of a host call.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tenfold.dialects.affine.sizes import Size, is_symbolic
+from tenfold.dialects.affine.sizes import Size
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError, Line
 from tenfold.frontend import layout
 from tenfold.frontend.capture import foreign_arrays
 from tenfold.frontend.capture.aliasing import write_back
+from tenfold.frontend.capture.host.learning import Surprise
 from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.capture.results import Results
 from tenfold.frontend.foreign import adapter
 from tenfold.runtime import plan
 from tenfold.runtime.devices.memory import DeviceView
 from tenfold.runtime.entry import Dispatcher
-from tenfold.runtime.plan import Accessor, Constant, Operand, Plan, Register
+from tenfold.runtime.plan import Accessor, Operand, Plan, Register
 from tenfold.runtime.program import Stopped
 from tenfold.runtime.sizes import NamedSize
 from tenfold.runtime.tracebacks import hide_frames
@@ -47,24 +49,37 @@ class Saved(NamedTuple):
     is_tensor: bool
 
     def arranged(self, array: NDArray[Any]) -> Any:
-        strides = layout.dense(array.shape, array.itemsize, self.axes)
-        made = np.ndarray(array.shape, array.dtype, strides=strides if array.size else None)
-        made[...] = array
+        if array.ndim < 2:
+            made = array.copy()
+        else:
+            strides = layout.dense(array.shape, array.itemsize, self.axes)
+            made = np.ndarray(array.shape, array.dtype, strides=strides if array.size else None)
+            made[...] = array
         return adapter().wrap(made) if self.is_tensor else made
 
 
-class FailureRecipe(NamedTuple):
+@dataclass(frozen=True)
+class Recipe:
     plan: Plan
     """Takes the context, the saved arrays and the error."""
     saved: tuple[Saved, ...]
-    sizes: tuple[str, ...]
-    """The names of the symbolic sizes. The first saved arrays hold their values, for the plan as ints."""
+    sizes: int
+    """The first so many saved arrays hold the symbolic sizes, which the plan takes as ints."""
 
-    def run(self, context: Context, arrays: Sequence[NDArray[Any]], error: BaseException) -> None:
-        sizes = dict(zip(self.sizes, map(int, arrays), strict=False))
-        arranged = [x.arranged(array) for x, array in zip(self.saved, arrays, strict=True)]
-        given = *sizes.values(), *arranged[len(sizes) :]
-        Dispatcher(lambda *_: (self.plan, False), 1).call(context, given, error)
+    @cached_property
+    def _call(self) -> Callable[..., Any]:
+        return runner(self.plan)
+
+    def run(
+        self, context: Context, arrays: Sequence[NDArray[Any]], error: BaseException | None = None
+    ) -> Any:
+        arranged = map(Saved.arranged, self.saved[self.sizes :], arrays[self.sizes :])
+        return self._call(context, (*map(int, arrays[: self.sizes]), *arranged), error)
+
+
+def runner(steps: Plan) -> Callable[..., Any]:
+    """A function that carries out a plan whose guards are sure to hold."""
+    return Dispatcher(lambda *_: (steps, True), 1).call
 
 
 class DeferredRefusal(NamedTuple):
@@ -73,7 +88,6 @@ class DeferredRefusal(NamedTuple):
     cause: str
     way_out: str
     line: Line | None
-    saved: tuple[Saved, ...] = ()
 
     @classmethod
     def of(cls, error: CompileError) -> DeferredRefusal:
@@ -84,46 +98,28 @@ class DeferredRefusal(NamedTuple):
         raise CompileError(f"{cause}\n{self.cause}", self.way_out, self.line) from error
 
 
-class Location(NamedTuple):
-    """Where a recipe's array lies among those that a check has saved. Small, constant sizes may share."""
-
-    position: int
-    offset: int
-    shape: Shape
-
-    def find(self, saved: Sequence[NDArray[Any]]) -> NDArray[Any]:
-        if is_symbolic(*self.shape):
-            return saved[self.position]
-        return saved[self.position].reshape(-1)[self.offset :][: math.prod(self.shape)].reshape(self.shape)
-
-
-class Ending(NamedTuple):
-    recipes: tuple[FailureRecipe | DeferredRefusal, ...] = ()
-    locations: tuple[Location, ...] = ()
-    """Of the recipes' arrays, in order."""
+Ending: TypeAlias = tuple[Recipe | DeferredRefusal, ...]
 
 
 class RecipePlanner(Results):
-    """Call `replay` and `store`, and then `finish`."""
+    """Call `store` or `operand`, and then `finish`."""
 
-    def __init__(self, trace: CapturingTrace, context: dict[Operand, int], error: object) -> None:
-        """`context` gives each outside object its position, and grows. `error` stands for the exception."""
+    def __init__(self, trace: CapturingTrace, error: object = None, *, for_tensors: bool = True) -> None:
+        """`error` stands for the exception."""
         super().__init__(trace, Recorder())
-        self._gives_tensors |= trace.inputs.sharing.has_tensors
-        self._positions, self._fetches = context, dict[Operand, plan.FetchAt]()
+        self._gives_tensors = for_tensors and (self._gives_tensors or trace.inputs.sharing.has_tensors)
+        self._fetches = dict[Operand, plan.FetchAt]()
         self._context, self._saved, raised = (self._recorder.register() for _ in range(3))
         if error is not None:
             self._built[id(error)] = error, raised
 
     def _outer(self, origin: Origin) -> Operand:
-        if isinstance(operand := origin.operand, Constant):
-            return operand
-        if operand not in self._fetches:
-            position = self._positions.setdefault(operand, len(self._positions))
+        if (operand := origin.operand) not in self._fetches:
+            position = self._trace.frames.position_of(origin)
             self._fetches[operand] = _item(self._recorder.register(), self._context, position)
         return self._fetches[operand].into
 
-    def finish(self) -> tuple[FailureRecipe, list[Value]]:
+    def finish(self, result: Operand) -> tuple[Recipe, list[Value]]:
         """The recipe, and the values that must be saved for it."""
         recorder, inputs = self._recorder, self._trace.inputs
         steps, recorder.steps = [*self.arrays(), *recorder.steps], []
@@ -146,12 +142,12 @@ class RecipePlanner(Results):
             *(_item(register, self._saved, n) for n, register in enumerate(registers)),
             *(plan.MeasureInteger(NamedSize(name), x, 0, 1) for name, x in zip(names, numbers, strict=True)),
             *recorder.steps,
-            plan.Return(Constant(None)),
+            plan.Return(result),
         ]
         saved = [Saved((), False)] * len(symbols) + [
             Saved(x.axes, self._gives_tensors and x.is_seen) for x in self.outputs
         ]
-        recipe = FailureRecipe(Plan(3, 0, recorder.registers, tuple(steps)), tuple(saved), names)
+        recipe = Recipe(Plan(3, 0, recorder.registers, tuple(steps)), tuple(saved), len(names))
         return recipe, [*sizes, *(x.value for x in self.outputs)]
 
 
@@ -170,10 +166,8 @@ class FailureHandler(NamedTuple):
     ) -> None:
         for start in range(len(context) - 3 * self.copies, len(context), 3):
             write_back(*context[start : start + 3])
-        recipes, locations = Ending() if state is None else self.endings[state]
-        arrays = (location.find(saved) for location in locations)
-        for recipe in recipes:
-            recipe.run(context, list(islice(arrays, len(recipe.saved))), error)
+        for recipe in () if state is None or isinstance(error, Surprise) else self.endings[state]:
+            recipe.run(context, saved, error)
 
     def around(self, program: Callable[..., Any], context: Context, /, *arguments: Any) -> Any:
         """Call a program on a device."""

@@ -93,11 +93,12 @@ def _pinned(outside: Outside, origin: Origin) -> Any:
     # A bound method is made anew each time that it is fetched.
     is_method = kinds.receiver(origin.value) is not None
     (outside.recorder.guard_equality if is_method else outside.recorder.guard_identity)(origin)
-    _seal_within(outside.escaped_objects, origin.value, set())
+    seal_within(outside.escaped_objects, origin.value)
     return origin.value
 
 
-def _seal_within(escaped_objects: EscapedObjects, value: Any, seen: set[int]) -> None:
+def seal_within(escaped_objects: EscapedObjects, value: Any, seen: set[int] | None = None) -> None:
+    seen = set() if seen is None else seen
     if id(value) in seen:
         return
     seen.add(id(value))
@@ -111,12 +112,12 @@ def _seal_within(escaped_objects: EscapedObjects, value: Any, seen: set[int]) ->
     elif type(value) is partial:
         parts = (value.func, *value.args, *value.keywords.values())
     for part in parts:
-        _seal_within(escaped_objects, part, seen)
+        seal_within(escaped_objects, part, seen)
 
 
 def _function(outside: Outside, made: FunctionType) -> FunctionType:
     """For a function that was defined during the trace, and so has hooks in it."""
-    code, owner = _plain_code(outside, made.__code__)
+    code, owner = plain_code(outside, made.__code__)
     cells = dict(zip(made.__code__.co_freevars, made.__closure__ or (), strict=True))
 
     def real_cell(cell: CellType) -> CellType:
@@ -131,7 +132,7 @@ def _function(outside: Outside, made: FunctionType) -> FunctionType:
     return function
 
 
-def _plain_code(outside: Outside, hooked: CodeType) -> tuple[CodeType, FunctionType]:
+def plain_code(outside: Outside, hooked: CodeType) -> tuple[CodeType, FunctionType]:
     """The code as the user wrote it, and the outside function that holds it."""
 
     def namesakes(function: FunctionType) -> list[CodeType]:

@@ -4,17 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from tenfold.dialects.ten import FuncOp
 from tenfold.errors import CompileError
 from tenfold.frontend.capture.aliasing import is_awkward
 from tenfold.frontend.capture.inputs import Inputs
 from tenfold.frontend.capture.recorder import Origin, Recorder
-from tenfold.frontend.capture.texts import Text
 from tenfold.frontend.foreign import ForeignArray, Use, adapter
 from tenfold.frontend.tracer import Tracer
-from tenfold.frontend.trees import map_nested
 from tenfold.runtime import plan
 from tenfold.runtime.devices import dlpack
 from tenfold.runtime.devices.memory import DeviceView
@@ -119,8 +115,3 @@ def _view_at_sizes(step: plan.View, names: Sequence[str], base: Any, offset: Any
     sizes = {name: x.shape[-1] for name, x in zip(names, carriers, strict=True)}
     shape, strides = (tuple(evaluate(x, sizes) for x in xs) for xs in (step.shape, step.strides))
     return adapter().view(step._replace(shape=shape, strides=strides), base, offset)
-
-
-def on_host(value: Any) -> Any:
-    """What `print` and its kind are given: they would have seen NumPy's arrays and scalars."""
-    return map_nested(lambda x: np.asarray(x)[()] if isinstance(x, ForeignArray) else x, value, (Text,))

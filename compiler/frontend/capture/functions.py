@@ -52,6 +52,10 @@ class Namespace(GlobalsOverlay):
         super().__init__(self._seeds)
         outside.watch(self._origin, self, self._changes)
 
+    @property
+    def real(self) -> dict[str, Any]:
+        return self._origin.value
+
     def load(self, name: str) -> Any:
         """The module's own `name`, or `MISSING`."""
         if super().__contains__(name):

@@ -15,16 +15,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenfold.frontend import kinds
-from tenfold.frontend.capture import calls, unusual, veil
+from tenfold.frontend import kinds, texts
+from tenfold.frontend.capture import calls, formatting, unusual, veil
 from tenfold.frontend.capture.borrowing import share
 from tenfold.frontend.capture.functions import Namespace
+from tenfold.frontend.capture.host.policy import HostFunction
 from tenfold.frontend.capture.identities import Members, are_one_number, real_if_nan
 from tenfold.frontend.capture.objects import Instance, Super
 from tenfold.frontend.capture.proxies import SPECIAL_METHODS, ProxyHandler, handler_of
 from tenfold.frontend.capture.source import compares_identities, has_hooks
 from tenfold.frontend.capture.tables import LookupTable
-from tenfold.frontend.capture.texts import Field, Text, formatted
+from tenfold.frontend.stand_ins import stand_in_of
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, array_problem
 from tenfold.frontend.wrappers import is_proxy, unwrapped
 
@@ -82,20 +83,27 @@ class Hooks:
         """What to look up a computed index in, in place of `value`."""
         return LookupTable(value) if type(value) in (list, tuple) else self.operand(value)
 
-    def field(self, printer: Any, value: Any, conversion: int, specification: str) -> str | Field:
-        """A field of an f-string that is passed to `printer`, which is called `print`."""
-        if isinstance(value, Tracer) and unwrapped(printer) is print:
-            return value if isinstance(value, Scalar) else value.copy(), conversion, specification
-        return formatted(value, conversion, specification)
+    def statement(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """What to call in place of a callee whose result is dropped."""
+        return function.as_statement if type(function) is HostFunction else function
 
-    def text(self, *parts: str | Field) -> str | Text:
-        return str(Text(parts)) if all(isinstance(part, str) for part in parts) else Text(parts)
+    def field(self, value: Any, conversion: int, specification: Any) -> Any:
+        """A field of an f-string."""
+        return formatting.text(self._trace, texts.formatted, value, conversion, specification)
+
+    def text(self, *pieces: Any) -> Any:
+        """An f-string."""
+        return formatting.text(self._trace, texts.joined, *pieces)
+
+    def template(self, value: Any) -> Any:
+        """What stands to the left of `%` in place of `value`."""
+        return formatting.Template(self._trace, value) if type(value) in (str, texts.DeferredText) else value
 
     def class_of(self, value: Any) -> Any:
         """`value.__class__`."""
         if isinstance(value, Tracer):
             return unusual.type_of(self._trace, value)
-        return self.owner(value).__class__
+        return found._type if (found := stand_in_of(value)) is not None else self.owner(value).__class__
 
     def identity(self, value: Any) -> Any:
         """What `is` compares in place of `value`."""

@@ -75,6 +75,8 @@ class Inputs:
         self.buffers: dict[Storage, ParameterMemory] = {}
         self.arrays: list[tuple[Origin, Tracer]] = []
         self.scalars: dict[Origin, BlockArgument] = {}
+        self.addresses: dict[Origin, Origin] = {}
+        """For each of `scalars` that is the address of a generator's state, that generator."""
         self.tensors: dict[Origin, Origin] = {}
         """For each of `arrays` that a Tensor holds, that Tensor."""
         self.swapped: dict[DType, ParameterMemory] = {}
@@ -102,6 +104,12 @@ class Inputs:
         value = self._parameter(origin, (), PYTHON_DTYPES.get(type(origin.value)) or origin.value.dtype)
         self.scalars[origin] = value.handle
         return scalar_input(value, origin.value, origin)
+
+    def unknown_int(self, origin: Origin) -> Value:
+        """A parameter on whose value the trace can never rely, such as an address."""
+        value = self._parameter(origin, (), PYTHON_DTYPES[int])
+        self.scalars[origin] = value.handle
+        return value
 
     def guard_value(self, origin: Origin) -> None:
         self.recorder.guard_type(origin)

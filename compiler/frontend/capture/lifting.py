@@ -192,8 +192,6 @@ class _Function:
                 return [ast.Pass()]
             case ast.AnnAssign(target=target, value=ast.expr() as value):
                 return [ast.Assign([target], self._expressions.visit(value))]
-            case ast.Raise():
-                return [self._expressions.message(node)]
             case ast.Assert():
                 return [ast.If(ast.Name("__debug__", ast.Load()), self._assertion(node), [])]
             case ast.If() | ast.For() | ast.While():

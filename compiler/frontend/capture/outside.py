@@ -2,7 +2,7 @@
 
 The function never holds a mutable outside object. An array is a tracer, a container or a function is a copy
 with stand-ins in it, and anything else is behind a proxy. So whatever it reads has an origin and a guard, and
-what it stores stays in the trace until a plan replays it.
+what it stores stays in the trace until a plan repeats it.
 """
 
 from __future__ import annotations
@@ -26,6 +26,8 @@ from tenfold.frontend.capture.equality import ORDERED
 from tenfold.frontend.capture.escaped_objects import EscapedObjects, Sealed
 from tenfold.frontend.capture.foreign_arrays import is_foreign, trace_foreign
 from tenfold.frontend.capture.functions import Functions
+from tenfold.frontend.capture.host.objects import HostObject
+from tenfold.frontend.capture.host.policy import is_hosted_object
 from tenfold.frontend.capture.inputs import is_run_time_scalar
 from tenfold.frontend.capture.objects import Enumeration, EnumMemberHandler, Inner, Instance, UserClass
 from tenfold.frontend.capture.proxies import LibraryHandler, ModuleHandler, Opaque, Proxy, ProxyHandler
@@ -184,6 +186,12 @@ class Outside:
         match value:
             case _ if self.escaped_objects.holds(value):
                 return self.remember(origin, Sealed(self, origin).proxy)
+            case _ if is_hosted_object(value):
+                return self.remember(origin, HostObject(self, value, is_real=True, origin=origin).proxy)
+            case _ if is_hosted_object(kinds.receiver(value)) and not kinds.is_stateless(value):
+                self.recorder.guard_equality(origin)
+                owner = Origin.pinned(value.__self__, origin.name.rpartition(".")[0] or origin.name)
+                return getattr(self.reach(owner), value.__name__)
             case _ if is_foreign(value):
                 return self.remember(origin, trace_foreign(self.trace.inputs, origin))
             case tuple() if type(value) is tuple or hasattr(value, "_fields"):

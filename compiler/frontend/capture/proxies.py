@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenfold.errors import DRAW_ANOTHER_WAY, CompileError
+from tenfold.errors import CompileError
 from tenfold.frontend import kinds
 from tenfold.frontend.capture import purity
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.source import compares_identities
 from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, UNARY
+from tenfold.frontend.texts import forced
 from tenfold.frontend.tracer import array_problem
 from tenfold.frontend.wrappers import Wrapper, is_proxy, unwrapped
 from tenfold.runtime.plan import MISSING, Accessor
@@ -73,7 +74,9 @@ def _forward(name: str) -> Callable[..., Any]:
         handler, frame = handler_of(proxy), sys._getframe(1)
         if handler.target is super and name == "__call__":
             args = (unwrapped(args[0]), *args[1:]) if args else _implicit_super_arguments(frame)
-        return handler.hooks.for_frame(handler.special(name)(*args, **keywords), frame)
+        result = handler.special(name)(*args, **keywords)
+        is_text = name in ("__repr__", "__str__", "__format__")
+        return forced(result) if is_text else handler.hooks.for_frame(result, frame)
 
     return method
 
@@ -204,11 +207,6 @@ class Opaque(ProxyHandler):
         target, name = self.target, self.origin.name
         if isinstance(target, np.ndarray) and (problem := array_problem(target)):
             return CompileError(f"The array `{name}` {problem[0]}.", problem[1])
-        if "random" in kinds.home(target):
-            return CompileError(
-                f"`{name}` gives new random numbers on each call, but would run only once, while compiling.",
-                DRAW_ANOTHER_WAY,
-            )
         owner = kinds.receiver(target)
         what = f"a {type(target).__name__}" if owner is None else f"a method of a {type(owner).__name__}"
         return CompileError(

@@ -21,8 +21,9 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.errors import DRAW_ANOTHER_WAY, CompileError
+from tenfold.errors import CompileError
 from tenfold.frontend import kinds
+from tenfold.frontend.capture.host.session import set_state, state_of
 from tenfold.frontend.registry import name_of
 
 # Each package, with its pure subpackages. None stands for all of them.
@@ -59,13 +60,38 @@ _INDIFFERENT_TO_ENTROPY = ("numpy.random._pickle", "scipy.sparse.linalg._eigen")
 """The first overwrites what it draws. The second only starts an iteration there."""
 
 
-def once_only(function: Any, *, draws: bool = False) -> CompileError:
-    return CompileError(
+class Impure(CompileError):
+    """A call has an effect, or reads more than its arguments."""
+
+
+def once_only(function: Any) -> CompileError:
+    return Impure(
         f"{name_of(function)} would run only once, while compiling, and not on each call.",
-        DRAW_ANOTHER_WAY
-        if draws or is_random(function)
-        else "Call it outside the compiled function and pass in what it gives.",
+        "Call it through tenfold.host_call, or outside the compiled function.",
     )
+
+
+def refuse_users_code(frame: FrameType) -> None:
+    raise CompileError(
+        f"A library would run {frame.f_code.co_qualname} as plain Python.",
+        "Ask for that with tenfold.host_call.",
+    )
+
+
+@contextmanager
+def keeping_generators(*others: Any) -> Iterator[Callable[[], bool]]:
+    """Puts the global generators back afterwards, and these. Gives what tells whether any has moved."""
+    generators = np.random.mtrand._rand, _SHARED_GENERATOR, *others
+    before = list(map(state_of, generators))
+
+    def has_moved() -> bool:
+        return pickle.dumps(before) != pickle.dumps(list(map(state_of, generators)))
+
+    try:
+        yield has_moved
+    finally:
+        for generator, state in zip(generators, before, strict=True) if has_moved() else ():
+            set_state(generator, state)
 
 
 def is_random(function: Any) -> bool:
@@ -103,15 +129,22 @@ def profiling(profile: Any) -> Iterator[None]:
 
 
 class _Stopped(BaseException):
-    """Ends an impure call before it has its effect. Its argument says whether that is a random draw."""
+    """Ends an impure call before it has its effect."""
 
 
 class PurityMonitor:
     """Runs one library function, and refuses it if it turns out to be impure."""
 
-    def __init__(self, function: Callable[..., Any], on_users_code: Callable[[FrameType], None]) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        on_users_code: Callable[[FrameType], None],
+        *,
+        allows_draws: bool = False,
+    ) -> None:
         """`on_users_code` learns of the user's functions that the library calls without the trace's help."""
         self._function, self._on_users_code = function, on_users_code
+        self._allows_draws, self.has_drawn = allows_draws, False
         self._stopped: _Stopped | None = None
         self._around = sys.getprofile()
 
@@ -119,27 +152,25 @@ class PurityMonitor:
         """For a callback, which the trace follows."""
         return profiling(self._around)
 
-    def run(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def call(self, /, *args: Any, **keywords: Any) -> Any:
         function = self._function
-        if not is_listed(function) or _is_of_the_global_generator(function):
-            raise once_only(function)
         if self._is_self_contained(args, keywords):
             return function(*args, **keywords)
-        before, was_collecting = self._generators(), gc.isenabled()
+        was_collecting = gc.isenabled()
         # The finalizers that a collection runs would pass for a part of the call.
         gc.disable()
         try:
-            with profiling(self._notice):
-                result = function(*args, **keywords)
+            with keeping_generators(*self._own_generators()) as has_moved:
+                with profiling(self._notice):
+                    result = function(*args, **keywords)
+                self.has_drawn |= has_moved()
         finally:
             if was_collecting:
                 gc.enable()
             # The library may have caught it.
             if self._stopped is not None:
-                raise once_only(function, draws=self._stopped.args[0]) from None
-        if before != self._generators():
-            raise once_only(function, draws=True)
-        if reads_the_clock(result, args):
+                raise once_only(function) from None
+        if (self.has_drawn or reads_the_clock(result, args)) and not self._allows_draws:
             raise once_only(function)
         return result
 
@@ -148,12 +179,11 @@ class PurityMonitor:
             return any(seed is not None for seed in (*args, *keywords.values()))
         return kinds.home(self._function) in ("math", "cmath")
 
-    def _generators(self) -> bytes:
-        """The state of NumPy's global generator, and of any other in an object like `scipy.stats.norm`."""
+    def _own_generators(self) -> list[Any]:
+        """Those of an object like `scipy.stats.norm`."""
         owner = kinds.receiver(self._function)
         kept = getattr(owner, "__dict__", {}).values() if kinds.is_stateless(owner) else ()
-        own = [x for x in kept if isinstance(x, np.random.Generator | np.random.RandomState)]
-        return pickle.dumps((np.random.get_state(legacy=False), own))
+        return [x for x in kept if isinstance(x, np.random.Generator | np.random.RandomState)]
 
     def _notice(self, frame: FrameType, event: str, called: Any) -> None:
         if event == "c_call":
@@ -161,7 +191,7 @@ class PurityMonitor:
             if called is os.urandom or owner is _SHARED_GENERATOR:
                 self._drawn(frame)
             elif called in _EFFECTS or (owner is sys.stdout and called.__name__ == "write"):
-                self._stop(frame, draws=False)
+                self._stop(frame)
         elif event == "call" and type(frame.f_globals) is dict:
             if frame.f_globals is vars(random) and _is_unseeded(frame):
                 self._drawn(frame)
@@ -173,15 +203,17 @@ class PurityMonitor:
         caller = next(x for x in _callers(frame) if _module(x) not in ("random", "secrets"))
         is_seeded = isinstance(caller.f_locals.get("seed"), Integral) and _module(caller).startswith("scipy")
         if not (is_seeded or _is_beneath(frame, _INDIFFERENT_TO_ENTROPY)):
-            self._stop(frame, draws=True)
+            self.has_drawn = True
+            if not self._allows_draws:
+                self._stop(frame)
 
-    def _stop(self, frame: FrameType, *, draws: bool) -> None:
+    def _stop(self, frame: FrameType) -> None:
         if not _is_beneath(frame, _HOUSEKEEPING):
-            self._stopped = _Stopped(draws)
+            self._stopped = _Stopped()
             raise self._stopped
 
 
-def _is_of_the_global_generator(function: Any) -> bool:
+def is_of_the_global_generator(function: Any) -> bool:
     """Its state cannot tell of these: one may only read it, or set it to what it happens to be."""
     return any(function is getattr(np.random, name) for name in _GENERATOR_SETTINGS)
 
@@ -205,7 +237,7 @@ def _callers(frame: FrameType | None) -> Iterator[FrameType]:
     """From `frame` up to the one that made the watched call."""
     while frame is not None:
         yield frame
-        frame = None if frame.f_code is PurityMonitor.run.__code__ else frame.f_back
+        frame = None if frame.f_code is PurityMonitor.call.__code__ else frame.f_back
 
 
 def _is_beneath(frame: FrameType, modules: tuple[str, ...]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import is_dataclass
 from types import MethodType
 from typing import TYPE_CHECKING, Any
@@ -18,15 +18,15 @@ from tenfold.dialects.ten.packing import unpack
 from tenfold.dialects.types import Shape
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds, layout
-from tenfold.frontend.capture import foreign_arrays
 from tenfold.frontend.capture.inputs import ParameterMemory
 from tenfold.frontend.capture.outside import Store
 from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.recorder import Origin, Recorder
-from tenfold.frontend.flow.trace import Replay
+from tenfold.frontend.flow import heap
 from tenfold.frontend.gaps import has_gaps, with_least_gaps
 from tenfold.frontend.kinds import rebuild, slot_names
 from tenfold.frontend.sizes import shown
+from tenfold.frontend.stand_ins import stand_in_of
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.tracer import UNKNOWN_CONTENTS, Composite, PythonScalar, Scalar, Tracer
 from tenfold.frontend.wrappers import is_proxy
@@ -37,9 +37,6 @@ from tenfold.size_expressions import expressions
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
-
-
-"""A call to be made after the program has run."""
 
 
 class Output:
@@ -80,13 +77,6 @@ class Results:
         """Arrays made for a choice, each of which a later result may turn out to be."""
         self._built: dict[int, tuple[object, Operand | None]] = {}
 
-    def replay(self, replay: Replay) -> None:
-        function, args, keywords = replay
-        operands = [self.operand(args), self.operand(keywords)]
-        if self._gives_tensors:
-            operands = [self._recorder.call(foreign_arrays.on_host, operand) for operand in operands]
-        self._recorder.call(_call_with, Constant(function), *operands)
-
     def store(self, store: Store) -> None:
         self._recorder.call(store.apply, self._outer(store.target), *map(self.operand, store.arguments))
 
@@ -98,7 +88,7 @@ class Results:
         if origin := self._trace.outside.origin_of(value):
             return self._outer(origin)
         if is_proxy(value):
-            return self.operand(handler_of(value).target)
+            return self.operand(stand_in_of(value) or handler_of(value).target)
         if id(value) not in self._built:
             self._built[id(value)] = value, None
             self._built[id(value)] = value, self._original_or(value, self._build(value))
@@ -120,14 +110,14 @@ class Results:
         kind, call = type(value), self._recorder.call
         if kind in self._trace.outside.made_classes:
             raise self._refusal(f"an instance of {kind.__name__}, a class")
-        match value:
+        match value if (whole := heap.as_a_whole(value)) is None else whole:
+            case Composite():
+                function, parts = whole.decompose()  # type: ignore[union-attr]
+                return call(function, *map(self.operand, parts))
             case np.ndarray():
                 return self.operand(self._trace.adopt(value))
             case Size():
                 return self.operand(shown(value))
-            case Composite():
-                function, parts = value.decompose()
-                return call(function, *map(self.operand, parts))
             case PythonScalar():
                 return call(np.ndarray.item, self._scalar(value.read()))
             case Scalar() if self._gives_tensors:
@@ -161,6 +151,10 @@ class Results:
                 return call(MethodType, self.operand(value.__func__), self.operand(value.__self__))
             case _ if kinds.is_plain_class(kind) or (isinstance(value, kinds.Inlined) and is_dataclass(kind)):
                 return self._instance(value)
+            case Warning() if not vars(value):
+                return call(kind, *map(self.operand, value.args))
+        if kinds.package(kind.__module__) in ("numpy", "scipy"):
+            raise self._trace.flow.made_too_early(value)
         raise self._refusal(f"a {kind.__name__}")
 
     def _array(self, tracer: Tracer) -> Operand:
@@ -316,10 +310,6 @@ class Results:
             "Return a copy of the view, or pass an ordinary array.",
             self._trace.definition,
         )
-
-
-def _call_with(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-    function(*args, **keywords)
 
 
 def _is_twin(candidate: Tracer, storage: Storage, tracer: Tracer) -> bool:

@@ -66,16 +66,6 @@ class _Patterns(ast.NodeTransformer):
         return ast.fix_missing_locations(ast.copy_location(pattern, node))
 
 
-def _printed(text: ast.JoinedStr) -> ast.expr:
-    def part(node: ast.expr) -> ast.expr:
-        if not isinstance(node, ast.FormattedValue):
-            return node
-        details = ast.Constant(node.conversion), node.format_spec or ast.Constant("")
-        return _hook("field", node, ast.Name("print", ast.Load()), node.value, *details)
-
-    return _hook("text", text, *map(part, text.values))
-
-
 class Rewriter(ast.NodeTransformer):
     def visit_Module(self, node: ast.Module) -> ast.AST:
         return ast.fix_missing_locations(self.generic_visit(node))
@@ -88,11 +78,26 @@ class Rewriter(ast.NodeTransformer):
             setattr(node, field, _through(hook, getattr(node, field)))
         return node
 
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        is_print = isinstance(node.func, ast.Name) and node.func.id == "print"
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        is_call = isinstance(node.value, ast.Call)
         self.generic_visit(node)
-        if is_print:
-            node.args = [_printed(x) if isinstance(x, ast.JoinedStr) else x for x in node.args]
+        if is_call:
+            node.value.func = _hook("statement", node, node.value.func)  # type: ignore[attr-defined]
+        return node
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
+        return _hook("text", node, *map(self.visit, node.values))
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
+        self.generic_visit(node)
+        return _hook(
+            "field", node, node.value, ast.Constant(node.conversion), node.format_spec or ast.Constant("")
+        )
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Mod):
+            node.left = _hook("template", node, node.left)
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:

@@ -40,7 +40,7 @@ class Settings:
             if last != self._first[setting]:
                 setting.write(self._first[setting])
                 self.rely_on(setting)
-                self._trace.replay(partial(setting.write, last))
+                self._trace.host.show(partial(setting.write, last))
 
     def rely_on(self, setting: Setting) -> None:
         """The trace holds only for calls that begin with `setting` as this one did."""

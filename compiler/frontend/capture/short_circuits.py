@@ -70,9 +70,6 @@ def _can_defer(*nodes: ast.expr) -> bool:
 class Expressions(ast.NodeTransformer):
     """For the code of one function. It leaves the functions and classes that are defined there alone."""
 
-    def __init__(self) -> None:
-        self._is_message = False
-
     def _leave(self, node: ast.AST) -> ast.AST:
         return node
 
@@ -145,18 +142,16 @@ class Expressions(ast.NodeTransformer):
         made.keywords = list(map(self.visit, call.keywords))
         return made
 
-    def message(self, node: ast.AST) -> Any:
+    def message(self, node: ast.expr) -> ast.expr:
         """The text of an exception may show values that only the program will know."""
-        self._is_message = True
-        try:
-            return self.visit(node)
-        finally:
-            self._is_message = False
+        return flow("shown", node, self.visit(node))
 
-    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
+    def visit_Raise(self, node: ast.Raise) -> ast.AST:
         self.generic_visit(node)
-        if self._is_message:
-            node.value = flow("shown", node, node.value)
+        if isinstance(call := node.exc, ast.Call):
+            call.args = [
+                x if isinstance(x, ast.Starred | ast.Constant) else flow("shown", x, x) for x in call.args
+            ]
         return node
 
 

@@ -18,18 +18,23 @@ from tenfold.frontend.capture import foreign_arrays
 from tenfold.frontend.capture.aliasing import Sharing, guard_overlaps, write_back
 from tenfold.frontend.capture.conditions import EMPTY_SLOT, Conditions, run_step
 from tenfold.frontend.capture.dynamic_sizes import CallSizes, Retrace
-from tenfold.frontend.capture.endings import FailureHandler
+from tenfold.frontend.capture.endings import FailureHandler, runner
 from tenfold.frontend.capture.escaped_objects import EscapedObjects
+from tenfold.frontend.capture.host.learning import Attempts, Lessons
 from tenfold.frontend.capture.inputs import ParameterMemory, scalar_slot
+from tenfold.frontend.capture.purity import Impure
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.results import Results
 from tenfold.frontend.capture.tracing import CapturingTrace
+from tenfold.frontend.flow.failures import line_of
 from tenfold.frontend.flow.retries import Obstacle, Retries
 from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.kinds import Spec
+from tenfold.frontend.registry import Unsupported
+from tenfold.frontend.trace import Unlearnt
 from tenfold.runtime import plan
 from tenfold.runtime.loader import LoadedProgram
-from tenfold.runtime.plan import Constant, Operand, Passing, Plan, Slot
+from tenfold.runtime.plan import Constant, Operand, Passing, Plan, Register, Slot
 from tenfold.runtime.tracebacks import hide_frames
 
 _MOST_TRACES = 24
@@ -39,14 +44,18 @@ DeviceLoader: TypeAlias = Callable[..., Callable[..., Any]]
 
 
 def capture(
-    function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], sizes: CallSizes
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    keywords: dict[str, Any],
+    sizes: CallSizes,
+    lessons: Lessons,
 ) -> "Specialisation":
     """Trace a call. Tracing changes nothing outside, so it can be repeated with better assumptions."""
     for attempt in count(1):
         if attempt == _MOST_TRACES:
             sizes.give_up(f"{_MOST_TRACES} traces have not settled how they are related")
         try:
-            if (specialisation := _capture(function, args, keywords, sizes)) is not None:
+            if (specialisation := _capture(function, args, keywords, sizes, lessons)) is not None:
                 return specialisation
         except Retrace:
             continue
@@ -62,7 +71,11 @@ def cause_of(error: Exception) -> str:
 
 
 def _capture(
-    function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any], sizes: CallSizes
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    keywords: dict[str, Any],
+    sizes: CallSizes,
+    lessons: Lessons,
 ) -> "Specialisation | None":
     """None if there is news about the sizes."""
     # A Tensor that lies deeper than this costs a second trace.
@@ -70,10 +83,10 @@ def _capture(
     sharing, retries = Sharing(has_tensors=any(isinstance(x, ForeignArray) for x in given)), Retries()
     escaped_objects = EscapedObjects()
     while True:
-        with CapturingTrace(function, sharing, retries, escaped_objects, sizes) as trace:
+        with CapturingTrace(function, sharing, retries, escaped_objects, sizes, lessons) as trace:
             try:
                 trace.run(args, keywords)
-                if trace.error is not None:
+                if trace.error is not None and not isinstance(trace.error, Unlearnt):
                     sizes.give_up(cause_of(trace.error))
                 if sizes.has_news:
                     return None
@@ -91,7 +104,7 @@ def _capture(
                 if sizes.has_news:
                     return None
                 if trace.builder.is_too_long or not (escaped_objects.take_news() or trace.flow.retry(error)):
-                    if isinstance(error, Obstacle):
+                    if isinstance(error, Obstacle | Unsupported | Impure):
                         raise error.as_refusal() from None
                     raise
             except RecursionError:
@@ -124,7 +137,13 @@ class Specialisation:
     """
 
     def __init__(self, trace: CapturingTrace, positional: int, keywords: int) -> None:
-        self.error, self.definition = trace.error, trace.definition
+        self.error, self.definition, self.host = trace.error, trace.definition, trace.host
+        if isinstance(self.error, Unlearnt):
+            self.error = CompileError(
+                "Tenfold cannot tell what this host call gives without making it, and here it cannot make it.",
+                "Use tenfold.host_call, and give its result as a Spec.",
+                line_of(self.error),
+            )
         self.has_specs = any(isinstance(origin.value, Spec) for origin, _ in trace.inputs.arrays)
         self.residences = foreign_arrays.residences(trace.inputs)
         self._counts = positional, keywords
@@ -189,11 +208,10 @@ class Specialisation:
             self._recorder.guard_aliases(origin)
         guard_overlaps(self._recorder, self._inputs.footprints())
         trace.traps.guard()
+        trace.host.guard()
 
     def _plan_ending(self, trace: CapturingTrace, results: Results) -> None:
         recorder = self._recorder
-        for replay in trace.replays:
-            results.replay(replay)
         for store in trace.stores:
             results.store(store)
         result = (
@@ -256,6 +274,8 @@ class Specialisation:
         if self._conditions is not None:
             self._conditions.guard(self._inputs, load)
 
+        self._checked = tuple(recorder.steps)
+        self.host.open_session()
         is_native = isinstance(program, LoadedProgram) and not self._inputs.gives_tensors
         slots = [self._slot(x, is_native=is_native) for x in self._parameters]
         arguments, outputs = [slot.subject for slot in slots], [x.register for x in self._outputs]
@@ -295,3 +315,18 @@ class Specialisation:
             tensors.after(started, outputs, self._ending)
         steps, recorder.steps = tuple(recorder.steps), guards
         return Plan(*self._counts, recorder.registers, steps)
+
+    def restartable(self, steps: Plan, again: Callable[..., Any]) -> Plan:
+        """`steps`, from `plan`, in a form that calls `again` if a host call surprises it."""
+        if not self.host.may_be_surprised:
+            return steps
+        recorder, (positional, keywords) = self._recorder, self._counts
+        attempts = Attempts(runner(steps), again, has_holes=self.host.has_holes, is_pure=self.host.is_pure)
+        guards, recorder.steps = recorder.steps, list(self._checked)
+        given = [Register(plan.KEYWORDS.number + 1 + n) for n in range(positional + keywords)]
+        names = plan.KEYWORDS if keywords else Constant(())
+        result = recorder.call(
+            attempts, recorder.pack(given[:positional]), names, recorder.pack(given[positional:])
+        )
+        outer, recorder.steps = (*recorder.steps, plan.Return(result)), guards
+        return Plan(*self._counts, recorder.registers, outer)

@@ -16,9 +16,8 @@ from xdsl.ir import Block, SSAValue
 
 from tenfold.dialects.affine.sizes import Size, Symbol, is_from_data, oracle
 from tenfold.dialects.dtypes import INDEX
-from tenfold.dialects.ten import CallbackOp, CastOp, CheckOp, Primitive, SizeOp, Value
+from tenfold.dialects.ten import CallbackOp, CastOp, CheckOp, DrawOp, HostCallOp, Primitive, SizeOp, Value
 from tenfold.errors import CompileError, Line, collecting_refusals
-from tenfold.frontend import views
 from tenfold.frontend.capture.aliasing import Sharing, find_groups
 from tenfold.frontend.capture.dynamic_sizes import CallSizes
 from tenfold.frontend.capture.escaped_objects import EscapedObjects
@@ -26,6 +25,8 @@ from tenfold.frontend.capture.foreign_arrays import HIGHEST_ORDER
 from tenfold.frontend.capture.frames import Frames
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.hooks import Hooks
+from tenfold.frontend.capture.host.calls import HostCalls
+from tenfold.frontend.capture.host.learning import Lessons
 from tenfold.frontend.capture.inputs import Inputs
 from tenfold.frontend.capture.outside import Outside, Store
 from tenfold.frontend.capture.proxies import usable
@@ -47,8 +48,7 @@ from tenfold.frontend.partial_evaluation import ScalarSources
 from tenfold.frontend.scope import FrameState, Scope
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import TracingBuilder, active_trace
-from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, array_problem
-from tenfold.frontend.trees import map_nested
+from tenfold.frontend.tracer import PythonScalar, Tracer, array_problem
 from tenfold.runtime import plan
 
 
@@ -72,7 +72,7 @@ class _WatchfulBuilder(TracingBuilder):
             self._trace.frames.declare()
         if self._trace.evaluator.has_data_sizes:
             operands = stretched_operands(self._trace.data_sizes, op, operands, parameters)
-        if op is not CallbackOp and self.is_watching:
+        if op not in (CallbackOp, HostCallOp) and self.is_watching:
             self._trace.traps.notice(op, operands, parameters)
         return super().emit(op, operands, **parameters)
 
@@ -110,6 +110,7 @@ class CapturingTrace(FlowTrace):
         retries: Retries,
         escaped_objects: EscapedObjects,
         sizes: CallSizes,
+        lessons: Lessons,
     ) -> None:
         super().__init__(_WatchfulBuilder(self))
         self.scope.order = HIGHEST_ORDER if sharing.has_tensors else 0
@@ -124,7 +125,7 @@ class CapturingTrace(FlowTrace):
         self.frames, self.unwinder, self.traps = Frames(self), Unwinder(self), Traps(self)
         self.unfollowed = Unfollowed()
         self.settings = Settings(self)
-        self.hooks = Hooks(self)
+        self.hooks, self.host = Hooks(self), HostCalls(self, lessons)
         self.outside = Outside(self, escaped_objects)
         self.specialised: set[Origin] = set()
         self.outcomes: dict[SSAValue, NDArray[Any]] = {}
@@ -132,6 +133,7 @@ class CapturingTrace(FlowTrace):
         self.uncatchable: list[Exception] = []
         """Errors that left a block which might not have run, or whose writes they undid."""
         self.result: Any = None
+        self._copies: dict[FunctionType, Any] = {}
 
     def __enter__(self) -> Self:
         self.sizes.begin_trace()
@@ -151,8 +153,10 @@ class CapturingTrace(FlowTrace):
     def has_effects(self) -> bool:
         """Whether an error must wait for the program, which may write something or raise another first."""
         writes = any(x.written for x in self.inputs.buffers)
-        may_raise = any(isinstance(op, CheckOp | CallbackOp) for op in self.builder.block.walk())
-        return bool(self.stores or self.replays) or writes or self.flow.has_regions or may_raise
+        may_raise = any(
+            isinstance(op, CheckOp | CallbackOp | HostCallOp | DrawOp) for op in self.builder.block.walk()
+        )
+        return bool(self.stores) or writes or self.flow.has_regions or may_raise
 
     # What tracers ask of their trace
 
@@ -209,10 +213,6 @@ class CapturingTrace(FlowTrace):
             return function(*args, **keywords)
         return CaseSplit(self.data_sizes, partial(function, *args, **keywords)).run()
 
-    def replay(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> None:
-        """Call `function` after each run of the program, with the values that its arguments have now."""
-        self.replays.append((function, map_nested(_snapshot, args), map_nested(_snapshot, keywords)))
-
     # What loops and branches ask of their trace
 
     def operand(self, x: Any) -> Any:
@@ -230,12 +230,18 @@ class CapturingTrace(FlowTrace):
     def declare_state(self, state: FrameState) -> None:
         self.frames.emit(state)
 
+    def raise_from_host(
+        self, holds: Value, kind: type[Exception], make: Callable[..., Exception], args: Any
+    ) -> None:
+        self.host.raise_unless(holds, kind, make, args)
+
+    def loop_steps(self, roots: Callable[[], list[Any]]) -> Callable[[], AbstractContextManager[None]]:
+        return self.host.loop_steps(roots)
+
     # Blocks
 
     @contextmanager
     def inside(self, scope: Scope, block: Block) -> Iterator[None]:
-        if block.first_op is None and scope.parent is self.scope:
-            self.frames.prepare()
         around = self.scope, self.memo
         self.scope, self.memo = scope, dict(self.memo)
         try:
@@ -252,6 +258,15 @@ class CapturingTrace(FlowTrace):
 
     def call(self, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
         return self.hooks.callee(function)(*args, **keywords)
+
+    def traced_copy(self, function: FunctionType) -> Any:
+        """For a library's Python code that is to be traced as the user's is."""
+        if function not in self._copies:
+            with self.outermost():
+                self._copies[function] = self.outside.functions.copy(
+                    Origin.pinned(function, function.__name__)
+                )
+        return self._copies[function]
 
     def run(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         with self.unfollowed, self.settings, collecting_refusals() as refusals:
@@ -315,11 +330,6 @@ def _is_used_up(argument: Any) -> bool:
     """Whether a second call with it might see or do something else."""
     kind = type(argument)
     return kind in (FunctionType, MethodType, partial) or hasattr(kind, "__next__")
-
-
-def _snapshot(value: Any) -> Any:
-    is_array = isinstance(value, Tracer) and not isinstance(value, Scalar)
-    return views.copy(value, "C") if is_array else value
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:

@@ -11,8 +11,9 @@ import contextvars
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from types import FunctionType
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from types import FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from tenfold.dialects.dtypes import kind
 from tenfold.errors import CompileError, user_line
 from tenfold.frontend.capture.functions import Namespace, cell_contents
 from tenfold.frontend.capture.recorder import Origin
+from tenfold.frontend.flow.heap import MARK
 from tenfold.runtime import plan
 from tenfold.runtime.plan import Constant
 
@@ -119,9 +121,28 @@ def _warning_here(category: type[Warning], text: str | None) -> _Warning:
     return _Warning(category, text, str(dict.get(frame.f_globals, "__name__")), frame.f_lineno)
 
 
-def _warn_under(action: Any, /, *args: Any, **keywords: Any) -> None:
-    with warnings.catch_warnings(action=action):
-        warnings.warn(*args, **keywords)
+def _warn_at(action: Any, place: tuple[str, int, dict[str, Any]], message: Any, category: Any) -> None:
+    """With an `action`, the traced function has set a filter of its own."""
+    file, line, namespace = place
+    registry = namespace.setdefault("__warningregistry__", {})
+    with warnings.catch_warnings(action=action) if action else nullcontext():
+        warnings.warn_explicit(message, category, file, line, namespace.get("__name__"), registry)
+
+
+def _place(level: int) -> tuple[str, int, dict[str, Any]]:
+    """Of the user's frame that `stacklevel` names, or of the outermost that is traced."""
+    frame: FrameType | None = sys._getframe(1)
+    frames: list[FrameType] = []
+    while frame is not None:
+        is_part = bool(frames) and MARK in frames[-1].f_code.co_varnames
+        if type(frame.f_globals) is Namespace:
+            level += is_part
+            frames.append(frame)
+            if len(frames) >= level:
+                break
+        frame = frame.f_back
+    found: Any = frames[-1]
+    return found.f_code.co_filename, found.f_lineno, found.f_globals.real
 
 
 class Traps:
@@ -222,20 +243,20 @@ class Traps:
             )
         return is_error
 
-    def warn(self, message: Any, category: Any = None, *args: Any, **keywords: Any) -> None:
+    def warn(self, message: Any, category: Any = None, stacklevel: int = 1, *args: Any, **more: Any) -> None:
         """`warnings.warn` for the traced function."""
         cls = type(message) if isinstance(message, Warning) else category or UserWarning
         if not (isinstance(cls, type) and issubclass(cls, Warning)):
             raise TypeError(f"category must be a Warning subclass, not {type(cls).__name__!r}")
-        warning = _warning_here(cls, str(message) if isinstance(message, str | Warning) else "")
+        warning = _warning_here(cls, str(message) if isinstance(message, str | Warning) else None)
         if self._is_error(warning):
             raise message if isinstance(message, Warning) else cls(message)
         self._require_unrecorded()
-        entry = warning.first_filter()
-        if not self._is_own(entry):
-            self._trace.replay(warnings.warn, message, category, *args, **keywords)
-        elif entry[0] != "ignore":
-            self._trace.replay(_warn_under, entry[0], message, category, *args, **keywords)
+        action = entry[0] if self._is_own(entry := warning.first_filter()) else None
+        if action != "ignore":
+            self._trace.host.show(
+                partial(_warn_at, action, _place(stacklevel)), message, cls, label="warnings.warn"
+            )
 
 
 def _may_set_flags(

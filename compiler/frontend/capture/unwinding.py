@@ -35,7 +35,9 @@ from tenfold.frontend.flow.branches import emit_raising_path
 from tenfold.frontend.flow.failures import emit_failure, stand_in
 from tenfold.frontend.flow.paths import BlockPath
 from tenfold.frontend.flow.retries import Obstacle, Suspect
-from tenfold.frontend.wrappers import is_proxy
+from tenfold.frontend.trace import Unlearnt
+from tenfold.frontend.trees import leaves
+from tenfold.frontend.wrappers import is_proxy, unwrapped
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
@@ -68,6 +70,7 @@ class Unwinder:
     def __init__(self, trace: CapturingTrace) -> None:
         self._trace = trace
         self._pads: list[Pad] = []
+        self._handled: list[Any] = []
         self._interrupted: Pad | None = None
         """While a pad is traced, the next one out."""
 
@@ -75,7 +78,9 @@ class Unwinder:
 
     def caught(self) -> None:
         """Begins each `except` block. A handler must not turn Tenfold's refusal into another answer."""
-        if isinstance(error := sys.exception(), Exception):
+        if isinstance(error := sys.exception(), Unlearnt):
+            raise error
+        if isinstance(error, Exception):
             # It may have come of a symbolic size where some library wants a real int.
             self._trace.sizes.give_up(f"the function catches a {type(error).__name__}")
             self._trace.flow.require_catchable(error)
@@ -86,11 +91,13 @@ class Unwinder:
     def catching(self, *handled: Any) -> Iterator[None]:
         """Surrounds the body of a `try` whose handlers resume the function. Compiled code cannot."""
         trace, block = self._trace, self._trace.builder.block
-        before = block.last_op
+        before, around = block.last_op, self._handled
+        self._handled = [*leaves(tuple(map(unwrapped, handled))), *around]
         try:
             with trace.traps.handling(handled):
                 yield
         finally:
+            self._handled = around
             op = block.first_op if before is None else before.next_op
             while op is not None:
                 for check in op.walk():
@@ -131,6 +138,13 @@ class Unwinder:
             if self._trace.flow.truth(self._trace.call(callback, *sys.exc_info())) is not False:
                 return
         raise
+
+    def errors_that_matter(self) -> tuple[type[Exception], ...]:
+        """The kinds of exception that a host call must tell apart, for the open statements to see them."""
+        kinds = [
+            x if issubclass(x, Exception) else Exception for x in self._handled if x is not KeyboardInterrupt
+        ]
+        return tuple(dict.fromkeys([*kinds, *[Exception] * bool(self._pads)]))
 
     # For the builder
 
@@ -179,7 +193,7 @@ class Unwinder:
         self, holds: Value, error: Exception, emit: Callable[[Value], None]
     ) -> DeferredRefusal | None:
         """Trace the failure of `holds` through the pads, or tell why that cannot be done."""
-        trace, flow, path = self._trace, self._trace.flow, BlockPath(self._trace)
+        trace, path = self._trace, BlockPath(self._trace)
         if trace.predicate is not None:
             holds |= ~trace.predicate
         try:
@@ -192,7 +206,7 @@ class Unwinder:
                 if raised is error and before == (error.args, vars(error)):
                     emit(trace.builder.constant(False))
                 else:
-                    emit_failure(trace, trace.builder.constant(False), raised, flow.blanks)
+                    emit_failure(trace, trace.builder.constant(False), raised)
                 # The function does not go on from here, so what the pads have read matters to no loop.
                 path.scope.touched.clear()
         except CompileError as refusal:
@@ -206,13 +220,13 @@ class Unwinder:
         trace, flow = self._trace, self._trace.flow
         snapshot, _ = flow.snapshot([x for pad in self._pads for x in pad.reach()], suspect)
         around = self._pads, trace.refusal, trace.predicate, trace.frames.error
-        replays, regions = len(trace.replays), len(flow.open)
+        regions = len(flow.open)
         self._pads, trace.predicate, trace.frames.error = [], None, error
         try:
             yield around[0]
         finally:
             snapshot.undo()
-            del trace.replays[replays:], flow.open[regions:]
+            del flow.open[regions:]
             self._pads, trace.refusal, trace.predicate, trace.frames.error = around
             self._interrupted = None
 

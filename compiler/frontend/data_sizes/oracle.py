@@ -156,7 +156,7 @@ class SizeOracle(DataSizes):
         return None
 
     def is_treated(self, culprit: Culprit) -> bool:
-        return self.trace.flow.retries.treatment(culprit.loop).unrolled_for is not None
+        return self.trace.flow.retries.is_treated(culprit)
 
     def is_visible(self, *sizes: Any) -> bool:
         scopes = (self._scopes.get(symbol) for symbol in symbols_of(sizes) if symbol.is_from_data)

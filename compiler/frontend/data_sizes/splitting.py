@@ -62,14 +62,14 @@ class CaseSplit:
     def _attempt(self) -> Any:
         """If it ends in a question, it has written nothing."""
         trace, sizes = self._trace, self._sizes
-        around, regions, replays = (sizes.splits_in, trace.journal), len(trace.flow.open), len(trace.replays)
+        around, regions = (sizes.splits_in, trace.journal), len(trace.flow.open)
         sizes.splits_in, trace.journal = trace.scope, (journal := list[tuple[Storage, Value]]())
         try:
             return self._call()
         except Undecided:
             for storage, before in reversed(journal):
                 storage.reset(before, storage.scope)
-            del trace.flow.open[regions:], trace.replays[replays:]
+            del trace.flow.open[regions:]
             raise
         finally:
             sizes.splits_in, trace.journal = around
@@ -82,7 +82,7 @@ class CaseSplit:
 
     def _trial(self, question: Question, answer: bool) -> tuple[Exception, list[int]] | None:
         """The error that this answer leads straight to, with the sizes in its message."""
-        sizes, trial, replays = self._sizes, TracedBlock(self._trace), len(self._trace.replays)
+        sizes, trial = self._sizes, TracedBlock(self._trace)
         around, sizes.blanks = sizes.blanks, (blanks := list[int]())
         try:
             with trial.entered():
@@ -96,7 +96,6 @@ class CaseSplit:
             pass
         finally:
             sizes.blanks = around
-            del self._trace.replays[replays:]
         return None
 
     def _require(self, holds: Value, error: Exception, blanks: list[int]) -> None:
@@ -113,4 +112,4 @@ class CaseSplit:
             self._trace.require(holds, type(error), message, *details)
         else:
             error.args = tuple(_BLANK.sub(UNKNOWN_DETAIL, x) if type(x) is str else x for x in error.args)
-            emit_failure(self._trace, holds, error, [])
+            emit_failure(self._trace, holds, error)

@@ -108,7 +108,7 @@ class _Interpreter:
             elif isinstance(op, CheckOp):
                 if operands[0] is not None and not operands[0]:
                     raise _Stop(op)
-            elif not any(x is None for x in operands):
+            elif not (op.reads_outside or any(x is None for x in operands)):
                 results = as_tuple(op.evaluate(*operands, **parameters))
                 values.update(zip(op.results, map(np.asarray, results), strict=True))
         self.last_seen = values.get(self._watched, self.last_seen)  # type: ignore[arg-type]

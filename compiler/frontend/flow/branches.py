@@ -31,7 +31,6 @@ class Branch:
         """How one way ends. None if it raises."""
         flow, path = self._flow, BlockPath(self._flow.trace)
         self._paths.append(path)
-        before = len(replays := flow.trace.replays)
         with flow.region(self._condition), path.entered():
             try:
                 path.exit = run()
@@ -39,12 +38,11 @@ class Branch:
                 if isinstance(error := flow.explained(raised), CompileError):
                     raise error from None
                 path.exit = None
-                emit_failure(flow.trace, self._builder.constant(False), error, flow.blanks)
+                emit_failure(flow.trace, self._builder.constant(False), error)
                 if (line := line_of(error)) and (last := path.block.last_op):
                     *_, check = (op for op in last.walk() if isinstance(op, CheckOp))
                     check.location = location_of(line)
         path.state = self._snapshot.undo()
-        path.replays, replays[before:] = replays[before:], []
         return path.exit
 
     def raise_if_chosen(self) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import traceback
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,6 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from tenfold.dialects.affine.sizes import is_from_data
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError, user_line
+from tenfold.frontend import kinds
 from tenfold.frontend.choices.choice import Choice, undecided
 from tenfold.frontend.choices.collapsing import as_index
 from tenfold.frontend.flow import failures, heap, python_sums, sequences
@@ -21,10 +23,19 @@ from tenfold.frontend.flow.branches import Branch
 from tenfold.frontend.flow.iteration import Iteration
 from tenfold.frontend.flow.merges import KeyPath
 from tenfold.frontend.flow.paths import DEAD, FALLS, CompoundStatement, Dead, Exit, Jump, LiftedBlock, falls
-from tenfold.frontend.flow.retries import Culprit, Obstacle, Retries, Suspect, loops_behind
+from tenfold.frontend.flow.retries import (
+    OBJECTS_AT_RUN_TIME,
+    Culprit,
+    Obstacle,
+    Retries,
+    Suspect,
+    loops_behind,
+)
 from tenfold.frontend.promotion import convert
 from tenfold.frontend.scalars import is_known
+from tenfold.frontend.stand_ins import stand_in_of
 from tenfold.frontend.storage import Spoiled, Storage
+from tenfold.frontend.texts import DeferredText
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 from tenfold.frontend.wrappers import unwrapped
 
@@ -32,6 +43,8 @@ if TYPE_CHECKING:
     from tenfold.frontend.flow.trace import FlowTrace
 
 _DEEPEST_NESTING = 48
+_STAND_INS = re.compile(r"\b(DeferredText|Variant|Rows|Table)\b")
+"""Where one of these reaches code that is not traced, the error names its class."""
 _UNBOUND = re.compile(r"cannot access (?:local|free) variable '(\w+)'")
 
 
@@ -54,7 +67,7 @@ class Flow:
         self.lost_cells: dict[int, CellType] = {}
         self.frozen: dict[int, tuple[Any, Any, Obstacle]] = {}
         """Containers, with the contents that they must keep."""
-        self.blanks: list[tuple[Scalar, Callable[[Any], str]]] = []
+        self.blanks: list[DeferredText] = []
         self.outer_names: dict[int, str] = {}
         """Of the outside objects, by the identity of their holders."""
         self._outer: list[tuple[Any, heap.Contents]] = []
@@ -64,6 +77,8 @@ class Flow:
     def condition(self, x: Any) -> bool | Value:
         """The truth of `x`, as a value unless it is the same on every call."""
         x = self.trace.operand(x)
+        if (found := stand_in_of(x)) is not None:
+            x = found._truth()
         if isinstance(x, Choice):
             x = x.map(lambda each: sequences.as_python(self.condition(each)))
         if isinstance(x, Tracer) and is_from_data(*x.shape):
@@ -114,12 +129,11 @@ class Flow:
         return x
 
     def shown(self, x: Any) -> Any:
-        """A field of an f-string in a `raise` or an `assert`."""
-        if isinstance(x, Choice) and isinstance(x, Scalar):
-            x = x.promoted()
-        is_number = isinstance(x, Scalar) and x.dtype.kind != "c"
-        is_unknown = is_number and not is_known(x)
-        return failures.Shown(x, self.blanks) if is_number and (is_unknown or self.open) else x
+        """An argument of an exception, in a `raise` or an `assert`."""
+        if type(x) is not DeferredText:
+            return x
+        is_known_now = not self.open and all(map(is_known, heap.tracers_in([x])))
+        return str(x) if is_known_now else failures.blank(x, self.blanks)
 
     def iterable(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
         call = sequences.DeferredCall(unwrapped(function), args, keywords)
@@ -284,6 +298,8 @@ class Flow:
         """All that these closures can change, and their variables' names by the identity of each cell."""
         snapshot = self.within_reach(closures, suspect)
         for opaque, _ in snapshot.opaque:
+            if kinds.package(type(opaque).__module__) == "scipy":
+                raise self.made_too_early(opaque, suspect)
             raise Obstacle(
                 f"This statement uses a {type(opaque).__name__}, whose state only Python can keep.",
                 "Take what is needed from it beforehand.",
@@ -312,6 +328,16 @@ class Flow:
         self.outer_names[id(holder)] = name
         self._outer.append((holder, heap.contents_of(holder) or {}))
 
+    def made_too_early(self, value: Any, *suspects: Suspect) -> Obstacle:
+        """For a library's object that was made while tracing, and that the program would need."""
+        return Obstacle(
+            f"This {type(value).__name__} exists only while compiling, and here the program would need it.",
+            "Make it outside the compiled function.",
+            user_line(),
+            OBJECTS_AT_RUN_TIME,
+            *suspects,
+        )
+
     def explained(self, error: Exception) -> Exception:
         """What `error` really means: the function's own exception, or an obstacle."""
         if isinstance(error, CompileError):
@@ -319,6 +345,9 @@ class Flow:
         if self.trace.refusal is not None:
             # A library has swallowed the refusal, and complains of something else.
             return self.trace.refusal
+        if isinstance(error, TypeError | AttributeError) and _STAND_INS.search(str(error)):
+            cause = "Python needs a value here that exists only while the program runs."
+            return Obstacle(cause, "Do this outside the compiled function.", failures.line_of(error))
         if isinstance(error, RecursionError) and self.open:
             return CompileError("This recursion does not end while compiling.", "Write it as a loop.")
         if isinstance(error, NameError) and (found := _UNBOUND.match(str(error))):
@@ -332,14 +361,17 @@ class Flow:
         if isinstance(explained := self.explained(error), CompileError):
             raise explained
         if failures.has_blanks(error):
-            self.open += [scalar.storage.value for scalar, _ in self.blanks]
+            self.open += [x.storage.value for x in heap.tracers_in(self.blanks)]
             raise failures.unknown_message(error)
 
     def conclude(self) -> None:
         """Raise an obstacle that only shows when the function has ended."""
         if self.trace.error is not None:
-            self.require_catchable(self.trace.error)
-            self.trace.error = self.explained(self.trace.error)
+            if isinstance(error := self.explained(self.trace.error), CompileError):
+                raise error
+            if failures.has_blanks(error) or any(True for _ in heap.tracers_in(error.args)):
+                failures.emit_failure(self.trace, self.trace.builder.constant(False), error)
+            self.trace.error = error
         for holder, contents, obstacle in self.frozen.values():
             if not heap.is_same(heap.contents_of(holder) or {}, contents):
                 raise obstacle
@@ -354,6 +386,8 @@ class Flow:
             if isinstance(error, Obstacle)
             else map(self.trace.builder.wrap, self.trace.evaluator.just_asked[-1:])
         )
+        if OBJECTS_AT_RUN_TIME in self.last_resorts and _comes_from_a_library(error):
+            own = (OBJECTS_AT_RUN_TIME, *own)
         for suspect in (*own, *reversed(self.open)):
             if self.retries.learn(
                 error, [suspect] if isinstance(suspect, Culprit) else self.loops_behind(suspect)
@@ -376,6 +410,11 @@ class Flow:
     def loops_behind(self, value: Value) -> set[Culprit]:
         data: set[SSAValue] = set(self.trace.array_parameters().values())
         return loops_behind(value.handle, self.bodies, data)
+
+
+def _comes_from_a_library(error: Exception) -> bool:
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    return any(kinds.package(str(dict.get(x.f_globals, "__name__"))) in ("numpy", "scipy") for x in frames)
 
 
 def _only_element(x: Tracer) -> Scalar:

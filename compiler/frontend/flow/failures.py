@@ -1,57 +1,64 @@
-"""Turns an exception that a branch raises while it is traced into one that the program raises."""
+"""Turns an exception that a branch raises while it is traced into one that the program raises.
+
+A text that shows run-time values leaves a *blank* in the exception's message. A check hands on a few scalars
+to fill those. For anything more, a host call makes the exception, and the check only raises it.
+"""
 
 from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tenfold.dialects.dtypes import INDEX
-from tenfold.dialects.ten import Value
-from tenfold.dialects.ten.external import ERRORS, MOST_DETAILS, CheckOp
+from tenfold.dialects.ten import CheckOp, Value
+from tenfold.dialects.ten.external import ERRORS, MOST_DETAILS
 from tenfold.errors import CompileError, Line, is_library_file
 from tenfold.frontend import kinds
+from tenfold.frontend.choices.choice import Choice
 from tenfold.frontend.integers.expressions import bounded, from_words, limbs_of, room_for
 from tenfold.frontend.integers.limbs import as_signed
-from tenfold.frontend.integers.tracer import WideInteger
 from tenfold.frontend.integers.widths import limb_count
-from tenfold.frontend.scalars import concrete, is_known
-from tenfold.frontend.trace import Trace
+from tenfold.frontend.integers.tracer import WideInteger
+from tenfold.frontend.texts import DeferredText
 from tenfold.frontend.tracer import UNKNOWN_CONTENTS, Scalar, Tracer
+
+if TYPE_CHECKING:
+    from tenfold.frontend.flow.trace import FlowTrace
 
 UNKNOWN_DETAIL = "?"
 _BLANK = re.compile("\0(\\d+)\0")
 _serials = count(1)
-
-
-class Shown:
-    """A run-time scalar in an f-string. It leaves a blank in the text, to be filled when that is raised."""
-
-    def __init__(self, scalar: Scalar, blanks: list[tuple[Scalar, Callable[[Any], str]]]) -> None:
-        self._scalar, self._blanks = scalar, blanks
-
-    def _blank(self, show: Callable[[Any], str]) -> str:
-        self._blanks.append((self._scalar, show))
-        return f"\0{len(self._blanks) - 1}\0"
-
-    def __format__(self, specification: str) -> str:
-        return self._blank(lambda x: format(x, specification))
-
-    def __str__(self) -> str:
-        return self._blank(str)
-
-    def __repr__(self) -> str:
-        return self._blank(repr)
+_Rebuild = Callable[[Iterator[str]], Any]
+"""Makes a part of an exception from as many of a check's details as it needs."""
 
 
 class _ErrorName(str):
     """Keeps its class in `ERRORS` for as long as an op names it."""
 
     error: type[Exception]
+
+
+class _TooMuch(Exception):
+    """A check cannot hand that on."""
+
+
+def error_name(kind: type[Exception], make: Callable[[str], Exception]) -> str:
+    """The IR names an error by a class, and calls that with the message. This one's call is `make`."""
+    name = _ErrorName(f"{kind.__name__}.{next(_serials)}")
+    members = {"__new__": lambda _, message: make(message)}
+    ERRORS[str(name)] = name.error = type.__new__(type(kind), str(name), (kind,), members)
+    return name
+
+
+def blank(text: DeferredText, blanks: list[DeferredText]) -> str:
+    blanks.append(text)
+    return f"\0{len(blanks) - 1}\0"
 
 
 def has_blanks(error: BaseException) -> bool:
@@ -71,7 +78,7 @@ def unknown_message(error: BaseException) -> CompileError:
     return CompileError(
         f"This {type(error).__name__} holds values that depend on array data, in a way that compiled code "
         "cannot show.",
-        f"Put at most {MOST_DETAILS} real scalars in an f-string, inside the `raise` or `assert` statement.",
+        "Build its message inside the `raise` or `assert` statement, and catch it outside the compiled function.",
         line_of(error),
     )
 
@@ -81,44 +88,80 @@ def stand_in(error: str, message: str) -> Exception:
     return ERRORS[error](message.replace("{}", UNKNOWN_DETAIL))
 
 
-def emit_failure(trace: Trace, holds: Value, error: Exception, blanks: list[tuple[Scalar, Any]]) -> None:
+def emit_failure(trace: FlowTrace, holds: Value, error: Exception) -> None:
     """The program raises `error` unless `holds`."""
-    parts = [*error.args, *vars(error).values()]
-    texts = [x for x in parts if isinstance(x, str)]
-    numbers = list(dict.fromkeys(int(number) for text in texts for number in _BLANK.findall(text)))
-    is_unknown = any(isinstance(x, Tracer) and not is_known(x) for x in parts)
-    words = {number: _words(blanks[number][0]) for number in numbers}
-    details = [word for each in words.values() for word in each]
-    if len(details) > MOST_DETAILS or is_unknown or any(UNKNOWN_CONTENTS in x for x in texts):
+    kind, texts = type(error), [x for x in (*error.args, *vars(error).values()) if isinstance(x, str)]
+    if any(UNKNOWN_CONTENTS in x for x in texts):
         raise unknown_message(error)
-    args, attributes = concrete(error.args), concrete(vars(error))
-    kind, text = type(error), _BLANK.sub(UNKNOWN_DETAIL, texts[0]).replace("{}", "{ }") if texts else ""
-    if ERRORS.get(kind.__name__) is kind and args == (text,) and not attributes:
+    text = _BLANK.sub(UNKNOWN_DETAIL, texts[0]).replace("{}", "{ }") if texts else ""
+    if ERRORS.get(kind.__name__) is kind and texts == [text] and len(error.args) == 1 and not vars(error):
         trace.builder.check(holds, kind, text)
         return
+    filled = partial(_filled, blanks=trace.flow.blanks)
+    parts = tuple(map(filled, error.args)), tuple(vars(error)), tuple(map(filled, vars(error).values()))
+    details: list[Value] = []
+    try:
+        rebuild = _taken_apart(parts, details)
+    except _TooMuch:
+        trace.raise_from_host(holds, kind, partial(_rebuilt, kind), parts)
+        return
+    wanted = len(details)
 
-    counts = {number: len(each) for number, each in words.items()}
-    showers = {number: _shower(*blanks[number]) for number in numbers}
+    def make(message: str) -> Exception:
+        return _rebuilt(kind, *rebuild(iter(message.split()[-wanted:])))
 
-    def make(_: type, message: str) -> Exception:
-        given = iter(message.split()[-sum(counts.values()) :])
-        shown = {number: showers[number](list(islice(given, size))) for number, size in counts.items()}
+    trace.builder.emit(
+        CheckOp, (holds, *details), error=error_name(kind, make), message=text + " {}" * wanted
+    )
 
-        def filled(x: Any) -> Any:
-            if not isinstance(x, str):
-                return copy.copy(x)
-            return _BLANK.sub(lambda found: shown[int(found[1])], x)
 
-        made = next(x for x in kind.__mro__ if not kinds.is_user_class(x))
-        rebuilt: Any = made.__new__(kind)  # type: ignore[call-overload]
-        made.__init__(rebuilt, *map(filled, args))  # type: ignore[misc]
-        vars(rebuilt).update({name: filled(x) for name, x in attributes.items()})
-        return rebuilt
+def _filled(x: Any, blanks: list[DeferredText]) -> Any:
+    if not isinstance(x, str) or not _BLANK.search(x):
+        return x
+    pieces = [blanks[int(piece)] if n % 2 else piece for n, piece in enumerate(_BLANK.split(x))]
+    return DeferredText(lambda *all: "".join(all), *pieces)
 
-    # The IR names an error by a class, and calls that with the message. This one makes the user's exception.
-    name = _ErrorName(f"{kind.__name__}.{next(_serials)}")
-    ERRORS[str(name)] = name.error = type.__new__(type(kind), str(name), (kind,), {"__new__": make})
-    trace.builder.emit(CheckOp, (holds, *details), error=name, message=text + " {}" * len(details))
+
+def _rebuilt(kind: Any, args: tuple[Any, ...], names: tuple[str, ...], values: tuple[Any, ...]) -> Exception:
+    """Without running the user's constructor again."""
+    base = next(x for x in kind.__mro__ if not kinds.is_user_class(x))
+    error = base.__new__(kind)
+    base.__init__(error, *args)
+    vars(error).update(zip(names, values, strict=True))
+    return error
+
+
+def _taken_apart(x: Any, details: list[Value]) -> _Rebuild:
+    if type(x) is tuple:
+        items = [_taken_apart(item, details) for item in x]
+        return lambda words: tuple([item(words) for item in items])
+    if type(x) is DeferredText:
+        function, arguments = x.decompose()
+        return partial(_text, function, _taken_apart(arguments, details))
+    if not isinstance(x, Tracer):
+        if not kinds.is_immutable(x):
+            raise _TooMuch
+        return lambda words: copy.copy(x)
+    x = x.promoted() if isinstance(x, Choice) else x
+    if (
+        not isinstance(x, Scalar)
+        or x.dtype.kind == "c"
+        or len(details) + len(own := _words(x)) > MOST_DETAILS
+    ):
+        raise _TooMuch
+    details += own
+    is_signed = not isinstance(x, WideInteger) or x.expression.interval.is_signed
+    return partial(_number, x.python_type, x.dtype, is_signed, len(own))
+
+
+def _text(function: Callable[..., str], arguments: _Rebuild, words: Iterator[str]) -> str:
+    given = arguments(words)
+    try:
+        return function(*given)
+    except (TypeError, ValueError):
+        if UNKNOWN_DETAIL not in repr(given):
+            raise
+        return UNKNOWN_DETAIL
 
 
 def _words(scalar: Scalar) -> list[Value]:
@@ -129,16 +172,10 @@ def _words(scalar: Scalar) -> list[Value]:
     return [value.cast(INDEX) if value.dtype.kind in "biu" else value.cast(np.float64).bitcast(INDEX)]
 
 
-def _shower(scalar: Scalar, show: Callable[[Any], str]) -> Callable[[list[str]], str]:
-    kind, dtype = scalar.python_type, scalar.dtype
-    is_signed = not isinstance(scalar, WideInteger) or scalar.expression.interval.is_signed
-
-    def text(words: list[str]) -> str:
-        if UNKNOWN_DETAIL in words:
-            return UNKNOWN_DETAIL
-        if kind is int:
-            return show(from_words(is_signed, *map(int, words)))
-        word = np.array(int(words[0]), INDEX)
-        return show(kind((word if dtype.kind in "biu" else word.view(np.float64)).astype(dtype)[()]))
-
-    return text
+def _number(kind: type, dtype: Any, is_signed: bool, length: int, words: Iterator[str]) -> Any:
+    if UNKNOWN_DETAIL in (own := list(islice(words, length))):
+        return UNKNOWN_DETAIL
+    if kind is int:
+        return from_words(is_signed, *map(int, own))
+    word = np.array(int(own[0]), INDEX)
+    return kind((word if dtype.kind in "biu" else word.view(np.float64)).astype(dtype)[()])

@@ -26,7 +26,8 @@ from tenfold.errors import user_line
 from tenfold.frontend import kinds, process_settings
 from tenfold.frontend.flow.retries import Obstacle, Suspect
 from tenfold.frontend.kinds import rebuild, slot_names
-from tenfold.frontend.tracer import Tracer
+from tenfold.frontend.stand_ins import stand_in_of
+from tenfold.frontend.tracer import Composite, Tracer
 from tenfold.frontend.wrappers import is_proxy, unwrapped
 from tenfold.runtime.plan import MISSING
 
@@ -218,10 +219,13 @@ def walk(roots: Iterable[Any]) -> Iterator[tuple[Any, Contents | None, bool]]:
     """
     pending, seen = list(roots), {id(None): None, id(MISSING): MISSING}
     while pending:
-        if id(x := unwrapped(pending.pop())) in seen or is_proxy(x):
+        if id(x := unwrapped(pending.pop())) in seen or (is_proxy(x) and stand_in_of(x) is None):
             continue
         seen[id(x)] = x
-        if isinstance(x, _INERT):
+        if (found := stand_in_of(x)) is not None:
+            yield x, None, False
+            pending += found._members
+        elif isinstance(x, _INERT):
             yield x, None, False
         elif (contents := contents_of(x)) is not None:
             yield x, contents, False
@@ -233,6 +237,19 @@ def walk(roots: Iterable[Any]) -> Iterator[tuple[Any, Contents | None, bool]]:
 
 def tracers_in(roots: Iterable[Any]) -> Iterator[Tracer]:
     return (x for x, _, _ in walk(roots) if isinstance(x, Tracer))
+
+
+def stand_ins_in(roots: Iterable[Any]) -> Iterator[Any]:
+    return (x for x, _, _ in walk(roots) if stand_in_of(x) is not None)
+
+
+def as_a_whole(x: Any) -> Composite | None:
+    """What rebuilds `x` from the program's results, unless that is done item by item."""
+    return x if issubclass(type(x), Composite) else None
+
+
+def is_run_time_contents(x: Any) -> bool:
+    return False
 
 
 def _entries(holder: Any, contents: Contents) -> list[Any]:

@@ -39,7 +39,7 @@ class Iteration:
         self, flow: Flow, site: CompoundStatement, body: LiftedBlock, closures: list[LiftedBlock | None]
     ) -> None:
         self._flow, self._trace, self._site, self._body = flow, flow.trace, site, body
-        self._closures, self._key = closures, _call_stack()
+        self._closures, self._key = closures, call_stack()
         self._treatment = flow.retries.treatment(self._key)
         self._emitted = flow.trace.builder.emitted
 
@@ -179,12 +179,12 @@ class Iteration:
         return Obstacle(f"{verdict}\n{reason.cause}{where}", reason.way_out, line, *suspects)
 
 
-def _call_stack() -> Hashable:
+def call_stack(*, exactly: bool = False) -> Hashable:
     """The user's lines that are running. They tell one use of a helper's loop from another."""
     frame: FrameType | None = sys._getframe(1)
     lines = []
     while frame is not None:
         if isinstance(frame.f_globals, GlobalsOverlay):
-            lines.append((frame.f_code.co_filename, frame.f_lineno))
+            lines.append((frame.f_code.co_filename, frame.f_lineno, frame.f_lasti if exactly else 0))
         frame = frame.f_back
     return tuple(lines)

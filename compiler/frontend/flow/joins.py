@@ -23,6 +23,7 @@ from tenfold.frontend.flow.paths import DEAD, Exit, Path
 from tenfold.frontend.flow.regions import Join
 from tenfold.frontend.flow.retries import Obstacle, Suspect
 from tenfold.frontend.promotion import python_type_of
+from tenfold.frontend.stand_ins import stand_in_of
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.tracer import Scalar, Tracer
 from tenfold.runtime.plan import MISSING
@@ -63,7 +64,6 @@ class HeapJoin(Join):
         changed = {key for path in paths for key in path.state} | {place[0] for place in carried}
         self.state: HeapState = {key: self._holder(key) for key in list(snapshot.holders) if key in changed}
         self.exit = self._exit([path.exit for path in paths])
-        self.replays = [self._replays(side) for side, path in enumerate(paths) if path.replays and path.exit]
         self.close(x for x, *_ in carried if isinstance(x, Storage))
 
     @property
@@ -75,7 +75,6 @@ class HeapJoin(Join):
         super().apply(is_entered=is_entered)
         self._snapshot.apply(self.state)
         self._flow.lost |= self.lost
-        self._flow.trace.replays += [(replay_if, arguments, {}) for arguments in self.replays]
         if is_entered:
             self.choices.keep_only(1)
 
@@ -104,12 +103,6 @@ class HeapJoin(Join):
         except Mismatch as mismatch:
             raise self._differs("The result", mismatch) from None
         return Exit.among(jumps, jump, value)
-
-    def _replays(self, side: int) -> tuple[Any, ...]:
-        """Whether that path was taken, and its calls."""
-        sides = range(len(self.paths))
-        calls = [tuple(self.paths[side].replays) if x == side else DEAD for x in sides]
-        return self._object(("taken", side), [x == side for x in sides]), self._object(("calls", side), calls)
 
     def _holder(self, key: int) -> Contents:
         holder, before = self._snapshot.holders[key], self._snapshot.state[key]
@@ -184,6 +177,8 @@ class HeapJoin(Join):
                 return first
             if all(map(_is_array, present)):
                 return self.choices.array(place, values)
+            if (made := self._stand_in(place, values)) is not None:
+                return made
             if is_alone and id(first) in self._snapshot.holders:
                 return first
             sources, values = values, values if is_alone else list(map(heap.by_value, values))
@@ -200,6 +195,19 @@ class HeapJoin(Join):
         except Mismatch as mismatch:
             what = str(mismatch) or f"is {' or '.join(map(_text, present))}"
             raise Mismatch(what, mismatch.may_settle, mismatch.way_out) from None
+
+    def _stand_in(self, place: KeyPath, values: Sequence[Any]) -> Any:
+        found = [x if x is DEAD else stand_in_of(x) for x in values]
+        if any(x is None for x in found) or len({x._kind for x in living(found)}) > 1:
+            return None
+        if len(present := living(found)) == 1 and self._flow.trace.is_outside(only := living(values)[0]):
+            return only
+        parts = []
+        for path, each in zip(self.paths, found, strict=True):
+            with path.entered():
+                parts.append(each if each is DEAD else dict(enumerate(each._parts)))
+        self.merges.signature["kind", place] = present[0]._kind
+        return present[0]._with(tuple(self._entries(place, parts).values()))
 
     def _container(self, place: KeyPath, values: Sequence[Any]) -> Any:
         first = living(values)[0]
@@ -237,11 +245,6 @@ class HeapJoin(Join):
                 )
                 for holder in (made, *outer):
                     frozen.setdefault(id(holder), (holder, heap.contents_of(holder), obstacle))
-
-
-def replay_if(is_taken: bool, calls: Any) -> None:
-    for function, args, keywords in calls if is_taken else ():
-        function(*args, **keywords)
 
 
 def _is_array(x: Any) -> bool:

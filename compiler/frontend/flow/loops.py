@@ -36,6 +36,9 @@ class RolledLoop:
         """`step` gives its exit and whether another follows."""
         self._flow, self._key, self._site, self._region, self._step = flow, key, site, region, step
         self._snapshot, self._own = flow.snapshot(closures, Culprit(key))
+        self._around_step = flow.trace.loop_steps(
+            lambda: [*self._snapshot.holders.values(), self._exit.value]
+        )
 
     def run(self, starts: bool | Value) -> Exit:
         flow, site, region = self._flow, self._site, self._region
@@ -80,8 +83,7 @@ class RolledLoop:
     def step(self, head: HeapJoin) -> Any:
         flow = self._flow
         flow.bodies[self._region.body.block] = self._key
-        before = len(replays := flow.trace.replays)
-        with flow.region(Culprit(self._key)):
+        with flow.region(Culprit(self._key)), self._around_step():
             try:
                 self._exit, goes_on = self._step()
             except Exception as raised:
@@ -91,9 +93,6 @@ class RolledLoop:
                 raise Obstacle(
                     cause, "Remove its cause.", line_of(error), Culprit(self._key, True)
                 ) from raised
-            if len(replays) > before:
-                cause = "This loop prints or warns, which only Python can do."
-                raise Obstacle(cause, "Use tenfold.debug.print, or keep the values in an array.", user_line())
         return goes_on
 
     def end(self, body: BlockPath) -> None:

@@ -113,8 +113,6 @@ class Path:
         """Tells whether it enters a loop which would rather carry a size than be peeled or unrolled."""
         self.widths: dict[Hashable, Any] = {}
         """For the way into a loop, how far each int has been widened: see integers.py."""
-        self.replays: list[Any] = []
-        """The calls, such as `print`, that it leaves for the end of the program."""
 
     @contextmanager
     def entered(self) -> Iterator[None]:

@@ -22,6 +22,11 @@ class Culprit(NamedTuple):
     """The trouble may lie in the first steps alone, as when a sum starts from 0 and becomes an array."""
 
 
+FOLDED_CALLS = Culprit("the host calls whose arguments are known")
+"""Where Python needs what one gives, the next trace evaluates them while compiling."""
+OBJECTS_AT_RUN_TIME = Culprit("the libraries' objects that are made from constants")
+"""Where one meets array data, the next trace has the host make them on each call."""
+
 Suspect: TypeAlias = Culprit | Value
 """A value stands for the loops that keep it from being known."""
 
@@ -32,10 +37,6 @@ class Obstacle(CompileError):
     def __init__(self, cause: str, way_out: str, line: Line | None, *suspects: Suspect) -> None:
         super().__init__(cause, way_out, line)
         self.suspects = suspects
-
-    def as_refusal(self) -> CompileError:
-        """What the user gets once no trace is left to try: the public class, which keeps no IR alive."""
-        return CompileError(self.cause, self.way_out, self.line).with_traceback(self.__traceback__)
 
 
 @dataclass
@@ -63,6 +64,9 @@ class Retries:
     def treatment(self, loop: Hashable) -> Treatment:
         return self._treatments.setdefault(loop, Treatment())
 
+    def is_treated(self, culprit: Culprit) -> bool:
+        return self.treatment(culprit.loop).unrolled_for is not None
+
     def learn(self, error: CompileError, culprits: Iterable[Culprit]) -> bool:
         """Whether another trace may now fare better."""
         learnt = False
@@ -82,7 +86,7 @@ def loops_behind(value: SSAValue, bodies: Mapping[Block, Hashable], data: set[SS
     culprits: set[Culprit] = set()
     pending, seen = [value], {value}
     while pending:
-        if (current := pending.pop()) in data:
+        if (current := pending.pop()) in data or getattr(current.owner, "reads_outside", False):
             return set()
         owner = current.owner
         blocks = owner.blocks if isinstance(owner, RegionOp) else [owner] if isinstance(owner, Block) else []

@@ -19,6 +19,7 @@ from tenfold.frontend.affine import linear
 from tenfold.frontend.promotion import fit
 from tenfold.frontend.registry import Interceptor
 from tenfold.frontend.sizes import as_size, shown, size_of
+from tenfold.frontend.stand_ins import stand_in_of
 from tenfold.frontend.subscript import row_of
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
 
@@ -104,6 +105,8 @@ def is_passive(iterable: Any) -> bool:
 def steps_of(trace: FlowTrace, iterable: Any) -> Steps | None:
     if type(iterable) is range:
         return _range(trace, [iterable.start, iterable.stop, iterable.step])
+    if hasattr(type(found := stand_in_of(iterable)), "_steps"):
+        return found._steps()  # type: ignore[union-attr]
     if isinstance(
         array := iterable if type(iterable) is not np.ndarray else evaluated(trace, iterable), Tracer
     ):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import SSAValue
 
+from tenfold.dialects.ten import Value
 from tenfold.frontend.flow.paths import Exit, Jump
 from tenfold.frontend.scope import FrameState
 from tenfold.frontend.storage import Storage
@@ -18,9 +20,6 @@ if TYPE_CHECKING:
     from tenfold.frontend.flow.lineage import Lineage
     from tenfold.frontend.size_scope import DataSizes
 
-Replay: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
-"""A call, such as `print`, that is made after each run of the program."""
-
 
 class FlowTrace(Trace):
     builder: TracingBuilder
@@ -30,7 +29,6 @@ class FlowTrace(Trace):
 
     def __init__(self, builder: TracingBuilder) -> None:
         super().__init__(builder)
-        self.replays: list[Replay] = []
         self.error: Exception | None = None
         """What the traced function has raised."""
 
@@ -63,4 +61,14 @@ class FlowTrace(Trace):
 
     def declare_state(self, state: FrameState) -> None:
         """Say what the failure of the next check leaves behind."""
+        raise NotImplementedError
+
+    def raise_from_host(
+        self, holds: Value, kind: type[Exception], make: Callable[..., Exception], args: Any
+    ) -> None:
+        """Unless `holds`, the program raises what `make` gives for these arguments, which may be traced."""
+        raise NotImplementedError
+
+    def loop_steps(self, roots: Callable[[], list[Any]]) -> Callable[[], AbstractContextManager[None]]:
+        """Where a loop begins, gives what surrounds each trace of a step. `roots` gives what that hands on."""
         raise NotImplementedError

@@ -1,5 +1,6 @@
 """Python's operators on tracers. Mostly they are ufuncs; here are the places where they are not."""
 
+import operator
 from numbers import Number
 from typing import Any
 
@@ -7,20 +8,27 @@ import numpy as np
 
 from tenfold.dialects.affine.sizes import Size
 from tenfold.dialects.dtypes import BOOL, is_bfloat16
+from tenfold.frontend.capture.host.objects import HostObject
 from tenfold.frontend.operations import python_numbers
 from tenfold.frontend.promotion import as_operand, convert, is_python_number, python_type_of, result_type
-from tenfold.frontend.protocols import Protocols
+from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, Protocols
 from tenfold.frontend.registry import implements, resolve, unsupported
 from tenfold.frontend.scalars import concrete
+from tenfold.frontend.stand_ins import stand_in_of
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, finish
 
 _NUMBERS = (Scalar, np.generic, int, float, complex, Size)
+_OPERATORS = {x: getattr(operator, f"__{name}__", divmod) for name, x in (ARITHMETIC | COMPARISONS).items()}
+_IN_PLACE = {x: getattr(operator, f"__i{name}__", divmod) for name, x in ARITHMETIC.items()}
 _ARRAY_LIKE = (Tracer, np.ndarray, list, tuple, range, *_NUMBERS)
 
 
 @implements(Protocols._operate)
 def operate(ufunc: np.ufunc, *operands: Any, **out: Any) -> Any:
+    for found in map(stand_in_of, operands):
+        if isinstance(found, HostObject):
+            return found.apply(_IN_PLACE[ufunc] if out else _OPERATORS[ufunc], *operands)
     if tuple(map(python_type_of, operands)) == (complex, np.float64):
         # A float64 is a Python float too, so the complex number on the left never asks NumPy.
         operands = operands[0], resolve(float)(operands[1])

@@ -5,16 +5,29 @@ from tenfold.dialects.ten.routines import (
     fourier,
     matrix_functions,
     products,
+    sampling,
     selection,
     solvers,
     sorting,
+    ufuncs,
 )
 from tenfold.dialects.ten.routines.routine import Routine
+from tenfold.dialects.ten.routines.sampling import is_draw
 
-__all__ = ["ROUTINES", "Routine"]
+__all__ = ["ROUTINES", "Routine", "is_draw"]
 
-ROUTINES: dict[str, Routine] = {
-    name: routine
-    for family in (sorting, selection, products, fourier, solvers, decompositions, matrix_functions)
-    for name, routine in family.ROUTINES.items()
-}
+
+class _Routines(dict[str, Routine]):
+    """A ufunc's loops are entered when they are first named."""
+
+    def __missing__(self, name: str) -> Routine:
+        if (routine := ufuncs.parse(name)) is None:
+            raise KeyError(name)
+        return self.setdefault(name, routine)
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or ufuncs.parse(str(name)) is not None
+
+
+_FAMILIES = sorting, selection, products, fourier, solvers, decompositions, matrix_functions, sampling
+ROUTINES = _Routines((name, routine) for family in _FAMILIES for name, routine in family.ROUTINES.items())

@@ -32,6 +32,12 @@ from tenfold.passes.lower.producers.demands import Demands
 from tenfold.passes.lower.producers.inlining import Inliner
 from tenfold.passes.rewriting import functions
 
+_FALLIBLE: dict[type, type[loop.FallibleOp]] = {
+    ten.CheckOp: loop.CheckOp,
+    ten.CallbackOp: loop.CallbackOp,
+    ten.HostCallOp: loop.HostCallOp,
+}
+
 
 class FuseProducers(ModulePass):
     name = "fuse-producers"
@@ -95,12 +101,12 @@ class _FunctionLowering:
 
     def _opaque(self, step: OpaqueStep, integers: IntegerAnalysis, body: Block) -> loop.StepOp:
         op, ins, outs = step.op, step.ins, step.outs
-        if isinstance(op, ten.CheckOp | ten.CallbackOp):
-            kind = loop.CheckOp if isinstance(op, ten.CheckOp) else loop.CallbackOp
+        if isinstance(op, ten.StatefulOp):
+            kind = _FALLIBLE[type(op)]
             parameters = {name: getattr(op, name) for name in kind.declared.keys() & op.declared.keys()}
             captures = ins[len(op.own_operands) :]
             handler = [self._handler(step, op, captures, body)] if op.into else []
-            return kind.of(ins, (), handler, captures=len(captures), **parameters)
+            return kind.of(ins, outs, handler, captures=len(captures), **parameters)
         if isinstance(op, ten.BindSizeOp):
             return loop.BindSizeOp.of(ins, size=op.size)
         if isinstance(op, ten.WhileOp):

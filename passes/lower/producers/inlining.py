@@ -93,6 +93,10 @@ class Inliner:
             return []
         if isinstance(op, ten.CheckOp | ten.CallbackOp):
             return [self.guard(op, len(op.own_operands))]
+        if isinstance(op, ten.HostCallOp):
+            step = self.guard(op, len(op.own_operands))
+            step.outs += map(self.demands.serve_from_memory, op.results)
+            return [step]
         if isinstance(op, ten.CondOp) and only_guards(op):
             return [self.guard(op, 1)]
         if isinstance(op, ten.FrameStateOp):

@@ -1,0 +1,150 @@
+"""The function behind a `ten.host_call`: it makes the arguments, calls, and turns the result into arrays."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.ten.debugging import Callback
+from tenfold.errors import CompileError, Line
+from tenfold.frontend.capture.endings import Recipe
+from tenfold.frontend.capture.host import forms
+from tenfold.frontend.capture.host.learning import (
+    Lesson,
+    Lessons,
+    Outcome,
+    Surprise,
+    current_journal,
+    is_rehearsal,
+    surprise,
+)
+from tenfold.frontend.capture.host.session import Session
+from tenfold.frontend.flow import heap
+
+Arrays = tuple[NDArray[Any], ...]
+
+
+@dataclass(eq=False)
+class HostCall:
+    """The op's operands are the session's number and what the recipe takes. Its results are, in this order:
+
+    which of the `catches` was raised, if it has any; the arrays that were written; and the result. If that has
+    several forms, it leaves as the number of its form and a handle.
+    """
+
+    label: str
+    line: Line | None
+    recipe: Recipe
+    """Makes the function, its arguments, its keywords, and tuples of the containers and arrays among those."""
+    is_pure: bool
+    watches_arrays: bool = True
+    lessons: Lessons | None = None
+    """None if the form is a promise."""
+    lesson: Lesson = field(default_factory=Lesson)
+    catches: tuple[type[Exception], ...] = ()
+    extras: int = 0
+    """So many further operands and results only show differentiation what objects have been given."""
+    calls: int = 0
+    seconds: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.callback = Callback(self.label, self)
+        self.settle(self.lesson)
+
+    def settle(self, lesson: Lesson) -> None:
+        """The lesson may change later. The program stays compiled for it as it is now."""
+        self.lesson, self.forms, self.written = lesson, lesson.forms, sorted(lesson.written)
+        self._held = lesson.held
+
+    def result_types(self) -> forms.Types:
+        return self.forms[0].types() if len(self.forms) == 1 else [(INDEX, ()), (forms.HANDLE, ())]
+
+    def __call__(self, number: NDArray[Any], *operands: NDArray[Any]) -> Arrays:
+        session, journal = Session.numbered(int(number)), current_journal()
+        call = self.recipe.run(session.context, operands[: len(operands) - self.extras])
+        if is_rehearsal.get() and not self.is_pure:
+            if not self.forms:
+                raise RuntimeError(f"it is not known yet what {self.label} gives")
+            outcome = Outcome(self.forms[0].example(), call[-1])
+        elif journal is None:
+            outcome = self.perform(*call)
+        else:
+            outcome = journal.outcome(self.label, session, lambda: self.perform(*call))
+        return (*self._results(outcome, session), *operands[len(operands) - self.extras :])
+
+    def perform(
+        self, function: Callable[..., Any], args: Any, keywords: Any, containers: Any, arrays: Arrays
+    ) -> Outcome:
+        watched = arrays if self.watches_arrays else ()
+        before, references = [x.tobytes() for x in watched], _references(watched)
+        contents = [heap.contents_of(x) or {} for x in containers] if self.watches_arrays else []
+        began = time.perf_counter()
+        try:
+            result = function(*args, **keywords)
+        except Exception as error:
+            if self.line and not isinstance(error, CompileError | Surprise):
+                # Compiled code has no frame to say where the call came from.
+                error.add_note(f"  {self.line}")
+            return Outcome(None, arrays, error=error)
+        finally:
+            self.calls, self.seconds = self.calls + 1, self.seconds + time.perf_counter() - began
+        for container, old in zip(containers, contents, strict=False):
+            if not heap.is_same(heap.contents_of(container) or {}, old):
+                cause = f"{self.label} has changed a {type(container).__name__}, of which it is given a copy."
+                return Outcome(
+                    None, arrays, error=CompileError(cause, "Let it return the new one.", self.line)
+                )
+        held = [
+            n for n, (old, new) in enumerate(zip(references, _references(watched), strict=True)) if new > old
+        ]
+        written = [n for n, (x, old) in enumerate(zip(watched, before, strict=True)) if x.tobytes() != old]
+        return Outcome(result, arrays, frozenset(written), frozenset(held))
+
+    def _results(self, outcome: Outcome, session: Session) -> Arrays:
+        written = [outcome.arrays[n] for n in self.written]
+        if (error := outcome.error) is not None:
+            caught = (n for n, cls in enumerate(self.catches, 1) if isinstance(error, cls))
+            if isinstance(error, CompileError) or not (status := next(caught, 0)):
+                raise error
+            session.raised = error
+            return (
+                np.array(status),
+                *written,
+                *(np.zeros(shape, dtype) for dtype, shape in self.result_types()),
+            )
+        position = next((n for n, x in enumerate(self.forms) if x.fits(outcome.result, outcome.arrays)), None)
+        if position is None or not outcome.written.issubset(self.written):
+            raise self._learn(outcome, fits=position is not None)
+        self.lesson.is_guess = False
+        if len(self.forms) == 1:
+            results = self.forms[0].arrays(outcome.result, session)
+        else:
+            results = iter((np.array(position), np.array(session.add(outcome.result))))
+        return *[np.array(0)] * bool(self.catches), *written, *results
+
+    def _learn(self, outcome: Outcome, *, fits: bool) -> Exception:
+        lesson, result = self.lesson, forms.describe(outcome.result)
+        if self.lessons is None:
+            what = "has written to an array that it was given" if fits else f"has given {result}"
+            error = TypeError(f"{self.label} {what}, which its `result` does not allow.")
+            error.add_note(f"  {self.line}")
+            return error
+        if not fits:
+            form = forms.form_of(outcome.result, outcome.arrays, is_real=True)
+            lesson.forms = tuple(dict.fromkeys((*(() if lesson.is_guess else lesson.forms), form)))
+        lesson.written, lesson.held = lesson.written | outcome.written, lesson.held | outcome.held
+        lesson.is_guess = False
+        what = "writes to an array that it is given" if fits else f"has given {result}"
+        return surprise(self.lessons, self.label, what, self.line)
+
+
+def _references(arrays: Sequence[Any]) -> list[int]:
+    """Whatever keeps an array, or a view of it, adds one."""
+    return [sys.getrefcount(x) for x in arrays]

@@ -1,0 +1,144 @@
+"""Calls of NumPy's and SciPy's functions, and of the few others that the host runs.
+
+In order of preference, a call is compiled, evaluated once while tracing, or made by the host on each call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tenfold.dialects.affine.sizes import Symbol
+from tenfold.frontend import kinds
+from tenfold.frontend.capture import constants, purity, unusual
+from tenfold.frontend.capture.host import forms, policy
+from tenfold.frontend.capture.host.objects import HostObject
+from tenfold.frontend.capture.proxies import usable
+from tenfold.frontend.flow import heap
+from tenfold.frontend.flow.retries import FOLDED_CALLS
+from tenfold.frontend.registry import F, Function, Unsupported, name_of, native_method
+from tenfold.frontend.stand_ins import stand_in_of
+from tenfold.frontend.texts import DeferredText, forced
+from tenfold.frontend.tracer import Tracer, WideScalar
+from tenfold.frontend.trees import map_nested
+from tenfold.frontend.wrappers import is_proxy
+
+if TYPE_CHECKING:
+    from tenfold.frontend.capture.tracing import CapturingTrace
+
+
+def compiled(trace: CapturingTrace, function: Any, original: Any, /, *args: Any, **keywords: Any) -> Any:
+    """Calls Tenfold's `function`. What that cannot take, the host gives to the `original`, if there is one."""
+    reinterprets = getattr(function, "__name__", None) == "view"
+
+    def argument(value: Any) -> Any:
+        if type(value) in (tuple, list) and any(is_proxy(x) or type(x) is DeferredText for x in value):
+            return type(value)(map(argument, value))
+        if type(value) is np.ndarray:
+            return trace.hooks.operand(value)
+        value = str(value) if type(value) is DeferredText else usable(value)
+        return value if reinterprets else unusual.native(trace, value)
+
+    if isinstance(owner := kinds.receiver(function), Tracer) and hasattr(np.ndarray, function.__name__):
+        original, given = getattr(owner.python_type, function.__name__, None), (owner, *args)
+    else:
+        given = args
+    is_hosted = original is not None and policy.is_hosted(original)
+    if not (is_hosted and any(map(_is_on_host, _leaves(args, keywords)))):
+        try:
+            return function(*map(argument, args), **{key: argument(x) for key, x in keywords.items()})
+        except Unsupported:
+            if not is_hosted:
+                raise
+    return on_host(trace, original, given, keywords)
+
+
+def foreign(trace: CapturingTrace, function: Any) -> Function:
+    """What to call for a function that Tenfold does not implement."""
+    if kind := policy.clock_type(function):
+        return lambda: trace.host.call(function, (), {}, promise=forms.NumberForm(kind))
+    if not policy.is_hosted(function):
+        raise purity.once_only(function)
+    return policy.HostFunction(partial(_call_foreign, trace, function))
+
+
+def _call_foreign(
+    trace: CapturingTrace, function: Any, is_statement: bool, /, *args: Any, **keywords: Any
+) -> Any:
+    owner = kinds.receiver(function)
+    subject, name = (function, "__call__") if owner is None else (owner, function.__name__)
+    if native := native_method(type(subject), name):
+        try:
+            return native(subject, *args, **keywords)
+        except Unsupported:
+            pass
+    if not purity.is_listed(function) or purity.is_of_the_global_generator(function):
+        return trace.host.call(function, args, keywords, is_statement=is_statement)
+    if _is_better_folded(trace, function, _leaves(args, keywords)):
+        try:
+            return constants.evaluate(trace, function, *forced(args), **forced(keywords))
+        except (constants.NotFolded, purity.Impure):
+            pass
+    return on_host(trace, function, args, keywords, is_statement=is_statement)
+
+
+def on_host(
+    trace: CapturingTrace, function: Any, args: Any, keywords: Any, *, is_statement: bool = False
+) -> Any:
+    owner = kinds.receiver(function)
+    subject = function if owner is None else owner
+    if not (isinstance(subject, type) or kinds.is_stateless(subject) or kinds.is_immutable(subject)):
+        raise trace.flow.made_too_early(subject)
+    is_pure = purity.is_listed(function)
+    return trace.host.call(
+        function, args, keywords, is_pure=is_pure, is_statement=is_statement, label=name_of(function)
+    )
+
+
+def _leaves(args: Any, keywords: Any) -> list[Any]:
+    found: list[Any] = []
+    map_nested(found.append, (args, keywords), (slice,))
+    return found
+
+
+def _is_on_host(x: Any) -> bool:
+    return isinstance(stand_in_of(x), HostObject)
+
+
+def _is_better_folded(trace: CapturingTrace, function: Any, leaves: list[Any]) -> bool:
+    """Whether its arguments are known, and likely to be the same on the next call."""
+    is_likely = not (purity.is_random(function) and kinds.receiver(function) is None)
+    for x in leaves:
+        if type(x) is DeferredText:
+            continue
+        if stand_in_of(x) is not None or heap.is_run_time_contents(x):
+            return False
+        for value in (
+            x._inputs() if isinstance(x, WideScalar) else [x.read()] if isinstance(x, Tracer) else ()
+        ):
+            if (sources := trace.sources(value)) is None:
+                if trace.is_hidden_by_loops(value):
+                    trace.flow.last_resorts.add(FOLDED_CALLS)
+                    return trace.flow.retries.is_treated(FOLDED_CALLS)
+                return False
+            is_likely &= all(
+                isinstance(each, Symbol) or isinstance(each.value, int | np.integer) for each in sources
+            )
+    is_numerical = kinds.package(kinds.home(function)) in ("numpy", "scipy", "random")
+    if is_likely or not is_numerical or trace.flow.retries.is_treated(FOLDED_CALLS):
+        return True
+    trace.flow.last_resorts.add(FOLDED_CALLS)
+    return False
+
+
+def traces_as(traced: Function) -> Callable[[F], F]:
+    """Says what compiled code calls in place of one of Tenfold's own functions."""
+
+    def mark(function: F) -> F:
+        vars(function)["traces_as"] = traced
+        return function
+
+    return mark
