@@ -28,7 +28,13 @@ FLOORS = [
     *("codegen", "caching", "pipeline", "performance", "explain"),
     # Tracing
     *("frontend", "frontend.integers", "frontend.choices"),
-    *("frontend.flow", "frontend.data_sizes", "frontend.capture", "frontend.operations"),
+    *(
+        "frontend.flow",
+        "frontend.data_sizes",
+        "frontend.containers",
+        "frontend.capture",
+        "frontend.operations",
+    ),
     # Compiled and transformed functions
     *("pickling", "overrides", "tree", "diagnostics", "api", "frontend.observation", "transforms", "hosting"),
     # The libraries

@@ -1,6 +1,7 @@
 """Maps the callables of NumPy, SciPy, `math` and Python itself to the functions that trace them."""
 
 import inspect
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial, wraps
 from types import BuiltinMethodType, MethodWrapperType
@@ -37,7 +38,7 @@ class Interceptor:
 def interceptors(args: Sequence[Any], keywords: Mapping[str, Any]) -> Iterator[Interceptor]:
     """Those among a call's arguments, also inside tuples, lists and slices."""
     for argument in (*args, *keywords.values()):
-        if (kind := type(argument)) in (tuple, list):
+        if (kind := type(argument)) in (tuple, list, deque):
             yield from interceptors(argument, {})
         elif kind is slice:
             yield from interceptors((argument.start, argument.stop, argument.step), {})

@@ -13,6 +13,7 @@ from tenfold.dialects.affine.sizes import (
     is_symbolic,
     pieces,
     provably,
+    unasked,
 )
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import Value
@@ -241,3 +242,11 @@ def _symbolic_range(cut: slice, extent: int) -> Range:
         if distance >= 0 and not is_exactly(distance, 0)
         else Range(0, 0, step)
     )
+
+
+def gather(x: Value, *indices: Value) -> Value:
+    """At indices of one shape that have been checked. So an empty axis needs no case of its own."""
+    if is_empty(x.shape) and is_from_data(*indices[0].shape):
+        return x.like(0).broadcast((*indices[0].shape, *x.shape[len(indices) :]))
+    with unasked(*x.shape, *indices[0].shape):
+        return x.gather(*indices)

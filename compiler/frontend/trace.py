@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
@@ -188,8 +188,14 @@ class Trace:
         """Trace into `block` for a while."""
         raise NotImplementedError
 
-    def branch(self, condition: Tracer, chosen: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-        """`chosen() if condition else otherwise()`, each in an arm of a `ten.cond`."""
+    def branch(
+        self,
+        condition: Any,
+        chosen: Callable[[], Any],
+        otherwise: Callable[[], Any],
+        roots: Sequence[Any] = (),
+    ) -> Any:
+        """`chosen() if condition else otherwise()`, in a `ten.cond`. They change only what the roots lead to."""
         raise NotImplementedError
 
     def fail_unless(self, condition: Tracer, fail: Callable[[], Any]) -> None:

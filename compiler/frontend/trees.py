@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 from tenfold.frontend import kinds
 from tenfold.frontend.kinds import rebuild
 from tenfold.frontend.scalars import concrete
+from tenfold.frontend.stand_ins import marker_of
+from tenfold.frontend.trace import current_trace
 from tenfold.frontend.wrappers import unwrapped
 
 
@@ -73,6 +75,8 @@ def split(node: Any) -> tuple[Container, list[Any]] | None:
     """A container and its children, or None for a leaf."""
     node = unwrapped(node)
     kind = node.__class__
+    if kind is list and marker_of(node):
+        node = list(current_trace().operand(node))  # type: ignore[attr-defined]
     if node is None:
         return Container(kind, ()), []
     if kind in (tuple, list) or (isinstance(node, tuple) and hasattr(kind, "_fields")):

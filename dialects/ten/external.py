@@ -34,7 +34,7 @@ ERRORS: WeakValueDictionary[str, type[Exception]] = WeakValueDictionary(
     (error.__name__, error)
     for error in (
         *(IndexError, ValueError, OverflowError, ZeroDivisionError, np.linalg.LinAlgError),
-        *(AssertionError, RuntimeError, TypeError, FloatingPointError, MemoryError),
+        *(AssertionError, RuntimeError, TypeError, FloatingPointError, MemoryError, KeyError),
     )
 )
 """The front end adds an entry for each other exception that a traced branch raises."""

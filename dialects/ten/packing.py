@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from tenfold.dialects.affine.sizes import ENDLESS, Size, SizeAtom, Symbol, symbols_of
+from tenfold.dialects.affine.sizes import ENDLESS, Size, SizeAtom, Symbol, symbols_of, unasked
 from tenfold.dialects.data_sizes import map_sizes, replaced, successor
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten.builder import Value
@@ -15,7 +15,8 @@ def pack(x: Value, axes: int | None = None) -> Value:
     """The first `axes`, by default all, become the endless one."""
     axes = x.ndim if axes is None else axes
     rows = x.reshape((math.prod(x.shape[:axes]), *x.shape[axes:]))
-    return x.like(0).broadcast((ENDLESS, *x.shape[axes:])).update(rows, [0] * rows.ndim)
+    with unasked(ENDLESS):
+        return x.like(0).broadcast((ENDLESS, *x.shape[axes:])).update(rows, [0] * rows.ndim)
 
 
 def unpack(endless: Value, shape: Shape) -> Value:

@@ -13,6 +13,7 @@ import dataclasses
 import operator
 import sys
 import warnings
+from collections import Counter, OrderedDict, deque
 from collections.abc import Iterable
 from functools import partial, reduce
 from types import FrameType, FunctionType, MethodType, ModuleType
@@ -26,16 +27,17 @@ from tenfold.frontend.capture import classes, formatting, libraries, purity, unu
 from tenfold.frontend.capture.functions import FRAME_READERS, Namespace
 from tenfold.frontend.capture.host.objects import HostObject
 from tenfold.frontend.capture.host.policy import HostFunction
-from tenfold.frontend.capture.outside import resized
 from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.purity import IMPURE_NAMES, once_only
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.traps import errstate
+from tenfold.frontend.containers import builtins, ordering
 from tenfold.frontend.flow import heap
 from tenfold.frontend.flow.python_sums import python_sum
+from tenfold.frontend.flow.variants import Variant, variant_among
 from tenfold.frontend.registry import OVERRIDES, Function, lookup, name_of
 from tenfold.frontend.scalars import concrete
-from tenfold.frontend.stand_ins import stand_in_of
+from tenfold.frontend.stand_ins import marker_of, stand_in_of
 from tenfold.frontend.texts import DeferredText, forced
 from tenfold.frontend.tracer import Tracer
 from tenfold.frontend.wrappers import is_proxy, unwrapped
@@ -59,7 +61,6 @@ _REFUSED = (
 )
 _OF_HOST_OBJECTS = (len, bool, int, float, complex, next, sum, min, max, sorted, list, any, all)
 _NEED_REAL_MEMORY = (bytes, bytearray, memoryview)
-_RESIZING = frozenset(("append", "clear", "extend", "insert", "pop", "remove"))
 _PLAIN_ACCESS = {"__getattribute__": "plain_get", "__setattr__": "plain_set", "__delattr__": "plain_set"}
 
 
@@ -77,6 +78,10 @@ def resolve(trace: CapturingTrace, function: Any) -> Function:
         return handler.special("__call__")
     if type(function) is FunctionType and type(function.__globals__) is Namespace:
         return function
+    if type(function) is Variant:
+        return function
+    if type(function) is MethodType and type(function.__self__) in builtins.OWNERS:
+        return partial(builtins.call_method, function.__self__, function.__name__)
     if isinstance(function, kinds.Inlined):
         return resolve(trace, function.__wrapped__)
     if kinds.is_user_function(function):
@@ -149,8 +154,8 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
         return partial(_replace, trace)
     if name in _PLAIN_ACCESS and getattr(function, "__objclass__", None) is object:
         return partial(_access_plainly, trace, name, *([] if owner is None else [owner]))
-    if isinstance(owner, list) and name in _RESIZING and (origin := trace.outside.origin_of(owner)):
-        raise resized(origin)
+    if type(owner) in builtins.OWNERS and not isinstance(function, type):
+        return partial(builtins.call_method, owner, name)
     if isinstance(owner, str) and name in ("format", "join"):
         return partial(_text_method, trace, name, owner)
     if function in (str, repr, ascii, format):
@@ -178,13 +183,14 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
         raise once_only(function)
     if package not in _TRANSPARENT:
         return libraries.foreign(trace, function)
-    if package in _APPLYING and (owner is None or name == "sort"):
+    if (package in _APPLYING and (owner is None or name == "sort")) or function in (
+        deque,
+        Counter,
+        OrderedDict,
+    ):
         return partial(_apply, trace, function)
-    return (
-        partial(_with_strings, implementation or function)
-        if type(owner) is str or package == "re"
-        else implementation or function
-    )
+    is_for_strings = type(owner) is str or package == "re"
+    return partial(_with_strings if is_for_strings else _with_views, trace, implementation or function)
 
 
 def _print(trace: CapturingTrace, /, *args: Any, **keywords: Any) -> None:
@@ -197,8 +203,15 @@ def _text_method(trace: CapturingTrace, name: str, owner: str, /, *args: Any, **
     return _with_owners(trace, partial(formatting.text, trace, getattr(str, name), owner), *args, **keywords)
 
 
-def _with_strings(function: Function, /, *args: Any, **keywords: Any) -> Any:
-    return function(*forced(args), **keywords)
+def _with_strings(trace: CapturingTrace, function: Function, /, *args: Any, **keywords: Any) -> Any:
+    return _with_views(trace, function, *forced(args), **keywords)
+
+
+def _with_views(trace: CapturingTrace, function: Function, /, *args: Any, **keywords: Any) -> Any:
+    """A marker is not for Python's own code to find."""
+    if (variant := variant_among(args, keywords, inside=False)) is not None:
+        return variant._substituting(partial(_with_views, trace, function), args, keywords)
+    return function(*(trace.hooks.operand(x) if marker_of(x) else x for x in args), **keywords)
 
 
 def _with_real_arrays(function: Function, /, *args: Any, **keywords: Any) -> Any:
@@ -207,10 +220,15 @@ def _with_real_arrays(function: Function, /, *args: Any, **keywords: Any) -> Any
 
 def _apply(trace: CapturingTrace, function: Function, /, *args: Any, **keywords: Any) -> Any:
     """For `len`, `map` or `getattr`, which may run the user's methods or call their first argument."""
+    looked_at = args[:2] if function is setattr else args[:1] if function in ordering.CHANGING else args
+    if function is not partial and (variant := variant_among(looked_at, {}, inside=False)) is not None:
+        return variant._substituting(partial(_apply, trace, function), args, keywords)
     if function in (getattr, setattr, delattr, hasattr, int, float):
         args = tuple(str(x) if type(x) is DeferredText else x for x in args)
     if args and function in _OF_HOST_OBJECTS and isinstance(found := stand_in_of(args[0]), HostObject):
         return trace.host.call(function, args, keywords, is_pure=found.example is not None)
+    if (result := trace.consume(function, args, keywords)) is not NotImplemented:
+        return result
     operands = [trace.hooks.operand(x) for x in args]
     if function not in (partial, dict) and callable(key := keywords.get("key")):
         keywords["key"] = lambda item: resolve(trace, key)(item)

@@ -20,6 +20,7 @@ from tenfold.frontend.capture.equality import ORDERED
 from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.choices.choice import Choice
+from tenfold.frontend.flow.variants import Variant
 from tenfold.frontend.registry import Function, lookup
 from tenfold.frontend.stand_ins import stand_in_of
 from tenfold.frontend.tracer import Tracer
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
 
 def ask(trace: CapturingTrace, question: Function, /, *args: Any) -> Any:
+    if args and type(args[0]) is Variant:
+        return args[0]._map(partial(ask, trace, question), *args[1:])
     if args and isinstance(args[0], Choice):
         return args[0].map(partial(ask, trace, question), *args[1:])
     if args and question is not issubclass and (found := stand_in_of(args[0])) is not None:

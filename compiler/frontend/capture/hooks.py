@@ -24,8 +24,10 @@ from tenfold.frontend.capture.identities import Members, are_one_number, real_if
 from tenfold.frontend.capture.objects import Instance, Super
 from tenfold.frontend.capture.proxies import SPECIAL_METHODS, ProxyHandler, handler_of
 from tenfold.frontend.capture.source import compares_identities, has_hooks
-from tenfold.frontend.capture.tables import LookupTable
-from tenfold.frontend.stand_ins import stand_in_of
+from tenfold.frontend.containers.static import Compared, Subscripted
+from tenfold.frontend.flow.variants import Variant, variant_among
+from tenfold.frontend.stand_ins import HOLDERS, marker_of, stand_in_of
+from tenfold.frontend.texts import forced
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, array_problem
 from tenfold.frontend.wrappers import is_proxy, unwrapped
 
@@ -77,11 +79,30 @@ class Hooks:
         if kind is np.ndarray and not array_problem(value):
             # Code that the trace does not follow has given this array, and may still hold it.
             return share(self._trace.adopt(value), value)
+        if kind in HOLDERS:
+            return value if (view := self._trace.containers.view(value)) is None else view
         return self._trace.outside.proxy(value) if _has_special_methods(kind) else value
 
     def table(self, value: Any) -> Any:
         """What to look up a computed index in, in place of `value`."""
-        return LookupTable(value) if type(value) in (list, tuple) else self.operand(value)
+        return Subscripted(value) if type(value) in (tuple, *HOLDERS) else self.operand(value)
+
+    def compared(self, value: Any) -> Any:
+        """What stands to the left of a comparison in place of `value`."""
+        is_ordinary = type(value) in (tuple, list) and not marker_of(value)
+        return Compared(value) if is_ordinary else self.operand(value)
+
+    def subject(self, value: Any) -> Any:
+        """What `match` looks at in place of `value`."""
+        if type(value) is Variant:
+            value._undecided()
+        return value if not marker_of(value) else list(self.operand(value))
+
+    def set_of(self, members: list[Any]) -> Any:
+        return self._trace.call(set, members)
+
+    def dict_of(self, pairs: list[Any]) -> Any:
+        return self._trace.call(dict, pairs)
 
     def statement(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """What to call in place of a callee whose result is dropped."""
@@ -101,6 +122,8 @@ class Hooks:
 
     def class_of(self, value: Any) -> Any:
         """`value.__class__`."""
+        if type(value) is Variant:
+            return value._map(self.class_of)
         if isinstance(value, Tracer):
             return unusual.type_of(self._trace, value)
         return found._type if (found := stand_in_of(value)) is not None else self.owner(value).__class__
@@ -111,20 +134,37 @@ class Hooks:
             return bool(value)
         return unwrapped(value)
 
-    def identical(self, left: Any, right: Any) -> bool:
-        """`left is right`."""
-        if isinstance(left, Scalar) or isinstance(right, Scalar):
-            return are_one_number(self._trace, left, right)
-        if isinstance(left, Tracer) and isinstance(right, Tracer):
-            return self.flow.identified(left) is self.flow.identified(right)
-        if (left := self.identity(left)) is not (right := self.identity(right)):
-            self._trace.lineage.require_distinct(left, right)
-        return left is right
+    def _as_asked(self, holds: Any, is_positive: bool) -> Any:
+        return holds if is_positive else self.flow.negation(holds)
 
-    def members(self, value: Any) -> Any:
-        """What `in` searches in place of `value`."""
-        is_plain = type(value) in (tuple, list, set, frozenset, dict)
-        return Members(self._trace, value) if is_plain else self.operand(value)
+    def is_constant(self, left: Any, right: Any, is_positive: bool = True) -> Any:
+        """`left is right`, or its opposite, where one is a literal such as None."""
+        if (variant := variant_among((left, right), {}, inside=False)) is not None:
+            return variant._substituting(self.is_constant, (left, right, is_positive), {})
+        return (self.identity(left) is self.identity(right)) is is_positive
+
+    def identical(self, left: Any, right: Any, is_positive: bool = True) -> Any:
+        """`left is right`, or its opposite."""
+        if (variant := variant_among((left, right), {}, inside=False)) is not None:
+            return variant._substituting(self.identical, (left, right, is_positive), {})
+        if isinstance(left, Scalar) or isinstance(right, Scalar):
+            return are_one_number(self._trace, left, right) is is_positive
+        left, right = self.identity(left), self.identity(right)
+        if left is not right and type(left) is type(right):
+            self._trace.containers.require_identity(left)
+            self._trace.containers.require_identity(right)
+        if isinstance(left, Tracer) and isinstance(right, Tracer):
+            return (self.flow.identified(left) is self.flow.identified(right)) is is_positive
+        if left is not right:
+            self._trace.lineage.require_distinct(left, right)
+        return (left is right) is is_positive
+
+    def contains(self, item: Any, container: Any, is_positive: bool) -> Any:
+        """`item in container`, or its opposite."""
+        if (holds := self._trace.containers.contains(container, item := self.operand(item))) is None:
+            is_plain = type(container) in (tuple, list, set, frozenset, dict)
+            holds = forced(item) in (Members(self._trace, container) if is_plain else self.operand(container))
+        return self._as_asked(self.flow.truth(holds), is_positive)
 
     def imported(self, *args: Any, **keywords: Any) -> Any:
         """`__import__`. Python's own C code calls this too, but ignores what it gives."""
@@ -147,6 +187,8 @@ class Hooks:
         """`value` as the user's `code` should see it."""
         if has_hooks(code) or type(value) is FunctionType or is_proxy(value):
             return value
+        if marker_of(value):
+            return self.operand(value)
         if type(value) is PythonScalar and compares_identities(code):
             return real_if_nan(self._trace, value)
         if isinstance(value, Tracer):

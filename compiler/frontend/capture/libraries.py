@@ -19,6 +19,7 @@ from tenfold.frontend.capture.host.objects import HostObject
 from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.flow import heap
 from tenfold.frontend.flow.retries import FOLDED_CALLS
+from tenfold.frontend.flow.variants import variant_among
 from tenfold.frontend.registry import F, Function, Unsupported, name_of, native_method
 from tenfold.frontend.stand_ins import stand_in_of
 from tenfold.frontend.texts import DeferredText, forced
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 def compiled(trace: CapturingTrace, function: Any, original: Any, /, *args: Any, **keywords: Any) -> Any:
     """Calls Tenfold's `function`. What that cannot take, the host gives to the `original`, if there is one."""
+    if (variant := variant_among(args, keywords, inside=False)) is not None and original is not None:
+        return variant._substituting(partial(compiled, trace, function, original), args, keywords)
     reinterprets = getattr(function, "__name__", None) == "view"
 
     def argument(value: Any) -> Any:
@@ -114,7 +117,7 @@ def _is_better_folded(trace: CapturingTrace, function: Any, leaves: list[Any]) -
     for x in leaves:
         if type(x) is DeferredText:
             continue
-        if stand_in_of(x) is not None or heap.is_run_time_contents(x):
+        if stand_in_of(x) is not None or heap.marker_of(x):
             return False
         for value in (
             x._inputs() if isinstance(x, WideScalar) else [x.read()] if isinstance(x, Tracer) else ()

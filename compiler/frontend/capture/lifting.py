@@ -39,7 +39,7 @@ _FLOW = (
     ast.Not,
     ast.IfExp,
     ast.Compare,
-    ast.GeneratorExp,
+    *(ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp, ast.Try, ast.Call),
 )
 """A function without any of these stays as it is."""
 _FRAME_READERS = ("locals", "vars", "dir")
@@ -51,6 +51,8 @@ def lift(tree: ast.AST) -> None:
     """Rewrite each function in `tree`, which has its hooks already."""
     add_landing_pads(tree)
     nodes = all_nodes(tree)
+    # The rewriting that follows hides which variables are which function's.
+    doubtful = [(x, liveness.possibly_unbound(x)) for x in nodes if isinstance(x, ast.FunctionDef)]
     # An inner function comes after the one around it, which reads the variables that it mentions.
     for node in nodes:
         if isinstance(node, ast.FunctionDef) and _has_flow(node) and _can_lift(node):
@@ -59,6 +61,24 @@ def lift(tree: ast.AST) -> None:
         for node in own_nodes(*getattr(owner, "body", ())):
             if isinstance(node, ast.Lambda):
                 node.body = Expressions().visit(node.body)
+    for function, names in doubtful:
+        if names:
+            _CheckedLoads(names).generic_visit(function)
+
+
+class _CheckedLoads(ast.NodeTransformer):
+    """A variable that is unbound on some paths has a variant, which must not be passed on as it is."""
+
+    def __init__(self, names: Names) -> None:
+        self._names = names
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        is_doubtful = node.id in self._names and isinstance(node.ctx, ast.Load)
+        return flow("bound", node, node, ast.Constant(node.id)) if is_doubtful else node
+
+    def visit_match_case(self, node: ast.match_case) -> ast.AST:
+        node.body = list(map(self.visit, node.body))
+        return node
 
 
 def disguised(code: CodeType, owner: str = "<module>") -> CodeType:

@@ -157,3 +157,16 @@ def live_before(block: Sequence[ast.stmt], live: Names, targets: Targets) -> Nam
 
 def _killed(*targets: ast.expr) -> Names:
     return bound(*(x for x in targets if not any(isinstance(y, ast.NamedExpr) for y in all_nodes(x))))
+
+
+def possibly_unbound(function: ast.FunctionDef) -> Names:
+    """Its variables that may be read while they have no value."""
+    nodes = list(own_nodes(*function.body))
+    deleted = {x.id for x in nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Del)}
+    parameters = {x.arg for x in all_nodes(function.args) if isinstance(x, ast.arg)}
+    # Only a statement that a branch or a loop may skip leaves a variable so.
+    skipped = bound(
+        *(x for x in nodes if isinstance(x, ast.If | ast.For | ast.While | ast.Try | ast.NamedExpr))
+    )
+    live = live_before(function.body, frozenset(), Targets(captured(*function.body)))
+    return frozenset(x for x in skipped & (live - parameters | deleted) if not x.startswith("__"))

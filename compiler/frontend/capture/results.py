@@ -124,6 +124,8 @@ class Results:
                 return self._scalar(value.read(), is_seen=True)
             case Scalar():
                 return call(operator.getitem, self._scalar(value.read()), Constant(()))
+            case Tracer() if found := self._trace.containers.result_for(value):
+                return call(found[0], *map(self.operand, found[1]))
             case Tracer():
                 return self._array(value)
             case tuple():

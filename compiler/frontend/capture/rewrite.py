@@ -48,6 +48,7 @@ _WRAPPED: dict[type, dict[str, str]] = {
     ast.If: {"test": "operand"},
     ast.IfExp: {"test": "operand"},
     ast.While: {"test": "operand"},
+    ast.Match: {"subject": "subject"},
     ast.Assert: {"test": "operand"},
     ast.FormattedValue: {"value": "operand"},
 }
@@ -109,19 +110,39 @@ class Rewriter(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        is_lookup = isinstance(node.ctx, ast.Load) and not isinstance(node.slice, ast.Constant | ast.Slice)
         self.generic_visit(node)
-        node.value = _through("table" if is_lookup else "operand", node.value)
+        node.value = _through("operand" if isinstance(node.slice, ast.Constant) else "table", node.value)
         return node
+
+    def visit_Set(self, node: ast.Set) -> ast.AST:
+        self.generic_visit(node)
+        is_constant = all(isinstance(x, ast.Constant) for x in node.elts)
+        return node if is_constant else _hook("set_of", node, ast.List(node.elts, ast.Load()))
+
+    def visit_Dict(self, node: ast.Dict) -> ast.AST:
+        self.generic_visit(node)
+        if None in node.keys:
+            node.values = [
+                _through("operand", x) if k is None else x
+                for k, x in zip(node.keys, node.values, strict=True)
+            ]
+        if None in node.keys or all(isinstance(x, ast.Constant) for x in node.keys):
+            return node
+        pairs: list[ast.expr] = [
+            ast.Tuple([*pair], ast.Load()) for pair in zip(node.keys, node.values, strict=True)
+        ]  # type: ignore[list-item]
+        return _hook("dict_of", node, ast.List(pairs, ast.Load()))
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
         match node.left, node.ops, node.comparators:
-            case left, [ast.Is() | ast.IsNot()], [right] if not (_is_singleton(left) or _is_singleton(right)):
-                node.left, node.comparators = _hook("identical", node, left, right), [ast.Constant(True)]
-                return node
-            case left, [ast.In() | ast.NotIn()], [right]:
-                node.left, node.comparators = _through("operand", left), [_through("members", right)]
+            case left, [ast.Is() | ast.IsNot() as op], [right]:
+                hook = "is_constant" if _is_singleton(left) or _is_singleton(right) else "identical"
+                return _hook(hook, node, left, right, ast.Constant(isinstance(op, ast.Is)))
+            case left, [ast.In() | ast.NotIn() as op], [right]:
+                return _hook("contains", node, left, right, ast.Constant(isinstance(op, ast.In)))
+            case left, [_], [right]:
+                node.left, node.comparators = _through("compared", left), [_through("operand", right)]
                 return node
         hook = "identity" if any(isinstance(op, ast.Is | ast.IsNot) for op in node.ops) else "operand"
         node.left, *node.comparators = (_through(hook, x) for x in (node.left, *node.comparators))

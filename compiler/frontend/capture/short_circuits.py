@@ -15,6 +15,10 @@ N = TypeVar("N", bound=ast.AST)
 
 # These mean something else inside a lambda. The user's lambdas are found again by their qualified names.
 _ROOTED = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await, ast.Lambda)
+_EMIT = "__emit__"
+_CONSUMERS = frozenset((
+    "all", "any", "Counter", "deque", "dict", "list", "max", "min", "OrderedDict", "set", "sorted", "sum", "tuple",
+))  # fmt: skip
 _MAKERS = {maker.__name__ for maker in MAKERS}
 
 
@@ -119,25 +123,47 @@ class Expressions(ast.NodeTransformer):
         return flow("chain", node, node.left, *links)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        match hooked(node.func, "callee"), node.args:
-            case ast.Name("sum" | "any" | "all" as name), [ast.GeneratorExp(element, [clause])] if (
-                not node.keywords and _is_plain(clause) and _can_defer(element, *clause.ifs)
-            ):
-                # The clause's variables become the parameters of lambdas.
-                names = [x.id for x in ast.walk(clause.target) if isinstance(x, ast.Name)]
-                parts = [self.visit(element), *map(self.test, clause.ifs)]
-                arguments = [ast.Name(name, ast.Load()), self.iterable(clause.iter)]
-                arguments += [ast.Constant(isinstance(clause.target, ast.Tuple))]
-                return flow("reduction", node, *arguments, *(_deferred(x, *names) for x in parts))
-        return self.generic_visit(node)
+        function = hooked(node.func, "callee")
+        if function is None or not node.args or _last_name(function) not in _CONSUMERS:
+            return self.generic_visit(node)
+        source: Any = node.args[0]
+        if isinstance(source, ast.GeneratorExp) and _is_plain(source):
+            source = self._comprehension(source, source.elt)
+        elif _maker_of(source) is not None:
+            source = self.iterable(source)
+        else:
+            return self.generic_visit(node)
+        made = flow("consume", node, self.visit(function), source, *map(self.visit, node.args[1:]))
+        made.keywords = list(map(self.visit, node.keywords))
+        return made
+
+    def _display(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> ast.AST:
+        if not _is_plain(node):
+            return self.generic_visit(node)
+        item = ast.Tuple([node.key, node.value], ast.Load()) if isinstance(node, ast.DictComp) else node.elt
+        cls = {ast.ListComp: "list", ast.SetComp: "set", ast.DictComp: "dict"}[type(node)]
+        return flow("display", node, ast.Constant(cls), self._comprehension(node, placed(item, node)))
+
+    visit_ListComp = visit_SetComp = visit_DictComp = _display
+
+    def _comprehension(self, node: Any, item: ast.expr) -> ast.expr:
+        """Each clause's variables become the parameters of a lambda."""
+        body: ast.expr = placed(ast.Call(ast.Name(_EMIT, ast.Load()), [self.visit(item)], []), item)
+        for clause in reversed(node.generators):
+            for test in reversed(clause.ifs):
+                body = flow("branch", test, ast.Constant(()), self.test(test), _deferred(body))  # type: ignore[arg-type]
+            names = _names_in(clause.target)
+            # Of several `_`, the last is the one that counts.
+            names = [f"__{n}__" if name in names[n + 1 :] else name for n, name in enumerate(names)]
+            pattern = ast.Constant(_pattern(clause.target))
+            body = flow("clause", node, self.iterable(clause.iter), pattern, _deferred(body, *names))
+        return flow("comprehension", node, _deferred(body, _EMIT))
 
     def iterable(self, node: ast.expr) -> ast.expr:
         """A loop is shown the call that makes its iterable, which would itself need the trip count."""
-        call = hooked(node, "operand") or node
-        if not isinstance(call, ast.Call) or (maker := hooked(call.func, "callee")) is None:
+        if (maker := _maker_of(node)) is None:
             return self.visit(node)
-        if getattr(maker, "attr" if isinstance(maker, ast.Attribute) else "id", None) not in _MAKERS:
-            return self.visit(node)
+        call: Any = hooked(node, "operand") or node
         made = flow("iterable", call, self.visit(maker), *map(self.iterable, call.args))
         made.keywords = list(map(self.visit, call.keywords))
         return made
@@ -155,7 +181,26 @@ class Expressions(ast.NodeTransformer):
         return node
 
 
-def _is_plain(clause: ast.comprehension) -> bool:
-    targets = clause.target.elts if isinstance(clause.target, ast.Tuple) else [clause.target]
-    names = {x.id for x in targets if isinstance(x, ast.Name)}
-    return len(names) == len(targets) and not clause.is_async
+def _last_name(node: ast.expr) -> str | None:
+    return getattr(node, "attr" if isinstance(node, ast.Attribute) else "id", None)
+
+
+def _maker_of(node: ast.expr) -> ast.expr | None:
+    call = hooked(node, "operand") or node
+    maker = hooked(call.func, "callee") if isinstance(call, ast.Call) else None
+    return maker if maker is not None and _last_name(maker) in _MAKERS else None
+
+
+def _pattern(target: ast.expr) -> Any:
+    return tuple(map(_pattern, target.elts)) if isinstance(target, ast.Tuple | ast.List) else 0
+
+
+def _names_in(target: ast.expr) -> list[Any]:
+    """None for a part that is no plain name."""
+    if isinstance(target, ast.Tuple | ast.List):
+        return [name for part in target.elts for name in _names_in(part)]
+    return [target.id if isinstance(target, ast.Name) else None]
+
+
+def _is_plain(node: Any) -> bool:
+    return _can_defer(node) and not any(x.is_async or None in _names_in(x.target) for x in node.generators)

@@ -27,7 +27,7 @@ from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.results import Results
 from tenfold.frontend.capture.tracing import CapturingTrace
 from tenfold.frontend.flow.failures import line_of
-from tenfold.frontend.flow.retries import Obstacle, Retries
+from tenfold.frontend.flow.retries import STATIC_STRUCTURE, Obstacle, Retries
 from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.kinds import Spec
 from tenfold.frontend.registry import Unsupported
@@ -82,6 +82,7 @@ def _capture(
     given = (y for x in args for y in (x.values() if type(x) is dict else x if type(x) is list else [x]))
     sharing, retries = Sharing(has_tensors=any(isinstance(x, ForeignArray) for x in given)), Retries()
     escaped_objects = EscapedObjects()
+    refusal: CompileError | None = None
     while True:
         with CapturingTrace(function, sharing, retries, escaped_objects, sizes, lessons) as trace:
             try:
@@ -103,10 +104,13 @@ def _capture(
             except CompileError as error:
                 if sizes.has_news:
                     return None
+                # What stands in the way of the last resort would only mislead.
+                refusal = refusal if retries.is_treated(STATIC_STRUCTURE) else error
                 if trace.builder.is_too_long or not (escaped_objects.take_news() or trace.flow.retry(error)):
+                    error = refusal or error
                     if isinstance(error, Obstacle | Unsupported | Impure):
                         raise error.as_refusal() from None
-                    raise
+                    raise error from error.__cause__
             except RecursionError:
                 raise NestingError from None
 

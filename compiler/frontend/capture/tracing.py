@@ -35,6 +35,8 @@ from tenfold.frontend.capture.settings import Settings
 from tenfold.frontend.capture.traps import Traps
 from tenfold.frontend.capture.unfollowed import Unfollowed
 from tenfold.frontend.capture.unwinding import Unwinder, wrongly_caught
+from tenfold.frontend.containers import builtins
+from tenfold.frontend.containers.tracking import Containers
 from tenfold.frontend.data_sizes.oracle import SizeOracle
 from tenfold.frontend.data_sizes.splitting import CaseSplit
 from tenfold.frontend.data_sizes.stretching import stretched_operands
@@ -46,6 +48,7 @@ from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.kinds import is_library
 from tenfold.frontend.partial_evaluation import ScalarSources
 from tenfold.frontend.scope import FrameState, Scope
+from tenfold.frontend.sizes import shown
 from tenfold.frontend.storage import Storage
 from tenfold.frontend.trace import TracingBuilder, active_trace
 from tenfold.frontend.tracer import PythonScalar, Tracer, array_problem
@@ -122,6 +125,7 @@ class CapturingTrace(FlowTrace):
         self.evaluator.sizes = sizes.examples
         self.evaluator.just_asked = self.builder.just_asked
         self.flow, self.lineage = Flow(self, retries), Lineage(lambda x: self.outside.origin_of(x))
+        self.containers = Containers(self)
         self.frames, self.unwinder, self.traps = Frames(self), Unwinder(self), Traps(self)
         self.unfollowed = Unfollowed()
         self.settings = Settings(self)
@@ -217,6 +221,26 @@ class CapturingTrace(FlowTrace):
 
     def operand(self, x: Any) -> Any:
         return self.hooks.operand(x)
+
+    def owner(self, x: Any) -> Any:
+        return self.hooks.owner(x)
+
+    def subscripted(self, x: Any) -> Any:
+        return self.hooks.table(x)
+
+    def consume(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        is_known = any(function is x for x in builtins.FUNCTIONS)
+        return builtins.call(function, args, keywords) if is_known else NotImplemented
+
+    def outer_arrays(self) -> list[Tracer]:
+        return [x for origin, x in self.inputs.arrays if self.outside.origin_of(x) is origin]
+
+    def host_positions(self, function: Callable[[Any], Any], argument: Any, size: int) -> Value:
+        return self.host.positions(function, argument, size)
+
+    def permute(self, items: list[Any], order: Callable[[Any], Tracer]) -> None:
+        view = self.containers.converted(items)
+        view.rearrange(order(shown(view.rows.size)).read())
 
     def is_outside(self, x: object) -> bool:
         return self.outside.origin_of(x) is not None

@@ -45,7 +45,7 @@ from tenfold.frontend.data_sizes.questions import (
     Vanishes,
 )
 from tenfold.frontend.data_sizes.refinement import AssumeOp, refine, require_well_typed
-from tenfold.frontend.flow.retries import Culprit, Obstacle
+from tenfold.frontend.flow.retries import STATIC_STRUCTURE, Culprit, Obstacle
 from tenfold.frontend.scope import Scope
 from tenfold.frontend.size_scope import DataSizes
 from tenfold.frontend.sizes import shown
@@ -190,7 +190,9 @@ class SizeOracle(DataSizes):
             "or move this step out of the compiled function."
         )
         origins = (self.origins[x] for x in symbols_of(sizes) if x in self.origins)
-        return Obstacle(cause, way_out, user_line(), *origins, *sorted(self.trace.flow.last_resorts))
+        return Obstacle(
+            cause, way_out, user_line(), *origins, *sorted(self.trace.flow.last_resorts - {STATIC_STRUCTURE})
+        )
 
     def _needs(self, how: str, *sizes: Any) -> Obstacle:
         return self.obstacle(

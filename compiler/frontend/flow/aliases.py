@@ -67,7 +67,7 @@ class Aliases:
         self._merges.signature["array", place], tracer = self._tracers[key]
         return tracer
 
-    def _is_local(self, value: Value | None) -> bool:
+    def is_local(self, value: Value | None) -> bool:
         return value is not None and home_of(value.handle) in self._blocks
 
     def _view(self, place: KeyPath, arrays: Sequence[Any], shape: Shape) -> Any:
@@ -104,7 +104,7 @@ class Aliases:
     def _range(self, place: KeyPath, ranges: Sequence[Any], size: int) -> Range:
         first, *others = (x._replace(size=size) for x in living(ranges))
         is_visible = self._merges.paths[0].trace.data_sizes.is_visible(first.start)
-        if all(x == first for x in others) and is_visible and not self._is_local(first.shift):
+        if all(x == first for x in others) and is_visible and not self.is_local(first.shift):
             return first
 
         def lowest(cut: Range) -> int:
@@ -228,7 +228,7 @@ class Aliases:
     def _is_fixed(self, x: Tracer) -> bool:
         """Whether its window means the same after the join."""
         is_visible = self._merges.paths[0].trace.data_sizes.is_visible
-        moves = any(self._is_local(shift) for shift, _ in x.window.moves)
+        moves = any(self.is_local(shift) for shift, _ in x.window.moves)
         return not moves and is_visible(x.shape, x.window.start, *map(_sizes_of, x.window.steps))
 
     def _link(self, place: KeyPath, one: Storage, other: Storage, relations: list[Any]) -> None:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import dis
+import math
 import re
+import sys
 import traceback
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,23 +17,36 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tenfold.dialects.affine.sizes import is_from_data
 from tenfold.dialects.ten import Value
-from tenfold.errors import CompileError, user_line
+from tenfold.errors import CompileError, Line, user_line
 from tenfold.frontend import kinds
 from tenfold.frontend.choices.choice import Choice, undecided
 from tenfold.frontend.choices.collapsing import as_index
-from tenfold.frontend.flow import failures, heap, python_sums, sequences
+from tenfold.frontend.flow import comprehensions, failures, heap, sequences
 from tenfold.frontend.flow.branches import Branch
-from tenfold.frontend.flow.iteration import Iteration
+from tenfold.frontend.flow.comprehensions import Comprehension, Pattern
+from tenfold.frontend.flow.iteration import SHORT_COMPREHENSION, SHORT_COMPREHENSIONS, Iteration
 from tenfold.frontend.flow.merges import KeyPath
-from tenfold.frontend.flow.paths import DEAD, FALLS, CompoundStatement, Dead, Exit, Jump, LiftedBlock, falls
+from tenfold.frontend.flow.paths import (
+    DEAD,
+    FALLS,
+    CompoundStatement,
+    Dead,
+    Exit,
+    Jump,
+    LiftedBlock,
+    Names,
+    falls,
+)
 from tenfold.frontend.flow.retries import (
     OBJECTS_AT_RUN_TIME,
+    STATIC_STRUCTURE,
     Culprit,
     Obstacle,
     Retries,
     Suspect,
     loops_behind,
 )
+from tenfold.frontend.flow.variants import Variant, bound
 from tenfold.frontend.promotion import convert
 from tenfold.frontend.scalars import is_known
 from tenfold.frontend.stand_ins import stand_in_of
@@ -43,8 +59,11 @@ if TYPE_CHECKING:
     from tenfold.frontend.flow.trace import FlowTrace
 
 _DEEPEST_NESTING = 48
-_STAND_INS = re.compile(r"\b(DeferredText|Variant|Rows|Table)\b")
+_STAND_INS = re.compile(r"\b(DeferredText|Variant|Rows|Handle|Entries|(List|Dict|Set)View)\b")
 """Where one of these reaches code that is not traced, the error names its class."""
+_CONTAINERS_OWN = re.compile(
+    r"tenfold\.frontend\.(containers\.(?!static|builtins|ordering)\w+|data_sizes\.\w+|flow\.(joins|aliases))"
+)
 _UNBOUND = re.compile(r"cannot access (?:local|free) variable '(\w+)'")
 
 
@@ -67,6 +86,10 @@ class Flow:
         self.lost_cells: dict[int, CellType] = {}
         self.frozen: dict[int, tuple[Any, Any, Obstacle]] = {}
         """Containers, with the contents that they must keep."""
+        self.iterables: list[Any] = []
+        """Those of the open `for` loops."""
+        self.unrolled_far: dict[Line | None, CompileError | None] = {}
+        """The loops that have become very many ops, each with the reason if it has one."""
         self.blanks: list[DeferredText] = []
         self.outer_names: dict[int, str] = {}
         """Of the outside objects, by the identity of their holders."""
@@ -76,7 +99,10 @@ class Flow:
 
     def condition(self, x: Any) -> bool | Value:
         """The truth of `x`, as a value unless it is the same on every call."""
-        x = self.trace.operand(x)
+        if (view := self.trace.containers.view(x)) is not None:
+            x = view.truth()
+        if type(x := self.trace.operand(x)) is Variant:
+            x = x._map(self.truth)
         if (found := stand_in_of(x)) is not None:
             x = found._truth()
         if isinstance(x, Choice):
@@ -142,44 +168,49 @@ class Flow:
         is_known = any(call.function is x for x in sequences.MAKERS)
         return call if is_known else sequences.evaluated(self.trace, call._replace(function=function))
 
-    def reduction(
-        self, function: Any, iterable: Any, unpacks: bool, element: LiftedBlock, *filters: LiftedBlock
-    ) -> Any:
-        """`sum`, `any` or `all` of a generator expression, as the loop that it is."""
-        real, operand = unwrapped(function), self.trace.operand
-        total: Any = 0 if real is sum else real is all
-        error = python_sums.NO_ERROR
+    def bound(self, value: Any, name: str) -> Any:
+        """A variable that may be unbound."""
+        if type(value) is not Variant:
+            return value
+        return bound(value, UnboundLocalError(f"cannot access the variable {name!r}: it has no value here"))
 
-        def spread(item: Any) -> tuple[Any, ...]:
-            items = tuple(operand(item)) if unpacks else (item,)
-            if len(items) != element.__code__.co_argcount:
-                raise ValueError(
-                    f"expected {element.__code__.co_argcount} values to unpack, got {len(items)}"
-                )
-            return items
+    # Comprehensions
 
-        def body(item: Any, *remaining: LiftedBlock) -> Exit | None:
-            nonlocal total, error
-            if remaining:
-                items = spread(item)
-                return self.branch(
-                    (), remaining[0](*items), lambda: body(items if unpacks else item, *remaining[1:])
-                )
-            if real is sum:
-                total, error = python_sums.add(operand(total), error, operand(element(*spread(item))))
-                return None
-            total = self.truth(element(*spread(item)))
-            return self.branch(
-                (), total if real is any else self.negation(total), lambda: Exit.by(Jump.BREAK)
-            )
+    comprehension = Comprehension
 
-        if not any(real is x for x in (sum, any, all)):
-            items = map(spread, sequences.evaluated(self.trace, iterable))
-            return self.trace.call(
-                function, (element(*x) for x in items if all(test(*x) for test in filters))
-            )
-        self.for_loop((), iterable, lambda item: body(item, *filters))
-        return python_sums.corrected(total, error)
+    def clause(self, iterable: Any, pattern: Pattern, body: LiftedBlock) -> Exit:
+        def step(item: Any) -> Any:
+            return body(*comprehensions.unpack(item, pattern, self.trace.operand))
+
+        return Iteration(self, CompoundStatement(is_comprehension=True), step, [body], like=body).over(
+            iterable
+        )
+
+    def display(self, kind: str, source: Comprehension) -> Any:
+        return self.trace.consume({"list": list, "set": set, "dict": dict}[kind], (source,), {})
+
+    def consume(self, function: Any, source: Any, /, *args: Any, **keywords: Any) -> Any:
+        """A call that goes through its first argument, which is a comprehension or is from `iterable`."""
+        if (
+            result := self.trace.consume(unwrapped(function), (source, *args), keywords)
+        ) is not NotImplemented:
+            return result
+        if type(source) is Comprehension:
+            source = (x for x in self.trace.operand(self.trace.consume(list, (source,), {})))
+        elif type(source) is sequences.DeferredCall:
+            source = sequences.evaluated(self.trace, source)
+        return self.trace.call(function, source, *args, **keywords)
+
+    def for_each(self, source: Any, body: Callable[[Any], Any]) -> None:
+        """A loop of Tenfold's own making. The body gives None or an exit."""
+
+        def step(item: Any) -> Exit:
+            return exit if type(exit := body(item)) is Exit else FALLS
+
+        if type(source) is Comprehension:
+            source.run(step)
+        else:
+            Iteration(self, CompoundStatement(is_comprehension=True), step, [step], like=body).over(source)
 
     # Statements
 
@@ -348,6 +379,10 @@ class Flow:
         if isinstance(error, TypeError | AttributeError) and _STAND_INS.search(str(error)):
             cause = "Python needs a value here that exists only while the program runs."
             return Obstacle(cause, "Do this outside the compiled function.", failures.line_of(error))
+        if _is_fault_of_a_container(error):
+            cause = f"Tenfold cannot compile this use of a container whose contents data decides: {error!r}."
+            (obstacle := Obstacle(cause, "Use an array instead.", failures.line_of(error))).__cause__ = error
+            return obstacle
         if isinstance(error, RecursionError) and self.open:
             return CompileError("This recursion does not end while compiling.", "Write it as a loop.")
         if isinstance(error, NameError) and (found := _UNBOUND.match(str(error))):
@@ -393,7 +428,10 @@ class Flow:
                 error, [suspect] if isinstance(suspect, Culprit) else self.loops_behind(suspect)
             ):
                 return True
-        return any(self.retries.learn(error, [x]) for x in sorted(self.last_resorts))
+        return any(
+            self.retries.learn(error, [x])
+            for x in sorted(self.last_resorts, key=lambda x: (x == STATIC_STRUCTURE, x))
+        )
 
     def loops_around(self, op: Operation | None) -> Iterator[Culprit]:
         """Innermost first."""
@@ -407,6 +445,32 @@ class Flow:
         loops = self.loops_behind(size)
         return len(loops) == 1 and self.retries.treatment(loops.pop().loop).prefers_constants()
 
+    def prefers_unrolling(self, value: Value) -> bool:
+        """Whether it follows from loops alone, and those are so short that they had better unroll."""
+        return bool(loops := self.loops_behind(value)) and self.are_short(loops)
+
+    def are_short(self, loops: Iterable[Culprit]) -> bool:
+        treatments = [self.retries.treatment(x.loop) for x in loops]
+        steps = [math.inf if x.steps is None or x.is_long else x.steps for x in treatments]
+        is_short = (
+            max(steps) <= SHORT_COMPREHENSION and math.prod(steps) * self.copies <= SHORT_COMPREHENSIONS
+        )
+        return is_short and all(x.prefers_constants() for x in treatments)
+
+    def note_dynamic_structure(self) -> None:
+        self.last_resorts.add(STATIC_STRUCTURE)
+
+    def live_objects(self, dead: Names, *more: Any) -> set[int]:
+        """The identities of all that the function can still reach. `dead` are variables of the running one."""
+        roots, frame = [*more, *self.iterables, *(holder for holder, _ in self._outer)], sys._getframe(1)
+        while frame.f_back is not None:
+            if isinstance(frame.f_globals, heap.GlobalsOverlay):
+                variables = frame.f_locals.items()
+                roots += (x for name, x in variables if name not in dead and not heap.is_lifted(x))
+                dead = dead if heap.MARK in frame.f_code.co_varnames else frozenset()
+            frame = frame.f_back
+        return heap.reachable(roots)
+
     def loops_behind(self, value: Value) -> set[Culprit]:
         data: set[SSAValue] = set(self.trace.array_parameters().values())
         return loops_behind(value.handle, self.bodies, data)
@@ -415,6 +479,16 @@ class Flow:
 def _comes_from_a_library(error: Exception) -> bool:
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
     return any(kinds.package(str(dict.get(x.f_globals, "__name__"))) in ("numpy", "scipy") for x in frames)
+
+
+def _is_fault_of_a_container(error: Exception) -> bool:
+    """The exceptions that are meant for the user come from a `raise`, or from the user's own containers."""
+    entry = error.__traceback__
+    while entry is not None and entry.tb_next is not None:
+        entry = entry.tb_next
+    if entry is None or not _CONTAINERS_OWN.fullmatch(str(dict.get(entry.tb_frame.f_globals, "__name__"))):
+        return False
+    return dis.opname[entry.tb_frame.f_code.co_code[entry.tb_lasti]] != "RAISE_VARARGS"
 
 
 def _only_element(x: Tracer) -> Scalar:

@@ -23,8 +23,8 @@ from tenfold.frontend import kinds
 from tenfold.frontend.choices.choice import Choice
 from tenfold.frontend.integers.expressions import bounded, from_words, limbs_of, room_for
 from tenfold.frontend.integers.limbs import as_signed
-from tenfold.frontend.integers.widths import limb_count
 from tenfold.frontend.integers.tracer import WideInteger
+from tenfold.frontend.integers.widths import limb_count
 from tenfold.frontend.texts import DeferredText
 from tenfold.frontend.tracer import UNKNOWN_CONTENTS, Scalar, Tracer
 
@@ -103,12 +103,12 @@ def emit_failure(trace: FlowTrace, holds: Value, error: Exception) -> None:
     try:
         rebuild = _taken_apart(parts, details)
     except _TooMuch:
-        trace.raise_from_host(holds, kind, partial(_rebuilt, kind), parts)
+        trace.raise_from_host(holds, kind, partial(rebuilt, kind), parts)
         return
     wanted = len(details)
 
     def make(message: str) -> Exception:
-        return _rebuilt(kind, *rebuild(iter(message.split()[-wanted:])))
+        return rebuilt(kind, *rebuild(iter(message.split()[-wanted:])))
 
     trace.builder.emit(
         CheckOp, (holds, *details), error=error_name(kind, make), message=text + " {}" * wanted
@@ -122,7 +122,7 @@ def _filled(x: Any, blanks: list[DeferredText]) -> Any:
     return DeferredText(lambda *all: "".join(all), *pieces)
 
 
-def _rebuilt(kind: Any, args: tuple[Any, ...], names: tuple[str, ...], values: tuple[Any, ...]) -> Exception:
+def rebuilt(kind: Any, args: tuple[Any, ...], names: tuple[str, ...], values: tuple[Any, ...]) -> Exception:
     """Without running the user's constructor again."""
     base = next(x for x in kind.__mro__ if not kinds.is_user_class(x))
     error = base.__new__(kind)

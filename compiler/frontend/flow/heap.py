@@ -26,7 +26,8 @@ from tenfold.errors import user_line
 from tenfold.frontend import kinds, process_settings
 from tenfold.frontend.flow.retries import Obstacle, Suspect
 from tenfold.frontend.kinds import rebuild, slot_names
-from tenfold.frontend.stand_ins import stand_in_of
+from tenfold.frontend.stand_ins import HOLDERS, Marker, stand_in_of
+from tenfold.frontend.stand_ins import marker_of as marker_of
 from tenfold.frontend.tracer import Composite, Tracer
 from tenfold.frontend.wrappers import is_proxy, unwrapped
 from tenfold.runtime.plan import MISSING
@@ -38,6 +39,7 @@ HeapState: TypeAlias = dict[int, Contents]
 MARK = "__flow__"
 """The unused starred parameter that tells lifted code from the user's own functions."""
 
+_DEEPEST_ITERATORS = 6
 _INERT = (Tracer, np.errstate, type)
 
 
@@ -148,10 +150,10 @@ def put(x: Any, contents: Contents) -> None:
 
 def remade(like: Any, contents: Contents) -> Any:
     """A new holder of the same type, or None if it would need more than its contents."""
-    if type(like) in (dict, OrderedDict):
-        return type(like)(contents)
-    if type(like) is list:
-        return list(contents.values())
+    if type(like) in HOLDERS:
+        (made := copy.copy(like)).clear()
+        put(made, contents)
+        return made
     return rebuild(type(like), tuple(contents), tuple(contents.values())) if is_instance(like) else None
 
 
@@ -245,11 +247,23 @@ def stand_ins_in(roots: Iterable[Any]) -> Iterator[Any]:
 
 def as_a_whole(x: Any) -> Composite | None:
     """What rebuilds `x` from the program's results, unless that is done item by item."""
-    return x if issubclass(type(x), Composite) else None
+    return x if issubclass(type(x), Composite) else marker_of(x)
 
 
-def is_run_time_contents(x: Any) -> bool:
-    return False
+def marker_in(holder: Any, contents: Contents | None) -> Marker | None:
+    """As `marker_of`, if the holder had these contents."""
+    if type(holder) not in HOLDERS or contents is None or len(contents) != 1:
+        return None
+    (first,) = contents if isinstance(holder, dict) else contents.values()
+    return first if issubclass(type(first), Marker) else None
+
+
+def marked(holder: Any, marker: Marker) -> Contents:
+    return {marker: None} if isinstance(holder, dict) else {0: marker}
+
+
+def mark(holder: Any, marker: Marker) -> None:
+    put(holder, marked(holder, marker))
 
 
 def _entries(holder: Any, contents: Contents) -> list[Any]:
@@ -284,6 +298,18 @@ def _parts(x: Any) -> Iterable[Any] | None:
         return [owner]
     is_inert = kinds.is_constant(x) or type(x) is object or kinds.package(type(x).__module__) == "tenfold"
     return () if is_inert else None
+
+
+def reachable(roots: Iterable[Any]) -> set[int]:
+    """The identities of all that the roots lead to, through iterators too."""
+    found: set[int] = set()
+    for _ in range(_DEEPEST_ITERATORS):
+        hidden: list[Any] = []
+        for x, _, is_opaque in walk(roots):
+            found.add(id(x))
+            hidden += get_referents(x) if is_opaque and isinstance(x, Iterator) else ()
+        roots = hidden
+    return found
 
 
 class HeapSnapshot:

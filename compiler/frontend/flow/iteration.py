@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from itertools import count
 from types import FrameType
@@ -12,14 +12,16 @@ from typing import TYPE_CHECKING, Any
 from tenfold.dialects.affine.sizes import Size, possibly
 from tenfold.dialects.ten import Value
 from tenfold.errors import user_line
-from tenfold.frontend.flow import sequences
+from tenfold.frontend.flow import sequences, tuples
 from tenfold.frontend.flow.heap import GlobalsOverlay
 from tenfold.frontend.flow.loops import RolledLoop
 from tenfold.frontend.flow.paths import FALLS, CompoundStatement, Exit, Jump, LiftedBlock, falls
 from tenfold.frontend.flow.regions import LoopRegion
 from tenfold.frontend.flow.retries import MOST_TENTATIVE_STEPS, Culprit, Obstacle, Suspect
 from tenfold.frontend.flow.sequences import Steps, as_python
+from tenfold.frontend.flow.variants import Option, Variant
 from tenfold.frontend.tracer import PythonScalar
+from tenfold.frontend.wrappers import unwrapped
 
 if TYPE_CHECKING:
     from tenfold.frontend.flow.control import Flow
@@ -28,18 +30,35 @@ SHORT_LOOP = 4
 """A loop of at most so many steps is unrolled, ..."""
 SHORT_NEST = 16
 """... unless the short loops around it would make more copies of its body than this."""
+SHORT_COMPREHENSION, SHORT_COMPREHENSIONS = 16, 64
+"""The same for a loop that fills a container, or indexes one."""
+
 MOST_UNROLLED_OPS = 50_000
 MOST_UNROLLED_STEPS = 1_000_000
+LONG_UNROLLING = 10_000
+"""So many operations take seconds to compile, and the user is told why."""
+
+_SAMPLE = 20
 
 
 class Iteration:
     """Its exits are the body's, with `NEXT` where the loop ends by itself."""
 
     def __init__(
-        self, flow: Flow, site: CompoundStatement, body: LiftedBlock, closures: list[LiftedBlock | None]
+        self,
+        flow: Flow,
+        site: CompoundStatement,
+        body: LiftedBlock,
+        closures: list[Any],
+        like: Any = None,
+        depth: int = 0,
     ) -> None:
         self._flow, self._trace, self._site, self._body = flow, flow.trace, site, body
-        self._closures, self._key = closures, call_stack()
+        self._closures, self._key, self._depth = (
+            closures,
+            (call_stack(), _code_of(like or body), depth),
+            depth,
+        )
         self._treatment = flow.retries.treatment(self._key)
         self._emitted = flow.trace.builder.emitted
 
@@ -55,25 +74,65 @@ class Iteration:
     # for
 
     def over(self, iterable: Any) -> Exit:
+        flow, iterable = self._flow, unwrapped(iterable)
+        if type(iterable) is Variant:
+            return self._over_each(iterable._options)
+        if (nest := tuples.nest_for(self._trace, iterable)) and not self._treatment.unrolled_for:
+            return self._over_nest(nest, ())
+        flow.iterables.append(iterable)
+        try:
+            return self._over(iterable)
+        finally:
+            flow.iterables.pop()
+
+    def _over(self, iterable: Any) -> Exit:
         flow, steps = self._flow, sequences.steps_of(self._trace, iterable)
         if steps is None or self._treatment.unrolled_for:
             if steps and isinstance(steps.length, Value) and self._trace.sources(steps.length) is None:
                 raise self._must_stay_rolled(steps.length)
-            return self._unrolled(sequences.evaluated(self._trace, iterable), sequences.is_passive(iterable))
-        length = steps.length
+            length = steps.length if steps and type(steps.length) is int else None
+            items, is_passive = sequences.evaluated(self._trace, iterable), sequences.is_passive(iterable)
+            return self._unrolled(items, is_passive, length)
+        length, is_filling = steps.length, self._site.is_comprehension
+        longest, most = (
+            (SHORT_COMPREHENSION, SHORT_COMPREHENSIONS) if is_filling else (SHORT_LOOP, SHORT_NEST)
+        )
         if (
             isinstance(length, Value | Size)
-            or length > SHORT_LOOP
-            or length * flow.copies > max(SHORT_NEST, flow.copies)
+            or (steps.growth and not is_filling)
+            or length > longest
+            or length * flow.copies > max(most, flow.copies)
         ):
             return self._from(steps, self._treatment.peeled)
-        around, flow.copies = flow.copies, flow.copies * max(length, 1)
+        return self._unrolled(map(steps.at, range(length)), True, length)
+
+    def _inner(self, body: LiftedBlock, depth: int) -> Iteration:
+        return Iteration(self._flow, self._site, body, self._closures, self._body, self._depth + depth)
+
+    def _over_each(self, options: Sequence[Option]) -> Exit:
+        (when, item), *others = options
+        run = partial(self._inner(self._body, len(options)).over, item)
+        if not others:
+            return run()
+        rest, closures = partial(self._over_each, others), [*self._closures, options]
+        return self._flow.fork(PythonScalar.holding(when), run, rest, self._site.dead_in_loop, closures)
+
+    def _over_nest(self, nest: tuples.Nest, chosen: tuple[Any, ...]) -> Exit:
+        """A `break` ends all of its loops, since each hands the exit on."""
+        if len(chosen) == len(nest.pools):
+            return self._when(nest.is_wanted(chosen), lambda: self._step(nest.item(chosen)))
+        inner = self._inner(lambda position: self._over_nest(nest, (*chosen, position)), 1 + len(chosen))
+        return inner.over(nest.positions(chosen))
+
+    def _unrolled(self, items: Iterable[Any], is_passive: bool, length: int | None = None) -> Exit:
+        flow = self._flow
+        around, flow.copies = flow.copies, flow.copies * max(length or 1, 1)
         try:
-            return self._unrolled(map(steps.at, range(length)), True)
+            return self._step_by_step(items, is_passive, length)
         finally:
             flow.copies = around
 
-    def _unrolled(self, items: Iterable[Any], is_passive: bool) -> Exit:
+    def _step_by_step(self, items: Iterable[Any], is_passive: bool, length: int | None) -> Exit:
         exit = FALLS
         for taken, item in enumerate(items):
             exit = self._then(exit, partial(self._step, item), item)
@@ -86,11 +145,12 @@ class Iteration:
                     user_line(),
                     exit.jump.read(),
                 )
-            self._require_budget(taken)
+            self._require_budget(taken, length)
         return exit
 
     def _from(self, steps: Steps, peeled: int) -> Exit:
-        length, is_counted = steps.length, not isinstance(steps.length, Value)
+        length = steps.current_length()
+        is_counted = not isinstance(length, Value)
         if (starts := length > 0) is False:
             return FALLS
         if peeled:
@@ -101,10 +161,13 @@ class Iteration:
             return self._when(as_python(starts), lambda: self._then(self._step(steps.at(0)), rest))
         region = LoopRegion(self._trace, length if is_counted else None)
         self._treatment.is_long |= is_counted and possibly(length, ">", MOST_TENTATIVE_STEPS)
+        self._treatment.steps = length if type(length) is int else None
 
         def step() -> tuple[Exit, Any]:
             exit = self._step(region.item(steps))
-            if is_counted and exit.jumps == FALLS.jumps:
+            is_regular = exit.jumps == FALLS.jumps and steps.current_length() is steps.length
+            region.trips = length if is_regular else None
+            if is_counted and is_regular:
                 return exit, True
             remains = region.remains(steps)
             return exit, falls(exit) and (remains if exit.jumps == FALLS.jumps else remains & exit.is_next())
@@ -159,8 +222,13 @@ class Iteration:
 
     # Refusals
 
-    def _require_budget(self, taken: int) -> None:
+    def _require_budget(self, taken: int, length: int | None = None) -> None:
         emitted = self._trace.builder.emitted - self._emitted
+        if length and taken >= _SAMPLE:
+            # The first steps tell what all would cost.
+            emitted, taken = emitted * length // (taken + 1), length - 1
+        if emitted > LONG_UNROLLING:
+            self._flow.unrolled_far[user_line()] = self._treatment.unrolled_for
         most_steps = MOST_TENTATIVE_STEPS if self._treatment.is_tentative else MOST_UNROLLED_STEPS
         if self._treatment.unrolled_for and (emitted > MOST_UNROLLED_OPS or taken > most_steps):
             raise self._refusal(
@@ -188,3 +256,9 @@ def call_stack(*, exactly: bool = False) -> Hashable:
             lines.append((frame.f_code.co_filename, frame.f_lineno, frame.f_lasti if exactly else 0))
         frame = frame.f_back
     return tuple(lines)
+
+
+def _code_of(body: Any) -> Hashable:
+    """It tells apart the loops that one line has, or that Tenfold makes for it."""
+    code = getattr(body, "__code__", None) or getattr(getattr(body, "__func__", None), "__code__", None)
+    return code and (code.co_filename, code.co_firstlineno, code.co_code)

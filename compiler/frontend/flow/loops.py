@@ -14,7 +14,7 @@ from tenfold.frontend.flow.joins import HeapJoin
 from tenfold.frontend.flow.merges import KeyPath
 from tenfold.frontend.flow.paths import BlockPath, CompoundStatement, Exit, LiftedBlock, Path
 from tenfold.frontend.flow.regions import LoopRegion
-from tenfold.frontend.flow.retries import Culprit, Obstacle
+from tenfold.frontend.flow.retries import MOST_PEELED, Culprit, Obstacle
 from tenfold.frontend.storage import Storage
 
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ class RolledLoop:
         treatment = flow.retries.treatment(self._key)
         region.entry.may_peel = not treatment.peeled
         region.entry.may_resize = lambda: not (treatment.prefers_constants() or region.entry.may_peel)
+        region.entry.may_settle = treatment.peeled < MOST_PEELED
+        region.entry.may_grow = lambda: site.is_comprehension or not flow.are_short([Culprit(self._key)])
         head, joined = region.find_fixpoint(self)
         if region.entry.may_peel and head.choices.is_read(
             joined.choices.settled(1), region.following.values()

@@ -75,7 +75,7 @@ Dead: TypeAlias = Mapping[Jump, Names]
 
 
 class CompoundStatement(NamedTuple):
-    """A compound statement. All fields but the first are the variables that are dead at some place."""
+    """A compound statement. Its names, but for the first, are those that are dead at some place."""
 
     assigned: Names = frozenset()
     after: Names = frozenset()
@@ -85,6 +85,7 @@ class CompoundStatement(NamedTuple):
     returning: Names = frozenset()
     loop_head: Names = frozenset()
     loop_body: Names = frozenset()
+    is_comprehension: bool = False
 
     def dead(self, next: Names) -> Dead:
         places = next, self.continuing, self.breaking, self.returning, self.after
@@ -111,6 +112,12 @@ class Path:
         """It enters a loop which would rather peel a step than carry a choice of types."""
         self.may_resize: Callable[[], bool] = lambda: False
         """Tells whether it enters a loop which would rather carry a size than be peeled or unrolled."""
+        self.may_settle = False
+        """It enters a loop which would rather peel a step than carry a variant."""
+        self.may_grow: Callable[[], bool] = lambda: True
+        """Tells whether it enters a loop which would rather fill a container than be unrolled."""
+        self.cache: dict[Hashable, Any] = {}
+        """What joins have emitted for it."""
         self.widths: dict[Hashable, Any] = {}
         """For the way into a loop, how far each int has been widened: see integers.py."""
 

@@ -13,14 +13,15 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
+from tenfold.dialects.affine.sizes import LARGEST_SIZE
 from tenfold.dialects.dtypes import BOOL, INDEX
 from tenfold.dialects.ten import CondOp, ScanOp, Value, WhileOp
 from tenfold.dialects.types import array_type
 from tenfold.errors import CompileError
-from tenfold.frontend.affine import assume_between
+from tenfold.frontend.affine import assume_between, linear
 from tenfold.frontend.flow.aliases import Aliases
 from tenfold.frontend.flow.deferred_links import DeferredLinks
-from tenfold.frontend.flow.merges import Merges
+from tenfold.frontend.flow.merges import KeyPath, Merges
 from tenfold.frontend.flow.paths import DEAD, BlockPath, Path
 from tenfold.frontend.flow.sequences import Progression, Steps, as_python
 from tenfold.frontend.isolation import isolate
@@ -31,6 +32,9 @@ if TYPE_CHECKING:
     from tenfold.frontend.flow.trace import FlowTrace
 
 _MOST_ROUNDS = 16
+
+LENGTH = "the length of a container"
+"""Ends the place of an int that is best known without running the loop, if each step adds the same to it."""
 
 
 class Join:
@@ -134,6 +138,8 @@ class LoopRegion:
         """Only a step that says so cuts a `length` short. `reverse` is the order of rows and outputs."""
         self._trace, self._length, self._reverse = trace, length, reverse
         self.entry = Path(trace)
+        self.trips: Any = None
+        """How many steps it takes, if that is known when it starts. It may be negative, for none."""
         self.written: set[Storage] = set()
         """The storages from outside that the last round has written, even if it has restored them."""
         self._links = DeferredLinks(trace)
@@ -153,13 +159,13 @@ class LoopRegion:
         """What this step gets from `steps`."""
         counters = {x: self.counter(x) for x in steps.progressions}
         for progression, counter in counters.items():
-            assume_between(counter, *progression.limits(steps.length))
+            assume_between(counter, *progression.limits(LARGEST_SIZE if steps.growth else steps.length))
         return steps.item(as_python(counters[x]) for x in steps.progressions)
 
     def remains(self, steps: Steps) -> Value:
         """Whether `steps` has another item after this step's."""
         if steps.stop is None:
-            return self.counter(Progression(0, 1)) + 1 < steps.length
+            return self.counter(Progression(0, 1)) + 1 < steps.current_length()
         first = steps.progressions[0]
         following = self.counter(first) + first.step
         return following < steps.stop if first.step > 0 else following > steps.stop
@@ -195,7 +201,7 @@ class LoopRegion:
             self.following = dict(zip(joined.merges.by_place, joined.merges.values(1), strict=True))
             is_outdated = self._links.revise(self.body, self.written, joined) or written is not None
             if not is_outdated and joined.merges.signature == head.merges.signature:
-                self._places, self._joined = list(head.merges.by_place), joined
+                self._places, self._head, self._joined = list(head.merges.by_place), head, joined
                 return head, joined
             head = joined
         raise state.unsettled()
@@ -261,7 +267,18 @@ class LoopRegion:
             stacked.handle = result.handle
         op = builder.block.last_op
         assert isinstance(op, ScanOp | WhileOp)
+        for place, start in (
+            zip(places, first[len(counters) :], strict=True) if self.trips is not None else ()
+        ):
+            if place[-1] is LENGTH:
+                self._close_form(place, start)
         return op
+
+    def _close_form(self, place: KeyPath, start: Value) -> None:
+        added = linear(self.following[place]) - linear(self._head.merges.by_place[place].value)
+        if not added.terms:
+            end = linear(start) + linear(self.trips).maximum(0) * added.constant
+            self._joined.merges.by_place[place].value.handle = end.value().handle
 
     def conclude(self, *, is_entered: bool) -> None:
         """Go on from the state that the loop leaves."""

@@ -27,6 +27,15 @@ FOLDED_CALLS = Culprit("the host calls whose arguments are known")
 OBJECTS_AT_RUN_TIME = Culprit("the libraries' objects that are made from constants")
 """Where one meets array data, the next trace has the host make them on each call."""
 
+SHARED_INNER = Culprit("the containers that lie in others")
+"""Where one of them changes, the next trace keeps their identities."""
+
+ITERATED = Culprit("the ordinary containers that loops go through")
+"""Where the program changes one meanwhile, the next trace leaves those loops to the program."""
+
+STATIC_STRUCTURE = Culprit("the variants, and the containers that the program fills")
+"""The last resort: the next trace makes none of those, and unrolls loops instead."""
+
 Suspect: TypeAlias = Culprit | Value
 """A value stands for the loops that keep it from being known."""
 
@@ -48,6 +57,8 @@ class Treatment:
     is_tentative: bool = False
     """It unrolls only to have constant sizes, and gives that up if it turns out long."""
     is_long: bool = False
+    steps: int | None = None
+    """If that is the same on every call."""
 
     def prefers_constants(self) -> bool:
         """Ask this in place of a size that changes from step to step."""
@@ -73,7 +84,10 @@ class Retries:
         for loop, may_settle in culprits:
             treatment = self.treatment(loop)
             if treatment.is_tentative and treatment.unrolled_for is not None:
-                self._treatments[loop], learnt = Treatment(treatment.peeled, is_long=True), True
+                self._treatments[loop], learnt = (
+                    Treatment(treatment.peeled, is_long=True, steps=treatment.steps),
+                    True,
+                )
             elif may_settle and treatment.peeled < MOST_PEELED:
                 treatment.peeled, learnt = treatment.peeled + 1, True
             elif treatment.unrolled_for is None:

@@ -15,20 +15,27 @@ from tenfold.dialects.affine import I64, Interval
 from tenfold.dialects.affine.sizes import Size, is_from_data, possibly
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
+from tenfold.errors import user_line
 from tenfold.frontend.affine import linear
+from tenfold.frontend.flow.retries import Obstacle
 from tenfold.frontend.promotion import fit
 from tenfold.frontend.registry import Interceptor
 from tenfold.frontend.sizes import as_size, shown, size_of
-from tenfold.frontend.stand_ins import stand_in_of
+from tenfold.frontend.stand_ins import HOLDERS, stand_in_of
 from tenfold.frontend.subscript import row_of
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer
+from tenfold.frontend.wrappers import unwrapped
 
 if TYPE_CHECKING:
     from tenfold.frontend.flow.trace import FlowTrace
 
 IntOrValue: TypeAlias = int | Value
 
-MAKERS = (range, enumerate, zip, reversed, itertools.product, np.ndindex, np.ndenumerate)
+TUPLE_MAKERS = (
+    *(itertools.combinations, itertools.combinations_with_replacement),
+    *(itertools.permutations, itertools.product),
+)
+MAKERS = (range, enumerate, zip, reversed, map, itertools.pairwise, np.ndindex, np.ndenumerate, *TUPLE_MAKERS)
 """A loop looks into the calls of these."""
 
 _LARGEST = 2**62
@@ -65,6 +72,12 @@ class Steps(NamedTuple):
     """Takes one int for each progression."""
     stop: IntOrValue | None = None
     """The value that the first progression would reach, if it has a step of 1 or -1."""
+    growth: Callable[[], Any] | None = None
+    """Of a container that the loop may change: how many items it has gained since, as a value or as 0."""
+
+    def current_length(self) -> Any:
+        growth = self.growth() if self.growth else 0
+        return growth + self.length if isinstance(growth, Value) else self.length
 
     def after(self, skipped: int) -> Steps:
         moved = tuple(Progression(x.at(skipped), x.step) for x in self.progressions)
@@ -88,21 +101,32 @@ class DeferredCall(NamedTuple):
 
 def evaluated(trace: FlowTrace, iterable: Any) -> Any:
     """The object that Python would have."""
+    if type(iterable) is Steps:
+        return map(iterable.at, range(as_python(iterable.length)))
     if type(iterable) is not DeferredCall:
         return trace.operand(iterable)
     args = [evaluated(trace, x) if type(x) is DeferredCall else x for x in iterable.args]
     return trace.call(iterable.function, *args, **iterable.keywords)
 
 
+def is_symbolic_size(x: Any) -> bool:
+    return size_of(x) is not None
+
+
 def is_passive(iterable: Any) -> bool:
     """Whether nobody can tell how far a loop has gone through it."""
     if type(iterable) is DeferredCall:
-        return iterable.function is range or all(is_passive(x) or _is_integer(x) for x in iterable.args)
+        return iterable.function in (range, *TUPLE_MAKERS) or all(
+            is_passive(x) or is_integer(x) for x in iterable.args
+        )
     views: tuple[type, ...] = type({}.keys()), type({}.values()), type({}.items())
-    return type(iterable) in (list, tuple, dict, range, str, bytes, *views) or isinstance(iterable, Tracer)
+    is_plain = type(unwrapped(iterable)) in (tuple, range, str, bytes, frozenset, Steps, *HOLDERS, *views)
+    return is_plain or isinstance(iterable, Tracer) or stand_in_of(iterable) is not None
 
 
 def steps_of(trace: FlowTrace, iterable: Any) -> Steps | None:
+    if type(iterable) is Steps:
+        return iterable
     if type(iterable) is range:
         return _range(trace, [iterable.start, iterable.stop, iterable.step])
     if hasattr(type(found := stand_in_of(iterable)), "_steps"):
@@ -117,15 +141,20 @@ def steps_of(trace: FlowTrace, iterable: Any) -> Steps | None:
         row = partial(row_of, array) if is_plain else array.__getitem__
         return Steps(length, (Progression(0, 1),), lambda ints: row(next(ints)), length)
     if type(iterable) is not DeferredCall:
-        return None
+        return trace.containers.steps(iterable)
     function, args, keywords = iterable
     if function is range:
         return None if keywords else _range(trace, list(args))
     if function in (itertools.product, np.ndindex, np.ndenumerate):
         return _grid_of(trace, iterable)
+    if function in TUPLE_MAKERS:
+        return None
+    if function is map and len(args) > 1 and not keywords:
+        inner = steps_of(trace, DeferredCall(zip, args[1:], {}))
+        return inner and inner._replace(item=lambda ints: trace.call(args[0], *inner.item(ints)))
     if function is enumerate and args and len(starts := [*args[1:], *keywords.values()]) <= 1:
         inner, start = steps_of(trace, args[0]), starts[0] if starts else 0
-        if inner is None or not _is_integer(start) or not set(keywords) <= {"start"}:
+        if inner is None or not is_integer(start) or not set(keywords) <= {"start"}:
             return None
         progressions = *inner.progressions, Progression(_integer(trace, start), 1)
         return inner._replace(
@@ -136,11 +165,13 @@ def steps_of(trace: FlowTrace, iterable: Any) -> Steps | None:
         return None
     if function is zip and set(keywords) <= {"strict"}:
         return _zip(parts, bool(keywords.get("strict")))
+    if function is itertools.pairwise and len(args) == 1 and type(args[0]) is not DeferredCall:
+        return _zip([parts[0], parts[0].after(1)], False)
     is_reversible = type(args[0]) is not DeferredCall or args[0].function is range
-    return _reversed(parts[0]) if function is reversed and is_reversible and len(args) == 1 else None
+    return reversed_steps(parts[0]) if function is reversed and is_reversible and len(args) == 1 else None
 
 
-def _is_integer(x: Any) -> bool:
+def is_integer(x: Any) -> bool:
     if isinstance(x, Tracer):
         return isinstance(x, Scalar) and x.dtype.kind in ("bi" if isinstance(x, PythonScalar) else "iu")
     return type(x) is Size or (isinstance(x, int | np.integer) and abs(int(x)) < _LARGEST)
@@ -156,7 +187,7 @@ def _integer(trace: FlowTrace, x: Any) -> IntOrValue:
 
 
 def _range(trace: FlowTrace, args: list[Any]) -> Steps | None:
-    if not 1 <= len(args) <= 3 or not all(map(_is_integer, args)):
+    if not 1 <= len(args) <= 3 or not all(map(is_integer, args)):
         return None
     given: list[Any] = [_integer(trace, x) for x in args]
     start, stop, step = (0, given[0], 1) if len(given) == 1 else (*given, 1)[:3]
@@ -191,7 +222,7 @@ def _grid_of(trace: FlowTrace, call: DeferredCall) -> Steps | None:
         return None
     if function is np.ndindex:
         shape = args[0] if len(args) == 1 and type(args[0]) is tuple else args
-        if not all(map(_is_integer, shape)):
+        if not all(map(is_integer, shape)):
             return None
         sizes = [trace.library_call(_natural, [size], {}) for size in shape]
         return _grid([_range(trace, [size]) for size in sizes])
@@ -233,7 +264,16 @@ def _zip(parts: list[Steps], strict: bool) -> Steps | None:
     if strict and len(set(lengths)) > 1:
         return None
     progressions = tuple(x for part in parts for x in part.progressions)
-    return Steps(_least(lengths), progressions, lambda ints: tuple(part.item(ints) for part in parts))
+    shortest = _least(lengths)
+
+    def growth() -> Any:
+        now = [part.current_length() for part in parts]
+        return 0 if all(map(operator.is_, now, lengths)) else (linear(_least(now)) - linear(shortest)).value()
+
+    def item(ints: Iterator[Any]) -> tuple[Any, ...]:
+        return tuple(part.item(ints) for part in parts)
+
+    return Steps(shortest, progressions, item, growth=growth if any(x.growth for x in parts) else None)
 
 
 def _least(lengths: Iterable[Any]) -> IntOrValue:
@@ -244,6 +284,13 @@ def _least(lengths: Iterable[Any]) -> IntOrValue:
     return reduce(lesser, lengths)
 
 
-def _reversed(steps: Steps) -> Steps:
+def reversed_steps(steps: Steps) -> Steps:
     progressions = tuple(Progression(x.at(steps.length - 1), -x.step) for x in steps.progressions)
-    return Steps(steps.length, progressions, steps.item)
+
+    def growth() -> int:
+        if steps.current_length() is not steps.length:
+            cause = "This loop changes the length of the list that it goes through backwards."
+            raise Obstacle(cause, "Go through a copy of it.", user_line())
+        return 0
+
+    return Steps(steps.length, progressions, steps.item, growth=steps.growth and growth)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from xdsl.ir import SSAValue
 
@@ -12,7 +12,7 @@ from tenfold.dialects.ten import Value
 from tenfold.frontend.flow.paths import Exit, Jump
 from tenfold.frontend.scope import FrameState
 from tenfold.frontend.storage import Storage
-from tenfold.frontend.trace import Trace, TracingBuilder
+from tenfold.frontend.trace import Trace, TracingBuilder, current_trace
 from tenfold.frontend.tracer import Tracer
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ class FlowTrace(Trace):
     builder: TracingBuilder
     flow: Flow
     lineage: Lineage
+    containers: Any
+    """See containers/tracking.py."""
     data_sizes: DataSizes
 
     def __init__(self, builder: TracingBuilder) -> None:
@@ -32,9 +34,15 @@ class FlowTrace(Trace):
         self.error: Exception | None = None
         """What the traced function has raised."""
 
-    def branch(self, condition: Tracer, chosen: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    def branch(
+        self,
+        condition: Any,
+        chosen: Callable[[], Any],
+        otherwise: Callable[[], Any],
+        roots: Sequence[Any] = (),
+    ) -> Any:
         first, second = (lambda x=x: Exit.by(Jump.RETURN, x()) for x in (chosen, otherwise))
-        return self.flow.fork(condition, first, second, {}, []).value
+        return self.flow.fork(condition, first, second, {}, list(roots)).value
 
     def fail_unless(self, condition: Tracer, fail: Callable[[], Any]) -> None:
         self.flow.require(condition, fail)
@@ -45,6 +53,26 @@ class FlowTrace(Trace):
 
     def operand(self, x: Any) -> Any:
         """`x` as one of Python's operators or statements is to get it."""
+        raise NotImplementedError
+
+    def owner(self, x: Any) -> Any:
+        """Likewise for an attribute."""
+        raise NotImplementedError
+
+    def subscripted(self, x: Any) -> Any:
+        """Likewise for a subscript."""
+        raise NotImplementedError
+
+    def consume(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """What one of Python's functions gives if the program goes through its argument, or `NotImplemented`."""
+        raise NotImplementedError
+
+    def outer_arrays(self) -> list[Tracer]:
+        """Those that the function has reached so far."""
+        raise NotImplementedError
+
+    def host_positions(self, function: Callable[[Any], Any], argument: Any, size: int) -> Value:
+        """The vector of so many positions that Python's `function` gives when the program gets here."""
         raise NotImplementedError
 
     def is_outside(self, x: object) -> bool:
@@ -72,3 +100,7 @@ class FlowTrace(Trace):
     def loop_steps(self, roots: Callable[[], list[Any]]) -> Callable[[], AbstractContextManager[None]]:
         """Where a loop begins, gives what surrounds each trace of a step. `roots` gives what that hands on."""
         raise NotImplementedError
+
+
+def flow_trace() -> FlowTrace:
+    return cast(FlowTrace, current_trace())

@@ -15,7 +15,7 @@ from tenfold.frontend.masks import flat_positions, positions
 from tenfold.frontend.promotion import convert, convert_element
 from tenfold.frontend.registry import implements
 from tenfold.frontend.sizes import with_sizes
-from tenfold.frontend.subscript import IndexArray, Subscript, checked_index, parse, placement
+from tenfold.frontend.subscript import IndexArray, Subscript, checked_index, gather, parse, placement
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Scalar, Tracer
 
@@ -119,14 +119,6 @@ def scatter(x: Value, new: Value, *indices: Value, combine: str | None = None) -
     )
     with unasked(*x.shape, *new.shape):
         return x.scatter(new, *indices, combine=combine)
-
-
-def gather(x: Value, *indices: Value) -> Value:
-    """At indices of one shape that have been checked. So an empty axis needs no case of its own."""
-    if is_empty(x.shape) and is_from_data(*indices[0].shape):
-        return x.like(0).broadcast((*indices[0].shape, *x.shape[len(indices) :]))
-    with unasked(*x.shape, *indices[0].shape):
-        return x.gather(*indices)
 
 
 def _addressed(subscript: Subscript) -> tuple[Value, list[Value], Shape]:

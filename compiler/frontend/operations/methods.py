@@ -8,10 +8,14 @@ from typing import Any
 import numpy as np
 
 from tenfold.frontend import layout, views
+from tenfold.frontend.containers import builtins
+from tenfold.frontend.containers.arrays import rows_of_array
+from tenfold.frontend.flow.trace import FlowTrace
 from tenfold.frontend.operations.python_builtins import to_python
 from tenfold.frontend.promotion import convert
 from tenfold.frontend.registry import implements, resolve, unsupported
 from tenfold.frontend.scalars import concrete
+from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, asarray
 
 implements(np.ndarray.T)(views.transpose)
@@ -100,6 +104,8 @@ def item(x: Tracer, *index: Any) -> Any:
 
 @implements(np.ndarray.tolist)
 def tolist(x: Tracer) -> Any:
+    if isinstance(trace := current_trace(), FlowTrace) and builtins.is_for_the_program(x):
+        return trace.containers.list_of(rows_of_array(x, as_python=True))
     return [tolist(row) for row in x] if x.ndim else to_python(x)
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from tenfold.dialects.affine.sizes import Size
 from tenfold.dialects.dtypes import BOOL, is_bfloat16
 from tenfold.frontend.capture.host.objects import HostObject
+from tenfold.frontend.containers import builtins
+from tenfold.frontend.flow.sequences import is_integer
 from tenfold.frontend.operations import python_numbers
 from tenfold.frontend.promotion import as_operand, convert, is_python_number, python_type_of, result_type
 from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS, Protocols
@@ -34,6 +36,10 @@ def operate(ufunc: np.ufunc, *operands: Any, **out: Any) -> Any:
         operands = operands[0], resolve(float)(operands[1])
     if all(map(is_python_number, operands)):
         return python_numbers.operate(ufunc, *operands)
+    if ufunc is np.multiply and list in map(type, operands) and any(map(is_integer, operands)):
+        items, times = operands if type(operands[0]) is list else operands[::-1]
+        if (repeated := builtins.repeated(items, times)) is not NotImplemented:
+            return repeated
     if _is_left_to_python(ufunc, operands):
         return python_numbers.OPERATORS[ufunc](*(concrete(x) if _is_scalar(x) else x for x in operands))
     if not all(isinstance(x, _ARRAY_LIKE) or _is_left_to_numpy(x) for x in operands):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tenfold.frontend.texts import DeferredText
 from tenfold.dialects.affine.sizes import Size
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds, views
@@ -89,7 +90,7 @@ class Arguments:
         kind, origin = type(value), self._outside.origin_of(value)
         if kind is np.ndarray and isinstance(adopted := self._trace.hooks.operand(value), Tracer):
             return part(adopted)
-        if isinstance(value, Scalar | Size):
+        if isinstance(value, Scalar | Size | DeferredText):
             return value
         if isinstance(value, Tracer) and not isinstance(value, Choice):
             self.originals.append(value)

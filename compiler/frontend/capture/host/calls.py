@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tenfold.dialects.affine.sizes import LARGEST_SIZE, is_symbolic
+from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import CheckOp, HostCallOp, Value
 from tenfold.dialects.ten.debugging import Callback
 from tenfold.errors import CompileError, user_line
@@ -161,6 +162,12 @@ class HostCalls:
         return TracingBuilder.emit(
             self._trace.builder, HostCallOp, operands, target=callback, gives=tuple(gives)
         )
+
+    def positions(self, function: Function, argument: Any, size: int) -> Value:
+        """For an order that only Python's own containers define."""
+        promise = forms.ArrayForm(INDEX, (0,), False, np.zeros(1, INDEX), (size,))
+        options: Any = {"reader": Reader.PRINTER, "is_pure": True, "label": "ordering"}
+        return self.call(function, (argument,), {}, promise=promise, **options).read()
 
     # Learning from examples
 

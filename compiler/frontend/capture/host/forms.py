@@ -129,7 +129,9 @@ class ArrayForm(ResultForm):
 
     def fits(self, x: Any, given: Sequence[Any]) -> bool:
         is_alike = type(x) is np.ndarray and (x.dtype, x.ndim) == (self.dtype, len(self.axes))
-        is_alike = is_alike and all(n in (None, own) for n, own in zip(self.fixed, x.shape, strict=False))
+        is_alike = is_alike and all(
+            type(n) is not int or n == own for n, own in zip(self.fixed, x.shape, strict=False)
+        )
         return is_alike and (self.fixed != () or self.is_view or not _is_view(x, given))
 
     def types(self) -> Types:

@@ -7,7 +7,6 @@ import numpy as np
 
 from tenfold.dialects.affine import I64, hull
 from tenfold.dialects.dtypes import INDEX
-from tenfold.frontend.choices.alternatives import is_number
 from tenfold.frontend.choices.choice import Choice, alternatives_of
 from tenfold.frontend.choices.speculation import merge_numbers
 from tenfold.frontend.integers.expressions import Expression, bounded, limbs_of
@@ -15,28 +14,19 @@ from tenfold.frontend.integers.limbs import WORD
 from tenfold.frontend.integers.tracer import as_python, expression_of
 from tenfold.frontend.integers.widths import limb_count
 from tenfold.frontend.promotion import python_type_of
-from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar, Scalar, asarray
 
 _PYTHON_NUMBERS = bool, int, float, complex
 
 
-class LookupTable:
-    """Stands in for `entries` in one subscript. Python would need the index's value."""
-
-    def __init__(self, entries: Sequence[Any]) -> None:
-        self._entries = entries
-
-    def __getitem__(self, index: Any) -> Any:
-        if not (_is_data(index) and self._entries and all(map(is_number, self._entries))):
-            return self._entries[index]
-        index = +index  # The sign turns a bool into an int.
-        if (kind := _common_type(self._entries)) is None:
-            return _one_of(self._entries, index)
-        if kind is int:
-            return _int_at(self._entries, index)
-        entry = asarray(self._entries)[index]
-        return PythonScalar.holding(entry.read()) if kind in _PYTHON_NUMBERS else entry
+def entry_of(entries: Sequence[Any], index: Any) -> Any:
+    index = +index  # The sign turns a bool into an int.
+    if (kind := _common_type(entries)) is None:
+        return _one_of(entries, index)
+    if kind is int:
+        return _int_at(entries, index)
+    entry = asarray(entries)[index]
+    return PythonScalar.holding(entry.read()) if kind in _PYTHON_NUMBERS else entry
 
 
 def _one_of(entries: Sequence[Any], index: Any) -> Any:
@@ -48,7 +38,7 @@ def _one_of(entries: Sequence[Any], index: Any) -> Any:
     for positions in groups.values():
         is_member = np.isin(range(len(entries)), positions)
         filled = [x if own else entries[positions[0]] for x, own in zip(entries, is_member, strict=True)]
-        entry = entries[positions[0]] if len(positions) == 1 else LookupTable(filled)[index]
+        entry = entries[positions[0]] if len(positions) == 1 else entry_of(filled, index)
         sides.append((asarray(is_member)[index].read(), alternatives_of(entry)))
     return merge_numbers(sides)
 
@@ -63,14 +53,6 @@ def _int_at(entries: Sequence[Any], index: Any) -> Any:
     tables = ([x if isinstance(x, int) else Scalar.holding(x) for x in column] for column in columns)
     parts = [asarray(table, WORD)[index].read() for table in tables]
     return as_python(Expression.of_limbs(parts, interval, is_wide=True))
-
-
-def _is_data(index: Any) -> bool:
-    """An index that only a rolled loop hides is not: unrolling serves lists of anything."""
-    if not isinstance(index, Scalar) or not (index.dtype.kind in "iu" or index.python_type is bool):
-        return False
-    trace, value = current_trace(), index.read()
-    return trace.sources(value) is None and not trace.is_hidden_by_loops(value)
 
 
 def _common_type(entries: Sequence[Any]) -> type | None:
