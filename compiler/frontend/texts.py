@@ -35,7 +35,7 @@ class DeferredText(StandIn):
 
     @property
     def _kind(self) -> Hashable:
-        return self._make
+        return self._make, len(self._arguments)
 
     @property
     def _parts(self) -> tuple[Any, ...]:

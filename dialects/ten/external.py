@@ -34,7 +34,8 @@ ERRORS: WeakValueDictionary[str, type[Exception]] = WeakValueDictionary(
     (error.__name__, error)
     for error in (
         *(IndexError, ValueError, OverflowError, ZeroDivisionError, np.linalg.LinAlgError),
-        *(AssertionError, RuntimeError, TypeError, FloatingPointError, MemoryError, KeyError),
+        *(AssertionError, RuntimeError, TypeError, FloatingPointError, MemoryError),
+        *(KeyError, RecursionError),
     )
 )
 """The front end adds an entry for each other exception that a traced branch raises."""

@@ -30,6 +30,7 @@ from tenfold.frontend.capture.host.policy import HostFunction
 from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.purity import IMPURE_NAMES, once_only
 from tenfold.frontend.capture.recorder import Origin
+from tenfold.frontend.capture.recursion import Recursions, may_recur
 from tenfold.frontend.capture.traps import errstate
 from tenfold.frontend.containers import builtins, ordering
 from tenfold.frontend.flow import heap
@@ -37,7 +38,7 @@ from tenfold.frontend.flow.python_sums import python_sum
 from tenfold.frontend.flow.variants import Variant, variant_among
 from tenfold.frontend.registry import OVERRIDES, Function, lookup, name_of
 from tenfold.frontend.scalars import concrete
-from tenfold.frontend.stand_ins import marker_of, stand_in_of
+from tenfold.frontend.stand_ins import StandIn, marker_of, stand_in_of
 from tenfold.frontend.texts import DeferredText, forced
 from tenfold.frontend.tracer import Tracer
 from tenfold.frontend.wrappers import is_proxy, unwrapped
@@ -77,6 +78,8 @@ def resolve(trace: CapturingTrace, function: Any) -> Function:
             raise TypeError(f"{type(handler.target).__name__!r} object is not callable")
         return handler.special("__call__")
     if type(function) is FunctionType and type(function.__globals__) is Namespace:
+        return partial(trace.hooks.recursions.call, function) if may_recur(function.__code__) else function
+    if isinstance(kinds.receiver(function), StandIn | Recursions):
         return function
     if type(function) is Variant:
         return function

@@ -32,6 +32,7 @@ def _varies(trace: CapturingTrace, x: Any) -> bool:
         return True
     if isinstance(x, Tracer):
         return isinstance(x, Composite) or trace.sources(x.read()) != frozenset()
+    x = x.args if isinstance(x, Exception) else x
     children = x.values() if isinstance(x, dict) else x if isinstance(x, tuple | list) else ()
     return any(_varies(trace, child) for child in children)
 

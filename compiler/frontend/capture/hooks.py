@@ -23,6 +23,7 @@ from tenfold.frontend.capture.host.policy import HostFunction
 from tenfold.frontend.capture.identities import Members, are_one_number, real_if_nan
 from tenfold.frontend.capture.objects import Instance, Super
 from tenfold.frontend.capture.proxies import SPECIAL_METHODS, ProxyHandler, handler_of
+from tenfold.frontend.capture.recursion import Recursions
 from tenfold.frontend.capture.source import compares_identities, has_hooks
 from tenfold.frontend.containers.static import Compared, Subscripted
 from tenfold.frontend.flow.variants import Variant, variant_among
@@ -41,6 +42,7 @@ class Hooks:
 
     def __init__(self, trace: CapturingTrace) -> None:
         self._trace, self.flow, self.unwinder = trace, trace.flow, trace.unwinder
+        self.recursions = Recursions(trace)
         self._function_attributes: dict[FunctionType, Any] = {}
 
     def callee(self, function: Any) -> Callable[..., Any]:

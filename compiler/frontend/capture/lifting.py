@@ -106,11 +106,32 @@ def _can_lift(function: ast.FunctionDef) -> bool:
                 return False
             case ast.Call() if bare_callee(node) in _FRAME_READERS:
                 return False
-            case ast.Try() if any(_jumps(*node.finalbody, *(node.body if node.orelse else ()))):
+            case ast.Try() if any(
+                _jumps(*node.finalbody, *(node.body if node.orelse and not _may_resume(node) else ()))
+            ):
                 return False
             case ast.If() | ast.For() | ast.While() if _reorders_lambdas(node):
                 return False
     return True
+
+
+def _may_resume(node: ast.AST) -> bool:
+    return (
+        isinstance(node, ast.Try)
+        and any(not isinstance(x.body[-1], ast.Raise) for x in node.handlers)
+        and _is_users(node)
+    )
+
+
+def _is_users(node: ast.Try) -> bool:
+    """A landing pad has one of its own, which only raises."""
+    return isinstance(node.body[-1], ast.With)
+
+
+def _protected_body(node: ast.Try) -> list[ast.stmt]:
+    """Without what rewrite.py and landing_pads.py have put around it for a function that is not lifted."""
+    outer: Any = node.body[-1]
+    return (outer.body[-1] if len(node.body) > 1 else outer).body
 
 
 def _reorders_lambdas(node: ast.If | ast.For | ast.While) -> bool:
@@ -139,7 +160,7 @@ class _Function:
         self._globals = frozenset(name for x in nodes if isinstance(x, ast.Global) for name in x.names)
         self._nonlocals = frozenset(name for x in nodes if isinstance(x, ast.Nonlocal) for name in x.names)
         self._locals = liveness.bound(*node.body) - self._globals - self._nonlocals
-        compound = (x for x in nodes if isinstance(x, (ast.If, *_LOOPS)))
+        compound = (x for x in nodes if isinstance(x, (ast.If, *_LOOPS)) or _may_resume(x))
         self._returns_exits = any(isinstance(x, ast.Return) for x in _jumps(*compound))
         spell_out_super(node.body, node)
 
@@ -216,6 +237,8 @@ class _Function:
                 return [ast.If(ast.Name("__debug__", ast.Load()), self._assertion(node), [])]
             case ast.If() | ast.For() | ast.While():
                 return self._compound(node, rest, after, end, targets)
+            case ast.Try() if _may_resume(node):
+                return self._attempt(node, rest, after, end, targets)
         if not liveness.blocks_of(node):
             return [self._expressions.visit(node)]
         escapes, assigned = self._escapes(node), liveness.bound(node)
@@ -229,6 +252,26 @@ class _Function:
         lifted: list[ast.stmt] = []
         closures = self._define(lifted, [node], assigned, node), self._closure(lifted, rest, end, targets)
         return [*lifted, ast.Return(flow("sequence", node, self._site(node, after, end, targets), *closures))]
+
+    def _attempt(
+        self, node: ast.Try, rest: list[ast.stmt], after: Names, end: Names, targets: Targets
+    ) -> list[ast.stmt]:
+        lifted: list[ast.stmt] = []
+        escapes, inner = self._escapes(node), liveness.shielded(node, after, targets)
+        site, body = self._site(node, after, end, targets), _protected_body(node)
+        handled = [x.type or ast.Name("BaseException", ast.Load()) for x in node.handlers]
+        catching = ast.Try([ast.Raise(ast.Name(_ITEM, ast.Load()))], node.handlers, [], [])
+        assigned = liveness.bound(catching)
+        for handler in node.handlers:
+            handler.body = self._block(handler.body, after, targets)
+        closures = (
+            self._closure(lifted, body, after | liveness.used(*node.orelse), inner),
+            self._define(lifted, [placed(catching, node)], assigned, node, _ITEM),
+            self._closure(lifted, node.orelse, after, targets),
+            self._closure(lifted, rest, end, targets),
+        )
+        call = flow("attempt", node, site, ast.Tuple(handled, ast.Load()), *closures)
+        return [*lifted, ast.Return(call) if escapes else ast.Expr(call)]
 
     def _assertion(self, node: ast.Assert) -> list[ast.stmt]:
         lifted: list[ast.stmt] = []

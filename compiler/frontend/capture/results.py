@@ -22,7 +22,7 @@ from tenfold.frontend.capture.inputs import ParameterMemory
 from tenfold.frontend.capture.outside import Store
 from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.recorder import Origin, Recorder
-from tenfold.frontend.flow import heap
+from tenfold.frontend.flow import failures, heap
 from tenfold.frontend.gaps import has_gaps, with_least_gaps
 from tenfold.frontend.kinds import rebuild, slot_names
 from tenfold.frontend.sizes import shown
@@ -153,8 +153,9 @@ class Results:
                 return call(MethodType, self.operand(value.__func__), self.operand(value.__self__))
             case _ if kinds.is_plain_class(kind) or (isinstance(value, kinds.Inlined) and is_dataclass(kind)):
                 return self._instance(value)
-            case Warning() if not vars(value):
-                return call(kind, *map(self.operand, value.args))
+            case Exception():
+                parts = value.args, tuple(vars(value)), tuple(vars(value).values())
+                return call(failures.rebuilt, Constant(kind), *map(self.operand, parts))
         if kinds.package(kind.__module__) in ("numpy", "scipy"):
             raise self._trace.flow.made_too_early(value)
         raise self._refusal(f"a {kind.__name__}")

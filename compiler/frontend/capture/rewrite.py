@@ -189,6 +189,9 @@ class Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
+        if node.handlers and node.finalbody:
+            inner = ast.copy_location(ast.Try(node.body, node.handlers, node.orelse, []), node)
+            node.body, node.handlers, node.orelse = [inner], [], []
         self.generic_visit(node)
         handled = [
             handler.type or ast.Name("BaseException", ast.Load())

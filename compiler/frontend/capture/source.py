@@ -13,6 +13,7 @@ import pickle
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 from types import CodeType
@@ -20,7 +21,7 @@ from typing import Any, NamedTuple
 
 from tenfold.errors import CompileError, Line
 from tenfold.exclusion import exclusively
-from tenfold.frontend.capture import liveness, reloading
+from tenfold.frontend.capture import liveness, reloading, segments
 from tenfold.frontend.capture.lifting import disguised, lift
 from tenfold.frontend.capture.rewrite import HOOKS, Rewriter
 
@@ -114,6 +115,24 @@ def _rewritten(code: CodeType, file: str, name: str) -> CodeType | None:
         return None
     hooked = _namesakes(_hooked(place.text, place.file, place.flags, place.statement), code)
     return _marked(hooked[place.position]) if place.position < len(hooked) else None
+
+
+@lru_cache(maxsize=256)
+def in_segments(code: CodeType) -> CodeType | None:
+    """Like `rewritten`, for a recursive function that is to run as a loop. None if it cannot be cut."""
+    with exclusively():
+        if (place := _locate(code)) is None:
+            return None
+        statement = pickle.loads(pickle.dumps(_statements(place.text)[place.statement]))
+        for node in liveness.all_nodes(statement):
+            if isinstance(node, ast.FunctionDef) and (node.name, _lines(node)[0]) == (
+                code.co_name,
+                code.co_firstlineno,
+            ):
+                with suppress(segments.CannotCut):
+                    segments.cut(node)
+                    return _marked(_namesakes(_with_hooks(statement, place.file, place.flags), code)[0])
+        return None
 
 
 def _locate(code: CodeType) -> _Place | None:
@@ -211,6 +230,10 @@ def _whole(text: str, file: str, flags: int) -> CodeType | None:
 def _hooked(text: str, file: str, flags: int, index: int) -> CodeType | None:
     """The whole top-level statement is compiled, so that closures and private names come out the same."""
     statement = pickle.loads(pickle.dumps(_statements(text)[index]))  # Far quicker than `deepcopy`.
+    return _with_hooks(statement, file, flags)
+
+
+def _with_hooks(statement: ast.stmt, file: str, flags: int) -> CodeType | None:
     module = Rewriter().visit(ast.Module([statement], []))
     lift(module)
     code = _compile(module.body, file, flags)

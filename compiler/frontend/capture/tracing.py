@@ -251,6 +251,15 @@ class CapturingTrace(FlowTrace):
     def array_parameters(self) -> dict[Storage, SSAValue]:
         return {storage: buffer.parameter for storage, buffer in self.inputs.buffers.items()}
 
+    def catching(self, handled: tuple[Any, ...], *, can_resume: bool) -> AbstractContextManager[None]:
+        return self.unwinder.catching(*handled, can_resume=can_resume)
+
+    def open_pads(self) -> int:
+        return len(self.unwinder.pads)
+
+    def unwinding(self, first_pad: int) -> tuple[Callable[[Exception], Exception], list[Any]]:
+        return self.unwinder.from_pad(first_pad)
+
     def declare_state(self, state: FrameState) -> None:
         self.frames.emit(state)
 

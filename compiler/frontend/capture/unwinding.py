@@ -4,8 +4,8 @@ Python would run each `finally`, each `except` that raises again and each `__exi
 C++ compiler, such code is a *landing pad*. For each check, the open statements' pads are traced into a block
 that runs only if the check fails, and whose own failure carries the frame state that they leave.
 
-No pad can resume the function. A `try` that would catch such an error is refused while compiling. Whatever
-else would swallow it, or cannot be traced, is refused by the call that gets there, and by no other.
+No pad can resume the function. For a `try` that does, the check becomes a jump: see flow/exceptions.py. Whatever
+else would swallow the error, or cannot be traced, is refused by the call that gets there, and by no other.
 """
 
 from __future__ import annotations
@@ -31,12 +31,15 @@ from tenfold.frontend.capture.endings import DeferredRefusal
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.source import has_hooks
+from tenfold.frontend.flow import failures
 from tenfold.frontend.flow.branches import emit_raising_path
+from tenfold.frontend.flow.exceptions import Catcher
 from tenfold.frontend.flow.failures import emit_failure, stand_in
 from tenfold.frontend.flow.paths import BlockPath
 from tenfold.frontend.flow.retries import Obstacle, Suspect
+from tenfold.frontend.integers.expressions import LIMITS
 from tenfold.frontend.trace import Unlearnt
-from tenfold.frontend.trees import leaves
+from tenfold.frontend.trees import leaves, map_nested
 from tenfold.frontend.wrappers import is_proxy, unwrapped
 
 if TYPE_CHECKING:
@@ -69,8 +72,7 @@ class Pad:
 class Unwinder:
     def __init__(self, trace: CapturingTrace) -> None:
         self._trace = trace
-        self._pads: list[Pad] = []
-        self._handled: list[Any] = []
+        self.pads: list[Pad] = []
         self._interrupted: Pad | None = None
         """While a pad is traced, the next one out."""
 
@@ -82,26 +84,27 @@ class Unwinder:
             raise error
         if isinstance(error, Exception):
             # It may have come of a symbolic size where some library wants a real int.
-            self._trace.sizes.give_up(f"the function catches a {type(error).__name__}")
+            if not self._trace.flow.is_resuming:
+                self._trace.sizes.give_up(f"the function catches a {type(error).__name__}")
             self._trace.flow.require_catchable(error)
         if any(error is x for x in self._trace.uncatchable):
             raise wrongly_caught(error) from error
 
     @contextmanager
-    def catching(self, *handled: Any) -> Iterator[None]:
-        """Surrounds the body of a `try` whose handlers resume the function. Compiled code cannot."""
+    def catching(self, *handled: Any, can_resume: bool = False) -> Iterator[None]:
+        """Surrounds the body of a `try` whose handlers go on. The checks that it would catch must be jumps."""
         trace, block = self._trace, self._trace.builder.block
-        before, around = block.last_op, self._handled
-        self._handled = [*leaves(tuple(map(unwrapped, handled))), *around]
+        before, handled = block.last_op, tuple(leaves(map_nested(unwrapped, handled)))
+        trace.flow.catchers.append(Catcher(handled, can_resume))
         try:
             with trace.traps.handling(handled):
                 yield
         finally:
-            self._handled = around
+            trace.flow.catchers.pop()
             op = block.first_op if before is None else before.next_op
             while op is not None:
                 for check in op.walk():
-                    if isinstance(check, CheckOp) and issubclass(ERRORS[check.error], handled):
+                    if isinstance(check, CheckOp) and _is_caught(check.error, check.message, handled):
                         holds = trace.builder.wrap(check.operands[0])
                         if check is not op or not trace.scope.certain or trace.peek(holds) is None:
                             raise _uncatchable(check.error, *trace.flow.loops_around(check), holds)
@@ -125,7 +128,7 @@ class Unwinder:
 
     @contextmanager
     def _open(self, pad: Pad) -> Iterator[None]:
-        (pads := self._pads).append(pad)
+        (pads := self.pads).append(pad)
         try:
             yield
         finally:
@@ -141,10 +144,22 @@ class Unwinder:
 
     def errors_that_matter(self) -> tuple[type[Exception], ...]:
         """The kinds of exception that a host call must tell apart, for the open statements to see them."""
-        kinds = [
-            x if issubclass(x, Exception) else Exception for x in self._handled if x is not KeyboardInterrupt
-        ]
-        return tuple(dict.fromkeys([*kinds, *[Exception] * bool(self._pads)]))
+        handled = (x for catcher in reversed(self._trace.flow.catchers) for x in catcher.handled)
+        kinds = [x if issubclass(x, Exception) else Exception for x in handled if x is not KeyboardInterrupt]
+        return tuple(dict.fromkeys([*kinds, *[Exception] * bool(self.pads)]))
+
+    def from_pad(self, first: int) -> tuple[Callable[[Exception], Exception], list[Any]]:
+        """For a jump to a handler."""
+        pads = self.pads[first:]
+
+        def unwind(error: Exception) -> Exception:
+            around, self.pads = self.pads, self.pads[:first]
+            try:
+                return self._through(pads, error)
+            finally:
+                self.pads, self._interrupted = around, None
+
+        return unwind, [x for pad in pads for x in pad.reach()]
 
     # For the builder
 
@@ -154,13 +169,22 @@ class Unwinder:
         emit = partial(self._emit, details=details, error=error, message=message)
         if trace.frames.is_planning:
             emit(holds)
-        elif (refusal := self._refusal_ahead()) or not self._pads:
+        elif self._jumps(holds, error, message):
+            trace.flow.levels[-1].throw(holds, failures.of_check(error, message, details))
+        elif (refusal := self._refusal_ahead()) or not self.pads:
             emit(holds, refusal)
         elif refusal := self._unwind(holds, stand_in(error, message), emit):
             if trace.scope.certain and trace.peek(holds) is not None:
                 # A call on which it fails is traced anew, and then Python itself handles the error.
                 trace.decide(holds)
             emit(holds, refusal)
+
+    def _jumps(self, holds: Value, error: str, message: str) -> bool:
+        trace, flow = self._trace, self._trace.flow
+        if not (flow.can_throw and flow.catches(ERRORS[error]) and _is_caught(error, message, (Exception,))):
+            return False
+        # What follows from scalars alone is guarded, and Python handles it.
+        return not (self._refusal_ahead() or (trace.scope.certain and trace.peek(holds) is not None))
 
     def _emit(
         self,
@@ -218,16 +242,16 @@ class Unwinder:
     def _aside(self, error: Exception, suspect: Suspect) -> Iterator[list[Pad]]:
         """Gives the open pads, and undoes whatever tracing them does to Python's objects."""
         trace, flow = self._trace, self._trace.flow
-        snapshot, _ = flow.snapshot([x for pad in self._pads for x in pad.reach()], suspect)
-        around = self._pads, trace.refusal, trace.predicate, trace.frames.error
+        snapshot, _ = flow.snapshot([x for pad in self.pads for x in pad.reach()], suspect)
+        around = self.pads, trace.refusal, trace.predicate, trace.frames.error
         regions = len(flow.open)
-        self._pads, trace.predicate, trace.frames.error = [], None, error
+        self.pads, trace.predicate, trace.frames.error = [], None, error
         try:
             yield around[0]
         finally:
             snapshot.undo()
             del flow.open[regions:]
-            self._pads, trace.refusal, trace.predicate, trace.frames.error = around
+            self.pads, trace.refusal, trace.predicate, trace.frames.error = around
             self._interrupted = None
 
     def _through(self, pads: list[Pad], error: Exception) -> Exception:
@@ -339,8 +363,14 @@ def wrongly_caught(error: BaseException | None) -> CompileError:
 def _uncatchable(error: str, *suspects: Suspect) -> CompileError:
     return Obstacle(
         f"This `try` would catch an {error} that depends on array data, "
-        "and compiled code cannot run its handler.",
+        "and compiled code cannot get from there to its handler.",
         _CATCH_OUTSIDE,
         None,
         *suspects,
     )
+
+
+def _is_caught(error: str, message: str, handled: tuple[Any, ...]) -> bool:
+    """Where the program passes a limit of Tenfold's own, Python would have raised nothing."""
+    is_limit = message in LIMITS or error == "MemoryError" or message.startswith("Tenfold compiled")
+    return issubclass(ERRORS[error], handled) and not is_limit

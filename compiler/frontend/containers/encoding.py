@@ -115,6 +115,13 @@ class NestedKind(ItemKind):
     recipe: Any = None
 
 
+class Kept:
+    """Is stored in the place of an object that rows are to hold by its identity. It comes back as that."""
+
+    def __init__(self, identity: Hashable, value: Any) -> None:
+        self.kind = ConstantKind(identity, value)
+
+
 def tag_of(at: Field) -> Field:
     return *at, "tag"
 
@@ -211,6 +218,8 @@ class Encoder:
         return len(contents) if marker is None else constant_of(self._trace.containers.rows_of(marker).length)
 
     def _kind_of(self, x: Any, *, is_ragged: bool) -> ItemKind:
+        if type(x) is Kept:
+            return x.kind
         if is_number(x):
             if type(x) is int and not -(2**63) <= x < 2**63:
                 raise self.rows.obstacle("This container would hold an int beyond 64 bits.")
@@ -218,7 +227,7 @@ class Encoder:
         if isinstance(x, Tracer):
             return ArrayKind(x.dtype, None if is_from_data(*x.shape) or not x.size else x.shape, x.ndim)
         if type(x) is DeferredText:
-            return TextKind(x._kind, tuple(range(len(x._parts))))
+            return TextKind(x._make, tuple(range(len(x._parts))))
         if isinstance(x, tuple) and not is_proxy(x):
             return RecordKind(type(x), tuple(range(len(x))))
         if type(x) in HOLDERS:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from tenfold.dialects.ten import CheckOp, FrameStateOp, Value
 from tenfold.errors import CompileError
-from tenfold.frontend.flow.failures import emit_failure, line_of
+from tenfold.frontend.flow import exceptions
+from tenfold.frontend.flow.exceptions import Level
 from tenfold.frontend.flow.joins import HeapJoin
 from tenfold.frontend.flow.paths import BlockPath, Dead, Exit, LiftedBlock
 from tenfold.frontend.flow.regions import emit_branches, emit_cond
 from tenfold.frontend.scope import FrameState, home_of
-from tenfold.frontend.trace import TracingBuilder, location_of
+from tenfold.frontend.trace import TracingBuilder
 
 if TYPE_CHECKING:
     from tenfold.frontend.flow.control import Flow
@@ -26,24 +28,31 @@ class Branch:
         self._flow, self._condition, self._builder = flow, condition, flow.trace.builder
         self._snapshot, self._own = flow.snapshot(closures, condition)
         self._paths: list[BlockPath] = []
+        self._closures, self._may_jump = closures, flow.can_throw
 
     def trace(self, run: Callable[[], Exit]) -> Exit | None:
-        """How one way ends. None if it raises."""
+        """How one way ends. None if it ends the program."""
         flow, path = self._flow, BlockPath(self._flow.trace)
         self._paths.append(path)
         with flow.region(self._condition), path.entered():
             try:
-                path.exit = run()
+                path.exit = Level(flow, self._closures).run(run) if self._may_jump else run()
             except Exception as raised:
                 if isinstance(error := flow.explained(raised), CompileError):
                     raise error from None
-                path.exit = None
-                emit_failure(flow.trace, self._builder.constant(False), error)
-                if (line := line_of(error)) and (last := path.block.last_op):
-                    *_, check = (op for op in last.walk() if isinstance(op, CheckOp))
-                    check.location = location_of(line)
+                path.exit = exceptions.ending(flow, error, may_jump=self._may_jump)
         path.state = self._snapshot.undo()
         return path.exit
+
+    def open(self) -> ExitStack:
+        """Enters the second way, until what this gives is closed. Then comes `close`."""
+        self._paths.append(path := BlockPath(self._flow.trace))
+        (contexts := ExitStack()).enter_context(path.entered())
+        return contexts
+
+    def close(self, exit: Exit | None) -> Exit:
+        self._paths[-1].exit, self._paths[-1].state = exit, self._snapshot.undo()
+        return self._joined({})
 
     def raise_if_chosen(self) -> None:
         """Ends a branch whose first way raises. The second needs no block then."""
@@ -51,6 +60,9 @@ class Branch:
         emit_raising_path(self._flow.trace, path, self._condition)
 
     def join(self, dead: Dead) -> Exit:
+        return exceptions.thrown_again(self._flow, self._joined(dead))
+
+    def _joined(self, dead: Dead) -> Exit:
         for path in self._paths:
             if path.exit:
                 path.end(path.exit, dead)

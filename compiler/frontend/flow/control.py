@@ -7,7 +7,7 @@ import math
 import re
 import sys
 import traceback
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from types import CellType
@@ -21,9 +21,10 @@ from tenfold.errors import CompileError, Line, user_line
 from tenfold.frontend import kinds
 from tenfold.frontend.choices.choice import Choice, undecided
 from tenfold.frontend.choices.collapsing import as_index
-from tenfold.frontend.flow import comprehensions, failures, heap, sequences
+from tenfold.frontend.flow import comprehensions, exceptions, failures, heap, sequences
 from tenfold.frontend.flow.branches import Branch
 from tenfold.frontend.flow.comprehensions import Comprehension, Pattern
+from tenfold.frontend.flow.exceptions import Catcher, Level
 from tenfold.frontend.flow.iteration import SHORT_COMPREHENSION, SHORT_COMPREHENSIONS, Iteration
 from tenfold.frontend.flow.merges import KeyPath
 from tenfold.frontend.flow.paths import (
@@ -46,7 +47,7 @@ from tenfold.frontend.flow.retries import (
     Suspect,
     loops_behind,
 )
-from tenfold.frontend.flow.variants import Variant, bound
+from tenfold.frontend.flow.variants import Option, Variant, bound
 from tenfold.frontend.promotion import convert
 from tenfold.frontend.scalars import is_known
 from tenfold.frontend.stand_ins import stand_in_of
@@ -86,6 +87,10 @@ class Flow:
         self.lost_cells: dict[int, CellType] = {}
         self.frozen: dict[int, tuple[Any, Any, Obstacle]] = {}
         """Containers, with the contents that they must keep."""
+        self.catchers: list[Catcher] = []
+        self.levels: list[Level] = []
+        self.is_resuming = False
+        """Whether a handler runs for an error that the program raises."""
         self.iterables: list[Any] = []
         """Those of the open `for` loops."""
         self.unrolled_far: dict[Line | None, CompileError | None] = {}
@@ -249,6 +254,53 @@ class Flow:
     def sequence(self, place: Any, first: LiftedBlock, rest: LiftedBlock) -> Exit:
         return self._finish(CompoundStatement(*place), _run(first), rest)
 
+    def attempt(
+        self,
+        place: Any,
+        handled: tuple[Any, ...],
+        body: LiftedBlock,
+        handlers: LiftedBlock,
+        otherwise: LiftedBlock | None,
+        rest: LiftedBlock | None,
+    ) -> Exit:
+        """A `try` that may resume. `handlers` raises its argument into the `except` clauses."""
+        site, closures = CompoundStatement(*place), [body, handlers, otherwise, rest]
+        dead = site.dead(site.after)
+        try:
+            with self.trace.catching(handled, can_resume=True):
+                exit = Level(self, [body]).run(partial(_run, body))
+        except CompileError:
+            raise
+        except exceptions.Thrown as thrown:
+            exit = Exit.raising(thrown.args[0])
+        except (Exception, SystemExit) as error:
+            return self._finish(site, handlers(error) or FALLS, rest)
+
+        def handle(options: Sequence[Option]) -> Exit:
+            (when, error), *others = options
+            if others:
+                ways = partial(handle, options[:1]), partial(handle, others)
+                return self.fork(PythonScalar.holding(when), *ways, dead, closures)
+            around, self.is_resuming = self.is_resuming, True
+            try:
+                return handlers(error) or FALLS
+            finally:
+                self.is_resuming = around
+
+        def succeed() -> Exit:
+            done = Exit.among(exit.jumps - {Jump.RAISE}, exit.jump, exit.value)
+            return self.proceed(done, partial(_run, otherwise), dead, closures) if otherwise else done
+
+        options = exit.error._options if type(exit.error) is Variant else [Option(None, exit.error)]  # type: ignore[arg-type]
+        has_raised = Jump.RAISE in exit.jumps and exit.jump == int(Jump.RAISE)
+        return self._finish(
+            site, self.fork(has_raised, partial(handle, options), succeed, dead, closures), rest
+        )
+
+    def repeat(self, step: Callable[[], Exit], like: Any) -> None:
+        """A `while True` of Tenfold's own making, which never unrolls."""
+        Iteration(self, CompoundStatement(is_comprehension=True), step, [step], like).for_ever()
+
     def for_loop(
         self,
         place: Any,
@@ -287,6 +339,19 @@ class Flow:
 
     # For loops and branches
 
+    def new_branch(self, condition: Value, closures: list[Any]) -> Branch:
+        return Branch(self, condition, closures)
+
+    @property
+    def can_throw(self) -> bool:
+        """Whether a jump to a handler can start here. It cannot leave a transform, or a speculation."""
+        trace = self.trace
+        return bool(self.levels) and self.levels[-1].scope is trace.scope and trace.predicate is None
+
+    def catches(self, kind: type[BaseException]) -> bool:
+        """Whether the `try` that would catch this can resume."""
+        return next((x.can_resume for x in reversed(self.catchers) if issubclass(kind, x.handled)), False)
+
     def fork(
         self,
         test: Any,
@@ -318,7 +383,7 @@ class Flow:
         jumps, jump = exit.jumps - {old} | {new}, exit.jump
         if len(jumps) > 1:
             jump = PythonScalar.holding(jump.read().equal(int(old)).select(int(new), jump.read()))
-        return Exit.among(jumps, jump, exit.value)
+        return Exit.among(jumps, jump, exit.value, exit.error)
 
     def within_reach(self, roots: Iterable[Any], *suspects: Suspect) -> heap.HeapSnapshot:
         """All that traced code can change, if it is given `roots`."""
@@ -395,9 +460,7 @@ class Flow:
     def require_catchable(self, error: Exception) -> None:
         if isinstance(explained := self.explained(error), CompileError):
             raise explained
-        if failures.has_blanks(error):
-            self.open += [x.storage.value for x in heap.tracers_in(self.blanks)]
-            raise failures.unknown_message(error)
+        failures.with_texts(error, self.blanks)
 
     def conclude(self) -> None:
         """Raise an obstacle that only shows when the function has ended."""
@@ -430,7 +493,7 @@ class Flow:
                 return True
         return any(
             self.retries.learn(error, [x])
-            for x in sorted(self.last_resorts, key=lambda x: (x == STATIC_STRUCTURE, x))
+            for x in sorted(self.last_resorts, key=lambda x: (x == STATIC_STRUCTURE, repr(x)))
         )
 
     def loops_around(self, op: Operation | None) -> Iterator[Culprit]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count, islice
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,8 @@ from tenfold.frontend.integers.expressions import bounded, from_words, limbs_of,
 from tenfold.frontend.integers.limbs import as_signed
 from tenfold.frontend.integers.tracer import WideInteger
 from tenfold.frontend.integers.widths import limb_count
-from tenfold.frontend.texts import DeferredText
+from tenfold.frontend.texts import DeferredText, joined
+from tenfold.frontend.trace import location_of
 from tenfold.frontend.tracer import UNKNOWN_CONTENTS, Scalar, Tracer
 
 if TYPE_CHECKING:
@@ -91,6 +92,10 @@ def stand_in(error: str, message: str) -> Exception:
 def emit_failure(trace: FlowTrace, holds: Value, error: Exception) -> None:
     """The program raises `error` unless `holds`."""
     kind, texts = type(error), [x for x in (*error.args, *vars(error).values()) if isinstance(x, str)]
+    if error.args and type(first := error.args[0]) is DeferredText and first._make is _message:
+        # The exception that the check itself raises may be of a subclass.
+        trace.raise_from_host(holds, kind, _raised, first._parts)
+        return
     if any(UNKNOWN_CONTENTS in x for x in texts):
         raise unknown_message(error)
     text = _BLANK.sub(UNKNOWN_DETAIL, texts[0]).replace("{}", "{ }") if texts else ""
@@ -115,11 +120,42 @@ def emit_failure(trace: FlowTrace, holds: Value, error: Exception) -> None:
     )
 
 
+def emit_at_its_line(trace: FlowTrace, error: Exception) -> None:
+    """Ends a path."""
+    emit_failure(trace, trace.builder.constant(False), error)
+    if (line := line_of(error)) and (last := trace.builder.block.last_op):
+        for check in [op for op in last.walk() if isinstance(op, CheckOp)][-1:]:
+            check.location = location_of(line)
+
+
+def with_texts(error: Exception, blanks: list[DeferredText]) -> Exception:
+    """For a handler: deferred texts take the place of its messages with blanks."""
+    error.args = tuple(_filled(x, blanks) for x in error.args)
+    vars(error).update({name: _filled(x, blanks) for name, x in vars(error).items()})
+    return error
+
+
+def of_check(error: str, message: str, details: Sequence[Value]) -> Exception:
+    """What a handler gets for a check."""
+    kind = ERRORS[error] if "." not in error else ERRORS[error].__mro__[1]
+    if not details:
+        return ERRORS[error](message)
+    return rebuilt(kind, (DeferredText(_message, error, message, *map(Scalar.holding, details)),), (), ())
+
+
+def _raised(error: str, message: str, *details: Any) -> Exception:
+    return ERRORS[error](message.format(*details))
+
+
+def _message(*check: Any) -> str:
+    return str(_raised(*check))
+
+
 def _filled(x: Any, blanks: list[DeferredText]) -> Any:
     if not isinstance(x, str) or not _BLANK.search(x):
         return x
     pieces = [blanks[int(piece)] if n % 2 else piece for n, piece in enumerate(_BLANK.split(x))]
-    return DeferredText(lambda *all: "".join(all), *pieces)
+    return DeferredText(joined, *pieces)
 
 
 def rebuilt(kind: Any, args: tuple[Any, ...], names: tuple[str, ...], values: tuple[Any, ...]) -> Exception:

@@ -17,7 +17,7 @@ from tenfold.frontend.flow.heap import GlobalsOverlay
 from tenfold.frontend.flow.loops import RolledLoop
 from tenfold.frontend.flow.paths import FALLS, CompoundStatement, Exit, Jump, LiftedBlock, falls
 from tenfold.frontend.flow.regions import LoopRegion
-from tenfold.frontend.flow.retries import MOST_TENTATIVE_STEPS, Culprit, Obstacle, Suspect
+from tenfold.frontend.flow.retries import MOST_PEELED, MOST_TENTATIVE_STEPS, Culprit, Obstacle, Suspect
 from tenfold.frontend.flow.sequences import Steps, as_python
 from tenfold.frontend.flow.variants import Option, Variant
 from tenfold.frontend.tracer import PythonScalar
@@ -166,6 +166,8 @@ class Iteration:
         def step() -> tuple[Exit, Any]:
             exit = self._step(region.item(steps))
             is_regular = exit.jumps == FALLS.jumps and steps.current_length() is steps.length
+            # A check inside a `try` may have ended the step already.
+            is_regular &= self._trace.scope is region.body.scope
             region.trips = length if is_regular else None
             if is_counted and is_regular:
                 return exit, True
@@ -181,6 +183,10 @@ class Iteration:
         if self._treatment.unrolled_for:
             return self._unrolled_while(test or (lambda: True))
         return self._rolled_while(test, self._treatment.peeled)
+
+    def for_ever(self) -> Exit:
+        self._treatment.peeled = MOST_PEELED
+        return self._rolled_while(None, 0)
 
     def _rolled_while(self, test: LiftedBlock | None, peeled: int) -> Exit:
         flow = self._flow

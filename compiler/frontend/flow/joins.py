@@ -140,7 +140,9 @@ class HeapJoin(Join):
             value = self.joined(("result",), [x.value if x else DEAD for x in exits])
         except Mismatch as mismatch:
             raise self._differs("The result", mismatch) from None
-        return Exit.among(jumps, jump, value)
+        return Exit.among(
+            jumps, jump, value, self.joined(("error",), [x.error if x else DEAD for x in exits])
+        )
 
     def _holder(self, key: int) -> Contents:
         holder, before = self._snapshot.holders[key], self._snapshot.state[key]
@@ -229,7 +231,7 @@ class HeapJoin(Join):
         }
 
     def joined(self, place: KeyPath, values: Sequence[Any]) -> Any:
-        if not (present := living(values := list(map(_plain, values)))):
+        if not (present := living(values := list(map(unwrapped, values)))):
             return DEAD
         first, is_alone = present[0], len(present) == 1
         is_same = all(_is_equal(x, first) for x in present[1:])
@@ -366,11 +368,6 @@ def _text(x: Any) -> str:
     if _is_array(x):
         return f"an array {NAMES[x.dtype]}[{', '.join(map(text, x.shape))}]"
     return f"of type {python_type_of(x).__name__}"
-
-
-def _plain(x: Any) -> Any:
-    """A container in place of its view."""
-    return unwrapped(x) if heap.marker_of(x) else x
 
 
 def _truth_value(holds: Value | bool) -> Value:

@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from tenfold.dialects.ten import Value
 from tenfold.errors import CompileError, user_line
+from tenfold.frontend.flow import exceptions
 from tenfold.frontend.flow.abstract_interpretation import exceeded_limit
+from tenfold.frontend.flow.exceptions import Level
 from tenfold.frontend.flow.failures import line_of
 from tenfold.frontend.flow.joins import HeapJoin
 from tenfold.frontend.flow.merges import KeyPath
-from tenfold.frontend.flow.paths import BlockPath, CompoundStatement, Exit, LiftedBlock, Path
+from tenfold.frontend.flow.paths import BlockPath, CompoundStatement, Exit, Jump, LiftedBlock, Path
 from tenfold.frontend.flow.regions import LoopRegion
 from tenfold.frontend.flow.retries import MOST_PEELED, Culprit, Obstacle
+from tenfold.frontend.flow.sequences import as_python
 from tenfold.frontend.storage import Storage
+from tenfold.frontend.tracer import Tracer
 
 if TYPE_CHECKING:
     from tenfold.frontend.flow.control import Flow
@@ -35,6 +39,7 @@ class RolledLoop:
     ) -> None:
         """`step` gives its exit and whether another follows."""
         self._flow, self._key, self._site, self._region, self._step = flow, key, site, region, step
+        self._closures, self._may_jump = closures, flow.can_throw
         self._snapshot, self._own = flow.snapshot(closures, Culprit(key))
         self._around_step = flow.trace.loop_steps(
             lambda: [*self._snapshot.holders.values(), self._exit.value]
@@ -70,7 +75,7 @@ class RolledLoop:
                 *flow.loops_around(check),
             )
         region.conclude(is_entered=is_entered)
-        return joined.exit
+        return exceptions.thrown_again(flow, joined.exit)
 
     def join(self, paths: list[Path], head: HeapJoin | None, written: Collection[Storage]) -> HeapJoin:
         carried: set[KeyPath] = {(storage,) for storage in written}
@@ -87,7 +92,7 @@ class RolledLoop:
         flow.bodies[self._region.body.block] = self._key
         with flow.region(Culprit(self._key)), self._around_step():
             try:
-                self._exit, goes_on = self._step()
+                self._exit, goes_on = self._step_inside_try() if self._may_jump else self._step()
             except Exception as raised:
                 if isinstance(error := flow.explained(raised), CompileError):
                     raise error from None
@@ -96,6 +101,19 @@ class RolledLoop:
                     cause, "Remove its cause.", line_of(error), Culprit(self._key, True)
                 ) from raised
         return goes_on
+
+    def _step_inside_try(self) -> tuple[Exit, Any]:
+        goes_on: Any = False
+
+        def step() -> Exit:
+            nonlocal goes_on
+            exit, holds = self._step()
+            goes_on = as_python(holds)
+            return exit
+
+        if Jump.RAISE in (exit := Level(self._flow, [*self._closures, step]).run(step)).jumps:
+            self._region.trips = None
+        return exit, goes_on.read() if isinstance(goes_on, Tracer) else goes_on
 
     def end(self, body: BlockPath) -> None:
         body.state = self._snapshot.undo()

@@ -35,6 +35,8 @@ class Jump(IntEnum):
     RETURN = 3
     PAST_ELSE = 4
     """After a loop's own `break`."""
+    RAISE = 5
+    """To a handler: see exceptions.py."""
 
 
 class Exit(NamedTuple):
@@ -46,16 +48,20 @@ class Exit(NamedTuple):
     """The one that is taken: an int, which may be traced."""
     value: Any = DEAD
     """What is returned."""
+    error: Any = DEAD
+
+    @classmethod
+    def raising(cls, error: Any) -> Exit:
+        return cls(frozenset([Jump.RAISE]), int(Jump.RAISE), DEAD, error)
 
     @classmethod
     def by(cls, jump: Jump, value: Any = DEAD) -> Exit:
         return cls(frozenset([jump]), int(jump), value)
 
     @classmethod
-    def among(cls, jumps: frozenset[Jump], jump: Any, value: Any) -> Exit:
-        return cls(
-            jumps, int(min(jumps)) if len(jumps) == 1 else jump, value if Jump.RETURN in jumps else DEAD
-        )
+    def among(cls, jumps: frozenset[Jump], jump: Any, value: Any, error: Any = DEAD) -> Exit:
+        jump = int(min(jumps)) if len(jumps) == 1 else jump
+        return cls(jumps, jump, value if Jump.RETURN in jumps else DEAD, error)
 
     def is_next(self) -> Value:
         """For a traced jump."""
@@ -89,7 +95,7 @@ class CompoundStatement(NamedTuple):
 
     def dead(self, next: Names) -> Dead:
         places = next, self.continuing, self.breaking, self.returning, self.after
-        return dict(zip(Jump, places, strict=True))
+        return dict(zip(Jump, places, strict=False))
 
     @property
     def dead_in_loop(self) -> Dead:

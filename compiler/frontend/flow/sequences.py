@@ -281,7 +281,8 @@ def _least(lengths: Iterable[Any]) -> IntOrValue:
         a, b = (a, b) if isinstance(a, Value) else (b, a)
         return a.apply("minimum", b) if isinstance(a, Value) else min(a, b)
 
-    return reduce(lesser, lengths)
+    lengths = list(lengths)
+    return 0 if any(type(x) is int and not x for x in lengths) else reduce(lesser, lengths)
 
 
 def reversed_steps(steps: Steps) -> Steps:

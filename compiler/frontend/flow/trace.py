@@ -87,6 +87,18 @@ class FlowTrace(Trace):
         """The memory that comes from outside, and the program's parameter for each."""
         raise NotImplementedError
 
+    def catching(self, handled: tuple[Any, ...], *, can_resume: bool) -> AbstractContextManager[None]:
+        """Surrounds the body of a `try`."""
+        raise NotImplementedError
+
+    def open_pads(self) -> int:
+        """How many statements would clean up after an exception."""
+        raise NotImplementedError
+
+    def unwinding(self, first_pad: int) -> tuple[Callable[[Exception], Exception], list[Any]]:
+        """What takes an exception through those from that one on, and the roots of all that this can change."""
+        raise NotImplementedError
+
     def declare_state(self, state: FrameState) -> None:
         """Say what the failure of the next check leaves behind."""
         raise NotImplementedError

@@ -191,7 +191,9 @@ def kind_of(x: Any) -> Hashable:
         return "stand-in", found._kind
     if isinstance(x := heap.by_value(x), tuple):
         return type(x), len(x)
-    if type(x) in (*HOLDERS, slice) or isinstance(x, Exception) or heap.is_instance(x):
+    if isinstance(x, Exception):
+        return type(x), len(x.args), *vars(x)
+    if type(x) in (*HOLDERS, slice) or heap.is_instance(x):
         return type(x)
     return ("constant", type(x), repr(x)) if isinstance(x, kinds.VALUE_TYPES) else ("object", id(x))
 

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenfold.frontend.texts import DeferredText
 from tenfold.dialects.affine.sizes import Size
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds, views
@@ -23,9 +22,10 @@ from tenfold.frontend.capture.objects import Instance
 from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.source import nested_codes
 from tenfold.frontend.choices.choice import Choice
-from tenfold.frontend.flow import heap
+from tenfold.frontend.flow import failures, heap
 from tenfold.frontend.registry import Function
 from tenfold.frontend.stand_ins import stand_in_of
+from tenfold.frontend.texts import DeferredText
 from tenfold.frontend.tracer import Composite, Scalar, Tracer
 from tenfold.frontend.wrappers import is_proxy, unwrapped
 from tenfold.loading import sole_plugin
@@ -120,6 +120,9 @@ class Arguments:
             return Made(deque, list(map(part, value)), value.maxlen)
         if issubclass(kind, tuple) and hasattr(kind, "_fields"):
             return tuple.__new__(kind, map(part, value))
+        if isinstance(value, Exception):
+            parts = value.args, tuple(vars(value)), tuple(vars(value).values())
+            return Made(partial(failures.rebuilt, kind), *map(part, parts))
         if kind is slice:
             return slice(*map(part, (value.start, value.stop, value.step)))
         if kind in (dict, OrderedDict, defaultdict, Counter):
