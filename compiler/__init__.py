@@ -92,6 +92,7 @@ _PLUGINS["functions"] = {
     "tenfold.frontend.operations.methods": "numpy",
     "tenfold.frontend.operations.python_builtins": "builtins",
     "tenfold.frontend.operations.extremes": "builtins",
+    "tenfold.frontend.operations.vectorize": "numpy",
     "tenfold.frontend.operations.python_math": "math",
     "tenfold.numpy": "numpy",
     "tenfold.tensor.adapter": "numpy",
@@ -102,11 +103,26 @@ _PLUGINS["functions"] = {
     "tenfold.scipy.stats": "scipy.stats",
     "tenfold.scipy.fft": "scipy.fft",
     "tenfold.scipy.linalg": "scipy.linalg",
+    "tenfold.scipy.sparse": "scipy.sparse",
 }
+_LOWERINGS = {
+    **{
+        f"tenfold.scipy.{x}": f"scipy.{x}"
+        for x in ("integrate", "interpolate", "ndimage", "signal", "spatial")
+    },
+    "tenfold.scipy.distributions": "scipy.stats",
+    "tenfold.scipy.factorisations": "scipy.linalg",
+    "tenfold.scipy.sparse_solvers": "scipy.sparse.linalg",
+}
+_PLUGINS["functions"] |= _LOWERINGS
 _PLUGINS["array namespace"] = {"tenfold.numpy": "numpy"}
 _PLUGINS["callbacks"] = {"tenfold.hosting": "numpy"}
 _PLUGINS["foreign arrays"] = {"tenfold.tensor.adapter": "numpy"}
 _PLUGINS["traced classes"] = {"tenfold.containers": "numpy", "tenfold.random.generator": "numpy"}
+_PLUGINS["traced classes"] |= _LOWERINGS | {
+    "tenfold.scipy.windows": "scipy",
+    "tenfold.scipy.sparse_products": "scipy",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -40,6 +40,8 @@ LruCache = type(cache(id))
 
 NUMERICAL_PACKAGES = ("numpy", "scipy", "ml_dtypes")
 
+LABELLED_PACKAGES = ("pandas", "xarray")
+_UNTRACED_PACKAGES = (*LABELLED_PACKAGES, "matplotlib", "mpl_toolkits", "numba", "tqdm")
 _STATEFUL_MODULES = PLUGINS["traced classes"]
 """Those of Tenfold's own classes whose instances hold arrays. They are traced just as the user's are."""
 
@@ -116,7 +118,7 @@ def package(module: str) -> str:
 
 @cache
 def is_library(module: str) -> bool:
-    if package(module) in (*NUMERICAL_PACKAGES, "tenfold"):
+    if package(module) in (*NUMERICAL_PACKAGES, *_UNTRACED_PACKAGES, "tenfold"):
         return module not in _STATEFUL_MODULES
     # The user's own `signal.py` or `code.py` is not the standard one.
     file = getattr(sys.modules.get(module), "__file__", None)
@@ -159,7 +161,7 @@ def receiver(function: Any) -> Any:
 def is_stateless(value: Any) -> bool:
     """A routine, or a constant of a numerical package such as `np.mgrid`. Neither is the user's."""
     kind = type(value)
-    if is_user_class(kind) or issubclass(kind, Inlined | partial):
+    if is_user_class(kind) or issubclass(kind, Inlined | partial) or python_function_of(value):
         return False
     if (owner := receiver(value)) is not None:
         return is_library(home(value)) and (isinstance(owner, (type, *VALUE_TYPES)) or is_stateless(owner))
@@ -175,6 +177,21 @@ def is_stateless(value: Any) -> bool:
     )
     neighbours = vars(sys.modules[kind.__module__]).values() if is_numerical else ()
     return not isinstance(value, np.ndarray) and any(value is x for x in neighbours)
+
+
+def python_function_of(value: Any) -> Any:
+    """The source of one that Numba compiles."""
+    return getattr(value, "py_func", None) if package(type(value).__module__) == "numba" else None
+
+
+def as_builtin(function: Any) -> Any:
+    """Numba's `prange` is `range` to Python."""
+    return (
+        range
+        if isinstance(function, type)
+        and (function.__name__, package(function.__module__)) == ("prange", "numba")
+        else function
+    )
 
 
 def is_library_closure(value: object) -> bool:

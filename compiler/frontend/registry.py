@@ -70,6 +70,11 @@ def implements(*originals: object) -> Callable[[F], F]:
     return register
 
 
+def register(original: object, function: Function) -> None:
+    """For a function that takes any operand as it is. Arguments that it does not take are for the host."""
+    _implementations[id(original)] = original, _taking_its_own(function, name_of(original))
+
+
 def lookup(original: object) -> Function | None:
     if entry := _implementations.get(id(original)):
         return entry[1]
@@ -100,14 +105,16 @@ def implements_method(owner: type, name: str) -> Callable[[F], F]:
 def native_method(cls: type, name: str) -> Function | None:
     """Arguments that it does not take are for the host."""
     load_providers()
-    if (function := _methods.get((cls, name))) is None:
-        return None
+    function = _methods.get((cls, name))
+    return function and _taking_its_own(function, f"{cls.__name__}.{name}")
 
+
+def _taking_its_own(function: Function, name: str) -> Function:
     def call(*args: Any, **keywords: Any) -> Any:
         try:
             inspect.signature(function).bind(*args, **keywords)
         except TypeError:
-            raise unsupported(f"{cls.__name__}.{name} with these arguments") from None
+            raise unsupported(f"{name} with these arguments") from None
         return function(*args, **keywords)
 
     return call

@@ -167,6 +167,9 @@ class Trace:
         """Call a method by which one of the user's objects takes part in NumPy's protocols."""
         return getattr(owner, name)(*args, **keywords)
 
+    def note_reshaped(self, x: Tracer, shape: tuple[int, ...]) -> None:
+        """Comes before an assignment to its shape."""
+
     def acts_as_tensor(self, x: Tracer) -> bool:
         """Whether `x` stands for a Tensor: one from outside, or a result in a call that has any."""
         return False

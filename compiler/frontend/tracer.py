@@ -200,6 +200,9 @@ class Tracer(Protocols):
         return function(self, *args, **keywords)
 
     def _set_attribute(self, name: str, value: Any) -> None:
+        if name == "shape":
+            self._reshape_in_place(value)
+            return
         if name not in ("real", "imag", "flat"):
             raise CompileError(
                 f"Tenfold cannot compile an assignment to an array's {name!r}.",
@@ -208,6 +211,16 @@ class Tracer(Protocols):
         if name == "imag" and self.dtype.kind != "c":
             raise TypeError("array does not have imaginary part to set")
         getattr(self, name)[...] = value
+
+    def _reshape_in_place(self, shape: Any) -> None:
+        view = self.reshape(shape)
+        if view.storage is not self.storage:
+            raise AttributeError(
+                "Incompatible shape for in-place modification. Use `.reshape()` to make a copy."
+            )
+        if view.window.shape != self.window.shape:
+            current_trace().note_reshaped(self, view.window.shape)
+            self.window, self._last_read = view.window, None
 
     def __len__(self) -> int:
         if not self.ndim:

@@ -9,6 +9,7 @@ from tenfold.dialects.ten import Value, matrices
 from tenfold.dialects.ten.routines import ROUTINES
 from tenfold.dialects.ten.routines.routine import MatrixRoutine
 from tenfold.dialects.ten.routines.solvers import SOLVERS
+from tenfold.dialects.ten.routines.ufuncs import UfuncLoop
 from tenfold.dialects.ten.views import WindowOp, room_to_move
 from tenfold.dialects.types import Shape, type_of
 from tenfold.passes.rewriting import operands_of
@@ -175,6 +176,11 @@ def _contract(batch: Batch, op: ten.ContractOp, operands: list[Batched]) -> Valu
 
 @batches(ten.LibraryOp)
 def _library(batch: Batch, op: ten.LibraryOp, operands: list[Batched]) -> list[Batched]:
+    if isinstance(ROUTINES[op.routine], UfuncLoop):
+        shape = (batch.size, *type_of(op.results[0]).shape)
+        rows = (batch.rows(x).broadcast(shape, range(1 + len(x.shape))) for x in operands)
+        results = batch.builder.library(op.routine, *(x.reshape((x.size,)) for x in rows))
+        return mapped(x.reshape(shape) for x in results)
     if isinstance(ROUTINES[op.routine], MatrixRoutine):
         operands = [_harmless(batch, x) for x in operands]
     if op.routine in SOLVERS and not operands[0].mapped:

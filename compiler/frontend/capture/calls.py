@@ -23,7 +23,7 @@ import numpy as np
 
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds
-from tenfold.frontend.capture import classes, formatting, libraries, purity, unusual
+from tenfold.frontend.capture import classes, formatting, labelled, libraries, progress, purity, unusual
 from tenfold.frontend.capture.functions import FRAME_READERS, Namespace
 from tenfold.frontend.capture.host.objects import HostObject
 from tenfold.frontend.capture.host.policy import HostFunction
@@ -131,6 +131,12 @@ def _package(function: Any) -> str:
 
 def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
     owner, name = kinds.receiver(function), getattr(function, "__name__", None)
+    if progress.class_behind(function):
+        return partial(progress.start, trace, function)
+    if kinds.as_builtin(function) is not function:
+        return kinds.as_builtin(function)
+    if _package(function) in kinds.LABELLED_PACKAGES:
+        raise labelled.refusal(f"The function calls {name_of(function)}")
     if function is vars:
         return partial(_variables, trace)
     if function in FRAME_READERS:

@@ -13,15 +13,16 @@ import numpy as np
 
 from tenfold.dialects.affine.sizes import Symbol
 from tenfold.frontend import kinds
-from tenfold.frontend.capture import constants, purity, unusual
+from tenfold.frontend.capture import constants, labelled, purity, unusual
 from tenfold.frontend.capture.host import forms, policy
-from tenfold.frontend.capture.host.objects import HostObject
 from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.flow import heap
 from tenfold.frontend.flow.retries import FOLDED_CALLS
-from tenfold.frontend.flow.variants import variant_among
+from tenfold.frontend.flow.variants import Variant, variant_among
+from tenfold.frontend.records import Records, is_plain_record
 from tenfold.frontend.registry import F, Function, Unsupported, name_of, native_method
-from tenfold.frontend.stand_ins import stand_in_of
+from tenfold.frontend.scalars import concrete
+from tenfold.frontend.stand_ins import Marker, stand_in_of
 from tenfold.frontend.texts import DeferredText, forced
 from tenfold.frontend.tracer import Tracer, WideScalar
 from tenfold.frontend.trees import map_nested
@@ -35,6 +36,11 @@ def compiled(trace: CapturingTrace, function: Any, original: Any, /, *args: Any,
     """Calls Tenfold's `function`. What that cannot take, the host gives to the `original`, if there is one."""
     if (variant := variant_among(args, keywords, inside=False)) is not None and original is not None:
         return variant._substituting(partial(compiled, trace, function, original), args, keywords)
+    if args and any(original is x for x in labelled.CONVERTERS):
+        args = labelled.as_array(args[0]), *args[1:]
+    if original in (np.zeros, np.empty) and is_plain_record(dtype := _dtype_among(args, keywords)):
+        shape = keywords.get("shape") or args[0]
+        return Records.filled(function, tuple(shape) if isinstance(shape, tuple | list) else (shape,), dtype)
     reinterprets = getattr(function, "__name__", None) == "view"
 
     def argument(value: Any) -> Any:
@@ -50,13 +56,16 @@ def compiled(trace: CapturingTrace, function: Any, original: Any, /, *args: Any,
     else:
         given = args
     is_hosted = original is not None and policy.is_hosted(original)
-    if not (is_hosted and any(map(_is_on_host, _leaves(args, keywords)))):
+    takes_objects = kinds.home(original).startswith("scipy.sparse")
+    if takes_objects or not (is_hosted and any(map(_is_on_host, _leaves(args, keywords)))):
+        regions = len(trace.flow.open)
         try:
             return function(*map(argument, args), **{key: argument(x) for key, x in keywords.items()})
         except Unsupported:
             if not is_hosted:
                 raise
-    return on_host(trace, original, given, keywords)
+            del trace.flow.open[regions:]
+    return _call_unlowered(trace, original, False, given, keywords)
 
 
 def foreign(trace: CapturingTrace, function: Any) -> Function:
@@ -78,6 +87,12 @@ def _call_foreign(
             return native(subject, *args, **keywords)
         except Unsupported:
             pass
+    return _call_unlowered(trace, function, is_statement, args, keywords)
+
+
+def _call_unlowered(
+    trace: CapturingTrace, function: Any, is_statement: bool, args: Any, keywords: Any
+) -> Any:
     if not purity.is_listed(function) or purity.is_of_the_global_generator(function):
         return trace.host.call(function, args, keywords, is_statement=is_statement)
     if _is_better_folded(trace, function, _leaves(args, keywords)):
@@ -101,6 +116,11 @@ def on_host(
     )
 
 
+def _dtype_among(args: Any, keywords: Any) -> np.dtype[Any]:
+    given = args[1] if len(args) > 1 else keywords.get("dtype")
+    return np.dtype(concrete(given) if isinstance(given, list | dict | str | np.dtype) else None)
+
+
 def _leaves(args: Any, keywords: Any) -> list[Any]:
     found: list[Any] = []
     map_nested(found.append, (args, keywords), (slice,))
@@ -108,7 +128,7 @@ def _leaves(args: Any, keywords: Any) -> list[Any]:
 
 
 def _is_on_host(x: Any) -> bool:
-    return isinstance(stand_in_of(x), HostObject)
+    return not isinstance(stand_in_of(x), Marker | DeferredText | Variant | None)
 
 
 def _is_better_folded(trace: CapturingTrace, function: Any, leaves: list[Any]) -> bool:

@@ -11,9 +11,10 @@ import abc
 import copyreg
 import functools
 import operator
-from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator
 from decimal import Decimal
+from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,20 +22,27 @@ import numpy as np
 
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds
+from tenfold.frontend.capture import outer_containers
 from tenfold.frontend.capture.caches import cached, dispatching
 from tenfold.frontend.capture.equality import ORDERED
 from tenfold.frontend.capture.escaped_objects import EscapedObjects, Sealed
 from tenfold.frontend.capture.foreign_arrays import is_foreign, trace_foreign
 from tenfold.frontend.capture.functions import Functions
+from tenfold.frontend.capture.host import forms
 from tenfold.frontend.capture.host.objects import HostObject
 from tenfold.frontend.capture.host.policy import is_hosted_object
 from tenfold.frontend.capture.inputs import is_run_time_scalar
+from tenfold.frontend.capture.labelled import Labelled, is_labelled
 from tenfold.frontend.capture.objects import Enumeration, EnumMemberHandler, Inner, Instance, UserClass
+from tenfold.frontend.capture.outer_containers import OuterContainer
 from tenfold.frontend.capture.proxies import LibraryHandler, ModuleHandler, Opaque, Proxy, ProxyHandler
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.traps import require_no_traps
 from tenfold.frontend.capture.wide_inputs import is_wide_input, wide_input
+from tenfold.frontend.flow.retries import COMPOUNDS_ON_THE_HOST
+from tenfold.frontend.kinds import python_function_of
 from tenfold.frontend.process_settings import DECIMAL_CONTEXT
+from tenfold.frontend.records import Records, is_plain_record
 from tenfold.frontend.registry import OVERRIDES, name_of
 from tenfold.frontend.trace import escaped
 from tenfold.frontend.tracer import Tracer, array_problem
@@ -42,9 +50,6 @@ from tenfold.runtime.plan import MISSING, Accessor, Constant, HasLength
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
-
-MOST_RUN_TIME_ENTRIES = 4096
-"""A longer list or dictionary is taken for a table, whose numbers are guarded constants."""
 
 
 class Store(NamedTuple):
@@ -186,7 +191,14 @@ class Outside:
         match value:
             case _ if self.escaped_objects.holds(value):
                 return self.remember(origin, Sealed(self, origin).proxy)
-            case _ if is_hosted_object(value):
+            case _ if forms.is_compound(value) and not self.trace.flow.retries.is_treated(
+                COMPOUNDS_ON_THE_HOST
+            ):
+                compound = forms.COMPOUNDS[type(value)]
+                self.recorder.outcome(compound.admits, origin)
+                parts = self.recorder.computed(compound.parts_of, origin, name=origin.name)
+                return self.remember(origin, compound.stand_in(self.reach(parts)))
+            case _ if is_hosted_object(value) and type(value) is not np.vectorize:
                 return self.remember(origin, HostObject(self, value, is_real=True, origin=origin).proxy)
             case _ if is_hosted_object(kinds.receiver(value)) and not kinds.is_stateless(value):
                 self.recorder.guard_equality(origin)
@@ -194,15 +206,30 @@ class Outside:
                 return getattr(self.reach(owner), value.__name__)
             case _ if is_foreign(value):
                 return self.remember(origin, trace_foreign(self.trace.inputs, origin))
+            case _ if is_labelled(value):
+                return self.remember(origin, Labelled(self, origin).proxy)
+            case np.ndarray() if type(value) in (np.ndarray, np.recarray) and is_plain_record(value.dtype):
+                return self.remember(origin, self._records(origin))
+            case _ if (function := python_function_of(value)) is not None:
+                self.recorder.guard_identity(origin)
+                return self.reach(Origin.pinned(function, origin.name))
+            case np.vectorize():
+                self.recorder.guard_identity(origin)
+                function = self.reach(self.recorder.attribute(origin, "pyfunc"))
+                return self.trace.call(
+                    np.vectorize, function, value.otypes, None, value.excluded, False, value.signature
+                )
             case tuple() if type(value) is tuple or hasattr(value, "_fields"):
-                copy = tuple.__new__(type(value), self._entries(self.recorder.items(origin)))
-                return self._with_attributes(origin, copy)
-            case list():
-                return self._list(origin)
-            case dict():
-                return self._dict(origin)
-            case _ if isinstance(value, set) or type(value) is frozenset:
-                return self.unchanging(origin, self.remember(origin, self._set(origin)))
+                copy = tuple.__new__(type(value), outer_containers.entries(self, self.recorder.items(origin)))
+                return self.with_attributes(origin, copy)
+            case list() | dict() | set():
+                return OuterContainer(self, origin).stand_in()
+            case deque() if type(value) is deque:
+                return OuterContainer(self, origin).stand_in()
+            case frozenset() if type(value) is frozenset:
+                members = outer_containers.keys_of(self, origin)
+                is_in_order = all(map(operator.is_, same := frozenset(members), members))
+                return self.remember(origin, same if is_in_order else ORDERED[frozenset](members))
             case slice():
                 return slice(*self._attributes(origin, "start", "stop", "step"))
             case kinds.Inlined():
@@ -243,96 +270,31 @@ class Outside:
     def _attributes(self, origin: Origin, *names: str) -> list[Any]:
         return [self.reach(self.recorder.attribute(origin, name)) for name in names]
 
-    # Containers
+    def _records(self, origin: Origin) -> Records:
+        recorder, dtype = self.recorder, origin.value.dtype
+        recorder.guard_equality(recorder.attribute(origin, "dtype"))
+        fields = (
+            recorder.computed(partial(_field_of, x), origin, name=f"{origin.name}[{x!r}]")
+            for x in dtype.names
+        )
+        return Records(dtype, tuple(map(self.reach, fields)), type(origin.value))
 
-    def _entries(self, origins: list[Origin]) -> list[Any]:
-        if len(origins) > MOST_RUN_TIME_ENTRIES:
-            for origin in origins:
-                if origin not in self._reached and is_run_time_scalar(origin.value):
-                    self.trace.inputs.guard_value(origin)
-                    self._reached[origin] = origin.value
-        return [self.reach(origin) for origin in origins]
+    def hold_number(self, origin: Origin) -> None:
+        """It is reached as a guarded constant."""
+        if origin not in self._reached:
+            self.trace.inputs.guard_value(origin)
+            self._reached[origin] = origin.value
 
-    def _empty_like(self, origin: Origin, base: Any) -> Any:
-        return self._with_attributes(origin, self.remember(origin, base.__new__(type(origin.value))))
-
-    def _with_attributes(self, origin: Origin, copy: Any) -> Any:
+    def with_attributes(self, origin: Origin, copy: Any) -> Any:
         if kinds.is_user_class(type(copy)) and hasattr(copy, "__dict__"):
             object.__setattr__(copy, "__dict__", *self._attributes(origin, "__dict__"))
         return copy
 
-    def _list(self, origin: Origin) -> list[Any]:
-        copy = self._empty_like(origin, list)
-        before = self._entries(self.recorder.items(origin))
-        list.extend(copy, before)
-
-        def changes() -> Iterator[tuple[Any, ...]]:
-            if len(copy) != len(before):
-                raise resized(origin)
-            yield from ((list.__setitem__, i, x) for i, x in enumerate(copy) if x is not before[i])
-
-        self.watch(origin, copy, changes)
-        return copy
-
-    def _dict(self, origin: Origin) -> dict[Any, Any]:
-        value, recorder = origin.value, self.recorder
-        base: Any = next(x for x in (OrderedDict, defaultdict, dict) if isinstance(value, x))
-        copy = self._empty_like(origin, base)
-        if base is defaultdict:
-            (factory,) = self._attributes(origin, "default_factory")
-            copy.default_factory = factory and self.trace.hooks.callee(factory)
-        names, keys = self._keys(origin), recorder.keys(origin).value
-        before = dict(zip(names, self._entries([recorder.entry(origin, x) for x in keys]), strict=True))
-        for key, entry in before.items():
-            base.__setitem__(copy, key, entry)
-
-        def changes() -> Iterator[tuple[Any, ...]]:
-            after = dict(base.items(copy))
-            reordered = list(after)[: len(before)] != list(before)
-            if reordered:
-                yield (base.clear,)
-            for key, entry in after.items():
-                if reordered or entry is not before.get(key, MISSING):
-                    yield base.__setitem__, key, entry
-
-        self.watch(origin, copy, changes)
-        return copy
-
-    def _set(self, origin: Origin) -> Any:
-        """Equal sets may differ in their order, and so may a set and its copy."""
-        members = self._keys(origin)
-        if kinds.is_user_class(type(origin.value)):
-            set.update(copy := self._empty_like(origin, set), members)
-            return copy
-        plain = set if isinstance(origin.value, set) else frozenset
-        is_in_order = all(map(operator.is_, copy := plain(members), members))
-        return copy if is_in_order else ORDERED[plain](members)
-
-    def _keys(self, origin: Origin) -> Sequence[Any]:
-        keys = self.recorder.keys(origin)
-        if all(type(key) is str for key in keys.value):
-            self.recorder.guard_equality(keys)
-            return keys.value
-        is_table = len(keys.value) > MOST_RUN_TIME_ENTRIES
-        if is_table and all(isinstance(key, kinds.VALUE_TYPES) for key in keys.value):
-            return self.hold_value(keys)
-        return [self._key(key) for key in self.recorder.items(keys)]
-
-    def _key(self, origin: Origin) -> Any:
-        """A dictionary's key is never a run-time value."""
-        if type(origin.value) is tuple:
-            self.recorder.guard_type(origin)
-            return tuple(map(self._key, self.recorder.items(origin)))
-        if isinstance(origin.value, kinds.VALUE_TYPES):
-            return self.hold_value(origin)
-        self.recorder.guard_identity(origin)
-        return self.reach(origin)
-
-    def unchanging(self, origin: Origin, copy: Any) -> Any:
-        """Refuse the trace if it changes `copy`, a set or a dictionary."""
+    def unchanging(self, origin: Origin, copy: dict[str, Any]) -> Any:
+        """Refuse the trace if it changes `copy`."""
 
         def contents() -> set[Any]:
-            return {(key, id(x)) for key, x in copy.items()} if isinstance(copy, dict) else set(copy)
+            return {(key, id(x)) for key, x in copy.items()}
 
         before = contents()
 
@@ -375,11 +337,8 @@ class Outside:
         return self._handlers.get(id(target))
 
 
-def resized(origin: Origin) -> CompileError:
-    return CompileError(
-        f"The function changes the length of the outer list `{origin.name}`, which would happen only once.",
-        "Return the new items, and add them outside the compiled function.",
-    )
+def _field_of(name: str, records: Any) -> Any:
+    return np.asarray(records)[name]
 
 
 def _is_traceable(owner: object) -> bool:

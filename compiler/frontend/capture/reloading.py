@@ -59,3 +59,11 @@ def patch_texts(code: CodeType, source: str) -> Iterator[str]:
             for text in map(ast.unparse, (node, bare)):
                 yield text
                 yield "class __autoreload_class__:\n" + textwrap.indent(text, "    ")
+
+
+def timed_cells() -> Iterator[str]:
+    """The bodies of the cells under `%%time`, latest first. IPython compiles those without keeping their text."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    for cell in reversed(shell.history_manager.input_hist_raw) if shell else ():
+        if (cell := cell.lstrip()).startswith("%%time"):
+            yield shell.transform_cell(cell.partition("\n")[2])  # type: ignore[union-attr]

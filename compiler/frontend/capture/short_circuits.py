@@ -19,7 +19,7 @@ _EMIT = "__emit__"
 _CONSUMERS = frozenset((
     "all", "any", "Counter", "deque", "dict", "list", "max", "min", "OrderedDict", "set", "sorted", "sum", "tuple",
 ))  # fmt: skip
-_MAKERS = {maker.__name__ for maker in MAKERS}
+_MAKERS = {maker.__name__ for maker in MAKERS} | {"prange", "tqdm", "trange"}
 
 
 def placed(node: N, at: ast.AST) -> N:

@@ -164,6 +164,8 @@ def _texts(code: CodeType) -> Iterator[tuple[str, str]]:
     yield file, "".join(linecache.getlines(file))
     if file == "<string>" and sys.argv[:1] == ["-c"] and len(sys.orig_argv) >= len(sys.argv):
         yield file, sys.orig_argv[-len(sys.argv)]
+    if file.startswith("<timed "):
+        yield from ((file, text) for text in reloading.timed_cells())
     for each in reversed(_received):
         if each.start <= code.co_firstlineno < each.stop:
             yield each.file, "\n" * (each.start - 1) + each.text

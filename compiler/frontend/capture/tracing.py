@@ -17,7 +17,8 @@ from xdsl.ir import Block, SSAValue
 from tenfold.dialects.affine.sizes import Size, Symbol, is_from_data, oracle
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import CallbackOp, CastOp, CheckOp, DrawOp, HostCallOp, Primitive, SizeOp, Value
-from tenfold.errors import CompileError, Line, collecting_refusals
+from tenfold.errors import CompileError, Line, collecting_refusals, user_line
+from tenfold.frontend.capture import progress
 from tenfold.frontend.capture.aliasing import Sharing, find_groups
 from tenfold.frontend.capture.dynamic_sizes import CallSizes
 from tenfold.frontend.capture.escaped_objects import EscapedObjects
@@ -42,7 +43,7 @@ from tenfold.frontend.data_sizes.splitting import CaseSplit
 from tenfold.frontend.data_sizes.stretching import stretched_operands
 from tenfold.frontend.flow.control import Flow
 from tenfold.frontend.flow.lineage import Lineage
-from tenfold.frontend.flow.retries import Retries
+from tenfold.frontend.flow.retries import Obstacle, Retries
 from tenfold.frontend.flow.trace import FlowTrace
 from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.kinds import is_library
@@ -180,6 +181,15 @@ class CapturingTrace(FlowTrace):
             return isinstance(origin.value, ForeignArray)
         return bool(self.inputs.tensors) and not isinstance(x, PythonScalar)
 
+    def note_reshaped(self, x: Tracer, shape: tuple[int, ...]) -> None:
+        if x.storage.scope is not self.scope or x.storage.links:
+            cause = (
+                "This assigns to the shape of an array that is older than the loop or the branch around it."
+            )
+            raise Obstacle(cause, "Make a new view instead, as with x = x.reshape(shape).", user_line())
+        if origin := self.outside.origin_of(x):
+            self.outside.watch(origin, [], lambda: iter([(setattr, "shape", shown(shape))]))
+
     def is_hidden_by_loops(self, value: Value) -> bool:
         return self.sources(value) is None and bool(self.flow.loops_behind(value))
 
@@ -231,6 +241,9 @@ class CapturingTrace(FlowTrace):
     def consume(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         is_known = any(function is x for x in builtins.FUNCTIONS)
         return builtins.call(function, args, keywords) if is_known else NotImplemented
+
+    def shows_progress(self, function: Any) -> bool:
+        return progress.class_behind(function) is not None
 
     def outer_arrays(self) -> list[Tracer]:
         return [x for origin, x in self.inputs.arrays if self.outside.origin_of(x) is origin]
@@ -330,6 +343,8 @@ class CapturingTrace(FlowTrace):
         self.flow.conclude()
         try:
             self.stores = self.outside.stores()
+        except Obstacle:
+            raise
         except CompileError as error:
             raise CompileError(error.cause, error.way_out, self.definition) from None
 

@@ -23,6 +23,7 @@ from tenfold.frontend.flow.paths import Exit, Jump
 from tenfold.frontend.flow.retries import STATIC_STRUCTURE
 from tenfold.frontend.flow.sequences import DeferredCall, as_python
 from tenfold.frontend.flow.trace import flow_trace
+from tenfold.frontend.records import Records
 from tenfold.frontend.registry import Function, resolve
 from tenfold.frontend.stand_ins import HOLDERS
 from tenfold.frontend.tracer import Tracer
@@ -64,6 +65,8 @@ def call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         return NotImplemented
     first, rest = unwrapped(args[0]), args[1:]
     view = first if isinstance(first, Entries) else containers.view(first)
+    if function is len and type(first) is Records:
+        return first.traced_length()
     if function in (len, bool):
         return (
             NotImplemented

@@ -38,8 +38,10 @@ class Lost(Marker):
     def _members(self) -> tuple[Any, ...]:
         return ()
 
-    def decompose(self) -> Any:
+    def decompose(self, *_: Any) -> Any:
         raise self.obstacle
+
+    view = rows = decompose
 
 
 def join(heap_join: HeapJoin, place: KeyPath, made: Any, holders: Sequence[Any]) -> Marker:
@@ -49,6 +51,9 @@ def join(heap_join: HeapJoin, place: KeyPath, made: Any, holders: Sequence[Any])
         x if x is DEAD else heap.marker_in(x, heap_join.state_on(path, x))
         for path, x in zip(paths, holders, strict=True)
     ]
+    for marker in living(markers):
+        if marker is not None and not isinstance(marker, Handle | Lost):
+            marker.rows()  # What stands for a part of an outside container must now stand for all of it.
     if any(isinstance(x, Handle | Lost) for x in markers):
         return _handle(heap_join, place, markers)
     sides = [

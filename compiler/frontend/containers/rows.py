@@ -266,6 +266,9 @@ class Rows(Marker):
 
     # As a marker
 
+    def rows(self) -> Rows:
+        return self
+
     @property
     def _type(self) -> type:
         return self.cls

@@ -16,7 +16,6 @@ from tenfold.frontend import kinds
 from tenfold.frontend.containers import arrays, decoding, joining, libraries, ordering, static
 from tenfold.frontend.containers.encoding import ItemKind, encoded
 from tenfold.frontend.containers.lists import ListView, extended
-from tenfold.frontend.containers.pools import Handle
 from tenfold.frontend.containers.rows import Rows, constant_of, index
 from tenfold.frontend.containers.tables import DictView, Entries, SetView
 from tenfold.frontend.flow import heap
@@ -25,7 +24,7 @@ from tenfold.frontend.flow.sequences import Steps
 from tenfold.frontend.flow.trace import FlowTrace
 from tenfold.frontend.flow.variants import Variant
 from tenfold.frontend.registry import Function
-from tenfold.frontend.stand_ins import HOLDERS, Marker
+from tenfold.frontend.stand_ins import HOLDERS
 from tenfold.frontend.tracer import PythonScalar, Tracer
 from tenfold.frontend.trees import map_nested
 from tenfold.frontend.wrappers import unwrapped
@@ -61,19 +60,15 @@ class Containers:
         """None unless `x` is a container with a marker."""
         if (marker := heap.marker_of(x)) is None:
             return None
-        if isinstance(marker, joining.Lost):
-            raise marker.obstacle
         holder = unwrapped(x)
+        if hasattr(marker, "view"):
+            return marker.view(holder)
         return (DictView if isinstance(holder, dict) else SetView if type(holder) is set else ListView)(
             holder
         )
 
-    def rows_of(self, marker: Marker | None) -> Rows:
-        if isinstance(marker, joining.Lost):
-            raise marker.obstacle
-        rows = marker.rows() if isinstance(marker, Handle) else marker
-        assert isinstance(rows, Rows)
-        return rows
+    def rows_of(self, marker: Any) -> Rows:
+        return marker.rows()
 
     def converted(self, holder: Any, *, is_new: bool = False) -> Any:
         """The view of a container, which from now on holds a marker."""

@@ -191,7 +191,11 @@ class SizeOracle(DataSizes):
         )
         origins = (self.origins[x] for x in symbols_of(sizes) if x in self.origins)
         return Obstacle(
-            cause, way_out, user_line(), *origins, *sorted(self.trace.flow.last_resorts - {STATIC_STRUCTURE}, key=repr)
+            cause,
+            way_out,
+            user_line(),
+            *origins,
+            *sorted(self.trace.flow.last_resorts - {STATIC_STRUCTURE}, key=repr),
         )
 
     def _needs(self, how: str, *sizes: Any) -> Obstacle:

@@ -167,7 +167,9 @@ class Flow:
         return str(x) if is_known_now else failures.blank(x, self.blanks)
 
     def iterable(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
-        call = sequences.DeferredCall(unwrapped(function), args, keywords)
+        call = sequences.DeferredCall(kinds.as_builtin(unwrapped(function)), args, keywords)
+        if self.trace.shows_progress(call.function):
+            return self.trace.call(function, *args, **keywords)
         if call.function is range:
             call = call._replace(args=as_index(args))
         is_known = any(call.function is x for x in sequences.MAKERS)

@@ -70,7 +70,9 @@ class Level:
         unwind, reach = trace.unwinding(self._pads)
         branch = self._flow.new_branch(~holds, [*self._closures, *reach])
         is_open = type(error) is Variant
-        branch.trace(lambda: Exit.raising(switch(error._options, unwind, reach) if is_open else unwind(error)))
+        branch.trace(
+            lambda: Exit.raising(switch(error._options, unwind, reach) if is_open else unwind(error))
+        )
         self._open.append((branch, branch.open()))
         self.scope = trace.scope
 

@@ -81,9 +81,13 @@ class Iteration:
             return self._over_nest(nest, ())
         flow.iterables.append(iterable)
         try:
-            return self._over(iterable)
+            exit = self._over(iterable)
         finally:
             flow.iterables.pop()
+        for each in sequences.sources_of(iterable):
+            if hasattr(type(each), "_after_loop"):
+                each._after_loop(exit.jump == int(Jump.NEXT))
+        return exit
 
     def _over(self, iterable: Any) -> Exit:
         flow, steps = self._flow, sequences.steps_of(self._trace, iterable)

@@ -27,6 +27,9 @@ FOLDED_CALLS = Culprit("the host calls whose arguments are known")
 OBJECTS_AT_RUN_TIME = Culprit("the libraries' objects that are made from constants")
 """Where one meets array data, the next trace has the host make them on each call."""
 
+COMPOUNDS_ON_THE_HOST = Culprit("the libraries' objects that are traced as their arrays")
+"""Where one is changed in place, the next trace leaves them all to the host."""
+
 SHARED_INNER = Culprit("the containers that lie in others")
 """Where one of them changes, the next trace keeps their identities."""
 

@@ -19,6 +19,7 @@ from tenfold.errors import user_line
 from tenfold.frontend.affine import linear
 from tenfold.frontend.flow.retries import Obstacle
 from tenfold.frontend.promotion import fit
+from tenfold.frontend.records import Records
 from tenfold.frontend.registry import Interceptor
 from tenfold.frontend.sizes import as_size, shown, size_of
 from tenfold.frontend.stand_ins import HOLDERS, stand_in_of
@@ -109,6 +110,12 @@ def evaluated(trace: FlowTrace, iterable: Any) -> Any:
     return trace.call(iterable.function, *args, **iterable.keywords)
 
 
+def sources_of(iterable: Any) -> Iterator[Any]:
+    for each in iterable.args if type(iterable) is DeferredCall else ():
+        yield from sources_of(each)
+    yield iterable
+
+
 def is_symbolic_size(x: Any) -> bool:
     return size_of(x) is not None
 
@@ -131,6 +138,9 @@ def steps_of(trace: FlowTrace, iterable: Any) -> Steps | None:
         return _range(trace, [iterable.start, iterable.stop, iterable.step])
     if hasattr(type(found := stand_in_of(iterable)), "_steps"):
         return found._steps()  # type: ignore[union-attr]
+    if type(iterable) is Records and iterable.ndim:
+        length = _integer(trace, iterable.traced_length())
+        return Steps(length, (Progression(0, 1),), lambda ints: iterable[next(ints)], length)
     if isinstance(
         array := iterable if type(iterable) is not np.ndarray else evaluated(trace, iterable), Tracer
     ):

@@ -67,6 +67,10 @@ class FlowTrace(Trace):
         """What one of Python's functions gives if the program goes through its argument, or `NotImplemented`."""
         raise NotImplementedError
 
+    def shows_progress(self, function: Any) -> bool:
+        """Whether it wraps an iterable in a progress bar."""
+        raise NotImplementedError
+
     def outer_arrays(self) -> list[Tracer]:
         """Those that the function has reached so far."""
         raise NotImplementedError

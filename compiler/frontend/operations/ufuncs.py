@@ -1,24 +1,36 @@
 """Calls of NumPy's elementwise ufuncs: promotion, broadcasting, `out` and `where`."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tenfold.dialects.affine.sizes import is_empty
-from tenfold.dialects.dtypes import BOOL, DType, kind
+from tenfold.dialects.dtypes import BOOL, NAMES, DType, kind
 from tenfold.dialects.ten import ELEMENTWISE, Value
 from tenfold.dialects.ten.primitive import as_tuple, broadcast_shapes
+from tenfold.dialects.ten.routines.ufuncs import routine_for
 from tenfold.errors import CompileError
 from tenfold.frontend import layout, views
+from tenfold.frontend.choices.alternatives import is_number
 from tenfold.frontend.foreign import ForeignArray
 from tenfold.frontend.operations.indexing import combine_at
 from tenfold.frontend.promotion import as_operand, convert, for_comparison, in_range, is_weak, python_type_of
 from tenfold.frontend.protocols import COMPARISONS
-from tenfold.frontend.registry import implements, resolve, unsupported
+from tenfold.frontend.registry import (
+    implements,
+    implements_method,
+    interceptable,
+    name_of,
+    resolve,
+    unsupported,
+)
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer, as_mask, asarray, destination, finish, store_result
 from tenfold.frontend.ufunc_loops import UFUNCS, apply_loop
+from tenfold.runtime.foreign import loop_address
 
 __all__ = ["apply_loop", "call"]
 
@@ -53,7 +65,7 @@ def call(
         values = [convert(x, dtype) for x, dtype in zip(operands, dtypes, strict=False)]
         if ufunc is np.power and dtypes[1].kind == "i" and not is_empty(shape):
             require_natural_exponent(values[1], where)
-        results = apply_loop(ufunc, *values)
+        results = apply_loop(ufunc, *values) if ufunc in UFUNCS else _native_loop(ufunc, values, dtypes)
 
     letter = layout.order_letter(order, "K")
     if where is not True:
@@ -67,6 +79,24 @@ def call(
         for value, out in zip(as_tuple(results), outs, strict=True)
     )
     return stored if ufunc.nout > 1 else stored[0]
+
+
+def _native_loop(ufunc: np.ufunc, values: Sequence[Value], dtypes: Sequence[DType]) -> tuple[Value, ...]:
+    """The ufunc's own inner loop, which takes scalars, and vectors of one length."""
+    if not all(dtype in NAMES for dtype in dtypes):
+        raise unsupported(f"{ufunc.__name__} for these dtypes")
+    routine, shape = routine_for(ufunc, tuple(dtypes)), broadcast_shapes(*(x.shape for x in values))
+    loop_address(routine, ufunc, "".join(dtype.char for dtype in dtypes))
+    vectors = (x.broadcast(shape).reshape((math.prod(shape),)) if x.ndim else x for x in values)
+    return tuple(x.reshape(shape) for x in current_trace().builder.library(routine, *vectors))
+
+
+@implements_method(np.ufunc, "__call__")
+def _any_ufunc(ufunc: np.ufunc, /, *arguments: Any, **keywords: Any) -> Any:
+    is_numerical = all(isinstance(x, Tracer | list | tuple) or is_number(x) for x in arguments)
+    if ufunc.signature or not is_numerical or "O->O" in "".join(ufunc.types[:1]):
+        raise unsupported(name_of(ufunc))
+    return interceptable(partial(call, ufunc), ufunc)(*arguments, **keywords)
 
 
 def split_arguments(ufunc: np.ufunc, arguments: Sequence[Any], out: Any) -> tuple[list[Any], list[Any]]:

@@ -8,11 +8,11 @@ from xdsl.ir import SSAValue
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import Value
-from tenfold.dialects.ten.routines import ROUTINES
+from tenfold.dialects.ten.routines import ROUTINES, ufuncs
 from tenfold.dialects.ten.routines.routine import MatrixRoutine
 from tenfold.dialects.ten.transforms import is_inexact
 from tenfold.dialects.types import type_of
-from tenfold.passes.autodiff.routines import decompositions, linear, solvers  # noqa: F401
+from tenfold.passes.autodiff.routines import decompositions, linear, solvers, special  # noqa: F401
 from tenfold.passes.autodiff.routines.table import ROUTINE_TANGENTS, RoutineCall
 from tenfold.passes.autodiff.rules import FORWARD, REVERSE, Pullback, Site, Sparse
 from tenfold.passes.autodiff.tape import Accumulator
@@ -64,8 +64,10 @@ def _tangents(
     site: Site[ten.LibraryOp], results: list[Value], tangents: Sparse, cotangents: Sparse
 ) -> Sparse:
     routine = site.op.routine
-    if routine not in ROUTINE_TANGENTS:
-        raise TransformError(f"{routine} has no derivative", site.op)
+    if (rule := ROUTINE_TANGENTS.get(routine) or special.rule_for(routine, list(tangents))) is None:
+        raise TransformError(
+            f"{routine.removeprefix(ufuncs.PREFIX).partition('.')[0]} has no derivative", site.op
+        )
     given = (tangents.get(position) for position in range(len(site.operands)))
     call = RoutineCall(
         routine,
@@ -75,7 +77,7 @@ def _tangents(
         {n: partial(_window, site.op.results[n]) for n in site.of},
     )
     found: Sparse = {}
-    for position, tangent in enumerate(ROUTINE_TANGENTS[routine](call, *given)):
+    for position, tangent in enumerate(rule(call, *given)):
         if position in site.of and tangent is not None:
             found[position] = tangent
     return found

@@ -31,6 +31,7 @@ from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.flow import heap
 from tenfold.frontend.flow.failures import error_name
 from tenfold.frontend.flow.iteration import call_stack
+from tenfold.frontend.flow.retries import COMPOUNDS_ON_THE_HOST
 from tenfold.frontend.registry import Function, name_of
 from tenfold.frontend.stand_ins import stand_in_of
 from tenfold.frontend.storage import Storage
@@ -340,6 +341,15 @@ class Adoption:
         if self._host.examples.shape_of(array.handle) == seen.shape:
             self._host.examples.known[array.handle] = seen
         return array
+
+    def compound(self, form: forms.CompoundForm, parts: Any) -> Any:
+        stand_in, trace = forms.COMPOUNDS[form.cls].stand_in(parts), self._trace
+        if not trace.flow.retries.is_treated(COMPOUNDS_ON_THE_HOST):
+            return stand_in
+        promise = forms.ObjectForm(form.cls, form.seen, is_real=True)
+        return self._host.call(
+            copy.deepcopy, (stand_in,), {}, is_pure=True, promise=promise, label=form.cls.__name__
+        )
 
     def object(self, form: forms.ObjectForm, values: Sequence[Value]) -> Any:
         self._host.objects_made += 1

@@ -10,7 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from tenfold.dialects.types import Shape
 from tenfold.frontend import layout
 from tenfold.frontend.capture.host.session import GENERATORS, Session
 from tenfold.frontend.choices.alternatives import dtype_of, holding
+from tenfold.frontend.registry import load_providers
 from tenfold.frontend.tracer import Tracer, array_problem, finish
 from tenfold.runtime.foreign import state_offset
 
@@ -28,8 +29,18 @@ if TYPE_CHECKING:
 
 HANDLE = np.dtype(np.float64)
 Types = list[tuple[DType, Shape]]
-COMPOUNDS: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {}
-"""For a library's class that has a stand-in: an object's parts, and the stand-in that has traced parts."""
+
+
+class Compound(NamedTuple):
+    """For a library's class whose objects are traced as their arrays."""
+
+    admits: Callable[[Any], bool]
+    parts_of: Callable[[Any], Any]
+    stand_in: Callable[[Any], Any]
+    """Takes the traced parts."""
+
+
+COMPOUNDS: dict[type, Compound] = {}
 
 
 class ResultForm(ABC):
@@ -215,16 +226,16 @@ class CompoundForm(ResultForm):
     seen: Any = field(compare=False)
 
     def fits(self, x: Any, given: Sequence[Any]) -> bool:
-        return type(x) is self.cls and self.parts.fits(COMPOUNDS[self.cls][0](x), given)
+        return type(x) is self.cls and self.parts.fits(COMPOUNDS[self.cls].parts_of(x), given)
 
     def types(self) -> Types:
         return self.parts.types()
 
     def arrays(self, x: Any, session: Session) -> Iterator[Any]:
-        return self.parts.arrays(COMPOUNDS[self.cls][0](x), session)
+        return self.parts.arrays(COMPOUNDS[self.cls].parts_of(x), session)
 
     def adopt(self, values: Iterator[Value], into: Adoption) -> Any:
-        return COMPOUNDS[self.cls][1](self.parts.adopt(values, into))
+        return into.compound(self, self.parts.adopt(values, into))
 
     def example(self) -> Any:
         return self.seen
@@ -257,6 +268,11 @@ class ObjectForm(ResultForm):
         return self.seen
 
 
+def is_compound(x: Any) -> bool:
+    load_providers()
+    return type(x) in COMPOUNDS and COMPOUNDS[type(x)].admits(x)
+
+
 def draws_natively(cls: type) -> bool:
     return cls in GENERATORS and state_offset(cls) is not None
 
@@ -276,8 +292,8 @@ def form_of(x: Any, given: Sequence[Any], *, is_real: bool) -> ResultForm:
         return ArrayForm(
             x.dtype, layout.by_stride(x.strides), _is_view(x, given), x.copy("K") if is_real else x
         )
-    if cls in COMPOUNDS:
-        return CompoundForm(cls, form_of(COMPOUNDS[cls][0](x), given, is_real=is_real), x)
+    if is_compound(x):
+        return CompoundForm(cls, form_of(COMPOUNDS[cls].parts_of(x), given, is_real=is_real), x)
     is_record = cls is dict and all(type(key) is str for key in x)
     is_named = issubclass(cls, tuple) and hasattr(cls, "_fields") and not hasattr(x, "__dict__")
     # The length of a list of numbers is likely to depend on the data.

@@ -6,7 +6,7 @@ import copy
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -162,6 +162,22 @@ class HostObject(ProxyHandler, StandIn):
             return getattr(self.target, name)
         return self._part(self.apply(getattr, self.proxy, name, name=name))
 
+    def guarded_attribute(self, name: str) -> Any:
+        """Of an outside object that nothing changes while the program runs. The name may have dots."""
+        recorder = self._trace.recorder
+        found = recorder.computed(partial(attribute_of, name), self.origin, name=f"{self.origin.name}.{name}")
+        return self.outside.reach(found)
+
+    def lasting_attribute(self, name: str) -> Any:
+        """Of one that the program has made. A setting is taken to be as in the example, and checked."""
+        seen = attribute_of(name, self.target)
+        if isinstance(seen, np.ndarray | tuple | dict | float) or policy.is_hosted_object(seen):
+            return self.apply(partial(attribute_of, name), self.proxy, name=name)
+        holds = self.apply(lambda x: bool(attribute_of(name, x) == seen), self.proxy, name=name)
+        message = f"Tenfold compiled this for a {self._type.__name__} whose {name} is {seen!r}"
+        self._trace.require(holds.read(), ValueError, message)
+        return seen
+
     def _part(self, found: Any) -> Any:
         """An array that may be the object's own memory."""
         if type(found) is Tracer:
@@ -249,3 +265,7 @@ class HostObject(ProxyHandler, StandIn):
 
 def _call_method(name: str, owner: Any, /, *args: Any, **keywords: Any) -> Any:
     return getattr(owner, name)(*args, **keywords)
+
+
+def attribute_of(name: str, owner: Any) -> Any:
+    return reduce(lambda x, part: getattr(x, part, None), name.split("."), owner)

@@ -13,7 +13,7 @@ from tenfold.frontend import kinds
 from tenfold.frontend.capture import purity
 
 _NUMERICAL = ("numpy", "scipy")
-_WITH_EFFECTS = ("logging", "random", "time", "tqdm")
+_WITH_EFFECTS = ("logging", "matplotlib", "mpl_toolkits", "random", "time", "tqdm")
 _CLOCKS = (time.time, time.perf_counter, time.monotonic, time.process_time, time.thread_time)
 _NANOSECOND_CLOCKS = (time.time_ns, time.perf_counter_ns, time.monotonic_ns, time.process_time_ns)
 STATEFUL = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
@@ -63,7 +63,7 @@ def is_hosted_object(value: Any) -> bool:
         return cls is np.ndarray and value.dtype.kind in "mM"
     if kinds.is_user_class(cls) or kinds.receiver(value) is not None:
         return False
-    is_known = kinds.package(cls.__module__) in (*_NUMERICAL, "tqdm")
+    is_known = kinds.package(cls.__module__) in (*_NUMERICAL, "matplotlib", "mpl_toolkits", "tqdm")
     return is_known or isinstance(value, logging.Logger | io.TextIOBase) or cls is random.Random
 
 
