@@ -169,7 +169,8 @@ def is_stateless(value: Any) -> bool:
         return is_stateless(value.__wrapped__)
     if kind is FunctionType:
         return not is_user_function(value)
-    if callable(value) and (hasattr(kind, "__get__") or kind in _ROUTINE_TYPES):
+    # f2py makes the wrappers of LAPACK and BLAS.
+    if callable(value) and (hasattr(kind, "__get__") or kind in _ROUTINE_TYPES or kind.__name__ == "fortran"):
         return True
     # What such a package makes for its users, it keeps beside the class. Only the generator has a state.
     is_numerical = (

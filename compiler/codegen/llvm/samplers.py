@@ -181,7 +181,7 @@ class _Writer:
         code = self.code
         span = code.sub(high, low)
         mask = code.lshr(i64(-1), call(code, "llvm.ctlz.i64", I64, [code.or_(span, i64(1)), I1(0)]))
-        return self.numpy("bounded_uint64", low, span, mask, i32(self._family == "legacy"))
+        return self.numpy("bounded_uint64", low, span, mask, i32(int(self._family == "legacy")))
 
     def generator_binomial(self, n: ir.Value, p: ir.Value) -> ir.Value:
         memory = stack_array(self.code, _BINOMIAL_BYTES, align=8)

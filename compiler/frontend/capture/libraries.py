@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tenfold.frontend.protocols import Protocols
+from tenfold.frontend.tracer import Scalar
 from tenfold.dialects.affine.sizes import Symbol
 from tenfold.frontend import kinds
 from tenfold.frontend.capture import constants, labelled, purity, unusual
@@ -41,7 +43,7 @@ def compiled(trace: CapturingTrace, function: Any, original: Any, /, *args: Any,
     if original in (np.zeros, np.empty) and is_plain_record(dtype := _dtype_among(args, keywords)):
         shape = keywords.get("shape") or args[0]
         return Records.filled(function, tuple(shape) if isinstance(shape, tuple | list) else (shape,), dtype)
-    reinterprets = getattr(function, "__name__", None) == "view"
+    name = getattr(function, "__name__", "")
 
     def argument(value: Any) -> Any:
         if type(value) in (tuple, list) and any(is_proxy(x) or type(x) is DeferredText for x in value):
@@ -49,12 +51,10 @@ def compiled(trace: CapturingTrace, function: Any, original: Any, /, *args: Any,
         if type(value) is np.ndarray:
             return trace.hooks.operand(value)
         value = str(value) if type(value) is DeferredText else usable(value)
-        return value if reinterprets else unusual.native(trace, value)
+        return value if name == "view" else unusual.native(trace, value)
 
-    if isinstance(owner := kinds.receiver(function), Tracer) and hasattr(np.ndarray, function.__name__):
-        original, given = getattr(owner.python_type, function.__name__, None), (owner, *args)
-    else:
-        given = args
+    if args and isinstance(args[0], Tracer) and function is vars(Protocols).get(name):
+        original = getattr(np.ndarray if type(args[0]) is not Scalar else args[0].python_type, name, None)
     is_hosted = original is not None and policy.is_hosted(original)
     takes_objects = kinds.home(original).startswith("scipy.sparse")
     if takes_objects or not (is_hosted and any(map(_is_on_host, _leaves(args, keywords)))):
@@ -65,7 +65,7 @@ def compiled(trace: CapturingTrace, function: Any, original: Any, /, *args: Any,
             if not is_hosted:
                 raise
             del trace.flow.open[regions:]
-    return _call_unlowered(trace, original, False, given, keywords)
+    return _call_unlowered(trace, original, False, args, keywords)
 
 
 def foreign(trace: CapturingTrace, function: Any) -> Function:
