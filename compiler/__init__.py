@@ -9,7 +9,7 @@ from tenfold.runtime.version import VERSION as __version__  # noqa: F401
 if TYPE_CHECKING:
     from tenfold.api import Spec, compile
     from tenfold.diagnostics import RecompilationWarning
-    from tenfold.errors import CompileError
+    from tenfold.errors import CompileError, UnrollingWarning
     from tenfold.hosting import host_call
     from tenfold.saving import load, save
     from tenfold.tensor import Tensor, no_grad
@@ -39,6 +39,7 @@ __all__ = [
     "RecompilationWarning",
     "Spec",
     "Tensor",
+    "UnrollingWarning",
     "checkpoint",
     "compile",
     "cond",
@@ -67,7 +68,7 @@ __all__ = [
 # Names load on first use, so that `tenfold opt` and `import tenfold.dialects` start no front end.
 _HOMES = {"CompileError": "errors", "Spec": "api", "compile": "api", "to_device": "tensor.placement"}
 _HOMES |= {"Tensor": "tensor", "no_grad": "tensor", "load": "saving", "save": "saving"}
-_HOMES |= {"RecompilationWarning": "diagnostics", "host_call": "hosting"}
+_HOMES |= {"RecompilationWarning": "diagnostics", "UnrollingWarning": "errors", "host_call": "hosting"}
 _HOMES |= {name: "transforms" for name in __all__ if name not in _HOMES}
 _SUBMODULES = (
     "debug",

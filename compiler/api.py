@@ -16,6 +16,7 @@ from tenfold.errors import CompileError, Line
 from tenfold.frontend.capture import CapturingTrace, Inlined, Spec, Specialisation, capture, reloading
 from tenfold.frontend.capture.dynamic_sizes import CallSizes, Retrace, SizeHistory
 from tenfold.frontend.capture.host.learning import Lessons
+from tenfold.frontend.capture.host.target import HostCallReport
 from tenfold.frontend.capture.specialisation import cause_of
 from tenfold.frontend.kinds import is_user_class, is_user_function
 from tenfold.frontend.registry import load_providers
@@ -340,6 +341,11 @@ class Lowered:
         return tuple(symbol.name for symbol in symbols_in(self.function))
 
     @property
+    def host_calls(self) -> tuple[HostCallReport, ...]:
+        """What the program leaves to Python: each with its `name`, `line`, `calls` and `seconds` so far."""
+        return tuple(x.report() for x in self._specialisation.host_calls)
+
+    @property
     @on_deep_stack
     def kernels(self) -> Sequence[Any]:
         return self._compilation.kernels
@@ -381,8 +387,10 @@ class Lowered:
             for_gpu=not self._is_for_cpu,
             sizes=self._specialisation.sizes.examples_by_name,
         )
+        study.host_calls = self._specialisation.host_calls
         if measure:
-            study.measure([value for _, value in parameters])
+            with self._specialisation.host.rehearsal() as given:
+                study.measure([value for _, value in self._specialisation.parameters(given)])
         return study
 
     @property

@@ -1,7 +1,8 @@
 """Keeps compiled programs in the disk cache, under a digest of their traced form.
 
 An entry is a pickle that can name only the few classes and functions of `_STORED`. What belongs to one
-process, such as an exception's class or a source line, is stored as a reference and looked up on loading.
+process, such as an exception's class, a source line or the function behind a host call, is stored as a
+reference and looked up on loading.
 """
 
 import hashlib
@@ -24,6 +25,7 @@ from tenfold.dialects.binding import symbols_in
 from tenfold.dialects.dtypes import DTYPES, NAMES
 from tenfold.dialects.size_syntax import format_declaration
 from tenfold.dialects.ten import Literal
+from tenfold.dialects.ten.debugging import Callback
 from tenfold.dialects.ten.external import ERRORS, ROUTINES
 from tenfold.runtime import cache
 from tenfold.runtime.program import Failure
@@ -58,6 +60,8 @@ class Archive:
         self.hits = 0
         self.lines: dict[tuple[str | None, int | None], int] = {(None, None): 0}
         """Numbers the function's source lines in order of appearance."""
+        self.callbacks: dict[Callback, int] = {}
+        """And the targets of its host calls."""
 
     def remember(self, options: object, build: Callable[[], T]) -> T:
         if not cache.capacity() or self._digest is None:
@@ -92,7 +96,7 @@ class Archive:
             op.name,
             self.lines.setdefault(line, len(self.lines)),
             [numbers[operand] for operand in op.operands],
-            [(name, _plain(value)) for name, value in (op.properties | op.attributes).items()],
+            [(name, self._parameter(value)) for name, value in (op.properties | op.attributes).items()],
             [str(result.type) for result in op.results],
             len(op.regions),
         )
@@ -104,6 +108,11 @@ class Archive:
                 yield from self._describe(inner, numbers)
             yield None
         numbers.update((result, len(numbers)) for result in op.results)
+
+    def _parameter(self, value: object) -> object:
+        if isinstance(value, ParameterAttr) and isinstance(value.data, Callback):
+            return [self.callbacks.setdefault(value.data, len(self.callbacks))]
+        return _plain(value)
 
 
 def _plain(value: object) -> object:
@@ -135,6 +144,7 @@ class _Writer(pickle.Pickler):
     def __init__(self, stream: io.BytesIO, archive: Archive) -> None:
         super().__init__(stream, pickle.HIGHEST_PROTOCOL)
         self._lines = archive.lines
+        self._targets = {id(x.function): number for x, number in archive.callbacks.items()}
         self._names: dict[int, list[tuple[str, str]]] = {}
         for name, error in list(ERRORS.items()):
             self._names.setdefault(id(error), []).append(("error", name))
@@ -148,6 +158,8 @@ class _Writer(pickle.Pickler):
             return "scalar", value.tobytes(), value.dtype
         if isinstance(value, np.dtype):
             return "dtype", NAMES[value]
+        if id(value) in self._targets:
+            return "target", self._targets[id(value)]
         if isinstance(value, Failure) and value.file is not None:
             if (number := self._lines.get((value.file, value.line))) is None:
                 raise _UnstorableError
@@ -169,7 +181,7 @@ class _Writer(pickle.Pickler):
 class _Reader(pickle.Unpickler):
     def __init__(self, contents: bytes, archive: Archive) -> None:
         super().__init__(io.BytesIO(contents))
-        self._lines = list(archive.lines)
+        self._lines, self._callbacks = list(archive.lines), list(archive.callbacks)
 
     def persistent_load(self, reference: tuple[Any, ...]) -> Any:
         match reference:
@@ -182,6 +194,8 @@ class _Reader(pickle.Unpickler):
             case "failure", failure, number:
                 file, line = self._lines[number]
                 return replace(failure, file=file, line=line)
+            case "target", number:
+                return self._callbacks[number].function
             case "error", name:
                 return ERRORS[name]
             case "routine", name, "run" | "effort" as method:

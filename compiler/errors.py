@@ -96,3 +96,9 @@ def collecting_refusals() -> Iterator[list[CompileError]]:
         yield made
     finally:
         _made.reset(token)
+
+
+class UnrollingWarning(UserWarning):
+    """A loop could not stay a loop, and is slow to compile. The message says why."""
+
+    __module__ = "tenfold"

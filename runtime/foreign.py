@@ -47,7 +47,10 @@ def state_address(generator: Any) -> int:
 
 @cache
 def state_offset(kind: type) -> int | None:
-    """No header gives these layouts, so a probe is searched for what it is known to hold. None if it is not."""
+    """No header gives these layouts, so a probe is searched for what it is known to hold.
+
+    None if it is not.
+    """
     if kind is random.Random:
         twister = random.Random(0)
         *words, position = twister.getstate()[1]
@@ -91,6 +94,9 @@ def _call_info(ufunc: Any, letters: str) -> tuple[object, int] | None:
 
 
 def loop_address(symbol: str, ufunc: np.ufunc, letters: str) -> int | None:
-    """Of three pointers: a ufunc's strided loop, its context and its auxiliary data. None if it needs Python."""
+    """Of three pointers: a ufunc's strided loop, its context and its auxiliary data.
+
+    None if it needs Python.
+    """
     info = _call_info(ufunc, letters)
     return info and LOOPS.setdefault(symbol, info[1])

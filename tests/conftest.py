@@ -29,6 +29,20 @@ def pytest_configure(config):
             raise pytest.UsageError(str(error)) from None
 
 
+def pytest_collection_modifyitems(config, items):
+    """Of the cases of a test that is marked `sampled(count)`, keeps so many, seeded by its name."""
+    if config.getoption("--exhaustive") or config.getoption("keyword"):
+        return
+    cases, left_out = {}, set()
+    for item in items:
+        if marker := item.get_closest_marker("sampled"):
+            cases.setdefault((item.nodeid.partition("[")[0], *marker.args), []).append(item)
+    for (name, count), group in cases.items():
+        left_out.update(random.Random(name).sample(group, max(len(group) - count, 0)))
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+
+
 def pytest_collection_finish():
     # Every full collection would otherwise walk all the imported packages and all the test items.
     gc.freeze()

@@ -15,6 +15,7 @@ from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel import interpreter as kernel_interpreter
 from tenfold.dialects.ten import interpreter as ten_interpreter
 from tenfold.dialects.ten.function import is_private
+from tenfold.dialects.ten.host import HostCallOp
 from tenfold.dialects.ten.interpreter import Outcome
 from tenfold.dialects.ten.regions import types_of
 from tenfold.dialects.types import ArrayType, array_type
@@ -97,11 +98,11 @@ def listed(entry: Entry, outcome: Outcome, arguments: Arrays) -> Arrays:
 
 def without_callbacks(entry: AnEntry) -> AnEntry:
     module, copy = _copy_of(entry)
-    for op in [
-        op for op in module.walk() if isinstance(op, ten.CallbackOp | loop.CallbackOp | kernel.CallbackOp)
-    ]:
-        op.detach()
-        op.erase()
+    kinds = ten.CallbackOp, HostCallOp, loop.CallbackOp, kernel.CallbackOp
+    for op in [op for op in module.walk() if isinstance(op, kinds)]:
+        if not op.results and not getattr(op, "outputs", 0):
+            op.detach()
+            op.erase()
     return copy
 
 

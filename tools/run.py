@@ -16,6 +16,7 @@ from tenfold.dialects import ten
 from tenfold.dialects.binding import bind
 from tenfold.dialects.data_sizes import with_values
 from tenfold.dialects.dtypes import kind
+from tenfold.dialects.ten.host import reaches_outside
 from tenfold.dialects.ten.interpreter import Outcome
 from tenfold.dialects.ten.regions import types_of
 from tenfold.dialects.types import ArrayType
@@ -78,7 +79,9 @@ def _traced(lowered: Lowered) -> tuple[ten.FuncOp, programs.Arrays]:
         zip(lowered._specialisation.parameters(), types, strict=True),
     )
     arrays = [sampler.array(t.shape, t.dtype) if x is None else x.astype(t.dtype) for (_, x), t in pairs]
-    return programs.without_callbacks(lowered.function), arrays
+    if reaches_outside(function := programs.without_callbacks(lowered.function)):
+        raise CommandError("--check runs the function again, and cannot repeat its draws or its host calls")
+    return function, arrays
 
 
 def _by_path(tree: Any, root: str) -> dict[str, Any]:

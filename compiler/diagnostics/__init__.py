@@ -11,7 +11,7 @@ import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from tenfold.errors import user_line
@@ -101,6 +101,10 @@ class CompilationRecord:
 
     def traced(self, lowered: Subject) -> None:
         self.lowered, self.traced_at = lowered, time.perf_counter()
+        if self.level and (calls := lowered._specialisation.host_calls):
+            from tenfold.diagnostics.ladder import report_host_calls
+
+            lowered._specialisation.after_each_run = cache(partial(report_host_calls, self.name, calls))
 
 
 def _users_name(function: Any) -> str | None:

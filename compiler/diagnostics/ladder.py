@@ -2,11 +2,13 @@
 
 import sys
 import time
+from collections.abc import Sequence
 
 from tenfold.diagnostics import CompilationRecord, Subject
 from tenfold.diagnostics.reasons import arguments
 from tenfold.explain import terminal
-from tenfold.explain.units import duration
+from tenfold.explain.units import counted, duration
+from tenfold.frontend.capture.host.target import HostCall
 
 
 def report(entry: CompilationRecord, lowered: Subject, why: str) -> None:
@@ -25,3 +27,11 @@ def report(entry: CompilationRecord, lowered: Subject, why: str) -> None:
         print(
             f"// {entry.name}: {stage}\n{terminal.highlighted(lowered.ir(stage), stage, stream)}", file=stream
         )
+
+
+def report_host_calls(name: str, calls: Sequence[HostCall]) -> None:
+    """After the first call of a compilation."""
+    for call in calls:
+        cost = f"{counted(call.calls, 'call')} in {duration(call.seconds)}"
+        place = f" on line {call.line.number}" if call.line else ""
+        print(f"tenfold: in {name}, host call {call.label}{place}: {cost}", file=sys.stderr)

@@ -35,7 +35,10 @@ def parameter(x: Any, dtype: Any = np.float64) -> Value:
 
 
 def shape_for(size: Any, parameters: Sequence[Value]) -> Shape:
-    """Of the result. It may ask about sizes from data, which the draw itself cannot, as it is not repeatable."""
+    """Of the result.
+
+    It may ask about sizes from data, which the draw itself cannot, as it is not repeatable.
+    """
     found: list[Shape] = []
 
     def settle() -> None:

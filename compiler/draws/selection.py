@@ -1,7 +1,7 @@
 """Random integers, choices and permutations, for `Generator` and `RandomState`."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -119,10 +119,10 @@ def _weighted(source: HostObject, count: Any, p: Tracer, shape: tuple[int, ...])
     tolerance = math.sqrt(max(np.finfo(p.dtype).eps, np.finfo(np.float64).eps))
     require(parameter(count, INDEX).equal(parameter(shown(p.shape[0]), INDEX)), "a and p must have same size")
     require(p.read() >= 0, "probabilities are not non-negative, or contain NaN")
-    running = np.cumsum(p.astype(np.float64))
+    running: Any = np.cumsum(p.astype(np.float64))
     total = running[-1]
     require(abs(total.read() - 1) <= tolerance, "probabilities do not sum to 1")
     uniform = finish(draw(source, "random", shape))
     if not shape:
-        return np.count_nonzero(running / total <= uniform).read()
-    return np.searchsorted(running / total, uniform, side="right").read()
+        return cast(Tracer, np.count_nonzero(running / total <= uniform)).read()
+    return cast(Tracer, np.searchsorted(running / total, uniform, side="right")).read()

@@ -15,6 +15,7 @@ from tenfold.explain.roofline import roofline
 from tenfold.explain.study import FusionRefusal, StudiedStep, Study
 from tenfold.explain.tables import figures, places, summary
 from tenfold.explain.units import counted, duration, quantity
+from tenfold.frontend.capture.host.target import HostCall
 from tenfold.runtime.cores import thread_count
 
 _STAGES = {"traced": "Traced", "optimized": "Optimized", "kernels": "Fused"}
@@ -112,6 +113,22 @@ def _kernels(study: Study, links: Links) -> Iterator[Element]:
         f"{study.remark} Memory and arithmetic are for one run of a kernel. Arithmetic counts in additions: "
         "a multiply-add is 2, a division 6 and an exponential 30.",
     )
+    if study.host_calls:
+        yield from _host_calls(study)
+
+
+def _host_calls(study: Study) -> Iterator[Element]:
+    def row(call: HostCall) -> Element:
+        timing = study.host_timings.get(call)
+        cost = (duration(timing.seconds or 0), str(timing.launches)) if timing else ("", "")
+        place = f"{os.path.basename(call.line.file)}:{call.line.number}" if call.line else ""
+        return element("tr", "", (element("td", "", x) for x in (call.label, *cost, place)))
+
+    headings = (element("th", "", x) for x in ("Function", "Time", "Calls", "Line"))
+    head = element("thead", "", element("tr", "", headings))
+    yield element("h2", "", "Host calls")
+    yield element("table", "", head, element("tbody", "", map(row, study.host_calls)))
+    yield element("p", "note", "Python runs these, with the GIL. One that has effects is not run to time it.")
 
 
 def _row(step: StudiedStep, study: Study, links: Links) -> Element:

@@ -18,6 +18,7 @@ from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.loop.nests import Nest
 from tenfold.dialects.types import array_type
 from tenfold.errors import Line
+from tenfold.frontend.capture.host.target import HostCall
 from tenfold.passes.lower import log
 from tenfold.passes.manager import flatten, name_of
 from tenfold.performance import machine
@@ -109,6 +110,9 @@ class Study:
         self.remark = (
             "Kernels are timed on the CPU only." if for_gpu else "Nothing was run, so there are no times."
         )
+        self.host_calls: Sequence[HostCall] = ()
+        self.host_timings: dict[HostCall, Timing] = {}
+        """Of those without effects. The others are not made for a measurement."""
         self._members: list[Member] = []
         steps = "optimize", "lower-for-gpu" if for_gpu else "lower-for-cpu"
         passes = list(map(name_of, flatten(steps)))
@@ -130,6 +134,10 @@ class Study:
     def measure(self, arguments: Sequence[NDArray[Any] | None]) -> None:
         if self.for_gpu:
             return
+        for call in self.host_calls:
+            if not call.is_pure and not (call.forms and not call.result_types()):
+                self.remark = f"There are no times, because {call.label} has effects and gives a result."
+                return
         try:
             found = profile(self.module, self.compilation.target, arguments, self._sizes)
         except Exception as error:
@@ -137,6 +145,10 @@ class Study:
             return
         data = "made-up data" if any(x is None for x in arguments) else "copies of the arguments"
         self.seconds, self.remark = found.seconds, f"Each time is the best of several runs on {data}."
+        for op, timing in found.steps.items():
+            target = op.run if isinstance(op, kernel.HostCallOp) else None
+            if isinstance(target, HostCall) and target.is_pure:
+                self.host_timings[target] = timing
         for step in self.calls:
             step.timing = found.steps[step.op]
             if found.sizes and isinstance(step.op, kernel.LaunchOp):

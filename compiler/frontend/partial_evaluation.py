@@ -1,5 +1,6 @@
 """Partial evaluation: computes, while tracing, values that depend on no array data."""
 
+import math
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -9,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from tenfold.dialects.affine.sizes import Symbol, symbols_of
 from tenfold.dialects.data_sizes import with_values
-from tenfold.dialects.ten import Primitive, RegionOp
+from tenfold.dialects.ten import Primitive, RegionOp, ViewOp
 from tenfold.dialects.ten.interpreter import evaluate
 from tenfold.dialects.ten.primitive import as_tuple
 from tenfold.dialects.types import type_of
@@ -20,6 +21,8 @@ ScalarSources: TypeAlias = frozenset[Any]
 Formula: TypeAlias = Callable[[Mapping[Any, Any]], Any]
 
 _LARGEST_REMEMBERED = 1 << 16
+_MOST_WORK = 1 << 23
+"""So many elements of larger arrays are computed in one trace. The program computes the rest, much faster."""
 
 
 class PartialValue(NamedTuple):
@@ -34,6 +37,7 @@ class PartialEvaluator:
         self.sizes: Mapping[Symbol, int] = {}
         """The value of each symbolic size. Those are sources too."""
         self.has_data_sizes = False
+        self._work = 0
         self._inputs: dict[SSAValue, Hashable] = {}
         self._arrays: dict[SSAValue, NDArray[Any]] = {}
         # None marks a value that depends on array data.
@@ -53,6 +57,9 @@ class PartialEvaluator:
             found = [self._sources.get(operand) for operand in op.operands]
             # A loop may take long to interpret, and a derivative has no evaluation at all.
             is_data = None in found or isinstance(op, RegionOp) or op.reads_outside
+            if not is_data and (work := _work_of(op)):
+                self._work += work
+                is_data = self._work > _MOST_WORK
             merged = None if is_data else frozenset().union(*filter(None, found))
             if (self.sizes or self.has_data_sizes) and merged is not None:
                 symbols = symbols_of(op.parameters.values())
@@ -70,6 +77,7 @@ class PartialEvaluator:
             arrays.update(
                 zip(op.results, evaluate(self._concrete(op), [arrays[x] for x in op.operands]), strict=True)
             )
+            self._work += _work_of(op)
             large += [result for result in op.results if arrays[result].size > _LARGEST_REMEMBERED]
         known = PartialValue(arrays[value], sources)
         for result in large:
@@ -100,6 +108,15 @@ class PartialEvaluator:
             return arrays[value].item()
 
         return compute
+
+
+def _work_of(op: Primitive) -> int:
+    if isinstance(op, ViewOp):
+        return 0
+    sizes = (
+        math.prod(x for x in type_of(y).shape if isinstance(x, int)) for y in (*op.operands, *op.results)
+    )
+    return size if (size := max(sizes, default=0)) > _LARGEST_REMEMBERED else 0
 
 
 def cone(value: SSAValue, boundary: Container[SSAValue]) -> Iterator[Primitive]:

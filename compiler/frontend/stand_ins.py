@@ -1,7 +1,7 @@
 """What the floors of the front end ask of a traced object that is neither an array nor a number."""
 
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tenfold.frontend.registry import Function, Interceptor
@@ -24,7 +24,7 @@ class StandIn(Composite):
         raise NotImplementedError
 
     @property
-    def _kind(self) -> Hashable:
+    def _kind(self) -> Any:
         """Two of one kind differ in their parts alone, so that paths which meet can join them."""
         return type(self)
 

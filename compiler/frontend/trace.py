@@ -198,7 +198,10 @@ class Trace:
         otherwise: Callable[[], Any],
         roots: Sequence[Any] = (),
     ) -> Any:
-        """`chosen() if condition else otherwise()`, in a `ten.cond`. They change only what the roots lead to."""
+        """`chosen() if condition else otherwise()`, in a `ten.cond`.
+
+        They change only what the roots lead to.
+        """
         raise NotImplementedError
 
     def fail_unless(self, condition: Tracer, fail: Callable[[], Any]) -> None:

@@ -41,7 +41,7 @@ def profile(
 ) -> Profile:
     """The best times of several runs of a fused module, on copies. Data is made up for a None argument.
 
-    Callbacks are left out. A check that fails raises.
+    Debugging callbacks are left out. A check that fails raises.
     """
     manager.run(module, ["schedule-for-cpu"], target)
     emitter = _TimedEmitter(module, target)
@@ -81,7 +81,8 @@ class _TimedEmitter(ProgramEmitter):
     """
 
     def __init__(self, source: ModuleOp, target: Target) -> None:
-        self.steps = [op for op in source.walk() if isinstance(op, kernel.LaunchOp | kernel.LibraryOp)]
+        kinds = kernel.LaunchOp, kernel.LibraryOp, kernel.HostCallOp
+        self.steps = [op for op in source.walk() if isinstance(op, kinds)]
         self.binders = list(binders_in(source))
         self._rows: dict[Operation, int] = {op: row for row, op in enumerate([*self.steps, *self.binders], 1)}
         self.counters = np.zeros((1 + len(self._rows), 2), np.int64)
@@ -99,7 +100,7 @@ class _TimedEmitter(ProgramEmitter):
 
     def _emit(self, op: Operation) -> None:
         began = nanoseconds(self._code) if op in self.timed else None
-        if not isinstance(op, kernel.CallbackOp):
+        if type(op) is not kernel.CallbackOp:
             super()._emit(op)
         if began is not None:
             self._add(self._rows[op], 1, self._code.sub(nanoseconds(self._code), began))

@@ -1,4 +1,7 @@
-"""The common distributions of `scipy.stats`. Each class has the standard form, whose location is 0 and scale 1."""
+"""The common distributions of `scipy.stats`.
+
+Each class has the standard form, whose location is 0 and scale 1.
+"""
 
 import math
 from typing import Any
@@ -73,7 +76,7 @@ class _Laplace(_Symmetric):
     def logpdf(self, x: Any) -> Any:
         return np.log(self.pdf(x))
 
-    def pdf(self, x: Any) -> Any:  # type: ignore[override]
+    def pdf(self, x: Any) -> Any:
         return np.exp(-abs(x)) / 2
 
     def cdf(self, x: Any) -> Any:
@@ -198,7 +201,7 @@ class _Beta(_Family):
 class _Poisson(_Family):
     shapes, is_discrete, low = ("mu",), True, 0.0
 
-    def are_valid(self, mu: Any) -> Any:  # type: ignore[override]
+    def are_valid(self, mu: Any) -> Any:
         return mu >= 0
 
     def logpdf(self, k: Any, mu: Any) -> Any:
@@ -211,10 +214,10 @@ class _Poisson(_Family):
 class _Binomial(_Family):
     shapes, is_discrete, low = ("n", "p"), True, 0.0
 
-    def are_valid(self, n: Any, p: Any) -> Any:  # type: ignore[override]
+    def are_valid(self, n: Any, p: Any) -> Any:
         return (n >= 0) & (n == np.floor(n)) & (p >= 0) & (p <= 1)
 
-    def highest(self, n: Any, p: Any) -> Any:  # type: ignore[override]
+    def highest(self, n: Any, p: Any) -> Any:
         return n
 
     def logpdf(self, k: Any, n: Any, p: Any) -> Any:
@@ -228,7 +231,7 @@ class _Binomial(_Family):
 class _Bernoulli(_Family):
     shapes, is_discrete, low, high = ("p",), True, 0.0, 1.0
 
-    def are_valid(self, p: Any) -> Any:  # type: ignore[override]
+    def are_valid(self, p: Any) -> Any:
         return (p >= 0) & (p <= 1)
 
     def logpdf(self, k: Any, p: Any) -> Any:

@@ -32,7 +32,7 @@ def solve_banded(
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Any:
-    """Gaussian elimination with partial pivoting, on the few rows that have an entry in the current column."""
+    """Gaussian elimination with partial pivoting, on the few rows with an entry in the current column."""
     lower, upper = (int(n) for n in l_and_u)
     leave_to_the_host(
         unless=np.ndim(ab) == 2 and 0 < lower + upper <= _WIDEST_BAND and len(ab) == lower + upper + 1
@@ -40,7 +40,8 @@ def solve_banded(
     ab, b = _checked(ab, check_finite), _checked(b, check_finite)
     n, width, dtype = ab.shape[1], lower + upper + 1, np.result_type(ab, b)
     leave_to_the_host(unless=len(b) == n > 1)
-    # Row i has the columns from i - lower on, and then its right-hand sides. The rows after the last are zeros.
+    # Row i has the columns from i - lower on, and then its right-hand sides. The rows after the last are
+    # zeros.
     bands = [
         np.pad(
             ab[width - 1 - j, max(j - lower, 0) : max(n + j - lower, 0)][:n],

@@ -77,7 +77,7 @@ def _b_spline(spline: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
 
 @lowers_method("__call__", scipy.interpolate.interp1d)
 def _line_segments(table: Any, x: Any) -> Any:
-    kind, knots, y, axis, is_strict, extrapolates, below, above = attributes(
+    kind, knots, y, _, is_strict, extrapolates, below, above = attributes(
         table,
         "_kind",
         "x",

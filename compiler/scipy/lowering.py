@@ -1,7 +1,7 @@
 """Lowerings that are written as plain NumPy code, and are traced just as the user's own is.
 
-Their modules are among the "traced classes" of `tenfold/__init__.py`. One that raises `Unsupported`, before it
-has done anything, leaves the call to the host.
+Their modules are among the "traced classes" of `tenfold/__init__.py`. One that raises `Unsupported`, before
+it has done anything, leaves the call to the host.
 """
 
 from collections.abc import Callable
@@ -62,13 +62,19 @@ def is_differentiated() -> bool:
 
 
 def unchecked(x: Tracer, index: Any) -> Tracer:
-    """`x[index]`, for an index that the data structure promises to be valid. Another reads some row of `x`."""
+    """`x[index]`, for an index that the data structure promises to be valid.
+
+    Another reads some row of `x`.
+    """
     return row_of(asarray(x), index)
 
 
 @takes_stand_ins
 def attributes(owner: Any, *names: str) -> tuple[Any, ...]:
-    """Of a library's object, or None for one that it lacks. Those of one that the program has made take too long."""
+    """Of a library's object, or None for one that it lacks.
+
+    Those of one that the program has made take too long.
+    """
     owner = unwrapped(owner)
     if not isinstance(owner, HostObject):
         return tuple(_adopted(attribute_of(name, owner), name) for name in names)

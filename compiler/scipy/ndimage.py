@@ -1,4 +1,7 @@
-"""`scipy.ndimage`'s linear filters. It sums in double precision, and rounds each pass to the input's dtype."""
+"""`scipy.ndimage`'s linear filters.
+
+It sums in double precision, and rounds each pass to the input's dtype.
+"""
 
 from typing import Any
 

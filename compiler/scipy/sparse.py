@@ -1,7 +1,8 @@
 """The stand-in for SciPy's CSR, CSC and COO matrices: the arrays of its format.
 
-Products with dense arrays, and whatever keeps the pattern, are compiled. For the rest, the host puts the matrix
-together again. A function that changes a pattern in place is traced again, with all its matrices on the host.
+Products with dense arrays, and whatever keeps the pattern, are compiled. For the rest, the host puts the
+matrix together again. A function that changes a pattern in place is traced again, with all its matrices on
+the host.
 """
 
 from __future__ import annotations
@@ -53,14 +54,15 @@ class SparseMatrix(StandIn):
     ndim = 2
 
     def __init__(self, cls: Any, parts: tuple[Any, ...]) -> None:
-        format, (data, first, second, *shape) = cls.__name__[:3], parts
-        shape = shape[0].shape[:-1] if len(shape) == 1 else tuple(map(as_size, shape))
+        format, (data, first, second, *sizes) = cls.__name__[:3], parts
+        shape = sizes[0].shape[:-1] if len(sizes) == 1 else tuple(map(as_size, sizes))
         vars(self).update(_cls=cls, format=format, data=data, _first=first, _second=second, _shape=shape)
         self._trace.flow.last_resorts.add(COMPOUNDS_ON_THE_HOST)
 
     @property
     def _trace(self) -> CapturingTrace:
-        assert isinstance(trace := current_trace(), CapturingTrace)
+        trace = current_trace()
+        assert isinstance(trace, CapturingTrace)
         return trace
 
     @property
@@ -95,7 +97,7 @@ class SparseMatrix(StandIn):
         cause = "This changes a sparse matrix in place."
         raise Obstacle(cause, "Make a new one.", user_line(), COMPOUNDS_ON_THE_HOST)
 
-    __setattr__ = __setitem__ = __iadd__ = __isub__ = __imul__ = __itruediv__ = _refuse_a_change  # type: ignore[assignment]
+    __setattr__ = __setitem__ = __iadd__ = __isub__ = __imul__ = __itruediv__ = _refuse_a_change
 
     def _truth(self) -> Any:
         return self._on_host(bool, self, label="__bool__")
@@ -279,7 +281,7 @@ def _define_operator(name: str) -> None:
             and self._trace.scope.order
             and all(type(x) is SparseMatrix for x in operands)
         ):
-            return _combined(*operands, function)
+            return _combined(operands[0], operands[1], function)
         return self._on_host(function, *operands, label=f"__{name}__")
 
     setattr(SparseMatrix, f"__{name}__", lambda self, x: operate(self, self, x))

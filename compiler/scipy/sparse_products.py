@@ -33,7 +33,7 @@ def by_entries(data: Any, rows: Any, columns: Any, x: Any, length: Any) -> Any:
     return y
 
 
-def dense(data: Any, rows: Any, columns: Any, shape: Any, order: str) -> Any:
+def dense(data: Any, rows: Any, columns: Any, shape: Any, order: Any) -> Any:
     full = np.zeros(shape, data.dtype, order)
     np.add.at(full, (rows, columns), data)
     return full

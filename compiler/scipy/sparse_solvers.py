@@ -1,6 +1,6 @@
-"""`scipy.sparse.linalg`: conjugate gradients as a loop of the program, and derivatives for the direct solvers."""
+"""`scipy.sparse.linalg`: conjugate gradients as a compiled loop, and derivatives for the direct solvers."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse
@@ -36,7 +36,7 @@ def cg(
         max(float(atol), float(rtol) * float(size)),
         len(b) * 10 if maxiter is None else maxiter,
     )
-    residual = b.copy() if x0 is None else b - product(A, x)
+    residual = b.copy() if x0 is None else b - product(A, cast(Any, x))
     direction, earlier, unfinished = np.zeros_like(b), b.dtype.type(1), steps
     for _ in range(steps):
         if np.sqrt(squares := np.vdot(residual, residual)).real < tolerance:

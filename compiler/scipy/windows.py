@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 
-def padded(x: Any, widths: Any, padding: str, fill: Any) -> Any:
+def padded(x: Any, widths: Any, padding: Any, fill: Any) -> Any:
     return np.pad(x, widths, constant_values=fill) if padding == "constant" else np.pad(x, widths, padding)
 
 

@@ -16,6 +16,7 @@ from tenfold.dialects.affine.sizes import Size, Symbol, is_from_data, symbols_of
 from tenfold.dialects.binding import bind, specialized
 from tenfold.dialects.data_sizes import with_values
 from tenfold.dialects.ten import FuncOp, IRBuilder, RegionOp, ReturnOp, Value, VjpOp
+from tenfold.dialects.ten.host import reaches_outside
 from tenfold.dialects.ten.interpreter import evaluate
 from tenfold.dialects.ten.primitive import as_tuple
 from tenfold.dialects.ten.regions import build_block, primitives, returned, splice, types_of
@@ -89,6 +90,11 @@ class NodeProgram(Immutable):
             forward = without_effects(
                 build_block(types_of(self.block.args), partial(self._giving, of), UnknownLoc())
             )
+            if reaches_outside(forward):
+                raise RuntimeError(
+                    "backward() computes a compiled call again, and cannot repeat its random draws or host "
+                    "calls. Pass what those give as arguments, or use tenfold.grad."
+                )
             types = types_of([*forward.args, *returned(forward)])
             self._pullbacks[wrt, of] = NodeProgram(build_block(types, body, UnknownLoc()), self._is_compiled)
         return self._pullbacks[wrt, of]

@@ -1,4 +1,7 @@
-"""Small programs, each with one thing that surrounds the numerics. A case gives a function and its arguments."""
+"""Small programs, each with one thing that surrounds the numerics.
+
+A case gives a function and its arguments.
+"""
 
 import heapq
 import itertools
@@ -118,6 +121,7 @@ def case_append_matches_then_array():
             if x[i - 1] < x[i] > x[i + 1]:
                 peaks.append(i)
         return np.array(peaks)
+
     return f, (rng().random(200),)
 
 
@@ -127,6 +131,7 @@ def case_dict_of_counts():
         for v in ids:
             seen[v] = seen.get(v, 0) + 1
         return max(seen.values())
+
     return f, (rng().integers(0, 10**9, 200) % 37,)
 
 
@@ -142,6 +147,7 @@ def case_heap_shortest_paths():
                     far[targets[e]] = d + lengths[e]
                     heapq.heappush(queue, (d + lengths[e], targets[e]))
         return far
+
     return f, (np.arange(0, 91, 3), rng().integers(0, 30, 90), rng().random(90))
 
 
@@ -161,6 +167,7 @@ def case_recursive_quicksort():
     def f(v):
         order(v, 0, len(v))
         return v
+
     return f, (rng().random(50),)
 
 
@@ -261,6 +268,7 @@ def case_raise_with_str_format():
 
 def case_sparse_rows_scalar_or_array():
     """Rows of a CSR matrix are projected on a simplex; the value is a number or an array."""
+
     def f(data, starts):
         out = np.zeros(len(data))
         for r in range(len(starts) - 1):
@@ -273,6 +281,7 @@ def case_sparse_rows_scalar_or_array():
                 kept = np.maximum(row - shift, 0)
             out[starts[r] : starts[r + 1]] = kept
         return out
+
     return f, (rng().random(24), np.array([0, 4, 5, 11, 14, 15, 20, 24]))
 
 
@@ -323,7 +332,9 @@ def case_sparse_solve():
 
 def case_splu_solve():
     def f(b):
-        factors = scipy.sparse.linalg.splu(scipy.sparse.diags([-1.0, 3, -1], [-1, 0, 1], shape=(6, 6)).tocsc())
+        factors = scipy.sparse.linalg.splu(
+            scipy.sparse.diags([-1.0, 3, -1], [-1, 0, 1], shape=(6, 6)).tocsc()
+        )
         return factors.solve(2 * b)
 
     return f, (data(6),)
@@ -331,7 +342,9 @@ def case_splu_solve():
 
 def case_sparse_cg_operator():
     def f(b):
-        op = scipy.sparse.linalg.LinearOperator((6, 6), matvec=lambda v: 3 * v - np.roll(v, 1) - np.roll(v, -1))
+        op = scipy.sparse.linalg.LinearOperator(
+            (6, 6), matvec=lambda v: 3 * v - np.roll(v, 1) - np.roll(v, -1)
+        )
         return scipy.sparse.linalg.cg(op, b)[0]
 
     return f, (data(6),)
@@ -409,6 +422,7 @@ def case_record_fields_in_loop():
         for i in range(len(bodies)):
             bodies[i]["x"] += bodies[i]["v"] * dt
         return bodies["x"].sum()
+
     bodies = np.zeros(20, [("x", "f8"), ("v", "f4")])
     bodies["v"] = np.arange(20)
     return f, (bodies, 0.5)
@@ -417,4 +431,5 @@ def case_record_fields_in_loop():
 def case_mean_gap_of_timestamps():
     def f(stamps):
         return np.diff(stamps).mean() / np.timedelta64(1, "s")
+
     return f, (np.datetime64("2021-03-01T00:00:00") + np.cumsum(rng().integers(1, 90, 50)),)

@@ -1,8 +1,9 @@
 """Decides what a call does while tracing.
 
 The user's code is traced. A function that Tenfold implements goes there. Python's own tools for containers
-and functions just run, on stand-ins. Other numerical functions are evaluated if their arguments are known, and
-are otherwise host calls, as `print` and the clocks are. Anything else might have an effect, and is refused.
+and functions just run, on stand-ins. Other numerical functions are evaluated if their arguments are known,
+and are otherwise host calls, as `print` and the clocks are. Anything else might have an effect, and is
+refused.
 """
 
 from __future__ import annotations
@@ -164,7 +165,7 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
     if name in _PLAIN_ACCESS and getattr(function, "__objclass__", None) is object:
         return partial(_access_plainly, trace, name, *([] if owner is None else [owner]))
     if type(owner) in builtins.OWNERS and not isinstance(function, type):
-        return partial(builtins.call_method, owner, name)
+        return partial(builtins.call_method, owner, function.__name__)
     if isinstance(owner, str) and name in ("format", "join"):
         return partial(_text_method, trace, name, owner)
     if function in (str, repr, ascii, format):

@@ -39,8 +39,8 @@ def ask(trace: CapturingTrace, question: Function, /, *args: Any) -> Any:
         return found._type if question is type else ask(trace, issubclass, found._type, *args[1:])
     answer, real = lookup(question) or question, _real(args)
     if question is type and len(args) == 1:
-        found = unusual.type_of(trace, args[0]) if type(args[0]) is Tracer else answer(*real)
-        return found.__base__ if found in ORDERED.values() else found
+        cls = unusual.type_of(trace, args[0]) if type(args[0]) is Tracer else answer(*real)
+        return cls.__base__ if cls in ORDERED.values() else cls
     if question is type or len(args) != 2:
         return answer(*real)
     for cls in _alternatives(real[1]):

@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenfold.frontend.protocols import Protocols
-from tenfold.frontend.tracer import Scalar
 from tenfold.dialects.affine.sizes import Symbol
 from tenfold.frontend import kinds
 from tenfold.frontend.capture import constants, labelled, purity, unusual
@@ -21,12 +19,13 @@ from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.flow import heap
 from tenfold.frontend.flow.retries import FOLDED_CALLS
 from tenfold.frontend.flow.variants import Variant, variant_among
+from tenfold.frontend.protocols import Protocols
 from tenfold.frontend.records import Records, is_plain_record
 from tenfold.frontend.registry import F, Function, Unsupported, name_of, native_method
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.stand_ins import Marker, stand_in_of
 from tenfold.frontend.texts import DeferredText, forced
-from tenfold.frontend.tracer import Tracer, WideScalar
+from tenfold.frontend.tracer import Scalar, Tracer, WideScalar
 from tenfold.frontend.trees import map_nested
 from tenfold.frontend.wrappers import is_proxy
 
@@ -35,7 +34,10 @@ if TYPE_CHECKING:
 
 
 def compiled(trace: CapturingTrace, function: Any, original: Any, /, *args: Any, **keywords: Any) -> Any:
-    """Calls Tenfold's `function`. What that cannot take, the host gives to the `original`, if there is one."""
+    """Calls Tenfold's `function`.
+
+    What that cannot take, the host gives to the `original`, if there is one.
+    """
     if (variant := variant_among(args, keywords, inside=False)) is not None and original is not None:
         return variant._substituting(partial(compiled, trace, function, original), args, keywords)
     if args and any(original is x for x in labelled.CONVERTERS):

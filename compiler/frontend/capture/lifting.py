@@ -160,7 +160,7 @@ class _Function:
         self._globals = frozenset(name for x in nodes if isinstance(x, ast.Global) for name in x.names)
         self._nonlocals = frozenset(name for x in nodes if isinstance(x, ast.Nonlocal) for name in x.names)
         self._locals = liveness.bound(*node.body) - self._globals - self._nonlocals
-        compound = (x for x in nodes if isinstance(x, (ast.If, *_LOOPS)) or _may_resume(x))
+        compound: list[Any] = [x for x in nodes if isinstance(x, (ast.If, *_LOOPS)) or _may_resume(x)]
         self._returns_exits = any(isinstance(x, ast.Return) for x in _jumps(*compound))
         spell_out_super(node.body, node)
 
@@ -313,8 +313,7 @@ class _Function:
 
     def _site(self, node: ast.stmt, after: Names, end: Names, targets: Targets, *in_loop: Names) -> ast.expr:
         places = (after, end, targets.continuing, targets.breaking, frozenset[str](), *in_loop)
-        site = CompoundStatement(
-            liveness.bound(node) & self._locals, *(self._locals - x - targets.always for x in places)
-        )
+        dead: list[Any] = [self._locals - x - targets.always for x in places]
+        site = CompoundStatement(liveness.bound(node) & self._locals, *dead)
         constant: Any = tuple(site)
         return ast.Constant(constant)

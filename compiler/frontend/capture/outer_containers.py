@@ -4,8 +4,8 @@
 - One that is *data* is made into arrays on each call, and may have any length.
 - A *tail* has only what the function appends, so a long history costs a call nothing.
 
-A short one is first opened, and a long one is data. If its length turns out to change, or what Python needs of it
-is missing, the function is traced again with another kind.
+A short one is first opened, and a long one is data. If its length turns out to change, or what Python needs
+of it is missing, the function is traced again with another kind.
 """
 
 from __future__ import annotations
@@ -77,7 +77,7 @@ class OuterContainer:
         outside.with_attributes(origin, outside.remember(origin, copy))
         if base is defaultdict:
             factory = outside.reach(self._recorder.attribute(origin, "default_factory"))
-            copy.default_factory = factory and self._trace.hooks.callee(factory)
+            copy.default_factory = factory and self._trace.hooks.callee(factory)  # type: ignore[union-attr]
         return copy
 
     def _ask_for_another_kind(self) -> None:
@@ -108,7 +108,9 @@ class OuterContainer:
             )
             before = dict(enumerate(self._entries(self._recorder.items(items))))
         heap.put(copy, before)
-        self._outside.watch(self._origin, copy, partial(self._changes, copy, base, heap.contents_of(copy)))
+        self._outside.watch(
+            self._origin, copy, partial(self._changes, copy, base, heap.contents_of(copy) or {})
+        )
         return copy
 
     def _changes(self, copy: Any, base: Any, before: heap.Contents) -> Iterator[Change]:
@@ -155,7 +157,7 @@ class OuterContainer:
             found = (
                 list(self._changes_of_rows(marker))
                 if marker
-                else [(_refill, heap.remade(copy, heap.contents_of(copy)))]
+                else [(_refill, heap.remade(copy, heap.contents_of(copy) or {}))]
             )
             if found and has_identities:
                 raise rows.obstacle(f"The function changes `{name}`, whose items it has only copies of.")
@@ -246,27 +248,13 @@ class TailView(ContainerView):
 
         return from_before(0)
 
-    def _refuse(self, *args: Any, **keywords: Any) -> NoReturn:
+    def _refuse(self, *args: Any, **keywords: Any) -> None:
         self._tail.container.refuse()
 
 
-for _name in (
-    "setitem",
-    "delitem",
-    "add",
-    "radd",
-    "mul",
-    "eq",
-    "ne",
-    "lt",
-    "or",
-    "and",
-    "sub",
-    "ior",
-    "reversed",
-):
-    setattr(TailView, f"__{_name}__", TailView._refuse)
-TailView.steps = TailView.contains = TailView._refuse  # type: ignore[method-assign]
+_OPERATORS = "setitem delitem add radd mul eq ne lt or and sub ior reversed"
+for _name in ("steps", "contains", *map("__{}__".format, _OPERATORS.split())):
+    setattr(TailView, _name, TailView._refuse)
 
 
 def entries(outside: Outside, origins: list[Origin]) -> list[Any]:

@@ -1,4 +1,7 @@
-"""tqdm's progress bars. The host keeps the bar, and a loop tells it of its progress about a thousand times."""
+"""tqdm's progress bars.
+
+The host keeps the bar, and a loop tells it of its progress about a thousand times.
+"""
 
 from __future__ import annotations
 

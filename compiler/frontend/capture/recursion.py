@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from functools import lru_cache
 from types import CodeType, FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from tenfold.dialects.affine.sizes import is_from_data
 from tenfold.errors import user_line
@@ -79,9 +79,9 @@ class Recursions:
 
     def _seems_endless(self, active: list[_Activation], args: Any) -> bool:
         first, trace = active[0], self._trace
-        if len(active) >= _DEEPEST_ON_DATA and len(trace.flow.open) >= first.regions + len(active):
-            if not any(type(x) is int for x in args):
-                return True
+        is_on_data = len(trace.flow.open) >= first.regions + len(active)
+        if len(active) >= _DEEPEST_ON_DATA and is_on_data and not any(type(x) is int for x in args):
+            return True
         emitted = trace.builder.emitted - first.emitted
         return (
             (len(active) > _DEEPEST and emitted > 0)
@@ -210,7 +210,7 @@ class Machine:
             return x._map(self.restored)
         if type(x) is not _Cut:
             return tuple(map(self.restored, x)) if type(x) is tuple else x
-        storage, axes, steps, writeable = x.pattern
+        storage, axes, steps, writeable = cast(Any, x.pattern)
         sizes = [as_extent(size.read()) if isinstance(size, Tracer) else size for size in x.sizes]
         ranges = (
             Range(-min(step, 0) * (size - 1), size, step, start.read())

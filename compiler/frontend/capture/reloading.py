@@ -62,7 +62,10 @@ def patch_texts(code: CodeType, source: str) -> Iterator[str]:
 
 
 def timed_cells() -> Iterator[str]:
-    """The bodies of the cells under `%%time`, latest first. IPython compiles those without keeping their text."""
+    """The bodies of the cells under `%%time`, latest first.
+
+    IPython compiles those without keeping their text.
+    """
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     for cell in reversed(shell.history_manager.input_hist_raw) if shell else ():
         if (cell := cell.lstrip()).startswith("%%time"):

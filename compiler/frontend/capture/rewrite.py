@@ -129,8 +129,8 @@ class Rewriter(ast.NodeTransformer):
         if None in node.keys or all(isinstance(x, ast.Constant) for x in node.keys):
             return node
         pairs: list[ast.expr] = [
-            ast.Tuple([*pair], ast.Load()) for pair in zip(node.keys, node.values, strict=True)
-        ]  # type: ignore[list-item]
+            ast.Tuple([key, x], ast.Load()) for key, x in zip(node.keys, node.values, strict=True) if key
+        ]
         return _hook("dict_of", node, ast.List(pairs, ast.Load()))
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:

@@ -1,4 +1,4 @@
-"""Cuts a recursive function into *segments*, which run from its start or from one of its own calls to the next.
+"""Cuts a recursive function into *segments*: from its start or from one of its own calls, to the next.
 
     def size(n):                       def __segment0__(n):
         if n < 0:                          if n < 0:
@@ -8,9 +8,9 @@
                                            below = __value1__
                                            return machine.give(below + 1)
 
-This is the conversion to continuation-passing style, with the continuations defunctionalised (Reynolds, 1972).
-recursion.py runs the segments in a loop. First each such call becomes a statement of its own, as in A-normal
-form, and each `for` around one becomes a `while`, whose state is then in variables.
+This is the conversion to continuation-passing style, with the continuations defunctionalised (Reynolds,
+1972). recursion.py runs the segments in a loop. First each such call becomes a statement of its own, as in
+A-normal form, and each `for` around one becomes a `while`, whose state is then in variables.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class CannotCut(Exception):
 
 
 def _parsed(template: str, at: ast.AST, **parts: Any) -> list[ast.stmt]:
-    """The statements of a template, in which each name or statement that is a keyword here gives way to that."""
+    """The statements of a template, with each name or statement that is a keyword here replaced."""
 
     class Filler(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> Any:
@@ -45,10 +45,10 @@ def _parsed(template: str, at: ast.AST, **parts: Any) -> list[ast.stmt]:
         def visit_Expr(self, node: ast.Expr) -> Any:
             is_block = isinstance(node.value, ast.Name) and isinstance(parts.get(node.value.id), list)
             return (
-                parts[node.value.id] or ast.copy_location(ast.Pass(), node)
+                parts[node.value.id] or ast.copy_location(ast.Pass(), node)  # type: ignore[attr-defined]
                 if is_block
                 else self.generic_visit(node)
-            )  # type: ignore[attr-defined]
+            )
 
     module = ast.parse(template)
     for node in ast.walk(module):

@@ -17,7 +17,8 @@ N = TypeVar("N", bound=ast.AST)
 _ROOTED = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await, ast.Lambda)
 _EMIT = "__emit__"
 _CONSUMERS = frozenset((
-    "all", "any", "Counter", "deque", "dict", "list", "max", "min", "OrderedDict", "set", "sorted", "sum", "tuple",
+    "all", "any", "Counter", "deque", "dict", "list", "max", "min", "OrderedDict", "set", "sorted",
+    "sum", "tuple",
 ))  # fmt: skip
 _MAKERS = {maker.__name__ for maker in MAKERS} | {"prange", "tqdm", "trange"}
 

@@ -1,7 +1,8 @@
 """Closes a trace into a `ten` function and a plan."""
 
 import re
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import chain, count
 from typing import Any, NamedTuple, NoReturn, TypeAlias
@@ -13,7 +14,7 @@ from tenfold.dialects.affine.sizes import Symbol
 from tenfold.dialects.binding import bind_by_argument
 from tenfold.dialects.ten import FuncOp, IRBuilder, ReturnOp
 from tenfold.dialects.types import type_of
-from tenfold.errors import CompileError, NestingError
+from tenfold.errors import CompileError, NestingError, UnrollingWarning
 from tenfold.frontend.capture import foreign_arrays
 from tenfold.frontend.capture.aliasing import Sharing, guard_overlaps, write_back
 from tenfold.frontend.capture.conditions import EMPTY_SLOT, Conditions, run_step
@@ -21,6 +22,7 @@ from tenfold.frontend.capture.dynamic_sizes import CallSizes, Retrace
 from tenfold.frontend.capture.endings import FailureHandler, runner
 from tenfold.frontend.capture.escaped_objects import EscapedObjects
 from tenfold.frontend.capture.host.learning import Attempts, Lessons
+from tenfold.frontend.capture.host.target import host_calls_in
 from tenfold.frontend.capture.inputs import ParameterMemory, scalar_slot
 from tenfold.frontend.capture.purity import Impure
 from tenfold.frontend.capture.recorder import Origin
@@ -99,7 +101,10 @@ def _capture(
                     ):
                         raise trace.error
                     specialisation = Specialisation(trace, len(args), len(keywords))
-                    return None if sizes.has_news else specialisation
+                    if sizes.has_news:
+                        return None
+                    _warn_of_unrolling(trace)
+                    return specialisation
                 sharing = actual
             except CompileError as error:
                 if sizes.has_news:
@@ -113,6 +118,14 @@ def _capture(
                     raise error from error.__cause__
             except RecursionError:
                 raise NestingError from None
+
+
+def _warn_of_unrolling(trace: CapturingTrace) -> None:
+    """Of the innermost such loop: the others are long because of that."""
+    for line, reason in list(trace.flow.unrolled_far.items())[:1]:
+        why = f" {reason.cause}" if reason else " Loop over a range or an array, to keep it a loop."
+        message = f"This loop is unrolled into very many operations, so it compiles slowly.{why}"
+        warnings.warn_explicit(message, UnrollingWarning, *(line or ("<unknown>", 0)))
 
 
 def _raise(error: Exception) -> NoReturn:
@@ -144,7 +157,7 @@ class Specialisation:
         self.error, self.definition, self.host = trace.error, trace.definition, trace.host
         if isinstance(self.error, Unlearnt):
             self.error = CompileError(
-                "Tenfold cannot tell what this host call gives without making it, and here it cannot make it.",
+                "Tenfold must make this host call to tell what it gives, and here it cannot.",
                 "Use tenfold.host_call, and give its result as a Spec.",
                 line_of(self.error),
             )
@@ -172,6 +185,8 @@ class Specialisation:
         }
         self._conditions = Conditions(body, outcomes, scalars) if outcomes else None
         self.function = self._close(trace)
+        self.host_calls = host_calls_in(self.function)
+        self.after_each_run: Callable[[], object] | None = None
         self._allocations = [x.allocation() for x in self._outputs]
         # Only now has the last question about the sizes been asked.
         guards[self._first_late_guard : self._first_late_guard] = self._inputs.size_guards.steps()
@@ -185,14 +200,20 @@ class Specialisation:
         guards += [plan.Equals(x, Constant(size)) for x, size in self._inputs.size_guards.integers]
         return Signature(self._counts, guards, self._recorder.names, scalars)
 
-    def parameters(self) -> list[tuple[str, NDArray[Any] | None]]:
-        """The name of each parameter of `function`, and its value in the traced call if that is at hand."""
+    def parameters(self, rehearsal: Mapping[Origin, int] = {}) -> list[tuple[str, NDArray[Any] | None]]:
+        """The name of each parameter of `function`, and its value in the traced call if that is at hand.
+
+        A program with host calls or draws can only run on them with what `host.rehearsal` gives.
+        """
         found: list[tuple[str, NDArray[Any] | None]] = []
         for source, parameter in zip(self._parameters, self.function.body.args, strict=True):
             if isinstance(source, Symbol):
                 found.append((source.name, None))
                 continue
             origin = source.origin if isinstance(source, ParameterMemory) else source
+            if origin in rehearsal:
+                found.append((origin.name, np.asarray(rehearsal[origin], type_of(parameter).dtype)))
+                continue
             is_data = isinstance(origin.value, np.ndarray | np.generic | int | float | complex)
             fits = is_data and np.shape(origin.value) == tuple(
                 map(self.sizes.example, type_of(parameter).shape)
@@ -312,6 +333,8 @@ class Specialisation:
             foreign_arrays.run_on_device(recorder, loaded, arguments, outputs)
         for operands in copies:
             recorder.call(write_back, *operands)
+        if self.after_each_run:
+            recorder.call(self.after_each_run)
 
         if tensors is None:
             recorder.steps += self._ending

@@ -4,8 +4,9 @@ Python would run each `finally`, each `except` that raises again and each `__exi
 C++ compiler, such code is a *landing pad*. For each check, the open statements' pads are traced into a block
 that runs only if the check fails, and whose own failure carries the frame state that they leave.
 
-No pad can resume the function. For a `try` that does, the check becomes a jump: see flow/exceptions.py. Whatever
-else would swallow the error, or cannot be traced, is refused by the call that gets there, and by no other.
+No pad can resume the function. For a `try` that does, the check becomes a jump: see flow/exceptions.py.
+Whatever else would swallow the error, or cannot be traced, is refused by the call that gets there, and by no
+other.
 """
 
 from __future__ import annotations
@@ -92,7 +93,10 @@ class Unwinder:
 
     @contextmanager
     def catching(self, *handled: Any, can_resume: bool = False) -> Iterator[None]:
-        """Surrounds the body of a `try` whose handlers go on. The checks that it would catch must be jumps."""
+        """Surrounds the body of a `try` whose handlers go on.
+
+        The checks that it would catch must be jumps.
+        """
         trace, block = self._trace, self._trace.builder.block
         before, handled = block.last_op, tuple(leaves(map_nested(unwrapped, handled)))
         trace.flow.catchers.append(Catcher(handled, can_resume))

@@ -1,7 +1,7 @@
 """From lists whose contents only the program knows to arrays, and back.
 
-NumPy chooses an array's dtype and rank by the items that a list happens to have: `np.array([])` is a vector of
-floats. So does the program, with a branch for each case that it cannot rule out.
+NumPy chooses an array's dtype and rank by the items that a list happens to have: `np.array([])` is a vector
+of floats. So does the program, with a branch for each case that it cannot rule out.
 """
 
 from __future__ import annotations
@@ -196,7 +196,7 @@ def concatenated(rows: Rows, least_rank: int = 1) -> Tracer | None:
     if len(kinds) < 2 and not any(isinstance(x, ArrayKind) and x.shape is None for x in kinds):
         return None
     trace, items = flow_trace(), list[Any]()
-    heap.mark(holder := [], rows)
+    heap.mark(holder := list[Any](), rows)
     flat, shape = Rows(list, *rows.suspects), None
     if not all(isinstance(x, ArrayKind) and x.ndim >= least_rank for x in kinds):
         return None

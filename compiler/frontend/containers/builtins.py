@@ -1,4 +1,4 @@
-"""Python's functions that go through an iterable, as loops of the program, and the methods of its containers."""
+"""Python's functions of an iterable, as loops of the program, and the methods of its containers."""
 
 from __future__ import annotations
 
@@ -228,7 +228,8 @@ def _sum(source: Any, /, start: Any = 0) -> Any:
 
 def _search(wanted: bool, source: Any, /) -> Any:
     """`any` or `all`."""
-    flow, outcome = flow_trace().flow, not wanted
+    flow = flow_trace().flow
+    outcome: Any = not wanted
 
     def test(item: Any) -> Exit:
         nonlocal outcome
@@ -247,11 +248,12 @@ def _fold(source: Any, first: Function, step: Callable[[Any, Any], Any], if_empt
         return reduce(step, items[1:], first(items[0])) if items else if_empty()
 
     def fold() -> Any:
+        state = first(steps.at(0))
+
         def advance(item: Any) -> None:
             nonlocal state
             state = step(state, item)
 
-        state = first(steps.at(0))
         trace.flow.for_each(steps.after(1), advance)
         return state
 

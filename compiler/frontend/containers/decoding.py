@@ -1,4 +1,4 @@
-"""Puts the fields of rows together again: into stand-ins while tracing, and into real objects after a call."""
+"""Puts the fields of rows together: into stand-ins while tracing, and real objects after a call."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -235,7 +235,7 @@ class Encoder:
         if heap.is_instance(x):
             return RecordKind(type(x), tuple(self.contents_of(x)))
         if isinstance(x, kinds.VALUE_TYPES) and not isinstance(x, slice):
-            return ConstantKind((type(x), repr(x)), x)
+            return ConstantKind(cast(Hashable, (type(x), repr(x))), x)
         if not isinstance(x, Marker) and (kinds.is_constant(x) or self._trace.is_outside(x)):
             return ConstantKind(id(x), x)
         name = (found._type if (found := stand_in_of(x)) is not None else type(x)).__name__
@@ -303,7 +303,11 @@ def _split(x: Any) -> tuple[Any, Any, Any]:
     """Its first option, what is left, and when it is the first."""
     if not isinstance(x, Variant | Choice):
         return x, DEAD, True
-    options = x._options if isinstance(x, Variant) else [Option(y.when, y.traced()) for y in x.alternatives]
+    options = (
+        x._options
+        if isinstance(x, Variant)
+        else [Option(cast(Value, y.when), y.traced()) for y in x.alternatives]
+    )
     first, *rest = options
     return (
         first.item,

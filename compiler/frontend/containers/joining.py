@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from tenfold.dialects.affine.sizes import ENDLESS, same_shape
 from tenfold.dialects.ten import Value
@@ -61,7 +61,9 @@ def join(heap_join: HeapJoin, place: KeyPath, made: Any, holders: Sequence[Any])
         for path, x, marker in zip(paths, holders, markers, strict=True)
     ]
     if any(Fact.INDEXED in x.facts for x in living(sides)):
-        sides = [x if x is DEAD else _indexed(path, x) for path, x in zip(paths, sides, strict=True)]
+        sides = [
+            x if x is DEAD else _indexed(path, cast(Rows, x)) for path, x in zip(paths, sides, strict=True)
+        ]
     return _RowsJoin(heap_join).rows(place, sides)
 
 

@@ -1,4 +1,7 @@
-"""Lists and deques whose contents only the program knows. Both grow at either end in amortised constant time."""
+"""Lists and deques whose contents only the program knows.
+
+Both grow at either end in amortised constant time.
+"""
 
 from __future__ import annotations
 

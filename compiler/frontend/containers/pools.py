@@ -1,8 +1,8 @@
 """Items that have a length of their own: inner containers, and arrays whose size depends on data.
 
 Their elements lie one after another in a *pool*, which is never compacted. An inner container has a *header*
-with its place there, and the item is the number of that header. One that outgrows its room moves to the end of
-the pool, with twice as much.
+with its place there, and the item is the number of that header. One that outgrows its room moves to the end
+of the pool, with twice as much.
 """
 
 from __future__ import annotations
@@ -76,7 +76,7 @@ def store_containers(encoder: Encoder, kind: NestedKind, items: Sequence[Any], a
     containers, rows, contents_of = flow_trace().containers, encoder.rows, encoder.contents_of
     pool, headers = rows.pool(at), rows.pool(headers_of(at))
     pool.cls, first, numbers = kind.cls, headers.length, dict[int, Value | int]({id(DEAD): 0})
-    plain, marked = [], []
+    plain, marked = list[Any](), list[Any]()
     for x in {id(x): x for x in items if x is not DEAD}.values():
         marker = heap.marker_in(x, contents_of(x))
         if isinstance(marker, Handle) and marker.root is encoder.root and marker.fields == (*encoder.way, at):

@@ -251,7 +251,10 @@ class Rows(Marker):
     def repeat(
         self, starts: Value, state: Sequence[Value], step: Callable[..., tuple[Value, Sequence[Value]]]
     ) -> list[Value]:
-        """Like the function `repeat`. A step is also given a draft of these rows, and may write its columns."""
+        """Like the function `repeat`.
+
+        A step is also given a draft of these rows, and may write its columns.
+        """
         columns = self.all_columns()
 
         def with_columns(*carried: Value) -> tuple[Value, list[Value]]:
@@ -319,7 +322,10 @@ def successor(old: Storage, column: Value, loose: CompileError) -> Storage:
 
 
 def share(storage: Storage, others: Iterable[Storage], loose: CompileError) -> None:
-    """It holds copies of parts of the others, which are one memory to Python. A write to one spoils the rest."""
+    """It holds copies of parts of the others, which are one memory to Python.
+
+    A write to one spoils the rest.
+    """
     for other in others:
         storage.exported |= other.exported
         for linked in other, *list(other.links):

@@ -6,7 +6,7 @@ import operator
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -58,7 +58,10 @@ def unknowns(x: Any) -> Iterator[Any]:
 
 
 def is_run_time(x: Any, *, is_cheap: bool = True) -> bool:
-    """Whether to leave `x` to the program. If that is not cheap, any loop of moderate length unrolls instead."""
+    """Whether to leave `x` to the program.
+
+    If that is not cheap, any loop of moderate length unrolls instead.
+    """
     flow = flow_trace().flow
     if flow.retries.is_treated(STATIC_STRUCTURE):
         return False
@@ -123,7 +126,7 @@ class Subscripted:
         if is_numerical(holder):
             is_table = not isinstance(holder, dict) and all(map(is_number, holder))
             return is_run_time(key) or (is_table and not all(map(self._trace.is_hidden_by_loops, found)))
-        if len(holder) > LONGEST_SWITCH and not is_stackable(holder):
+        if len(holder) > LONGEST_SWITCH and not is_stackable(cast(Any, holder)):
             return is_run_time(key) and not all(map(self._trace.is_hidden_by_loops, found))
         return is_run_time(key, is_cheap=False)
 

@@ -1,4 +1,7 @@
-"""Dictionaries and sets whose keys only the program knows. A removed entry leaves a hole until the next index."""
+"""Dictionaries and sets whose keys only the program knows.
+
+A removed entry leaves a hole until the next index.
+"""
 
 from __future__ import annotations
 
@@ -162,7 +165,8 @@ class _Table(ContainerView):
         )
 
     def _all(self, iterable: Any, test: Function) -> Any:
-        holds, flow = True, self._trace.flow
+        holds: Any = True
+        flow = self._trace.flow
 
         def step(item: Any) -> Exit:
             nonlocal holds
@@ -314,7 +318,8 @@ class Entries(StandIn):
 
     def _steps(self) -> Steps:
         view = self._view
-        return view.entry_steps({"keys": view.item, "values": view._value, "items": view._pair}[self._part])
+        parts: dict[str, Any] = {"keys": view.item, "values": view._value, "items": view._pair}
+        return view.entry_steps(parts[self._part])
 
     def decompose(self) -> tuple[Function, tuple[Any, ...]]:
         return operator.methodcaller(self._part), (self._holder,)
@@ -356,7 +361,7 @@ class SetView(_Table):
         return self.made_of(self.rows.as_list(), list)
 
     def steps(self) -> Steps:
-        """In the order of a real set to which these members are added in turn, which the host is asked for."""
+        """In the order of a real set to which these members are added in turn. The host is asked."""
         if not self.rows.kinds:
             return Steps(0, (Progression(0, 1),), next)
         size = self.dense().size

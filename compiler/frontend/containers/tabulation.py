@@ -38,10 +38,13 @@ class _Irregular(Exception):
 
 
 def tabulated(holder: Any) -> tuple[Hashable, ...]:
-    """The layouts of the items and of their values, and then the arrays. Just None if the items are not alike."""
+    """The layouts of the items and of their values, and then the arrays.
+
+    Just None if the items are not alike.
+    """
     arrays: list[NDArray[Any]] = []
     try:
-        return _layouts([holder], arrays, 0), *arrays  # type: ignore[return-value]
+        return _layouts([holder], arrays, 0), *arrays  # type: ignore[arg-type]
     except (_Irregular, OverflowError):
         return (None,)
 
@@ -114,8 +117,8 @@ def _fields(rows: Rows, layout: Layout, arrays: Iterator[Value], at: Field) -> F
             case NumberKind():
                 column, other = next(arrays), fields.get((*at, kind.dtype))
                 fields[(*at, kind.dtype)] = (
-                    column if other is None else tags.equal(code(kind)).select(column, other)
-                )  # type: ignore[union-attr]
+                    column if other is None or tags is None else tags.equal(code(kind)).select(column, other)
+                )
             case RecordKind():
                 for key, part in zip(kind.keys, layout.parts, strict=True):
                     fields |= _fields(rows, part, arrays, (*own, key))
@@ -123,7 +126,10 @@ def _fields(rows: Rows, layout: Layout, arrays: Iterator[Value], at: Field) -> F
                 fields[(*own, ARRAY)] = (flat := next(arrays)).reshape((flat.shape[0], *kind.shape))  # type: ignore[misc]
             case NestedKind():
                 lengths = next(arrays)
-                header = {pools.START: lengths.cumulative("add", 0) - lengths, pools.LENGTH: lengths}
+                header: dict[Any, Value] = {
+                    pools.START: lengths.cumulative("add", 0) - lengths,
+                    pools.LENGTH: lengths,
+                }
                 rows.pool(pools.headers_of(own)).fill(header, index(lengths.shape[0]))
                 rows.pools[own] = rows_from(kind.cls, layout.parts, arrays)
                 fields[pools.number_of(own)] = builder.iota(lengths.shape[0])

@@ -104,12 +104,10 @@ class Containers:
         """Python's own iterator would find the marker."""
         self._flow.note_dynamic_structure()
         if len(holder) and not is_new:
-            if any(
-                isinstance(x, Iterator) and kinds.is_library(type(x).__module__)
-                for x in gc.get_referrers(holder)
-            ):
+            iterators = (x for x in gc.get_referrers(holder) if isinstance(x, Iterator))
+            if any(kinds.is_library(type(x).__module__) for x in iterators):
                 raise Obstacle(
-                    f"Array data decides what this {type(holder).__name__} holds while an iterator goes through it.",
+                    f"Array data decides what this {type(holder).__name__} holds while it has an iterator.",
                     "Go through a copy of it.",
                     user_line(),
                     ITERATED,
@@ -172,8 +170,8 @@ class Containers:
             return extended(pool.draft(), other)
         if issubclass(other.cls, dict):
             raise other.obstacle("Containers that array data fills nest too deeply here.")
-        made, other = self.view(self.list_of(pool.as_list())), self.list_of(other.as_list())
-        made.extend(other)
+        made = self.view(self.list_of(pool.as_list()))
+        made.extend(self.list_of(other.as_list()))
         (rows := made.rows.draft()).cls = pool.cls
         return rows
 
@@ -190,9 +188,10 @@ class Containers:
             (holder,) = gc.get_referents(container)
             return self.contains(holder, item)
         is_sequence = type(holder) in (tuple, list, deque)
-        if type(holder) in (*HOLDERS, tuple, frozenset, range):
-            if static.is_run_time(item) or (is_sequence and static.is_run_time(holder)):
-                return static.contains(holder, item)
+        if type(holder) in (*HOLDERS, tuple, frozenset, range) and (
+            static.is_run_time(item) or (is_sequence and static.is_run_time(holder))
+        ):
+            return static.contains(holder, item)
         if type(holder) is Tracer:
             return self._flow.truth(self._trace.call(np.any, holder == item))
         return None
@@ -201,8 +200,8 @@ class Containers:
 
     def freeze(self, holder: Any, contents: Any, rows: Rows) -> None:
         obstacle = Obstacle(
-            f"This {type(holder).__name__} is in a {rows.cls.__name__} that the program fills, and one of the "
-            "two names for it is then used to change it.",
+            f"This {type(holder).__name__} is in a {rows.cls.__name__} that the program fills, and one of "
+            "the two names for it is then used to change it.",
             "Store a copy, and replace an item instead of changing it.",
             user_line(),
             *[SHARED_INNER] * (type(holder) in HOLDERS),

@@ -49,7 +49,7 @@ class CaseSplit:
                     break
             else:
                 ways = (partial(self._assuming, question, answer) for answer in (True, False))
-                return self._trace.branch(PythonScalar.holding(holds), *ways)
+                return self._trace.branch(PythonScalar.holding(holds), next(ways), next(ways))
 
     def _count(self) -> None:
         self._questions += 1

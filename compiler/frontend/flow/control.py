@@ -212,7 +212,8 @@ class Flow:
         """A loop of Tenfold's own making. The body gives None or an exit."""
 
         def step(item: Any) -> Exit:
-            return exit if type(exit := body(item)) is Exit else FALLS
+            exit = body(item)
+            return exit if type(exit) is Exit else FALLS
 
         if type(source) is Comprehension:
             source.run(step)
@@ -526,7 +527,10 @@ class Flow:
         self.last_resorts.add(STATIC_STRUCTURE)
 
     def live_objects(self, dead: Names, *more: Any) -> set[int]:
-        """The identities of all that the function can still reach. `dead` are variables of the running one."""
+        """The identities of all that the function can still reach.
+
+        `dead` are variables of the running one.
+        """
         roots, frame = [*more, *self.iterables, *(holder for holder, _ in self._outer)], sys._getframe(1)
         while frame.f_back is not None:
             if isinstance(frame.f_globals, heap.GlobalsOverlay):

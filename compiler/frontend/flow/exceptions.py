@@ -1,8 +1,9 @@
 """An error that only the program can raise, and that a `try` catches, is a jump like `break`.
 
-A check becomes a branch. Its first arm ends at once, by the jump `RAISE`. Its second arm is all that follows, so
-it stays open while Python goes on, until the `try`'s body ends or the arm or step that the check is in. There
-the branches are joined, and a `RAISE` that comes out of a whole branch or loop is thrown again one level up.
+A check becomes a branch. Its first arm ends at once, by the jump `RAISE`. Its second arm is all that follows,
+so it stays open while Python goes on, until the `try`'s body ends or the arm or step that the check is in.
+There the branches are joined, and a `RAISE` that comes out of a whole branch or loop is thrown again one
+level up.
 """
 
 from __future__ import annotations

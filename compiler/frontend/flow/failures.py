@@ -79,7 +79,7 @@ def unknown_message(error: BaseException) -> CompileError:
     return CompileError(
         f"This {type(error).__name__} holds values that depend on array data, in a way that compiled code "
         "cannot show.",
-        "Build its message inside the `raise` or `assert` statement, and catch it outside the compiled function.",
+        "Build its message in the `raise` or `assert`, and catch it outside the compiled function.",
         line_of(error),
     )
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cache, partial
 from types import CellType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from tenfold.dialects.affine.sizes import is_from_data, text
 from tenfold.dialects.dtypes import BOOL, NAMES
@@ -305,7 +305,7 @@ class HeapJoin(Join):
         parts = []
         for path, each in zip(self.paths, found, strict=True):
             with path.entered():
-                parts.append(each if each is DEAD else dict(enumerate(each._parts)))
+                parts.append(each if each is DEAD else dict(enumerate(cast(Any, each)._parts)))
         self.merges.signature["kind", place] = present[0]._kind
         return present[0]._with(tuple(self._entries(place, parts).values()))
 
@@ -318,7 +318,7 @@ class HeapJoin(Join):
             parts = [x if x is DEAD else dict(enumerate((x.start, x.stop, x.step))) for x in values]
             return slice(*self._entries(place, parts).values())
         if isinstance(first, Exception):
-            parts = [x if x is DEAD else {None: x.args, **vars(x)} for x in values]
+            parts = [x if x is DEAD else dict[Any, Any]({None: x.args}) | vars(x) for x in values]
             state = self._entries(place, parts)
             return failures.rebuilt(type(first), tuple(state.pop(None)), tuple(state), tuple(state.values()))
         if (key := tuple(map(id, values))) not in self._copies:

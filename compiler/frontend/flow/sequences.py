@@ -160,8 +160,9 @@ def steps_of(trace: FlowTrace, iterable: Any) -> Steps | None:
     if function in TUPLE_MAKERS:
         return None
     if function is map and len(args) > 1 and not keywords:
-        inner = steps_of(trace, DeferredCall(zip, args[1:], {}))
-        return inner and inner._replace(item=lambda ints: trace.call(args[0], *inner.item(ints)))
+        if (zipped := steps_of(trace, DeferredCall(zip, args[1:], {}))) is None:
+            return None
+        return zipped._replace(item=lambda ints: trace.call(args[0], *zipped.item(ints)))
     if function is enumerate and args and len(starts := [*args[1:], *keywords.values()]) <= 1:
         inner, start = steps_of(trace, args[0]), starts[0] if starts else 0
         if inner is None or not is_integer(start) or not set(keywords) <= {"start"}:

@@ -64,7 +64,7 @@ class FlowTrace(Trace):
         raise NotImplementedError
 
     def consume(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        """What one of Python's functions gives if the program goes through its argument, or `NotImplemented`."""
+        """What a builtin gives if the program goes through its argument, or `NotImplemented`."""
         raise NotImplementedError
 
     def shows_progress(self, function: Any) -> bool:
@@ -100,7 +100,7 @@ class FlowTrace(Trace):
         raise NotImplementedError
 
     def unwinding(self, first_pad: int) -> tuple[Callable[[Exception], Exception], list[Any]]:
-        """What takes an exception through those from that one on, and the roots of all that this can change."""
+        """What takes an exception through those from that one on, and the roots of what it can change."""
         raise NotImplementedError
 
     def declare_state(self, state: FrameState) -> None:
@@ -114,7 +114,10 @@ class FlowTrace(Trace):
         raise NotImplementedError
 
     def loop_steps(self, roots: Callable[[], list[Any]]) -> Callable[[], AbstractContextManager[None]]:
-        """Where a loop begins, gives what surrounds each trace of a step. `roots` gives what that hands on."""
+        """Where a loop begins, gives what surrounds each trace of a step.
+
+        `roots` gives what that hands on.
+        """
         raise NotImplementedError
 
 

@@ -1,14 +1,14 @@
 """A value that is one of several kinds of thing, as the data decides: None or an array, "up" or "down".
 
 It is a tagged union. Whatever is done to it becomes a branch with an arm for each option. Mostly all arms but
-one raise, and then there is only a check. `choices/` has the cheaper form for arrays and numbers that differ in
-their dtypes alone.
+one raise, and then there is only a check. `choices/` has the cheaper form for arrays and numbers that differ
+in their dtypes alone.
 """
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -84,7 +84,7 @@ class Variant(StandIn, Interceptor):
             "Tell the cases apart with `if`, and give the variable one kind of value in each.",
         )
 
-    __hash__ = __index__ = __int__ = __float__ = __str__ = __format__ = __array__ = _undecided  # type: ignore[assignment]
+    __hash__ = __index__ = __int__ = __float__ = __str__ = __format__ = __array__ = _undecided
 
     def __bool__(self) -> bool:
         return bool(flow_trace().flow.truth(self))
@@ -159,7 +159,7 @@ def switch(options: Sequence[Option], run: Callable[[Any], Any], roots: list[Any
     cut = 1 if _is_void(options[0].item) else len(options) // 2
     ways = (partial(switch, part, run, roots) for part in (options[:cut], options[cut:]))
     holds = PythonScalar.holding(any_of([x.when for x in options[:cut]]))
-    return flow_trace().branch(holds, *ways, roots=roots)
+    return flow_trace().branch(holds, next(ways), next(ways), roots=roots)
 
 
 def variant_among(args: Sequence[Any], keywords: dict[str, Any], *, inside: bool = True) -> Any:
@@ -181,7 +181,7 @@ def bound(value: Any, error: Exception) -> Any:
     return Variant(options) if len(options) > 1 else options[0].item
 
 
-def kind_of(x: Any) -> Hashable:
+def kind_of(x: Any) -> Any:
     """Values of one kind can be joined without a variant."""
     if is_number(x):
         return "number"

@@ -59,6 +59,7 @@ def call(
     arrays = [x for x in (*operands, *outs) if isinstance(x, Tracer)]
     shape = broadcast_shapes(*(x.shape for x in arrays))
 
+    results: Any
     if ufunc in COMPARISONS.values() and all(dtype.kind in "iu" for dtype in dtypes[:2]):
         results = _compare_integers(ufunc, operands, dtypes)
     else:

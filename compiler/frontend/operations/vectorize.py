@@ -34,7 +34,7 @@ def vectorize(
         names = [name for name in given if name not in (excluded or ())]
 
         def call(*elements: Any) -> Any:
-            named = given | dict(zip(names, elements, strict=True))
+            named: dict[Any, Any] = given | dict(zip(names, elements, strict=True))
             return flow_trace().call(pyfunc, *(named.pop(n) for n in range(len(args))), **named)
 
         return _each(call, [resolve(np.asarray)(given[x]) for x in names], dtypes) if names else call()

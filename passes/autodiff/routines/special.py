@@ -50,7 +50,8 @@ def _digammas(a: Value, b: Value) -> Value:
     return a.apply("digamma") - (a + b).apply("digamma")
 
 
-# For each operand, what takes the result and the operands, and gives the partial derivative. None if it has none.
+# For each operand, what takes the result and the operands, and gives the partial derivative. None if it has
+# none.
 _PARTIALS: dict[str, Sequence[Callable[..., Value] | None]] = {
     "j0": [lambda y, x: -_call("j1", x)],
     "j1": [lambda y, x: _call("j0", x) - _over(y, x, 0.5)],

@@ -14,7 +14,9 @@ from tenfold.frontend.capture.tracing import CapturingTrace
 def emitted(monkeypatch):
     """How many ops each trace has emitted."""
     counts, leave = [], CapturingTrace.__exit__
-    monkeypatch.setattr(CapturingTrace, "__exit__", lambda self, *x: (counts.append(self.builder.emitted), leave(self))[1])
+    monkeypatch.setattr(
+        CapturingTrace, "__exit__", lambda self, *x: (counts.append(self.builder.emitted), leave(self))[1]
+    )
     return counts
 
 
@@ -26,7 +28,10 @@ def defined(source, folder):
 def test_deeply_nested_loops(tmp_path, emitted):
     lines = ["def f(x):", "    total = 0.0"]
     for depth in range(1, 13):
-        lines += ["    " * depth + text for text in (f"i{depth} = 0", f"while i{depth} < x[{depth}]:", f"    i{depth} += 1")]
+        lines += [
+            "    " * depth + text
+            for text in (f"i{depth} = 0", f"while i{depth} < x[{depth}]:", f"    i{depth} += 1")
+        ]
     lines += ["    " * 13 + "total += x[0]", "    return total"]
     assert_agrees(defined("\n".join(lines), tmp_path), np.array([0.5] + [1, 2] * 6))
     assert sum(emitted) < 10_000
@@ -75,6 +80,8 @@ def test_long_work_on_constants_is_left_to_the_program(monkeypatch):
     from tenfold.frontend import partial_evaluation
 
     work, evaluate = [], partial_evaluation.evaluate
-    monkeypatch.setattr(partial_evaluation, "evaluate", lambda op, xs: (work.extend(x.size for x in xs), evaluate(op, xs))[1])
+    monkeypatch.setattr(
+        partial_evaluation, "evaluate", lambda op, xs: (work.extend(x.size for x in xs), evaluate(op, xs))[1]
+    )
     assert_agrees(f, rtol=1e-12)
-    assert sum(work) < 3_000_000
+    assert sum(work) < 20_000_000  # To fold it all takes 400 million.

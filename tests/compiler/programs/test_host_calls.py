@@ -44,7 +44,9 @@ def test_learning_a_result_repeats_no_effect():
 def test_a_promised_result_is_checked():
     def f(x, dtype):
         result = {"large": Spec("n", np.float64), "count": Spec((), np.int64)}
-        return tenfold.host_call(lambda v: {"large": v[v > 1.5].astype(dtype), "count": np.int64(2)}, x, result=result)
+        return tenfold.host_call(
+            lambda v: {"large": v[v > 1.5].astype(dtype), "count": np.int64(2)}, x, result=result
+        )
 
     assert_same_program(f, (X, "f8"), (X + 1, "f8"))
     with pytest.raises(TypeError, match="`result` does not allow"):
@@ -107,7 +109,11 @@ def test_a_progress_bar_moves():
 
     compiled = tenfold.compile(f)
     compiled(X, 5000)
-    assert "mixing" in screen.getvalue() and "2500/5000" in screen.getvalue() and "5000/5000" in screen.getvalue()
+    assert (
+        "mixing" in screen.getvalue()
+        and "2500/5000" in screen.getvalue()
+        and "5000/5000" in screen.getvalue()
+    )
     assert "ten.while" in compiled.lower(X, 7).ir("traced")
 
 
@@ -138,7 +144,11 @@ def test_explaining_has_no_effects(capsys):
 
     before = np.random.get_state()[1:3]
     assert "print" in tenfold.compile(f).lower(X).explain().html
-    assert capsys.readouterr().out == "" and np.array_equal(before[0], np.random.get_state()[1]) and before[1] == np.random.get_state()[2]
+    assert (
+        capsys.readouterr().out == ""
+        and np.array_equal(before[0], np.random.get_state()[1])
+        and before[1] == np.random.get_state()[2]
+    )
 
 
 def test_a_program_with_host_calls_is_kept_on_disk(disk_cache, capsys):

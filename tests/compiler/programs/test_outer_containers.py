@@ -127,7 +127,7 @@ def test_an_item_that_changes_after_it_is_stored_is_refused(function):
 def test_a_list_that_is_stored_twice_stays_one():
     def f(x):
         rows, row = [], [0]
-        for v in x[x > 0]:
+        for _ in x[x > 0]:
             rows.append(row)
             rows[0][0] += 1
         return rows

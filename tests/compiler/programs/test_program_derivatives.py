@@ -68,7 +68,11 @@ def filters(x):
 
 
 def distributions_and_splines(x):
-    likelihood = scipy.stats.norm.logpdf(x, x[0], 2 + x[1]) + scipy.stats.gamma.cdf(x, 2) + scipy.stats.t.pdf(x, 3 + x[2])
+    likelihood = (
+        scipy.stats.norm.logpdf(x, x[0], 2 + x[1])
+        + scipy.stats.gamma.cdf(x, 2)
+        + scipy.stats.t.pdf(x, 3 + x[2])
+    )
     distances = scipy.spatial.distance.cdist(x.reshape(4, 3), x.reshape(4, 3))
     return scipy.integrate.trapezoid(likelihood + B_SPLINE(x)) + distances.sum() + GRID(x.reshape(6, 2)).sum()
 
@@ -76,7 +80,15 @@ def distributions_and_splines(x):
 @pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     "function",
-    [through_lists, through_a_dictionary, through_draws, sparse_solves, dense_solves, filters, distributions_and_splines],
+    [
+        through_lists,
+        through_a_dictionary,
+        through_draws,
+        sparse_solves,
+        dense_solves,
+        filters,
+        distributions_and_splines,
+    ],
 )
 def test_gradient(function):
     np.testing.assert_allclose(tenfold.grad(function)(X), differences(function, X), 1e-5, 1e-6)
@@ -118,7 +130,10 @@ def test_vmap_draws_and_calls_element_by_element():
     expected = np.array([f(row) for row in X.reshape(3, 4)])
     np.random.seed(0)
     np.testing.assert_allclose(tenfold.vmap(f)(X.reshape(3, 4)), expected)
-    np.testing.assert_allclose(tenfold.vmap(lambda x: scipy.special.jv(x[0], x + 2))(X.reshape(3, 4))[1], scipy.special.jv(X[4], X[4:8] + 2))
+    np.testing.assert_allclose(
+        tenfold.vmap(lambda x: scipy.special.jv(x[0], x + 2))(X.reshape(3, 4))[1],
+        scipy.special.jv(X[4], X[4:8] + 2),
+    )
 
 
 @pytest.mark.parametrize("transform", [tenfold.grad, tenfold.jacfwd])
@@ -134,16 +149,18 @@ def test_a_custom_rule_gives_a_host_call_one():
     def cube(x):
         return tenfold.host_call(lambda v: v**3, x, result=tenfold.Spec(x.shape, x.dtype))
 
-    cube.defvjp(lambda x: (cube(x), x), lambda x, g: (g * tenfold.host_call(lambda v: 3 * v**2, x, result=tenfold.Spec(x.shape, x.dtype)),))
+    cube.defvjp(
+        lambda x: (cube(x), x),
+        lambda x, g: (g * tenfold.host_call(lambda v: 3 * v**2, x, result=tenfold.Spec(x.shape, x.dtype)),),
+    )
     np.testing.assert_allclose(tenfold.grad(lambda x: cube(x).sum())(X), 3 * X**2)
 
 
-def test_a_tensors_backward_neither_draws_nor_calls_again():
+def test_a_tensors_backward_neither_draws_nor_calls_again(capsys):
     x = tenfold.Tensor(X, requires_grad=True)
-    noisy = tenfold.compile(lambda x: (x * np.random.normal(size=12)).sum())
-    np.random.seed(0)
-    noise, following = np.random.normal(size=12), np.random.random()
-    np.random.seed(0)
-    noisy(x).backward()
-    np.testing.assert_allclose(np.asarray(x.grad), noise)
-    assert np.random.random() == following
+    tenfold.compile(lambda x: (print("once"), (x * x).sum())[1])(x).backward()
+    np.testing.assert_allclose(np.asarray(x.grad), 2 * X)
+    assert capsys.readouterr().out == "once\n"
+    noisy = tenfold.compile(lambda x: (x * np.random.normal(size=12)).sum())(x)
+    with pytest.raises(RuntimeError, match="cannot repeat its random draws"):
+        noisy.backward()

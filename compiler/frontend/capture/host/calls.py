@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache, cached_property, partial
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -120,7 +120,7 @@ class HostCalls:
 
     def _signature(self, values: Sequence[Value], arguments: Arguments) -> Iterator[Hashable]:
         yield from ((x.dtype, self.examples.shape_of(x.handle)) for x in values)
-        yield from (type(x.target) for x in arguments.objects)
+        yield from (cast(Hashable, type(x.target)) for x in arguments.objects)
 
     def _emit(self, target: HostCall, values: list[Value], arguments: Arguments, *, influences: bool) -> Any:
         trace, written = self._trace, [arguments.originals[n] for n in target.written]
@@ -140,7 +140,11 @@ class HostCalls:
         for array in written:
             array.write(results.pop(0))
         into = Adoption(self, target, arguments, is_sized_freely=any(is_symbolic(*x.shape) for x in values))
-        return into.result(target.forms[0], results) if len(target.forms) == 1 else into.one_of(*results)
+        return (
+            into.result(target.forms[0], results)
+            if len(target.forms) == 1
+            else into.one_of(results[0], results[1])
+        )
 
     def _raise_in_turn(self, target: HostCall, status: Value) -> None:
         """The call's exception goes the way of a failing check's, through `try` and `with`."""
@@ -213,6 +217,10 @@ class HostCalls:
                     "mark", lambda session: [np.array(session.mark())], [], [(forms.HANDLE, ())]
                 )[0]
 
+        def release(*given: Any) -> tuple[()]:
+            Session.release(*given)
+            return ()
+
         @contextmanager
         def step() -> Iterator[None]:
             before = self.objects_made
@@ -221,7 +229,7 @@ class HostCalls:
                 found = map(stand_in_of, heap.stand_ins_in(roots()))
                 handles = [x.handle for x in found if isinstance(x, HostObject) and not x.origin]
                 live = [x.read() for x in handles if not x.storage.stale]
-                self.internal("release", lambda *given: Session.release(*given) or (), [mark(), *live], [])
+                self.internal("release", release, [mark(), *live], [])
 
         return step
 

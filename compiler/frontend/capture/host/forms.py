@@ -10,7 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -111,7 +111,7 @@ class NumberForm(ResultForm):
     seen: Any = field(default=1, compare=False)
 
     def fits(self, x: Any, given: Sequence[Any]) -> bool:
-        return type(x) is self.cls and (self.cls is not int or -(2**63) <= x < 2**63)
+        return (type(x) is not int or -(2**63) <= x < 2**63) and type(x) is self.cls
 
     def types(self) -> Types:
         return [(dtype_of(self.cls), ())]
@@ -198,7 +198,9 @@ class TreeForm(ResultForm):
     def fits(self, x: Any, given: Sequence[Any]) -> bool:
         if type(x) is not self.cls or _keys(x) != self.keys:
             return False
-        return all(child.fits(x[key], given) for key, child in zip(self.keys, self.children, strict=True))
+        return all(
+            child.fits(cast(Any, x)[key], given) for key, child in zip(self.keys, self.children, strict=True)
+        )
 
     def types(self) -> Types:
         return [each for child in self.children for each in child.types()]
@@ -251,7 +253,9 @@ class ObjectForm(ResultForm):
     """Whether the program uses the one that was seen, which no example may then touch."""
 
     def fits(self, x: Any, given: Sequence[Any]) -> bool:
-        return type(x) is self.cls and (self.cls is not np.ndarray or x.dtype.kind == self.seen.dtype.kind)
+        return (
+            type(x) is not np.ndarray or self.cls is not np.ndarray or x.dtype.kind == self.seen.dtype.kind
+        ) and type(x) is self.cls
 
     def types(self) -> Types:
         return [(HANDLE, ()), *[(INDEX, ())] * draws_natively(self.cls)]

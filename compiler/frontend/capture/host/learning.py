@@ -173,8 +173,8 @@ def surprise(lessons: Lessons, label: str, what: str, line: Line | None) -> Exce
     if (journal := _journal.get()) is not None and journal.is_complete:
         return Surprise()
     return CompileError(
-        f"{label} {what}, and the program was not compiled for that. It has had effects that cannot be undone.",
-        "The next call compiles for this case too. To have one type, convert the result in a tenfold.host_call.",
+        f"{label} {what}, which the program was not compiled for, after effects that cannot be undone.",
+        "The next call compiles for this too. To have one type, convert the result in a host_call.",
         line,
     )
 

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial, reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from tenfold.dialects.ten import Value
     from tenfold.frontend.capture.outside import Outside
 
-_FOR_PYTHON = {
+_FOR_PYTHON: dict[str, Any] = {
     "__len__": len,
     "__bool__": bool,
     "__int__": int,
@@ -41,7 +41,10 @@ _OPERATORS = {"__divmod__": divmod, "__round__": round, "__next__": next}
 
 
 class HostObject(ProxyHandler, StandIn):
-    """One from outside has an `origin`. One that a host call has made has a handle, and an example as `target`."""
+    """One from outside has an `origin`.
+
+    One that a host call has made has a handle, and an example as `target`.
+    """
 
     is_outer = True
     origin: Any
@@ -237,7 +240,7 @@ class HostObject(ProxyHandler, StandIn):
 
         def operate(*others: Any) -> Any:
             operands = (*others, self.proxy) if is_reflected else (self.proxy, *others)
-            result = self.apply(function, *operands, is_statement=stem in ("setitem", "delitem"))
+            result = self.apply(cast(Any, function), *operands, is_statement=stem in ("setitem", "delitem"))
             return self._part(result) if stem == "getitem" else result
 
         return operate

@@ -6,13 +6,15 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from xdsl.ir import Operation
 
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten.debugging import Callback
+from tenfold.dialects.ten.host import HostCallOp
 from tenfold.errors import CompileError, Line
 from tenfold.frontend.capture.endings import Recipe
 from tenfold.frontend.capture.host import forms
@@ -35,14 +37,14 @@ Arrays = tuple[NDArray[Any], ...]
 class HostCall:
     """The op's operands are the session's number and what the recipe takes. Its results are, in this order:
 
-    which of the `catches` was raised, if it has any; the arrays that were written; and the result. If that has
-    several forms, it leaves as the number of its form and a handle.
+    which of the `catches` was raised, if it has any; the arrays that were written; and the result. If that
+    has several forms, it leaves as the number of its form and a handle.
     """
 
     label: str
     line: Line | None
     recipe: Recipe
-    """Makes the function, its arguments, its keywords, and tuples of the containers and arrays among those."""
+    """Makes the function, its arguments and keywords, and tuples of the containers and arrays in those."""
     is_pure: bool
     watches_arrays: bool = True
     lessons: Lessons | None = None
@@ -62,6 +64,9 @@ class HostCall:
         """The lesson may change later. The program stays compiled for it as it is now."""
         self.lesson, self.forms, self.written = lesson, lesson.forms, sorted(lesson.written)
         self._held = lesson.held
+
+    def report(self) -> HostCallReport:
+        return HostCallReport(self.label, self.line, self.calls, self.seconds)
 
     def result_types(self) -> forms.Types:
         return self.forms[0].types() if len(self.forms) == 1 else [(INDEX, ()), (forms.HANDLE, ())]
@@ -143,6 +148,21 @@ class HostCall:
         lesson.is_guess = False
         what = "writes to an array that it is given" if fits else f"has given {result}"
         return surprise(self.lessons, self.label, what, self.line)
+
+
+class HostCallReport(NamedTuple):
+    """One place where a program calls into Python, and what that has cost so far."""
+
+    name: str
+    line: Line | None
+    calls: int
+    seconds: float
+
+
+def host_calls_in(function: Operation) -> list[HostCall]:
+    callbacks = (op.target for op in function.walk() if isinstance(op, HostCallOp))
+    targets = (x.function for x in callbacks if isinstance(x, Callback))
+    return list(dict.fromkeys(x for x in targets if isinstance(x, HostCall)))
 
 
 def _references(arrays: Sequence[Any]) -> list[int]:
