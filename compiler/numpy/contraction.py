@@ -16,16 +16,16 @@ Path = Sequence[Sequence[int]]
 """Which operands to combine at each step. Each result goes to the end of the list."""
 
 
-class Labelled(NamedTuple):
+class LabelledOperand(NamedTuple):
     """A value with a different label on each axis. Equal labels of two values mean the same index."""
 
     value: Value
     labels: Labels
 
-    def summed_to(self, kept: Collection[int]) -> "Labelled":
+    def summed_to(self, kept: Collection[int]) -> "LabelledOperand":
         axes = [axis for axis, label in enumerate(self.labels) if label not in kept]
         labels = tuple(label for label in self.labels if label in kept)
-        return Labelled(self.value.reduce("add", axes), labels) if axes else self
+        return LabelledOperand(self.value.reduce("add", axes), labels) if axes else self
 
     def arranged(self, labels: Labels) -> Value:
         """The value with its axes in the order of `labels`, and an axis of size 1 for each that it lacks."""
@@ -33,17 +33,17 @@ class Labelled(NamedTuple):
         sizes = iter(value.shape)
         return value.reshape([next(sizes) if label in self.labels else 1 for label in labels])
 
-    def without_stretched(self, sizes: dict[int, int]) -> "Labelled":
+    def without_stretched(self, sizes: dict[int, int]) -> "LabelledOperand":
         """Drop the axes that broadcast, so that a shared operand is not repeated over a batch."""
         own = {
             label: n
             for label, n in zip(self.labels, self.value.shape, strict=True)
             if provably(n, "==", sizes[label]) or (is_from_data(n) and n == sizes[label]) or n != 1
         }
-        return Labelled(self.value.reshape(own.values()), tuple(own))
+        return LabelledOperand(self.value.reshape(own.values()), tuple(own))
 
 
-def label_sizes(operands: Sequence[Labelled]) -> dict[int, int]:
+def label_sizes(operands: Sequence[LabelledOperand]) -> dict[int, int]:
     sizes: dict[int, int] = {}
     for value, labels in operands:
         for label, size in zip(labels, value.shape, strict=True):
@@ -57,7 +57,7 @@ def label_sizes(operands: Sequence[Labelled]) -> dict[int, int]:
     return sizes
 
 
-def _pair(left: Labelled, right: Labelled, kept: set[int]) -> Labelled:
+def _pair(left: LabelledOperand, right: LabelledOperand, kept: set[int]) -> LabelledOperand:
     left, right = left.summed_to(kept | {*right.labels}), right.summed_to(kept | {*left.labels})
     shared = {
         label: (i, right.labels.index(label)) for i, label in enumerate(left.labels) if label in right.labels
@@ -66,12 +66,12 @@ def _pair(left: Labelled, right: Labelled, kept: set[int]) -> Labelled:
     over = tuple(axes for label, axes in shared.items() if label not in kept)
     labels = (*batch, *(label for label in left.labels + right.labels if label not in shared))
     if over:
-        return Labelled(left.value.contract(right.value, over, tuple(batch.values())), labels)
+        return LabelledOperand(left.value.contract(right.value, over, tuple(batch.values())), labels)
     # A sum of one product still starts from zero, which turns -0.0 into 0.0.
-    return Labelled(left.arranged(labels) * right.arranged(labels) + 0, labels)
+    return LabelledOperand(left.arranged(labels) * right.arranged(labels) + 0, labels)
 
 
-def _path(operands: Sequence[Labelled], output: Labels, sizes: dict[int, int]) -> Path:
+def _path(operands: Sequence[LabelledOperand], output: Labels, sizes: dict[int, int]) -> Path:
     if len(operands) <= 2:
         return [range(len(operands))]
     from opt_einsum import paths
@@ -99,11 +99,11 @@ def _cost(path: Path, pending: list[frozenset[int]], output: Labels, sizes: dict
     return cost
 
 
-def sum_of_products(operands: Sequence[Labelled], output: Labels, path: Path | None = None) -> Value:
+def sum_of_products(operands: Sequence[LabelledOperand], output: Labels, path: Path | None = None) -> Value:
     """Multiply the operands, which broadcast, and sum over every label that is not in `output`."""
     sizes = label_sizes(operands)
 
-    def sums_early(operand: Labelled) -> bool:
+    def sums_early(operand: LabelledOperand) -> bool:
         others = (x.labels for x in operands if x is not operand)
         return len(operands) > 2 or (
             len(operands) == 2 and not set(operand.labels) <= set(output).union(*others)

@@ -15,7 +15,7 @@ from tenfold.frontend.promotion import convert, result_type
 from tenfold.frontend.registry import implements
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, asarray, destination, finish, supported_dtype
-from tenfold.numpy.contraction import Labelled, Labels, Path, memory_order, sum_of_products
+from tenfold.numpy.contraction import LabelledOperand, Labels, Path, memory_order, sum_of_products
 from tenfold.numpy.conventions import deliver, provides, require_castable
 from tenfold.numpy.typing import Casting, DTypeLike, Writable
 
@@ -143,7 +143,9 @@ def einsum(
         require_castable(x.dtype, dtype, casting)
         distinct = tuple(dict.fromkeys(labels))
         factors.append((_view(x, labels, distinct), distinct))
-    total = sum_of_products([Labelled(convert(x, dtype), labels) for x, labels in factors], output, path)
+    total = sum_of_products(
+        [LabelledOperand(convert(x, dtype), labels) for x, labels in factors], output, path
+    )
     if out is None and layout.order_letter(order, "K") != "K":
         return finish(total, arrays, order)
     summed = sorted({label for labels in inputs for label in labels} - set(output))

@@ -13,7 +13,7 @@ from tenfold.frontend.promotion import convert, result_type
 from tenfold.frontend.registry import unsupported
 from tenfold.frontend.scalars import concrete
 from tenfold.frontend.tracer import Tracer, asarray, destination, finish, supported_dtype
-from tenfold.numpy.contraction import Labelled, Labels, memory_order, sum_of_products
+from tenfold.numpy.contraction import LabelledOperand, Labels, memory_order, sum_of_products
 from tenfold.numpy.conventions import axis_tuple, deliver, provides
 from tenfold.numpy.creation import array
 from tenfold.numpy.joining import stack
@@ -57,7 +57,7 @@ def _batched_product(
         if x.ndim < len(core):
             raise ValueError(f"{name}: Input operand {number} does not have enough dimensions")
         labels.append((*range(len(core) - x.ndim, 0), *core))
-    left, right = (Labelled(convert(x, dtype), own) for x, own in zip(operands, labels, strict=True))
+    left, right = (LabelledOperand(convert(x, dtype), own) for x, own in zip(operands, labels, strict=True))
     sizes = [x.value.shape[x.labels.index(_SUMMED)] for x in (left, right)]
     if sizes[0] != sizes[1]:
         raise ValueError(

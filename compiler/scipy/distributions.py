@@ -4,6 +4,8 @@ Each class has the standard form, whose location is 0 and scale 1.
 """
 
 import math
+import operator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ class _Family:
     low, high = -math.inf, math.inf
 
     def are_valid(self, *shapes: Any) -> Any:
-        return math.prod([x > 0 for x in shapes], start=True) > 0
+        return reduce(operator.and_, [x > 0 for x in shapes], True)
 
     def highest(self, *shapes: Any) -> Any:
         return self.high
@@ -288,7 +290,7 @@ def _drawn(family: _Family, usual_source: Any, *args: Any, random_state: Any = N
     if not np.all(family.are_valid(*shapes) & (scale >= 0)):
         raise ValueError("Domain error in arguments.")
     size = (
-        np.broadcast(*shapes, loc, scale).shape
+        np.broadcast_shapes(*[np.shape(x) for x in (*shapes, loc, scale)])
         if size is None
         else (size,)
         if np.ndim(size) == 0

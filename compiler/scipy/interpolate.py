@@ -1,7 +1,8 @@
 """The evaluation of `scipy.interpolate`'s splines and grids. The host fits the splines."""
 
 import itertools
-import math
+import operator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ def _piecewise_polynomial(spline: Any, x: Any, nu: int = 0, extrapolate: Any = N
     y = np.zeros_like(c[0][piece])
     offset = _with_axes(x - knots[piece], y)
     for n in range(len(c) - nu):
-        y = y * offset + c[n][piece] * math.perm(len(c) - 1 - n, nu)
+        y = y * offset + c[n][piece] * reduce(operator.mul, range(len(c) - n - nu, len(c) - n), 1)
     return _finished(y, x, low, high, extrapolate)
 
 
@@ -140,7 +141,9 @@ def interpn(
     total: Any = 0.0
     for corner in list(itertools.product(*corners)):
         height = values[tuple([index for index, _ in corner])]
-        total = total + height * _with_axes(np.asarray(math.prod([weight for _, weight in corner])), height)
+        total = total + height * _with_axes(
+            np.asarray(reduce(operator.mul, [weight for _, weight in corner])), height
+        )
     if bounds_error or fill_value is None:
         return np.asarray(total)
     return np.where(_with_axes(is_inside | np.isnan(xi).any(-1), total), total, fill_value)

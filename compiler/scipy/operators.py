@@ -18,7 +18,7 @@ from tenfold.frontend.wrappers import unwrapped
 from tenfold.scipy.sparse import SparseMatrix
 
 
-class Operator(StandIn):
+class MatrixFree(StandIn):
     def __init__(
         self, shape: Any, matvec: Callable[[Any], Any], rmatvec: Any = None, *, dtype: Any = None
     ) -> None:
@@ -57,7 +57,7 @@ def is_compiled(a: Any) -> bool:
     """Whether `product` takes it."""
     if scipy.sparse.issparse(a) and not flow_trace().flow.retries.is_treated(OBJECTS_AT_RUN_TIME):
         raise flow_trace().flow.made_too_early(a)
-    return type(a) in (SparseMatrix, Operator) or (type(a) is Tracer and a.ndim == 2)
+    return type(a) in (SparseMatrix, MatrixFree) or (type(a) is Tracer and a.ndim == 2)
 
 
 @takes_stand_ins
@@ -67,5 +67,5 @@ def product(a: Any, x: Tracer) -> Tracer:
 
 register(
     scipy.sparse.linalg.LinearOperator,
-    lambda shape, matvec, rmatvec=None, *, dtype=None: Operator(shape, matvec, rmatvec, dtype=dtype),
+    lambda shape, matvec, rmatvec=None, *, dtype=None: MatrixFree(shape, matvec, rmatvec, dtype=dtype),
 )

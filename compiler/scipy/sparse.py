@@ -162,6 +162,12 @@ class SparseMatrix(StandIn):
     def copy(self) -> SparseMatrix:
         return self.with_data(self.data.copy())
 
+    def __copy__(self) -> SparseMatrix:
+        return self._with(self._parts)
+
+    def __deepcopy__(self, memo: object) -> SparseMatrix:
+        return self.copy()
+
     def transpose(self) -> SparseMatrix:
         indices = self._parts[:0:-1] if self.format == "coo" else self._parts[1:]
         return SparseMatrix(

@@ -9,7 +9,7 @@ _ORDERED = (*_BUFFERIZED, "order-loops")
 ENTRIES = {
     "fuse-producers": Entry("lower.producers.FuseProducers", lowers=("ten.func",), needs=_LEGAL),
     "bufferize": Entry("lower.bufferize.Bufferize", lowers=("loop.copy",), needs=("fuse-producers",)),
-    "reserve-rows": Entry("lower.reserve_rows.ReserveRows", ("loop.BindSizeOp",), needs=_BUFFERIZED),
+    "reserve-rows": Entry("lower.reserve_rows.ReserveRows", needs=_BUFFERIZED),
     "assign-layouts": Entry("lower.assign_layouts.AssignLayouts", needs=_BUFFERIZED),
     "order-loops": Entry("lower.order_loops.OrderLoops", lowers=("loop.generic",), needs=_BUFFERIZED),
     "tile-prologues": Entry("lower.tile_prologues.TilePrologues", needs=_ORDERED),

@@ -1,6 +1,7 @@
 """Past a limit there is a clear error, and just within it the right answer."""
 
 import importlib.util
+import itertools
 import pickle
 
 import numpy as np
@@ -19,8 +20,8 @@ X = np.arange(4.0)
 
 def test_a_program_that_is_too_long(monkeypatch):
     monkeypatch.setattr(trace, "MOST_OPS", 500)
-    with pytest.raises(CompileError, match=r"over 500 operations(?s:.*)range\(10\*\*9\)(?s:.*)scan"):
-        tenfold.compile(lambda x: [x * k for k in range(10**9)])(X)
+    with pytest.raises(CompileError, match=r"over 500 operations(?s:.*)itertools.count(?s:.*)scan"):
+        tenfold.compile(lambda x: [x * k for k in itertools.count()])(X)
 
 
 def test_derivatives_that_grow_too_long(monkeypatch):

@@ -152,6 +152,22 @@ def depth_first(x, ids):
     return order
 
 
+@program
+def a_recursion_counts_in_a_closure(x, ids):
+    calls, depths = 0, np.zeros(10)
+
+    def halve(v, depth):
+        nonlocal calls
+        calls += 1
+        depths[depth] += 1
+        if v > 0.3:
+            halve(v / 2, depth + 1)
+            halve(v / 3, depth + 1)
+
+    halve(abs(x).max(), ids[0] * 0)
+    return calls, depths
+
+
 def merge_sort(v):
     if len(v) <= 1:
         return v.copy()

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from llvmlite import ir
 
 from tenfold.dialects.ten.routines import ROUTINES
-from tenfold.dialects.ten.routines.sampling import PREFIX, Sampler
+from tenfold.dialects.ten.routines.sampling import PREFIX, DrawRoutine
 from tenfold.runtime.foreign import GAUSS, HAS_GAUSS, SAMPLER_PREFIX
 from tenfold.runtime.scaffold import (
     I1,
@@ -47,7 +47,7 @@ def emit_draws(
 ) -> None:
     """The last of the vectors takes the draws, and the others hold their parameters."""
     sampler, (family, name) = ROUTINES[routine], routine.removeprefix(PREFIX).split(".")
-    assert isinstance(sampler, Sampler)
+    assert isinstance(sampler, DrawRoutine)
     kinds = [_TYPES[letter] for letter in sampler.takes + sampler.gives]
 
     def place(number: int, index: ir.Value) -> ir.Value:

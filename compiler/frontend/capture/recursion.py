@@ -13,7 +13,7 @@ from types import CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from tenfold.dialects.affine.sizes import is_from_data
-from tenfold.errors import user_line
+from tenfold.errors import CompileError, user_line
 from tenfold.frontend.capture import source
 from tenfold.frontend.capture.escaped_objects import plain_code
 from tenfold.frontend.containers.encoding import Kept
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
 
 _DEEPEST_ON_DATA, _DEEPEST, _MOST_CALLS, _MOST_OPS = 3, 24, 3000, 2000
+_DEEPEST_INLINED = 12
 """Beyond these, inlining is given up."""
 
 
@@ -70,6 +71,11 @@ class Recursions:
             raise Obstacle(
                 "This recursion does not end while compiling.", "Write it as a loop.", user_line(), as_machine
             )
+        if len(active) >= _DEEPEST_INLINED and self._is_on_data(active, args):
+            raise CompileError(
+                "Array data decides how deep this recursion goes, and it cannot become a loop.",
+                "Write it as a loop, with a list as its stack.",
+            )
         self._calls += 1
         active.append(_Activation(len(flow.open), self._trace.builder.emitted, self._calls))
         try:
@@ -77,10 +83,14 @@ class Recursions:
         finally:
             active.pop()
 
+    def _is_on_data(self, active: list[_Activation], args: Any) -> bool:
+        """Whether each call is in a further branch on data, and no Python int can be counting them."""
+        is_nested = len(self._trace.flow.open) >= active[0].regions + len(active)
+        return is_nested and not any(type(x) is int for x in args)
+
     def _seems_endless(self, active: list[_Activation], args: Any) -> bool:
         first, trace = active[0], self._trace
-        is_on_data = len(trace.flow.open) >= first.regions + len(active)
-        if len(active) >= _DEEPEST_ON_DATA and is_on_data and not any(type(x) is int for x in args):
+        if len(active) >= _DEEPEST_ON_DATA and self._is_on_data(active, args):
             return True
         emitted = trace.builder.emitted - first.emitted
         return (
@@ -107,7 +117,9 @@ class Recursions:
 
 def _run(machine: Machine) -> Any:
     """Its state is in variables, so that the loop carries it like any other."""
-    trace, flow, stacks = machine.trace, machine.trace.flow, machine.stacks
+    trace, flow = machine.trace, machine.trace.flow
+    # The loop finds what its steps can change through their closures, and does not look into a machine.
+    stacks, segments = machine.stacks, machine.segments
     arguments, result, is_descending = machine.first_arguments, MISSING, True
 
     def advance(number: int, *given: Any) -> Any:
@@ -119,7 +131,7 @@ def _run(machine: Machine) -> Any:
             nonlocal result, is_descending
             result, is_descending = value, False
 
-        machine.segments[number](_Port(machine, descend, give), *given)
+        segments[number](_Port(machine, descend, give), *given)
 
     def resume(site: Any, number: int) -> Any:
         def enter() -> None:

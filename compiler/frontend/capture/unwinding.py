@@ -323,7 +323,8 @@ def _callbacks(stack: Any) -> list[Any]:
         if manager is None or _has_cleanup(manager):
             if follows_generator:
                 raise CompileError(
-                    "Tenfold cannot put the cleanups of this ExitStack in order.", "Nest `with` statements."
+                    "Tenfold cannot put the cleanups of this ExitStack in order.",
+                    "Nest `with` statements.",
                 )
             found.append(callback)
         follows_generator |= isinstance(manager, _GENERATOR_MANAGER)

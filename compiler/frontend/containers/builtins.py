@@ -26,6 +26,7 @@ from tenfold.frontend.flow.trace import flow_trace
 from tenfold.frontend.records import Records
 from tenfold.frontend.registry import Function, resolve
 from tenfold.frontend.stand_ins import HOLDERS
+from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer
 from tenfold.frontend.wrappers import unwrapped
 
@@ -148,6 +149,8 @@ def _fills_at_run_time(owner: Any, source: Any) -> bool:
 
 def repeated(items: list[Any], times: Any) -> Any:
     """`items * times`, or `NotImplemented` if Python can do that."""
+    if not hasattr(current_trace(), "flow"):
+        return NotImplemented
     is_dynamic = static.is_run_time(times) or sequences.is_symbolic_size(times)
     return flow_trace().containers.temporary(items) * times if is_dynamic else NotImplemented
 

@@ -34,8 +34,10 @@ if TYPE_CHECKING:
 # Comparisons
 
 
-def compare(test: Function, a: Any, b: Any) -> Any:
+def compare(test: Function, a: Any, b: Any, *, for_truth: bool = False) -> Any:
     """`test(a, b)`, for one of the six comparisons. Sequences compare by their first items that differ."""
+    if is_number(a) and is_number(b):
+        return test(a, b)
     trace, a, b = flow_trace(), unwrapped(a), unwrapped(b)
     is_marked = any(type(x) is not tuple and heap.marker_of(x) for x in (a, b))
     if not any(isinstance(a, cls) and isinstance(b, cls) for cls in (tuple, list)):
@@ -46,7 +48,16 @@ def compare(test: Function, a: Any, b: Any) -> Any:
         return _compare_in_a_loop(test, a, b)
     if len(a) != len(b) and test in (operator.eq, operator.ne):
         return test is operator.ne
-    return _lexicographic(test, list(zip(a, b, strict=False)), test(len(a), len(b)))
+    pairs, if_equal = list(zip(a, b, strict=False)), test(len(a), len(b))
+    # An order gives what the deciding items give, which may be NumPy's bool.
+    is_plain = for_truth or test in (operator.eq, operator.ne)
+    if is_plain and pairs and all(is_number(x) for pair in pairs for x in pair):
+        # No comparison of real numbers can fail, so none needs a branch.
+        outcome = convert(if_equal, BOOL)
+        for x, y in reversed(pairs):
+            outcome = convert(equal(x, y), BOOL).select(outcome, convert(_deciding(test, x, y), BOOL))
+        return trace.flow.truth(PythonScalar.holding(outcome))
+    return _lexicographic(test, pairs, if_equal)
 
 
 def equal(a: Any, b: Any) -> Any:
@@ -61,12 +72,6 @@ def _deciding(test: Function, a: Any, b: Any) -> Any:
 
 def _lexicographic(test: Function, pairs: Sequence[tuple[Any, Any]], if_equal: bool) -> Any:
     flow = flow_trace().flow
-    if all(is_number(x) for pair in pairs for x in pair) and pairs:
-        # No comparison of real numbers can fail, so none needs a branch.
-        outcome = convert(if_equal, BOOL)
-        for a, b in reversed(pairs):
-            outcome = convert(equal(a, b), BOOL).select(outcome, convert(_deciding(test, a, b), BOOL))
-        return flow.truth(PythonScalar.holding(outcome))
     for position, (a, b) in enumerate(pairs):
         if (is_equal := flow.truth(equal(a, b))) is not True:
             rest = pairs[position + 1 :]
@@ -80,12 +85,12 @@ def _lexicographic(test: Function, pairs: Sequence[tuple[Any, Any]], if_equal: b
 
 def _compare_in_a_loop(test: Function, a: list[Any], b: list[Any]) -> Any:
     trace, flow = flow_trace(), flow_trace().flow
-    outcome = flow.truth(test(trace.call(len, a), trace.call(len, b)))
+    outcome: Any = flow.truth(test(trace.call(len, a), trace.call(len, b)))
 
     def step(pair: tuple[Any, Any]) -> Exit:
         def decide() -> Exit:
             nonlocal outcome
-            outcome = flow.truth(_deciding(test, *pair))
+            outcome = _deciding(test, *pair)
             return Exit.by(Jump.BREAK)
 
         return flow.branch((), flow.negation(equal(*pair)), decide)
@@ -96,7 +101,7 @@ def _compare_in_a_loop(test: Function, a: list[Any], b: list[Any]) -> Any:
 
 
 def _is_less(a: Any, b: Any) -> Value:
-    holds = flow_trace().flow.condition(compare(operator.lt, a, b))
+    holds = flow_trace().flow.condition(compare(operator.lt, a, b, for_truth=True))
     return holds if isinstance(holds, Value) else flow_trace().builder.constant(holds)
 
 

@@ -171,6 +171,7 @@ class Rows(Marker):
         return obstacle
 
     def make_endless(self) -> None:
+        flow_trace().evaluator.has_data_sizes = True
         self.replace_columns({k: pack(x, 1) for k, x in self.all_columns().items() if not is_endless(x)})
 
     def cut(self, position: Value, count: int, row: Sequence[int]) -> Selection:
@@ -202,6 +203,7 @@ class Rows(Marker):
             if is_exactly(new.shape[0], 0):
                 continue
             if (column := self.column(field)) is None:
+                flow_trace().evaluator.has_data_sizes = True
                 column = new.like(0).broadcast((ENDLESS, *new.shape[1:]))
             column = self.cut(position, new.shape[0], new.shape[1:]).write(column, new)
             if field in self.arrays:

@@ -158,7 +158,7 @@ class Subscripted:
         del self._for_writing(key)[key]
 
 
-class Switch:
+class ItemSwitch:
     """Looks a key from the program up in a small ordinary dictionary, by comparing it with each."""
 
     def __init__(self, table: dict[Any, Any]) -> None:

@@ -20,11 +20,11 @@ from tenfold.frontend.flow.trace import flow_trace
 _DEEPEST, _WIDEST = 4, 16
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     """Of one part of the items. It says which arrays follow, and in what order."""
 
     kinds: tuple[Any, ...] = ()
-    parts: tuple[Layout, ...] = ()
+    parts: tuple[TableLayout, ...] = ()
 
     @property
     def has_identities(self) -> bool:
@@ -49,14 +49,14 @@ def tabulated(holder: Any) -> tuple[Hashable, ...]:
         return (None,)
 
 
-def _layouts(holders: Sequence[Any], arrays: list[NDArray[Any]], depth: int) -> tuple[Layout, ...]:
+def _layouts(holders: Sequence[Any], arrays: list[NDArray[Any]], depth: int) -> tuple[TableLayout, ...]:
     columns = [holders, *([[x.values() for x in holders]] if isinstance(holders[0], dict) else [])]
     return tuple(_layout(list(chain.from_iterable(each)), arrays, depth + 1) for each in columns)
 
 
-def _layout(items: list[Any], arrays: list[NDArray[Any]], depth: int) -> Layout:
+def _layout(items: list[Any], arrays: list[NDArray[Any]], depth: int) -> TableLayout:
     if not (classes := sorted(set(map(type, items)), key=repr)):
-        return Layout()
+        return TableLayout()
     if all(
         x in PYTHON_NUMBERS or (issubclass(x, np.number | np.bool_) and np.dtype(x) in NAMES) for x in classes
     ):
@@ -68,13 +68,13 @@ def _layout(items: list[Any], arrays: list[NDArray[Any]], depth: int) -> Layout:
                     items if len(classes) == 1 else [x if type(x) is cls else 0 for x in items], dtype_of(cls)
                 )
             )
-        return Layout(tuple(map(NumberKind, classes)))
+        return TableLayout(tuple(map(NumberKind, classes)))
     if len(classes) > 1 or depth > _DEEPEST:
         raise _Irregular
     (cls,), first = classes, items[0]
     if issubclass(cls, tuple) and set(map(len, items)) == {len(first)} and 0 < len(first) <= _WIDEST:
         parts = (_layout(list(column), arrays, depth + 1) for column in zip(*items, strict=True))
-        return Layout((RecordKind(cls, tuple(range(len(first)))),), tuple(parts))
+        return TableLayout((RecordKind(cls, tuple(range(len(first)))),), tuple(parts))
     if (
         cls is np.ndarray
         and first.size
@@ -82,14 +82,14 @@ def _layout(items: list[Any], arrays: list[NDArray[Any]], depth: int) -> Layout:
         and len({(x.shape, x.dtype) for x in items}) == 1
     ):
         arrays.append(np.array(items).reshape(len(items), -1))
-        return Layout((ArrayKind(first.dtype, first.shape, first.ndim),))
+        return TableLayout((ArrayKind(first.dtype, first.shape, first.ndim),))
     if cls not in (list, dict):
         raise _Irregular
     arrays.append(np.fromiter(map(len, items), INDEX, len(items)))
-    return Layout((NestedKind(cls, None),), _layouts(items, arrays, depth))
+    return TableLayout((NestedKind(cls, None),), _layouts(items, arrays, depth))
 
 
-def rows_from(cls: type, layouts: Sequence[Layout], arrays: Iterator[Value]) -> Rows:
+def rows_from(cls: type, layouts: Sequence[TableLayout], arrays: Iterator[Value]) -> Rows:
     rows, fields = Rows(cls), dict[Field, Value]()
     for layout, at in zip(layouts, (ITEM, VALUE), strict=False):
         fields |= _fields(rows, layout, arrays, at)
@@ -102,7 +102,7 @@ def rows_from(cls: type, layouts: Sequence[Layout], arrays: Iterator[Value]) -> 
     return rows
 
 
-def _fields(rows: Rows, layout: Layout, arrays: Iterator[Value], at: Field) -> Fields:
+def _fields(rows: Rows, layout: TableLayout, arrays: Iterator[Value], at: Field) -> Fields:
     if not layout.kinds:
         return {}
     code, builder, fields = flow_trace().containers.code, flow_trace().builder, dict[Field, Value]()

@@ -98,7 +98,7 @@ class Containers:
     def for_reading(self, table: dict[Any, Any], key: Any) -> Any:
         """What to look a key from the program up in."""
         is_plain = type(table) is dict and 0 < len(table) <= static.LONGEST_SWITCH
-        return static.Switch(table) if is_plain else self.converted(table)
+        return static.ItemSwitch(table) if is_plain else self.converted(table)
 
     def require_not_iterated(self, holder: Any, *, is_new: bool = False) -> None:
         """Python's own iterator would find the marker."""

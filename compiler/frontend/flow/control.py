@@ -59,7 +59,7 @@ from tenfold.frontend.wrappers import unwrapped
 if TYPE_CHECKING:
     from tenfold.frontend.flow.trace import FlowTrace
 
-_DEEPEST_NESTING = 48
+_DEEPEST_NESTING = 100
 _STAND_INS = re.compile(r"\b(DeferredText|Variant|Rows|Handle|Entries|(List|Dict|Set)View)\b")
 """Where one of these reaches code that is not traced, the error names its class."""
 _CONTAINERS_OWN = re.compile(

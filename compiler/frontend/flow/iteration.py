@@ -121,7 +121,7 @@ class Iteration:
         rest, closures = partial(self._over_each, others), [*self._closures, options]
         return self._flow.fork(PythonScalar.holding(when), run, rest, self._site.dead_in_loop, closures)
 
-    def _over_nest(self, nest: tuples.Nest, chosen: tuple[Any, ...]) -> Exit:
+    def _over_nest(self, nest: tuples.TupleTree, chosen: tuple[Any, ...]) -> Exit:
         """A `break` ends all of its loops, since each hands the exit on."""
         if len(chosen) == len(nest.pools):
             return self._when(nest.is_wanted(chosen), lambda: self._step(nest.item(chosen)))

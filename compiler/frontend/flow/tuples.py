@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _FEWEST_TUPLES, _DEEPEST = 32, 10
 
 
-class Nest(NamedTuple):
+class TupleTree(NamedTuple):
     maker: Any
     pools: list[Steps]
     """For each place in a tuple."""
@@ -40,7 +40,7 @@ class Nest(NamedTuple):
         )
 
 
-def nest_for(trace: FlowTrace, call: Any) -> Nest | None:
+def nest_for(trace: FlowTrace, call: Any) -> TupleTree | None:
     """None if it is not such a call, or if its tuples are few."""
     if type(call) is not DeferredCall or call.function not in TUPLE_MAKERS or not call.args:
         return None
@@ -60,7 +60,7 @@ def nest_for(trace: FlowTrace, call: Any) -> Nest | None:
     is_few = (
         all(type(x.length) is int for x in pools) and math.prod(x.length for x in pools) <= _FEWEST_TUPLES
     )
-    return None if is_few else Nest(call.function, pools)
+    return None if is_few else TupleTree(call.function, pools)
 
 
 def _snapshot(trace: FlowTrace, source: Any) -> Any:

@@ -23,7 +23,7 @@ IN_USE: dict[int, list[Any]] = {}
 
 
 @dataclass(frozen=True)
-class Sampler:
+class DrawRoutine:
     takes: str
     gives: str
     """Letters for the dtypes, as in a ufunc's `types`."""
@@ -47,12 +47,12 @@ class Sampler:
         return (np.asarray(self.method(IN_USE[int(state)][0], count.shape[1], *parameters), self.gives),)
 
 
-def _named(name: str, takes: str, gives: str = "d", **fixed: Any) -> Sampler:
-    return Sampler(takes, gives, lambda source, n, *given: getattr(source, name)(*given, size=n, **fixed))
+def _named(name: str, takes: str, gives: str = "d", **fixed: Any) -> DrawRoutine:
+    return DrawRoutine(takes, gives, lambda source, n, *given: getattr(source, name)(*given, size=n, **fixed))
 
 
-def _one_by_one(method: Callable[..., Any], takes: str, gives: str) -> Sampler:
-    return Sampler(
+def _one_by_one(method: Callable[..., Any], takes: str, gives: str) -> DrawRoutine:
+    return DrawRoutine(
         takes, gives, lambda source, n, *given: [method(source, *map(int, given)) for _ in range(n)]
     )
 
@@ -65,7 +65,7 @@ _SHARED = {
     "triangular": _named("triangular", "ddd"),
     "poisson": _named("poisson", "d", "q"),
     "binomial": _named("binomial", "qd", "q"),
-    "permutation": Sampler("", "q", lambda source, n: source.permutation(n)),
+    "permutation": DrawRoutine("", "q", lambda source, n: source.permutation(n)),
 }
 _FAMILIES = {
     "generator": {
@@ -81,7 +81,9 @@ _FAMILIES = {
     },
     "legacy": {
         **_SHARED,
-        "integers": Sampler("qq", "q", lambda source, n, low, high: source.randint(low, high + 1, n, INDEX)),
+        "integers": DrawRoutine(
+            "qq", "q", lambda source, n, low, high: source.randint(low, high + 1, n, INDEX)
+        ),
     },
     "python": {
         "random": _one_by_one(random.Random.random, "", "d"),

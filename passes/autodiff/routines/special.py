@@ -119,7 +119,7 @@ def rule_for(routine: str, active: Sequence[int]) -> Callable[..., Found] | None
     loop = ROUTINES[routine]
     if not isinstance(loop, ufuncs.UfuncLoop) or not set(loop.takes + loop.gives) <= set("fd"):
         return None
-    partials = _PARTIALS.get(routine.split(".")[1])
+    partials = _PARTIALS.get(routine.split(".")[1].partition("#")[0])
     return partial(_tangents, partials) if partials and all(partials[n] for n in active) else None
 
 

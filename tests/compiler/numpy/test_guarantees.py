@@ -10,6 +10,7 @@ import pytest
 import tenfold
 import tenfold.numpy as tnp
 from support.agreement import assert_agrees, assert_same
+from support.observing import assert_same_program
 from support.tracing import Recording
 from tenfold.dialects import ten
 
@@ -18,19 +19,22 @@ COUNTS = np.array([2, 0, 1, 3])
 
 
 @pytest.mark.parametrize(
-    ("function", "argument", "cause"),
+    "function",
     [
-        (lambda m: np.histogram(m, "auto"), M, "'auto'"),
-        (lambda m: np.quantile(m, 0.5, method="inverted_cdf", weights=abs(m)), M, "'weights'"),
-        (lambda m: np.matmul(m, m, axes=[(0, 1), (1, 0), (0, 1)]), M, "'axes'"),
-        (lambda m: np.clip(m, 0, 1, order="F"), M, "'order'"),
-        (lambda m: np.pad(m, 9, "reflect", reflect_type="odd"), M, "reflect_type"),
-        (lambda m: np.r_["1", m, m], M, "directive"),
+        lambda m: np.quantile(m, 0.5, method="inverted_cdf", weights=abs(m)),
+        lambda m: np.matmul(m, m, axes=[(0, 1), (1, 0), (0, 1)]),
+        lambda m: np.clip(m, 0, 1, order="F"),
+        lambda m: np.pad(m, 9, "reflect", reflect_type="odd"),
+        lambda m: np.r_["1", m, m],
     ],
 )
-def test_refusals_name_the_cause_and_the_line(function, argument, cause):
-    with pytest.raises(tenfold.CompileError, match=cause) as caught:
-        tenfold.compile(function)(argument)
+def test_an_option_that_is_not_compiled_is_left_to_numpy(function):
+    assert_same_program(function, (M,), (M * M,))
+
+
+def test_refusals_name_the_cause_and_the_line():
+    with pytest.raises(tenfold.CompileError, match="'auto'") as caught:
+        tenfold.compile(lambda m: np.histogram(m, "auto"))(M)
     assert caught.value.line.file == __file__
 
 

@@ -71,15 +71,24 @@ def test_its_exception_is_the_calls_own():
 
 
 def test_a_library_is_never_given_the_users_plain_function():
-    frames = []
-
     def residual(t):
-        tenfold.debug.callback(lambda: frames.append(sys._getframe(1).f_code.co_name))
         return np.cos(t) - t
 
+    def watch(frame, event, _):
+        if event == "call" and frame.f_code.co_name == "residual" and type(frame.f_locals["t"]) is float:
+            frames.append(frame)
+
+    frames = []
     compiled = tenfold.compile(lambda x: scipy.optimize.brentq(residual, 0, x[0]))
     assert compiled(X) == pytest.approx(0.739085133)
-    assert frames and "residual" not in frames
+    sys.setprofile(watch)
+    try:
+        compiled(X)
+        assert not frames
+        compiled.__wrapped__(X)
+    finally:
+        sys.setprofile(None)
+    assert frames
 
 
 def test_prints_appear_while_the_loop_runs(monkeypatch):

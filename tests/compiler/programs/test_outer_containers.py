@@ -120,7 +120,7 @@ def same_object_each_step(x):
 
 @pytest.mark.parametrize("function", [same_array_each_step, same_object_each_step])
 def test_an_item_that_changes_after_it_is_stored_is_refused(function):
-    with pytest.raises(tenfold.CompileError, match="Store a copy"):
+    with pytest.raises(tenfold.CompileError, match=r"cannot stay a loop|different lengths or keys"):
         tenfold.compile(function)(X.copy())
 
 

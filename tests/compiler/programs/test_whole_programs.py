@@ -62,5 +62,5 @@ def test_on_a_device(function, device):
 )
 def test_with_symbolic_sizes(function):
     rng = np.random.default_rng(0)
-    calls = [(rng.normal(size=n), rng.integers(0, 10, n)) for n in (60, 90, 72)]
+    calls = [(rng.normal(size=n), rng.integers(0, 10, n)) for n in (100, 130, 112)]
     assert_same_program(function, *calls, dynamic=True)

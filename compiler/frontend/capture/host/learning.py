@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tenfold.dialects.dtypes import DType
 from tenfold.errors import CompileError, Line
 from tenfold.frontend.capture.host.session import Lease, Session, set_state, state_of
 from tenfold.frontend.trees import map_nested
@@ -36,6 +37,8 @@ class Lesson:
     written: frozenset[int] = frozenset()
     held: frozenset[int] = frozenset()
     """The arguments of which the result keeps the memory."""
+    changed: frozenset[DType] = frozenset()
+    """The dtypes of the arrays that it writes, among those that its objects share with the program."""
     is_guess: bool = False
     """It comes from an example, and no real call has borne it out."""
     is_pure: bool = False
@@ -53,7 +56,7 @@ class Surprise(Exception):
     """Stops a program whose call is to start again."""
 
 
-class Outcome(NamedTuple):
+class CallOutcome(NamedTuple):
     """Of one host call."""
 
     result: Any
@@ -61,6 +64,7 @@ class Outcome(NamedTuple):
     """Those that it was given, as it has left them."""
     written: frozenset[int] = frozenset()
     held: frozenset[int] = frozenset()
+    changed: frozenset[DType] = frozenset()
     error: Exception | None = None
 
 
@@ -68,7 +72,7 @@ class Journal:
     """Lasts through all the attempts of one call."""
 
     def __init__(self) -> None:
-        self._entries: list[tuple[str, Outcome, list[tuple[Any, Any]]]] = []
+        self._entries: list[tuple[str, CallOutcome, list[tuple[Any, Any]]]] = []
         self._position = 0
         self._arrays: dict[int, tuple[Any, Any]] = {}
         self._states: dict[int, tuple[Any, Any]] = {}
@@ -88,7 +92,7 @@ class Journal:
         for generator, state in self._states.values():
             set_state(generator, state)
 
-    def outcome(self, label: str, session: Session | None, perform: Callable[[], Outcome]) -> Outcome:
+    def outcome(self, label: str, session: Session | None, perform: Callable[[], CallOutcome]) -> CallOutcome:
         """That of the next host call, which `perform` makes unless an earlier attempt has."""
         if self._position < len(self._entries):
             recorded, outcome, states = self._entries[self._position]
@@ -116,7 +120,7 @@ class Journal:
         return outcome
 
 
-def _lasting(outcome: Outcome) -> Outcome:
+def _lasting(outcome: CallOutcome) -> CallOutcome:
     """A function may give the same buffer again, with other contents."""
 
     def copy(x: Any) -> Any:
@@ -156,7 +160,7 @@ def once(label: str, effect: Callable[[], Any]) -> None:
     if (journal := _journal.get()) is None:
         effect()
     else:
-        journal.outcome(label, None, lambda: Outcome(effect(), ()))
+        journal.outcome(label, None, lambda: CallOutcome(effect(), ()))
 
 
 def open_session(context: Sequence[Any], generators: Sequence[Any], written: Sequence[Any]) -> Lease:

@@ -51,7 +51,7 @@ def untraceable_handler(x, ids):
     try:
         return x[ids]
     except IndexError:
-        np.random.rand()
+        open(__file__).close()
         raise
 
 

@@ -389,8 +389,8 @@ def test_the_sentence_encoder_serves_all_requests():
 
 
 def test_a_named_size_whose_value_is_needed_is_refused():
-    with pytest.raises(tenfold.CompileError, match=r"(?s)'rows' cannot stay symbolic.*x.tolist"):
-        tenfold.compile(lambda x: x.tolist(), device="cpu").lower(tenfold.Spec(("rows",), float))
+    with pytest.raises(tenfold.CompileError, match=r"(?s)'rows' cannot stay symbolic.*tuple"):
+        tenfold.compile(lambda x: tuple(x), device="cpu").lower(tenfold.Spec(("rows",), float))
 
 
 def test_the_line_that_keeps_a_size_constant_is_named(monkeypatch, capsys):

@@ -84,8 +84,8 @@ def test_any_function_takes_a_length_that_scalars_give(function):
     assert compilations(function, [(X, n) for n in (2, 5, 1, 8)]) == 1
 
 
-def test_python_specialises_on_such_a_length():
-    assert compilations(lambda x, n: [value * 2 for value in x[-n:]], [(X, n) for n in (2, 5, 2, 5)]) == 2
+def test_a_list_has_such_a_length():
+    assert compilations(lambda x, n: [value * 2 for value in x[-n:]], [(X, n) for n in (2, 5, 2, 5)]) == 1
 
 
 def test_a_slice_is_a_view():
@@ -114,13 +114,18 @@ def test_printing_shows_the_true_size(capsys):
     assert capsys.readouterr().out == f"{X[X > 5]} {X[:4]}\n"
 
 
-def test_a_window_is_checked_where_it_must_be_whole():
+def test_a_window_is_clamped_where_python_goes_through_it():
     def function(x, i):
         return [item * 2 for item in x[i : i + 3]]
 
-    assert compilations(function, [(X, np.array(i)) for i in (0, 5, -6)]) == 1
-    with pytest.raises(ValueError, match="slice of 3 elements, but it was clamped to 2"):
-        tenfold.compile(function)(X, np.array(6))
+    assert compilations(function, [(X, np.array(i)) for i in (0, 5, -6, 6)]) == 1
+
+
+def test_python_takes_a_selection_apart():
+    def function(x):
+        return x[x > 5].tolist(), list(x[x > 5]), np.squeeze(x[x > 5])
+
+    assert compilations(function, [(X,), (X - 2,), (X - 9,)]) == 1
 
 
 def without_outliers(x):
@@ -143,9 +148,6 @@ def read_stale_ravel(x):
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda x: x[x > 0].tolist(), "depends on array data"),
-        (lambda x: list(x[x > 0]), "as a number"),
-        (lambda x: np.squeeze(x[x > 0]), "depending on the way"),
         (lambda x: tenfold.vmap(lambda row: row[row > 0])(x.reshape(2, 4)), "cannot be transformed"),
         (write_through_ravel, "Whether this array is a view"),
         (read_stale_ravel, "Whether this array is a view"),

@@ -1,4 +1,4 @@
-"""Loops and branches that cannot compile are refused with their line."""
+"""Loops and branches at the edge of what compiles. Those beyond it are refused with their line."""
 
 import traceback
 
@@ -7,29 +7,30 @@ import pytest
 
 import tenfold
 from support.flow_inputs import X
+from support.observing import assert_same_program
 
-REFUSED = []
+REFUSED, COMPILED = [], []
 
 
 def refused(message):
     return lambda function: REFUSED.append((function, message))
 
 
-@refused("`y` is .*unbound")
+@COMPILED.append
 def unbound_on_one_path(x):
     if x[0] > 0:
         y = 1.0
     return y
 
 
-@refused(r"result is an array f64\[8\] or an array f64\[2, 4\]")
+@COMPILED.append
 def results_of_two_ranks(x):
     if x[0] > 0:
         return x
     return x.reshape(2, 4)
 
 
-@refused("list.* different lengths")
+@COMPILED.append
 def filter_into_a_list(x):
     kept = []
     for v in x:
@@ -38,7 +39,7 @@ def filter_into_a_list(x):
     return kept
 
 
-@refused("(?s)Array data decides when this loop ends.*different lengths")
+@COMPILED.append
 def history_of_a_while(x):
     history = []
     while x.sum() < 100:
@@ -47,7 +48,7 @@ def history_of_a_while(x):
     return history
 
 
-@refused("prints or warns")
+@COMPILED.append
 def print_in_a_while(x):
     while x[0] > 0:
         x[0] -= 1
@@ -66,7 +67,7 @@ def identity_of_a_choice(x):
     return y is x
 
 
-@refused("recursion")
+@COMPILED.append
 def recursion_on_data(x):
     def halvings(v):
         return 0 if v < 1 else 1 + halvings(v / 2)
@@ -74,7 +75,7 @@ def recursion_on_data(x):
     return halvings(x[0])
 
 
-@refused("cannot run its handler")
+@COMPILED.append
 def handler_of_a_raise_on_data(x):
     try:
         if x[0] > 0:
@@ -93,32 +94,23 @@ def break_from_a_shared_iterator(x):
     return list(numbers)
 
 
-@refused(r"(?s)Some list.*Select with a mask")
-def data_grows_a_list(x):
-    kept = []
-    for v in x:
-        if v > 0:
-            kept.append(v)
-    return kept
-
-
-@refused("Use a number or a bool")
+@COMPILED.append
 def data_chooses_a_string(x):
     mode = "up" if x[0] > 0 else "down"
     return x if mode == "up" else -x
 
 
-@refused("numbers")
+@COMPILED.append
 def data_indexes_a_tuple_of_strings(x):
     return ("low", "high")[x[:2].argmax()]
 
 
-@refused("np.argsort")
+@COMPILED.append
 def data_orders_a_list(x):
     return sorted(x)
 
 
-@refused("tenfold.random.Generator")
+@COMPILED.append
 def numpy_shuffles_data(x):
     return np.random.default_rng(0).permutation(x)
 
@@ -129,3 +121,8 @@ def test_refuses_with_the_line(function, message):
         tenfold.compile(function)(X.copy())
     assert raised.type is tenfold.CompileError and raised.value.line.file == __file__
     assert "\n    \n" not in "".join(traceback.format_tb(raised.tb)), "an empty row of carets"
+
+
+@pytest.mark.parametrize("function", COMPILED, ids=lambda x: x.__name__)
+def test_compiles(function):
+    assert_same_program(function, (X.copy(),), (-X,), (X * 3,))

@@ -160,6 +160,7 @@ def jumps_through_with_and_finally(x):
 
 @rolled
 def generators_in_sum_any_and_all(x):
+    x = np.tile(x, 12)
     total = sum(i * v for i, v in enumerate(x) if v > 0 if i)
     return total + x[0], any(v > 5.5 for v in x), all(x[i] > -2 for i in range(len(x)))
 
@@ -280,7 +281,7 @@ def index_past_the_end(x):
     return total
 
 
-@unrolled
+@rolled
 def handler_around_a_loop(x):
     total = 0.0
     try:
@@ -354,7 +355,7 @@ def negative_powers(x):
         x[k] *= 10**-k
 
 
-@unrolled
+@rolled
 def iterator_and_generator_from_before(x):
     numbers, rng = itertools.count(), np.random.default_rng(0)
     for i in range(6):
@@ -398,7 +399,7 @@ def break_from_a_list(x):
     return k
 
 
-@unrolled
+@rolled
 def ragged_batches(x):
     total = 0.0
     x = np.tile(x, 2)

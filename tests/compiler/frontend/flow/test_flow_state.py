@@ -115,14 +115,14 @@ def test_an_object_that_is_passed_in_and_made_anew():
 
 def test_a_long_loop_that_cannot_stay_rolled_says_why(monkeypatch):
     def history(x):
-        kept = []
-        for _ in range(10**6):
+        kept = {}
+        for i in range(10**6):
             x = x + 1
-            kept.append(x)
+            kept[f"step {i}"] = x
         return kept
 
     monkeypatch.setattr("tenfold.frontend.flow.iteration.MOST_UNROLLED_OPS", 100)
-    with pytest.raises(tenfold.CompileError, match=r"(?s)too long to unroll.*different lengths") as raised:
+    with pytest.raises(tenfold.CompileError, match=r"(?s)too long to unroll.*kept") as raised:
         tenfold.compile(history)(X)
     assert raised.value.line.number == history.__code__.co_firstlineno + 2
 
