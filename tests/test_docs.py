@@ -12,7 +12,7 @@ from support import manual
 from tenfold import special
 from tenfold.dialects.kernel import Kernel
 from tenfold.dialects.ten import Ten
-from tenfold.dialects.ten.routines import ROUTINES
+from tenfold.dialects.ten.routines import ROUTINES, ufuncs
 from tenfold.tools import cli
 
 ROOT = Path(__file__).parent.parent
@@ -54,10 +54,14 @@ def test_links_lead_somewhere(page):
     assert [link for link in manual.links(page) if not is_there(link)] == []
 
 
+def section(page, heading):
+    return (DOCS / page).read_text(encoding="utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
+
+
 def first_cells(page, heading):
     """The names in the first column of the tables under a heading."""
-    section = (DOCS / page).read_text(encoding="utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    return set(re.findall(r"`([\w-]+)`", " ".join(re.findall(r"^\|([^|]*)", section, re.MULTILINE))))
+    cells = re.findall(r"^\|([^|]*)", section(page, heading), re.MULTILINE)
+    return set(re.findall(r"`([\w-]+)`", " ".join(cells)))
 
 
 @pytest.mark.parametrize("dialect", [Ten, Kernel], ids=lambda dialect: dialect.name)
@@ -68,7 +72,13 @@ def test_the_ir_reference_has_every_op(dialect):
 
 
 def test_the_ir_reference_has_every_routine():
-    assert first_cells("ir.md", "Library routines") == set(ROUTINES)
+    """A family's row, such as that of `ufunc.*`, stands for all with its prefix, and has an example."""
+    rows = re.findall(r"^\| `([\w.]+)\*` \| `(.*?)`", section("ir.md", "Library routines"), re.MULTILINE)
+    families = dict(rows)
+    assert [x for prefix, x in rows if not (x.startswith(prefix) and x in ROUTINES)] == []
+    assert ufuncs.PREFIX in families  # Its routines are not listed until they are used.
+    others = {name for name in ROUTINES if not name.startswith(tuple(families))}
+    assert first_cells("ir.md", "Library routines") == others
 
 
 @each_page([page for page in PAGES if manual.blocks(page, "mlir")])
