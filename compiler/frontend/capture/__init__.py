@@ -8,8 +8,12 @@
   process's settings.
   unfollowed.py guards the methods that Python calls without a hook. escaped_objects.py makes callbacks
   real again. unguarded.py lets an adapter do without all of this.
+- libraries.py decides whether a library's call is compiled, evaluated once or left to the host, and host/
+  makes the host calls. formatting.py is for texts, progress.py for tqdm, and labelled.py for pandas and
+  xarray. outer_containers.py has the stand-ins for containers from outside.
 - lifting.py turns the bodies of compound statements into closures for `flow/`. short_circuits.py does the
   same for `and`, `or` and their kin, landing_pads.py for handlers, and liveness.py tells what is live.
+  segments.py cuts a recursive function at its own calls, and recursion.py runs the pieces as a loop.
 - inputs.py and aliasing.py make the program's parameters, conditions.py guards what was concluded from
   scalars, results.py rebuilds what the callable gave, and specialisation.py puts these together.
 - frames.py notes what each failure of the program must leave behind, and endings.py leaves it. unwinding.py
