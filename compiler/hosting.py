@@ -12,6 +12,7 @@ from tenfold.frontend.capture.host import forms
 from tenfold.frontend.capture.host.arguments import Reader
 from tenfold.frontend.capture.host.policy import HostFunction
 from tenfold.frontend.capture.libraries import traces_as
+from tenfold.frontend.capture.purity import unwatched
 from tenfold.frontend.kinds import Spec
 from tenfold.frontend.trace import active_trace
 from tenfold.frontend.wrappers import unwrapped
@@ -74,8 +75,13 @@ def _promised(result: Any) -> forms.ResultForm:
 def for_libraries(function: Callable[..., Any]) -> Callable[..., Any]:
     """What a library that the host runs is given for one of the user's functions: that, compiled."""
     compiled = _compiled(code_of(function))
+
+    def call_back(*args: Any, **keywords: Any) -> Any:
+        with unwatched():
+            return compiled(function, *args, **keywords)
+
     # `curve_fit` counts the parameters, and `solve_ivp` reads an event's attributes.
-    return update_wrapper(lambda *args, **keywords: compiled(function, *args, **keywords), function)
+    return update_wrapper(call_back, function)
 
 
 @lru_cache(maxsize=_MOST_CALLBACKS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from functools import partial
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds
 from tenfold.frontend.capture.functions import Namespace, cell_contents
+from tenfold.frontend.capture.host.policy import HostFunction
 from tenfold.frontend.capture.proxies import Opaque, handler_of
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.source import nested_codes
@@ -71,6 +73,8 @@ def real(outside: Outside, value: Any) -> Any:
         return _function(outside, value)
     if type(value) is FunctionType and "stands_for" in vars(value):
         return real(outside, vars(value)["stands_for"])
+    if type(value) is HostFunction and value.method:
+        return getattr(real(outside, value.method[0]), value.method[1])
     if type(value) is MethodType:
         return MethodType(real(outside, value.__func__), real(outside, value.__self__))
     if type(value) is BuiltinMethodType and (owner := kinds.receiver(value)) is not None:
@@ -103,7 +107,7 @@ def seal_within(escaped_objects: EscapedObjects, value: Any, seen: set[int] | No
         return
     seen.add(id(value))
     parts: Any = ()
-    if isinstance(value, list | dict | set):
+    if isinstance(value, list | dict | set | deque):
         escaped_objects.seal(value)
     elif type(value) is FunctionType:
         parts = (*(value.__closure__ or ()), *(value.__defaults__ or ()))

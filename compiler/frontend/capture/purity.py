@@ -14,7 +14,7 @@ import pickle
 import random
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from numbers import Integral
 from types import FrameType
 from typing import Any
@@ -211,6 +211,12 @@ class PurityMonitor:
         if not _is_beneath(frame, _HOUSEKEEPING):
             self._stopped = _Stopped()
             raise self._stopped
+
+
+def unwatched() -> AbstractContextManager[None]:
+    """For a compiled callback, which looks after its own effects."""
+    monitor = getattr(sys.getprofile(), "__self__", None)
+    return monitor.paused() if isinstance(monitor, PurityMonitor) else nullcontext()
 
 
 def is_of_the_global_generator(function: Any) -> bool:

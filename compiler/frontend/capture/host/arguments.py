@@ -5,7 +5,7 @@ from __future__ import annotations
 import dis
 import gc
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -18,6 +18,7 @@ from tenfold.errors import CompileError
 from tenfold.frontend import kinds, views
 from tenfold.frontend.capture.escaped_objects import plain_code, seal_within
 from tenfold.frontend.capture.functions import Namespace, cell_contents
+from tenfold.frontend.capture.host.policy import HostFunction
 from tenfold.frontend.capture.objects import Instance
 from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.source import nested_codes
@@ -67,6 +68,7 @@ class Arguments:
         """The copies that the callee could change."""
         self.objects: list[Any] = []
         """The handlers of the host's own objects."""
+        self.positional: Sequence[Any] = ()
         self.has_callbacks = False
         self._copies: dict[int, tuple[Any, Any]] = {}
 
@@ -130,6 +132,8 @@ class Arguments:
             for key, x in value.items():
                 copy[key] = part(x)
             return copy
+        if kind is HostFunction and value.method:
+            return Made(getattr, *map(part, value.method))
         if kind is MethodType:
             return Made(MethodType, part(value.__func__), part(value.__self__))
         if kind is partial:

@@ -104,10 +104,14 @@ class HostCalls:
         target = HostCall(
             label, user_line(), recipe, is_harmless, watches_arrays=reader is not Reader.PRINTER
         )
+        target.opens_compounds = not trace.flow.retries.is_treated(COMPOUNDS_ON_THE_HOST)
+        target.objects_share = target.watches_arrays and any(x.held_arrays for x in arguments.objects)
         if promise is not None:
             target.settle(Lesson((promise,)))
         else:
-            key = call_stack(exactly=True), label, *self._signature(values, arguments)
+            target.objects = tuple(n for n, x in enumerate(args) if isinstance(stand_in_of(x), HostObject))
+            arguments.positional = args
+            key = call_stack(exactly=True), label, target.opens_compounds, *self._signature(values, arguments)
             if key not in self.lessons:
                 tried = self._try(target, values, arguments) if is_pure else None
                 self.lessons[key] = tried or Lesson((forms.Ignored(),) if is_statement else ())
@@ -139,6 +143,8 @@ class HostCalls:
             raise Unlearnt
         for array in written:
             array.write(results.pop(0))
+        for each in arguments.objects:
+            each.outdate(target.lesson.changed)
         into = Adoption(self, target, arguments, is_sized_freely=any(is_symbolic(*x.shape) for x in values))
         return (
             into.result(target.forms[0], results)
@@ -191,13 +197,15 @@ class HostCalls:
             function, *rest = target.recipe.run(session.context, arrays)
             monitor = purity.PurityMonitor(function, purity.refuse_users_code, allows_draws=True)
             with purity.keeping_generators():
-                outcome = target.perform(function if arguments.has_callbacks else monitor.call, *rest)
+                outcome = target.perform(monitor.call, *rest)
+        target.calls, target.seconds = 0, 0.0
         if isinstance(outcome.error, CompileError) and not isinstance(outcome.error, purity.Impure):
             raise outcome.error
         if outcome.error is not None:
             return None
-        form = forms.form_of(outcome.result, outcome.arrays, is_real=False)
-        return Lesson((form,), outcome.written, outcome.held, is_guess=True, is_pure=not monitor.has_drawn)
+        form = target.form_of(outcome, is_real=False)
+        effects = outcome.written, outcome.held, outcome.changed
+        return Lesson((form,), *effects, is_guess=True, is_pure=not monitor.has_drawn)
 
     def raise_unless(self, holds: Value, kind: type[Exception], make: Function, args: Sequence[Any]) -> None:
         self.show(partial(_set_aside, make), PythonScalar.holding(self.session), *args, label=kind.__name__)
@@ -298,7 +306,7 @@ class Adoption:
         """If the arguments' sizes are symbolic, the result's need not stay as they were seen."""
         self._host, self._trace, self._target, self._arguments = host, host._trace, target, arguments
         self._is_sized_freely = is_sized_freely
-        self.originals = arguments.originals
+        self.originals, self.positional = arguments.originals, arguments.positional
         self.arrays: list[Tracer] = []
         self._objects: list[HostObject] = []
 
@@ -349,15 +357,6 @@ class Adoption:
         if self._host.examples.shape_of(array.handle) == seen.shape:
             self._host.examples.known[array.handle] = seen
         return array
-
-    def compound(self, form: forms.CompoundForm, parts: Any) -> Any:
-        stand_in, trace = forms.COMPOUNDS[form.cls].stand_in(parts), self._trace
-        if not trace.flow.retries.is_treated(COMPOUNDS_ON_THE_HOST):
-            return stand_in
-        promise = forms.ObjectForm(form.cls, form.seen, is_real=True)
-        return self._host.call(
-            copy.deepcopy, (stand_in,), {}, is_pure=True, promise=promise, label=form.cls.__name__
-        )
 
     def object(self, form: forms.ObjectForm, values: Sequence[Value]) -> Any:
         self._host.objects_made += 1

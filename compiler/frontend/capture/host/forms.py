@@ -10,6 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
@@ -103,6 +104,22 @@ class SameArray(ResultForm):
 
     def example(self) -> None:
         return None
+
+
+@dataclass(frozen=True)
+class SameObject(ResultForm):
+    """One of the arguments, as `+=` gives it. This form also takes the place of that result."""
+
+    position: int
+
+    def fits(self, x: Any, given: Sequence[Any]) -> bool:
+        return type(x) is SameObject and x == self
+
+    def adopt(self, values: Iterator[Value], into: Adoption) -> Any:
+        return into.positional[self.position]
+
+    def example(self) -> SameObject:
+        return self
 
 
 @dataclass(frozen=True)
@@ -237,7 +254,7 @@ class CompoundForm(ResultForm):
         return self.parts.arrays(COMPOUNDS[self.cls].parts_of(x), session)
 
     def adopt(self, values: Iterator[Value], into: Adoption) -> Any:
-        return into.compound(self, self.parts.adopt(values, into))
+        return COMPOUNDS[self.cls].stand_in(self.parts.adopt(values, into))
 
     def example(self) -> Any:
         return self.seen
@@ -281,8 +298,10 @@ def draws_natively(cls: type) -> bool:
     return cls in GENERATORS and state_offset(cls) is not None
 
 
-def form_of(x: Any, given: Sequence[Any], *, is_real: bool) -> ResultForm:
-    cls = type(x)
+def form_of(x: Any, given: Sequence[Any], *, is_real: bool, opens_compounds: bool) -> ResultForm:
+    cls, of_part = type(x), partial(form_of, given=given, is_real=is_real, opens_compounds=opens_compounds)
+    if cls is SameObject:
+        return x
     if x is None or isinstance(x, type | np.dtype):
         return Fixed(x)
     for position, array in enumerate(given):
@@ -296,14 +315,14 @@ def form_of(x: Any, given: Sequence[Any], *, is_real: bool) -> ResultForm:
         return ArrayForm(
             x.dtype, layout.by_stride(x.strides), _is_view(x, given), x.copy("K") if is_real else x
         )
-    if is_compound(x):
-        return CompoundForm(cls, form_of(COMPOUNDS[cls].parts_of(x), given, is_real=is_real), x)
+    if opens_compounds and is_compound(x):
+        return CompoundForm(cls, of_part(COMPOUNDS[cls].parts_of(x)), x)
     is_record = cls is dict and all(type(key) is str for key in x)
     is_named = issubclass(cls, tuple) and hasattr(cls, "_fields") and not hasattr(x, "__dict__")
     # The length of a list of numbers is likely to depend on the data.
     is_group = cls is list and x and all(type(item) is np.ndarray for item in x)
     if cls is tuple or is_record or is_named or is_group:
-        return TreeForm(cls, _keys(x), tuple(form_of(x[key], given, is_real=is_real) for key in _keys(x)))
+        return TreeForm(cls, _keys(x), tuple(of_part(x[key]) for key in _keys(x)))
     return ObjectForm(cls, x, is_real)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Any, cast
@@ -107,6 +107,20 @@ class HostObject(ProxyHandler, StandIn):
                 "Make the object after the write, or give it a copy of the array.",
             )
 
+    def outdate(self, dtypes: Collection[np.dtype[Any]]) -> None:
+        """A host call has written to its arrays of these dtypes. The program's copies no longer count."""
+        scopes = [self._trace.scope]
+        while scopes[-1].parent is not None:
+            scopes.append(scopes[-1].parent)
+        for storage in (x.storage for x in self.held_arrays if x.dtype in dtypes):
+            # The caller, or a loop's next step, would see the old contents.
+            if storage in self._trace.inputs.buffers or any(storage in x.touched for x in scopes):
+                raise CompileError(
+                    f"This {self._type.__name__} shares an array's memory, which would not see this write.",
+                    "Give the object a copy of the array, or take a copy from it.",
+                )
+            storage.is_outdated = lambda: True
+
     # As a stand-in
 
     @property
@@ -158,6 +172,11 @@ class HostObject(ProxyHandler, StandIn):
         )
 
     def get(self, name: str) -> Any:
+        # `copy` asks for these two, and would otherwise take the object apart while tracing.
+        if name == "__deepcopy__":
+            return lambda memo: self.apply(copy.deepcopy, self.proxy)
+        if name == "__reduce_ex__":
+            return lambda protocol: (partial(self.apply, copy.copy, self.proxy), ())
         member = kinds.class_member(self._type, name)
         if callable(member) and not isinstance(member, type):
             return self.method(name)
@@ -199,7 +218,7 @@ class HostObject(ProxyHandler, StandIn):
                     return native(self, *args, **keywords)
             return self.call_on_host(name, args, keywords, is_statement=is_statement)
 
-        return policy.HostFunction(call)
+        return policy.HostFunction(call, (self.proxy, name))
 
     def call_on_host(self, name: str, args: Sequence[Any], keywords: dict[str, Any], **options: Any) -> Any:
         label, is_pure = (

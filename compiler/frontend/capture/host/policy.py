@@ -31,9 +31,9 @@ _SETTINGS = (
 class HostFunction:
     """A callable that can be told that nothing reads its result, and then need not learn what that is."""
 
-    def __init__(self, call: Callable[..., Any]) -> None:
-        """`call` takes whether it is a statement, and then the arguments."""
-        self._call = call
+    def __init__(self, call: Callable[..., Any], method: tuple[Any, str] | None = None) -> None:
+        """`call` takes whether it is a statement, and then the arguments. `method` is its owner and name."""
+        self._call, self.method = call, method
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         return self._call(False, *args, **keywords)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +17,13 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten.debugging import Callback
 from tenfold.dialects.ten.host import HostCallOp
 from tenfold.errors import CompileError, Line
+from tenfold.frontend.capture.borrowing import arrays_in
 from tenfold.frontend.capture.endings import Recipe
 from tenfold.frontend.capture.host import forms
 from tenfold.frontend.capture.host.learning import (
+    CallOutcome,
     Lesson,
     Lessons,
-    Outcome,
     Surprise,
     current_journal,
     is_rehearsal,
@@ -31,6 +33,9 @@ from tenfold.frontend.capture.host.session import Session
 from tenfold.frontend.flow import heap
 
 Arrays = tuple[NDArray[Any], ...]
+
+_shared: WeakValueDictionary[int, NDArray[Any]] = WeakValueDictionary()
+"""The memory that a library's object holds, and of which a program has a copy."""
 
 
 @dataclass(eq=False)
@@ -53,6 +58,11 @@ class HostCall:
     catches: tuple[type[Exception], ...] = ()
     extras: int = 0
     """So many further operands and results only show differentiation what objects have been given."""
+    opens_compounds: bool = True
+    objects: tuple[int, ...] = ()
+    """The positions of the library's objects among the arguments."""
+    objects_share: bool = False
+    """Whether the program has arrays that stand for the memory of those objects."""
     calls: int = 0
     seconds: float = 0.0
 
@@ -63,7 +73,7 @@ class HostCall:
     def settle(self, lesson: Lesson) -> None:
         """The lesson may change later. The program stays compiled for it as it is now."""
         self.lesson, self.forms, self.written = lesson, lesson.forms, sorted(lesson.written)
-        self._held = lesson.held
+        self._held, self._changed = lesson.held, lesson.changed
 
     def report(self) -> HostCallReport:
         return HostCallReport(self.label, self.line, self.calls, self.seconds)
@@ -77,7 +87,7 @@ class HostCall:
         if is_rehearsal.get() and not self.is_pure:
             if not self.forms:
                 raise RuntimeError(f"it is not known yet what {self.label} gives")
-            outcome = Outcome(self.forms[0].example(), call[-1])
+            outcome = CallOutcome(self.forms[0].example(), call[-1])
         elif journal is None:
             outcome = self.perform(*call)
         else:
@@ -86,10 +96,11 @@ class HostCall:
 
     def perform(
         self, function: Callable[..., Any], args: Any, keywords: Any, containers: Any, arrays: Arrays
-    ) -> Outcome:
+    ) -> CallOutcome:
         watched = arrays if self.watches_arrays else ()
         before, references = [x.tobytes() for x in watched], _references(watched)
         contents = [heap.contents_of(x) or {} for x in containers] if self.watches_arrays else []
+        shared = self._shared_in((args, *keywords.values()))
         began = time.perf_counter()
         try:
             result = function(*args, **keywords)
@@ -97,22 +108,34 @@ class HostCall:
             if self.line and not isinstance(error, CompileError | Surprise):
                 # Compiled code has no frame to say where the call came from.
                 error.add_note(f"  {self.line}")
-            return Outcome(None, arrays, error=error)
+            return CallOutcome(None, arrays, error=error)
         finally:
             self.calls, self.seconds = self.calls + 1, self.seconds + time.perf_counter() - began
         for container, old in zip(containers, contents, strict=False):
             if not heap.is_same(heap.contents_of(container) or {}, old):
                 cause = f"{self.label} has changed a {type(container).__name__}, of which it is given a copy."
-                return Outcome(
+                return CallOutcome(
                     None, arrays, error=CompileError(cause, "Let it return the new one.", self.line)
                 )
         held = [
             n for n, (old, new) in enumerate(zip(references, _references(watched), strict=True)) if new > old
         ]
         written = [n for n, (x, old) in enumerate(zip(watched, before, strict=True)) if x.tobytes() != old]
-        return Outcome(result, arrays, frozenset(written), frozenset(held))
+        changed = [x.dtype for x, old in shared if x.tobytes() != old]
+        parts = [result] if self.objects and type(result) is np.ndarray else []
+        for memory in map(_memory_of, (*parts, *(watched[n] for n in held))):
+            _shared[id(memory)] = memory
+        result = next((forms.SameObject(n) for n in self.objects if result is args[n]), result)
+        return CallOutcome(result, arrays, frozenset(written), frozenset(held), frozenset(changed))
 
-    def _results(self, outcome: Outcome, session: Session) -> Arrays:
+    def _shared_in(self, args: Sequence[Any]) -> list[tuple[NDArray[Any], bytes]]:
+        """With its contents. A call that gives numbers may be a cheap query, and is watched just once."""
+        numbers = forms.ArrayForm, forms.NumberForm, forms.TreeForm
+        if not self.objects_share or (self.calls and all(isinstance(x, numbers) for x in self.forms)):
+            return []
+        return [(x, x.tobytes()) for x in arrays_in(args, 5) if id(_memory_of(x)) in _shared]
+
+    def _results(self, outcome: CallOutcome, session: Session) -> Arrays:
         written = [outcome.arrays[n] for n in self.written]
         if (error := outcome.error) is not None:
             caught = (n for n, cls in enumerate(self.catches, 1) if isinstance(error, cls))
@@ -125,7 +148,9 @@ class HostCall:
                 *(np.zeros(shape, dtype) for dtype, shape in self.result_types()),
             )
         position = next((n for n, x in enumerate(self.forms) if x.fits(outcome.result, outcome.arrays)), None)
-        if position is None or not outcome.written.issubset(self.written):
+        if position is None or not (
+            outcome.written.issubset(self.written) and outcome.changed <= self._changed
+        ):
             raise self._learn(outcome, fits=position is not None)
         self.lesson.is_guess = False
         if len(self.forms) == 1:
@@ -134,7 +159,12 @@ class HostCall:
             results = iter((np.array(position), np.array(session.add(outcome.result))))
         return *[np.array(0)] * bool(self.catches), *written, *results
 
-    def _learn(self, outcome: Outcome, *, fits: bool) -> Exception:
+    def form_of(self, outcome: CallOutcome, *, is_real: bool) -> forms.ResultForm:
+        return forms.form_of(
+            outcome.result, outcome.arrays, is_real=is_real, opens_compounds=self.opens_compounds
+        )
+
+    def _learn(self, outcome: CallOutcome, *, fits: bool) -> Exception:
         lesson, result = self.lesson, forms.describe(outcome.result)
         if self.lessons is None:
             what = "has written to an array that it was given" if fits else f"has given {result}"
@@ -142,10 +172,10 @@ class HostCall:
             error.add_note(f"  {self.line}")
             return error
         if not fits:
-            form = forms.form_of(outcome.result, outcome.arrays, is_real=True)
+            form = self.form_of(outcome, is_real=True)
             lesson.forms = tuple(dict.fromkeys((*(() if lesson.is_guess else lesson.forms), form)))
         lesson.written, lesson.held = lesson.written | outcome.written, lesson.held | outcome.held
-        lesson.is_guess = False
+        lesson.changed, lesson.is_guess = lesson.changed | outcome.changed, False
         what = "writes to an array that it is given" if fits else f"has given {result}"
         return surprise(self.lessons, self.label, what, self.line)
 
@@ -163,6 +193,12 @@ def host_calls_in(function: Operation) -> list[HostCall]:
     callbacks = (op.target for op in function.walk() if isinstance(op, HostCallOp))
     targets = (x.function for x in callbacks if isinstance(x, Callback))
     return list(dict.fromkeys(x for x in targets if isinstance(x, HostCall)))
+
+
+def _memory_of(array: NDArray[Any]) -> NDArray[Any]:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
 
 
 def _references(arrays: Sequence[Any]) -> list[int]:
