@@ -164,7 +164,7 @@ def writes_first(x):
 
 
 def refused(x):
-    return x * np.random.rand()
+    return x * eval("2")
 
 
 def out_of_range(x):

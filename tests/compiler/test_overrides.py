@@ -25,15 +25,15 @@ def own_exprel(x):
     return _SETTINGS["scale"] * np.expm1(x) / x
 
 
-def test_however_the_function_is_reached(device):
+def test_however_the_function_is_reached(device, monkeypatch):
     def calls(x, given):
         return scipy.special.exprel(x), exprel(x), given(x), *map(exprel, [x])
 
     compiled = tenfold.compile(calls, device=device)
-    with pytest.raises(tenfold.CompileError, match=r"tenfold\.overrides"):
-        compiled(X, exprel)
-    assert overrides.register(exprel)(own_exprel) is own_exprel
     np.testing.assert_allclose(compiled(X, exprel), calls(X, exprel))
+    monkeypatch.setitem(_SETTINGS, "scale", 2.0)
+    assert overrides.register(exprel)(own_exprel) is own_exprel
+    np.testing.assert_allclose(compiled(X, exprel), [2 * exprel(X)] * 4)
 
 
 def test_from_a_function_without_source():
@@ -52,8 +52,8 @@ def test_nothing_is_stale(monkeypatch):
     overrides.register(exprel)(lambda x: -x)
     assert compiled(X).tolist() == (-X).tolist() and constant() == -1
     overrides.unregister(exprel)
-    with pytest.raises(tenfold.CompileError):
-        compiled(X)
+    np.testing.assert_allclose(compiled(X), exprel(X))
+    assert constant() == exprel(1.0)
 
 
 def test_a_rule_may_call_the_original():

@@ -10,6 +10,7 @@ from numpy.linalg import LinAlgError
 
 import tenfold
 from support.agreement import assert_agrees
+from support.observing import assert_same_program
 
 ROUTINES = {
     "solve": lambda a: np.linalg.solve(a, np.ones(a.shape[-1], a.dtype)),
@@ -102,22 +103,26 @@ def test_an_unused_result_still_fails():
 
 
 @pytest.mark.parametrize(
-    ("keyword", "function"),
+    "function",
     [
-        ("pivoting", lambda a: scipy.linalg.qr(a, pivoting=True)),
-        ("left", lambda a: scipy.linalg.eig(a, left=True)),
-        ("b", lambda a: scipy.linalg.eig(a, a)),
-        ("subset_by_value", lambda a: scipy.linalg.eigh(a, subset_by_value=(0, 1))),
-        ("type", lambda a: scipy.linalg.eigh(a, a, type=2)),
-        ("sort", lambda a: scipy.linalg.schur(a, sort="lhp")),
-        ("return_rank", lambda a: scipy.linalg.pinv(a, return_rank=True)),
-        ("lapack_driver", lambda a: scipy.linalg.lstsq(a, a, lapack_driver="gelsy")),
-        ("plan", lambda a: scipy.fft.fft(a, plan=1)),
+        lambda a: scipy.linalg.qr(a, pivoting=True),
+        lambda a: scipy.linalg.eig(a, left=True),
+        lambda a: scipy.linalg.eig(a, a),
+        lambda a: scipy.linalg.eigh(a, subset_by_value=(0, 1)),
+        lambda a: scipy.linalg.eigh(a, a, type=2),
+        lambda a: scipy.linalg.schur(a, sort="lhp"),
+        lambda a: scipy.linalg.pinv(a, return_rank=True),
+        lambda a: scipy.linalg.lstsq(a, a, lapack_driver="gelsy"),
     ],
 )
-def test_an_unsupported_keyword_is_refused_by_name(keyword, function):
-    with pytest.raises(tenfold.CompileError, match=f"argument '{keyword}'"):
-        tenfold.compile(function)(np.eye(3))
+def test_a_keyword_that_is_not_compiled_is_left_to_scipy(function):
+    a = np.diag([0.5, 2.0, 3.0]) + 0.125
+    assert_same_program(function, (a,), (a * a,))
+
+
+def test_a_keyword_that_scipy_refuses_gives_its_error():
+    with pytest.raises(NotImplementedError, match="precomputed plan"):
+        tenfold.compile(lambda a: scipy.fft.fft(a, plan=1))(np.eye(3))
 
 
 @pytest.mark.parametrize(

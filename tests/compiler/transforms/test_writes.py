@@ -337,8 +337,6 @@ STORES = {
     "nonlocal": "nonlocal variable",
     "object": "changes a SimpleNamespace",
     "iterator": "changes a list_iterator",
-    "generator": "changes a Generator",
-    "print": "calls print",
 }
 
 
@@ -347,7 +345,6 @@ STORES = {
 def test_python_stores_in_a_body_that_runs_many_times(repeater, store):
     def program(x):
         items, count, box, numbers = [], 0, SimpleNamespace(t=0), iter([1, 2, 3])
-        rng = np.random.default_rng(0)
 
         def body():
             global STEPS
@@ -365,15 +362,32 @@ def test_python_stores_in_a_body_that_runs_many_times(repeater, store):
                     box.t += 1
                 case "iterator":
                     next(numbers)
-                case "generator":
-                    rng.normal()
-                case "print":
-                    print("step")
 
         REPEATERS[repeater](body, x)
 
     refuses(STORES[store], program, X)
     assert OUTER.t == 0
+
+
+def test_draws_and_prints_happen_each_time_that_a_body_runs(capsys):
+    def program(flow, x):
+        rng = np.random.default_rng(0)
+
+        def draw():
+            print("step")
+            return rng.normal() - rng.random()
+
+        return (
+            flow.fori_loop(0, 3, lambda i, c: c + draw(), 0.0),
+            flow.while_loop(lambda c: c[0] < 3, lambda c: (c[0] + 1, c[1] + draw()), (0, 0.0))[1],
+            flow.scan(lambda c, row: (c, draw()), None, x),
+            flow.cond(x[0] > 0, draw, lambda: 0.0),
+            flow.vmap(lambda row: draw())(x),
+            rng.random(),
+        )
+
+    assert_as_in_python(program, (X,), (-X,))
+    assert capsys.readouterr().out == "step\n" * 2 * (15 + 14)
 
 
 def test_a_custom_function_may_not_write():

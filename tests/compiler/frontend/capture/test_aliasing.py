@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 
 import tenfold
 from support.agreement import assert_agrees, assert_same
+from support.observing import assert_same_program
 
 Pair = namedtuple("Pair", "first second")
 
@@ -116,7 +117,6 @@ def test_a_memory_map_is_written(tmp_path):
         (np.ones((2, 2)).view(np.matrix), "matrix"),
         (np.array(["a"]), "dtype <U1"),
         (np.array([None]), "dtype object"),
-        (np.zeros(2, "M8[s]"), "dtype datetime64"),
     ],
 )
 def test_unsupported_arrays_are_refused_by_name_if_used(array, message):
@@ -124,6 +124,13 @@ def test_unsupported_arrays_are_refused_by_name_if_used(array, message):
         with pytest.raises(tenfold.CompileError, match=f"`x` .*{message}"):
             tenfold.compile(function)(array)
     assert tenfold.compile(lambda tree: tree["k"] + 1)({"unused": array, "k": 1}) == 2
+
+
+@pytest.mark.parametrize("function", [lambda x: x * 2, lambda x: np.sum(x), lambda x: np.ones(2) + x])
+@pytest.mark.parametrize("dtype", ["M8[s]", "m8[s]"])
+def test_arrays_of_times_compute_and_fail_as_in_numpy(function, dtype):
+    # A program whose host call has only ever raised is not kept.
+    assert_same_program(function, (np.zeros(2, dtype),), (np.ones(2, dtype),), compilations=2)
 
 
 def test_results_keep_their_identities_and_views():

@@ -1,10 +1,12 @@
-"""Stores are replayed, pure calls are evaluated, and effects that would happen once are refused."""
+"""Stores are replayed, pure calls are evaluated, and other effects happen on each call or are refused."""
 
 import collections
 import copy
 import dataclasses
 import functools
 import math
+import operator
+import os
 import random
 import sys
 import time
@@ -18,14 +20,11 @@ import scipy.stats
 
 import tenfold
 from support.agreement import assert_agrees, assert_same
+from support.observing import assert_same_program
 
 X = np.arange(1.0, 5.0)
 STEPS = 0
-LOG = []
-GENERATOR = np.random.default_rng(0)
-QUEUE = collections.deque([1])
 NUMBERS = iter(range(9))
-SEEN = set()
 
 
 class Optimiser:
@@ -163,17 +162,9 @@ def test_an_f_string_is_printed_with_the_values_of_each_call(capsys):
 
 
 ONCE_ONLY = {
-    "global generator": lambda x: x + np.random.rand(4),
-    "seeding": lambda x: np.random.seed(0),
-    "unseeded generator": lambda x: x + np.random.default_rng().random(),
-    "outer generator": lambda x: x + GENERATOR.random(),
-    "scipy's draws": lambda x: x + scipy.stats.norm.rvs(),
-    "random": lambda x: x + random.random(),
-    "clock": lambda x: x + time.time(),
-    "append": lambda x: LOG.append(x),
-    "deque": lambda x: QUEUE.append(1),
     "iterator": lambda x: x + next(NUMBERS),
-    "file": lambda x: np.load("weights.npy"),
+    "open": lambda x: open(__file__).close(),
+    "process": lambda x: x + os.getpid(),
     "eval": lambda x: eval("x"),
 }
 
@@ -184,25 +175,62 @@ def test_an_effect_that_would_happen_once_is_refused(name):
     with pytest.raises(tenfold.CompileError) as caught:
         tenfold.compile(function)(X)
     assert caught.value.line == (__file__, function.__code__.co_firstlineno)
-    assert (LOG, list(QUEUE)) == ([], [1])
+    assert operator.length_hint(NUMBERS) == 9
 
 
-@pytest.mark.parametrize("function", [lambda: np.random.seed(0), lambda: np.random.get_state()[2]])
-def test_the_global_generator_is_refused_even_where_it_does_not_change(function):
+DRAWS = {
+    "global generator": lambda x: x + np.random.rand(4),
+    "seeding": lambda x: np.random.seed(0),
+    "state": lambda x: np.random.get_state()[2],
+    "scipy's draws": lambda x: x + scipy.stats.norm.rvs(),
+    "random": lambda x: x + random.random(),
+}
+
+
+@pytest.mark.parametrize("name", DRAWS)
+def test_the_global_generators_are_used_on_each_call(name):
+    assert_same_program(DRAWS[name], (X,), (X,), (X,))
+
+
+def test_seeding_counts_even_where_it_changes_nothing_at_first():
+    compiled = tenfold.compile(lambda: np.random.seed(0))
     np.random.seed(0)
-    with pytest.raises(tenfold.CompileError, match="would run only once"):
-        tenfold.compile(function)()
+    for _ in range(2):
+        compiled()
+        assert np.random.rand() == np.random.RandomState(0).rand()
 
 
-def test_growing_an_outer_container_by_any_means_is_refused():
-    def extend(items):
+def test_an_outer_generator_advances():
+    outer, twin = np.random.default_rng(0), np.random.default_rng(0)
+    compiled = tenfold.compile(lambda: outer.random())
+    assert [compiled(), compiled(), outer.random()] == twin.random(3).tolist()
+
+
+def test_the_clock_is_read_on_each_call():
+    compiled = tenfold.compile(lambda: time.perf_counter())
+    for _ in range(2):
+        assert time.perf_counter() <= compiled() <= time.perf_counter()
+
+
+def test_a_file_is_loaded_on_each_call(tmp_path):
+    path = str(tmp_path / "weights.npy")
+    compiled = tenfold.compile(lambda x: x + np.load(path))
+    with pytest.raises(FileNotFoundError):
+        compiled(X)
+    for weights in (X, -X):
+        np.save(path, weights)
+        assert_same(compiled(X), X + weights)
+
+
+def test_outer_containers_grow_on_each_call():
+    def grow(x, log, items, queue, seen):
+        log.append(x * 2)
         items += [1]
+        queue.append(1)
+        seen.add(int(x[0]))
 
-    for function, args in [(extend, ([],)), (lambda: SEEN.add(1), ())]:
-        with pytest.raises(tenfold.CompileError, match="changes") as caught:
-            tenfold.compile(function)(*args)
-        assert caught.value.line.file == __file__
-    assert not SEEN
+    outer = [], [], collections.deque([1]), set()
+    assert_same_program(grow, *[(X + k, *outer) for k in (0, 1, 1)])
 
 
 def test_pure_functions_of_constants_are_evaluated():
@@ -220,23 +248,22 @@ def test_pure_functions_of_constants_are_evaluated():
         assert_agrees(f, X, n, compiled=compiled)
 
 
-def test_an_unknown_function_of_data_is_refused():
-    with pytest.raises(tenfold.CompileError, match="toeplitz"):
-        tenfold.compile(lambda x: scipy.linalg.toeplitz(x))(X)
+def test_an_unknown_function_of_data_runs_on_each_call():
+    assert_same_program(lambda x: scipy.linalg.toeplitz(x), (X,), (-X,))
 
 
 def test_a_handler_cannot_swallow_a_refusal():
     def f(x):
         try:
-            return x + time.time()
+            return x + os.getpid()
         except Exception:
             return x
 
-    with pytest.raises(tenfold.CompileError, match="time"):
+    with pytest.raises(tenfold.CompileError, match="getpid"):
         tenfold.compile(f)(X)
 
 
-def test_a_handler_runs_for_errors_that_scalars_decide_and_is_refused_for_data():
+def test_a_handler_runs_for_errors_that_scalars_or_data_decide():
     def f(x, i):
         try:
             return x[i] * 1
@@ -244,10 +271,8 @@ def test_a_handler_runs_for_errors_that_scalars_decide_and_is_refused_for_data()
             return -1
 
     compiled = tenfold.compile(f)
-    for i in (1, 9, 2):
+    for i in (1, 9, 2, np.array([1]), np.array([9])):
         assert_agrees(f, X, i, compiled=compiled)
-    with pytest.raises(tenfold.CompileError, match="try"):
-        compiled(X, np.array([1]))
 
 
 def test_a_write_that_an_untraced_object_should_see_is_refused():

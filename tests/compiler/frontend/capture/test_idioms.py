@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tenfold
+from support.observing import assert_same_program
 from support.scenarios import scenario
 
 SCALE = np.arange(3.0)
@@ -152,9 +153,8 @@ def test_objects_that_override_operators_and_ufuncs(jit, random):
 
 
 @pytest.mark.parametrize("function", [repr, lambda x: str([x[0]]), lambda x: print("x is " + repr(x))])
-def test_text_that_would_show_data_is_refused(function):
-    with pytest.raises(tenfold.CompileError, match="shows array data"):
-        tenfold.compile(function)(np.ones(2))
+def test_text_shows_the_data_of_each_call(function):
+    assert_same_program(function, (np.ones(2),), (np.arange(2.0),))
 
 
 def test_trapping_floating_point_errors_is_refused():

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import decimal
+import random
 import statistics
 from fractions import Fraction
 
@@ -17,6 +18,7 @@ import scipy.stats
 
 import tenfold
 from support.agreement import assert_same
+from support.observing import assert_same_program
 
 pytestmark = pytest.mark.filterwarnings("ignore:the matrix subclass")
 
@@ -35,15 +37,19 @@ PURE = {
     "factors": lambda: scipy.sparse.linalg.splu(scipy.sparse.csc_array(np.eye(2) * 2)).solve(np.ones(2)),
     "bytes": lambda: len(bytes(np.arange(3))),
 }
-IMPURE = {
+UNSEEDED = {
+    "generator": lambda: np.random.default_rng().random(),
     "entropy": lambda: np.random.default_rng(np.random.SeedSequence(pool_size=8)).random(),
-    "unseeded legacy generator": lambda: np.random.RandomState().rand(),
+    "legacy generator": lambda: np.random.RandomState().rand(),
+    "design": lambda: scipy.stats.qmc.LatinHypercube(2).random(1)[0, 0],
+}
+IMPURE = {
     "sparse sampler": lambda: scipy.sparse.random_array((4, 4), density=0.5).sum(),
-    "design": lambda: scipy.stats.qmc.LatinHypercube(2).random(1)[0],
-    "python's generator": lambda: statistics.NormalDist().samples(1)[0],
     "progress report": lambda: scipy.optimize.fmin(lambda t: t[0] ** 2, 1.0),
-    "clock": lambda: np.datetime64("now").astype(int),
-    "setting": lambda: np.setbufsize(8192),
+}
+REFUSED = {
+    "python's generator": (lambda: statistics.NormalDist().samples(1)[0], "exists only while compiling"),
+    "setting": (lambda: np.setbufsize(8192), "would run only once"),
 }
 
 
@@ -53,12 +59,43 @@ def test_a_pure_call_is_evaluated(name):
     assert_same(tenfold.compile(lambda x: x + make())(UP), UP + make())
 
 
+@pytest.mark.parametrize("name", list(UNSEEDED))
+def test_each_call_takes_new_entropy(name):
+    compiled = tenfold.compile(UNSEEDED[name])
+    assert len({compiled() for _ in range(3)}) == 3
+
+
 @pytest.mark.parametrize("name", list(IMPURE))
-def test_an_impure_call_is_refused(name, capsys):
-    with pytest.raises(tenfold.CompileError, match="would run only once") as caught:
-        tenfold.compile(lambda x, make: x + make())(UP, IMPURE[name])
+def test_an_impure_call_happens_once_in_each_call(name):
+    assert_same_program(lambda x: x + IMPURE[name](), (UP,), (UP,))
+
+
+def test_the_date_is_not_a_constant():
+    compiled = tenfold.compile(lambda: np.datetime64("now").astype(int))
+    assert np.datetime64("now").astype(int) <= compiled() <= np.datetime64("now").astype(int)
+    assert "datetime64" in {x.name.rpartition(".")[2] for x in compiled.lower().host_calls}
+
+
+@pytest.mark.parametrize("name", list(REFUSED))
+def test_an_impure_call_that_the_host_cannot_make_is_refused(name):
+    function, cause = REFUSED[name]
+    with pytest.raises(tenfold.CompileError, match=cause) as caught:
+        tenfold.compile(function)()
     assert caught.value.line.file == __file__
-    assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_librarys_object_is_copied_as_in_python(duplicate):
+    def function(x, matrix, *generators):
+        return duplicate(matrix) @ x, [(duplicate(each).random(), each.random()) for each in generators]
+
+    objects = scipy.sparse.csr_array(np.eye(2)), np.random.default_rng(0), random.Random(0)
+    assert_same_program(function, (UP, *objects), (DOWN, *objects))
+
+
+def test_a_method_of_a_librarys_object_may_be_passed_to_the_host():
+    rng = np.random.default_rng(0)
+    assert_same_program(lambda x, rng: tenfold.host_call(rng.normal, x), (UP, rng), (DOWN, rng))
 
 
 def test_redirected_output_is_refused():
@@ -76,13 +113,22 @@ def test_redirected_output_is_refused():
         lambda: scipy.sparse.linalg.splu(scipy.sparse.csc_array(np.eye(2))).solve,
         lambda: scipy.sparse.linalg.factorized(scipy.sparse.csc_array(np.eye(2))),
         lambda: scipy.interpolate.CubicSpline([0, 1, 2], [0, 1, 4]),
-        lambda: memoryview,
     ],
 )
-def test_no_handler_catches_the_refusal_of_data_for_a_librarys_object(make):
+def test_no_handler_runs_when_a_librarys_object_meets_data(make):
     def function(x):
         try:
             return make()(x)
+        except Exception:
+            return x * 7
+
+    assert_same_program(function, (UP,), (DOWN,))
+
+
+def test_no_handler_catches_the_refusal_of_data_for_a_librarys_object():
+    def function(x):
+        try:
+            return memoryview(x)
         except Exception:
             return x
 
@@ -152,26 +198,50 @@ def context():
     return change, lambda: decimal.getcontext().prec
 
 
+def looping(x, make):
+    change, read = make()
+    for _ in range(9):
+        change()
+    return x + read()
+
+
+def branching(x, make):
+    change, read = make()
+    if x[0] > 0:
+        change()
+    return x + read()
+
+
 @pytest.mark.parametrize("make", [masked, mask, record, text, objects, sparse, sparse_data, context])
-def test_a_change_to_a_librarys_object_unrolls_a_loop_and_is_refused_in_a_branch(make):
-    def looping(x):
-        change, read = make()
-        for _ in range(9):
-            change()
-        return x + read()
-
-    def branching(x):
-        change, read = make()
-        if x[0] > 0:
-            change()
-        return x + read()
-
+def test_a_change_to_a_librarys_object_happens_in_each_step(make):
     with decimal.localcontext():
-        expected = looping(UP)
+        expected = looping(UP, make)
     with decimal.localcontext():
-        assert_same(tenfold.compile(looping)(UP), expected)
-        with pytest.raises(tenfold.CompileError, match=r"only Python can keep|Some list|different"):
-            tenfold.compile(branching)(DOWN)
+        assert_same(tenfold.compile(looping)(UP, make), expected)
+
+
+@pytest.mark.parametrize("make", [objects, sparse, sparse_data])
+def test_a_change_that_the_program_can_make_happens_only_in_its_branch(make):
+    assert_same_program(branching, *[(x, make) for x in (DOWN, UP, UP, DOWN)])
+
+
+@pytest.mark.parametrize("make", [masked, mask, record, text, context])
+def test_any_other_change_is_refused_in_a_branch(make):
+    cause = r"only Python can keep|Some list|different"
+    with decimal.localcontext(), pytest.raises(tenfold.CompileError, match=cause):
+        tenfold.compile(branching)(DOWN, make)
+
+
+def test_an_operator_in_place_changes_the_callers_matrix_in_each_step():
+    def function(x, m):
+        total = 0.0
+        for _ in range(int(x[0]) + 20):
+            total += m.data.sum()
+            m *= 1.1
+        return total
+
+    m = scipy.sparse.csr_array(np.eye(2))
+    assert_same_program(function, (UP, m), (DOWN, m))
 
 
 def test_a_branch_may_read_a_matrix_or_a_masked_array():
@@ -221,7 +291,23 @@ def lost_write(x):
     return x + m.sum()
 
 
-@pytest.mark.parametrize("function", [stale_view, stale_source, lost_write])
+def stale_argument(x):
+    m = scipy.sparse.csr_array((x, np.arange(2), np.arange(3)))
+    m *= 3
+
+
+def stale_in_the_next_step(x):
+    m = scipy.sparse.csr_array(np.diag(x))
+    data, total = m.data, 0.0
+    for _ in range(int(x[0]) + 20):
+        total += data.sum()
+        m *= 2
+    return total
+
+
+@pytest.mark.parametrize(
+    "function", [stale_view, stale_source, lost_write, stale_argument, stale_in_the_next_step]
+)
 def test_a_write_to_memory_that_is_shared_with_a_library_is_refused(function):
     with pytest.raises(tenfold.CompileError, match=r"has changed it since|would not see this write"):
         tenfold.compile(function)(UP)

@@ -3,6 +3,7 @@
 import ast
 import importlib.util
 import linecache
+import os
 import subprocess
 import sys
 import textwrap
@@ -12,6 +13,7 @@ import pytest
 
 import tenfold
 from support.agreement import assert_agrees, assert_same
+from support.observing import assert_same_program
 from tenfold.frontend.capture.source import rewritten
 
 X = np.arange(1.0, 5.0)
@@ -85,9 +87,10 @@ def test_functions_without_source():
     check_program(plain, traced)
 
 
-def test_effects_are_refused_without_source():
-    with pytest.raises(tenfold.CompileError, match="random"):
-        tenfold.compile(eval("lambda x: x + np.random.rand()"))(X)
+def test_effects_are_repeated_or_refused_without_source():
+    assert_same_program(eval("lambda x: x + np.random.rand()"), (X,), (X,))
+    with pytest.raises(tenfold.CompileError, match="getpid"):
+        tenfold.compile(eval("lambda x: x + os.getpid()", {"os": os}))(X)
 
 
 def test_a_notebook_compiles_each_statement_alone(monkeypatch):

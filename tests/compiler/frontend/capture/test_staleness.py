@@ -228,15 +228,16 @@ def test_a_condition_on_scalars_is_guarded_by_its_outcome():
     assert compiled.cache_info().misses == 2
 
 
-def test_scalars_compare_by_type_and_bits():
+@pytest.mark.parametrize(("is_shown", "misses"), [(True, 7), (False, 10)], ids=["each type", "each value"])
+def test_scalars_compare_by_type_and_bits(is_shown, misses):
     def f(x, k):
-        return x * k, str(k)
+        return x * k, str(k) if is_shown else len(str(k))
 
     compiled = tenfold.compile(f)
     values = [1, 1.0, True, 0.0, -0.0, float("nan"), 1j, np.float32(1), np.int8(1), np.True_]
     for k in values * 2:
         assert_agrees(f, np.arange(3, dtype=np.int8), k, compiled=compiled)
-    assert compiled.cache_info().misses == len(values)
+    assert compiled.cache_info().misses == misses
 
 
 def test_an_int_beyond_64_bits_is_a_constant():
@@ -325,9 +326,9 @@ def test_matching_by_class_sees_the_real_types():
     assert compiled(X) == "other"
 
 
-def test_a_long_table_of_numbers_is_guarded():
+def test_a_long_table_of_numbers_is_data():
     table = [float(k) for k in range(5000)]
-    follows(lambda x: x * table[4321], [lambda: table.__setitem__(4321, -1.0)], X, misses=2)
+    follows(lambda x: x * table[4321], [lambda: table.__setitem__(4321, -1.0)], X, misses=1)
 
 
 def test_constructors_and_class_methods_are_traced():

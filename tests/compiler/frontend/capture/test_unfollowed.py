@@ -4,6 +4,7 @@ import cProfile
 import enum
 import numbers
 import operator
+import os
 import sys
 import time
 from dataclasses import dataclass
@@ -93,32 +94,58 @@ def test_methods_that_python_calls_by_itself(monkeypatch, use):
 def test_such_a_method_is_refused_if_it_cannot_be_guarded():
     ranks, count = {1: 2, 2: 1}, 0
 
-    class ByTable(Ranked):
+    class Unequal(Ranked):
+        __eq__ = object.__eq__
+
+    class ByTable(Unequal):
         def __lt__(self, other):
             return ranks[self.rank] < ranks[other.rank]
 
-    class ByTime(Ranked):
+    class ByTime(Unequal):
         def __lt__(self, other):
             return time.time() > 0
 
-    class Counting(Ranked):
+    class Counting(Unequal):
         def __lt__(self, other):
             nonlocal count
             count += 1
 
     for cls, name in ((ByTable, "ranks"), (ByTime, "time"), (Counting, "count")):
         with pytest.raises(tenfold.CompileError, match=f"cannot follow, and it uses `{name}`"):
-            tenfold.compile(lambda cls: sorted([cls(1), cls(2)])[0].rank)(cls)
+            tenfold.compile(lambda cls: min([cls(1)], [cls(2)])[0].rank)(cls)
 
 
 def test_such_a_method_would_miss_the_functions_stores():
     def f():
         global SIGN
         SIGN = -1
-        return sorted([Ranked(1), Ranked(2)])[0].rank
+        return min([Ranked(1)], [Ranked(2)])[0].rank
 
     with pytest.raises(tenfold.CompileError, match="cannot follow"):
         tenfold.compile(f)()
+
+
+def test_the_comparisons_of_a_sort_are_followed(monkeypatch):
+    ranks, count = {1: 2, 2: 1}, 0
+
+    class ByTable(Ranked):
+        def __lt__(self, other):
+            nonlocal count
+            count += 1
+            return signed(ranks[self.rank]) < signed(ranks[other.rank])
+
+    def f(sign):
+        global SIGN
+        SIGN = sign
+        return sorted([ByTable(1), ByTable(2)])[0].rank
+
+    monkeypatch.setattr(THIS, "SIGN", 1)
+    compiled = tenfold.compile(f)
+    for sign, ranks[1] in ((-1, 2), (1, 2), (1, 0)):
+        count = 0
+        expected = f(sign), count
+        count = 0
+        assert (compiled(sign), count) == expected
 
 
 @pytest.mark.parametrize(
@@ -179,7 +206,7 @@ def test_a_number_with_attributes_is_refused():
 
 
 def without_source(text):
-    exec(compile(text, "<stdin>", "exec"), namespace := {"__name__": __name__, "np": np})
+    exec(compile(text, "<stdin>", "exec"), namespace := {"__name__": __name__, "np": np, "os": os})
     return namespace["f"]
 
 
@@ -193,23 +220,23 @@ class Forgiving:
 
 def forgiving(x):
     with Forgiving():
-        return x + np.random.rand()
+        return x + os.getpid()
     return x
 
 
 def returning_finally(x):
     try:
-        x = x + np.random.rand()
+        x = x + os.getpid()
     finally:
         return x  # noqa: B012
 
 
-SWALLOWING = "def f(x):\n try: return x + np.random.rand()\n except Exception: return x"
+SWALLOWING = "def f(x):\n try: return x + os.getpid()\n except Exception: return x"
 
 
 @pytest.mark.parametrize("function", [forgiving, returning_finally, without_source(SWALLOWING)])
 def test_a_refusal_cannot_be_swallowed(function):
-    with pytest.raises(tenfold.CompileError, match="random"):
+    with pytest.raises(tenfold.CompileError, match="getpid"):
         tenfold.compile(function)(X)
 
 
