@@ -342,7 +342,10 @@ class Lowered:
 
     @property
     def host_calls(self) -> tuple[HostCallReport, ...]:
-        """What the program leaves to Python: each with its `name`, `line`, `calls` and `seconds` so far."""
+        """What the program leaves to Python: each with its `name` and `line`.
+
+        `calls` and `seconds` count the runs of what `compile` has made of it.
+        """
         return tuple(x.report() for x in self._specialisation.host_calls)
 
     @property

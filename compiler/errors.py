@@ -62,7 +62,7 @@ class CompileError(Exception):
         if (made := _made.get()) is not None:
             made.append(self)
 
-    def as_refusal(self) -> "CompileError":
+    def _as_refusal(self) -> "CompileError":
         """What the user gets once no trace is left to try: the public class, which keeps no IR alive."""
         return CompileError(self.cause, self.way_out, self.line).with_traceback(self.__traceback__)
 

@@ -6,6 +6,7 @@
 
 from tenfold.dialects import ten
 from tenfold.dialects.affine.sizes import symbols_of
+from tenfold.dialects.data_sizes import BrokenPromiseError
 from tenfold.dialects.ten import Primitive, Value
 from tenfold.dialects.ten.interpreter import evaluate
 from tenfold.dialects.types import type_of
@@ -27,7 +28,10 @@ def fold_constants(builder: FoldingBuilder, op: Primitive, operands: list[Value]
     limit = max(_ALWAYS_SMALL_ENOUGH, sum(array.size for array in arrays))
     if symbols_of(op.parameters.values()) or any(type_of(result).size > limit for result in op.results):
         return None
-    return [builder.constant(result) for result in evaluate(op, arrays)]
+    try:
+        return [builder.constant(result) for result in evaluate(op, arrays)]
+    except BrokenPromiseError:
+        return None  # A check before it fails, so it never runs.
 
 
 class FoldConstants(FoldingPass):

@@ -230,6 +230,16 @@ def lists_are_compared(x, ids):
 
 
 @program
+def data_chooses_a_key_that_is_text(x, ids):
+    counts, last = {}, {"up": 0.0, "down": 0.0}
+    for v in x:
+        key = "up" if v > 0 else "down"
+        counts[key] = counts.get(key, 0) + 1
+        last[key] = v
+    return counts, last
+
+
+@program
 def copies_are_their_own(x, ids):
     a = positives(x)
     b, c, same = list(a), copy.deepcopy(a), a

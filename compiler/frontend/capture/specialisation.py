@@ -114,7 +114,7 @@ def _capture(
                 if trace.builder.is_too_long or not (escaped_objects.take_news() or trace.flow.retry(error)):
                     error = refusal or error
                     if isinstance(error, Obstacle | Unsupported | Impure):
-                        raise error.as_refusal() from None
+                        raise error._as_refusal() from None
                     raise error from error.__cause__
             except RecursionError:
                 raise NestingError from None

@@ -78,7 +78,7 @@ def _lexicographic(test: Function, pairs: Sequence[tuple[Any, Any]], if_equal: b
             return flow.choose(
                 is_equal,
                 lambda rest=rest: _lexicographic(test, rest, if_equal),
-                lambda a=a, b=b: flow.truth(_deciding(test, a, b)),
+                lambda a=a, b=b: _deciding(test, a, b),
             )
     return if_equal
 

@@ -88,11 +88,14 @@ def is_read_by_value(holder: Any) -> bool:
     return not (flow_trace().containers.shares_inner and any(type(x) in (Tracer, *HOLDERS) for x in holder))
 
 
-class Subscripted:
+class Subscripted(heap.Mutator):
     """Stands for an ordinary container in one subscript."""
 
     def __init__(self, holder: Any) -> None:
         self._holder, self._trace, self._containers = holder, flow_trace(), flow_trace().containers
+
+    def holders(self) -> list[Any]:
+        return [self._holder]
 
     def __getitem__(self, key: Any) -> Any:
         holder = self._holder

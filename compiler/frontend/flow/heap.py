@@ -296,8 +296,9 @@ def _parts(x: Any) -> Iterable[Any] | None:
             return list(getattr(x, "__dict__", {}).values())
     if (owner := kinds.receiver(x)) is not None:
         return [owner]
-    is_inert = kinds.is_constant(x) or type(x) is object or kinds.package(type(x).__module__) == "tenfold"
-    return () if is_inert else None
+    if kinds.package(type(x).__module__) == "tenfold":
+        return x.holders() if isinstance(x, Mutator) else ()
+    return () if kinds.is_constant(x) or type(x) is object else None
 
 
 def reachable(roots: Iterable[Any]) -> set[int]:
@@ -310,6 +311,13 @@ def reachable(roots: Iterable[Any]) -> set[int]:
             hidden += get_referents(x) if is_opaque and isinstance(x, Iterator) else ()
         roots = hidden
     return found
+
+
+class Mutator:
+    """One of Tenfold's own objects that changes the user's. A walk does not look into any other."""
+
+    def holders(self) -> Iterable[Any]:
+        raise NotImplementedError
 
 
 class HeapSnapshot:

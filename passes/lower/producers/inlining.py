@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import DiagnosticException
 
 from tenfold.dialects import ten
 from tenfold.dialects.affine import Index
+from tenfold.dialects.affine.sizes import symbols_of
+from tenfold.dialects.loop import Buffer
 from tenfold.dialects.ten.regions import returned
 from tenfold.dialects.types import type_of
 from tenfold.passes.effects import only_guards
@@ -118,8 +120,9 @@ class Inliner:
             return []
         if isinstance(op, ten.ConcatenateOp) and op.result not in self.demands.buffers:
             for element in self.demands.wanted[op.result]:
-                if element.consumer.is_piece and element is element.consumer.root:
-                    return self.join_in_place(op, element.consumer)
+                copy = element.consumer
+                if copy.is_piece and element is copy.root and _has_size_by(copy.target, op):
+                    return self.join_in_place(op, copy)
         target = self.demands.serve_from_memory(op.result)
         return list(self.definitions.define(op, target)) if target.type.size else []
 
@@ -135,3 +138,14 @@ class Inliner:
         for piece in pieces:
             piece.indices = tuple(map(Index.__add__, piece.indices, corner))
         return list(pieces)
+
+
+def _has_size_by(buffer: Buffer, op: Operation) -> bool:
+    """Whether no size of the buffer is bound after `op`, which can then write to it."""
+    wanted = {x for x in symbols_of([buffer.type.shape]) if x.is_from_data}
+    later = op.next_op
+    while wanted and later is not None:
+        if isinstance(later, ten.BindSizeOp) and later.size in wanted:
+            return False
+        later = later.next_op
+    return True

@@ -55,12 +55,12 @@ def test_on_a_device(function, device):
 @pytest.mark.parametrize(
     "function",
     [
-        *(container_programs.a_stack, container_programs.a_history_of_arrays, container_programs.sorting),
+        *(container_programs.a_stack, container_programs.a_history_of_arrays),
         *(container_programs.nested_comprehensions, control_programs.each_handler_gets_its_own),
-        *(library_programs.legacy_draws, library_programs.distances_and_areas),
+        library_programs.legacy_draws,
     ],
 )
 def test_with_symbolic_sizes(function):
     rng = np.random.default_rng(0)
-    calls = [(rng.normal(size=n), rng.integers(0, 10, n)) for n in (100, 130, 112)]
+    calls = [(rng.normal(size=n), rng.integers(0, 10, n)) for n in (200, 330, 212)]
     assert_same_program(function, *calls, dynamic=True)

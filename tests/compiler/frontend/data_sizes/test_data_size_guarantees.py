@@ -506,3 +506,19 @@ def test_an_einsum_over_an_axis_that_turns_out_empty_is_zero(dtype):
     compiled, v = tenfold.compile(function), np.array([np.nan, 2], dtype)
     for k in (1, 4):
         assert_agrees(function, v, np.arange(4.0), k, compiled=compiled)
+
+
+def test_a_padding_is_not_built_in_a_later_one_whose_size_is_not_known_yet():
+    def function(x, m):
+        once = np.pad(m, (0, len(x[x > 0]) % 3))
+        return np.pad(once, (0, len(once) % 3))
+
+    assert compilations(function, [(X + n, M) for n in (0, 2, 6, -3)]) == 1
+
+
+def test_constants_that_break_a_promise_are_not_folded():
+    def function(x):
+        ones = np.ones((int(x.sum()) % 7, 2))
+        return np.maximum(ones, np.diagonal(ones))
+
+    assert compilations(function, [(np.full(1, n),) for n in (0, 1, 2, 5)]) == 1
