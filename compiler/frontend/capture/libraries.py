@@ -32,6 +32,9 @@ from tenfold.frontend.wrappers import is_proxy
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
 
+_REDEFINING = ("resize", "setflags")
+"""These change an array itself, and not its elements, which would be lost with the host's copy."""
+
 
 def compiled(trace: CapturingTrace, function: Any, original: Any, /, *args: Any, **keywords: Any) -> Any:
     """Calls Tenfold's `function`.
@@ -55,7 +58,12 @@ def compiled(trace: CapturingTrace, function: Any, original: Any, /, *args: Any,
         value = str(value) if type(value) is DeferredText else usable(value)
         return value if name == "view" else unusual.native(trace, value)
 
-    if args and isinstance(args[0], Tracer) and function is vars(Protocols).get(name):
+    if (
+        args
+        and isinstance(args[0], Tracer)
+        and function is vars(Protocols).get(name)
+        and name not in _REDEFINING
+    ):
         original = getattr(np.ndarray if type(args[0]) is not Scalar else args[0].python_type, name, None)
     is_hosted = original is not None and policy.is_hosted(original)
     takes_objects = kinds.home(original).startswith("scipy.sparse")

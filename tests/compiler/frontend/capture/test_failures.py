@@ -437,15 +437,15 @@ def test_a_handler_may_keep_the_exception():
     assert s.error is raised.value
 
 
-def test_states_grow_no_faster_than_the_prints():
+def test_prints_need_no_states():
     def function(x):
         for _ in range(60):
             x = x * 1.1
             assert np.isfinite(x).all()
             print(x.sum())
 
-    ops = tenfold.compile(function).lower(np.ones(2)).function.body.walk()
-    assert 0 < max(len(op.operands) for op in ops if op.name == "ten.frame_state") < 12
+    text = tenfold.compile(function).lower(np.ones(2)).ir("traced")
+    assert text.count("ten.host_call") == 1 and "frame_state" not in text
 
 
 def test_a_function_without_effects_has_no_states():
