@@ -20,6 +20,7 @@ from xdsl.passes import ModulePass
 from xdsl.traits import is_speculatable
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import endless_axis, is_exactly
 from tenfold.dialects.data_sizes import mentioned_by
 from tenfold.dialects.ten.costs import cost
 from tenfold.dialects.ten.regions import primitives
@@ -115,7 +116,7 @@ def _sink(op: Control) -> None:
     for position, value in pending:
         if not _is_free(source := value.owner):
             continue
-        if isinstance(source, ten.SliceOp) and source.operands[0] in overwritten:
+        if isinstance(source, ten.SliceOp) and (source.operands[0] in overwritten or _is_item(source)):
             # Inside, it would need a copy of the whole array as it was, like the key of an insertion sort.
             continue
         assert isinstance(source, ten.Primitive)
@@ -128,3 +129,8 @@ def _sink(op: Control) -> None:
             copy = source.clone({x: inner[number] for x, inner in zip(source.operands, passed, strict=True)})
             block.insert_op_before(copy, block.first_op)
             block.args[position].replace_all_uses_with(copy.result)
+
+
+def _is_item(op: ten.SliceOp) -> bool:
+    """Whether it reads one row of a container, which is soon changed."""
+    return endless_axis(type_of(op.operands[0]).shape) == 0 and is_exactly(type_of(op.result).shape[0], 1)
