@@ -15,8 +15,8 @@ from tenfold.dialects.ten import FuncOp
 from tenfold.errors import CompileError, Line
 from tenfold.frontend.capture import CapturingTrace, Inlined, Spec, Specialisation, capture, reloading
 from tenfold.frontend.capture.dynamic_sizes import CallSizes, Retrace, SizeHistory
-from tenfold.frontend.capture.host.learning import Lessons
-from tenfold.frontend.capture.host.target import HostCallReport
+from tenfold.frontend.capture.host_learning import Lessons
+from tenfold.frontend.capture.host_target import HostCallReport
 from tenfold.frontend.capture.specialisation import cause_of
 from tenfold.frontend.kinds import is_user_class, is_user_function
 from tenfold.frontend.registry import load_providers

@@ -8,9 +8,9 @@ import numpy as np
 
 from tenfold.api import always_compiled
 from tenfold.frontend.capture import CapturingTrace, call
-from tenfold.frontend.capture.host import forms
-from tenfold.frontend.capture.host.arguments import Reader
-from tenfold.frontend.capture.host.policy import HostFunction
+from tenfold.frontend.capture import host_forms as forms
+from tenfold.frontend.capture.host_arguments import Reader
+from tenfold.frontend.capture.host_policy import HostFunction
 from tenfold.frontend.capture.libraries import traces_as
 from tenfold.frontend.capture.purity import unwatched
 from tenfold.frontend.kinds import Spec

@@ -14,7 +14,7 @@ from tenfold.errors import CompileError, Line, user_line
 from tenfold.frontend.capture import CapturingTrace
 from tenfold.frontend.capture.calls import takes_stand_ins
 from tenfold.frontend.capture.escaped_objects import real
-from tenfold.frontend.capture.host.learning import once
+from tenfold.frontend.capture.host_learning import once
 from tenfold.frontend.integers.tracer import WideInteger
 from tenfold.frontend.trace import active_trace
 from tenfold.frontend.tracer import UNKNOWN_CONTENTS, PythonScalar, Scalar, Tracer

@@ -8,7 +8,7 @@ from tenfold.diagnostics import CompilationRecord, Subject
 from tenfold.diagnostics.reasons import arguments
 from tenfold.explain import terminal
 from tenfold.explain.units import counted, duration
-from tenfold.frontend.capture.host.target import HostCall
+from tenfold.frontend.capture.host_target import HostCall
 
 
 def report(entry: CompilationRecord, lowered: Subject, why: str) -> None:

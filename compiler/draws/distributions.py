@@ -10,7 +10,7 @@ import numpy as np
 
 from tenfold.dialects.ten import Value
 from tenfold.draws.primitive import draw, family_of, parameter, require, result, shape_for
-from tenfold.frontend.capture.host.objects import HostObject
+from tenfold.frontend.capture.host_objects import HostObject
 from tenfold.frontend.registry import Function, implements_method, unsupported
 from tenfold.frontend.tracer import Tracer
 

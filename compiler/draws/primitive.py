@@ -12,8 +12,8 @@ from tenfold.dialects.ten.primitive import broadcast_shapes
 from tenfold.dialects.ten.routines.sampling import PREFIX
 from tenfold.dialects.types import Shape
 from tenfold.frontend import views
-from tenfold.frontend.capture.host.forms import draws_natively
-from tenfold.frontend.capture.host.objects import HostObject
+from tenfold.frontend.capture.host_forms import draws_natively
+from tenfold.frontend.capture.host_objects import HostObject
 from tenfold.frontend.promotion import convert, result_type
 from tenfold.frontend.registry import unsupported
 from tenfold.frontend.trace import current_trace

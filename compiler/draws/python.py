@@ -7,7 +7,7 @@ from typing import Any
 from tenfold.dialects.dtypes import INDEX
 from tenfold.draws.primitive import draw, family_of, parameter, require
 from tenfold.frontend.capture import CapturingTrace
-from tenfold.frontend.capture.host.objects import HostObject
+from tenfold.frontend.capture.host_objects import HostObject
 from tenfold.frontend.registry import implements_method, unsupported
 from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import PythonScalar

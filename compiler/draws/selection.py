@@ -9,7 +9,7 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.draws.distributions import Generator, RandomState, method
 from tenfold.draws.primitive import draw, family_of, parameter, require, result, shape_for
-from tenfold.frontend.capture.host.objects import HostObject
+from tenfold.frontend.capture.host_objects import HostObject
 from tenfold.frontend.choices.alternatives import is_number
 from tenfold.frontend.registry import resolve, unsupported
 from tenfold.frontend.sizes import as_size, shown

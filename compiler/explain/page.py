@@ -12,10 +12,9 @@ from tenfold.explain.listings import source_listing, stage_listing
 from tenfold.explain.markup import Child, Links, element
 from tenfold.explain.pictures import graph_picture
 from tenfold.explain.roofline import roofline
-from tenfold.explain.study import FusionRefusal, StudiedStep, Study
+from tenfold.explain.study import FusionRefusal, HostTarget, StudiedStep, Study
 from tenfold.explain.tables import figures, places, summary
 from tenfold.explain.units import counted, duration, quantity
-from tenfold.frontend.capture.host.target import HostCall
 from tenfold.runtime.cores import thread_count
 
 _STAGES = {"traced": "Traced", "optimized": "Optimized", "kernels": "Fused"}
@@ -118,7 +117,7 @@ def _kernels(study: Study, links: Links) -> Iterator[Element]:
 
 
 def _host_calls(study: Study) -> Iterator[Element]:
-    def row(call: HostCall) -> Element:
+    def row(call: HostTarget) -> Element:
         timing = study.host_timings.get(call)
         cost = (duration(timing.seconds or 0), str(timing.launches)) if timing else ("", "")
         place = f"{os.path.basename(call.line.file)}:{call.line.number}" if call.line else ""

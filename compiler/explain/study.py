@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, ModuleOp, StringAttr
@@ -18,7 +18,6 @@ from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.loop.nests import Nest
 from tenfold.dialects.types import array_type
 from tenfold.errors import Line
-from tenfold.frontend.capture.host.target import HostCall
 from tenfold.passes.lower import log
 from tenfold.passes.manager import flatten, name_of
 from tenfold.performance import machine
@@ -84,6 +83,17 @@ class StudiedStep:
         )
 
 
+class HostTarget(Protocol):
+    """What a report shows of the function behind a host call."""
+
+    label: str
+    line: Line | None
+    is_pure: bool
+
+    @property
+    def gives_arrays(self) -> bool: ...
+
+
 class FusionRefusal(NamedTuple):
     earlier: StudiedStep
     later: StudiedStep
@@ -110,8 +120,8 @@ class Study:
         self.remark = (
             "Kernels are timed on the CPU only." if for_gpu else "Nothing was run, so there are no times."
         )
-        self.host_calls: Sequence[HostCall] = ()
-        self.host_timings: dict[HostCall, Timing] = {}
+        self.host_calls: Sequence[HostTarget] = ()
+        self.host_timings: dict[HostTarget, Timing] = {}
         """Of those without effects. The others are not made for a measurement."""
         self._members: list[Member] = []
         steps = "optimize", "lower-for-gpu" if for_gpu else "lower-for-cpu"
@@ -135,7 +145,7 @@ class Study:
         if self.for_gpu:
             return
         for call in self.host_calls:
-            if not call.is_pure and not (call.forms and not call.result_types()):
+            if not call.is_pure and call.gives_arrays:
                 self.remark = f"There are no times, because {call.label} has effects and gives a result."
                 return
         try:
@@ -146,8 +156,8 @@ class Study:
         data = "made-up data" if any(x is None for x in arguments) else "copies of the arguments"
         self.seconds, self.remark = found.seconds, f"Each time is the best of several runs on {data}."
         for op, timing in found.steps.items():
-            target = op.run if isinstance(op, kernel.HostCallOp) else None
-            if isinstance(target, HostCall) and target.is_pure:
+            target: Any = op.run if isinstance(op, kernel.HostCallOp) else None
+            if target in self.host_calls and target.is_pure:
                 self.host_timings[target] = timing
         for step in self.calls:
             step.timing = found.steps[step.op]

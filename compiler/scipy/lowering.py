@@ -12,7 +12,7 @@ import numpy as np
 
 from tenfold.frontend.capture import call
 from tenfold.frontend.capture.calls import takes_stand_ins
-from tenfold.frontend.capture.host.objects import HostObject, attribute_of
+from tenfold.frontend.capture.host_objects import HostObject, attribute_of
 from tenfold.frontend.capture.libraries import on_host
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.flow.trace import flow_trace

@@ -17,7 +17,7 @@ import scipy.sparse
 
 from tenfold.errors import user_line
 from tenfold.frontend.capture import CapturingTrace, call
-from tenfold.frontend.capture.host import forms
+from tenfold.frontend.capture import host_forms as forms
 from tenfold.frontend.choices.alternatives import is_number
 from tenfold.frontend.flow.retries import COMPOUNDS_ON_THE_HOST, Obstacle
 from tenfold.frontend.protocols import ARITHMETIC, COMPARISONS

@@ -26,8 +26,8 @@ from tenfold.errors import CompileError
 from tenfold.frontend import kinds
 from tenfold.frontend.capture import classes, formatting, labelled, libraries, progress, purity, unusual
 from tenfold.frontend.capture.functions import FRAME_READERS, Namespace
-from tenfold.frontend.capture.host.objects import HostObject
-from tenfold.frontend.capture.host.policy import HostFunction
+from tenfold.frontend.capture.host_objects import HostObject
+from tenfold.frontend.capture.host_policy import HostFunction
 from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.purity import IMPURE_NAMES, once_only
 from tenfold.frontend.capture.recorder import Origin

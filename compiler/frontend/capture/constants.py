@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tenfold.frontend import kinds
 from tenfold.frontend.capture import purity
 from tenfold.frontend.capture.borrowing import arrays_in, share
-from tenfold.frontend.capture.host.policy import is_hosted_object
+from tenfold.frontend.capture.host_policy import is_hosted_object
 from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.flow.retries import FOLDED_CALLS, OBJECTS_AT_RUN_TIME
 from tenfold.frontend.registry import Function

@@ -22,7 +22,7 @@ from tenfold.errors import CompileError, Line
 from tenfold.frontend import layout
 from tenfold.frontend.capture import foreign_arrays
 from tenfold.frontend.capture.aliasing import write_back
-from tenfold.frontend.capture.host.learning import Surprise
+from tenfold.frontend.capture.host_learning import Surprise
 from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.capture.results import Results
 from tenfold.frontend.foreign import adapter

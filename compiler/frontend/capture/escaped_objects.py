@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds
 from tenfold.frontend.capture.functions import Namespace, cell_contents
-from tenfold.frontend.capture.host.policy import HostFunction
+from tenfold.frontend.capture.host_policy import HostFunction
 from tenfold.frontend.capture.proxies import Opaque, handler_of
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.capture.source import nested_codes

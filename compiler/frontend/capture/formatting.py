@@ -7,7 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from tenfold.frontend import kinds
-from tenfold.frontend.capture.host.arguments import Arguments, Reader
+from tenfold.frontend.capture.host_arguments import Arguments, Reader
 from tenfold.frontend.flow import heap
 from tenfold.frontend.registry import Function
 from tenfold.frontend.stand_ins import stand_in_of

@@ -19,7 +19,7 @@ from tenfold.frontend import kinds, texts
 from tenfold.frontend.capture import calls, formatting, unusual, veil
 from tenfold.frontend.capture.borrowing import share
 from tenfold.frontend.capture.functions import Namespace
-from tenfold.frontend.capture.host.policy import HostFunction
+from tenfold.frontend.capture.host_policy import HostFunction
 from tenfold.frontend.capture.identities import Members, are_one_number, real_if_nan
 from tenfold.frontend.capture.objects import Instance, Super
 from tenfold.frontend.capture.proxies import SPECIAL_METHODS, ProxyHandler, handler_of

@@ -14,7 +14,8 @@ import numpy as np
 from tenfold.dialects.affine.sizes import Symbol
 from tenfold.frontend import kinds
 from tenfold.frontend.capture import constants, labelled, purity, unusual
-from tenfold.frontend.capture.host import forms, policy
+from tenfold.frontend.capture import host_forms as forms
+from tenfold.frontend.capture import host_policy as policy
 from tenfold.frontend.capture.proxies import usable
 from tenfold.frontend.flow import heap
 from tenfold.frontend.flow.retries import FOLDED_CALLS

@@ -22,15 +22,15 @@ import numpy as np
 
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds
+from tenfold.frontend.capture import host_forms as forms
 from tenfold.frontend.capture import outer_containers
 from tenfold.frontend.capture.caches import cached, dispatching
 from tenfold.frontend.capture.equality import ORDERED
 from tenfold.frontend.capture.escaped_objects import EscapedObjects, Sealed
 from tenfold.frontend.capture.foreign_arrays import is_foreign, trace_foreign
 from tenfold.frontend.capture.functions import Functions
-from tenfold.frontend.capture.host import forms
-from tenfold.frontend.capture.host.objects import HostObject
-from tenfold.frontend.capture.host.policy import is_hosted_object
+from tenfold.frontend.capture.host_objects import HostObject
+from tenfold.frontend.capture.host_policy import is_hosted_object
 from tenfold.frontend.capture.inputs import is_run_time_scalar
 from tenfold.frontend.capture.labelled import Labelled, is_labelled
 from tenfold.frontend.capture.objects import Enumeration, EnumMemberHandler, Inner, Instance, UserClass

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sized
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from tenfold.frontend.capture.host import forms
-from tenfold.frontend.capture.host.arguments import Reader
+from tenfold.frontend.capture import host_forms as forms
+from tenfold.frontend.capture.host_arguments import Reader
 from tenfold.frontend.flow import sequences
 from tenfold.frontend.flow.sequences import DeferredCall, Progression, Steps
 from tenfold.frontend.registry import Function

@@ -23,7 +23,7 @@ import numpy as np
 
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds
-from tenfold.frontend.capture.host.session import set_state, state_of
+from tenfold.frontend.capture.host_session import set_state, state_of
 from tenfold.frontend.registry import name_of
 
 # Each package, with its pure subpackages. None stands for all of them.

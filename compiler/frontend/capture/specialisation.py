@@ -21,8 +21,8 @@ from tenfold.frontend.capture.conditions import EMPTY_SLOT, Conditions, run_step
 from tenfold.frontend.capture.dynamic_sizes import CallSizes, Retrace
 from tenfold.frontend.capture.endings import FailureHandler, runner
 from tenfold.frontend.capture.escaped_objects import EscapedObjects
-from tenfold.frontend.capture.host.learning import Attempts, Lessons
-from tenfold.frontend.capture.host.target import host_calls_in
+from tenfold.frontend.capture.host_learning import Attempts, Lessons
+from tenfold.frontend.capture.host_target import host_calls_in
 from tenfold.frontend.capture.inputs import ParameterMemory, scalar_slot
 from tenfold.frontend.capture.purity import Impure
 from tenfold.frontend.capture.recorder import Origin

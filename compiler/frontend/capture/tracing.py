@@ -26,8 +26,8 @@ from tenfold.frontend.capture.foreign_arrays import HIGHEST_ORDER
 from tenfold.frontend.capture.frames import Frames
 from tenfold.frontend.capture.functions import Namespace
 from tenfold.frontend.capture.hooks import Hooks
-from tenfold.frontend.capture.host.calls import HostCalls
-from tenfold.frontend.capture.host.learning import Lessons
+from tenfold.frontend.capture.host_calls import HostCalls
+from tenfold.frontend.capture.host_learning import Lessons
 from tenfold.frontend.capture.inputs import Inputs
 from tenfold.frontend.capture.outside import Outside, Store
 from tenfold.frontend.capture.proxies import usable

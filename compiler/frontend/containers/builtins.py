@@ -139,6 +139,8 @@ def call_method(owner: Any, name: str, /, *args: Any, **keywords: Any) -> Any:
     if view is not None:
         return getattr(view, name)(*args, **keywords)
     args = tuple(flow_trace().operand(x) if name in _TAKING_ITERABLES else unwrapped(x) for x in args)
+    if name in ("add", "setdefault") and args:
+        args = (static.as_key(args[0]), *args[1:])
     return getattr(owner, name)(*args, **keywords)
 
 

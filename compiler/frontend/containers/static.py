@@ -21,6 +21,7 @@ from tenfold.frontend.flow.sequences import is_integer
 from tenfold.frontend.flow.trace import flow_trace
 from tenfold.frontend.flow.variants import Option, Variant, switch
 from tenfold.frontend.promotion import convert
+from tenfold.frontend.scalars import concrete
 from tenfold.frontend.stand_ins import HOLDERS
 from tenfold.frontend.tracer import PythonScalar, Scalar, Tracer, WideScalar
 from tenfold.frontend.trees import leaves as tree_leaves
@@ -155,7 +156,8 @@ class Subscripted(heap.Mutator):
         if type(key) is Variant and all(map(kinds.is_constant, key._members)):
             key._map(self.__setitem__, value)
         elif not self._containers.is_noted(value, self._holder, key):
-            self._for_writing(key, value)[key] = unwrapped(value)
+            target = self._for_writing(key, value)
+            target[as_key(key) if issubclass(type(target), dict) else key] = unwrapped(value)
 
     def __delitem__(self, key: Any) -> None:
         del self._for_writing(key)[key]
@@ -235,3 +237,8 @@ def _define_comparison(name: str) -> None:
 
 for _name in "eq", "ne", "lt", "le", "gt", "ge":
     _define_comparison(_name)
+
+
+def as_key(key: Any) -> Any:
+    """For an ordinary dictionary or set, which may hash it again when its stand-in has gone out of scope."""
+    return concrete(key) if type(key) is tuple or isinstance(key, Scalar) else key

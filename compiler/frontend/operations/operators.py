@@ -8,7 +8,7 @@ import numpy as np
 
 from tenfold.dialects.affine.sizes import Size
 from tenfold.dialects.dtypes import BOOL, is_bfloat16
-from tenfold.frontend.capture.host.objects import HostObject
+from tenfold.frontend.capture.host_objects import HostObject
 from tenfold.frontend.containers import builtins
 from tenfold.frontend.flow.sequences import is_integer
 from tenfold.frontend.operations import python_numbers

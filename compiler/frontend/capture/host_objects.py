@@ -13,8 +13,9 @@ import numpy as np
 
 from tenfold.errors import CompileError
 from tenfold.frontend import kinds
-from tenfold.frontend.capture.host import forms, policy
-from tenfold.frontend.capture.host.session import object_of
+from tenfold.frontend.capture import host_forms as forms
+from tenfold.frontend.capture import host_policy as policy
+from tenfold.frontend.capture.host_session import object_of
 from tenfold.frontend.capture.proxies import ProxyHandler
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.flow.sequences import Progression, Steps

@@ -17,10 +17,10 @@ from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten.debugging import Callback
 from tenfold.dialects.ten.host import HostCallOp
 from tenfold.errors import CompileError, Line
+from tenfold.frontend.capture import host_forms as forms
 from tenfold.frontend.capture.borrowing import arrays_in
 from tenfold.frontend.capture.endings import Recipe
-from tenfold.frontend.capture.host import forms
-from tenfold.frontend.capture.host.learning import (
+from tenfold.frontend.capture.host_learning import (
     CallOutcome,
     Lesson,
     Lessons,
@@ -29,7 +29,7 @@ from tenfold.frontend.capture.host.learning import (
     is_rehearsal,
     surprise,
 )
-from tenfold.frontend.capture.host.session import Session
+from tenfold.frontend.capture.host_session import Session
 from tenfold.frontend.flow import heap
 
 Arrays = tuple[NDArray[Any], ...]
@@ -74,6 +74,11 @@ class HostCall:
         """The lesson may change later. The program stays compiled for it as it is now."""
         self.lesson, self.forms, self.written = lesson, lesson.forms, sorted(lesson.written)
         self._held, self._changed = lesson.held, lesson.changed
+
+    @property
+    def gives_arrays(self) -> bool:
+        """Or may, as far as is known."""
+        return not self.forms or bool(self.result_types())
 
     def report(self) -> HostCallReport:
         return HostCallReport(self.label, self.line, self.calls, self.seconds)

@@ -18,7 +18,7 @@ from tenfold.errors import CompileError
 from tenfold.frontend import kinds, views
 from tenfold.frontend.capture.escaped_objects import plain_code, seal_within
 from tenfold.frontend.capture.functions import Namespace, cell_contents
-from tenfold.frontend.capture.host.policy import HostFunction
+from tenfold.frontend.capture.host_policy import HostFunction
 from tenfold.frontend.capture.objects import Instance
 from tenfold.frontend.capture.proxies import handler_of
 from tenfold.frontend.capture.source import nested_codes

@@ -1,4 +1,15 @@
-"""Emits host calls, and keeps what the plan needs for them."""
+"""Host calls: what compiled code leaves to Python while it runs, from `print` to SciPy's solvers.
+
+- host_calls.py emits one. host_arguments.py copies what it is given, and host_target.py is the function that
+  the op calls.
+- The rest of the trace needs the type of the result, its *form* (host_forms.py). A pure function shows that
+  on an example of its arguments (host_examples.py). Any other shows it when the program first gets there. The
+  call then starts again with a new program, and a journal keeps anything from happening twice
+  (host_learning.py).
+- A result that is no array or number stays in the call's *session* (host_session.py), and the program holds a
+  handle for it. host_objects.py is the stand-in for such an object, and for a library's object from outside.
+- host_policy.py says which functions and objects run in this way.
+"""
 
 from __future__ import annotations
 
@@ -18,15 +29,15 @@ from tenfold.dialects.ten import CheckOp, HostCallOp, Value
 from tenfold.dialects.ten.debugging import Callback
 from tenfold.errors import CompileError, user_line
 from tenfold.frontend.affine import assume_between
+from tenfold.frontend.capture import host_forms as forms
 from tenfold.frontend.capture import purity
 from tenfold.frontend.capture.endings import RecipePlanner
-from tenfold.frontend.capture.host import forms
-from tenfold.frontend.capture.host.arguments import Arguments, Made, Reader
-from tenfold.frontend.capture.host.examples import Examples
-from tenfold.frontend.capture.host.learning import Lesson, Lessons, open_session, rehearsing
-from tenfold.frontend.capture.host.objects import HostObject
-from tenfold.frontend.capture.host.session import Lease, Session
-from tenfold.frontend.capture.host.target import HostCall
+from tenfold.frontend.capture.host_arguments import Arguments, Made, Reader
+from tenfold.frontend.capture.host_examples import Examples
+from tenfold.frontend.capture.host_learning import Lesson, Lessons, open_session, rehearsing
+from tenfold.frontend.capture.host_objects import HostObject
+from tenfold.frontend.capture.host_session import Lease, Session
+from tenfold.frontend.capture.host_target import HostCall
 from tenfold.frontend.capture.recorder import Origin
 from tenfold.frontend.flow import heap
 from tenfold.frontend.flow.failures import error_name

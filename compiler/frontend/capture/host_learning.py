@@ -18,12 +18,12 @@ import numpy as np
 
 from tenfold.dialects.dtypes import DType
 from tenfold.errors import CompileError, Line
-from tenfold.frontend.capture.host.session import Lease, Session, set_state, state_of
+from tenfold.frontend.capture.host_session import Lease, Session, set_state, state_of
 from tenfold.frontend.trees import map_nested
 from tenfold.runtime.tracebacks import hide_own_frame
 
 if TYPE_CHECKING:
-    from tenfold.frontend.capture.host.forms import ResultForm
+    from tenfold.frontend.capture.host_forms import ResultForm
 
 _LONGEST_PROBATION = 1000
 """So many host calls are recorded in case a guess is wrong. Past that, a wrong one is an error."""

@@ -19,14 +19,14 @@ from tenfold.dialects.dtypes import INDEX, NAMES, DType
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import Shape
 from tenfold.frontend import layout
-from tenfold.frontend.capture.host.session import GENERATORS, Session
+from tenfold.frontend.capture.host_session import GENERATORS, Session
 from tenfold.frontend.choices.alternatives import dtype_of, holding
 from tenfold.frontend.registry import load_providers
 from tenfold.frontend.tracer import Tracer, array_problem, finish
 from tenfold.runtime.foreign import state_offset
 
 if TYPE_CHECKING:
-    from tenfold.frontend.capture.host.calls import Adoption
+    from tenfold.frontend.capture.host_calls import Adoption
 
 HANDLE = np.dtype(np.float64)
 Types = list[tuple[DType, Shape]]
