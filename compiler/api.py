@@ -210,12 +210,17 @@ class CompiledFunction(Inlined, Generic[P, R]):
         options = self._fastmath, self._dispatcher.capacity, self._device, self._autotune, self._passes
         return pickling.reduce(self, CompiledFunction, (self.__wrapped__, *options, self._sizes.dynamic))
 
+    def _capture(self, args: tuple[Any, ...], keywords: dict[str, Any], sizes: CallSizes) -> Specialisation:
+        return capture(
+            self.__wrapped__, args, keywords, sizes, self._lessons, choose_device(self._device, {})
+        )
+
     @on_deep_stack
     def lower(self, /, *args: Any, **keywords: Any) -> Lowered:
         """Trace for these arguments without running anything. A `Spec` may stand for any array."""
         with _users_errors():
             sizes = CallSizes(SizeHistory(self._sizes.dynamic))
-            specialisation = capture(self.__wrapped__, args, keywords, sizes, self._lessons)
+            specialisation = self._capture(args, keywords, sizes)
             if specialisation.error is not None:
                 raise specialisation.error
         return Lowered(self, specialisation)
@@ -244,7 +249,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
             sizes = CallSizes(self._sizes)
             while True:
                 with _users_errors():
-                    specialisation = capture(self.__wrapped__, args, keywords, sizes, self._lessons)
+                    specialisation = self._capture(args, keywords, sizes)
                 if specialisation.has_specs:
                     raise CompileError(
                         "A Spec has no data to compute with.", "Pass it to `lower`, or pass an array."

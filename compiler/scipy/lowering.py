@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.frontend.capture import call
+from tenfold.frontend.capture import CapturingTrace, call
 from tenfold.frontend.capture.calls import takes_stand_ins
+from tenfold.frontend.capture.foreign_arrays import residences
 from tenfold.frontend.capture.host_objects import HostObject, attribute_of
 from tenfold.frontend.capture.libraries import on_host
 from tenfold.frontend.capture.recorder import Origin
@@ -21,6 +22,7 @@ from tenfold.frontend.subscript import row_of
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.frontend.trees import map_nested
 from tenfold.frontend.wrappers import unwrapped
+from tenfold.runtime.devices.registry import CPU
 
 
 def _traced(function: Any) -> Any:
@@ -59,6 +61,12 @@ def floats(x: Any, kinds: str = "f") -> Tracer:
 
 def is_differentiated() -> bool:
     return flow_trace().scope.order > 0
+
+
+def is_for_cpu() -> bool:
+    trace = flow_trace()
+    assert isinstance(trace, CapturingTrace)
+    return trace.device == CPU and not residences(trace.inputs)
 
 
 def unchecked(x: Tracer, index: Any) -> Tracer:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.scipy.lowering import is_differentiated, unchecked
+from tenfold.scipy.lowering import is_differentiated, is_for_cpu, unchecked
 
 
 def expanded(starts: Any, count: Any) -> Any:
@@ -15,14 +15,20 @@ def expanded(starts: Any, count: Any) -> Any:
 
 
 def by_rows(data: Any, indices: Any, starts: Any, x: Any) -> Any:
-    """A product in the compressed row format. Its rows are independent, and so run in parallel."""
+    """A product in the compressed row format."""
     if is_differentiated():
         return by_entries(data, expanded(starts, len(data)), indices, x, len(starts) - 1)
     y = np.zeros((len(starts) - 1, *x.shape[1:]), np.result_type(data, x))
+    # A GPU takes the rows side by side. On a CPU that means masked gathers, which are slower than scalar
+    # code, so there each row starts where the last has ended.
+    k, in_turn = starts[0], is_for_cpu()
     for row in range(len(y)):
-        total = np.zeros(x.shape[1:], y.dtype)[()]
-        for k in range(starts[row], starts[row + 1]):
+        if not in_turn:
+            k = starts[row]
+        total, end = np.zeros(x.shape[1:], y.dtype)[()], starts[row + 1]
+        while k < end:
             total = total + unchecked(data, k) * unchecked(x, unchecked(indices, k))
+            k = k + 1
         y[row] = total
     return y
 

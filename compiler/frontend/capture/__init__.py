@@ -8,9 +8,8 @@
   process's settings.
   unfollowed.py guards the methods that Python calls without a hook. escaped_objects.py makes callbacks
   real again. unguarded.py lets an adapter do without all of this.
-- libraries.py decides whether a library's call is compiled, evaluated once or left to the host.
-  host_calls.py
-  makes the host calls. formatting.py is for texts, progress.py for tqdm, and labelled.py for pandas and
+- libraries.py decides whether a library's call is compiled, evaluated once or left to the host, for which see
+  host_calls.py. formatting.py is for texts, progress.py for tqdm, and labelled.py for pandas and
   xarray. outer_containers.py has the stand-ins for containers from outside.
 - lifting.py turns the bodies of compound statements into closures for `flow/`. short_circuits.py does the
   same for `and`, `or` and their kin, landing_pads.py for handlers, and liveness.py tells what is live.

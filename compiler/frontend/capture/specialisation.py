@@ -51,13 +51,14 @@ def capture(
     keywords: dict[str, Any],
     sizes: CallSizes,
     lessons: Lessons,
+    device: str,
 ) -> "Specialisation":
     """Trace a call. Tracing changes nothing outside, so it can be repeated with better assumptions."""
     for attempt in count(1):
         if attempt == _MOST_TRACES:
             sizes.give_up(f"{_MOST_TRACES} traces have not settled how they are related")
         try:
-            if (specialisation := _capture(function, args, keywords, sizes, lessons)) is not None:
+            if (specialisation := _capture(function, args, keywords, sizes, lessons, device)) is not None:
                 return specialisation
         except Retrace:
             continue
@@ -78,6 +79,7 @@ def _capture(
     keywords: dict[str, Any],
     sizes: CallSizes,
     lessons: Lessons,
+    device: str,
 ) -> "Specialisation | None":
     """None if there is news about the sizes."""
     # A Tensor that lies deeper than this costs a second trace.
@@ -86,7 +88,7 @@ def _capture(
     escaped_objects = EscapedObjects()
     refusal: CompileError | None = None
     while True:
-        with CapturingTrace(function, sharing, retries, escaped_objects, sizes, lessons) as trace:
+        with CapturingTrace(function, sharing, retries, escaped_objects, sizes, lessons, device) as trace:
             try:
                 trace.run(args, keywords)
                 if trace.error is not None and not isinstance(trace.error, Unlearnt):

@@ -115,11 +115,14 @@ class CapturingTrace(FlowTrace):
         escaped_objects: EscapedObjects,
         sizes: CallSizes,
         lessons: Lessons,
+        device: str,
     ) -> None:
         super().__init__(_WatchfulBuilder(self))
         self.scope.order = HIGHEST_ORDER if sharing.has_tensors else 0
         self._outermost = self.scope, self.builder.block
         self.function = function
+        self.device = device
+        """Where the program runs, unless its inputs lie elsewhere."""
         self.recorder = Recorder()
         self.sizes, self.inputs = sizes, Inputs(self.builder, self.recorder, sharing, sizes)
         self.data_sizes = SizeOracle(self, sizes)
