@@ -6,7 +6,7 @@ BYTECODE := $(BIN)/python -m compileall -q compiler dialects integrations passes
 # Editors and mypy cannot follow pyproject.toml's package-dir table, so they read a tree of links.
 LINKS := $(BIN)/python .ci/link_packages.py
 
-.PHONY: demo test test-all test-browser test-threads stress fuzz accuracy lint typecheck filecheck reference wheel bench gpu test-gpu bench-gpu clean
+.PHONY: demo test test-all test-browser test-optional test-threads stress fuzz accuracy lint typecheck filecheck reference wheel bench gpu test-gpu bench-gpu clean
 
 demo: .venv/has-core
 	$(BIN)/python examples/demo.py
@@ -26,6 +26,9 @@ accuracy: .venv/has-test
 # Needs Chromium or Chrome, on PATH or named by CHROMIUM. The screenshots go to build/screenshots.
 test-browser: .venv/has-browser
 	$(BIN)/pytest -q tests/browser/test_report.py
+
+test-optional: .venv/has-optional
+	$(BIN)/pytest -q tests/optional/test_numba_and_pandas.py
 
 lint: .venv/has-test
 	$(BIN)/ruff check .

@@ -29,6 +29,7 @@ from tenfold.runtime.collector import seldom_collecting
 from tenfold.runtime.devices import registry
 from tenfold.runtime.entry import Dispatcher, method_binder
 from tenfold.runtime.loader import LoadedProgram, load
+from tenfold.runtime.native import require_memory
 from tenfold.runtime.plan import Plan
 from tenfold.runtime.stacks import on_deep_stack
 from tenfold.runtime.tracebacks import hide_frames
@@ -244,6 +245,7 @@ class CompiledFunction(Inlined, Generic[P, R]):
             # Code that the trace does not follow has called this function with tracers.
             result = plan.Return(plan.Constant(trace.call(self, *args, **keywords)))
             return Plan(len(args), len(keywords), 1 + len(args) + len(keywords), (result,)), False
+        require_memory()
         # Any other error from the passes or the back ends is a fault of Tenfold's, and keeps its frames.
         with _users_errors(CompileError), self._history.compiling(args) as entry:
             sizes = CallSizes(self._sizes)

@@ -63,7 +63,7 @@ def _machine(target: Target, quick: bool = False) -> llvm.TargetMachine:
 
 
 def require_memory(size: int = _LEAST_FREE_BYTES) -> None:
-    """LLVM ends the process when an allocation fails, so find out beforehand whether one might."""
+    """LLVM ends the process when an allocation fails, and CPython may. So find out beforehand."""
     try:
         mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE).close()
     except OSError:

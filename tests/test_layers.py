@@ -161,7 +161,7 @@ def test_each_package_of_the_front_end_has_a_floor():
 
 @pytest.mark.parametrize("folder", ["compiler", "dialects", "passes", "runtime", "tools", "tests"])
 def test_the_peers_are_for_benchmarks_only(folder):
-    for path in (ROOT / folder).rglob("*.py"):
+    for path in set((ROOT / folder).rglob("*.py")) - set(ROOT.glob("tests/optional/*.py")):
         assert not {name.split(".")[0] for name in imported_modules(path)} & {"jax", "numba", "torch"}, path
 
 

@@ -32,9 +32,14 @@ def _write_print_options(options: dict[str, Any]) -> None:
     np.set_printoptions(**options)
 
 
+def _write_error_modes(modes: dict[str, Any]) -> None:
+    np.seterr(**modes)
+
+
 DECIMAL_CONTEXT = Setting("the decimal context", _read_decimal_context, _write_decimal_context)
 PRINT_OPTIONS = Setting("NumPy's print options", np.get_printoptions, _write_print_options)
-_SETTINGS = (DECIMAL_CONTEXT, PRINT_OPTIONS)
+ERROR_MODES = Setting("NumPy's error handling", np.geterr, _write_error_modes)
+_SETTINGS = (DECIMAL_CONTEXT, PRINT_OPTIONS, ERROR_MODES)
 
 
 def current() -> dict[Setting, Any]:

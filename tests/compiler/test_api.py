@@ -118,7 +118,15 @@ def test_the_public_attributes_are_the_documented_ones():
         return {name for name in dir(x) if not name.startswith("_")}
 
     assert public(doubled) == {"cache_clear", "cache_info", "lower"}
-    assert public(doubled.lower(X)) == {"compile", "explain", "function", "ir", "kernels", "sizes"}
+    assert public(doubled.lower(X)) == {
+        "compile",
+        "explain",
+        "function",
+        "host_calls",
+        "ir",
+        "kernels",
+        "sizes",
+    }
     assert public(tenfold.grad(doubled)) == set()
     # The modules are pinned by the API reference.
     assert {name for name in public(tenfold) if not inspect.ismodule(getattr(tenfold, name))} == {

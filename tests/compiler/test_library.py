@@ -26,15 +26,17 @@ every_call = pytest.mark.parametrize("call", CALLS, ids=lambda call: call.label)
 
 
 def pytest_generate_tests(metafunc):
-    """`part` is the first call of each function beyond NumPy and a sample of the rest, or else every call."""
+    """`part` is a sample of the calls, half of them of functions beyond NumPy, or else every call."""
     if "part" not in metafunc.fixturenames:
         return
     parts = PARTS
     if not metafunc.config.getoption("--exhaustive"):
         firsts = {name: part for part in reversed(PARTS) for name in part.beyond_numpy}
-        parts = dict.fromkeys(
-            [*firsts.values(), *random.Random(metafunc.function.__name__).sample(PARTS, 40)]
-        )
+        sample = random.Random(metafunc.function.__name__).sample
+        # Every such function is compiled. Its derivatives and batches cost several times as much.
+        chosen = list(firsts.values())
+        chosen = chosen if metafunc.function.__name__ == "test_compiled" else sample(chosen, 40)
+        parts = dict.fromkeys([*chosen, *sample(PARTS, 40)])
     metafunc.parametrize("part", parts, ids=lambda part: part.label)
 
 

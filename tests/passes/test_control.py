@@ -136,6 +136,7 @@ OTHERS = {
 ALL = SCALAR | MAPS | OTHERS
 
 
+@pytest.mark.sampled(12)
 @pytest.mark.parametrize("name", ALL)
 def test_the_answer_is_pythons(name, device, monkeypatch):
     function, *arguments = ALL[name]

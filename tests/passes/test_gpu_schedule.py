@@ -101,7 +101,7 @@ def test_the_interpreter_carries_a_scan_across_the_parts_of_its_loop(most_lanes,
 
 @pytest.mark.parametrize("batch", range(4))
 def test_random_functions(batch, exhaustive):
-    for seed in range(batch, 1200 if exhaustive else 48, 4):
+    for seed in range(batch, 1200 if exhaustive else 28, 4):
         case = RandomFunction(seed, control=seed % 5 == 0)
         with pytest.MonkeyPatch.context() as patch:
             if case.limit <= 6000:

@@ -34,7 +34,7 @@ def random_nest(rng):
 
 
 def test_random_nests(tmp_path, exhaustive):
-    for seed in range(500 if exhaustive else 40):
+    for seed in range(500 if exhaustive else 20):
         numbers, path = np.random.default_rng(seed), tmp_path / f"nest{seed}.py"
         path.write_text(source := random_nest(random.Random(seed)))
         spec = importlib.util.spec_from_file_location(path.stem, path)

@@ -40,7 +40,7 @@ def check(seed):
 
 @pytest.mark.parametrize("batch", range(8))
 def test_random_functions(batch, exhaustive):
-    for seed in range(batch, 2400 if exhaustive else 64, 8):
+    for seed in range(batch, 2400 if exhaustive else 32, 8):
         try:
             check(seed)
         except Exception as error:

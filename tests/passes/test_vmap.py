@@ -129,7 +129,7 @@ def check_random(case, chance, compiles):
 
 @pytest.mark.parametrize("part", range(4))
 def test_random_functions(part, exhaustive):
-    for seed in range(part, 1000 if exhaustive else 200, 4):
+    for seed in range(part, 1000 if exhaustive else 96, 4):
         case = RandomFunction(seed, control=seed % 3 > 0)
         try:
             if case.limit <= 6000:

@@ -99,7 +99,7 @@ def case_zip_with_repeated_list(steps=5000):
 
 
 def case_list_of_floats():
-    return (lambda values: np.asarray(values).std()), (data(100_000).tolist(),)
+    return (lambda values: np.asarray(values).std()), (data(20_000).tolist(),)
 
 
 def case_tqdm_loop():

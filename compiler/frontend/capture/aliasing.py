@@ -80,10 +80,26 @@ class Group(NamedTuple):
     is_flat: bool
 
 
+@dataclass(frozen=True)
+class Elements:
+    """Which memory an array shows. A view that each trace takes anew, as of a sparse matrix, is the same."""
+
+    address: int
+    dtype: np.dtype[Any]
+    shape: Shape
+    strides: Shape
+    owner: NDArray[Any] = field(compare=False)
+    """Keeps another array from getting the address."""
+
+    @classmethod
+    def of(cls, array: NDArray[Any]) -> Self:
+        return cls(array.ctypes.data, array.dtype, array.shape, array.strides, array)
+
+
 @dataclass
 class Sharing:
-    groups: dict[int, Group] = field(default_factory=dict)
-    """By the identity of each member."""
+    groups: dict[Elements, Group] = field(default_factory=dict)
+    """For each member."""
     keeps_identities: bool = False
     """One array that is reached twice is one tracer, because the function could tell."""
     device_views: dict[int, tuple[object, Any]] = field(default_factory=dict, compare=False)
@@ -92,7 +108,7 @@ class Sharing:
     """The function reaches a Tensor, so `backward` may come to differentiate it."""
 
 
-def find_groups(footprints: Sequence[Footprint]) -> dict[int, Group]:
+def find_groups(footprints: Sequence[Footprint]) -> dict[Elements, Group]:
     actual = {id(x.origin.value): x for x in footprints if x.address is not None}
     reached = [id(x.origin.value) for x in footprints]
     groups: dict[int, Group] = {}
@@ -112,7 +128,7 @@ def find_groups(footprints: Sequence[Footprint]) -> dict[int, Group]:
             or layout.may_repeat(start.origin.value)
         ):
             groups |= dict.fromkeys(members, _group(list(members.values())))
-    return groups
+    return {Elements.of(actual[key].origin.value): group for key, group in groups.items()}
 
 
 def guard_overlaps(recorder: Recorder, footprints: Sequence[Footprint]) -> None:

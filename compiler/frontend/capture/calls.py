@@ -156,6 +156,8 @@ def _resolve_library(trace: CapturingTrace, function: Any) -> Function:
         )
     if function is np.errstate:
         return errstate
+    if function is np.seterr:
+        return trace.settings.seterr
     if function is np.geterr:
         return trace.traps.geterr
     if function is warnings.warn:

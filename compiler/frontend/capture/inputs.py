@@ -15,7 +15,7 @@ from tenfold.dialects.dtypes import NAMES, DType
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.types import Shape, array_type, dense_strides
 from tenfold.frontend import layout
-from tenfold.frontend.capture.aliasing import Footprint, Group, Sharing, is_awkward
+from tenfold.frontend.capture.aliasing import Elements, Footprint, Group, Sharing, is_awkward
 from tenfold.frontend.capture.dynamic_sizes import CallSizes
 from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.capture.size_guards import SizeGuards
@@ -169,7 +169,7 @@ class Inputs:
     def _actual(self, origin: Origin, array: NDArray[Any]) -> Tracer:
         flags = array.flags.num & plan.ARRAY_FLAGS
         kind, writeable = (Constant(type(array)), Constant(array.dtype)), bool(flags & plan.WRITEABLE)
-        group = self.sharing.groups.get(id(array))
+        group = self.sharing.groups.get(Elements.of(array)) if self.sharing.groups else None
         is_plain = (
             group is None and array.size and not is_awkward(array) and origin not in self.constant_shapes
         )

@@ -32,6 +32,7 @@ from tenfold.frontend.capture.functions import Functions
 from tenfold.frontend.capture.host_objects import HostObject
 from tenfold.frontend.capture.host_policy import is_hosted_object
 from tenfold.frontend.capture.inputs import is_run_time_scalar
+from tenfold.frontend.capture.jitted import as_numba_runs
 from tenfold.frontend.capture.labelled import Labelled, is_labelled
 from tenfold.frontend.capture.objects import Enumeration, EnumMemberHandler, Inner, Instance, UserClass
 from tenfold.frontend.capture.outer_containers import OuterContainer
@@ -212,7 +213,7 @@ class Outside:
                 return self.remember(origin, self._records(origin))
             case _ if (function := python_function_of(value)) is not None:
                 self.recorder.guard_identity(origin)
-                return self.reach(Origin.pinned(function, origin.name))
+                return as_numba_runs(self.trace, self.reach(Origin.pinned(function, origin.name)))
             case np.vectorize():
                 self.recorder.guard_identity(origin)
                 function = self.reach(self.recorder.attribute(origin, "pyfunc"))

@@ -13,13 +13,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tenfold.errors import CompileError, Line, user_line
 from tenfold.frontend import kinds
 from tenfold.frontend.capture.recorder import Origin
-from tenfold.frontend.process_settings import DECIMAL_CONTEXT, PRINT_OPTIONS, Setting, current
+from tenfold.frontend.capture.traps import errstate
+from tenfold.frontend.process_settings import DECIMAL_CONTEXT, ERROR_MODES, PRINT_OPTIONS, Setting, current
 
 if TYPE_CHECKING:
     from tenfold.frontend.capture.tracing import CapturingTrace
 
+_ERROR_KINDS = ("all", "divide", "over", "under", "invalid")
 _SHOWING_ARRAYS = (np.get_printoptions, np.array2string, np.array_repr, np.array_str)
 
 
@@ -29,6 +32,7 @@ class Settings:
     def __init__(self, trace: CapturingTrace) -> None:
         self._trace, self._first = trace, current()
         self._guarded: set[Setting] = set()
+        self._last_seterr: Line | None = None
 
     def __enter__(self) -> None:
         pass
@@ -39,6 +43,13 @@ class Settings:
         for setting, last in current().items():
             if last != self._first[setting]:
                 setting.write(self._first[setting])
+                if setting is ERROR_MODES and exception[0] is None:
+                    # A host call could not repeat it: those run under error modes of their own.
+                    raise CompileError(
+                        "The function does not undo this np.seterr.",
+                        "Use `with np.errstate(...)`, or move it out of the compiled function.",
+                        self._last_seterr,
+                    )
                 self.rely_on(setting)
                 self._trace.host.show(partial(setting.write, last))
 
@@ -49,6 +60,13 @@ class Settings:
             recorder = self._trace.recorder
             recorder.names[found := recorder.call(setting.read)] = setting.name
             recorder.guard_equality(Origin(found, self._first[setting], setting.name))
+
+    def seterr(self, *args: Any, **modes: Any) -> Any:
+        """`np.seterr` for the traced function."""
+        self.rely_on(ERROR_MODES)
+        errstate(**dict(zip(_ERROR_KINDS, args, strict=False)), **modes)  # Refuses to trap.
+        self._last_seterr = user_line()
+        return np.seterr(*args, **modes)
 
     def rely_on_what_shapes(self, function: Any, result: Any) -> None:
         """For a call of a library. Operators have no hooks, so having a `Decimal` counts as using it."""

@@ -78,7 +78,7 @@ def require_no_traps(decorated: FunctionType) -> None:
 
 def _asks_for_traps() -> CompileError:
     return CompileError(
-        "Compiled code does not trap floating-point errors, as this np.errstate asks it to.", _TEST_INSTEAD
+        "Compiled code does not trap floating-point errors, as this setting asks it to.", _TEST_INSTEAD
     )
 
 

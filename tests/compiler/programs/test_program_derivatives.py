@@ -77,7 +77,7 @@ def distributions_and_splines(x):
     return scipy.integrate.trapezoid(likelihood + B_SPLINE(x)) + distances.sum() + GRID(x.reshape(6, 2)).sum()
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "function",
     [

@@ -31,6 +31,7 @@ def check(name, dtype, transform, level=2.0, gaps=GAPS):
         assert_near(gradient(a, w), expected(a, w))
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("name", LOSSES)
 def test_reverse_mode(name):
     check(name, np.float64, tenfold.grad)
@@ -41,6 +42,7 @@ def test_other_dtypes(name, dtype):
     check(name, dtype, tenfold.grad)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", ["log", "chain", "thresholding"])
 def test_forward_mode(name):
     check(name, np.float64, tenfold.jacfwd)
@@ -99,6 +101,7 @@ def test_a_defective_matrix_gives_nan():
 FULL_FACTORS = {"svd": lambda a: np.linalg.svd(a)[0], "qr": lambda a: np.linalg.qr(a, "complete")[0]}
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", FULL_FACTORS)
 def test_the_further_columns_of_a_full_factor(name):
     rng, factor = np.random.default_rng(4), FULL_FACTORS[name]

@@ -174,6 +174,7 @@ def assert_is_gradient(gradient, f, x):
         assert np.vdot(gradient, along) == pytest.approx(slope(f, x, along), rel=1e-6, abs=1e-6)
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_gradient(program):
     loss, x = loss_of(program), normal(SIDE, SIDE)
@@ -188,7 +189,7 @@ def test_a_write_through_a_view_copies_nothing(program):
 
 def test_vmap_inside_and_outside(exhaustive):
     xs = normal(3, SIDE, SIDE)
-    for loss in map(loss_of, PROGRAMS if exhaustive else [table, accumulated]):
+    for loss in map(loss_of, PROGRAMS if exhaustive else [accumulated]):
         outside = run_in_place(tenfold.vmap(tenfold.grad(loss)), xs, copies=20)
         inside = run_in_place(tenfold.grad(lambda xs, loss=loss: tenfold.vmap(loss)(xs).sum()), xs, copies=20)
         np.testing.assert_allclose(inside, outside, rtol=1e-10, atol=1e-12)

@@ -311,3 +311,15 @@ def stale_in_the_next_step(x):
 def test_a_write_to_memory_that_is_shared_with_a_library_is_refused(function):
     with pytest.raises(tenfold.CompileError, match=r"has changed it since|would not see this write"):
         tenfold.compile(function)(UP)
+
+
+def test_a_sparse_matrix_sees_a_write_to_its_data_through_another_argument():
+    def doubled(m, data):
+        data *= 2
+        return m @ UP
+
+    compiled = tenfold.compile(doubled)
+    m, other = scipy.sparse.csr_array(np.diag([1.0, 2.0])), np.ones(2)
+    assert_same(compiled(m, m.data), np.array([2.0, 4.0]))
+    assert_same(compiled(m, other), np.array([2.0, 4.0]))
+    assert_same(compiled(m, m.data), np.array([4.0, 8.0]))

@@ -77,3 +77,34 @@ def test_recorded_warnings_are_refused():
 
     with pytest.raises(tenfold.CompileError, match="records warnings"):
         tenfold.compile(function)(-np.ones(1))
+
+
+def test_seterr_may_be_undone():
+    def quietly(x):
+        before = np.seterr(invalid="ignore")
+        try:
+            return x / x
+        finally:
+            np.seterr(**before)
+
+    with np.errstate(all="warn"):
+        assert np.isnan(tenfold.compile(quietly)(np.zeros(1))) and set(np.geterr().values()) == {"warn"}
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda x: np.seterr("raise"), "trap"),
+        (lambda x: np.seterr("ignore"), "undo"),
+    ],
+)
+def test_seterr_is_refused_where_it_would_trap_or_last(function, cause):
+    with np.errstate(all="warn"):
+        with pytest.raises(tenfold.CompileError, match=cause):
+            tenfold.compile(function)(np.zeros(1))
+        assert set(np.geterr().values()) == {"warn"}
+
+
+def test_resize_is_refused():
+    with pytest.raises(tenfold.CompileError, match="resize"):
+        tenfold.compile(lambda x: (x + 1).resize(5))(np.zeros(1))
