@@ -6,7 +6,7 @@ from typing import Any
 
 from tenfold.dialects.ten import FuncOp
 from tenfold.errors import CompileError
-from tenfold.frontend.capture.aliasing import is_awkward
+from tenfold.frontend.capture.aliasing import Elements, is_awkward
 from tenfold.frontend.capture.inputs import Inputs
 from tenfold.frontend.capture.recorder import Origin, Recorder
 from tenfold.frontend.foreign import ForeignArray, Use, adapter
@@ -77,7 +77,7 @@ class TensorSteps:
         self._tensors, uses = [], []
         for origin, tracer in inputs.arrays:
             if origin in inputs.tensors:
-                is_alone = id(origin.value) not in inputs.sharing.groups
+                is_alone = not (groups := inputs.sharing.groups) or Elements.of(origin.value) not in groups
                 parameter = inputs.buffers[tracer.storage].parameter.index if is_alone else None
                 uses.append(Use(parameter, tracer.storage.written))
                 self._tensors.append(inputs.tensors[origin].operand)
