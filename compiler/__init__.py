@@ -118,6 +118,7 @@ _LOWERINGS = {
 _PLUGINS["functions"] |= _LOWERINGS
 _PLUGINS["array namespace"] = {"tenfold.numpy": "numpy"}
 _PLUGINS["callbacks"] = {"tenfold.hosting": "numpy"}
+_PLUGINS["compilation on demand"] = {"tenfold.tensor.on_demand": "numpy"}
 _PLUGINS["foreign arrays"] = {"tenfold.tensor.adapter": "numpy"}
 _PLUGINS["traced classes"] = {"tenfold.containers": "numpy", "tenfold.random.generator": "numpy"}
 _PLUGINS["traced classes"] |= _LOWERINGS | {

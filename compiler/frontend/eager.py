@@ -1,7 +1,7 @@
 """Runs a library function outside any trace, on NumPy arrays or Tensors, through the code that traces it."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, ParamSpec
 
 import numpy as np
@@ -13,6 +13,7 @@ from tenfold.errors import CompileError
 from tenfold.frontend.foreign import ForeignArray, adapter
 from tenfold.frontend.registry import accepts
 from tenfold.frontend.storage import Storage
+from tenfold.frontend.tiering import Tiered
 from tenfold.frontend.trace import Trace, active_trace
 from tenfold.frontend.tracer import Scalar, Tracer, array_problem, supported_dtype
 from tenfold.frontend.trees import leaves, map_leaves
@@ -27,6 +28,11 @@ _CREATING = frozenset((
 
 _LOOSER = (np.argsort, np.linalg.eig, np.linalg.eigvals)
 """Ours promise more than these, as the Array API asks: a stable order, and complex results."""
+
+_LEAVES = frozenset((np.ndarray, int, float, bool, type, type(None)))
+
+_HOT_CALLS = 64
+"""Interpreting a library function this often takes about as long as compiling it."""
 
 
 class EagerTrace(Trace):
@@ -88,33 +94,39 @@ def _can_stand_in(original: Any) -> bool:
 
 
 def _holds_foreign(args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-    for x in args:
+    for x in (*args, *keywords.values()) if keywords else args:
         if isinstance(x, ForeignArray):
             return True
-    return any(isinstance(x, ForeignArray) for x in leaves((args, keywords)))
+        if type(x) not in _LEAVES and any(isinstance(leaf, ForeignArray) for leaf in leaves(x)):
+            return True
+    return False
+
+
+def _interpret(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    with EagerTrace() as trace:
+
+        def adopt(x: Any) -> Any:
+            return trace.adopt(x) if isinstance(x, np.ndarray) else x
+
+        result = trace.export(function(*map(adopt, args), **{k: adopt(x) for k, x in keywords.items()}))
+        trace.write_back()
+        return result
 
 
 def eagerly(function: Callable[P, Any], original: Any = None) -> Callable[P, Any]:
     """Let a function of tracers also be called outside a trace. It gives Tensors if it is given any.
 
-    On Tensors NumPy's `original` runs in its place, if there is one: that is many times quicker.
+    On Tensors NumPy's `original` runs in its place, if there is one: that is many times quicker. A function
+    that NumPy lacks is compiled once it is hot.
     """
     is_numpys = _can_stand_in(original)
     creates = is_numpys and original.__name__ in _CREATING
 
     @wraps(function)
     def on_arrays(*args: Any, **keywords: Any) -> Any:
-        if active_trace() is not None:
-            return function(*args, **keywords)
-        with EagerTrace() as trace:
-
-            def adopt(x: Any) -> Any:
-                return trace.adopt(x) if isinstance(x, np.ndarray) else x
-
-            call: Callable[..., Any] = function
-            result = trace.export(call(*map(adopt, args), **{k: adopt(x) for k, x in keywords.items()}))
-            trace.write_back()
-            return result
+        if (trace := active_trace()) is not None:
+            return trace.library_call(function, args, keywords)
+        return _interpret(function, *args, **keywords) if is_numpys else tiered.call(args, keywords)
 
     @wraps(function)
     def run(*args: P.args, **keywords: P.kwargs) -> Any:
@@ -125,4 +137,5 @@ def eagerly(function: Callable[P, Any], original: Any = None) -> Callable[P, Any
         is_direct = is_numpys and all(x == "requires_grad" or accepts(original, x) for x in keywords)
         return adapter().apply(original if is_direct else on_arrays, args, keywords)
 
+    tiered = Tiered(on_arrays, partial(_interpret, function), _HOT_CALLS)
     return run

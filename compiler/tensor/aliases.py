@@ -34,7 +34,7 @@ def views_history(x: object) -> bool:
 def make_view(view: Tensor, of: Tensor, *, has_history: bool = True) -> None:
     """Without `has_history`, the view takes one from the root when it is first used."""
     of._share()
-    root = root_of(of)
+    root = of if of._link is None else root_of(of)
     view._is_shared, view._link = True, Link(root, root._array, root._version if has_history else None)
 
 

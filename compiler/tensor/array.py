@@ -5,9 +5,11 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -25,10 +27,11 @@ from tenfold.runtime.devices.memory import DeviceView
 from tenfold.runtime.devices.registry import CPU
 from tenfold.runtime.stacks import on_deep_stack
 from tenfold.tensor.escapes import refuse_implicit_conversion
-from tenfold.tensor.history import Array, Version, is_recording, snapshot
+from tenfold.tensor.history import Array, TapeNode, Version, is_recording, snapshot
 
 
-class Link(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Link:
     """From a view to the Tensor whose memory it is, with what that had when the view's history was made."""
 
     root: Tensor
@@ -80,6 +83,7 @@ class Tensor(ForeignArray):
 
     @value.setter
     def value(self, value: ArrayLike) -> None:
+        self._note_write()
         if value is self._array:
             return
         array, version = _memory_of(value), self._current()
@@ -105,7 +109,7 @@ class Tensor(ForeignArray):
         """This Tensor if it is there already, else a copy on `device` through which gradients flow back."""
         if stream is not None:
             raise ValueError("Tenfold works on one stream for each device, so `stream` must be None.")
-        return import_module("tenfold.tensor.calls").transfer(self, device)
+        return _module("calls").transfer(self, device)
 
     # History
 
@@ -163,7 +167,7 @@ class Tensor(ForeignArray):
         Args:
             seed: The cotangent, of this Tensor's shape or a scalar. Only a real scalar needs none.
         """
-        import_module("tenfold.tensor.backward").backward(self, seed)
+        _module("gradients").backward(self, seed)
 
     def zero_grad(self) -> None:
         """Set `grad` to None."""
@@ -175,7 +179,7 @@ class Tensor(ForeignArray):
 
     def _current(self) -> Version:
         if (link := self._link) is not None and link.version is not link.root._version:
-            import_module("tenfold.tensor.aliases").catch_up(self)
+            _module("aliases").catch_up(self)
         return self._version or self._become(Version(self._array, False))
 
     def _become(self, version: Version) -> Version:
@@ -196,6 +200,16 @@ class Tensor(ForeignArray):
                 version.array = snapshot(version.array)
             self._is_shared = True
         return self._array
+
+    def _note_write(self) -> None:
+        """Comes before a write. If it is a leaf or a view of one, gradients at the old value expire."""
+        link = self._link
+        version = (self if link is None or link.root._array is not link.array else link.root)._version
+        if version is not None and version.derivations:
+            references, version.derivations = version.derivations, None
+            for reference in references:
+                if (derivation := reference()) is not None:
+                    derivation.expire()
 
     def _on_host(self) -> NDArray[Any]:
         """Only to be read, and only now."""
@@ -279,11 +293,27 @@ class Tensor(ForeignArray):
         def __index__(self) -> int: ...
 
 
+@cache
+def _module(name: str) -> ModuleType:
+    """Those that build on this one."""
+    return import_module(f"tenfold.tensor.{name}")
+
+
 def wrap(array: Array, is_shared: bool = False) -> Tensor:
     """A Tensor without a history, for an array that is known to be fit for one."""
     tensor = object.__new__(Tensor)
     tensor._array, tensor._is_shared = array, is_shared
     tensor._link = tensor._name = tensor._version = tensor.grad = None
+    return tensor
+
+
+def result_of(node: TapeNode, array: Array, position: int = 0) -> Tensor:
+    """A Tensor for a new array that `node` has made."""
+    tensor = object.__new__(Tensor)
+    tensor._array, tensor._is_shared = array, False
+    tensor._link = tensor._name = tensor.grad = None
+    tensor._version = version = Version(array, True, node, position)
+    version.owner = weakref.ref(tensor)
     return tensor
 
 

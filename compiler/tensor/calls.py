@@ -16,7 +16,7 @@ from tenfold.frontend.trees import map_leaves
 from tenfold.runtime.devices.memory import DeviceView
 from tenfold.runtime.devices.registry import canonical
 from tenfold.tensor.aliases import make_view, must_record, record_write, root_of, views_history
-from tenfold.tensor.array import Tensor, checked, moved, wrap
+from tenfold.tensor.array import Tensor, checked, moved, result_of, wrap
 from tenfold.tensor.history import Array, TapeNode, Version, is_recording, snapshot
 from tenfold.tensor.recipes import EagerCall
 from tenfold.tensor.traits import Traits, traits_of
@@ -24,6 +24,9 @@ from tenfold.tensor.traits import Traits, traits_of
 EagerOperand: TypeAlias = Tensor | Array
 
 _ATOMS = frozenset((int, float, complex, bool, str, type, type(None), type(...)))
+_BOUNDS = frozenset((int, type(None)))
+_IS_INEXACT = {dtype: dtype.kind in "fc" for dtype in NAMES if dtype.kind in "biufc"}
+"""For the dtypes that a Tensor holds as they are, except bfloat16, which loads on first use."""
 
 
 class _Arguments:
@@ -61,37 +64,98 @@ class _Arguments:
             self.must_compile |= is_recording()
         return x
 
-    def node(self, function: Function, traits: Traits, *, gives_views: bool = False) -> TapeNode:
-        inputs: list[Version | None] = []
-        saved: list[Version | Array] = []
-        for x in self.operands:
-            is_needed = not ((gives_views or traits.is_linear) and is_inexact(x))
-            if isinstance(x, Tensor):
-                inputs.append(x._current())
-                saved.append(x._saved() if is_needed else x._array)
-                root_of(x)._current().is_used |= not gives_views
-            else:
-                inputs.append(None)
-                saved.append(snapshot(x) if is_needed or not x.dtype.isnative else x)
-        return TapeNode(traits.op, EagerCall(function, self.args, self.keywords), inputs, saved)
-
 
 def apply(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    """`function` takes NumPy arrays, to compute now, and tracers, for `backward` or for a device."""
+    """`function` takes NumPy arrays, to compute now, and tracers, for `backward` or for a device.
+
+    This is the thin path, for a call on the host that writes nothing and has its arrays at the top level.
+    """
     traits = traits_of(function)
-    call = _Arguments(*traits.unspoiling(args, keywords))
-    node, targets = None, traits.written(args, keywords)
-    has_history = call.has_history or (targets and any(map(views_history, targets)))
+    if len(args) > traits.most_only_read or (keywords and not all(map(_is_constant, keywords.values()))):
+        return _apply_generally(function, traits, args, keywords)
+    operands: list[EagerOperand] = []
+    arrays, has_history = [], False
+    for x in args:
+        if isinstance(x, Tensor) and type(x._array) is np.ndarray:
+            operands.append(x)
+            version = x._version if x._link is None else x._current()
+            if version is not None and version.records:
+                has_history = True
+            x = x._array
+        elif type(x) is np.ndarray and x.dtype in NAMES:
+            operands.append(x)
+        elif type(x) not in _ATOMS and not _is_constant(x):
+            return _apply_generally(function, traits, args, keywords)
+        arrays.append(x)
     records = has_history and traits.has_slope and is_recording()
-    if call.must_compile or (records and id(function) in OVERRIDES):
+    if records and id(function) in OVERRIDES:
+        return _apply_generally(function, traits, args, keywords)
+
+    result = traits.compute(*arrays, **keywords)
+    if is_new_array := type(result) is np.ndarray:
+        for x in arrays:
+            if x is result:
+                is_new_array = False
+    elif is_new_array := isinstance(result, np.generic):
+        result = np.asarray(result)
+    if not is_new_array:
+        result, made, _ = _as_tensors(result, operands, ())
+        if records:
+            _record(made, traits, EagerCall(function, arrays, keywords), operands)
+        return result
+    if result.base is None and (is_float := _IS_INEXACT.get(result.dtype)) is not None:
+        if records and is_float:
+            return result_of(_node(traits, EagerCall(function, arrays, keywords), operands), result)
+        return wrap(result)
+    tensor = _adopted(result, operands)
+    if records and _is_inexact(tensor._array):
+        node = _node(traits, EagerCall(function, arrays, keywords), operands, tensor._link is not None)
+        tensor._become(Version(tensor._array, True, node))
+    return tensor
+
+
+def _is_constant(x: Any) -> bool:
+    """Whether `x` holds no array and cannot change."""
+    if (kind := type(x)) is tuple:
+        return all(map(_is_constant, x))
+    if kind is slice:
+        return type(x.start) in _BOUNDS and type(x.stop) in _BOUNDS and type(x.step) in _BOUNDS
+    return kind in _ATOMS or isinstance(x, np.number | np.dtype)
+
+
+def _apply_generally(
+    function: Function, traits: Traits, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    given = _Arguments(*traits.unspoiling(args, keywords))
+    call, operands = EagerCall(function, given.args, given.keywords), given.operands
+    node, targets = None, traits.written(args, keywords)
+    has_history = given.has_history or (targets and any(map(views_history, targets)))
+    records = has_history and traits.has_slope and is_recording()
+    if given.must_compile or (records and id(function) in OVERRIDES):
         return _compiled(function)(*(_apart(args, targets) if records else args), **keywords)
     if targets:
-        recorded = [x for x in targets if _is_recorded(x, call.operands)] if records else []
-        node, records = (call.node(function, traits), True) if recorded else (None, False)
+        recorded = [x for x in targets if _is_recorded(x, operands)] if records else []
+        node, records = (_node(traits, call, operands), True) if recorded else (None, False)
         for target in targets:
             if isinstance(target, Tensor):
+                target._note_write()
                 target._share()
 
+    result, made, count = _as_tensors(traits.compute(*call.args, **call.keywords), operands, targets)
+    if records:
+        _record(made, traits, call, operands, node)
+    if node is not None:
+        for target in recorded:
+            # In `add(x, y, out=x)`, it is the last x that is written.
+            places = [n for n, x in enumerate(operands) if x is target]
+            record_write(target, node, count + places[0 if traits.writes_first(args, keywords) else -1])
+    return result
+
+
+def _as_tensors(
+    result: Any, operands: Sequence[EagerOperand], targets: Sequence[Any]
+) -> tuple[Any, list[tuple[int, Tensor]], int]:
+    """Also gives the new Tensors, each with its position among the leaves, and the number of those."""
     made: list[tuple[int, Tensor]] = []
     count = 0
 
@@ -100,26 +164,70 @@ def apply(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -
         count += 1
         if not isinstance(leaf, np.ndarray | np.generic):
             return leaf
-        for x in call.operands:
+        for x in operands:
             if isinstance(x, Tensor) and x._array is leaf:
                 return x
         if any(leaf is x for x in targets):
             return leaf
-        made.append((count - 1, tensor := _adopted(leaf, call.operands)))
+        made.append((count - 1, tensor := _adopted(leaf, operands)))
         return tensor
 
-    result = map_leaves(as_tensor, (traits.stand_in or function)(*call.args, **call.keywords))
-    if records:
-        for position, tensor in made:
-            if is_inexact(tensor._array):
-                node = node or call.node(function, traits, gives_views=all(x._link for _, x in made))
-                tensor._become(Version(tensor._array, True, node, position))
-    if targets and node is not None:
-        for target in recorded:
-            # In `add(x, y, out=x)`, it is the last x that is written.
-            places = [n for n, x in enumerate(call.operands) if x is target]
-            record_write(target, node, count + places[0 if traits.writes_first(args, keywords) else -1])
-    return result
+    return map_leaves(as_tensor, result), made, count
+
+
+def _record(
+    made: Sequence[tuple[int, Tensor]],
+    traits: Traits,
+    call: EagerCall,
+    operands: Sequence[EagerOperand],
+    node: TapeNode | None = None,
+) -> None:
+    for position, tensor in made:
+        if _is_inexact(tensor._array):
+            node = node or _node(traits, call, operands, all(x._link for _, x in made))
+            tensor._become(Version(tensor._array, True, node, position))
+
+
+def _node(
+    traits: Traits, call: EagerCall, operands: Sequence[EagerOperand], gives_views: bool = False
+) -> TapeNode:
+    """It keeps the contents of an operand only if some derivative depends on them."""
+    inputs: list[Version | None] = []
+    saved: list[Version | Array] = []
+    is_linear = gives_views or traits.is_linear
+    if traits.is_bilinear and len(call.args) == 2 and not call.keywords:
+        sole = _sole_active(operands)
+    else:
+        sole = None
+    for x in operands:
+        if isinstance(x, Tensor):
+            if x._link is None:
+                root = version = x._version or x._current()
+            else:
+                version, root = x._current(), root_of(x)._current()
+            inputs.append(version)
+            saved.append(x._array if x is sole or (is_linear and _is_inexact(x._array)) else x._saved())
+            if not gives_views:
+                root.is_used = True
+        else:
+            inputs.append(None)
+            saved.append(x if is_linear and x.dtype.isnative and _is_inexact(x) else snapshot(x))
+    return TapeNode(traits.op, call, inputs, saved)
+
+
+def _sole_active(operands: Sequence[EagerOperand]) -> Tensor | None:
+    """The one operand that wants a gradient, unless there are more."""
+    sole = None
+    for x in operands:
+        if isinstance(x, Tensor) and x.requires_grad:
+            if sole is not None:
+                return None
+            sole = x
+    return sole
+
+
+def _is_inexact(array: Array) -> bool:
+    return _IS_INEXACT.get(array.dtype) or is_inexact(array)
 
 
 def _holds_state(x: Any) -> bool:
@@ -154,11 +262,13 @@ def _adopted(result: Any, operands: Sequence[EagerOperand]) -> Tensor:
         result = np.asarray(result, result.dtype.newbyteorder("="))
         if is_scalar:
             return wrap(result)
-    tensor = wrap(result)
+    tensor, base = wrap(result), result.base
     for x in operands:
         array = x._array if isinstance(x, Tensor) else x
-        if result is array or (result.base is not None and np.may_share_memory(result, array)):
-            tensor._array, tensor._is_shared = result.view(), True
+        if result is array:
+            tensor._array = result.view()
+        if result is array or (base is not None and (base is array or np.may_share_memory(result, array))):
+            tensor._is_shared = True
             if isinstance(x, Tensor):
                 make_view(tensor, x)
                 break
@@ -193,7 +303,7 @@ def transfer(tensor: Tensor, device: str) -> Tensor:
 
 def apply_and_place(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """`apply`, for a function that may be asked for a `device`, or for a leaf that `requires_grad`."""
-    if not keywords.keys() & {"device", "requires_grad"}:
+    if "device" not in keywords and "requires_grad" not in keywords:
         return apply(function, args, keywords)
     keywords = dict(keywords)
     device, requires_grad = keywords.pop("device", None), keywords.pop("requires_grad", None)

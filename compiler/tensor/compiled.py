@@ -53,6 +53,7 @@ class Boundary:
         started = self._start(tensors, arguments) if records else None
         for tensor, use in zip(tensors, self._uses, strict=True):
             if use.is_written:
+                tensor._note_write()
                 tensor._share()
         return started
 

@@ -1,21 +1,20 @@
 """What was computed from what.
 
-A history never changes and never holds a Tensor, which may: so it has no cycles, and goes with its last user.
+A history never holds a Tensor, so it has no cycles, and goes with its last user. It never changes, except
+that the history of a gradient expires (see `gradients.py`).
 """
 
 from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
 
-from tenfold.dialects.types import ArrayType
 from tenfold.errors import CompileError
 from tenfold.frontend.trace import active_trace
 from tenfold.runtime.devices.array import duplicate
@@ -23,10 +22,12 @@ from tenfold.runtime.devices.memory import DeviceView
 
 if TYPE_CHECKING:
     from tenfold.tensor.array import Tensor
+    from tenfold.tensor.gradients import Derivation
     from tenfold.tensor.programs import NodeProgram
 
 Array: TypeAlias = NDArray[Any]
 """On the host, or the `DeviceView` of one on a device."""
+Positions: TypeAlias = tuple[int, ...]
 
 
 _recording = ContextVar("recording", default=True)
@@ -51,16 +52,31 @@ def no_grad() -> Iterator[None]:
 class Version:
     """What a Tensor is between two recorded writes: a leaf, or the result at `position` of a node."""
 
-    __slots__ = ("array", "is_saved", "is_used", "name", "node", "owner", "position", "records")
+    __slots__ = (
+        "array",
+        "derivations",
+        "is_saved",
+        "is_used",
+        "name",
+        "node",
+        "owner",
+        "position",
+        "records",
+    )
 
     def __init__(self, array: Array, records: bool, node: TapeNode | None = None, position: int = 0) -> None:
-        self.array, self.records, self.node, self.position = array, records, node, position
+        self.array = array
+        self.records = records
+        self.node = node
+        self.position = position
         self.owner: weakref.ref[Tensor] | None = None
         self.name: str | None = None
         self.is_saved = False
         """A node relies on the contents of `array`, so that must be copied before anybody can write it."""
         self.is_used = False
         """A recorded operation has computed with it."""
+        self.derivations: list[weakref.ref[Derivation]] | None = None
+        """Those that have reached this leaf since it was last updated."""
 
     @property
     def tensor(self) -> Tensor | None:
@@ -71,34 +87,47 @@ class Version:
 
 class Traceable(Protocol):
     def program(
-        self, node: TapeNode, results: Mapping[int, ArrayType]
+        self, node: TapeNode, active: Positions, results: dict[int, Version]
     ) -> tuple[NodeProgram, Sequence[Array]]:
-        """What the node computed, as far as `results` go, and the operands that follow the node's own."""
+        """What the node computed, and the operands that follow the node's own.
+
+        `results` has a cotangent for each result that matters, by position.
+        """
 
 
-_numbers = itertools.count()
+numbers = itertools.count(0, 1 << 32)
+"""The gaps are for the nodes that a `Derivation` records later."""
 
 
 class TapeNode:
     """One operation. For each operand it has the Tensor's version, if any, and the contents at that time."""
 
-    __slots__ = ("inputs", "number", "op", "recipe", "saved")
+    __slots__ = ("derivation", "inputs", "number", "op", "recipe", "saved")
 
     def __init__(
         self, op: str, recipe: Traceable, inputs: Sequence[Version | None], saved: Sequence[Version | Array]
     ) -> None:
-        self.op, self.recipe, self.inputs, self.saved = op, recipe, inputs, saved
-        self.number = next(_numbers)
+        latest = None
+        for x in inputs:
+            if x is not None and x.node is not None and (derivation := x.node.derivation) is not None:
+                if derivation.has_expired:
+                    # No gradient can pass through here, so nothing need be kept for one.
+                    latest, inputs, saved = derivation, (), ()
+                    break
+                if latest is None or derivation.number > latest.number:
+                    latest = derivation
+        self.op = op
+        self.recipe = recipe
+        self.inputs = inputs
+        self.saved = saved
+        self.number = next(numbers)
         """Greater than that of any node which it depends on."""
+        self.derivation: Derivation | None = latest
+        """That of the latest gradient which it depends on."""
 
     @property
     def operands(self) -> list[Array]:
         return [x.array if isinstance(x, Version) else x for x in self.saved]
-
-    @property
-    def active(self) -> tuple[int, ...]:
-        """The positions of the operands that want a gradient."""
-        return tuple(n for n, x in enumerate(self.inputs) if x is not None and x.records)
 
 
 _LARGEST_ALWAYS_COPIED = 1 << 12
@@ -107,7 +136,7 @@ _snapshots: weakref.WeakValueDictionary[tuple[Any, ...], Array] = weakref.WeakVa
 
 def snapshot(array: Array) -> Array:
     """A copy that nobody writes. A large array that has not changed, such as a weight, is kept only once."""
-    if isinstance(array, DeviceView):
+    if type(array) is DeviceView:
         return duplicate(array)
     if not array.dtype.isnative:
         return array.astype(array.dtype.newbyteorder())
@@ -122,4 +151,6 @@ def snapshot(array: Array) -> Array:
 def _same_bits(a: Array, b: Array) -> bool:
     if a.dtype.kind == "c":
         return _same_bits(a.real, b.real) and _same_bits(a.imag, b.imag)
-    return bool(np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{a.itemsize}")))
+    a, b = a.view(f"u{a.itemsize}"), b.view(f"u{a.itemsize}")
+    # A weight that has been updated differs at once.
+    return a.item(0) == b.item(0) and a.item(-1) == b.item(-1) and bool((a == b).all())

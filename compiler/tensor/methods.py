@@ -54,6 +54,15 @@ def _operate(function: Function, left: Any, right: Any) -> Any:
     return apply(function, (left, right), {})
 
 
+def _update(function: Function, target: Tensor, other: Any) -> Any:
+    """An in-place operator. Under `no_grad`, where an optimizer's are, it is NumPy's alone."""
+    if is_recording() or type(target._array) is not np.ndarray or (operand := _plain(other, False)) is None:
+        return apply(function, (target, other), {})
+    target._note_write()
+    function(target._share(), operand)
+    return target
+
+
 def _define_operators(name: str) -> None:
     function = getattr(operator, f"__{name}__", divmod)
     if name in UNARY:
@@ -63,7 +72,7 @@ def _define_operators(name: str) -> None:
     if name in ARITHMETIC:
         _define(f"__r{name}__", lambda self, other: _operate(function, other, self))
     if in_place := getattr(operator, f"i{name}", None):
-        _define(f"__i{name}__", lambda self, other: apply(in_place, (self, other), {}))
+        _define(f"__i{name}__", lambda self, other: _update(in_place, self, other))
 
 
 def _set_item(self: Tensor, key: Any, value: Any) -> None:
@@ -91,14 +100,16 @@ def _is_foreign(kind: type, protocol: str) -> bool:
 
 
 def _array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-    if any(_is_foreign(type(x), "__array_ufunc__") for x in inputs if type(x) is not Tensor):
-        return NotImplemented
+    for x in inputs:
+        if type(x) is not Tensor and _is_foreign(type(x), "__array_ufunc__"):
+            return NotImplemented
     return apply(ufunc if method == "__call__" else getattr(ufunc, method), inputs, keywords)
 
 
 def _array_function(self: Tensor, function: Function, types: Any, args: Any, keywords: Any) -> Any:
-    if any(_is_foreign(kind, "__array_function__") for kind in types):
-        return NotImplemented
+    for kind in types:
+        if kind is not Tensor and _is_foreign(kind, "__array_function__"):
+            return NotImplemented
     if function in _ABOUT_TYPES and not keywords:
         return function(*(x._array if isinstance(x, Tensor) else x for x in args), **keywords)
     return apply_and_place(function, args, keywords)
@@ -117,6 +128,7 @@ def _define_method(name: str) -> None:
 
     original = getattr(np.ndarray, name)
     function.__name__, function.__qualname__ = name, f"ndarray.{name}"
+    function.on_host = original  # type: ignore[attr-defined]
     if name in LIKE_FUNCTIONS or name in ("clip", "compress"):
         # This tells where `out` stands, which older releases of NumPy do not say of their methods.
         function.__signature__ = _signature(getattr(np, name))  # type: ignore[attr-defined]
@@ -213,6 +225,10 @@ def _calling(module: str, name: str) -> Callable[[Any], Any]:
     return lambda self: getattr(import_module(module), name)(self)
 
 
+def _elementwise(ufunc: np.ufunc) -> Callable[[Any], Any]:
+    return lambda self: apply(ufunc, (self,), {}) if isinstance(self, Tensor) else ufunc(self)
+
+
 def _activation(name: str, short_cut: Function) -> Callable[[Any], Any]:
     """The function of `tenfold.nn`, with a quicker way to its value for the usual dtypes."""
     general = _calling("tenfold.nn", name)
@@ -230,7 +246,7 @@ def _sigmoid(x: Any) -> Any:
 
 
 for _name in ("abs", "sign", "exp", "log", "sin", "cos", "cosh", "tanh"):
-    _define_extra(_name, _calling("numpy", _name))
+    _define_extra(_name, _elementwise(getattr(np, _name)))
 _define_extra("relu", _activation("relu", lambda x: np.maximum(x, 0)))
 _define_extra("sigmoid", _activation("sigmoid", _sigmoid))
 _define_extra("clip_min", lambda self, minimum: np.maximum(self, minimum))

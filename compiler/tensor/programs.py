@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import count
 from typing import Any
 
@@ -28,6 +29,7 @@ from tenfold.frontend.partial_evaluation import PartialEvaluator, ScalarSources
 from tenfold.frontend.registry import lookup
 from tenfold.frontend.scalars import scalar_input
 from tenfold.frontend.storage import Storage
+from tenfold.frontend.tiering import Tiered
 from tenfold.frontend.trace import Trace, TracingBuilder, current_trace
 from tenfold.frontend.tracer import Tracer, asarray
 from tenfold.frontend.trees import leaves, map_leaves
@@ -38,16 +40,18 @@ from tenfold.pipeline import compile_function
 from tenfold.runtime.devices.array import download
 from tenfold.runtime.devices.memory import DeviceView
 from tenfold.tensor.array import Tensor, wrap
-from tenfold.tensor.history import Array, TapeNode
+from tenfold.tensor.history import Array, Positions, TapeNode, Version
 from tenfold.tensor.recipes import EagerCall
-
-Positions = tuple[int, ...]
 
 _EXPANDING = ("autodiff", "vmap", "inline", "cse", "dce")
 
+# Compiling a program takes about as long as interpreting it this often, if its arrays are small. So many
+# elements take as long as the interpreter's own work does.
+_HOT_RUNS, _FEWEST_HOT_RUNS, _ELEMENTS_PER_RUN = 512, 32, 1 << 14
+
 
 class NodeProgram(Immutable):
-    """A block without effects. It is compiled if it came from compiled code or runs on a device."""
+    """A block without effects. It is compiled if it came from compiled code, runs on a device, or is hot."""
 
     def __init__(self, block: Block, is_compiled: bool = False) -> None:
         self.block, self._is_compiled = block, is_compiled
@@ -59,7 +63,7 @@ class NodeProgram(Immutable):
         return cls(build_block(types, lambda _, operands: [function(*operands)], UnknownLoc()))
 
     def program(
-        self, node: TapeNode, results: Mapping[int, ArrayType]
+        self, node: TapeNode, active: Positions, results: dict[int, Version]
     ) -> tuple[NodeProgram, Sequence[Array]]:
         return self, ()
 
@@ -82,22 +86,24 @@ class NodeProgram(Immutable):
 
     def pullback(self, wrt: Positions, of: Positions) -> NodeProgram:
         """From the operands, and cotangents of the results at `of`, to those of the operands at `wrt`."""
+        if (pullback := self._pullbacks.get((wrt, of))) is None:
+            pullback = self._pullbacks[wrt, of] = self._differentiated(wrt, of)
+        return pullback
 
+    def _differentiated(self, wrt: Positions, of: Positions) -> NodeProgram:
         def body(builder: IRBuilder, operands: list[Value]) -> list[Value]:
             return VjpOp.emit(builder, operands, [forward], wrt=wrt, of=tuple(range(len(of))))[-len(wrt) :]
 
-        if (wrt, of) not in self._pullbacks:
-            forward = without_effects(
-                build_block(types_of(self.block.args), partial(self._giving, of), UnknownLoc())
+        forward = without_effects(
+            build_block(types_of(self.block.args), partial(self._giving, of), UnknownLoc())
+        )
+        if reaches_outside(forward):
+            raise RuntimeError(
+                "backward() computes a compiled call again, and cannot repeat its random draws or host "
+                "calls. Pass what those give as arguments, or use tenfold.grad."
             )
-            if reaches_outside(forward):
-                raise RuntimeError(
-                    "backward() computes a compiled call again, and cannot repeat its random draws or host "
-                    "calls. Pass what those give as arguments, or use tenfold.grad."
-                )
-            types = types_of([*forward.args, *returned(forward)])
-            self._pullbacks[wrt, of] = NodeProgram(build_block(types, body, UnknownLoc()), self._is_compiled)
-        return self._pullbacks[wrt, of]
+        types = types_of([*forward.args, *returned(forward)])
+        return NodeProgram(build_block(types, body, UnknownLoc()), self._is_compiled)
 
     def _giving(self, of: Positions, builder: IRBuilder, operands: list[Value]) -> list[Value]:
         """The results at `of`. A size from data gives way to a name, which the cotangent's shape binds."""
@@ -123,6 +129,15 @@ class NodeProgram(Immutable):
         if self._is_compiled or DeviceView in map(type, operands):
             results = self._compiled(*(wrap(x) if isinstance(x, DeviceView) else x for x in operands))
             return [x._array if isinstance(x, Tensor) else x for x in results]
+        return self._tiered.call(operands, {})
+
+    @cached_property
+    def _tiered(self) -> Tiered:
+        elements = max((x.size for x in types_of(self.block.args)), default=0)
+        threshold = max(_HOT_RUNS // (1 + elements // _ELEMENTS_PER_RUN), _FEWEST_HOT_RUNS)
+        return Tiered(partial(_inline, self), self._interpret, threshold, dynamic=False)
+
+    def _interpret(self, *operands: Array) -> list[Array]:
         (steps, positions), values = self._steps, list(operands)
         for step, sources in steps:
             values += map(np.asarray, as_tuple(step(*[values[source] for source in sources])))
@@ -143,6 +158,16 @@ class NodeProgram(Immutable):
         places = {x: n for n, x in enumerate([*function.body.args, *(x for op in ops for x in op.results)])}
         steps = [(_evaluation(op), [places[x] for x in op.operands]) for op in ops]
         return steps, [places[x] for x in returned(function.body)]
+
+
+@lru_cache(maxsize=1024)
+def identity(array: ArrayType) -> NodeProgram:
+    return NodeProgram.of([array], lambda x: x)
+
+
+@lru_cache(maxsize=1024)
+def addition(array: ArrayType) -> NodeProgram:
+    return NodeProgram.of([array, array], operator.add)
 
 
 def _evaluation(op: Any) -> Callable[..., Any]:
@@ -185,11 +210,14 @@ class _CallTrace(Trace):
 
 
 def trace_call(
-    call: EagerCall, node: TapeNode, results: Mapping[int, ArrayType]
+    call: EagerCall,
+    saved: Sequence[Array],
+    active: Positions,
+    numbers: Mapping[int, Any],
+    results: Mapping[int, Version],
 ) -> tuple[NodeProgram, set[str]]:
     """Also tells whether the program relies on the value of a "number" or of an "array", such as a mask."""
     with _CallTrace() as trace:
-        saved, active = node.operands, node.active
         tracers: list[Tracer] = []
 
         def stand_in(x: Any) -> Any:
@@ -206,16 +234,16 @@ def trace_call(
             return tracers[-1]
 
         args, keywords = map_leaves(stand_in, (list(call.args), call.keywords))
-        for position, number in call.numbers:
+        for position, number in numbers.items():
             args[position] = scalar_input(trace.parameter(np.asarray(number)), number, "number")
         found = [*leaves((lookup(call.function) or call.function)(*args, **keywords)), *tracers]
         unused = trace.builder.constant(False)
-        ends = [_as(results[n], found[n]) if n in results else unused for n in range(max(results) + 1)]
+        ends = [_as(results[n].array, found[n]) if n in results else unused for n in range(max(results) + 1)]
         trace.builder.insert(ReturnOp.make([x.handle for x in ends]))
     return NodeProgram(trace.builder.block), trace.specialised
 
 
-def _as(wanted: ArrayType, result: Any) -> Value:
+def _as(wanted: Array, result: Any) -> Value:
     """A traced result with the type that NumPy's had, which may have depended on the data."""
     if not wanted.size:
         return current_trace().builder.full(wanted.shape, 0, wanted.dtype)

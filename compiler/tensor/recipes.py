@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tenfold.dialects.types import ArrayType
 from tenfold.frontend.trees import may_be_container, split
-from tenfold.tensor.history import Array, TapeNode
+from tenfold.tensor.history import Array, Positions, TapeNode, Version
 
 if TYPE_CHECKING:
     from tenfold.tensor.programs import NodeProgram
@@ -29,33 +28,41 @@ class EagerCall:
 
     __slots__ = ("args", "function", "keywords")
 
-    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    def __init__(self, function: Callable[..., Any], args: Sequence[Any], keywords: dict[str, Any]) -> None:
         self.function, self.args, self.keywords = function, args, keywords
 
-    @property
-    def numbers(self) -> Iterator[tuple[int, Any]]:
-        """The scalar arguments that become operands, each with its position."""
-        for position, x in enumerate(self.args):
-            is_number = type(x) in (float, complex) or (type(x) is int and -(2**63) <= x < 2**63)
-            if (is_number and x not in _CONSTANTS) or isinstance(x, np.inexact):
-                yield position, x
-
     def program(
-        self, node: TapeNode, results: Mapping[int, ArrayType]
+        self, node: TapeNode, active: Positions, results: dict[int, Version]
     ) -> tuple[NodeProgram, Sequence[Array]]:
-        numbers = dict(self.numbers)
-        args = [type(x) if n in numbers else _key(x) for n, x in enumerate(self.args)]
-        general = self.function, *args, _key(self.keywords), node.active, *results.items()
-        special = general, _key(tuple(numbers.values()))
-        if (program := _programs.get(general) or _programs.get(special)) is None:
-            from tenfold.tensor.programs import trace_call
+        numbers: dict[int, Any] = {}
+        parts: list[object] = [self.function, active, _key(self.keywords) if self.keywords else None]
+        for position, x in enumerate(self.args):
+            if type(x) is np.ndarray:
+                parts.append((x.shape, x.dtype, x.strides))
+            elif _is_operand(x):
+                numbers[position] = x
+                parts.append(type(x))
+            else:
+                parts.append(_key(x))
+        for position, result in results.items():
+            parts.append((position, result.array.shape, result.array.dtype))
+        if (program := _programs.get(general := tuple(parts))) is None:
+            special = general, _key(tuple(numbers.values()))
+            if (program := _programs.get(special)) is None:
+                from tenfold.tensor.programs import trace_call
 
-            program, relied_on = trace_call(self, node, results)
-            if len(_programs) >= _MOST_PROGRAMS:
-                _programs.clear()
-            if relied_on <= {"number"}:
-                _programs[special if relied_on else general] = program
-        return program, [np.asarray(x) for x in numbers.values()]
+                program, relied_on = trace_call(self, node.operands, active, numbers, results)
+                if len(_programs) >= _MOST_PROGRAMS:
+                    _programs.clear()
+                if relied_on <= {"number"}:
+                    _programs[special if relied_on else general] = program
+        return program, [np.asarray(x) for x in numbers.values()] if numbers else ()
+
+
+def _is_operand(x: Any) -> bool:
+    """Whether this argument is a scalar that the program takes when it runs."""
+    is_number = type(x) in (float, complex) or (type(x) is int and -(2**63) <= x < 2**63)
+    return (is_number and x not in _CONSTANTS) or isinstance(x, np.inexact)
 
 
 def _key(x: Any) -> object:

@@ -1,6 +1,7 @@
 """What must be known of a function before it runs on Tensors: its name, what it writes, what to keep."""
 
 import inspect
+import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -23,6 +24,9 @@ _LINEAR = frozenset((
     "astype", "array", "asarray", "reshape", "ravel", "flatten", "concatenate", "stack", "take",
 ))  # fmt: skip
 
+# The derivative of these by one operand depends only on the other.
+_BILINEAR = frozenset(("multiply", "matmul"))
+
 _SPOILING = "overwrite_input"
 _OPEN_ORDER = (np.partition, np.unique_values)
 """NumPy leaves the order of their results open. Tenfold's run instead, to agree with the derivative."""
@@ -35,9 +39,12 @@ class Traits:
         self.op = _OPERATORS[name].__name__ if is_operator else name
         if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
             self.op = f"{ufunc.__name__}.{name}"
-        self.stand_in = resolve(function) if function in _OPEN_ORDER else None
+        self.compute = (
+            resolve(function) if function in _OPEN_ORDER else getattr(function, "on_host", function)
+        )
+        """What gives the results from NumPy's arrays."""
         self.has_slope = name not in ("empty_like", "ones_like", "zeros_like")
-        self.is_linear = self.op in _LINEAR
+        self.is_linear, self.is_bilinear = self.op in _LINEAR, self.op in _BILINEAR
         self._writes_first = not _WRITING.isdisjoint((name, getattr(function, "__qualname__", name)))
         try:
             parameters = inspect.signature(function).parameters.values()
@@ -47,6 +54,9 @@ class Traits:
         outs = range(function.nin, function.nargs) if isinstance(function, np.ufunc) else None
         self._may_spoil = _SPOILING in self._names
         self._outs = outs or [n for n, parameter in enumerate(self._names) if parameter == "out"]
+        may_write = self._writes_first or self._may_spoil or self.op == "nan_to_num"
+        self.most_only_read = -1 if may_write else min(self._outs, default=sys.maxsize)
+        """A call writes nothing if it has no more positional arguments than this, and no `out`."""
 
     def written(self, args: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
         if self.writes_first(args, keywords):
