@@ -6,7 +6,8 @@ faster, and JAX gets the program with its own loops or routines where that can c
 """
 
 import numpy as np
-from workloads import Workload, repeat
+from jax_loops import repeat
+from workloads import Workload
 
 prange = range  # The runner puts Numba's here.
 

@@ -11,6 +11,8 @@ import numpy as np
 
 SAMPLER_PREFIX = "numpy."
 """Of the symbols for NumPy's C distributions, such as `numpy.random_poisson`."""
+_LINALG_PREFIX, _SORT_PREFIX = "linalg.", "sorting."
+PREFIXES = SAMPLER_PREFIX, _LINALG_PREFIX, _SORT_PREFIX
 HAS_GAUSS, GAUSS = 48, 56
 """Where a `RandomState` keeps its spare normal number, in bytes from its `bitgen_t`."""
 _MARK = 0x3FF5_1E7F_01D0_5EED
@@ -21,6 +23,10 @@ LOOPS: dict[str, int] = {}
 
 
 def address_of(symbol: str) -> int:
+    if symbol.startswith(_SORT_PREFIX):
+        return _sort_address(*symbol.split(".")[1:])
+    if symbol.startswith(_LINALG_PREFIX):
+        linalg_loop(*symbol.split(".")[1:])
     if symbol in LOOPS:
         return LOOPS[symbol]
     return (
@@ -100,3 +106,32 @@ def loop_address(symbol: str, ufunc: np.ufunc, letters: str) -> int | None:
     """
     info = _call_info(ufunc, letters)
     return info and LOOPS.setdefault(symbol, info[1])
+
+
+def linalg_loop(name: str, letters: str) -> str | None:
+    """The symbol of a loop of one of the gufuncs behind `np.linalg`."""
+    symbol, gufunc = f"{_LINALG_PREFIX}{name}.{letters}", getattr(np.linalg._umath_linalg, name, None)
+    return symbol if gufunc and loop_address(symbol, gufunc, letters) else None
+
+
+def sort_function(name: str, dtype: np.dtype[Any]) -> str | None:
+    """The symbol of `int sort(data, count, NULL)`, or of the stable `argsort(data, order, count, NULL)`."""
+    is_numpys = dtype.kind in "biufc" and dtype.isbuiltin == 1
+    return f"{_SORT_PREFIX}{name}.{dtype.char}" if is_numpys and _sort_address(name, dtype.char) else None
+
+
+_GET_ARRAY_FUNCTIONS, _SORTS = 365, {"sort": 33, "argsort": 38}
+"""Places in the table of NumPy 2's C API, and in a dtype's `PyArray_ArrFuncs`. Both are part of its ABI."""
+
+
+@cache
+def _sort_address(name: str, letter: str) -> int:
+    table = ctypes.POINTER(ctypes.c_void_p)
+    unpack = ctypes.PYFUNCTYPE(table, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    api = unpack(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+    return (
+        ctypes.PYFUNCTYPE(table, ctypes.py_object)(api[_GET_ARRAY_FUNCTIONS])(np.dtype(letter))[_SORTS[name]]
+        or 0
+    )

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from llvmlite import ir
 
 VOID, PTR = ir.VoidType(), ir.PointerType()
-I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 NULL = ir.Constant(PTR, None)
 
 

@@ -26,7 +26,7 @@ _CREATING = frozenset((
 ))  # fmt: skip
 """The functions of NumPy's whose counterparts give Tensors, whatever they are given."""
 
-_LOOSER = (np.argsort, np.linalg.eig, np.linalg.eigvals)
+_LOOSER = (np.argsort, np.partition, np.linalg.eig, np.linalg.eigvals)
 """Ours promise more than these, as the Array API asks: a stable order, and complex results."""
 
 _LEAVES = frozenset((np.ndarray, int, float, bool, type, type(None)))

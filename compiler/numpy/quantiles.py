@@ -1,4 +1,4 @@
-"""Medians and quantiles, read off sorted rows."""
+"""Medians and quantiles, from the order statistics of rows."""
 
 import math
 from collections.abc import Callable
@@ -25,14 +25,13 @@ from tenfold.numpy.conventions import (
 )
 from tenfold.numpy.moments import mean
 from tenfold.numpy.reductions import kept_shape
-from tenfold.numpy.sorting import run_along
 from tenfold.numpy.typing import ArrayLike, Axes, Writable
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
 
-class _SortedRows:
-    """A matrix with one sorted row for each result. `count` is a column: the rows' lengths."""
+class _Rows:
+    """A matrix with one row for each result. `count` is a column: the rows' lengths."""
 
     def __init__(self, a: Any, axis: Axes | None, keepdims: bool, skips_nan: bool) -> None:
         a = asarray(a)
@@ -41,35 +40,36 @@ class _SortedRows:
         self.shape: Shape = kept_shape(a.shape, axes) if keepdims else tuple(a.shape[i] for i in others)
         self.length = math.prod(a.shape[axis] for axis in axes)
         rows = a.read().transpose([*others, *axes]).reshape((math.prod(self.shape), self.length))
-        self.rows = run_along("sort", rows, 1)
+        self.rows = rows
         self.skips_nan = skips_nan and kind(a.dtype) in "fc"
         self.count = builder().full((1, 1), self.length, INDEX)
         if self.skips_nan:
             self.count = rows.equal(rows).cast(INDEX).reduce("add", [1]).reshape((rows.shape[0], 1))
 
-    def at(self, index: Value) -> Value:
-        """Each row's elements at `index`, or its nearest end."""
-        index = index.cast(INDEX).apply("minimum", self.count - 1).apply("maximum", 0)
-        height = self.rows.shape[0]
-        return self.rows.gather(builder().iota(height).reshape((height, 1)), index)
+    def at(self, *indices: Value) -> list[Value]:
+        """What each row would hold at these indices after a sort, or at its nearest end."""
+        height, width = self.rows.shape[0], indices[0].shape[1]
+        index = join([x.cast(INDEX).broadcast((height, width)) for x in indices], 1)
+        (found,) = builder().library("select", self.rows, index.apply("minimum", self.count - 1))
+        return [span(found, 1, n * width, width) for n in range(len(indices))]
 
     def spoiled_by_nan(self, result: Value) -> Value:
         if self.skips_nan or kind(self.rows.dtype) not in "fc" or not self.length:
             return result
-        last = span(self.rows, 1, self.length - 1, 1)
-        return last.apply("isnan").select(last.cast(result.dtype), result)
+        has_nan = self.rows.apply("isnan").reduce("bitwise_or", [1]).reshape((self.rows.shape[0], 1))
+        last = self.at(self.count - 1)[0].cast(result.dtype) if kind(self.rows.dtype) == "c" else np.nan
+        return has_nan.select(last, result)
 
 
 def _median(a: Any, axis: Axes | None, out: Writable | None, keepdims: bool, skips_nan: bool) -> Tracer:
-    table = _SortedRows(a, axis, keepdims, skips_nan)
-    if table.skips_nan and table.length:
-        low, high = table.at((table.count - 1) // 2), table.at(table.count // 2)
-        between = mean(Tracer.fresh(join([low, high], 1)), 1, keepdims=True).read()
-        centre = ((table.count % 2).equal(1) | table.count.equal(0)).select(low, between)
+    table = _Rows(a, axis, keepdims, skips_nan)
+    if not table.length:
+        centre = mean(Tracer.fresh(table.rows), 1, keepdims=True).read()
     else:
-        first = max(table.length - 1, 0) // 2
-        middle = span(table.rows, 1, first, table.length - 2 * first)
-        centre = table.spoiled_by_nan(mean(Tracer.fresh(middle), 1, keepdims=True).read())
+        low, high = table.at((table.count - 1) // 2, table.count // 2)
+        alone, between = (mean(Tracer.fresh(x), 1, keepdims=True).read() for x in (low, join([low, high], 1)))
+        is_odd = (table.count % 2).equal(1) | table.count.equal(0)
+        centre = table.spoiled_by_nan(is_odd.select(low if table.skips_nan else alone, between))
     return deliver(centre.reshape(table.shape), out)
 
 
@@ -129,9 +129,9 @@ _BETWEEN_ELEMENTS: dict[str, Callable[[Value, Value], Value]] = {
 }
 
 
-def _interpolate(table: _SortedRows, place: Value, precision: Any) -> Value:
+def _interpolate(table: _Rows, place: Value, precision: Any) -> Value:
     below = place.apply("floor")
-    low, high = table.at(below), table.at(below + 1)
+    low, high = table.at(below, below + 1)
     dtype = result_type(low, precision)
     gap = (Tracer.fresh(high) - Tracer.fresh(low)).read().cast(dtype)
     weight = place - below
@@ -154,7 +154,7 @@ def _quantile_function(original: Any, *, whole: int, skips_nan: bool) -> Callabl
     ) -> Tracer:
         if weights is not None:
             raise unsupported(f"numpy.{original.__name__} with the argument 'weights'")
-        table = _SortedRows(a, axis, keepdims, skips_nan)
+        table = _Rows(a, axis, keepdims, skips_nan)
         if table.rows.dtype.kind == "c":
             raise TypeError("a must be an array of real numbers")
         require_choice("method", method, (*_BETWEEN_ELEMENTS, *_AT_AN_ELEMENT))
@@ -170,7 +170,7 @@ def _quantile_function(original: Any, *, whole: int, skips_nan: bool) -> Callabl
         dtype = result_type(fractions, 1.0)
         n, row = table.count.cast(dtype), fractions.read().cast(dtype).reshape((1, fractions.size))
         if method in _AT_AN_ELEMENT:
-            found = table.at(_AT_AN_ELEMENT[method](n, row))
+            (found,) = table.at(_AT_AN_ELEMENT[method](n, row))
         else:
             found = _interpolate(table, _BETWEEN_ELEMENTS[method](n, row), 1.0 if is_weak(q) else dtype)
         found = table.spoiled_by_nan(found).transpose((1, 0))

@@ -1,12 +1,14 @@
-"""Arrays as sets. Each function sorts, compares neighbours, and selects."""
+"""Arrays as sets. Most functions sort, compare neighbours, and select."""
 
 import math
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from tenfold.dialects.dtypes import INDEX, kind
 from tenfold.dialects.ten import Value
+from tenfold.dialects.types import Shape
 from tenfold.frontend import views
 from tenfold.frontend.masks import flat_positions
 from tenfold.frontend.operations.indexing import gather, scatter
@@ -53,6 +55,10 @@ def unique(
 ) -> Any:
     a = asarray(ar)
     axis = None if axis is None else axis_index(axis, a.ndim)
+    if (axis is None or a.ndim == 1) and a.dtype.kind in "iu" and (return_index or return_inverse):
+        values, *others = _unique_by_ranks(_flat(a).read(), a.shape)
+        wanted = return_index, return_inverse, return_counts
+        return Tracer.fresh(values), *map(Tracer.fresh, compress(others, wanted))
     if axis is None or a.ndim == 1:
         rows, axis, inverse_shape = _flat(a).read(), 0, a.shape
         order = run_along("argsort", rows, 0) if return_index or return_inverse else None
@@ -75,6 +81,16 @@ def unique(
         ends = (following < starts.size).select(gather(starts, following), length)
         results.append(Tracer.fresh(ends - starts))
     return tuple(results) if len(results) > 1 else results[0]
+
+
+def _unique_by_ranks(keys: Value, shape: Shape) -> tuple[Value, Value, Value, Value]:
+    """The values, the first position of each, the inverse and the counts. Few integers need no sort."""
+    (ranks,), places = builder().library("dense_rank", keys), builder().iota(keys.size)
+    nowhere = builder().full(keys.shape, 0, INDEX)
+    counts = scatter(nowhere, nowhere + 1, ranks, combine="add")
+    groups = flat_positions(counts > 0)
+    firsts = scatter(builder().full(groups.shape, keys.size, INDEX), places, ranks, combine="minimum")
+    return gather(keys, firsts), firsts, ranks.reshape(shape), gather(counts, groups)
 
 
 def _first_axis_to(axis: int, ndim: int) -> tuple[int, ...]:

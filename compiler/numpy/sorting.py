@@ -82,7 +82,8 @@ def argsort(
     return Tracer.fresh(run_along("argsort", _directed(a.read(), descending), axis))
 
 
-def _check_pivots(a: Any, kth: Any, axis: Axis | None, algorithm: str) -> None:
+def _partition(routine: str, a: Any, kth: Any, axis: Axis | None, algorithm: str, order: Any) -> Value:
+    _check_options(None, order, None)
     require_choice("kind", algorithm, ("introselect",))
     a, axis = one_axis(a, axis)
     pivots = asarray(kth)
@@ -91,6 +92,9 @@ def _check_pivots(a: Any, kth: Any, axis: Axis | None, algorithm: str) -> None:
     at, size = pivots.read().cast(INDEX), builder().constant(a.shape[axis], INDEX)
     holds = ((at >= -size) & (at < size)).reduce("bitwise_and") | builder().constant(a.size, INDEX).equal(0)
     current_trace().require(holds, ValueError, "kth out of bounds ({})", size)
+    rows = a.read().move_axis(axis, a.ndim - 1)
+    each = (at < 0).select(at + size, at).reshape((at.size,)).broadcast((*rows.shape[:-1], at.size))
+    return builder().library(routine, rows, each)[0].move_axis(a.ndim - 1, axis)
 
 
 @provides(np.partition)
@@ -101,9 +105,10 @@ def partition(
     kind: str = "introselect",
     order: str | Sequence[str] | None = None,
 ) -> Tracer:
-    """NumPy leaves the order on each side of a pivot undefined. Here it is sorted."""
-    _check_pivots(a, kth, axis, kind)
-    return sort(a, axis, order=order)
+    """NumPy leaves the order on each side of a pivot undefined. Here a short row is sorted."""
+    a = asarray(a) if axis is not None else one_axis(a, None)[0]
+    at = axis_index(-1 if axis is None else axis, a.ndim)
+    return Tracer.fresh(_partition("partition", a, kth, at, kind, order), [a], "K")
 
 
 @provides(np.argpartition)
@@ -114,8 +119,7 @@ def argpartition(
     kind: str = "introselect",
     order: str | Sequence[str] | None = None,
 ) -> Tracer:
-    _check_pivots(a, kth, axis, kind)
-    return argsort(a, axis, order=order)
+    return Tracer.fresh(_partition("argpartition", a, kth, axis, kind, order))
 
 
 @provides(np.lexsort)

@@ -15,8 +15,9 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.dialects import kernel
-from tenfold.dialects.affine.sizes import highest
+from tenfold.dialects.affine.sizes import highest, hint
 from tenfold.dialects.kernel.control import WORK_BETWEEN_POLLS
+from tenfold.dialects.ten.routines import ROUTINES
 from tenfold.passes.cpu.costs import cost_of
 
 _LIBRARY_CALL_WORK, _WORTH_CHARGING = 1_000, 1 << 16
@@ -73,7 +74,10 @@ def _work(op: Operation, kernels: dict[str, int]) -> int:
             return kernels[op.kernel]
         case kernel.IfOp() | kernel.SwitchOp():
             return max(_place(region.block, kernels) for region in op.regions)
-        case kernel.LibraryOp() | kernel.FallibleOp():
+        case kernel.LibraryOp():
+            shapes = (tuple(map(hint, shape)) for shape in op.shapes[: op.inputs])
+            return max(ROUTINES[op.routine].effort(*shapes).work, _LIBRARY_CALL_WORK)
+        case kernel.FallibleOp():
             for handler in op.regions:
                 _place(handler.block, kernels)
             return 0 if isinstance(op, kernel.CheckOp) else _LIBRARY_CALL_WORK

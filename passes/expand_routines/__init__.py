@@ -1,4 +1,4 @@
-"""Library call expansion: chooses how each solve, determinant and Cholesky factorisation is done.
+"""Library call expansion: chooses how each solve, determinant, factorisation and selection is done.
 
     %x, %ok = ten.library %a, %b routine="solve"   ->   %lu, %swaps, %ok = ten.library %a routine="lu"
                                                         %x = ten.library %lu, %swaps, %b routine="lu_solve"
@@ -39,9 +39,14 @@ class ExpandRoutines(ModulePass):
 
 
 def _expansion(call: ten.LibraryOp, operands: list[Value]) -> list[Value] | None:
-    from tenfold.passes.expand_routines import factorised, generated
+    from tenfold.passes.expand_routines import factorised, generated, selection
 
     a = operands[0]
+    if call.routine == "select":
+        return selection.sort_instead(*operands)
+    if call.routine in ("sort", "partition"):
+        selection.select_instead(call, a)
+        return None
     if a.ndim < 2 or any(not x.size or is_symbolic(*x.shape[-2:]) for x in operands):
         return None
     is_repeated = hint(math.prod(a.shape[:-2])) >= _LEAST_GENERATED_BATCH or _is_in_loop(call)

@@ -111,7 +111,7 @@ def _side_by_side(
     guarded = [n for n in cells if n in shared and may_be_unwritten(returned(loop.blocks[0])[n])]
     cells |= {n: replace(cells[n], is_guarded=True) for n in guarded}
     step = _one_step(loop, counters, cells, analysis)
-    if not _pays(loop, step):
+    if (group := _steps_at_once(loop, step)) is None:
         return None
 
     assert loop.parent is not None
@@ -127,7 +127,9 @@ def _side_by_side(
     arguments = mapped + operands[varying:] + [carries[n] for n in cells]
     steps = build_block(
         [x.type for x in arguments],
-        lambda inner, given: _all_steps(inner, step, loop.length, given[: len(mapped)], given[len(mapped) :]),
+        lambda inner, given: _all_steps(
+            inner, step, loop.length, group, given[: len(mapped)], given[len(mapped) :]
+        ),
         loop.location,
     )
     expand(steps, ten.VmapOp)
@@ -169,8 +171,11 @@ def _one_step(
     return build_block(types, step, loop.location)
 
 
-def _pays(loop: ten.ScanOp, step: Block) -> bool:
-    """Every value of a step might take memory once per step, and inner carries are copied under masks."""
+def _steps_at_once(loop: ten.ScanOp, step: Block) -> int | None:
+    """All of them, or a strip. None if the loop is better left as it is.
+
+    Every value of a step might take memory once per step, and inner carries are copied under masks.
+    """
 
     def largest(types: tuple[ArrayType, ...]) -> int:
         return max((each.size_hint for each in types), default=0)
@@ -184,27 +189,30 @@ def _pays(loop: ten.ScanOp, step: Block) -> bool:
         sizes = [x.size for x in types_of([*loop.operands, *loop.results])]
         grown = (x.size * loop.length for op in ops for x in types_of(op.results) if is_symbolic(x.size))
         if not all(any(provably(size, "<=", 2 * own) for own in sizes) for size in grown):
-            return False
-    return carried <= _LARGEST_MASKED_CARRY and made * hint(loop.length) <= allowed
+            return None
+    if carried > _LARGEST_MASKED_CARRY:
+        return None
+    if made * hint(loop.length) <= allowed:
+        return _STEPS_SIDE_BY_SIDE if any(isinstance(op, ten.WhileOp) for op in ops) else loop.length
+    # Other steps go to the threads one by one, which a library call prevents.
+    strip = min(_MOST_EXTRA_ELEMENTS // (4 * made), _STEPS_SIDE_BY_SIDE)
+    has_calls = any(isinstance(op, ten.LibraryOp) for op in ops)
+    return strip if has_calls and strip >= _FEWEST_STEPS else None
 
 
 def _all_steps(
-    builder: IRBuilder, step: Block, length: int, mapped: list[Value], shared: list[Value]
+    builder: IRBuilder, step: Block, length: int, group: int, mapped: list[Value], shared: list[Value]
 ) -> list[Value]:
-    def side_by_side(
-        inner: IRBuilder, arguments: list[Value], size: int = _STEPS_SIDE_BY_SIDE
-    ) -> list[Value]:
+    def side_by_side(inner: IRBuilder, arguments: list[Value], size: int = group) -> list[Value]:
         return ten.VmapOp.emit(
             inner, arguments, [step], axes=(0,) * len(mapped) + (None,) * len(shared), size=size
         )
 
-    if provably(length, "<=", _STEPS_SIDE_BY_SIDE) or not any(
-        isinstance(op, ten.WhileOp) for op in step.walk()
-    ):
+    if provably(length, "<=", group):
         return side_by_side(builder, mapped + shared, length)
     # The last group repeats the last step, which changes nothing.
-    groups = pieces(length, _STEPS_SIDE_BY_SIDE)
-    numbers = builder.iota(groups * _STEPS_SIDE_BY_SIDE).reshape((groups, _STEPS_SIDE_BY_SIDE))
+    groups = pieces(length, group)
+    numbers = builder.iota(groups * group).reshape((groups, group))
     grouped = [x.gather(numbers) for x in mapped]
     types = [array_type(x.shape[1:], x.dtype) for x in grouped] + [x.type for x in shared]
     body = build_block(types, side_by_side, builder.location)

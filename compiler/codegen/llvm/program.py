@@ -13,15 +13,8 @@ from tenfold.codegen.llvm.arena import Arena, slots_of
 from tenfold.codegen.llvm.kernels import emit_kernel
 from tenfold.codegen.llvm.lanes.sizes import Sizes
 from tenfold.codegen.llvm.polling import LONG_WORK, POLL, Fuel, has_polls, leave_if_set
-from tenfold.codegen.llvm.routines import (
-    LONGEST_INSERTION_SORT,
-    LONGEST_ON_ONE_THREAD,
-    call_loop,
-    has_native_loop,
-    is_sort_of_a_vector,
-    nonzero_function,
-    sort_function,
-)
+from tenfold.codegen.llvm.routines import Batches, Strided, emit_natively
+from tenfold.codegen.llvm.routines.nonzero import nonzero_function
 from tenfold.codegen.llvm.samplers import Vector, emit_draws
 from tenfold.codegen.llvm.schedule import Schedule
 from tenfold.dialects import kernel
@@ -32,7 +25,7 @@ from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp, span
 from tenfold.dialects.ten.routines import ROUTINES, is_draw, ufuncs
 from tenfold.runtime.arena import RELEASE_SYMBOL
-from tenfold.runtime.foreign import SAMPLER_PREFIX
+from tenfold.runtime.foreign import PREFIXES
 from tenfold.runtime.native import WORTH_OPTIMIZING
 from tenfold.runtime.program import (
     ENTRY_SYMBOL,
@@ -71,7 +64,7 @@ class ProgramEmitter:
         _require_scheduled(source)
         (program,) = (op for op in source.ops if isinstance(op, kernel.ProgramOp))
         self.module = ir.Module(program.symbol)
-        self.module.triple = target.triple
+        self.module.triple, self._target = target.triple, target
         self._has_loops = any(isinstance(op, kernel.WhileOp) for op in program.walk())
         self._given = tuple(symbol.name for symbol in symbols_in(program))
         self._bound = tuple(dict.fromkeys(op.size.name for op in binders_in(program)))
@@ -97,7 +90,8 @@ class ProgramEmitter:
             op.result: n for n, op in enumerate([*self._arguments, *self._results, *self._constants])
         }
         self._failures: list[Failure] = []
-        self._library_calls = [POLL] if self._polling or has_polls(program) else []
+        has_routines = any(isinstance(op, kernel.LibraryOp) for op in ops)
+        self._library_calls = [POLL] if self._polling or has_routines or has_polls(program) else []
         self._scratch_ends, self._work = list[int](), program.work or 0
         self._scalars: dict[SSAValue, ir.Value] = {}
 
@@ -140,7 +134,7 @@ class ProgramEmitter:
             work=self._work,
             sizes=self._given,
             header=self._header,
-            imports=tuple(x for x in self.module.globals if x.startswith((SAMPLER_PREFIX, ufuncs.PREFIX))),
+            imports=tuple(x for x in self.module.globals if x.startswith((*PREFIXES, ufuncs.PREFIX))),
         )
 
     def _gather_sizes(self) -> Sizes:
@@ -208,13 +202,11 @@ class ProgramEmitter:
                 self._bind(op)
             case kernel.LibraryOp(routine="nonzero") if op.strides[0] == op.strides[2] == (1,):
                 self._nonzero(op)
-            case kernel.LibraryOp() if is_sort_of_a_vector(op):
-                self._sort(op)
             case kernel.LibraryOp() if is_draw(op.routine):
                 self._draw(op)
-            case kernel.LibraryOp() if has_native_loop(op.routine):
-                self._ufunc(op)
-            case kernel.LibraryOp() | kernel.CallbackOp():
+            case kernel.LibraryOp():
+                self._routine(op)
+            case kernel.CallbackOp():
                 self._library(op)
             case kernel.SaveOp():
                 for buffer in filter(self._scalars.__contains__, op.operands):
@@ -241,14 +233,16 @@ class ProgramEmitter:
         length, count = (self._sizes(size) for (size,) in op.shapes[::2])
         self._code.call(nonzero_function(self.module), [mask, length, positions, count])
 
-    def _sort(self, op: kernel.LibraryOp) -> None:
-        code, length = self._code, self._sizes(op.shapes[0][-1])
-        with code.if_else(code.icmp_signed("<=", length, i64(LONGEST_INSERTION_SORT))) as (short, long):
-            with short:
-                function = sort_function(self.module, buffer_of(op.operands[0]).dtype)
-                code.call(function, [*map(self._pointer, op.operands), length])
-            with long:
-                self._library(op)
+    def _routine(self, op: kernel.LibraryOp) -> None:
+        code, batches = self._code, Batches(self._sizes, self._target)
+        arrays = [
+            Strided(self._pointer(buffer, span(shape, strides)[0]), buffer_of(buffer).dtype, shape, strides)
+            for buffer, shape, strides in zip(op.operands, op.shapes, op.strides, strict=True)
+        ]
+        if not emit_natively(batches, op.routine, arrays):
+            code.store(I8(1), batches.doubt)
+        with code.if_then(code.icmp_unsigned("!=", code.load(batches.doubt, typ=I8), I8(0))):
+            self._library(op)
 
     def _vectors(self, op: kernel.LibraryOp) -> list[Vector]:
         """The first element and the stride of each array. A scalar repeats."""
@@ -262,14 +256,6 @@ class ProgramEmitter:
         (state, _), *vectors = self._vectors(op)
         count = self._sizes(op.shapes[-1][0])
         emit_draws(self._code, op.routine, self._code.load(state, typ=PTR), count, vectors)
-
-    def _ufunc(self, op: kernel.LibraryOp) -> None:
-        code, length = self._code, self._sizes((op.shapes[-1] or (1,))[0])
-        with code.if_else(code.icmp_signed("<=", length, i64(LONGEST_ON_ONE_THREAD))) as (short, long):
-            with short:
-                call_loop(code, op, length, self._vectors(op))
-            with long:
-                self._library(op)
 
     def _run_out(self, wanted: ir.Value) -> None:
         if OUT_OF_MEMORY not in self._failures:

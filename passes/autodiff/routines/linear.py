@@ -12,8 +12,24 @@ from tenfold.passes.autodiff.transposition import ROUTINE_TRANSPOSES
 
 @differentiates("sort")
 def _sort(call: RoutineCall, t: Value) -> Found:
-    rows = (t.builder.iota(size).broadcast(t.shape, [axis]) for axis, size in enumerate(t.shape[:-1]))
-    return [t.gather(*rows, run("argsort", *call.operands))]
+    return [_permuted(t, run("argsort", *call.operands))]
+
+
+@differentiates("partition")
+def _partition(call: RoutineCall, t: Value, _: Tangent) -> Found:
+    """Each element is found again by its rank. `argpartition` would arrange them in another way."""
+    ranks = run("argsort", run("argsort", call.results[0]))
+    return [_permuted(t, _permuted(run("argsort", call.operands[0]), ranks))]
+
+
+@differentiates("select")
+def _select(call: RoutineCall, t: Value, _: Tangent) -> Found:
+    return [_permuted(t, _permuted(run("argsort", call.operands[0]), call.operands[1]))]
+
+
+def _permuted(x: Value, order: Value) -> Value:
+    rows = (x.builder.iota(size).broadcast(order.shape, [axis]) for axis, size in enumerate(x.shape[:-1]))
+    return x.gather(*rows, order)
 
 
 @differentiates(*fourier.ROUTINES)
