@@ -38,6 +38,7 @@ ENTRIES = {
     "dce": Entry("dce.DCE"),
     "order-products": Entry("order_products.OrderProducts", ("ReduceOp", "CumulativeOp")),
     "legalize": Entry("legalize.Legalize", lowers=("ten.scan",)),
+    "split-stacks": Entry("split_stacks.SplitStacks", ("ConcatenateOp",)),
     "pair-steps": Entry("pair_steps.PairSteps", ("WhileOp",)),
     "keep-in-place": Entry("keep_in_place.KeepInPlace", ("UpdateOp", "SelectOp")),
     "split-scatters": Entry("split_scatters.SplitScatters", ("ScatterOp",)),
@@ -62,12 +63,12 @@ PIPELINES = {
         "inline-calls",
     ),
     "lower-for-cpu": (
-        *("order-products", "legalize", "split-scatters", "pair-steps", "keep-in-place"),
+        *("split-stacks", "order-products", "legalize", "split-scatters", "pair-steps", "keep-in-place"),
         *("fuse", "sink-control-flow", "form-loops", "eliminate-clamps", "plan-buffers"),
     ),
     "lower-for-gpu": (
-        *("order-products{scans=true}", "legalize{nonzero=true}", "use-tensor-cores", "dce", "pair-steps"),
-        *("fuse-for-gpu", "sink-control-flow{work=50000}", "form-loops", "plan-buffers"),
+        *("split-stacks", "order-products{scans=true}", "legalize{nonzero=true}", "use-tensor-cores", "dce"),
+        *("pair-steps", "fuse-for-gpu", "sink-control-flow{work=50000}", "form-loops", "plan-buffers"),
     ),
     **lower.PIPELINES,
     **control.PIPELINES,

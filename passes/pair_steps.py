@@ -18,7 +18,7 @@ from tenfold.dialects.ten.regions import build_block, primitives, returned, spli
 from tenfold.dialects.types import type_of
 from tenfold.passes.fusible import INLINABLE
 
-_LARGE_CARRY = 1 << 13
+_LARGE_CARRY = 1 << 9
 _MOST_OPS = 160
 
 
@@ -63,7 +63,7 @@ def _reads_shifted(value: SSAValue, source: SSAValue, update: ten.UpdateOp | Non
         value, is_shifted = item = pending.pop()
         if value is source and is_shifted:
             return True
-        if isinstance(op := value.owner, INLINABLE) and item not in seen:
+        if isinstance(op := value.owner, (*INLINABLE, ten.ConcatenateOp)) and item not in seen:
             seen.add(item)
             is_own = isinstance(op, ten.SliceOp) and update is not None and op.starts == update.starts
             is_shifted |= not (is_own or isinstance(op, ten.ElementwiseOp))

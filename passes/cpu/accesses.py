@@ -9,7 +9,7 @@ from xdsl.ir import BlockArgument, SSAValue
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index, Var
 from tenfold.dialects.affine.index import Remainder, variables_of
-from tenfold.dialects.affine.sizes import is_symbolic, provably
+from tenfold.dialects.affine.sizes import hint, is_symbolic, provably
 from tenfold.dialects.kernel import LoopOp
 
 Access: TypeAlias = kernel.LoadOp | kernel.StoreOp
@@ -41,6 +41,11 @@ def wrapping(index: Index, lane: Var) -> Remainder | None:
         ):
             return None if lane in (numerator - Index.of(lane)).variables else cycle
     return None
+
+
+def is_usually_one(stride: int) -> bool:
+    """As along an axis whose size is from data, and which broadcasts if that is 1."""
+    return is_symbolic(stride) and hint(stride) == 1
 
 
 def private_parameters(module: ModuleOp) -> list[BlockArgument]:

@@ -17,13 +17,15 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.dialects import kernel
-from tenfold.dialects.affine.sizes import hint, is_symbolic, lowest, pieces, provably
+from tenfold.dialects.affine.sizes import hint, is_from_data, is_symbolic, lowest, pieces, provably
 from tenfold.dialects.kernel import LoopOp
 from tenfold.passes.cpu.tiles import StagingTile, Strip, scheduled_tiles
 
 _MOST_TASKS = 256
 _FEWEST_TASKS = 3
 _FEW_STEPS = 16
+_GRAINS_WITHOUT_AFFINITY = 10
+"""Where the data sets a size, each launch cuts elsewhere, and fetches from other threads' caches."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ class CreateTasks(ModulePass):
             counts.append(loop.extent)
             loop = inner
         outer.work = max(outer.work or 0, 1)
-        per_task = pieces(2 * self.grain * max(hint(_iterations(outer)), 1), outer.work)
+        grains = _GRAINS_WITHOUT_AFFINITY if is_from_data(_iterations(outer)) else 2
+        per_task = pieces(grains * self.grain * max(hint(_iterations(outer)), 1), outer.work)
         chunk = 1 + per_task // (loop.lanes * _iterations_inside(loop)) + loop.steps // _MOST_TASKS
         height = max((x.length for x in tiles.get(loop, ()) if isinstance(x, Strip)), default=1)
         outer.chunk = pieces(chunk, height) * height

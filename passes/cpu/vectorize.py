@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index, Var
@@ -24,7 +24,13 @@ from tenfold.dialects.dtypes import kind, real_dtype
 from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
 from tenfold.dialects.kernel.loops import MOST_LANES
 from tenfold.dialects.types import type_of
-from tenfold.passes.cpu.accesses import LONGEST_SHUFFLED_STRIDE, accesses_in, sliding, wrapping
+from tenfold.passes.cpu.accesses import (
+    LONGEST_SHUFFLED_STRIDE,
+    accesses_in,
+    is_usually_one,
+    sliding,
+    wrapping,
+)
 from tenfold.passes.cpu.costs import cost_of, product_cost
 from tenfold.passes.cpu.recurrences import Recurrence, is_innermost_sequence
 from tenfold.passes.cpu.tiles import StagingTile, Strip, Transposition, row_tiles, strips
@@ -201,6 +207,10 @@ class _VectorCost:
         if hint(self.loop.extent) >= 32 * native and 30 <= code_size <= 800 and not self.candidates:
             # A long chain of dependent operations outgrows the processor's own window.
             registers = 4 if code_size <= 400 else 2
+            if code_size < 2 * len(self.varying):
+                # Among single instructions, a spill costs as much as an op.
+                fitting = self.target.vector_registers // self._most_live()
+                registers = next(n for n in (registers, 2, 1) if n <= max(fitting, 1))
         widest = min(native * registers, MOST_LANES, self.loop.most_lanes)
         choices = {
             widest,
@@ -211,6 +221,15 @@ class _VectorCost:
         ]
         options = [self._option(lanes, math.ceil(lanes / native)) for lanes in allowed]
         return min(options, key=lambda option: option.cost, default=_Option(math.inf, 1, []))
+
+    def _most_live(self) -> int:
+        """How many vectors a step holds at once."""
+        alive, most = set[SSAValue](), 1
+        for op in reversed(self.ops):
+            alive.difference_update(op.results)
+            alive.update(x for x in op.operands if x in self.varying and not isinstance(x, BlockArgument))
+            most = max(most, len(alive))
+        return most
 
     def _option(self, lanes: int, registers: int) -> _Option:
         self.staged, copying = {}, 0.0
@@ -265,6 +284,8 @@ class _VectorCost:
             return registers * self.staged[op]
         stride = 1 if op.buffer in self.varying else self._lane_stride(op, lanes)
         parts = 2 if buffer_of(op.buffer).dtype.kind == "c" else 1
+        if stride is not None and isinstance(op, kernel.LoadOp) and is_usually_one(stride):
+            return 1 + registers * parts
         if stride is not None and not is_symbolic(stride) and abs(stride) * parts <= LONGEST_SHUFFLED_STRIDE:
             has_gaps = isinstance(op, kernel.StoreOp) and abs(stride) > 1
             return registers * ((_MASKED_STORE if has_gaps else 2) * abs(stride) * parts - 1)

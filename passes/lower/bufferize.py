@@ -28,6 +28,7 @@ from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, loop, ten
+from tenfold.dialects.affine.sizes import hint
 from tenfold.dialects.loop import Buffer
 from tenfold.dialects.loop.nests import (
     Axis,
@@ -42,6 +43,9 @@ from tenfold.dialects.loop.nests import (
 from tenfold.dialects.loop.program import blocks_of_steps
 from tenfold.dialects.types import ArrayType, array_type
 from tenfold.passes.lower.steps import drop_unused_buffers, has, loop_functions, replace_steps, steps_in
+
+_THIN = 4
+"""An update that writes so many times more than it reads from under itself saves only what it reads."""
 
 
 class Bufferize(ModulePass):
@@ -261,12 +265,16 @@ class _BlockBufferizer:
         hazards = {read for read in old.reads if read.by is part and not _survives(read.indices, part.nest)}
         address = (part.nest.nodes[n].slot for n in _cone(part.nest, []))
         moves_its_target = bool(hazards) and any(_Read(part, slot) in hazards for slot in address)
-        if not must_stay and hazards and (2 * part.nest.size_hint > copy.nest.size_hint or moves_its_target):
+        are_thin = _THIN * sum(_reach(part.nest, read.slot) for read in hazards) <= part.nest.size_hint
+        is_large = 2 * part.nest.size_hint > copy.nest.size_hint and not are_thin
+        if not must_stay and hazards and (is_large or moves_its_target):
             return [copy, part]
         copy.target.buffer = old.buffer
         if old.last_use > copy.time or moves_its_target:
             return [self._set_aside(old, copy, hazards), part]
-        return self._staged(part, old) if hazards else [part]
+        if not hazards:
+            return [part]
+        return self._staged(part, _loads_of(part.nest, hazards) if are_thin else _new_values(part, old))
 
     def _must_stay(self, copy: _Write, old: _Array) -> bool:
         """Whether the copy would take a version of an argument out of its memory, only to return."""
@@ -291,40 +299,23 @@ class _BlockBufferizer:
             users[:] = [snapshot if array is old else array for array in users]
         return _copy(at.time, old, snapshot, at.nest.location)
 
-    def _staged(self, write: _Write, old: _Array) -> list[_Write]:
-        """Compute all the new values into temporaries before writing any of them."""
+    def _staged(self, write: _Write, early: Collection[int]) -> list[_Write]:
+        """Compute the `early` nodes into temporaries, each over the axes that it follows, and then write."""
         nest, arrays, steps = write.nest, dict(write.arrays), []
-        axes = tuple(Axis(axis.var, IteratorType.PARALLEL) for axis in nest.axes)
-        nodes, at = list(nest.nodes), indices_of(axes)
-
-        def staged(number: int) -> int:
-            dtype = nodes[number].dtype
+        nodes, indices = list(nest.nodes), list(nest.indices)
+        for number in early:
+            axes, dtype = _axes_of(nest, number), nodes[number].dtype
             temporary = self._temporary(array_type([axis.var.extent for axis in axes], dtype))
+            at = indices_of(axes)
             first = replace(nest, axes=axes, root=number, indices=(at, *nest.indices[1:]), accumulate=None)
             steps.append(_pruned(write.time, first, write.arrays | {0: temporary}))
-            arrays[slot := len(nest.indices) + len(steps) - 1] = temporary
-            nodes.append(Node(kernel.LoadOp, dtype, nest.location, slot=slot))
-            return len(nodes) - 1
-
-        def is_kept(number: int) -> bool:
-            slot = nodes[number].slot
-            is_own = arrays.get(slot) is old and nest.indices[slot] == nest.indices[0]
-            return is_own and _survives(nest.indices[slot], nest)
-
-        root = nodes[nest.root]
-        if (
-            old.buffer.is_written_argument
-            and root.op is ten.SelectOp
-            and any(map(is_kept, root.operands[1:]))
-        ):
-            # The selection stays with the store, which it guards.
-            operands = tuple(x if is_kept(x) else staged(x) for x in root.operands)
-            nodes.append(root._replace(operands=operands))
-        else:
-            staged(nest.root)
-        indices = nest.indices + (at,) * len(steps)
-        last = replace(nest, nodes=tuple(nodes), root=len(nodes) - 1, indices=indices)
-        return [*steps, _pruned(write.time, last, arrays)]
+            nodes[number] = Node(kernel.LoadOp, dtype, nest.location, slot=len(indices))
+            arrays[len(indices)] = temporary
+            indices.append(at)
+        return [
+            *steps,
+            _pruned(write.time, replace(nest, nodes=tuple(nodes), indices=tuple(indices)), arrays),
+        ]
 
     # Results
 
@@ -408,10 +399,46 @@ def _survives(read: Indices, write: GenericNest) -> bool:
     return any(not a.interval.overlaps(b.interval) for a, b in zip(read, write.indices[0], strict=True))
 
 
-def _cone(nest: GenericNest, roots: list[int]) -> list[int]:
+def _new_values(write: _Write, old: _Array) -> list[int]:
+    """The nodes that give what an update stores. A selection stays with the store that it guards."""
+    nest = write.nest
+
+    def is_kept(number: int) -> bool:
+        slot = nest.nodes[number].slot
+        is_own = write.arrays.get(slot) is old and nest.indices[slot] == nest.indices[0]
+        return is_own and _survives(nest.indices[slot], nest)
+
+    root = nest.nodes[nest.root]
+    if old.buffer.is_written_argument and root.op is ten.SelectOp and any(map(is_kept, root.operands[1:])):
+        return [x for x in dict.fromkeys(root.operands) if not is_kept(x)]
+    return [nest.root]
+
+
+def _loads_of(nest: GenericNest, reads: Collection[_Read]) -> list[int]:
+    slots = {read.slot for read in reads}
+    return [number for number, node in enumerate(nest.nodes) if node.slot in slots]
+
+
+def _axes_of(nest: GenericNest, number: int) -> tuple[Axis, ...]:
+    """The loops along which a node varies."""
+    slots = (nest.nodes[n].slot for n in _cone(nest, [number], with_the_store=False))
+    variables = {var for slot in slots if slot > 0 for index in nest.indices[slot] for var in index.variables}
+    return tuple(Axis(axis.var, IteratorType.PARALLEL) for axis in nest.axes if axis.var in variables)
+
+
+def _reach(nest: GenericNest, slot: int) -> int:
+    """How many elements a load reads."""
+    (number,) = (n for n, node in enumerate(nest.nodes) if node.slot == slot)
+    return hint(math.prod(axis.var.extent for axis in _axes_of(nest, number)))
+
+
+def _cone(nest: GenericNest, roots: list[int], *, with_the_store: bool = True) -> list[int]:
     """The nodes that the roots and the store's indices need, in order."""
     clamps = {node.symbol: number for number, node in enumerate(nest.nodes) if node.symbol}
-    pending, seen = roots + [clamps[symbol] for symbol in symbols_in(nest.indices[0])], set()
+    pending, seen = (
+        roots + [clamps[symbol] for symbol in symbols_in(nest.indices[0]) if with_the_store],
+        set(),
+    )
     while pending:
         if (number := pending.pop()) not in seen:
             seen.add(number)

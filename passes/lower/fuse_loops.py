@@ -164,11 +164,32 @@ def _partition(
                     _Group(joined, is_pinned=host.is_pinned or alone.is_pinned),
                     *after,
                 ]
+                _absorb_producers(groups, len(groups) - len(after) - 1, alone, depth)
                 break
             log.refused(host.nests, alone.nests[0], joined)
         else:
             groups.append(alone)
     return groups
+
+
+def _absorb_producers(groups: list[_Group], position: int, newcomer: _Group, depth: int) -> None:
+    """A nest has joined the group at `position`. Other groups that compute its operands may join too."""
+    for earlier in reversed(range(max(0, position - _LOOKBACK), position)):
+        producer, host = groups[earlier], groups[position]
+        if producer.call or producer.is_matmul or producer.writes.isdisjoint(newcomer.touches):
+            continue
+        before, after = _sorted_around(producer, groups[earlier + 1 : position])
+        joined: list[Nest] | str = _BLOCKED if any(map(host.conflicts, after)) else producer.nests
+        for nest in host.nests:
+            joined = joined if isinstance(joined, str) else _joined(joined, nest, depth, must_gain=False)
+        if not isinstance(joined, str) and _gains(joined[: len(producer.nests)], joined[-1], depth):
+            both = _Group(joined, is_pinned=producer.is_pinned or host.is_pinned)
+            groups[earlier : position + 1] = [*before, both, *after]
+            position = earlier + len(before)
+
+
+def _gains(members: list[Nest], nest: Nest, depth: int) -> bool:
+    return any(gain_from_sharing(member, nest, depth) for member in members)
 
 
 def _sorted_around(host: _Group, later: list[_Group]) -> tuple[list[_Group], list[_Group]]:
@@ -200,7 +221,7 @@ def _peeled_to_match(members: list[Nest], nest: Nest) -> tuple[list[Nest], list[
     return [part(x, 0, count, size) for x in members], [part(x, done, extent - done) for x in members]
 
 
-def _joined(members: list[Nest], nest: Nest, depth: int) -> list[Nest] | str:
+def _joined(members: list[Nest], nest: Nest, depth: int, *, must_gain: bool = True) -> list[Nest] | str:
     """The nests under one loop at `depth`, split as far as that takes; or why that is illegal or useless."""
     nests = [*members, nest]
     if len(nests) > _MOST_NESTS or sum(len(each.nodes) for each in nests) > _MOST_NODES:
@@ -229,6 +250,6 @@ def _joined(members: list[Nest], nest: Nest, depth: int) -> list[Nest] | str:
     *members, nest = nests
     if not all(may_share(member, nest, depth) for member in members):
         return "it touches elements that other iterations compute, so that loop must finish first"
-    if not any(gain_from_sharing(member, nest, depth) for member in members):
+    if must_gain and not _gains(members, nest, depth):
         return "the two go through memory in different orders, so a shared loop would save nothing"
     return nests

@@ -23,7 +23,7 @@ from tenfold.dialects.loop.nests import (
 from tenfold.dialects.ten.reductions import identity
 from tenfold.dialects.types import Shape, dense_strides
 
-_WORTH_A_BORDER = 1 << 12
+_WORTH_A_BORDER = 1 << 8
 
 
 def linearized(generic: GenericNest) -> Nest:

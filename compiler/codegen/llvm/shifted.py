@@ -1,4 +1,5 @@
-"""Loads whose lanes are consecutive in all but a few steps: a clamped window, and one that wraps around."""
+"""Loads whose lanes are usually consecutive: a clamped window, one that wraps around, and an axis that is
+stretched if the data gives it one element."""
 
 from __future__ import annotations
 
@@ -15,7 +16,7 @@ from tenfold.dialects.affine.index import Remainder
 from tenfold.dialects.affine.sizes import greatest, is_symbolic, provably
 from tenfold.dialects.kernel import extent_of
 from tenfold.dialects.ten import Value
-from tenfold.passes.cpu.accesses import sliding, wrapping
+from tenfold.passes.cpu.accesses import is_usually_one, sliding, wrapping
 from tenfold.runtime.scaffold import i64, stack_array
 
 if TYPE_CHECKING:
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
 
 def load(emitter: LoopEmitter, op: kernel.LoadOp) -> Value:
     memory, index = emitter.staging.locate(op)
-    special = emitter.lanes.active > 1 and (_sliding(emitter, op) or _wrapping(emitter, memory, index))
+    special = emitter.lanes.active > 1 and (
+        _sliding(emitter, op) or _wrapping(emitter, memory, index) or _stretched(emitter, memory, index)
+    )
     if not special:
         return emitter.load(memory, index)
     first, room, plain, other = special
@@ -87,3 +90,15 @@ def _wrapping(emitter: LoopEmitter, memory: Memory, index: Index) -> Special | N
         )
 
     return first, room, row + (addresses.variable(first, room) + lane) * stride, across_the_seam
+
+
+def _stretched(emitter: LoopEmitter, memory: Memory, index: Index) -> Special | None:
+    lane = Index.of(emitter.lanes.var)
+    stride = index.coefficient(emitter.lanes.var)
+    if (
+        memory.copies > 1
+        or not is_usually_one(stride)
+        or emitter.addresses.separate(index)[1] != lane * stride
+    ):
+        return None
+    return emitter.sizes(stride - 1), 1, index - lane * stride + lane, lambda: emitter.load(memory, index)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tenfold.codegen.elements import ElementBuilder, Values, is_narrow_float
 from tenfold.codegen.elements.integers import quotient_by_multiplying
 from tenfold.codegen.llvm.lanes import narrow_floats, tables
-from tenfold.codegen.llvm.lanes.instructions import convert, multiply_high, operate
+from tenfold.codegen.llvm.lanes.instructions import convert, converts_lane_by_lane, multiply_high, operate
 from tenfold.codegen.llvm.lanes.vectors import Splat, concatenate, register_type, split
 from tenfold.dialects.dtypes import BOOL, NAMES, DType, is_bfloat16, kind, real_dtype
 from tenfold.dialects.ten import Value
@@ -127,6 +127,10 @@ class LaneBuilder(ElementBuilder):
                 return self.decode([self.code.bitcast(raw, raw_type)], dtype)
             case "cast" if is_narrow_float(dtype):
                 return self.decode(self._round_to_bits(first, dtype), dtype)
+            case "cast" if (first.dtype, dtype) == (np.float64, np.int64) and converts_lane_by_lane(
+                self.target, self.lanes
+            ):
+                return self._integer_from_bits(first)
             case "cast":
                 parts = [convert(self.code, self.target, first.handle[0], first.dtype, dtype)]
             case "divide" if dtype == np.uint64 and self.lanes > 2 and (divisor := self.known(others[0])):
@@ -139,6 +143,16 @@ class LaneBuilder(ElementBuilder):
                 groups = zip(*(operand.handle for operand in operands), strict=True)
                 parts = [operate(self.code, name, letter, group, fast) for group in groups]
         return self.wrap(parts, dtype)
+
+    def _integer_from_bits(self, x: Value) -> Value:
+        """Added to 1.5 * 2**52, a whole number of moderate size stands in the low bits."""
+        offset, integers = x.like(1.5 * 2**52), np.dtype(np.int64)
+
+        def converted() -> Values:
+            return (self.wrap([convert(self.code, self.target, *x.handle, x.dtype, integers)], integers),)
+
+        usual = (x.apply("trunc") + offset).bitcast(integers) - offset.bitcast(integers)
+        return self.when_any(~(abs(x) < 2.0**51), converted, (usual,))[0]
 
     def scale(self, x: Value, power: Value) -> Value | None:
         if not tables.fills_avx512(self.target, register_type(x.dtype), self.lanes):

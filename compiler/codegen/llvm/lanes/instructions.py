@@ -72,6 +72,8 @@ def convert(code: ir.IRBuilder, target: Target, x: ir.Value, source: DType, dtyp
         return x
     if kind(source) == "f" and kind(dtype) == "f":
         return (code.fpext if dtype.itemsize == 8 else code.fptrunc)(x, result)
+    if (source.name, dtype.name) == ("int64", "float64") and converts_lane_by_lane(target, x.type.count):
+        return _float_from_halves(code, x, result)
     if kind(dtype) == "f":
         return (code.sitofp if source.kind == "i" else code.uitofp)(x, result)
     if kind(source) == "f":
@@ -79,6 +81,19 @@ def convert(code: ir.IRBuilder, target: Target, x: ir.Value, source: DType, dtyp
     if x.type.element.width >= result.element.width:
         return x if x.type == result else code.trunc(x, result)
     return (code.sext if source.kind == "i" else code.zext)(x, result)
+
+
+def converts_lane_by_lane(target: Target, lanes: int) -> bool:
+    """Between float64 and int64, x86 has vector instructions only with AVX-512."""
+    return target.is_x86 and not target.has_avx512 and lanes > 2
+
+
+def _float_from_halves(code: ir.IRBuilder, x: ir.Value, result: ir.Type) -> ir.Value:
+    """Each half becomes the low bits of a float. Taking off the offsets is exact: only the sum rounds."""
+    high = code.xor(code.lshr(x, Splat(x.type, 32)), Splat(x.type, 0x4530_0000_8000_0000))
+    low = code.or_(code.and_(x, Splat(x.type, 2**32 - 1)), Splat(x.type, 0x4330_0000_0000_0000))
+    offsets = Splat(result, float(2**84 + 2**63 + 2**52))
+    return code.fadd(code.fsub(code.bitcast(high, result), offsets), code.bitcast(low, result))
 
 
 def _truncate_as_x86(code: ir.IRBuilder, x: ir.Value, dtype: DType) -> ir.Value:
