@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 
 from tenfold.dialects import ten
-from tenfold.dialects.affine.sizes import is_exactly, provably
+from tenfold.dialects.affine.sizes import endless_axis, is_exactly, provably
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import IRBuilder, Primitive, Value
 from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.dialects.ten.regions import build_block, splice, types_of
-from tenfold.dialects.types import type_of
+from tenfold.dialects.types import ArrayType, type_of
 from tenfold.passes.contractions import fills_tiles
 from tenfold.passes.integer_analysis import counter_step
 from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of, scalar_constant
+
+_WORTH_LEAVING_EMPTY = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,15 @@ def _compacted_positions(mask: Value, count: int) -> Value:
     return room.scatter(positions, places, combine="add").slice((0,), (count,))
 
 
+def _room_for(builder: IRBuilder, output: ArrayType) -> Value:
+    if output.size_hint < _WORTH_LEAVING_EMPTY or endless_axis(output.shape) is not None:
+        return builder.full(output.shape, 0, output.dtype)
+    return builder.emit(ten.EmptyOp, (), shape=output.shape, dtype=output.dtype)[0]
+
+
 def _scan_as_while(builder: IRBuilder, op: ten.ScanOp, operands: list[Value]) -> list[Value]:
     """The loop carries the step's number and the outputs too, and writes those in place."""
-    outputs = [builder.full(x.shape, 0, x.dtype) for x in types_of(op.results[op.carries :])]
+    outputs = [_room_for(builder, x) for x in types_of(op.results[op.carries :])]
     if is_exactly(op.length, 0):
         return operands[: op.carries] + outputs
 

@@ -9,6 +9,7 @@ import ctypes
 from llvmlite import ir
 
 from tenfold.runtime import native
+from tenfold.runtime.memory import advise_huge_pages
 from tenfold.runtime.scaffold import I1, I8, I64, NULL, PTR, VOID, advance, call, counted, export, i64
 
 GROW_SYMBOL = "tenfold_arena_grow"
@@ -57,13 +58,16 @@ def _define_grow(code: ir.IRBuilder) -> None:
         call(code, "free", VOID, [code.load(origin, typ=PTR)])
         for word in (origin, capacity):
             code.store(i64(0), word)
+    skew = code.sub(*(code.load(word, typ=I64) for word in (data, origin)))
     for size in (code.add(x, i64(_ALIGNMENT)) for x in (roomy, wanted)):
-        block = call(code, "malloc", PTR, [code.add(size, i64(_ALIGNMENT))])
+        # A large block moves by its page tables, without a copy.
+        block = call(code, "realloc", PTR, [code.load(origin, typ=PTR), code.add(size, i64(_ALIGNMENT))])
         with code.if_then(code.icmp_unsigned("!=", block, NULL), likely=True):
             skipped = code.and_(code.neg(code.ptrtoint(block, I64)), i64(_ALIGNMENT - 1))
             aligned = advance(code, block, skipped, I8)
-            call(code, "memcpy", PTR, [aligned, code.load(data, typ=PTR), kept])
-            call(code, "free", VOID, [code.load(origin, typ=PTR)])
+            with code.if_then(code.icmp_signed("!=", skipped, skew)):
+                call(code, "memmove", PTR, [aligned, advance(code, block, skew, I8), kept])
+            advise_huge_pages(code, block, code.add(size, i64(_ALIGNMENT)))
             for value, word in ((aligned, data), (size, capacity), (block, origin)):
                 code.store(value, word)
             code.ret(I1(1))

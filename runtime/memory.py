@@ -204,18 +204,13 @@ class _AllocatorEmitter:
             with builder.if_then(builder.not_(_is_null(builder, origin)), likely=True):
                 padded = builder.add(builder.ptrtoint(origin, I64), i64(padding))
                 block = builder.inttoptr(builder.and_(padded, i64(-mmap.PAGESIZE)), PTR)
-                self._advise_huge_pages(builder, block, size)
+                advise_huge_pages(builder, block, size)
                 _set(builder, block, _ORIGIN, origin)
                 _set(builder, block, _CAPACITY, size)
                 builder.ret(block)
             builder.call(self.trim, [i64(0)])
         builder.ret(NULL)
         return builder.function
-
-    def _advise_huge_pages(self, builder: ir.IRBuilder, block: ir.Value, size: ir.Value) -> None:
-        if hasattr(mmap, "MADV_HUGEPAGE"):
-            with builder.if_then(builder.icmp_signed(">=", size, i64(_HUGE_PAGES_FROM_BYTES))):
-                call(builder, "madvise", I32, [block, size, i32(mmap.MADV_HUGEPAGE)])
 
     def _define_give(self) -> ir.Function:
         builder = export(self.module, SCRATCH_RELEASE_SYMBOL, VOID, [PTR])
@@ -313,3 +308,12 @@ class _AllocatorEmitter:
         call(builder, "Py_DecRef", VOID, [old])
         call(builder, "PyGILState_Release", VOID, [gil])
         builder.ret(_get(builder, array, _DATA_OFFSET, PTR))
+
+
+def advise_huge_pages(builder: ir.IRBuilder, block: ir.Value, size: ir.Value) -> None:
+    """For all the pages that the block touches: a mapping that is advised in part can no longer be moved."""
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        with builder.if_then(builder.icmp_signed(">=", size, i64(_HUGE_PAGES_FROM_BYTES))):
+            within = builder.and_(builder.ptrtoint(block, I64), i64(mmap.PAGESIZE - 1))
+            first, length = advance(builder, block, builder.neg(within), I8), builder.add(size, within)
+            call(builder, "madvise", I32, [first, length, i32(mmap.MADV_HUGEPAGE)])

@@ -24,7 +24,7 @@ from tenfold.dialects.ten.reductions import (
 )
 from tenfold.dialects.ten.regions import RegionOp
 from tenfold.dialects.ten.sizing import BindSizeOp, RefineOp, StretchOp
-from tenfold.dialects.ten.sources import ConstantOp, IotaOp, Literal, SizeOp
+from tenfold.dialects.ten.sources import ConstantOp, EmptyOp, IotaOp, Literal, SizeOp
 from tenfold.dialects.ten.transforms import (
     BarrierOp,
     CheckpointOp,
@@ -45,7 +45,7 @@ from tenfold.dialects.types import ArrayType
 
 PRIMITIVES: tuple[type[Primitive], ...] = (
     *ELEMENTWISE.values(),
-    *(ConstantOp, IotaOp, SizeOp),
+    *(ConstantOp, EmptyOp, IotaOp, SizeOp),
     *(BroadcastOp, ReshapeOp, SliceOp, TransposeOp, WindowsOp),
     *(BindSizeOp, RefineOp, StretchOp),
     *(ConcatenateOp, GatherOp, ScatterOp, UpdateOp),
@@ -87,6 +87,7 @@ __all__ = [
     "DrawOp",
     "EagerBuilder",
     "ElementwiseOp",
+    "EmptyOp",
     "FrameStateOp",
     "FuncOp",
     "GatherOp",

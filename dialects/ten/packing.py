@@ -4,10 +4,15 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from tenfold.dialects.affine.sizes import ENDLESS, Size, SizeAtom, Symbol, symbols_of, unasked
+from xdsl.ir import SSAValue
+
+from tenfold.dialects.affine.sizes import ENDLESS, Size, SizeAtom, Symbol, is_exactly, symbols_of, unasked
 from tenfold.dialects.data_sizes import map_sizes, replaced, successor
 from tenfold.dialects.dtypes import INDEX
-from tenfold.dialects.ten.builder import Value
+from tenfold.dialects.ten.builder import IRBuilder, Value
+from tenfold.dialects.ten.indexing import UpdateOp
+from tenfold.dialects.ten.sources import ConstantOp
+from tenfold.dialects.ten.views import BroadcastOp
 from tenfold.dialects.types import ArrayType, Shape, array_type
 
 
@@ -17,6 +22,21 @@ def pack(x: Value, axes: int | None = None) -> Value:
     rows = x.reshape((math.prod(x.shape[:axes]), *x.shape[axes:]))
     with unasked(ENDLESS):
         return x.like(0).broadcast((ENDLESS, *x.shape[axes:])).update(rows, [0] * rows.ndim)
+
+
+def is_zeros(value: SSAValue) -> bool:
+    while isinstance(value.owner, BroadcastOp):
+        value = value.owner.operands[0]
+    return isinstance(value.owner, ConstantOp) and not any(value.owner.value.bits)
+
+
+def packed_rows(endless: Value) -> Value | None:
+    """What `pack` made this value of, if it did."""
+    op = endless.handle.owner
+    if not isinstance(op, UpdateOp) or op.moving or not all(is_exactly(x, 0) for x in op.starts):
+        return None
+    assert isinstance(endless.builder, IRBuilder)
+    return endless.builder.wrap(op.operands[1]) if op.steps == (1,) and is_zeros(op.operands[0]) else None
 
 
 def unpack(endless: Value, shape: Shape) -> Value:

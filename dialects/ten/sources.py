@@ -8,7 +8,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from tenfold.dialects.base import Parameter, define_syntax, require
-from tenfold.dialects.dtypes import INDEX, kind
+from tenfold.dialects.dtypes import INDEX, DType, kind
 from tenfold.dialects.ten.primitive import Primitive
 from tenfold.dialects.types import ArrayType, Shape, array_type, parse_array_type
 
@@ -146,3 +146,19 @@ class IotaOp(Primitive):
     @classmethod
     def evaluate(cls, *, shape: Shape) -> Any:
         return np.arange(shape[0], dtype=INDEX)
+
+
+class EmptyOp(Primitive):
+    """An array whose elements are all about to be overwritten, and may be anything until then."""
+
+    name = "ten.empty"
+    shape = Parameter[Shape]()
+    dtype = Parameter[DType]()
+
+    @classmethod
+    def infer(cls, *, shape: Shape, dtype: DType) -> ArrayType:
+        return array_type(shape, dtype)
+
+    @classmethod
+    def evaluate(cls, *, shape: Shape, dtype: DType) -> Any:
+        return np.ones(shape, dtype)

@@ -17,7 +17,8 @@ Sources: TypeAlias = list[frozenset[int]]
 
 NO_DERIVATIVE: frozenset[type[Primitive]] = frozenset(
     {
-        *(ten.ConstantOp, ten.IotaOp, ten.SizeOp, ten.ArgReduceOp, ten.CheckOp, ten.StopGradientOp),
+        *(ten.ConstantOp, ten.EmptyOp, ten.IotaOp, ten.SizeOp),
+        *(ten.ArgReduceOp, ten.CheckOp, ten.StopGradientOp),
         *(ten.CallbackOp, ten.FrameStateOp, ten.LabelOp, ten.BindSizeOp, ten.DrawOp),
         *(
             ten.ELEMENTWISE[name]

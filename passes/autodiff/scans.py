@@ -2,8 +2,11 @@
 
 from tenfold.dialects import ten
 from tenfold.dialects.ten import Value
+from tenfold.dialects.ten.regions import returned, types_of
 from tenfold.passes.autodiff.forward import push_forward
 from tenfold.passes.autodiff.history import History
+from tenfold.passes.autodiff.ragged_records import RaggedRecords
+from tenfold.passes.autodiff.reads import recording_and_replaying
 from tenfold.passes.autodiff.rules import FORWARD, REVERSE, Pullback, Site, Sparse
 from tenfold.passes.autodiff.tape import Accumulator
 from tenfold.passes.autodiff.undo import Rewind
@@ -36,12 +39,21 @@ def _forward(site: Site[ten.ScanOp], tangents: Sparse) -> tuple[list[Value], Spa
 @REVERSE.define(ten.ScanOp)
 def _reverse(site: Site[ten.ScanOp], rewind: Rewind) -> tuple[list[Value], Pullback]:
     writer, op = site.writer, site.op
-    history = History(writer, op.blocks[0], op.carries)
+    recording, replaying = recording_and_replaying(op.blocks[0], op.carries)
+    forwards, history = History(writer, recording, op.carries), History(writer, replaying, op.carries)
+    read_types = types_of(returned(recording)[len(op.results) :])
+    ragged = RaggedRecords(writer, [*read_types, *history.record_types])
     carries, sequences, invariants = split(site.operands, op.carries, op.sequences)
-    outputs = writer.scan(
-        op.length, carries, sequences, lambda x: history.step(x + invariants), reverse=op.reverse
-    )
-    results, records = split(outputs, len(op.results))
+    empty = ragged.empty()
+
+    def record_step(arguments: list[Value]) -> list[Value]:
+        tapes, arguments = split(arguments, len(empty))
+        results, record = split(forwards.step(arguments + invariants), len(op.results))
+        tapes, record = ragged.write(tapes, record)
+        return tapes + results + record
+
+    outputs = writer.scan(op.length, empty + carries, sequences, record_step, reverse=op.reverse)
+    tapes, results, records = split(outputs, len(empty), len(op.results))
 
     def pullback(cotangents: Sparse, totals: dict[int, Accumulator]) -> None:
         carried, stacked = site.activity.carries(op), [n for n in cotangents if n >= op.carries]
@@ -54,7 +66,8 @@ def _reverse(site: Site[ten.ScanOp], rewind: Rewind) -> tuple[list[Value], Pullb
             g_state, sums, after, record, rows, g_rows = split(arguments, *counts)
             given = dict(zip(carried + stacked, g_state + g_rows, strict=True))
             running = dict.fromkeys(carried) | dict(zip(shared, sums, strict=True)) | dict.fromkeys(scanned)
-            before, found = history.step_back(after, record, rows + invariants, given, running)
+            reads, record = split(ragged.read(tapes, record), len(read_types))
+            before, found = history.step_back(after, record, rows + invariants + reads, given, running)
             g_carries, g_rows = split(found, len(carried) + len(shared))
             return g_carries + before + g_rows
 

@@ -195,15 +195,11 @@ def _concatenate(g: Value, *pieces: Value, axis: int) -> None:
 
 @TRANSPOSE.define(ten.SliceOp)
 def _slice(g: Value, x: Value, *shifts: Value, shape: Shape, **window: Shape) -> None:
-    def add_to_window(total: Value) -> Value:
-        (held,) = g.builder.emit(ten.SliceOp, [total, *shifts], shape=shape, **window)
-        return g.builder.emit(ten.UpdateOp, [total, held + g, *shifts], **window)[0]
-
     if shape == x.shape:
         # At most a flip, which is its own transpose.
         x.handle.add(g.builder.emit(ten.SliceOp, [g, *shifts], shape=shape, **window)[0])
     else:
-        x.handle.patch(add_to_window)
+        x.handle.add_to_window(g, *shifts, **window)
 
 
 @TRANSPOSE.define(ten.UpdateOp)

@@ -48,7 +48,7 @@ from tenfold.passes.lower.steps import (
 
 _LOOKBACK = 24
 """How many groups back a nest looks for company. This keeps the pass linear in the program's length."""
-_MOST_NESTS = 48
+_MOST_NESTS = 128
 _MOST_NODES = 1000
 _FEWEST_TASKS = 8
 _LARGE_ITERATION = 1 << 18

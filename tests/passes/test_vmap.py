@@ -100,7 +100,7 @@ def numbers(*shape):
 def test_every_primitive_has_a_rule():
     # Sources have no operand to map, and transforms are written out before the vmap around them.
     # A host call cannot be batched, so the vmap around it becomes a loop.
-    exempt = (ten.HostCallOp, ten.ConstantOp, ten.IotaOp, ten.SizeOp, ten.TransformOp)
+    exempt = (ten.HostCallOp, ten.ConstantOp, ten.EmptyOp, ten.IotaOp, ten.SizeOp, ten.TransformOp)
     assert [op.name for op in ten.PRIMITIVES if not issubclass(op, exempt) and not rule_for(op)] == []
 
 

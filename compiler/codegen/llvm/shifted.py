@@ -41,11 +41,12 @@ Special: TypeAlias = tuple[ir.Value, int, Index, Callable[[], Value]]
 
 def _sliding(emitter: LoopEmitter, op: kernel.LoadOp) -> Special | None:
     """A gather at `iota + shift`."""
-    slides = [(x, found) for x in op.variables if (found := sliding(x))]
+    addresses, lanes, memory = emitter.addresses, emitter.lanes, emitter.buffers[op.buffer]
+    varying = [x for x in op.variables if addresses.separate(emitter.indices[x])[1].terms]
+    slides = [(x, found) for x in varying if (found := sliding(x))]
     if len(slides) != 1:
         return None
     ((clamped, (position, shift)),) = slides
-    addresses, lanes, memory = emitter.addresses, emitter.lanes, emitter.buffers[op.buffer]
     shared, differing = addresses.separate(emitter.index(position))
     room = extent_of(clamped) - lanes.active + 1
     if differing != Index.of(lanes.var) or emitter.widest([shift]) > 1 or provably(room, "<", 1):

@@ -2,10 +2,13 @@
 
 from functools import partial
 
+from tenfold.dialects.affine.sizes import provably
+from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
 from tenfold.dialects.ten.matrices import adjoint, conjugate
 from tenfold.dialects.ten.routines import fourier
 from tenfold.dialects.ten.routines.solvers import SOLVERS, twin
+from tenfold.dialects.ten.routines.sorting import MOST_PIVOTS
 from tenfold.passes.autodiff.routines.table import Found, RoutineCall, Tangent, differentiates, run, total
 from tenfold.passes.autodiff.transposition import ROUTINE_TRANSPOSES
 
@@ -24,7 +27,23 @@ def _partition(call: RoutineCall, t: Value, _: Tangent) -> Found:
 
 @differentiates("select")
 def _select(call: RoutineCall, t: Value, _: Tangent) -> Found:
-    return [_permuted(t, _permuted(run("argsort", call.operands[0]), call.operands[1]))]
+    rows, positions = call.operands
+    if rows.dtype.kind == "c" or not provably(positions.shape[-1], "<=", MOST_PIVOTS):
+        return [_permuted(t, _permuted(run("argsort", rows), positions))]
+    return [_permuted(t, _origins(rows, positions, call.results[0]))]
+
+
+def _origins(rows: Value, positions: Value, found: Value) -> Value:
+    """Where each order statistic comes from. Equal elements keep their order, and NaN goes last."""
+    last, shape = positions.ndim, (*positions.shape, rows.shape[-1])
+    x, wanted = rows.broadcast(shape, [*range(last - 1), last]), found.broadcast(shape, range(last))
+    is_lower = (x < wanted) | (wanted.apply("isnan") & ~x.apply("isnan"))
+    is_equal = x.equal(wanted) | (wanted.apply("isnan") & x.apply("isnan"))
+    turn = positions.apply("minimum", rows.shape[-1] - 1) - is_lower.cast(INDEX).reduce("add", [last])
+    is_early = is_equal.cast(INDEX).cumulative("add", last) <= turn.apply("maximum", 0).broadcast(
+        shape, range(last)
+    )
+    return is_early.cast(INDEX).reduce("add", [last])
 
 
 def _permuted(x: Value, order: Value) -> Value:

@@ -110,6 +110,9 @@ class Inliner:
             return self.definitions.control(op)
         if isinstance(op, ten.RegionOp):
             raise DiagnosticException(f"{op.name} must be expanded or legalized before fusion")
+        if isinstance(op, ten.EmptyOp):
+            self.demands.serve_from_memory(op.result)
+            return []
         if isinstance(op, ten.ConstantOp):
             self.demands.constant(op)
             return []

@@ -20,6 +20,8 @@ from tenfold.passes.lower.producers.views import viewed_indices
 _CHEAP = 3
 """The most operations and loads that are done again rather than stored: `a - b` is three."""
 _MOST_REPEATED_WORK = 12
+_ALMOST_ONCE = 1.1
+"""The borders of a stencil want a few elements again."""
 _CHEAPER_THAN_MEMORY, _MOST_DISTANT_USES = 16, 3
 """The work that is done again where a value would have to outlast a matrix product, out of the cache."""
 _DEEPEST_EXPRESSION = 120
@@ -116,7 +118,10 @@ class Recomputation:
             return True
         if len(wanted) > 1 and any(element.consumer.is_copy and not element.depth for element in wanted):
             return True
-        if sum(element.consumer.size for element in wanted) <= size and len(wanted) <= _MOST_REPEATED_WORK:
+        if (
+            sum(element.consumer.size for element in wanted) <= size * _ALMOST_ONCE
+            and len(wanted) <= _MOST_REPEATED_WORK
+        ):
             return False
         if size == 1 and len(wanted) == 1:
             # `convert-to-kernel` hoists it out of the loops.
