@@ -26,11 +26,25 @@ import numpy as np
 
 WORKLOADS = Path(__file__).with_name("workloads.py")
 RUNNERS = "jax", "tenfold"
+TWO_LAYERS = "two_layer_gradient"
+
+
+def two_layer_gradient(module, rng):
+    """What a training step of a small transformer has to compile. It runs only when it is named."""
+
+    def loss(layers, x):
+        for weights in layers:
+            x = module._block(weights, x)
+        return module.np.mean(x**2)
+
+    layers = tuple(module._block_weights(rng, 128) for _ in range(2))
+    return module.Workload(loss, (layers, module._normal(rng, 64, 128)), gradient=True)
 
 
 def start_once(name, runner, clock):
     module = compare.load(WORKLOADS)
-    work = getattr(module, name)(np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    work = two_layer_gradient(module, rng) if name == TWO_LAYERS else getattr(module, name)(rng)
     start = clock()
     call, args = compare.RUNNERS[runner](module, work, "cpu")
     ready = clock()
@@ -221,7 +235,7 @@ def main():
     if options.worker:
         print(json.dumps(start_once(*options.names, options.worker, clock)))
     elif options.measure == "start":
-        every = [name for name in compare.functions_of(compare.load(WORKLOADS)) if not name.startswith("_")]
+        every = list(compare.workloads_of(compare.load(WORKLOADS)))
         start(options.names or every, options.rounds, ["--cpu-time"] * options.cpu_time)
     else:
         scaling(options.names or PROGRAMS, options.rounds, clock)

@@ -114,7 +114,7 @@ class Compilation:
         def build() -> Program:
             try:
                 emitter = self._emitter()
-                return emitter.program(loader.object_code(emitter.module, self.target))
+                return emitter.program(loader.object_files(emitter.module, self.target))
             except UndecidedError as error:
                 raise _needs_constants(error) from error
 

@@ -10,13 +10,22 @@ from numpy.typing import NDArray
 
 from tenfold.runtime import arena, foreign, library, memory, native, threads
 from tenfold.runtime.cores import thread_count
-from tenfold.runtime.native import NativeCode, assembly, object_code, optimized_ir
+from tenfold.runtime.native import NativeCode, assembly, object_code, object_files, optimized_ir
 from tenfold.runtime.program import ENTRY_SYMBOL, PARALLEL_SYMBOL, ArrayLayout, Program
 from tenfold.runtime.sizes import evaluate
 from tenfold.runtime.target import host
 from tenfold.runtime.tracebacks import hide_frames
 
-__all__ = ["LoadedProgram", "NativeCode", "assembly", "link", "load", "object_code", "optimized_ir"]
+__all__ = [
+    "LoadedProgram",
+    "NativeCode",
+    "assembly",
+    "link",
+    "load",
+    "object_code",
+    "object_files",
+    "optimized_ir",
+]
 
 _PROVIDERS = {PARALLEL_SYMBOL: threads.pool} | dict.fromkeys(memory.SYMBOLS, memory.allocator)
 _PROVIDERS |= dict.fromkeys(arena.SYMBOLS, arena.arena)
@@ -52,7 +61,7 @@ class LoadedProgram:
     def __init__(self, program: Program) -> None:
         self.program = program
         self._calls = library.LibraryCalls(program.library_calls, program.sizes + program.header.sizes)
-        objects = [program.object_code, *([library.bridge()] if program.library_calls else [])]
+        objects = [*program.object_files, *([library.bridge()] if program.library_calls else [])]
         imports = {name: foreign.address_of(name) for name in program.imports}
         self._code = _link(objects, [ENTRY_SYMBOL], self._calls.imports | imports)
         self.address = self._code[ENTRY_SYMBOL]

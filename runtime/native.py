@@ -4,12 +4,14 @@ Signals wait while llvmlite is in use. An exception inside its wrappers could le
 to be freed after its context.
 """
 
+import ctypes
 import mmap
 import os
+import re
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, wraps
 from typing import TypeVar
 
@@ -17,6 +19,7 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 
 from tenfold.runtime import cache as disk
+from tenfold.runtime.partitioning import parts_of
 from tenfold.runtime.signals import signals_deferred
 from tenfold.runtime.target import Target, host_cpu
 
@@ -25,6 +28,7 @@ __all__ = [
     "assembly",
     "link",
     "object_code",
+    "object_files",
     "once",
     "optimized_ir",
     "require_memory",
@@ -35,6 +39,7 @@ T = TypeVar("T")
 
 WORTH_OPTIMIZING = "inlinehint"
 """The attribute that marks a function of scalar loops, which gets LLVM's full function pipeline."""
+_MARKED = re.compile(rf'^define [^@]*@"([^"]+)".* {WORTH_OPTIMIZING}\b', re.MULTILINE)
 
 _LEAST_FREE_BYTES, _BYTES_PER_CHARACTER = 16 << 20, 100
 """Generous bounds on what LLVM allocates for a module, by the length of its text."""
@@ -81,8 +86,7 @@ def _freeing(passes: llvm.NewPassManager) -> Iterator[llvm.NewPassManager]:
 
 
 @contextmanager
-def _optimized(module: ir.Module, target: Target) -> Iterator[llvm.ModuleRef]:
-    text = str(module)
+def _optimized(text: str, target: Target) -> Iterator[llvm.ModuleRef]:
     require_memory(_LEAST_FREE_BYTES + _BYTES_PER_CHARACTER * len(text))
     # A context of its own, because LLVM frees types and constants only with their context.
     with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as parsed:
@@ -102,9 +106,8 @@ def _optimized(module: ir.Module, target: Target) -> Iterator[llvm.ModuleRef]:
             passes.add_instruction_combine_pass()
             passes.add_simplify_cfg_pass()
             passes.run(parsed, analyses)
-        for function in module.functions:
-            if WORTH_OPTIMIZING in function.attributes:
-                _optimize_fully(parsed.get_function(function.name), machine)
+        for name in _MARKED.findall(text):
+            _optimize_fully(parsed.get_function(name), machine)
         parsed.verify()
         yield parsed
 
@@ -121,8 +124,57 @@ def _optimize_fully(function: llvm.ValueRef, machine: llvm.TargetMachine) -> Non
 @signals_deferred()
 def object_code(module: ir.Module, target: Target, *, quick: bool = False) -> bytes:
     """`quick` suits scalar glue: it compiles several times faster, and keeps few values in registers."""
-    with _optimized(module, target) as parsed:
+    with _optimized(str(module), target) as parsed:
         return _machine(target, quick).emit_object(parsed)
+
+
+@signals_deferred()
+def object_files(module: ir.Module, target: Target) -> tuple[bytes, ...]:
+    """Compile a module in parts. Threads generate the machine code, while this one prepares the next part."""
+    jobs, free_cores = list[_CodeGeneration](), threading.Semaphore(target.threads)
+    with _lock, ExitStack() as resources:
+        for text, is_last in parts_of(module):
+            jobs.append(
+                job := _CodeGeneration(resources.enter_context(_optimized(text, target)), target, free_cores)
+            )
+            resources.callback(job.wait)
+            job.begin(in_background=not is_last and target.threads > 1)
+    return tuple(job.result() for job in jobs)
+
+
+class _CodeGeneration(threading.Thread):
+    """LLVM allows this beside others, since it has a context and a machine of its own."""
+
+    def __init__(self, module: llvm.ModuleRef, target: Target, free_cores: threading.Semaphore) -> None:
+        super().__init__(name="tenfold-llvm")
+        self._module, self._machine, self._free_cores = module, target.machine(), free_cores
+        self._error, self._buffer = llvm.ffi.OutputString(), None
+
+    def begin(self, *, in_background: bool) -> None:
+        if in_background:
+            with suppress(RuntimeError):  # The system has no thread to spare.
+                return self.start()
+        return self.run()
+
+    def run(self) -> None:
+        # llvmlite's own wrapper would hold a lock of the whole process.
+        emit = llvm.ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
+        with self._free_cores:
+            self._buffer = emit(self._machine, self._module, 1, self._error)
+
+    def wait(self) -> None:
+        if self.is_alive():
+            self.join()
+
+    def result(self) -> bytes:
+        library = llvm.ffi.lib
+        with self._error, self._machine:
+            if not self._buffer:
+                raise RuntimeError(str(self._error))
+        start, size = library.LLVMPY_GetBufferStart(self._buffer), library.LLVMPY_GetBufferSize(self._buffer)
+        code = ctypes.string_at(start, size)
+        library.LLVMPY_DisposeMemoryBuffer(self._buffer)
+        return code
 
 
 def runtime_code(name: str, emit: Callable[[], ir.Module], *settings: object, quick: bool = True) -> bytes:
@@ -133,13 +185,13 @@ def runtime_code(name: str, emit: Callable[[], ir.Module], *settings: object, qu
 
 @signals_deferred()
 def optimized_ir(module: ir.Module, target: Target) -> str:
-    with _optimized(module, target) as parsed:
+    with _optimized(str(module), target) as parsed:
         return str(parsed)
 
 
 @signals_deferred()
 def assembly(module: ir.Module, target: Target) -> str:
-    with _optimized(module, target) as parsed:
+    with _optimized(str(module), target) as parsed:
         return _machine(target).emit_assembly(parsed)
 
 

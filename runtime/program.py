@@ -168,7 +168,7 @@ class LibraryCall:
 
 @dataclass(frozen=True)
 class Program:
-    object_code: bytes
+    object_files: tuple[bytes, ...]
     arguments: tuple[ArrayLayout, ...]
     results: tuple[ArrayLayout, ...]
     """The arrays that the caller allocates. Results stored into arguments are not among them."""

@@ -45,7 +45,7 @@ def profile(
     """
     manager.run(module, ["schedule-for-cpu"], target)
     emitter = _TimedEmitter(module, target)
-    program = emitter.program(loader.object_code(emitter.module, target))
+    program = emitter.program(loader.object_files(emitter.module, target))
     layouts = [layout.at(sizes) for layout in program.arguments]
     sampler = Sampler(layout.shape for layout in layouts)
     given = [

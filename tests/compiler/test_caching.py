@@ -80,7 +80,7 @@ def test_options_and_the_cpu_are_in_the_key():
         for target in targets:
             for fastmath in (False, True):
                 compilation = pipeline.compile_function(function, fastmath=fastmath, target=target)
-                assert compilation.program.object_code and compilation.from_disk == is_stored
+                assert compilation.program.object_files and compilation.from_disk == is_stored
 
 
 def test_the_thread_count_is_in_the_key(monkeypatch):
@@ -91,7 +91,7 @@ def test_the_thread_count_is_in_the_key(monkeypatch):
             monkeypatch.setenv("TENFOLD_NUM_THREADS", threads)
             compilation = pipeline.compile_function(square)
             assert (
-                code.setdefault(threads, compilation.program.object_code) == compilation.program.object_code
+                code.setdefault(threads, compilation.program.object_files) == compilation.program.object_files
             )
             assert compilation.from_disk == is_stored
     assert code["1"] != code["16"]

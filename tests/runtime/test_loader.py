@@ -25,7 +25,7 @@ def entry():
 
 
 def load(builder, arguments=(), results=(), constants=(), scratch_bytes=0, failures=(), library_calls=()):
-    code = loader.object_code(builder.module, host())
+    code = loader.object_files(builder.module, host())
     return loader.load(
         Program(code, arguments, results, constants, scratch_bytes, failures, library_calls, 1)
     )

@@ -122,9 +122,9 @@ class ProgramEmitter:
         call(code, RELEASE_SYMBOL, VOID, [scratch, i64(count)])
         code.ret(status)
 
-    def program(self, object_code: bytes) -> Program:
+    def program(self, object_files: tuple[bytes, ...]) -> Program:
         return Program(
-            object_code,
+            object_files,
             arguments=tuple(map(_layout, self._arguments)),
             results=tuple(map(_layout, self._results)),
             constants=tuple(op.value.array for op in self._constants),

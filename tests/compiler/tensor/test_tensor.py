@@ -159,7 +159,7 @@ def test_what_records_nothing():
 
 def test_nothing_is_compiled_and_a_signature_is_traced_once(monkeypatch):
     traced, trace_call = [], programs.trace_call
-    monkeypatch.setattr(loader, "object_code", None)
+    monkeypatch.setattr(loader, "object_files", None)
     monkeypatch.setattr(programs, "trace_call", lambda *args: traced.append(1) or trace_call(*args))
     x = Tensor(np.ones((13, 11)))
     for step in range(5, 13):
@@ -191,7 +191,7 @@ def test_methods_beyond_numpy(name):
 
 
 def test_a_random_mask_is_the_same_backwards(monkeypatch):
-    monkeypatch.setattr(loader, "object_code", None)
+    monkeypatch.setattr(loader, "object_files", None)
     x, generator = Tensor(np.ones(50)), tenfold.random.Generator(0)
     first, second = (tenfold.nn.dropout(x, 0.5, seed=generator) for _ in range(2))
     first.sum().backward()

@@ -41,7 +41,7 @@ def test_rare_signatures_are_not_compiled(hot_after_four, monkeypatch):
     relu, runs = hot_after_four(nn.relu)
     for _ in range(5):
         relu(X)
-    monkeypatch.setattr(loader, "object_code", lambda *_: pytest.fail("compiled"))
+    monkeypatch.setattr(loader, "object_files", lambda *_: pytest.fail("compiled"))
     for x in 3 * [X.astype(np.float32), X[0], X.astype(int)]:
         assert_same(relu(x), np.maximum(x, 0))
     assert len(runs) == 3 + 9
