@@ -33,6 +33,7 @@ ENTRIES = {
     "propagate-ranges": Entry("propagate_ranges.PropagateRanges"),
     "address-directly": Entry("address_directly.AddressDirectly", ("UpdateOp", "ScatterOp")),
     "parallelize": Entry("parallelize.Parallelize", ("ScanOp",)),
+    "hoist-products": Entry("hoist_products.HoistProducts", ("ScanOp",)),
     "carry-recurrences": Entry("carry_recurrences.CarryRecurrences", ("ScanOp",)),
     "cse": Entry("cse.CSE"),
     "dce": Entry("dce.DCE"),
@@ -59,8 +60,8 @@ PIPELINES = {
         *("inline-calls{early=true}", "outline"),
         *("attach-states", "eliminate-sizes", "expand-convolutions", "move-invariants", "fold-constants"),
         *("address-directly", "propagate-ranges", "simplify", "dce", "parallelize", "expand-routines"),
-        *("move-invariants", "carry-recurrences", "propagate-ranges", "canonicalize-broadcasts", "dce"),
-        "inline-calls",
+        *("move-invariants", "hoist-products", "carry-recurrences", "propagate-ranges"),
+        *("canonicalize-broadcasts", "dce", "inline-calls"),
     ),
     "lower-for-cpu": (
         *("split-stacks", "order-products", "legalize", "split-scatters", "pair-steps", "keep-in-place"),

@@ -19,6 +19,7 @@ from tenfold.dialects.ten import IRBuilder, Value
 
 _LEAST_GENERATED_BATCH = 16
 """Fewer matrices are not worth the time to compile their code, unless they are in a loop."""
+_LARGE_CHOLESKY = 256
 
 
 class ExpandRoutines(ModulePass):
@@ -52,6 +53,8 @@ def _expansion(call: ten.LibraryOp, operands: list[Value]) -> list[Value] | None
     is_repeated = hint(math.prod(a.shape[:-2])) >= _LEAST_GENERATED_BATCH or _is_in_loop(call)
     if is_repeated and generated.suits(call.routine, operands):
         return generated.expand(call.routine, operands)
+    if call.routine == "cholesky" and a.shape[-1] >= _LARGE_CHOLESKY:
+        return list(a.builder.library("cholesky_large", a))
     if factorised.suits(call.routine, a):
         return factorised.expand(call.routine, *operands)
     return None

@@ -201,3 +201,25 @@ def test_the_backward_pass_recomputes_what_is_cheap():
     first = products(tenfold.grad(loss), *normal((16, 64), (32, 16), (64, 16)))[0]
     # The product, the activation, the hyperbolic tangent, and its argument, for the slope in the tails.
     assert sum(isinstance(op, kernel.StoreOp) for op in first.walk()) == 4
+
+
+def _above(x, y):
+    out = np.zeros((len(x), len(y)))
+    for i in range(len(x)):
+        out[i, i:] = y[i:] @ x[i]
+    return out
+
+
+def _below(x, y):
+    total = np.zeros(len(y))
+    for i in range(1, len(x) - 2):
+        total[: i + 1] = np.sin(total[: i + 1] + y[2 : i + 3] @ x[i - 1])
+    return total
+
+
+@pytest.mark.parametrize("function", [_above, _below])
+def test_products_over_a_triangle_become_one(function):
+    x, y = np.random.default_rng(0).standard_normal((2, 60, 33))
+    compiled = tenfold.compile(function)
+    np.testing.assert_allclose(compiled(x, y), function(x, y), atol=1e-12)
+    assert "kernel.matmul" in compiled.lower(x, y).ir("kernels")

@@ -7,6 +7,17 @@ import numpy as np
 from tenfold.dialects.ten.routines.routine import FROM_SCIPY, Array, MatrixRoutine, Routine, complex_dtype
 
 
+def _cholesky_large(a: Array) -> Array:
+    """As the upper factor of the transpose, it lies in LAPACK's order, and needs one copy and not three."""
+    from scipy.linalg import get_lapack_funcs
+
+    wide = a.T.astype(np.promote_types(a.dtype, float), order="F")
+    factor, status = get_lapack_funcs("potrf", (wide,))(wide, lower=False, overwrite_a=True)
+    if status:
+        raise np.linalg.LinAlgError
+    return factor.T.astype(a.dtype, copy=False)
+
+
 def _eig(a: Array) -> tuple[Array, ...]:
     return tuple(x.astype(complex_dtype(a.dtype), copy=False) for x in np.linalg.eig(a))
 
@@ -36,6 +47,7 @@ def _schur(a: Array) -> tuple[Array, Array]:
 
 ROUTINES: dict[str, Routine] = {
     "cholesky": MatrixRoutine("nn", "nn", np.linalg.cholesky),
+    "cholesky_large": MatrixRoutine("nn", "nn", _cholesky_large, **FROM_SCIPY),
     "qr": MatrixRoutine("mn", "mp pn", np.linalg.qr),
     "qr_complete": MatrixRoutine("mn", "mm mn", partial(np.linalg.qr, mode="complete")),
     "qr_r": MatrixRoutine("mn", "pn", partial(np.linalg.qr, mode="r")),

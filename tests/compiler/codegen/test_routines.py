@@ -211,3 +211,14 @@ def test_a_long_loop_of_library_calls_runs_in_strips():
     x = numbers((2100,), "d")
     assert "[64, 2100]" in tenfold.compile(spread).lower(x).ir("optimized")
     assert_agrees(spread, x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_a_large_cholesky_factorisation(dtype):
+    parts = np.random.default_rng(0).standard_normal((2, 260, 260))
+    b = parts[0] + 1j * parts[1] if dtype == np.complex128 else parts[0]
+    a = np.tril(b @ b.conj().T + 260 * np.eye(260)).astype(dtype)
+    factor = tenfold.compile(lambda a: np.linalg.cholesky(a))
+    np.testing.assert_allclose(factor(a), np.linalg.cholesky(a), atol=1e-6, strict=True)
+    with pytest.raises(np.linalg.LinAlgError):
+        factor(-a)

@@ -31,7 +31,7 @@ def test_every_primitive_has_a_rule_or_is_marked_as_having_none():
 
 
 def test_every_routine_with_an_inexact_result_has_a_rule():
-    made_after_autodiff = {"lu", "lu_solve", "lu_solve_transposed", "prod", "cumprod"}
+    made_after_autodiff = {"lu", "lu_solve", "lu_solve_transposed", "prod", "cumprod", "cholesky_large"}
     without = {"argsort", "argpartition", "dense_rank", "nonzero", "qr_raw", "schur", *made_after_autodiff}
     # A draw is a constant, and the rules of ufuncs are in a table of their own.
     routines = {x for x in ten.external.ROUTINES if not x.startswith(("draw.", "ufunc."))}
