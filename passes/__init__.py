@@ -68,7 +68,13 @@ PIPELINES = {
         *("fuse", "sink-control-flow", "form-loops", "eliminate-clamps", "plan-buffers"),
     ),
     "lower-for-gpu": (
-        *("split-stacks", "order-products{scans=true}", "legalize{nonzero=true}", "use-tensor-cores", "dce"),
+        *(
+            "split-stacks",
+            "order-products{scans=true}",
+            "legalize{nonzero=true sort=true}",
+            "use-tensor-cores",
+            "dce",
+        ),
         *("pair-steps", "fuse-for-gpu", "sink-control-flow{work=50000}", "form-loops", "plan-buffers"),
     ),
     **lower.PIPELINES,

@@ -144,9 +144,16 @@ class IntegerAnalysis:
             return Index.of(op.value)
         if isinstance(op, ten.ConstantOp):
             return _constant(op)
+        if isinstance(op, ten.LibraryOp) and op.routine in ("argsort", "argpartition", "dense_rank"):
+            return Interval(0, type_of(op.result).shape[-1] - 1)
+        if isinstance(op, ten.ArgReduceOp):
+            length = type_of(op.operands[0]).shape[op.axis]
+            return Interval(0, length - 1) if provably(length, ">", 0) else None
         if any(operand not in self.known for operand in op.operands):
             return None
         operands = [self.known[operand] for operand in op.operands]
+        if isinstance(op, ten.ConcatenateOp):
+            return Interval(min(x.bounds.low for x in operands), max(x.bounds.high for x in operands))
         if isinstance(op, ten.ElementwiseOp):
             return _elementwise(op, operands)
         picks = (

@@ -10,6 +10,7 @@ from tenfold.dialects.ten.reductions import accumulator_dtype
 from tenfold.dialects.ten.regions import build_block, splice, types_of
 from tenfold.dialects.types import ArrayType, type_of
 from tenfold.passes.contractions import fills_tiles
+from tenfold.passes.expand_routines import merge_sort
 from tenfold.passes.integer_analysis import counter_step
 from tenfold.passes.rewriting import Replacement, RewritePass, made_by, operands_of, scalar_constant
 
@@ -22,7 +23,8 @@ class Legalize(RewritePass):
 
     name = "legalize"
     nonzero: bool = False
-    """Whether that routine is written out too, for a device that has no code of its own for it."""
+    sort: bool = False
+    """Whether those routines are written out too, for a device that has no code of its own for them."""
 
     def rewrite(self, builder: IRBuilder, op: Primitive, operands: list[Value]) -> Replacement:
         if isinstance(op, ten.BarrierOp):
@@ -31,6 +33,8 @@ class Legalize(RewritePass):
             return _scan_as_while(builder, op, operands)
         if self.nonzero and isinstance(op, ten.LibraryOp) and op.routine == "nonzero":
             return _compacted_positions(operands[0], type_of(op.result).size)
+        if self.sort and isinstance(op, ten.LibraryOp) and op.routine in merge_sort.ROUTINES:
+            return merge_sort.expand(op.routine, *operands)
         if isinstance(op, ten.ElementwiseOp) and len(operands) == 1 and (view := _of_windows(operands[0])):
             # A convolution converts its input once, not once for each window.
             converted = builder.emit(type(op), operands_of(operands[0]), **op.parameters)
@@ -98,5 +102,5 @@ def _scan_as_while(builder: IRBuilder, op: ten.ScanOp, operands: list[Value]) ->
     block = build_block([x.type for x in state], body, op.location)
     carries = 1 + len(outputs) + op.carries
     starts = builder.constant(True) if provably(op.length, ">", 0) else builder.constant(op.length) > 0
-    _, *final = ten.WhileOp.emit(builder, [starts, *state], [block], carries=carries)
+    _, *final = ten.WhileOp.emit(builder, [starts, *state], [block], carries=carries, steps=op.length)
     return final[len(outputs) :] + final[: len(outputs)]

@@ -13,6 +13,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenfold.dialects import ten
+from tenfold.dialects.affine.sizes import is_exactly
 from tenfold.dialects.ten import IRBuilder, Value
 from tenfold.dialects.ten.regions import build_block, primitives, returned, splice
 from tenfold.dialects.types import type_of
@@ -105,5 +106,11 @@ def _pair(loop: ten.WhileOp, test: list[Operation]) -> None:
     start, *arguments = operands = [builder.wrap(operand) for operand in loop.operands]
     block = build_block([x.type for x in operands], two_steps, loop.location)
     first = start & has_another(builder, arguments)
-    left = ten.WhileOp.emit(builder, [first, *operands], [block], carries=1 + carries)
-    loop.operands = [x.handle for x in left + arguments[carries:]]
+    pairs, odd = (None, None) if loop.steps is None else divmod(loop.steps, 2)
+    left = ten.WhileOp.emit(builder, [first, *operands], [block], carries=1 + carries, steps=pairs)
+    if odd is not None and is_exactly(odd, 0):
+        for result, value in zip(loop.results, left[1:], strict=True):
+            result.replace_all_uses_with(value.handle)
+        loop.parent.erase_op(loop)
+    else:
+        loop.operands, loop.steps = [x.handle for x in left + arguments[carries:]], odd

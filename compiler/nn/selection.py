@@ -48,7 +48,7 @@ def _successive_maxima(x: Value, count: int) -> Value:
     for _ in range(count):
         peak = remains.select(x, lowest).reduce("maximum", [last]).reshape(kept)
         is_peak = remains & (x.equal(peak) | x.not_equal(x))
-        found.append(is_peak.select(place, x.shape[-1]).reduce("minimum", [last]).reshape(kept))
+        found.append(is_peak.select(place, x.shape[-1] - 1).reduce("minimum", [last]).reshape(kept))
         remains = remains & place.not_equal(found[-1])
     return join(found, last)
 

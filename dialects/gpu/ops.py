@@ -25,11 +25,13 @@ COMBINES_ACROSS_LANES = frozenset(REORDERABLE) - {"gcd"}
 SMALLEST_MATMUL_BLOCK = 16
 """No side of the operands of `tl.dot` is shorter."""
 
-_INTEGER_ATOMICS = "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor"
+_ATOMICS = {"add": "iufc", "maximum": "iuf", "minimum": "iuf"}
+_ATOMICS |= dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), "iu")
+"""The kinds of dtype that each has."""
 
 
 def has_atomic(combine: str, dtype: DType) -> bool:
-    is_supported = combine == "add" or (combine in _INTEGER_ATOMICS and dtype.kind in "iu")
+    is_supported = dtype.kind in _ATOMICS.get(combine, "")
     return is_supported and real_dtype(dtype).itemsize >= 4
 
 

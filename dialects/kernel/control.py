@@ -149,6 +149,8 @@ class WhileOp(CarryingOp):
     traits = OpTraits(lambda: (NoTerminator(), MemoryReadEffect(), RecursiveMemoryEffect()))
     own_operands = 1
     most_steps = Parameter[int | None](None)
+    steps = Parameter[int | None](None)
+    """As in `ten.while`."""
     charge = Parameter[int | None](None)
     """Like `poll`, but the look is left to a loop around it."""
 

@@ -279,6 +279,8 @@ class WhileOp(StepOp):
 
     name = "loop.while"
     most_steps = Parameter[int | None](None)
+    steps = Parameter[int | None](None)
+    """As in `ten.while`."""
     block_counts = range(1, 2)
 
     def validate(self) -> None:

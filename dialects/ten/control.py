@@ -42,10 +42,12 @@ class WhileOp(RegionOp):
 
     name = "ten.while"
     carries = Parameter[int]()
+    steps = Parameter[int | None](None)
+    """A promise that the body runs exactly so often, unless it fails."""
 
     @classmethod
     def infer(
-        cls, start: ArrayType, *operands: ArrayType, blocks: Sequence[Block], carries: int
+        cls, start: ArrayType, *operands: ArrayType, blocks: Sequence[Block], carries: int, steps: int | None
     ) -> tuple[ArrayType, ...]:
         (body,) = blocks
         require(start == _TRUTH and 0 <= carries <= len(operands), "needs a bool scalar and its carries")

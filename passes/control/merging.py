@@ -196,7 +196,9 @@ class Merger:
         start, body = self._load(block, flag), self._write(loop.body.ops, Block())
         self.location = loop.location
         self._add(body, kernel.YieldOp.make([self._load(body, flag)]))
-        self._add(block, kernel.WhileOp.make([start], (), [Region(body)], **loop.parameters))
+        self._add(
+            block, kernel.WhileOp.make([start], (), [Region(body)], **loop.parameters | {"steps": None})
+        )
 
     def _branches(
         self, switch: kernel.SwitchOp, index: SSAValue, last: int, block: Block, first: int = 0

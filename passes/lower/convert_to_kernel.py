@@ -143,7 +143,9 @@ class _ProgramWriter:
                     memory[: len(own)], (), regions, target=target, state=state, **_layouts(own)
                 )
             case loop.WhileOp():
-                return kernel.WhileOp.make(self._memory(op.outs[:1]), (), regions, most_steps=op.most_steps)
+                return kernel.WhileOp.make(
+                    self._memory(op.outs[:1]), (), regions, most_steps=op.most_steps, steps=op.steps
+                )
             case loop.SwitchOp():
                 return kernel.SwitchOp.make(memory[:1], (), regions)
             case loop.BindSizeOp():

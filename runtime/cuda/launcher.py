@@ -1,6 +1,7 @@
 """Loads the cubins that Triton makes, and launches them as Triton would."""
 
 import ctypes
+import re
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,6 +11,7 @@ from tenfold.runtime.cuda.driver import STREAM, DriverConstant, KernelNode
 from tenfold.runtime.devices.launch_plan import ALIGNMENT, Binary, Configuration, Kernel
 
 _WARP = 32
+_FIRST_DRIVERS = {13: 580}
 _SHARED_BYTES_UNASKED = 48 * 1024
 _HIDDEN_POINTERS = 2
 """Triton's global and profile scratch follow a kernel's own parameters. Both are null."""
@@ -30,6 +32,7 @@ class LoadedKernel:
         if binary.shared_bytes > context.shared_bytes:
             raise Unfit(f"it needs {binary.shared_bytes} bytes of shared memory, of {context.shared_bytes}")
         self._driver = driver = context.driver
+        _require_driver_for(binary.cubin, driver.get("cuDriverGetVersion"))
         module = driver.get("cuModuleLoadData", binary.cubin)
         context.destroy_with(self, driver.cuModuleUnload, module)
         handle = driver.get("cuModuleGetFunction", module, binary.symbol.encode())
@@ -72,6 +75,18 @@ class LoadedKernel:
         """This launch for a graph. It is valid until this function's next use."""
         self._node = KernelNode(*self._set(parameters), ctypes.addressof(self._table))
         return self._node
+
+
+def _require_driver_for(cubin: bytes, version: int) -> None:
+    """A driver loads what any toolkit of its own major version, or of an earlier one, has assembled."""
+    release = re.search(rb"Cuda compilation tools, release (\d+)\.", cubin)
+    if release and (needed := int(release[1])) > version // 1000:
+        driver = f" (version {_FIRST_DRIVERS[needed]} or later)" if needed in _FIRST_DRIVERS else ""
+        raise RuntimeError(
+            f"This Triton builds kernels with CUDA {needed}, but the NVIDIA driver is for CUDA "
+            f"{version // 1000}.{version % 1000 // 10}. Install a driver for CUDA {needed}{driver}, "
+            "or a Triton that builds with CUDA 12: pip install 'triton==3.6.*'."
+        )
 
 
 def promises(kernel: Kernel, addresses: Sequence[int]) -> tuple[bool, ...]:

@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 
 from tenfold.runtime.devices.device import BLOCK_ALIGNMENT, Device
 from tenfold.runtime.devices.executor import Executor
-from tenfold.runtime.devices.launch_plan import BufferAddress, Launch, LaunchPlan, Library, Space, walk
+from tenfold.runtime.devices.launch_plan import (
+    SCALAR_WORDS,
+    BufferAddress,
+    Kernel,
+    Launch,
+    LaunchPlan,
+    Library,
+    Space,
+    walk,
+)
 from tenfold.runtime.devices.memory import Block, Bytes, DeviceView, Extent, host_bytes
 
 _MOST_PACKED_BYTES = 1 << 14
@@ -66,7 +75,7 @@ class DeviceProgram:
     ) -> None:
         with device.current():
             self._device, self._executor = device, Executor(plan, device, autotune=autotune)
-        self._sources, self._layouts = plan.sizes, plan.results
+        self._sources, self._layouts, self._set_scalars = plan.sizes, plan.results, plan.set_scalars
         self._geometry = lru_cache(_MOST_GEOMETRIES)(
             partial(_Geometry.of, plan, offsets or [0] * len(plan.arguments))
         )
@@ -114,6 +123,8 @@ class DeviceProgram:
 
     def _bring(self, visitors: Sequence[_Visitor], addresses: list[int]) -> Block:
         """Copy the visitors into one block, and put their new places into `addresses`."""
+        if self._set_scalars and not any(x.extent.shape for x in visitors):
+            return self._bring_scalars(self._set_scalars, visitors, addresses)
         placed, end, packed_bytes = [], 0, 0
         for visitor in sorted(visitors, key=lambda x: x.extent.size):
             placed.append((visitor, end))
@@ -129,6 +140,15 @@ class DeviceProgram:
                 packed[start : start + extent.size] = host_bytes(home, extent.size)
         if packed_bytes:
             self._device.upload(block.address, packed)
+        return block
+
+    def _bring_scalars(self, setter: Kernel, visitors: Sequence[_Visitor], addresses: list[int]) -> Block:
+        words = np.zeros(len(setter.sizes), np.uint64)
+        block, slots = Block(self._device, words.nbytes), words.reshape(-1, SCALAR_WORDS).view(np.uint8)
+        for position, (number, home, extent) in enumerate(visitors):
+            slots[position, : extent.size] = host_bytes(home, extent.size)
+            addresses[number] = block.address + position * slots.shape[1]
+        self._device.launch(setter, [block.address, *words.tolist()])
         return block
 
     def _write_back(self, visitor: _Visitor, original: Bytes, address: int) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import chain, repeat
 from typing import Any, NamedTuple, NoReturn, TypeAlias, cast
 
 import numpy as np
@@ -15,10 +16,12 @@ from tenfold.runtime.devices.launch_plan import (
     Launch,
     LaunchPlan,
     Library,
+    Repeat,
     Reserve,
     Space,
     Step,
     Switch,
+    Until,
     While,
 )
 from tenfold.runtime.devices.memory import Block, Extent, host_bytes
@@ -26,6 +29,10 @@ from tenfold.runtime.program import Failure, Home, Stopped
 from tenfold.runtime.sizes import Operator, SizeExpression, combine, evaluate, is_variable
 
 _WORD = 8
+_STEPS_AHEAD = 8
+"""How many steps of a loop the host queues before it asks whether the loop has ended."""
+_LAUNCHES_OF_A_ROUND = 128
+"""A loop of a known count queues about so many at once, which a device may replay as one."""
 
 Action: TypeAlias = Callable[[Any], object]
 """Takes a call's *bases*: the addresses of the arguments, the results, the constants and the scratch block.
@@ -155,14 +162,34 @@ class Executor:
                     allocate: Any = self._allocate if isinstance(step, Acquire) else self._reserve
                     actions += [self._close(segment), partial(allocate, step, self._operand(step.place)[0])]
                 case While(condition, body):
-                    enter, repeat = self._close(segment, condition, 1), self._prepare(body, condition)
-                    actions.append(partial(_loop, enter, repeat))
+                    actions.append(
+                        partial(_loop, self._close(segment, condition, 1), self._prepare(body, condition))
+                    )
+                case Repeat(times, body):
+                    actions += [
+                        self._close(segment),
+                        partial(self._repeat, times, *self._rounds(times, body)),
+                    ]
+                case Until(stop, body, endings):
+                    read = partial(self._read, self._operand(stop), _WORD)
+                    ending = partial(_until, read, self._prepare(body * _STEPS_AHEAD))
+                    actions.append(self._close(segment))
+                    actions.append(partial(_switch, ending, [self._prepare(x) for x in endings]))
                 case Switch(index, branches):
                     choose = self._close(segment, index, _WORD)
                     actions.append(partial(_switch, choose, [self._prepare(x) for x in branches]))
             segment = _Segment([], [])
         last = self._close(segment, flag, 1)
         return partial(_in_order, actions, last) if actions else last
+
+    def _rounds(self, times: int, body: tuple[Step, ...]) -> tuple[int, Action, Action]:
+        """How many steps a round has, a round, and a single step."""
+        is_straight = all(isinstance(step, Launch) for step in body)
+        steps = max(_LAUNCHES_OF_A_ROUND // max(len(body), 1), 1) if is_straight else 1
+        if not is_variable(times):
+            steps = max(1, times // max(1, -(-times // steps)))
+        one = self._prepare(body)
+        return steps, self._prepare(body * steps) if steps > 1 else one, one
 
     def _handler(self, steps: Sequence[Step]) -> Action:
         return self._prepare(steps) if steps else lambda bases: None
@@ -191,6 +218,11 @@ class Executor:
     def _run(self, batch: CommandList, read: Action | None, bases: Sequence[int]) -> object:
         batch.run(bases, tune=self._autotune)
         return read and read(bases)
+
+    def _repeat(self, times: int, steps: int, several: Action, one: Action, bases: Sequence[int]) -> None:
+        rounds, rest = divmod(max(evaluate(times, self._sizes(bases)), 0), steps)
+        for action in chain(repeat(several, rounds), repeat(one, rest)):
+            action(bases)
 
     def _sizes(self, bases: Sequence[int]) -> dict[str, int]:
         return dict(zip(self._names, bases[self._first_size :], strict=False))
@@ -300,10 +332,17 @@ def _bind(position: int, value: Action, bases: _Bases) -> None:
     bases[position] = cast(int, value(bases))
 
 
-def _loop(enter: Action, repeat: Action, bases: Sequence[int]) -> None:
+def _loop(enter: Action, step: Action, bases: Sequence[int]) -> None:
     going = enter(bases)
     while going:
-        going = repeat(bases)
+        going = step(bases)
+
+
+def _until(read_stop: Action, steps: Action, bases: Sequence[int]) -> object:
+    while True:
+        steps(bases)
+        if stop := read_stop(bases):
+            return stop
 
 
 def _switch(choose: Action, branches: Sequence[Action], bases: Sequence[int]) -> None:

@@ -16,6 +16,7 @@ from tenfold.runtime.sizes import SizeSource, evaluate
 
 ALIGNMENT = 16
 """In bytes: what `Pointer.aligned` promises."""
+SCALAR_WORDS = 2
 
 
 class Space(IntEnum):
@@ -137,6 +138,24 @@ class While(NamedTuple):
     body: "tuple[Step, ...]"
 
 
+class Repeat(NamedTuple):
+    """Runs `body` so many times, which needs no answer from the device."""
+
+    times: int
+    body: "tuple[Step, ...]"
+
+
+class Until(NamedTuple):
+    """Repeats `body` until the int64 at `stop` is set, which then selects among the `endings`.
+
+    From then on the body does nothing, so the host may run ahead.
+    """
+
+    stop: BufferAddress
+    body: "tuple[Step, ...]"
+    endings: "tuple[tuple[Step, ...], ...]"
+
+
 class Switch(NamedTuple):
     """Runs the branch that the int64 at `index`, clamped into range, selects."""
 
@@ -168,7 +187,7 @@ class Reserve(NamedTuple):
     keeps: bool
 
 
-Step: TypeAlias = Launch | Check | Library | While | Switch | BindSize | Acquire | Reserve
+Step: TypeAlias = Launch | Check | Library | While | Repeat | Until | Switch | BindSize | Acquire | Reserve
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,16 +202,18 @@ class LaunchPlan:
     sizes: tuple[SizeSource, ...] = ()
     header: ScratchHeader = field(default_factory=ScratchHeader)
     """Only its counts matter here. The host keeps those sizes and slots."""
+    set_scalars: Kernel | None = None
+    """Stores its int64 parameters one after another. It has `SCALAR_WORDS` for each argument without axes."""
 
 
 def walk(steps: Sequence[Step]) -> Iterator[Step]:
     """Each step, and the steps inside it."""
     for step in steps:
         yield step
-        if isinstance(step, While):
+        if isinstance(step, While | Repeat | Until):
             yield from walk(step.body)
         elif isinstance(step, Check | Library):
             yield from walk(step.handler)
-        elif isinstance(step, Switch):
-            for branch in step.branches:
+        if isinstance(step, Switch | Until):
+            for branch in step.branches if isinstance(step, Switch) else step.endings:
                 yield from walk(branch)

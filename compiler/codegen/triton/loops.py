@@ -52,6 +52,13 @@ class Emitter:
         self.values: dict[SSAValue, Value] = {}
         self.variables: dict[SSAValue, Variable] = {}
 
+    def obey_stop_word(self) -> None:
+        """The word's address becomes the first parameter."""
+        stop = self.code.parameter("stop_ptr")
+        self.code.parameters.insert(0, self.code.parameters.pop())
+        with self.code.nested(f"if tl.load({stop}) != 0"):
+            self.code.do("return")
+
     def source(self) -> str:
         self.emit_all(self.function.body)
         if not len(self.code):

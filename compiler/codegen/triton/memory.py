@@ -103,7 +103,10 @@ class Memory:
     ) -> None:
         self._access(address.buffer, writes=True)
         guards = [] if guard is None else [guard.handle[0].text]
-        mask = _mask([*(variable.mask for variable in self.tile.variables), *guards, self.is_running])
+        conditions = [*(variable.mask for variable in self.tile.variables), *guards, self.is_running]
+        if combine in ("maximum", "minimum") and value.dtype.kind == "f":
+            return self._keep_extremum(address, value, combine, conditions)
+        mask = _mask(conditions)
         value = value.cast(np.uint8) if value.dtype == BOOL else value
         for pointer, part in zip(self._parts(address), value.handle, strict=True):
             operands = f"{self.tile.filled_term(pointer, 'address').text}, {part.text}{mask}"
@@ -112,6 +115,31 @@ class Memory:
                 if combine
                 else f"tl.store({operands})"
             )
+
+    def _keep_extremum(
+        self, address: Address, value: Value, combine: str, conditions: list[str | None]
+    ) -> None:
+        """Triton compares floats by their bits, where only a NaN of one sign beats all numbers.
+
+        So each NaN gets that sign, and whoever has displaced one of the other sign puts a NaN back.
+        """
+        bits = (
+            np.copysign(np.nan, 1 if combine == "maximum" else -1)
+            .astype(value.dtype)
+            .view(f"i{value.dtype.itemsize}")
+        )
+        nan = self.builder.constant(bits).bitcast(value.dtype)
+        pointer, function = (
+            self.tile.filled_term(self._parts(address)[0], "address").text,
+            f"tl.atomic_{_ATOMICS[combine]}",
+        )
+        (new,), (absorbing,) = (
+            self.tile.filled(x).handle for x in (value.apply("isnan").select(nan, value), nan)
+        )
+        old = self.code.variable("old")
+        self.code.assign([old], [f'{function}({pointer}, {new.text}{_mask(conditions)}, sem="relaxed")'])
+        displaced = _mask([*conditions, f"({old} != {old})"])
+        self.code.do(f'{function}({pointer}, {absorbing.text}{displaced}, sem="relaxed")')
 
     # Triton may give an element to any thread of a program, and to another one the next time.
 

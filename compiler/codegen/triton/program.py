@@ -1,13 +1,14 @@
 """Turns a whole program into a launch plan."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.utils.exceptions import PassFailedException
 
 from tenfold.codegen.failures import failure_of, layout_of
-from tenfold.codegen.triton import binaries
+from tenfold.codegen.triton import binaries, services
 from tenfold.codegen.triton.kernels import translate
 from tenfold.dialects import gpu, kernel
 from tenfold.dialects.binding import size_sources
@@ -15,7 +16,9 @@ from tenfold.dialects.data_sizes import binders_in
 from tenfold.dialects.kernel import buffer_of
 from tenfold.dialects.kernel.program import ExternalOp
 from tenfold.passes.manager import require_lowered
+from tenfold.runtime.devices.device import BLOCK_ALIGNMENT
 from tenfold.runtime.devices.launch_plan import (
+    SCALAR_WORDS,
     Acquire,
     BindSize,
     BufferAddress,
@@ -24,10 +27,12 @@ from tenfold.runtime.devices.launch_plan import (
     Launch,
     LaunchPlan,
     Library,
+    Repeat,
     Reserve,
     Space,
     Step,
     Switch,
+    Until,
     While,
     walk,
 )
@@ -66,7 +71,9 @@ class _Planner:
         self._sizes = tuple(SizeSource(x.name, *place) for x, place in size_sources(self._program).items())
         self._bound = tuple(dict.fromkeys(op.size.name for op in binders_in(self._program)))
         names = *(x.name for x in self._sizes), *self._bound
-        self._kernels = {symbol: translate(op, fastmath, names) for symbol, op in self._functions.items()}
+        self._kernel = cache(
+            lambda symbol, stops: translate(self._functions[symbol], fastmath, names, stops=stops)
+        )
         ops = list(self._program.body.walk())
         self._arguments = [op for op in ops if isinstance(op, kernel.ArgumentOp)]
         self._results = [op for op in ops if isinstance(op, kernel.ResultOp)]
@@ -77,17 +84,21 @@ class _Planner:
             **{op.result: BufferAddress(Space.CONSTANT, n) for n, op in enumerate(self._constants)},
         }
         self._slots = {buffer: slot for slot, buffer in enumerate(self._places)}
-        self._ends: list[int] = []
+        reserved = BLOCK_ALIGNMENT * any(isinstance(op, kernel.WhileOp) for op in ops)  # For the stop word.
+        self._ends = [reserved]
         for op in ops:
             if isinstance(op, kernel.AllocOp) and op.slot is not None:
                 self._places[op.result] = BufferAddress(Space.ARENA, op.slot)
             elif isinstance(op, kernel.AllocOp) and op.result.uses:
                 if op.offset is None:
                     raise PassFailedException("The Triton back end needs offsets: run plan-buffers first")
-                self._places[op.result] = BufferAddress(Space.SCRATCH, 0, op.offset)
-                self._ends.append(op.offset + buffer_of(op.result).nbytes)
+                self._places[op.result] = BufferAddress(Space.SCRATCH, 0, start := reserved + op.offset)
+                self._ends.append(start + buffer_of(op.result).nbytes)
+        arena = {x for x in self._places.values() if x.space is Space.ARENA}
+        self._header, self._stop = ScratchHeader(self._bound, len(arena)), BufferAddress(Space.SCRATCH)
 
     def plan(self) -> LaunchPlan:
+        scalars = sum(not op.shape for op in self._arguments)
         return LaunchPlan(
             tuple(map(_layout, self._arguments)),
             tuple(map(_layout, self._results)),
@@ -95,7 +106,8 @@ class _Planner:
             largest(self._ends),
             self._steps(self._program.body),
             self._sizes,
-            ScratchHeader(self._bound, len({x for x in self._places.values() if x.space is Space.ARENA})),
+            self._header,
+            services.setter(SCALAR_WORDS * scalars) if scalars else None,
         )
 
     def _place_of(self, buffer: SSAValue) -> tuple[Home, int]:
@@ -116,13 +128,50 @@ class _Planner:
     def _handler(self, op: kernel.FallibleOp) -> tuple[Step, ...]:
         return () if op.handler is None else self._steps(op.handler)
 
+    def _launch(self, op: kernel.LaunchOp, *, stops: bool = False) -> Launch:
+        used = (x.index for x in self._functions[op.kernel].body.args if x.uses)
+        places = (self._place(op.operands[n], op.starts[n]) for n in used)
+        return Launch(self._kernel(op.kernel, stops), (*[self._stop] * stops, *places))
+
+    def _loop(self, op: kernel.WhileOp) -> Iterator[Step]:
+        """The host waits as seldom as it can: never for a known count, and else once for several steps."""
+        may_fail = any(isinstance(inner, kernel.CheckOp) for inner in op.walk())
+        if not _needs_no_host(op.body) or (op.steps is not None and not may_fail):
+            body = self._steps(op.body)
+            yield (
+                While(self._place(op.operands[0]), body)
+                if op.steps is None
+                else Repeat(expression(op.steps), body)
+            )
+            return
+        failures: list[tuple[Step, ...]] = [()]
+        yield Launch(services.clear(), (self._stop,))
+        if op.steps is None:
+            yield (test := self._gate(op.operands[0], services.ENDED))
+            body = (*self._gated(op.body, failures), test)
+            yield Until(self._stop, body, tuple(failures))
+        else:
+            yield Repeat(expression(op.steps), tuple(self._gated(op.body, failures)))
+            yield Switch(self._stop, tuple(failures))
+
+    def _gate(self, value: SSAValue, status: int) -> Launch:
+        return Launch(services.gate(buffer_of(value).dtype, status), (self._stop, self._place(value)))
+
+    def _gated(self, block: Block, failures: list[tuple[Step, ...]]) -> Iterator[Step]:
+        """A check only stops the loop. Its own step joins the `failures`, and runs afterwards."""
+        for op in block.ops:
+            if isinstance(op, kernel.LaunchOp):
+                yield self._launch(op, stops=True)
+            elif isinstance(op, kernel.WhileOp) and op.steps is not None:
+                yield Repeat(expression(op.steps), tuple(self._gated(op.body, failures)))
+            elif isinstance(op, kernel.CheckOp | kernel.SwitchOp):
+                failures.append(tuple(self._steps_of(op)))
+                yield self._gate(op.operands[0], len(failures) - 1)
+
     def _steps_of(self, op: Operation) -> Iterator[Step]:
         match op:
             case kernel.LaunchOp():
-                used = (x.index for x in self._functions[op.kernel].body.args if x.uses)
-                yield Launch(
-                    self._kernels[op.kernel], tuple(self._place(op.operands[n], op.starts[n]) for n in used)
-                )
+                yield self._launch(op)
             case kernel.CheckOp():
                 holds, *details = map(self._place, op.operands)
                 yield Check(holds, tuple(details), failure_of(op, self._place_of), self._handler(op))
@@ -148,13 +197,38 @@ class _Planner:
                     step = step._replace(failure=failure_of(op, self._place_of), handler=self._handler(op))
                 yield step
             case kernel.WhileOp():
-                yield While(self._place(op.operands[0]), self._steps(op.regions[0].block))
+                yield from self._loop(op)
             case kernel.SwitchOp():
                 yield Switch(
                     self._place(op.operands[0]), tuple(self._steps(each.block) for each in op.regions)
                 )
             case _ if not op.results:
                 raise NotImplementedError(f"{op.name} has no step in a launch plan")
+
+
+def _needs_no_host(block: Block) -> bool:
+    for op in block.ops:
+        match op:
+            case kernel.WhileOp() if op.steps is not None and _needs_no_host(op.body):
+                pass
+            case kernel.SwitchOp() if (
+                len(op.regions) > 1 and not op.regions[0].block.ops and all(map(_only_fails, op.regions[1:]))
+            ):
+                pass
+            case kernel.AllocOp() if op.slot is None:
+                pass
+            case kernel.LaunchOp() | kernel.CheckOp() | kernel.DataOp():
+                pass
+            case _:
+                return False
+    return True
+
+
+def _only_fails(branch: Region) -> bool:
+    """As each branch does that follows a kernel with checks in it."""
+    check = branch.block.last_op
+    holds = check.operands[0].owner if isinstance(check, kernel.CheckOp) else None
+    return isinstance(holds, kernel.DataOp) and not holds.value.array.any()
 
 
 def _layout(op: ExternalOp) -> ArrayLayout:

@@ -111,7 +111,7 @@ class _FunctionLowering:
             return loop.BindSizeOp.of(ins, size=op.size)
         if isinstance(op, ten.WhileOp):
             block = self._lower(op.blocks[0], outs[1:] + ins, outs, integers, Block())
-            return loop.WhileOp.of(ins, outs, [block], most_steps=integers.most_steps(op))
+            return loop.WhileOp.of(ins, outs, [block], most_steps=integers.most_steps(op), steps=op.steps)
         if isinstance(op, ten.CondOp) and step.handler:
             blocks = [step.handler.block(op.operands[1:], op.location, then=block) for block in op.blocks]
             branches = [self._lower(x, ins[1:], [], IntegerAnalysis(x), Block()) for x in blocks]

@@ -30,7 +30,7 @@ def pointer(number: int, dtype: np.dtype[Any], address: int) -> Any:
 
 
 def size(value: int) -> Any:
-    return _tensor(np.array(value, np.int64), tl.int64, is_scalar=True)
+    return _tensor(np.array(value, np.uint64).view(np.int64), tl.int64, is_scalar=True)
 
 
 def enter_program(position: tuple[int, ...], grid: tuple[int, ...]) -> None:
@@ -188,7 +188,7 @@ _OUR_PATCHES: list[tuple[Any, str, Any]] = [
     (builder, "cast_impl", _cast),
     (builder, "create_dot", _dot),
     *([] if hasattr(interpreter._interpreter, "fma_fp64") else [(builder, "create_fma", _fma)]),
-    *map(_keeping_provenance, ("create_addptr", "create_broadcast", "create_expand_dims")),
+    *map(_keeping_provenance, ("create_addptr", "create_broadcast", "create_expand_dims", "create_bitcast")),
     (builder, "create_splat", _splat),
     *((module, "reduce", _reduce) for module in (tl, tl.core)),
     *((module, "associative_scan", _scan) for module in (tl, tl.core)),

@@ -56,10 +56,10 @@ kernel.func @k(%x: f32[8]) {
   }
 }
 // -----
-// CHECK: gpu.atomic: there is no atomic maximum of f32
+// CHECK: gpu.atomic: there is no atomic multiply of f32
 kernel.func @k(%x: f32[8]) {
   %v = kernel.load %x[1] : f32
-  gpu.atomic %v, %x[0] combine="maximum"
+  gpu.atomic %v, %x[0] combine="multiply"
 }
 // -----
 // CHECK: gpu.func: a local must be written and read as one tile

@@ -9,7 +9,7 @@ static const char *symbol;
 
 void expect_parameters(int count) { parameters = count; }
 
-CUresult cuDriverGetVersion(int *version) { *version = 12000; return 0; }
+CUresult cuDriverGetVersion(int *version) { *version = 13000; return 0; }
 CUresult cuDeviceGetCount(int *count) { *count = 1; return 0; }
 CUresult cuDeviceGet(CUdevice *device, int number) { *device = number; return 0; }
 CUresult cuCtxGetCurrent(CUcontext *context) { *context = (CUcontext)1; return 0; }

@@ -149,7 +149,7 @@ class LaneBuilder(ElementBuilder):
         offset, integers = x.like(1.5 * 2**52), np.dtype(np.int64)
 
         def converted() -> Values:
-            return (self.wrap([convert(self.code, self.target, *x.handle, x.dtype, integers)], integers),)
+            return (self.wrap([convert(self.code, self.target, x.handle[0], x.dtype, integers)], integers),)
 
         usual = (x.apply("trunc") + offset).bitcast(integers) - offset.bitcast(integers)
         return self.when_any(~(abs(x) < 2.0**51), converted, (usual,))[0]
