@@ -75,7 +75,7 @@ test-gpu: gpu .venv/has-test
 
 bench-gpu: gpu
 	$(MAKE) .venv/has-bench-gpu
-	$(BIN)/python benchmarks/compare.py --device cuda $(ARGS)
+	$(BIN)/python benchmarks/compare.py --device cuda --workloads array --workloads loop --workloads conv $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

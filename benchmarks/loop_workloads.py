@@ -31,7 +31,7 @@ def relax_in_order(rng):
                     u[i, j] = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
         return u
 
-    return Workload(sweep, (rng.uniform(0, 1, (150, 150)), 8))
+    return Workload(sweep, (rng.uniform(0, 1, (150, 150)), 8), is_long=True)
 
 
 def string_vibration(rng):
@@ -42,7 +42,7 @@ def string_vibration(rng):
             now, before = before, now
         return now
 
-    return Workload(advance, (rng.standard_normal(2000), 5000))
+    return Workload(advance, (rng.standard_normal(2000), 5000), is_long=True)
 
 
 def eliminate(rng):
@@ -57,7 +57,7 @@ def eliminate(rng):
             x[k] = (x[k] - np.sum(a[k, k + 1 :] * x[k + 1 :])) / a[k, k]
         return x
 
-    return Workload(solve, (_positive_definite(rng, 300), rng.standard_normal(300)))
+    return Workload(solve, (_positive_definite(rng, 300), rng.standard_normal(300)), is_long=True)
 
 
 def edit_distance(rng):
@@ -71,7 +71,7 @@ def edit_distance(rng):
                 cost[i + 1, j + 1] = min(cost[i, j] + change, cost[i, j + 1] + 1, cost[i + 1, j] + 1)
         return cost[-1, -1]
 
-    return Workload(distance, (rng.integers(0, 4, 400), rng.integers(0, 4, 450)))
+    return Workload(distance, (rng.integers(0, 4, 400), rng.integers(0, 4, 450)), is_long=True)
 
 
 def conjugate_gradients(rng):
@@ -88,7 +88,7 @@ def conjugate_gradients(rng):
             steps += 1
         return x
 
-    return Workload(solve, (_positive_definite(rng, 200), rng.standard_normal(200)))
+    return Workload(solve, (_positive_definite(rng, 200), rng.standard_normal(200)), is_long=True)
 
 
 def kepler(rng):
@@ -98,7 +98,7 @@ def kepler(rng):
             out[i] = _anomaly(mean, eccentricity)
         return out
 
-    return Workload(solve_all, (rng.uniform(0, 6, 20_000), 0.3))
+    return Workload(solve_all, (rng.uniform(0, 6, 20_000), 0.3), is_long=True)
 
 
 def group_maxima(rng):
@@ -110,7 +110,9 @@ def group_maxima(rng):
             out[g] = values[starts[g] : starts[g + 1]].max()
         return out
 
-    return Workload(maxima, (rng.standard_normal(400_000), np.sort(rng.integers(0, 400_000, 20_000))))
+    return Workload(
+        maxima, (rng.standard_normal(400_000), np.sort(rng.integers(0, 400_000, 20_000))), is_long=True
+    )
 
 
 def clip_outliers(rng):
@@ -120,4 +122,4 @@ def clip_outliers(rng):
             keep = np.abs(x - x[keep].mean()) < 3 * x[keep].std()
         return x[keep].mean(), x[~keep]
 
-    return Workload(robust_mean, (rng.standard_t(4, 300_000),))
+    return Workload(robust_mean, (rng.standard_t(4, 300_000),), is_long=True)

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Turn the results of `compare.py --json` into a Markdown table, and a chart.
 
-    report.py RESULTS ... [--roofline FILE ...] [--chart FILE.svg]
+    report.py RESULTS [--roofline FILE] [--chart FILE.svg]
 
 The chart needs matplotlib.
 """
@@ -35,16 +35,20 @@ def milliseconds(seconds):
     return "" if seconds is None else f"{float(f'{seconds * 1e3:.3g}'):g}"
 
 
-def markdown(table, shares):
-    titles = ["Workload", *times_of(next(iter(table.values()))), "Tenfold", "Lead"]
+def markdown(tables, shares):
+    first = next(row for table in tables.values() for row in table.values())
+    titles = ["Set", "Workload", *times_of(first), "Tenfold", "Lead"]
     lines = [titles + ["Share of peak"] * bool(shares)]
-    lines.append(["---", *["--:"] * (len(titles) - 1), *["---"] * bool(shares)])
-    for name, row in table.items():
-        times = map(milliseconds, [*times_of(row).values(), row["tenfold"]["time"]])
-        lead, _ = lead_of(row)
-        lines.append([name, *times, f"{lead:.2f}" if lead >= 1 else f"**{lead:.2f}**"])
-        if shares:
-            lines[-1].append("{share:.0%} {bound}".format(**shares[name]))
+    lines.append(["---", "---", *["--:"] * (len(titles) - 2), *["---"] * bool(shares)])
+    for group, table in tables.items():
+        for name, row in table.items():
+            times = map(milliseconds, [*times_of(row).values(), row["tenfold"]["time"]])
+            lead, _ = lead_of(row)
+            label = group if row is next(iter(table.values())) else ""
+            lines.append([label, name, *times, f"{lead:.2f}" if lead >= 1 else f"**{lead:.2f}**"])
+            if shares:
+                share = shares[name]
+                lines[-1].append("{share:.0%} {bound}".format(**share) if share["share"] >= 0.005 else "")
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
@@ -76,16 +80,18 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("results", nargs="+", type=Path)
-    parser.add_argument("--roofline", nargs="+", type=Path, default=[], help="from roofline.py --json")
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--roofline", type=Path, help="from roofline.py --json")
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()
-    tables = [json.loads(path.read_text()) for path in options.results]
-    shares = {k: v for path in options.roofline for k, v in json.loads(path.read_text())["workloads"].items()}
-    for table in tables:
-        print(f"{markdown(table, shares)}\n\n{summarise(table)}\n")
+    tables = json.loads(options.results.read_text())
+    shares = json.loads(options.roofline.read_text())["workloads"] if options.roofline else {}
+    whole = {name: row for table in tables.values() for name, row in table.items()}
+    print(f"{markdown(tables, shares)}\n")
+    for name, table in (tables | {"all": whole}).items():
+        print(f"{name}: {summarise(table)}")
     if options.chart:
-        draw({name: row for table in tables for name, row in table.items()}, options.chart)
+        draw(whole, options.chart)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measure this machine's peak rates, and each workload's share of whichever bounds it.
 
-    roofline.py [--workloads FILE] [--json FILE] [NAME ...]
+    roofline.py [--workloads SET|FILE ...] [--json FILE] [NAME ...]
 
 A kernel needs at least the time of its arithmetic at the peak rate, and that of moving each element once at
 the bandwidth of the smallest cache that holds them all. The larger of the two, summed over all launches and
@@ -17,7 +17,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from compare import functions_of, load
+from compare import SETS, load, path_of, workloads_of
 
 import tenfold
 from tenfold.performance import machine
@@ -59,21 +59,22 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--workloads", type=Path, default=Path(__file__).with_name("workloads.py"))
+    parser.add_argument("--workloads", type=path_of, action="append")
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
-    workloads = {name: f for name, f in functions_of(load(options.workloads)).items() if name[0] != "_"}
+    paths = options.workloads or SETS.values()
+    workloads = {name: make for path in paths for name, make in workloads_of(load(path)).items()}
     if unknown := [name for name in options.names if name not in workloads]:
-        parser.error(f"{options.workloads.name} has no workload {', '.join(unknown)}")
+        parser.error(f"There is no workload {', '.join(unknown)}")
 
     print(f"Peaks of {host().cpu} with {host().vector_bytes * 8}-bit vectors, threads: {thread_count()}")
     for name, rate in (rates := peaks()).items():
         print(f"{rate:10.1f} {name}")
-    print(f"\n{'':26}{'ms':>10}{'GFLOP/s':>10}{'GB/s':>8}{'share':>7}  mostly bound by")
+    print(f"\n{'':32}{'ms':>10}{'GFLOP/s':>10}{'GB/s':>8}{'share':>7}  mostly bound by")
     table = {}
     for name in options.names or workloads:
         table[name] = place(workloads[name](np.random.default_rng(0)))
-        print("{:26}{:10.4f}{:10.1f}{:8.1f}{:7.0%}  {}".format(name, *table[name].values()), flush=True)
+        print("{:32}{:10.4f}{:10.1f}{:8.1f}{:7.0%}  {}".format(name, *table[name].values()), flush=True)
     if options.json:
         options.json.write_text(json.dumps({"peaks": rates, "workloads": table}, indent=1))
 

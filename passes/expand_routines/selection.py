@@ -36,6 +36,9 @@ def select_instead(call: ten.LibraryOp, rows: Value) -> None:
     ):
         return
     wanted = sorted({x.starts[-1] for x in slices})
+    # Elsewhere a partition holds other elements than a sort, and its derivative follows those.
+    if call.routine == "partition" and not _pivots(call).issuperset(wanted):
+        return
     positions = rows.builder.constant(np.array(wanted, INDEX)).broadcast((*rows.shape[:-1], len(wanted)))
     (found,) = rows.builder.library("select", rows, positions)
     for old in slices:
@@ -44,3 +47,17 @@ def select_instead(call: ten.LibraryOp, rows: Value) -> None:
         (new,) = builder.emit(ten.SliceOp, operands, **old.parameters | {"starts": starts})
         old.result.replace_all_uses_with(new.handle)
         builder.block.erase_op(old)
+
+
+def _pivots(call: ten.LibraryOp) -> set[int]:
+    """Those that are constants, and the same for all rows."""
+    source = call.operands[1].owner
+    while isinstance(source, ten.BroadcastOp | ten.ReshapeOp):
+        source = source.operands[0].owner
+    if not isinstance(source, ten.ConstantOp):
+        return set()
+    shape, pivots = type_of(call.operands[1]).shape, source.value.array
+    if pivots.size == 1:
+        return {pivots.item()}
+    is_whole = source is call.operands[1].owner
+    return set.intersection(*map(set, pivots.reshape(-1, shape[-1]).tolist())) if is_whole else set()

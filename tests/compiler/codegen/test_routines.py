@@ -222,3 +222,29 @@ def test_a_large_cholesky_factorisation(dtype):
     np.testing.assert_allclose(factor(a), np.linalg.cholesky(a), atol=1e-6, strict=True)
     with pytest.raises(np.linalg.LinAlgError):
         factor(-a)
+
+
+def test_a_partition_that_is_read_beside_its_pivot_agrees_with_its_gradient():
+    def loss(x):
+        for _ in range(8):
+            x = x + 0.1 * np.partition(x, 50)[3]
+        return x.sum()
+
+    x = np.random.default_rng(0).standard_normal(400)
+    value, gradient = tenfold.compile(tenfold.value_and_grad(loss))(x)
+    np.testing.assert_allclose([x @ gradient, tenfold.compile(loss)(x)], value)
+
+
+def test_a_partition_that_is_read_at_its_pivot_selects():
+    x = np.random.default_rng(0).standard_normal((3, 400))
+    for rows in x, x[0]:
+        compiled = tenfold.compile(lambda x: np.partition(x, 50)[..., 50])
+        np.testing.assert_array_equal(compiled(rows), np.sort(rows)[..., 50])
+        assert 'routine="select"' in compiled.lower(rows).ir("optimized")
+
+
+@pytest.mark.parametrize("small", [1e-26, 1e-160, 1e-170])
+def test_a_graded_matrix_keeps_its_small_spectrum(small):
+    a = np.array([[1, 0, 0], [0, small, small], [0, small, 2 * small]])
+    found = tenfold.compile(lambda a: (np.linalg.svdvals(a), np.linalg.eigvalsh(a)))(a)
+    np.testing.assert_allclose(found, (np.linalg.svdvals(a), np.linalg.eigvalsh(a)), rtol=1e-12)

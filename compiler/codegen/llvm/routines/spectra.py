@@ -104,10 +104,16 @@ def _write_sorted(w: Writer, part: Part, value: Callable[[Int], Value], *, desce
 
 
 def _scale(group: Group, a: Matrix) -> Value:
-    """Its fourth power must neither overflow nor underflow."""
-    scale = a.scale(group)
-    group.require((scale > _LEAST_SCALE) | scale.equal(0))
-    return scale
+    """The fourth power of no entry may overflow or underflow."""
+    w = group.writer
+
+    def row(i: Int, fits: Value) -> list[Value]:
+        return w.fold(
+            0, a.columns, lambda j, x: [x & ((abs(a[i, j]) > _LEAST_SCALE) | a[i, j].equal(0))], fits
+        )
+
+    group.require(w.fold(0, a.rows, row, w.builder.constant(True))[0])
+    return a.scale(group)
 
 
 def _eigenvalues(group: Group, matrix: Part, values: Part, ok: Part) -> None:
@@ -159,7 +165,14 @@ def _singular_values(group: Group, matrix: Part, values: Part, ok: Part) -> None
         return rotates
 
     _sweep(group, a.columns, rotate)
-    _write_sorted(w, values, lambda k: products(k, k)[0].apply("sqrt"), descending=True)
+
+    def length(k: Int) -> Value:
+        """A column that was too short to rotate may not be noise after all."""
+        square = products(k, k)[0]
+        group.require((square > negligible * negligible * _ROUNDING) | square.equal(0))
+        return square.apply("sqrt")
+
+    _write_sorted(w, values, length, descending=True)
     ok.succeed()
 
 
