@@ -1,7 +1,5 @@
 """Convolutional networks, each with the native convolutions of every runner and in its best layout.
 
-    compare.py --workloads benchmarks/conv_workloads.py --runners jax,torch,tenfold
-
 Tenfold and JAX get channels-last arrays, and their weights as arguments. PyTorch gets channels-last tensors,
 and runs eagerly or compiled, whichever is faster. For inference it folds and repacks its weights once.
 NumPy, with autograd for the gradients, is only the reference.

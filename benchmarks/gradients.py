@@ -3,8 +3,8 @@
 
     gradients.py [--json FILE] [NAME ...]
 
-The loss is the sum of the squares of a workload's real results, and the gradient is with respect to all of its
-float arrays. Both functions are compiled, and take turns in one process. The best time of each counts.
+The loss is the sum of the squares of a workload's real results, and the gradient is with respect to all of
+its float arrays. Both functions are compiled, and take turns in one process. The best time of each counts.
 """
 
 import argparse

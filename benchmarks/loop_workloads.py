@@ -1,7 +1,4 @@
-"""Workloads whose time goes into Python's own loops and branches.
-
-compare.py --workloads loop_workloads.py --runners numba_serial,numba,tenfold
-"""
+"""Workloads whose time goes into Python's own loops and branches."""
 
 import numpy as np
 from workloads import Workload

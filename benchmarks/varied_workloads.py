@@ -1,7 +1,4 @@
-"""Ten more workloads, with odd sizes: short inner axes, mixed layouts, scatters, scans and integers.
-
-compare.py --workloads benchmarks/varied_workloads.py
-"""
+"""Ten more workloads, with odd sizes: short inner axes, mixed layouts, scatters, scans and integers."""
 
 import numpy as np
 from workloads import Workload
