@@ -69,7 +69,7 @@ class _Memory(dict[Buffer, NDArray[Any]]):
     def __missing__(self, buffer: Buffer) -> NDArray[Any]:
         copies, user = 1, next(iter(buffer.result.uses), None)
         if isinstance(buffer, LocalOp) and user and isinstance(user.operation, NestOp):
-            copies = math.prod(_lengths(user.operation.nest)[: buffer.depth])
+            copies = math.prod(_copies(user.operation.nest, buffer))
         # Not zeros, which would hide a missing store.
         dtype, byte = buffer.type.dtype, buffer not in self._endless
         self[buffer] = np.full(copies * buffer.size * dtype.itemsize, byte, np.uint8).view(dtype)
@@ -258,6 +258,11 @@ def _lengths(nest: BaseNest[Any]) -> list[int]:
     return [nest.length(axis.var) for axis in nest.axes]
 
 
+def _copies(nest: BaseNest[Any], local: LocalOp) -> list[int]:
+    """Each iteration has a copy of a local. So has an empty loop, whose body runs once on no points."""
+    return [max(length, 1) for length in _lengths(nest)[: local.depth]]
+
+
 def _coordinates(nest: BaseNest[Any], point: _Point) -> tuple[Any, ...]:
     return tuple(point[axis.var] % nest.length(axis.var) for axis in nest.axes)
 
@@ -267,8 +272,7 @@ def _offset(nest: BaseNest[Any], slot: int, point: _Point) -> Any:
     if isinstance(nest, GenericNest):
         index = buffer.offset(index) if buffer else index[0]
     elif isinstance(buffer, LocalOp):
-        # The copies of all iterations lie side by side.
-        lengths = _lengths(nest)[: buffer.depth]
+        lengths = _copies(nest, buffer)
         steps = (index % length for index, length in zip(indices_of(nest.axes), lengths, strict=False))
         index += Index.dot(steps, dense_strides(lengths)) * buffer.size
     return index.evaluate(point.__getitem__)
