@@ -50,6 +50,11 @@ def test_eager_values_and_dtypes():
             assert [x.dtype.name for x in results] == [x.dtype for x in call(row, symbols)], row
 
 
+def test_a_step_may_cut_a_size_from_data_to_a_constant():
+    step = compiled(lambda x: ops.unique(x, size=4, fill_value=9))
+    assert step(np.array([5, 1, 5, 2])).tolist() == [1, 2, 5, 9]
+
+
 def test_compiled_values_and_dtypes(sample):
     tensors, rows = tree.map_structure(ops.convert_to_tensor, OPERANDS), sample(ROWS, 25)
     for start in range(0, len(rows), 25):

@@ -69,7 +69,7 @@ class Observed:
         if self._last and self._last.effects and trace.sizes.give_up("it has effects", is_lasting=False):
             raise Retrace
         self._review()
-        with self._promoting(trace) as promoted, self._showing_sizes(trace):
+        with self._promoting(trace) as promoted, self._framework.reading_sizes():
             with Observer(self._framework, trace, self._function) as observer:
                 result = self._function(*args)
             reads = Reads(observer, self._function)
@@ -112,15 +112,6 @@ class Observed:
                 f"because `{causes[0]}` changed. Make that an argument or a variable of the back end's."
             )
             warnings.warn(message, RecompilationWarning, stacklevel=1)
-
-    @contextmanager
-    def _showing_sizes(self, trace: CapturingTrace) -> Iterator[None]:
-        around, framework = trace.size_readers, self._framework
-        trace.size_readers = framework.packages if framework.takes_symbolic_sizes else frozenset()
-        try:
-            yield
-        finally:
-            trace.size_readers = around
 
     @contextmanager
     def _promoting(self, trace: CapturingTrace) -> Iterator[set[Reference]]:

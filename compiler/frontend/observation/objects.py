@@ -10,7 +10,7 @@ import weakref
 import zlib
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -33,6 +33,7 @@ import numpy as np
 from tenfold.frontend import kinds
 from tenfold.frontend.capture.functions import cell_contents
 from tenfold.frontend.foreign import ForeignArray
+from tenfold.frontend.trace import current_trace
 from tenfold.frontend.tracer import Tracer
 from tenfold.runtime.plan import MISSING, Accessor
 
@@ -57,6 +58,17 @@ class Framework:
     """Attributes of its objects that change in ordinary use, and on which no program depends."""
     takes_symbolic_sizes: bool = False
     """Whether its code can work with shapes that hold other objects than ints."""
+
+    @contextmanager
+    def reading_sizes(self) -> Iterator[None]:
+        """Within it, the running trace shows the framework's code the sizes as that can take them."""
+        trace = current_trace()
+        around = trace.size_readers
+        trace.size_readers = self.packages if self.takes_symbolic_sizes else frozenset()
+        try:
+            yield
+        finally:
+            trace.size_readers = around
 
     @cache  # noqa: B019 (there is one for each adapter)
     def author(self, module: str) -> Author:

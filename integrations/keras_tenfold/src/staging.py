@@ -92,14 +92,16 @@ def _of_leaves(
 
     def on_leaves(*wanted: Any) -> Any:
         rest = iter(wanted)
-        return function(*tree.pack_sequence_as(args, [next(rest) if is_wanted(x) else x for x in leaves]))
+        with _KERAS.reading_sizes():
+            return function(*tree.pack_sequence_as(args, [next(rest) if is_wanted(x) else x for x in leaves]))
 
     return on_leaves, list(filter(is_wanted, leaves))
 
 
 def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     def describe(x: Any) -> Any:
-        return KerasTensor(x.shape, x.dtype) if is_tensor(x) or isinstance(x, Variable) else x
+        is_array = is_tensor(x) or isinstance(x, Variable)
+        return KerasTensor(tuple(map(int, x.shape)), x.dtype) if is_array else x
 
     def note_outputs(args: Any, kwargs: Any) -> None:
         outputs[size] = tree.map_structure(describe, fn(*args, **kwargs))
