@@ -121,17 +121,22 @@ def _derivative(f: Tracer, axis: int, spacing: Any, edge_order: int) -> Tracer:
             [convert(part, f.dtype if is_numpy_inexact(f.dtype) else _FLOAT64) for part in slopes], axis
         )
 
-    if f.shape[axis] <= edge_order:
-        raise ValueError("at least (edge_order + 1) elements are required to calculate a numerical gradient")
+    def require_points() -> None:
+        if f.shape[axis] <= edge_order:
+            raise ValueError("at least (edge_order + 1) elements are required to calculate a gradient")
+
     if not getattr(spacing, "ndim", 0):
+        require_points()
         return Tracer.fresh(joined(_even_slopes(f, axis, spacing, edge_order)), [f], "K")
     if spacing.shape != (f.shape[axis],):
         raise ValueError("distances must be scalars, or 1d with the length of the corresponding dimension")
     steps = diff(asarray(spacing, result_type(spacing, 1.0)))
+    first = steps[0]  # NumPy raises this IndexError before it counts the points.
+    require_points()
     # Coordinates that turn out to be evenly spaced get the formula for a constant step.
-    even = joined(_even_slopes(f, axis, steps[0], edge_order))
+    even = joined(_even_slopes(f, axis, first, edge_order))
     uneven = joined(_uneven_slopes(f, axis, _lying_along(steps, axis, f.ndim), edge_order))
-    return Tracer.fresh((steps == steps[0]).all().read().select(even, uneven), [f], "K")
+    return Tracer.fresh((steps == first).all().read().select(even, uneven), [f], "K")
 
 
 @provides(np.gradient)

@@ -108,8 +108,13 @@ def test_batching(part):
     check_batching(part, preferably("float64", part), random.Random(part.source))
 
 
-_NUMPY_S_QUIRKS = re.compile(r"einsum|repeat\(v, -1|bincount\(i % 5|cov=True|\"mean\", \"median")
-"""On an empty array NumPy skips some checks of these. The last has no tolerance for the order of a sum."""
+_NUMPY_S_QUIRKS = re.compile(
+    r"einsum|repeat\(v, -1|bincount\(i % 5|cov=True|logsumexp\(t.real\)|\"mean\", \"median"
+)
+"""On an empty array NumPy skips some checks of these, and SciPy's `logsumexp` fails where it means -inf.
+
+The last has no tolerance for the order of a sum.
+"""
 
 
 def test_sizes_from_data(sample):

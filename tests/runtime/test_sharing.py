@@ -50,14 +50,14 @@ def test_blas_keeps_its_threads_for_one_large_matrix(calls):
 
 
 def test_a_batch_is_cut_into_parts_for_a_serial_blas(calls):
-    factorise((64, 32, 32))
+    factorise((64, 100, 100))
     assert len(calls) > 1 and sum(batch for _, (batch,) in calls) == 64
     assert all(threads == {1} for threads, _ in calls)
 
 
 def test_blas_gets_its_threads_back_after_an_error(calls):
     with pytest.raises(np.linalg.LinAlgError):
-        factorise((64, 32, 32), -1)
+        factorise((64, 100, 100), -1)
     assert blas_threads() == {2}
 
 

@@ -151,8 +151,9 @@ def check_batching(call, dtype, rng):
     ]
     try:
         actual = tenfold.vmap(_arrays_of(call.program()), tuple(map(mapped.get, range(len(batch)))))(*batch)
-    except tenfold.CompileError:
-        # The examples' results could then differ in size.
+    except (tenfold.CompileError, ValueError) as error:
+        # The examples' results could then differ in size. A nearly fixed one is refused when it runs.
+        assert isinstance(error, tenfold.CompileError) or "Tenfold compiled this for" in str(error)
         traced = tenfold.compile(_arrays_of(call.program())).lower(*examples[0]).function
         assert any(is_from_data(*x.type.shape) for x in traced.body.last_op.operands)
         return

@@ -27,6 +27,8 @@ ten.func @constants() -> () {
   %empty = ten.constant [] : f16[0, 3]
   // CHECK-NEXT: ten.iota : i64[5]
   %iota = ten.iota : i64[5]
+  // CHECK-NEXT: ten.empty : f32[2, 3]
+  %unwritten = ten.empty : f32[2, 3]
   ten.return
 }
 

@@ -149,11 +149,9 @@ def most_work_per_step(compilation):
     """The most elements that one kernel inside a loop visits."""
 
     def work(op):
-        # What a step has logged is as long as its write.
-        extent = highest(getattr(op, "extent", 1))
-        return (SIDE if extent == highest(ENDLESS) else extent) * max(
-            (work(x) for r in op.regions for x in r.block.ops), default=1
-        )
+        # What a step has logged is as long as its write, for each example of a batch.
+        logs, rest = divmod(highest(getattr(op, "extent", 1)), highest(ENDLESS))
+        return (logs * SIDE + rest) * max((work(x) for r in op.regions for x in r.block.ops), default=1)
 
     module = next(module for name, module in compilation.after_each_pass() if name == "convert-to-kernel")
     kernels = {op.symbol: op for op in module.ops if isinstance(op, kernel.KernelOp)}
