@@ -30,7 +30,7 @@ class Margins(NamedTuple):
     high: int
 
 
-class Term(NamedTuple):
+class Contribution(NamedTuple):
     value: Value
     margins: tuple[Margins, ...]
 
@@ -67,7 +67,7 @@ def joined(first: Window, second: Window, whole: Shape) -> Value | None:
     return None
 
 
-def summed(start: Value | None, terms: Sequence[Term], whole: Shape) -> Value | None:
+def summed(start: Value | None, terms: Sequence[Contribution], whole: Shape) -> Value | None:
     """`start` plus the terms, if together they all cover most of the array."""
     start, hole = (None, None) if start is None else _without_hole(start)
     windows = [term.margins for term in terms] + ([hole] if hole else [])
@@ -113,7 +113,7 @@ def _lies_within(box: Sequence[_Span], window: Sequence[Margins]) -> bool:
     )
 
 
-def _read(term: Term, box: Sequence[_Span]) -> Value | None:
+def _read(term: Contribution, box: Sequence[_Span]) -> Value | None:
     """The term on a part of the array, or None if it has nothing there."""
     value, shape = term.value, tuple(x.size for x in box)
     starts = [x.start - margins.low for x, margins in zip(box, term.margins, strict=True)]

@@ -12,7 +12,7 @@ from tenfold.dialects.ten import Primitive, Value
 from tenfold.dialects.ten.packing import is_zeros
 from tenfold.dialects.ten.primitive import as_tuple
 from tenfold.dialects.types import ArrayType, Shape
-from tenfold.passes.autodiff.stencils import Term, Window, joined, margins_of, summed
+from tenfold.passes.autodiff.stencils import Contribution, Window, joined, margins_of, summed
 from tenfold.passes.autodiff.writer import Writer
 from tenfold.passes.rewriting import made_by, operands_of
 
@@ -25,7 +25,7 @@ class Accumulator:
     def __init__(self, writer: Writer, array: ArrayType, start: Value | None = None) -> None:
         self._writer, self.type, self._sum = writer, array, start
         self._patches: list[tuple[LocationAttr, Change]] = []
-        self._terms: dict[Change, Term] = {}
+        self._terms: dict[Change, Contribution] = {}
         """The patches that add to most of the array."""
         self._latest: Window | None = None
         """That of the last patch, if it has one."""
@@ -49,7 +49,7 @@ class Accumulator:
         self.patch(change := partial(_added_to_window, cotangent, shifts, window))
         self._latest = cotangent, window
         if margins and 2 * cotangent.type.size_hint >= self.type.size_hint:
-            self._terms[change] = Term(cotangent, margins)
+            self._terms[change] = Contribution(cotangent, margins)
 
     def take(self) -> Value | None:
         """The sum so far, or None for zero. The total starts again from zero."""

@@ -24,6 +24,8 @@ _SAMPLES = ((12, 10, 14), (20, 22, 18))
 _SIZES = (0, 1, 1, 2, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 47, 64, 65)
 _LONG = (129, 300, 1000, 4099, 40_001, 150_000)
 _LONGEST_INTERPRETED = 65
+_MOST_SORTED = 5000
+"""Triton's interpreter takes 4 ms to sort each element."""
 _CALLS = 7
 
 
@@ -41,7 +43,10 @@ def check_sized_program(program, *, device=None):
             if device == "triton-interpreter" and max(sizes) > _LONGEST_INTERPRETED:
                 continue
             program.sizes = sizes
-            assert_agrees(function, *program.arguments(sizes), compiled=compiled, rtol=1e-5, atol=1e-5)
+            arguments, sorts = program.arguments(sizes), re.search("sort|unique|median|1d", program.source)
+            if device == "triton-interpreter" and sorts and max(map(np.size, arguments)) > _MOST_SORTED:
+                continue
+            assert_agrees(function, *arguments, compiled=compiled, rtol=1e-5, atol=1e-5)
     return compiled
 
 

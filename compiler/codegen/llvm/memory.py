@@ -8,7 +8,13 @@ from llvmlite import ir
 
 from tenfold.codegen.llvm.lanes import memory_type
 from tenfold.codegen.llvm.lanes.addresses import Addresses, Lanes
-from tenfold.codegen.llvm.lanes.vectors import Verbatim, lane_numbers, listed, prefetch_line
+from tenfold.codegen.llvm.lanes.vectors import (
+    Verbatim,
+    all_zeros,
+    listed,
+    prefetch_line,
+    shuffle,
+)
 from tenfold.dialects.affine import Index
 from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.dtypes import DType, real_dtype
@@ -50,17 +56,6 @@ def live(code: ir.IRBuilder, lanes: Lanes, owners: Sequence[int | None]) -> ir.V
     return code.icmp_signed("<", numbers, splat(code, code.trunc(lanes.live, I32), len(owners)))
 
 
-def _zeros(kind: ir.Type) -> ir.Constant:
-    return Verbatim(kind, "zeroinitializer")
-
-
-def shuffle(
-    code: ir.IRBuilder, first: ir.Value, lanes: Sequence[int], second: ir.Value | None = None
-) -> ir.Value:
-    second = _zeros(first.type) if second is None else second
-    return code.shuffle_vector(first, second, lane_numbers(tuple(lanes)))
-
-
 class Place:
     """Where the lanes of one access lie. It counts in parts: a complex element has two."""
 
@@ -95,19 +90,19 @@ class Place:
         code, lanes = self.code, self.lanes
         if self.offsets is not None:
             kind = ir.VectorType(self.part, lanes.width)
-            return [self._masked("gather", kind, [p], self._active, _zeros(kind)) for p in self._pointers]
+            return [self._masked("gather", kind, [p], self._active, all_zeros(kind)) for p in self._pointers]
         length = max(self.slots) + self.parts
         if self.run.count == 1:
             # Lone elements go as scalars: LLVM's loop passes would not keep a vector of one in a register.
             element = code.load(self.pointer, typ=self.part, align=self.align)
             run = code.insert_element(Verbatim(self.run, "poison"), element, i32(0))
         elif lanes.live is not None:
-            run = self._masked("load", self.run, [self.pointer], self._used_slots, _zeros(self.run))
+            run = self._masked("load", self.run, [self.pointer], self._used_slots, all_zeros(self.run))
         elif length == self.run.count:
             run = code.load(self.pointer, typ=self.run, align=self.align)
         else:
             within = mask([slot < length for slot in range(self.run.count)])
-            run = self._masked("load", self.run, [self.pointer], within, _zeros(self.run))
+            run = self._masked("load", self.run, [self.pointer], within, all_zeros(self.run))
         if self._is_plain:
             return [run]
         idle = [self.run.count] * (lanes.width - lanes.active)

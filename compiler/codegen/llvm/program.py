@@ -12,8 +12,8 @@ from tenfold.codegen.failures import failure_of, layout_of
 from tenfold.codegen.llvm.arena import Arena, slots_of
 from tenfold.codegen.llvm.kernels import emit_kernel
 from tenfold.codegen.llvm.lanes.sizes import Sizes
-from tenfold.codegen.llvm.polling import LONG_WORK, POLL, Fuel, has_polls, leave_if_set
-from tenfold.codegen.llvm.routines import Batches, Strided, emit_natively
+from tenfold.codegen.llvm.polling import LONG_WORK, POLL, Fuel, has_polls, leave_if_set, run_tasks
+from tenfold.codegen.llvm.routines import Batches, Operand, emit_natively
 from tenfold.codegen.llvm.routines.nonzero import nonzero_function
 from tenfold.codegen.llvm.samplers import Vector, emit_draws
 from tenfold.codegen.llvm.schedule import Schedule
@@ -234,9 +234,9 @@ class ProgramEmitter:
         self._code.call(nonzero_function(self.module), [mask, length, positions, count])
 
     def _routine(self, op: kernel.LibraryOp) -> None:
-        code, batches = self._code, Batches(self._sizes, self._target)
+        code, batches = self._code, Batches(self._sizes, self._target, run_tasks)
         arrays = [
-            Strided(self._pointer(buffer, span(shape, strides)[0]), buffer_of(buffer).dtype, shape, strides)
+            Operand(self._pointer(buffer, span(shape, strides)[0]), buffer_of(buffer).dtype, shape, strides)
             for buffer, shape, strides in zip(op.operands, op.shapes, op.strides, strict=True)
         ]
         if not emit_natively(batches, op.routine, arrays):

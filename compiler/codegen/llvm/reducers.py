@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tenfold.codegen.llvm.lanes import LaneBuilder
-from tenfold.codegen.llvm.memory import shuffle
+from tenfold.codegen.llvm.lanes.vectors import shuffle
 from tenfold.dialects.affine.sizes import highest, pieces
 from tenfold.dialects.dtypes import INDEX, DType, kind
 from tenfold.dialects.kernel import LoopOp

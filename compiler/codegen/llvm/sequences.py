@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from xdsl.ir import Operation, SSAValue
 
 from tenfold.codegen.llvm.lanes.addresses import SCALAR, Lanes
-from tenfold.codegen.llvm.memory import Memory, Place, shuffle
+from tenfold.codegen.llvm.lanes.vectors import shuffle
+from tenfold.codegen.llvm.memory import Memory, Place
 from tenfold.codegen.llvm.reducers import State
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index

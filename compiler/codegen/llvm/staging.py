@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from llvmlite import ir
 from xdsl.ir import SSAValue
 
+from tenfold.codegen.llvm.lanes.transposition import TransposeEmitter
 from tenfold.codegen.llvm.memory import Memory
-from tenfold.codegen.llvm.transposition import TransposeEmitter
 from tenfold.dialects.affine import Index
 from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.kernel import LoopOp

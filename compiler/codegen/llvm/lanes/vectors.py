@@ -89,3 +89,14 @@ def concatenate(code: ir.IRBuilder, pieces: list[ir.Value]) -> ir.Value:
         both = lane_numbers(range(2 * pieces[0].type.count))
         pieces = [code.shuffle_vector(a, b, both) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
     return pieces[0]
+
+
+def all_zeros(kind: ir.Type) -> ir.Constant:
+    return Verbatim(kind, "zeroinitializer")
+
+
+def shuffle(
+    code: ir.IRBuilder, first: ir.Value, lanes: Sequence[int], second: ir.Value | None = None
+) -> ir.Value:
+    second = all_zeros(first.type) if second is None else second
+    return code.shuffle_vector(first, second, lane_numbers(tuple(lanes)))

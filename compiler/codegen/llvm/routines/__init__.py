@@ -6,17 +6,17 @@ the program, for the data that it gives up on.
 
 from collections.abc import Sequence
 
-from tenfold.codegen.llvm.routines.batches import Batches, Strided
+from tenfold.codegen.llvm.routines.batches import Batches, Operand
 from tenfold.dialects.ten.routines import ROUTINES
 from tenfold.dialects.ten.routines.fourier import Fourier
 from tenfold.dialects.ten.routines.solvers import TRANSPOSED
 from tenfold.dialects.ten.routines.sorting import Partition, Select, Sort
 from tenfold.dialects.ten.routines.ufuncs import UfuncLoop
 
-__all__ = ["Batches", "Strided", "emit_natively"]
+__all__ = ["Batches", "Operand", "emit_natively"]
 
 
-def emit_natively(batches: Batches, name: str, arrays: Sequence[Strided]) -> bool:
+def emit_natively(batches: Batches, name: str, arrays: Sequence[Operand]) -> bool:
     """Takes the operands and then the results. Tells whether it has emitted anything."""
     from tenfold.codegen.llvm.routines import elimination, fourier, selection, sorting, spectra, ufuncs
 

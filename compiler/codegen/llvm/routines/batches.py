@@ -12,10 +12,9 @@ from llvmlite import ir
 
 from tenfold.codegen.llvm.lanes import memory_type
 from tenfold.codegen.llvm.lanes.sizes import Sizes
-from tenfold.codegen.llvm.memory import shuffle
-from tenfold.codegen.llvm.polling import run_tasks
-from tenfold.codegen.llvm.routines.writer import Int, Integer, Vectors, Writer
-from tenfold.codegen.llvm.transposition import TransposeEmitter
+from tenfold.codegen.llvm.lanes.transposition import TransposeEmitter
+from tenfold.codegen.llvm.lanes.vectors import shuffle
+from tenfold.codegen.llvm.routines.writer import Int, Integer, RoutineWriter, Vectors
 from tenfold.dialects.affine.sizes import hint, is_exactly, is_symbolic, pieces, provably
 from tenfold.dialects.dtypes import DType, real_dtype
 from tenfold.dialects.ten import Value
@@ -28,7 +27,7 @@ MOST_LOCAL_BYTES = 3 << 18
 _WORK_OF_A_TASK = 10_000
 
 
-class Strided(NamedTuple):
+class Operand(NamedTuple):
     """An array in the program's memory. The strides count elements."""
 
     pointer: ir.Value
@@ -36,7 +35,7 @@ class Strided(NamedTuple):
     shape: Shape
     strides: Shape
 
-    def split(self, axis: int, outer: int, inner: int) -> "Strided":
+    def split(self, axis: int, outer: int, inner: int) -> "Operand":
         shape, strides = list(self.shape), list(self.strides)
         shape[axis : axis + 1], strides[axis : axis + 1] = (
             (outer, inner),
@@ -45,7 +44,7 @@ class Strided(NamedTuple):
         return self._replace(shape=tuple(shape), strides=tuple(strides))
 
     @property
-    def transposed(self) -> "Strided":
+    def transposed(self) -> "Operand":
         shape, strides = ((*x[:-2], x[-1], x[-2]) for x in (self.shape, self.strides))
         return self._replace(shape=shape, strides=strides)
 
@@ -53,7 +52,7 @@ class Strided(NamedTuple):
 class Part:
     """One array's share of a group. `array` is that of the first problem."""
 
-    def __init__(self, group: "Group", array: Strided, pitch: int) -> None:
+    def __init__(self, group: "ProblemGroup", array: Operand, pitch: int) -> None:
         self._group, self._w, self.array, self._pitch = group, group.writer, array, pitch
         self._parts = 2 if array.dtype.kind == "c" else 1
 
@@ -144,10 +143,10 @@ class Part:
         copy.emit(w.sizes, w.target, *ends)
 
 
-class Group:
+class ProblemGroup:
     """The problems that an algorithm works on at once."""
 
-    def __init__(self, writer: Writer, first: Int, count: Int, doubt: ir.Value) -> None:
+    def __init__(self, writer: RoutineWriter, first: Int, count: Int, doubt: ir.Value) -> None:
         self.writer, self.first, self.count, self._doubt = writer, first, count, doubt
 
     def give_up_if(self, condition: ir.Value) -> None:
@@ -161,11 +160,15 @@ class Group:
         self.give_up_if(self.writer.any(~holds))
 
 
+TaskRunner = Callable[[Sizes, ir.Function, ir.Value, int, float], None]
+"""Emits the calls of a task, given its environment, their count and their work."""
+
+
 class Batches:
     """Emits into the program. `doubt` is a byte that tells afterwards whether an algorithm has given up."""
 
-    def __init__(self, sizes: Sizes, target: Target) -> None:
-        self._sizes, self.target = sizes, target
+    def __init__(self, sizes: Sizes, target: Target, run_tasks: TaskRunner) -> None:
+        self._sizes, self.target, self._run_tasks = sizes, target, run_tasks
         self.doubt = stack_array(sizes.code, 1, align=1)
         sizes.code.store(I8(0), self.doubt)
 
@@ -177,7 +180,7 @@ class Batches:
     def run(
         self,
         algorithm: Callable[..., None],
-        arrays: Sequence[Strided],
+        arrays: Sequence[Operand],
         rank: int,
         *,
         lanes: int,
@@ -203,12 +206,12 @@ class Batches:
         if is_brief:
             code.call(task, [environment, i64(0)])
         else:
-            run_tasks(self._sizes, task, environment, pieces(groups, chunk), hint(groups) * work)
+            self._run_tasks(self._sizes, task, environment, pieces(groups, chunk), hint(groups) * work)
 
     def _task(
         self,
         algorithm: Callable[..., None],
-        arrays: Sequence[Strided],
+        arrays: Sequence[Operand],
         rank: int,
         axes: list[tuple[int, list[int]]],
         lanes: int,
@@ -223,7 +226,7 @@ class Batches:
         # Sizes are computed at the end of the entry block, which must come before all else.
         code.branch(body := code.append_basic_block("body"))
         code.position_at_end(body)
-        w = Writer(Sizes(code, names, pointers.pop() if names else None), self.target, lanes)
+        w = RoutineWriter(Sizes(code, names, pointers.pop() if names else None), self.target, lanes)
         *outer, (length, pitches) = axes
         start = w.integer(number) * chunk
         for index in w.range(start, (start + chunk).at_most(groups)):
@@ -234,11 +237,11 @@ class Batches:
                     [x + rest % size * y for x, y in zip(offsets, strides, strict=True)],
                     rest // size,
                 )
-            group, parts = Group(w, first, (w.integer(length) - first).at_most(lanes), doubt), []
+            group, parts = ProblemGroup(w, first, (w.integer(length) - first).at_most(lanes), doubt), []
             for array, pointer, offset, pitch in zip(arrays, pointers, offsets, pitches, strict=True):
                 own = advance(code, pointer, (offset * array.dtype.itemsize).value, I8)
                 parts.append(
-                    Part(group, Strided(own, array.dtype, array.shape[rank:], array.strides[rank:]), pitch)
+                    Part(group, Operand(own, array.dtype, array.shape[rank:], array.strides[rank:]), pitch)
                 )
             algorithm(group, *parts)
         code.ret_void()

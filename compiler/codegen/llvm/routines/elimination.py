@@ -12,8 +12,8 @@ import numpy as np
 
 from tenfold.codegen.elements.complex_arithmetic import join, parts
 from tenfold.codegen.elements.toolkit import multiply_add
-from tenfold.codegen.llvm.routines.batches import MOST_LOCAL_BYTES, Batches, Group, Part, Strided
-from tenfold.codegen.llvm.routines.writer import Int, Integer, Vectors, Writer
+from tenfold.codegen.llvm.routines.batches import MOST_LOCAL_BYTES, Batches, Operand, Part, ProblemGroup
+from tenfold.codegen.llvm.routines.writer import Int, Integer, RoutineWriter, Vectors
 from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.dtypes import DType
 from tenfold.dialects.ten import Value
@@ -27,7 +27,7 @@ _NEARLY_SINGULAR = 2.0**-40
 _WIDEST_SCALE = 2.0**200
 
 
-def emit(batches: Batches, routine: str, *arrays: Strided) -> bool:
+def emit(batches: Batches, routine: str, *arrays: Operand) -> bool:
     a, rank = arrays[0], len(arrays[0].shape) - 2
     cores = [x.shape[rank:] for x in arrays]
     if is_symbolic(*(size for core in cores for size in core)) or not all(map(math.prod, cores)):
@@ -48,7 +48,7 @@ def _widened(dtype: DType) -> DType:
     return np.promote_types(dtype, np.float64)
 
 
-def _converted(w: Writer, source: Vectors, count: int, dtype: DType) -> Vectors:
+def _converted(w: RoutineWriter, source: Vectors, count: int, dtype: DType) -> Vectors:
     if source.dtype == dtype:
         return source
     local = w.local(count, dtype)
@@ -60,12 +60,12 @@ def _converted(w: Writer, source: Vectors, count: int, dtype: DType) -> Vectors:
 class Matrix:
     """A local copy in double precision. A vector is a column."""
 
-    def __init__(self, w: Writer, local: Vectors, rows: int, columns: int) -> None:
+    def __init__(self, w: RoutineWriter, local: Vectors, rows: int, columns: int) -> None:
         self._w, self.rows, self.columns = w, rows, columns
         self.local = _converted(w, local, rows * columns, _widened(local.dtype))
 
     @classmethod
-    def read(cls, group: Group, part: Part) -> "Matrix":
+    def read(cls, group: ProblemGroup, part: Part) -> "Matrix":
         return cls(group.writer, part.read(), *part.array.shape)
 
     def __getitem__(self, at: tuple[Integer, Integer]) -> Value:
@@ -77,7 +77,7 @@ class Matrix:
     def write(self, part: Part) -> None:
         part.write(_converted(self._w, self.local, self.rows * self.columns, part.array.dtype))
 
-    def scale(self, group: Group) -> Value:
+    def scale(self, group: ProblemGroup) -> Value:
         """The sum of the entries' sizes, which must be moderate."""
         zero = self._w.builder.constant(0.0)
         (total,) = self._w.fold(0, self.rows * self.columns, lambda n, x: [x + _size(self.local[n])], zero)
@@ -85,7 +85,7 @@ class Matrix:
         return total
 
 
-def write_number(group: Group, part: Part, value: Value) -> None:
+def write_number(group: ProblemGroup, part: Part, value: Value) -> None:
     local = group.writer.local(1, part.array.dtype)
     local[0] = value
     part.write(local)
@@ -112,7 +112,7 @@ def _divider(pivot: Value) -> Callable[[Value], Value]:
     return join(x / square, -y / square).__mul__
 
 
-def _eliminate(group: Group, a: Matrix, b: Matrix | None) -> Value:
+def _eliminate(group: ProblemGroup, a: Matrix, b: Matrix | None) -> Value:
     """With partial pivoting. Leaves the upper triangle, and gives the sign of the permutation."""
     w, n = group.writer, a.rows
     least = (a.scale(group) * _NEARLY_SINGULAR).apply("maximum", 1 / _WIDEST_SCALE)
@@ -141,7 +141,7 @@ def _eliminate(group: Group, a: Matrix, b: Matrix | None) -> Value:
     return w.fold(0, n, step, w.builder.constant(1.0))[0]
 
 
-def _substitute(group: Group, a: Matrix, b: Matrix, *, lower: bool) -> None:
+def _substitute(group: ProblemGroup, a: Matrix, b: Matrix, *, lower: bool) -> None:
     w, n = group.writer, a.rows
     for step in w.range(n):
         k = step if lower else n - 1 - step
@@ -155,7 +155,7 @@ def _substitute(group: Group, a: Matrix, b: Matrix, *, lower: bool) -> None:
 
 
 def _solve(
-    group: Group, matrix: Part, sides: Part, solution: Part, ok: Part, lower: bool | None = None
+    group: ProblemGroup, matrix: Part, sides: Part, solution: Part, ok: Part, lower: bool | None = None
 ) -> None:
     a, b = Matrix.read(group, matrix), Matrix.read(group, sides)
     if lower is None:
@@ -165,7 +165,7 @@ def _solve(
     ok.succeed()
 
 
-def _determinant(group: Group, matrix: Part, *results: Part) -> None:
+def _determinant(group: ProblemGroup, matrix: Part, *results: Part) -> None:
     w, a = group.writer, Matrix.read(group, matrix)
 
     def times(k: Int, product: Value) -> list[Value]:
@@ -180,7 +180,7 @@ def _determinant(group: Group, matrix: Part, *results: Part) -> None:
     results[-1].succeed()
 
 
-def _cholesky(group: Group, matrix: Part, factor: Part, ok: Part) -> None:
+def _cholesky(group: ProblemGroup, matrix: Part, factor: Part, ok: Part) -> None:
     w, a = group.writer, Matrix.read(group, matrix)
 
     def rest(i: Int, j: Int) -> Value:

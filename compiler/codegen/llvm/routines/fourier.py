@@ -16,8 +16,8 @@ from tenfold.codegen.elements.complex_arithmetic import join, parts
 from tenfold.codegen.elements.toolkit import is_finite, multiply_add
 from tenfold.codegen.llvm.lanes import memory_type
 from tenfold.codegen.llvm.lanes.sizes import Sizes
-from tenfold.codegen.llvm.routines.batches import MOST_LOCAL_BYTES, Batches, Group, Part, Strided
-from tenfold.codegen.llvm.routines.writer import Vectors, Writer
+from tenfold.codegen.llvm.routines.batches import MOST_LOCAL_BYTES, Batches, Operand, Part, ProblemGroup
+from tenfold.codegen.llvm.routines.writer import RoutineWriter, Vectors
 from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.dtypes import NAMES, DType, real_dtype
 from tenfold.dialects.ten import Value
@@ -29,7 +29,7 @@ _RADICES = 8, 4, 2, 3, 5, 7, 11, 13
 _LONGEST_TABLE = 4096
 
 
-def emit(batches: Batches, routine: Fourier, source: Strided, target: Strided) -> bool:
+def emit(batches: Batches, routine: Fourier, source: Operand, target: Operand) -> bool:
     if routine.axis == -2:
         source, target = source.transposed, target.transposed
     points, dtype = (target if routine.function == "irfft" else source).shape[-1], complex_dtype(source.dtype)
@@ -42,7 +42,7 @@ def emit(batches: Batches, routine: Fourier, source: Strided, target: Strided) -
     def fits(length: int, lanes: int) -> bool:
         return length <= _LONGEST_TABLE and 3 * length * lanes * dtype.itemsize <= MOST_LOCAL_BYTES
 
-    def run(algorithm: partial[None], arrays: list[Strided], lanes: int, *, along_last: bool = False) -> None:
+    def run(algorithm: partial[None], arrays: list[Operand], lanes: int, *, along_last: bool = False) -> None:
         length = arrays[0].shape[-1]
         work = 4 * length * (2 + length.bit_length())
         batches.run(algorithm, arrays, rank + along_last, lanes=lanes, work=work, along_last=along_last)
@@ -94,7 +94,7 @@ def _roots(turns: NDArray[np.int64], points: int) -> NDArray[np.complex128]:
     return (np.cos(angle) - 1j * np.sin(angle)) * np.array([1, -1j, -1, 1j])[quarters % 4]
 
 
-def _table(w: Writer, points: int, dtype: DType, count: int, step: int = 1) -> ir.Value:
+def _table(w: RoutineWriter, points: int, dtype: DType, count: int, step: int = 1) -> ir.Value:
     name = f"roots.{points}.{count}.{step}.{NAMES[dtype]}"
     return w.table(name, lambda: _roots(step * np.arange(count), points).astype(dtype))
 
@@ -135,7 +135,7 @@ def _plus_scaled(total: Value, z: Value, factor: float) -> Value:
     return join(*(multiply_add(x, factor, y) for x, y in zip(parts(z), parts(total), strict=True)))
 
 
-def _pass(outer: Writer, radix: int, dtype: DType, *, is_last: bool) -> ir.Function:
+def _pass(outer: RoutineWriter, radix: int, dtype: DType, *, is_last: bool) -> ir.Function:
     """Turns `stride` transforms of `radix * count` points into `radix * stride` of `count` points.
 
     The last pass has no twiddle factors, and scales.
@@ -145,7 +145,10 @@ def _pass(outer: Writer, radix: int, dtype: DType, *, is_last: bool) -> ir.Funct
         return module.globals[name]
     code = define(module, name, VOID, [PTR] * 5 + [I64, I64, memory_type(dtype)])
     code.function.attributes.add("noinline")
-    w, (*pointers, roots, _, _, scale) = Writer(Sizes(code), outer.target, outer.lanes), code.function.args
+    w, (*pointers, roots, _, _, scale) = (
+        RoutineWriter(Sizes(code), outer.target, outer.lanes),
+        code.function.args,
+    )
     source, target = (Vectors(w, tuple(pointers[n : n + 2]), dtype) for n in (0, 2))
     count, stride = map(w.integer, code.function.args[5:7])
     factor = w.builder.wrap([splat(code, scale, w.lanes)], real)
@@ -164,7 +167,7 @@ def _pass(outer: Writer, radix: int, dtype: DType, *, is_last: bool) -> ir.Funct
     return code.function
 
 
-def _transformed(group: Group, x: Vectors, points: int, *, is_inverse: bool, scale: float) -> Vectors:
+def _transformed(group: ProblemGroup, x: Vectors, points: int, *, is_inverse: bool, scale: float) -> Vectors:
     """Overwrites `x`. With its parts exchanged, a forward transform is an inverse one."""
     w, radices, stride = group.writer, _radices(points), 1
     other, roots = w.local(points + 1, x.dtype), _table(w, points, x.dtype, points)
@@ -181,7 +184,7 @@ def _transformed(group: Group, x: Vectors, points: int, *, is_inverse: bool, sca
     return x
 
 
-def _complex(group: Group, source: Part, target: Part, *, is_inverse: bool, whole: int = 0) -> None:
+def _complex(group: ProblemGroup, source: Part, target: Part, *, is_inverse: bool, whole: int = 0) -> None:
     """If this is the first step of a transform of `whole` points, it applies the twiddle factors too."""
     w, (points,), x = group.writer, source.array.shape, source.read()
     if x.dtype.kind != "c":
@@ -194,7 +197,7 @@ def _complex(group: Group, source: Part, target: Part, *, is_inverse: bool, whol
     target.write(y)
 
 
-def _twiddle(group: Group, y: Vectors, points: int, whole: int) -> None:
+def _twiddle(group: ProblemGroup, y: Vectors, points: int, whole: int) -> None:
     """Multiplies row `k` of column `c` by root `k * c`. Three short tables stand for one of `whole` roots."""
     w, dtype, step = group.writer, y.dtype, 1 << whole.bit_length() // 2
 
@@ -211,7 +214,7 @@ def _twiddle(group: Group, y: Vectors, points: int, whole: int) -> None:
         )
 
 
-def _of_real(group: Group, source: Part, target: Part) -> None:
+def _of_real(group: ProblemGroup, source: Part, target: Part) -> None:
     """The even and the odd points are the parts of half as many complex ones."""
     w, half, dtype = group.writer, source.array.shape[0] // 2, target.array.dtype
     z = _transformed(group, w.vectors(source.read().parts[0], dtype), half, is_inverse=False, scale=0.5)
@@ -224,7 +227,7 @@ def _of_real(group: Group, source: Part, target: Part) -> None:
     target.write(y)
 
 
-def _to_real(group: Group, source: Part, target: Part) -> None:
+def _to_real(group: ProblemGroup, source: Part, target: Part) -> None:
     w, half, dtype = group.writer, target.array.shape[0] // 2, source.array.dtype
     y, z, roots = source.read(), w.local(half, dtype), _table(w, 2 * half, dtype, half)
     first, last = parts(y[0])[0], parts(y[half])[0]

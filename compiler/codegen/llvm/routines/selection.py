@@ -8,8 +8,8 @@ from collections.abc import Callable
 from llvmlite import ir
 
 from tenfold.codegen.llvm.lanes import memory_type
-from tenfold.codegen.llvm.routines.batches import Batches, Group, Part, Strided
-from tenfold.codegen.llvm.routines.writer import Int, Vectors, Writer
+from tenfold.codegen.llvm.routines.batches import Batches, Operand, Part, ProblemGroup
+from tenfold.codegen.llvm.routines.writer import Int, RoutineWriter, Vectors
 from tenfold.dialects.affine.sizes import hint
 from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.ten import Value
@@ -21,7 +21,7 @@ _SAMPLES = 0.19, 0.5, 0.83
 """Where the pivot's three candidates lie. The ends would be poor ones in data that rises and falls."""
 
 
-def emit(batches: Batches, rows: Strided, positions: Strided, found: Strided) -> bool:
+def emit(batches: Batches, rows: Operand, positions: Operand, found: Operand) -> bool:
     if rows.dtype.kind not in "iuf" or (rows.dtype.kind == "f" and rows.dtype.itemsize < 4):
         return False
     work = 100 + 10 * hint(rows.shape[-1])
@@ -29,16 +29,18 @@ def emit(batches: Batches, rows: Strided, positions: Strided, found: Strided) ->
     return True
 
 
-def _element(w: Writer, part: Part, index: Int) -> Vectors:
+def _element(w: RoutineWriter, part: Part, index: Int) -> Vectors:
     pointer, dtype, _, (stride,) = part.array
     return w.vectors(advance(w.code, pointer, (index * stride).value, memory_type(dtype)), dtype)
 
 
-def _scalar(w: Writer, value: Value) -> ir.Value:
+def _scalar(w: RoutineWriter, value: Value) -> ir.Value:
     return w.code.extract_element(value.handle[0], i32(0))
 
 
-def _partition(w: Writer, row: Vectors, start: Int, stop: Int, goes_first: Callable[[Value], Value]) -> Int:
+def _partition(
+    w: RoutineWriter, row: Vectors, start: Int, stop: Int, goes_first: Callable[[Value], Value]
+) -> Int:
     """Gives the position of the first that does not go first."""
 
     def step(index: Int, edge: Value) -> list[Value]:
@@ -50,7 +52,7 @@ def _partition(w: Writer, row: Vectors, start: Int, stop: Int, goes_first: Calla
     return w.integer(_scalar(w, w.fold(start, stop, step, w.position(start))[0]))
 
 
-def _select(group: Group, source: Part, positions: Part, target: Part) -> None:
+def _select(group: ProblemGroup, source: Part, positions: Part, target: Part) -> None:
     w, code, dtype = group.writer, group.writer.code, source.array.dtype
     length = w.integer(source.array.shape[0])
     group.give_up_if(length.compare("<", 1))

@@ -5,15 +5,15 @@ from functools import partial
 import numpy as np
 from llvmlite import ir
 
-from tenfold.codegen.llvm.routines.batches import Batches, Group, Part, Strided
-from tenfold.codegen.llvm.routines.writer import Vectors, Writer
+from tenfold.codegen.llvm.routines.batches import Batches, Operand, Part, ProblemGroup
+from tenfold.codegen.llvm.routines.writer import RoutineWriter, Vectors
 from tenfold.dialects.affine.sizes import hint, is_exactly, is_symbolic
 from tenfold.dialects.ten.routines.sorting import LONGEST_NETWORK, SHORT_ROW
 from tenfold.runtime import foreign
 from tenfold.runtime.scaffold import I16, I32, I64, NULL, VOID, advance, call
 
 
-def emit(batches: Batches, routine: str, source: Strided, *others: Strided) -> bool:
+def emit(batches: Batches, routine: str, source: Operand, *others: Operand) -> bool:
     """A short row is partitioned by sorting it."""
     (*batch, length), dtype, target = source.shape, source.dtype, others[-1]
     gives_order, work = routine.startswith("arg"), 50 + hint(length) * hint(length).bit_length()
@@ -44,7 +44,7 @@ def _comparators(length: int) -> list[tuple[int, int]]:
     return pairs
 
 
-def sort_by_network(w: Writer, x: Vectors, length: int, *, descending: bool = False) -> None:
+def sort_by_network(w: RoutineWriter, x: Vectors, length: int, *, descending: bool = False) -> None:
     pairs = _comparators(length)
     table = w.table(f"network.{length}", lambda: np.array([*pairs, (0, 0)], np.int16))
     for n in w.range(len(pairs)):
@@ -56,7 +56,7 @@ def sort_by_network(w: Writer, x: Vectors, length: int, *, descending: bool = Fa
         x[i], x[j] = (second < first).select(second, first), (second < first).select(first, second)
 
 
-def _by_network(group: Group, source: Part, target: Part) -> None:
+def _by_network(group: ProblemGroup, source: Part, target: Part) -> None:
     w, (length,), x = group.writer, source.array.shape, source.read()
     if x.dtype.kind == "f":
         group.require(w.fold(0, length, lambda n, ok: [ok & x[n].equal(x[n])], w.builder.constant(True))[0])
@@ -64,7 +64,9 @@ def _by_network(group: Group, source: Part, target: Part) -> None:
     target.write(x)
 
 
-def _by_numpy(symbol: str, longest: int, gives_order: bool, group: Group, source: Part, target: Part) -> None:
+def _by_numpy(
+    symbol: str, longest: int, gives_order: bool, group: ProblemGroup, source: Part, target: Part
+) -> None:
     w, code, row = group.writer, group.writer.code, target.array.pointer
     length = w.integer(source.array.shape[0])
     group.give_up_if(length.compare(">", longest))

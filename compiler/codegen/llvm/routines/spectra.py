@@ -12,11 +12,11 @@ from functools import partial
 import numpy as np
 
 from tenfold.codegen.elements.toolkit import copysign
-from tenfold.codegen.llvm.routines.batches import Batches, Group, Part, Strided
+from tenfold.codegen.llvm.routines.batches import Batches, Operand, Part, ProblemGroup
 from tenfold.codegen.llvm.routines.elimination import Matrix
 from tenfold.codegen.llvm.routines.sorting import sort_by_network
 from tenfold.codegen.llvm.routines.ufuncs import call_loop
-from tenfold.codegen.llvm.routines.writer import Int, Writer
+from tenfold.codegen.llvm.routines.writer import Int, RoutineWriter
 from tenfold.dialects.affine.sizes import is_symbolic
 from tenfold.dialects.ten import Value
 from tenfold.dialects.types import dense_strides
@@ -33,7 +33,7 @@ _MOST_ROTATED, _MOST_SWEEPS = 12, 30
 _LEAST_SCALE, _ROUNDING = 2.0**-200, 2.0**-53
 
 
-def emit(batches: Batches, routine: str, *arrays: Strided) -> bool:
+def emit(batches: Batches, routine: str, *arrays: Operand) -> bool:
     a, rank = arrays[0], len(arrays[0].shape) - 2
     core = a.shape[rank:]
     if is_symbolic(*core) or not all(0 < math.prod(x.shape[rank:]) <= _MOST_ENTRIES for x in arrays):
@@ -50,7 +50,7 @@ def emit(batches: Batches, routine: str, *arrays: Strided) -> bool:
     return True
 
 
-def _by_lapack(symbol: str, group: Group, matrix: Part, *results: Part) -> None:
+def _by_lapack(symbol: str, group: ProblemGroup, matrix: Part, *results: Part) -> None:
     w, a, (*factors, ok) = group.writer, Matrix.read(group, matrix), results
     a.scale(group)
     counts = [math.prod(x.array.shape) for x in factors]
@@ -81,7 +81,7 @@ def _rotation(first: Value, second: Value, between: Value, rotates: Value) -> tu
     return tangent, cosine, tangent * cosine
 
 
-def _sweep(group: Group, n: int, rotate: Callable[[Int, Int], Value]) -> None:
+def _sweep(group: ProblemGroup, n: int, rotate: Callable[[Int, Int], Value]) -> None:
     """Rotates all pairs, until `rotate` reports no change in any lane."""
     w, sweeps = group.writer, group.writer.local(1, np.dtype(np.int64))
     sweeps[0] = w.position(0)
@@ -95,7 +95,7 @@ def _sweep(group: Group, n: int, rotate: Callable[[Int, Int], Value]) -> None:
         group.require(sweeps[0] < _MOST_SWEEPS)
 
 
-def _write_sorted(w: Writer, part: Part, value: Callable[[Int], Value], *, descending: bool) -> None:
+def _write_sorted(w: RoutineWriter, part: Part, value: Callable[[Int], Value], *, descending: bool) -> None:
     (n,), values = part.array.shape, w.local(part.array.shape[0], part.array.dtype)
     for k in w.range(n):
         values[k] = value(k)
@@ -103,7 +103,7 @@ def _write_sorted(w: Writer, part: Part, value: Callable[[Int], Value], *, desce
     part.write(values)
 
 
-def _scale(group: Group, a: Matrix) -> Value:
+def _scale(group: ProblemGroup, a: Matrix) -> Value:
     """The fourth power of no entry may overflow or underflow."""
     w = group.writer
 
@@ -116,7 +116,7 @@ def _scale(group: Group, a: Matrix) -> Value:
     return a.scale(group)
 
 
-def _eigenvalues(group: Group, matrix: Part, values: Part, ok: Part) -> None:
+def _eigenvalues(group: ProblemGroup, matrix: Part, values: Part, ok: Part) -> None:
     w, a = group.writer, Matrix.read(group, matrix)
     for i in w.range(a.rows):
         for j in w.range(i):
@@ -142,7 +142,7 @@ def _eigenvalues(group: Group, matrix: Part, values: Part, ok: Part) -> None:
     ok.succeed()
 
 
-def _singular_values(group: Group, matrix: Part, values: Part, ok: Part) -> None:
+def _singular_values(group: ProblemGroup, matrix: Part, values: Part, ok: Part) -> None:
     """Hestenes' form, which rotates the columns until they are orthogonal."""
     w, a = group.writer, Matrix.read(group, matrix)
     negligible, zero = _scale(group, a) * _ROUNDING / a.rows / a.columns, w.builder.constant(0.0)

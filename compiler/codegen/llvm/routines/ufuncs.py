@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
-from tenfold.codegen.llvm.routines.batches import Batches, Group, Part, Strided
+from tenfold.codegen.llvm.routines.batches import Batches, Operand, Part, ProblemGroup
 from tenfold.dialects.ten.routines.ufuncs import UfuncLoop
 from tenfold.runtime.foreign import loop_address
 from tenfold.runtime.scaffold import I32, I64, PTR, advance, call_pointer, global_bytes, stack_array
@@ -12,14 +12,14 @@ from tenfold.runtime.scaffold import I32, I64, PTR, advance, call_pointer, globa
 _ELEMENTS_OF_A_CALL, _WORK_OF_AN_ELEMENT = 128, 100
 
 
-def emit(batches: Batches, routine: str, loop: UfuncLoop, *arrays: Strided) -> bool:
+def emit(batches: Batches, routine: str, loop: UfuncLoop, *arrays: Operand) -> bool:
     """The elements are a batch, and each call takes a group of them."""
     if loop_address(routine, loop.ufunc, loop.takes + loop.gives) is None:
         return False
     shape = arrays[-1].shape or (1,)
     vectors = [x._replace(shape=shape, strides=x.strides or (0,)) for x in arrays]
 
-    def run(group: Group, *parts: Part) -> None:
+    def run(group: ProblemGroup, *parts: Part) -> None:
         steps = [group.writer.sizes(x.strides[0] * x.dtype.itemsize) for x in vectors]
         call_loop(group.writer.code, routine, [x.array.pointer for x in parts], [group.count.value], steps)
 

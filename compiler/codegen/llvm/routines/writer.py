@@ -64,7 +64,7 @@ class Int:
         return self._with(lambda a, b: self._sizes.code.icmp_signed(operator, a, b), other).value
 
 
-class Writer:
+class RoutineWriter:
     """Emits into one function."""
 
     def __init__(self, sizes: Sizes, target: Target, lanes: int) -> None:
@@ -130,7 +130,7 @@ class Writer:
 class Vectors:
     """An array with its lanes side by side. A complex element has its real parts, and then the others."""
 
-    writer: Writer
+    writer: RoutineWriter
     parts: tuple[ir.Value, ...]
     """Where each part of the first element lies."""
     dtype: DType

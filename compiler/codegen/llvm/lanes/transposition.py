@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from llvmlite import ir
 
 from tenfold.codegen.llvm.lanes.sizes import Sizes
-from tenfold.codegen.llvm.lanes.vectors import concatenate
-from tenfold.codegen.llvm.memory import shuffle
+from tenfold.codegen.llvm.lanes.vectors import concatenate, shuffle
 from tenfold.passes.cpu.tiles import Transposition
 from tenfold.runtime.scaffold import I8, I64, PTR, VOID, advance, counted, define, i64, minimum
 from tenfold.runtime.target import Target
