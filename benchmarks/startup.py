@@ -91,9 +91,10 @@ def start(names, rounds, flags):
 # Each of these gives a function of `n` steps and its arguments. Iterating over a list unrolls the loop.
 
 
+# These measure long programs, so their loops run over iterators, which are traced step by step.
 def elementwise_chain(n):
     def function(x, y):
-        for k in list(range(5 * n)):
+        for k in iter(range(5 * n)):
             x = np.maximum(x * y + 1 / (k + 2), -x)
         return x
 
@@ -102,7 +103,7 @@ def elementwise_chain(n):
 
 def run_time_scalars(n):
     def function(x, divisors):
-        for k in divisors:
+        for k in iter(divisors):
             x = x * x + 1 / (k + 2)
         return x
 
@@ -111,7 +112,7 @@ def run_time_scalars(n):
 
 def transcendental_chain(n):
     def function(x):
-        for _ in list(range(n)):
+        for _ in iter(range(n)):
             x = np.tanh(x) + np.exp(-x)
         return x
 
@@ -127,7 +128,7 @@ def small_kernels(n):
 
 def dependent_reductions(n):
     def function(x):
-        for k in list(range(n)):
+        for k in iter(range(n)):
             x = x - x.mean(axis=k % 2, keepdims=True)
         return x
 
@@ -138,7 +139,7 @@ def gradient(n):
     import tenfold
 
     def loss(weights, x):
-        for w in weights:
+        for w in iter(weights):
             x = np.tanh(x @ w) + x
         return x.sum()
 
@@ -154,7 +155,7 @@ def elementwise_gradient(n):
 
 def writes(n):
     def function(table, row):
-        for k in list(range(1, 3 * n)):
+        for k in iter(range(1, 3 * n)):
             table[k] = table[k - 1] * row + table[k]
 
     return function, [np.ones((3 * n, 50)), np.ones(50)]
@@ -162,7 +163,7 @@ def writes(n):
 
 def updated_arguments(n):
     def function(weights, gradients):
-        for w, g in zip(weights, gradients, strict=True):
+        for w, g in zip(iter(weights), gradients, strict=True):
             w -= 0.1 * g
 
     return function, [[np.ones(40 + k % 8) for k in range(3 * n)] for _ in range(2)]
