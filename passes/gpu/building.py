@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from tenfold.dialects import kernel
+from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index
 from tenfold.dialects.base import Op
-from tenfold.dialects.dtypes import DType
+from tenfold.dialects.dtypes import INDEX, DType
 from tenfold.dialects.gpu.nests import Access, is_repeatable, loops_around
 from tenfold.dialects.kernel import BufferType, buffer_of, extent_of
 from tenfold.dialects.kernel.memory import bound, offset_of, var_of
@@ -24,6 +24,13 @@ def flattened(variables: Sequence[SSAValue]) -> Index:
     for variable in variables:
         total = total * extent_of(variable) + Index.of(var_of(variable))
     return total
+
+
+def position(builder: ten.IRBuilder, variable: SSAValue) -> ten.Value:
+    """A loop's variable as a number."""
+    index, variables = bound(flattened([variable]), [variable])
+    builder.insert(op := kernel.PositionOp.make(variables, [array_type((), INDEX)], index=index))
+    return builder.wrap(op.result)
 
 
 def load(buffer: SSAValue, offset: Index, variables: Iterable[SSAValue] = ()) -> kernel.LoadOp:

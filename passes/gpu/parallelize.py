@@ -22,13 +22,14 @@ from xdsl.passes import ModulePass
 
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index
-from tenfold.dialects.affine.sizes import highest
-from tenfold.dialects.dtypes import INDEX
+from tenfold.dialects.affine.sizes import highest, lowest
+from tenfold.dialects.dtypes import INDEX, kind
 from tenfold.dialects.gpu import AtomicOp, InclusiveScanOp, nests
 from tenfold.dialects.gpu.ops import COMBINES_ACROSS_LANES, has_atomic
 from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
 from tenfold.dialects.kernel.memory import bound, offset_of, var_of
-from tenfold.dialects.types import array_type
+from tenfold.dialects.ten.reductions import identity
+from tenfold.dialects.types import array_type, type_of
 from tenfold.passes.gpu import building
 from tenfold.passes.gpu.building import insert_before
 from tenfold.passes.gpu.launches import unmapped_kernels
@@ -127,11 +128,11 @@ class _Copy:
         return op
 
     def write(
-        self, kind: type[kernel.StoreOp], like: kernel.StoreOp, *leading: SSAValue, **parameters: str | bool
+        self, store: type[kernel.StoreOp], like: kernel.StoreOp, *leading: SSAValue, **parameters: str | bool
     ) -> None:
         """Write where `like` does."""
         operands = [like.buffer, *leading, *map(self, like.variables)]
-        self.add(kind.make(operands, (), (), index=like.index, **parameters))
+        self.add(store.make(operands, (), (), index=like.index, **parameters))
 
 
 def _as_independent(nest: _Nest) -> bool:
@@ -157,10 +158,26 @@ def _as_scan(nest: _Nest) -> bool:
     copy = _Copy(nest, [*nest.parallel, *nest.sequential])
     index, variables = bound(offset_of(previous).substitute({step: Index()}), previous.variables)
     seed = kernel.LoadOp.make([previous.buffer, *map(copy, variables)], [term.type], index=index)
-    insert_before(copy.loops[-1], seed)
-    running = copy.add(InclusiveScanOp.make([copy(term), seed.result], [term.type], combine=combine))
+    if lowest(step.extent) > 0:
+        operands = [copy(term), insert_before(copy.loops[-1], seed).result]
+    else:
+        # Without a step there may be no seed to load, so it joins the first term instead.
+        operands = _with_seed_inside(copy.loops[-1], combine, copy(term), copy.add(seed).result)
+    running = copy.add(InclusiveScanOp.make(operands, [term.type], combine=combine))
     copy.write(kernel.StoreOp, nest.store, running.result)
     return True
+
+
+def _with_seed_inside(loop: LoopOp, combine: str, term: SSAValue, seed: SSAValue) -> list[SSAValue]:
+    """The term and the seed of the same scan, given a seed that is loaded in the loop."""
+    assert loop.parent is not None
+    builder, dtype = ten.IRBuilder(loop.body), type_of(term).dtype
+    is_first, plain = building.position(builder, loop.variable).equal(0), builder.wrap(term)
+    seeded = is_first.select(builder.wrap(seed).apply(combine, plain), plain)
+    nothing = identity(combine, dtype)
+    if combine == "add" and kind(dtype) in "fc":
+        nothing = np.asarray(-nothing)  # Adding +0 would lose the sign of -0.
+    return [seeded.handle, ten.IRBuilder(loop.parent, loop).constant(nothing).handle]
 
 
 def _as_atomics(nest: _Nest) -> bool:

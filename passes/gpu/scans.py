@@ -5,12 +5,10 @@ from xdsl.ir import Block, Region, SSAValue
 from tenfold.dialects import kernel, ten
 from tenfold.dialects.affine import Index
 from tenfold.dialects.affine.sizes import pieces
-from tenfold.dialects.dtypes import INDEX
 from tenfold.dialects.gpu import InclusiveScanOp
 from tenfold.dialects.kernel import BufferType, IndexType, LoopOp
-from tenfold.dialects.kernel.memory import bound
 from tenfold.dialects.ten.reductions import identity
-from tenfold.dialects.types import array_type, type_of
+from tenfold.dialects.types import type_of
 from tenfold.passes.gpu import building
 from tenfold.passes.gpu.building import insert_before
 
@@ -54,10 +52,10 @@ def split_scan(loop: LoopOp, size: int) -> list[LoopOp]:
 
     second = (chunk := _in_chunks(loop, _copy_of_body(loop), size)).counter
     builder = ten.IRBuilder(second.body, chunk)
-    own, earlier = _position(builder, second.variable), Block(arg_types=[second.variable.type])
+    own, earlier = building.position(builder, second.variable), Block(arg_types=[second.variable.type])
     inner = ten.IRBuilder(earlier)
     inner.insert(total := building.load(totals, *_at(earlier.args[0])))
-    counts = _position(inner, earlier.args[0]) < inner.wrap(own.handle)
+    counts = building.position(inner, earlier.args[0]) < inner.wrap(own.handle)
     nothing = inner.constant(identity(combine, type_of(term).dtype))
     inner.insert(kernel.YieldOp.make([counts.select(inner.wrap(total.result), nothing).handle]))
     builder.insert(before := building.parallel(earlier, [term.type], [combine]))
@@ -66,9 +64,3 @@ def split_scan(loop: LoopOp, size: int) -> list[LoopOp]:
     running_in(chunk.body).operands[1] = start.handle
     building.erase(loop)
     return [first, second]
-
-
-def _position(builder: ten.IRBuilder, variable: SSAValue) -> ten.Value:
-    index, variables = bound(*_at(variable))
-    builder.insert(position := kernel.PositionOp.make(variables, [array_type((), INDEX)], index=index))
-    return builder.wrap(position.result)

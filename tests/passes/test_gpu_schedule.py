@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tenfold
+from support.each_pass import check_each_pass
 from support.gpu import make_the_gpu_tiny
 from support.ir_programs import RandomFunction
 from tenfold.codegen.triton.program import kernels_of
@@ -97,6 +98,22 @@ def test_the_interpreter_carries_a_scan_across_the_parts_of_its_loop(most_lanes,
     monkeypatch.setattr(frames, "MOST_LANES", most_lanes)
     x = whole(10)
     assert "gpu.inclusive_scan" in check(tenfold.compile(lambda x: x.cumsum()).lower(x).function, [x])
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("ufunc", [np.add, np.multiply, np.maximum])
+def test_a_scan_that_may_be_empty_reads_no_seed(ufunc, axis, monkeypatch):
+    make_the_gpu_tiny(monkeypatch)
+    compiled = tenfold.compile(lambda x: ufunc.accumulate(x, axis), device="triton-interpreter")
+    function = compiled.lower(tenfold.Spec(("m", "n"), "f4")).function
+    calls = [[np.sign(whole(*shape))] for shape in [(0, 3), (3, 0), (1, 1), (2, 301), (301, 2)]]
+    check_each_pass(compile_function(function), "gpu", calls)
+
+
+def test_a_scan_that_may_be_empty_keeps_the_sign_of_zero():
+    compiled = tenfold.compile(lambda x: np.cumsum(x), device="triton-interpreter", dynamic=True)
+    x = np.array([-0.0] * 20 + [1, 2], "f4")
+    assert np.asarray(compiled(x)).tobytes() == np.cumsum(x).tobytes()
 
 
 @pytest.mark.parametrize("batch", range(4))
