@@ -88,10 +88,9 @@ def start(names, rounds, flags):
         )
 
 
-# Each of these gives a function of `n` steps and its arguments. Iterating over a list unrolls the loop.
+# Each of these gives a function of `n` steps and its arguments. A loop over an iterator is unrolled.
 
 
-# These measure long programs, so their loops run over iterators, which are traced step by step.
 def elementwise_chain(n):
     def function(x, y):
         for k in iter(range(5 * n)):

@@ -26,10 +26,10 @@ def flattened(variables: Sequence[SSAValue]) -> Index:
     return total
 
 
-def position(builder: ten.IRBuilder, variable: SSAValue) -> ten.Value:
-    """A loop's variable as a number."""
-    index, variables = bound(flattened([variable]), [variable])
-    builder.insert(op := kernel.PositionOp.make(variables, [array_type((), INDEX)], index=index))
+def position(builder: ten.IRBuilder, *variables: SSAValue) -> ten.Value:
+    """The number that `flattened` gives the current iteration of the variables' loops."""
+    index, used = bound(flattened(variables), variables)
+    builder.insert(op := kernel.PositionOp.make(used, [array_type((), INDEX)], index=index))
     return builder.wrap(op.result)
 
 

@@ -29,7 +29,7 @@ from tenfold.dialects.gpu.ops import COMBINES_ACROSS_LANES, has_atomic
 from tenfold.dialects.kernel import LoopOp, buffer_of, extent_of
 from tenfold.dialects.kernel.memory import bound, offset_of, var_of
 from tenfold.dialects.ten.reductions import identity
-from tenfold.dialects.types import array_type, type_of
+from tenfold.dialects.types import type_of
 from tenfold.passes.gpu import building
 from tenfold.passes.gpu.building import insert_before
 from tenfold.passes.gpu.launches import unmapped_kernels
@@ -213,9 +213,7 @@ def _as_election(nest: _Nest) -> bool:
 
     def ballot(loops: Sequence[LoopOp]) -> tuple[_Copy, ten.Value, Index, list[SSAValue]]:
         copy = _Copy(nest, loops)
-        index, variables = bound(building.flattened(steps), steps)
-        position = kernel.PositionOp.make(list(map(copy, variables)), [array_type((), INDEX)], index=index)
-        number = ten.IRBuilder(copy.loops[-1].body).wrap(copy.add(position).result).cast(dtype)
+        number = building.position(ten.IRBuilder(copy.loops[-1].body), *map(copy, steps)).cast(dtype)
         slot, variables = bound(building.flattened(picking), picking)
         return copy, number, slot, list(map(copy, variables))
 

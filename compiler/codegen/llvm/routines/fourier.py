@@ -145,10 +145,8 @@ def _pass(outer: RoutineWriter, radix: int, dtype: DType, *, is_last: bool) -> i
         return module.globals[name]
     code = define(module, name, VOID, [PTR] * 5 + [I64, I64, memory_type(dtype)])
     code.function.attributes.add("noinline")
-    w, (*pointers, roots, _, _, scale) = (
-        RoutineWriter(Sizes(code), outer.target, outer.lanes),
-        code.function.args,
-    )
+    w = RoutineWriter(Sizes(code), outer.target, outer.lanes)
+    *pointers, roots, _, _, scale = code.function.args
     source, target = (Vectors(w, tuple(pointers[n : n + 2]), dtype) for n in (0, 2))
     count, stride = map(w.integer, code.function.args[5:7])
     factor = w.builder.wrap([splat(code, scale, w.lanes)], real)
